@@ -1,0 +1,2 @@
+config:
+  muster:file: examples/node-sgd/cluster.yaml

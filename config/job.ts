@@ -1,0 +1,51 @@
+import { z } from "zod";
+import { parseSource, SOURCE_FORMS } from "./source";
+import { flag, hinted, hook, integer, matching, oneOf, seconds, singleLine, text } from "./values";
+
+const source = hinted(
+  z.string().transform((typed, context) => {
+    const parsed = parseSource(typed);
+    if (!parsed) context.addIssue("not a source");
+    return parsed ?? z.NEVER;
+  }),
+  { expects: SOURCE_FORMS, secret: true },
+);
+
+const insideTree = matching(/^(?![/~])(?!(.*\/)?\.\.(\/|$))(?=.*\S)[^\p{Cc}]*$/u, "a relative path that stays inside the source");
+
+const recipe = hinted(z.union([z.stringbool({ truthy: [], falsy: ["false", "no", "off"] }).transform(() => false as const), hook.regex(/\S/)]), {
+  expects: "one shell command, or false to skip the build gate",
+  deferred: "hook",
+});
+
+export const publishSchema = z.object({
+  source,
+  cwd: insideTree.optional(),
+  build: recipe.optional(),
+  build_on: oneOf("controller", "worker").default("controller"),
+  bin: insideTree,
+  args: z.array(text).default([]),
+  to: singleLine.optional(),
+  identity: singleLine.optional(),
+});
+
+const interpreter = hinted(z.union([singleLine.transform((word) => [word]), z.array(singleLine).min(1)]), {
+  expects: "a program such as python, or a list such as [uv, run, python]",
+});
+
+export const runSchema = z.object({
+  interpreter: interpreter.default([]),
+  launcher: oneOf("ranks", "flodl").default("ranks"),
+  wait: flag.default(false),
+  on_change: oneOf("restart", "keep").default("restart"),
+  max_restarts: integer(0, 1_000_000).default(0),
+  unreachable_timeout: seconds.default(600),
+  share_devices: flag.default(false),
+  collect: z.array(insideTree).default([]),
+});
+
+/** The `publish:` block. `build` is as typed, with its variables unexpanded. */
+export type Publish = z.output<typeof publishSchema>;
+
+/** The `run:` block. */
+export type RunOptions = z.output<typeof runSchema>;

@@ -1,0 +1,12 @@
+/** Past these, input is refused. docs/limits.md lists them for users. */
+export const LIMITS = {
+  fileBytes: 2 * 1024 * 1024,
+  nesting: 64,
+  /** Values in a file, counting each alias as all that it stands for. */
+  values: 500_000,
+  inheritedFiles: 16,
+  workers: 20_000,
+  ranksPerWorker: 256,
+  sourceFiles: 200_000,
+  sourceBytes: 4 * 1024 ** 3,
+} as const;

@@ -1,0 +1,52 @@
+/** A line of a file. */
+export interface Place {
+  readonly file: string;
+  readonly line: number;
+}
+
+/** Something wrong or doubtful in a file, and what to do about it. */
+export interface Problem extends Place {
+  readonly message: string;
+  readonly fix: string;
+}
+
+/** A failure whose message is meant for the user, and so is shown without a stack trace. */
+export class UserError extends Error {}
+
+/** Bad input, found before any machine was touched. */
+export class InputError extends UserError {
+  readonly problems: readonly Problem[];
+
+  constructor(problems: readonly Problem[] | string) {
+    super(typeof problems === "string" ? problems : formatProblems(problems));
+    this.problems = typeof problems === "string" ? [] : problems;
+  }
+}
+
+const MOST_SHOWN = 100;
+
+export function problemAt(place: Place, message: string, fix: string): Problem {
+  return { file: place.file, line: place.line, message, fix };
+}
+
+export function formatProblems(problems: readonly Problem[]): string {
+  const sorted = problems.toSorted((a, b) => a.file.localeCompare(b.file) || a.line - b.line);
+  // A mistake under a YAML anchor is found once for each use.
+  const lines = [...new Set(sorted.map((p) => `${p.file}:${p.line}: ${p.message}\n  fix: ${p.fix}`))];
+  const hidden = lines.length - MOST_SHOWN;
+  return [...lines.slice(0, MOST_SHOWN), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join("\n");
+}
+
+/** A value as it appears in a message: quoted, on one line and short. */
+export function shown(value: unknown): string {
+  const text = JSON.stringify(value);
+  return text.length > 80 ? `${text.slice(0, 77)}...` : text;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}

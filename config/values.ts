@@ -1,0 +1,74 @@
+import { z } from "zod";
+
+/** How the reader treats a schema, beyond what zod knows of it. */
+export interface Hint {
+  /** Finishes the sentence "write ...". */
+  readonly expects?: string;
+  /** Kept as typed and expanded on use, so that what is expanded stays secret. Only `env` needs its variables set. */
+  readonly deferred?: "hook" | "env";
+  /** Never quoted in a message. */
+  readonly secret?: boolean;
+  /** An empty value is a mistake, not a request for the default. */
+  readonly needsValue?: boolean;
+  /** For a mapping: unknown and repeated keys are warnings, as CHIA accepts them. */
+  readonly lenient?: boolean;
+  /** For a mapping: what to do about keys that it does not take. */
+  readonly advice?: Readonly<Record<string, string>>;
+}
+
+export const hints = z.registry<Hint>();
+
+export function hinted<S extends z.ZodType>(schema: S, hint: Hint): S {
+  hints.add(schema, hint);
+  return schema;
+}
+
+/** Reads YAML 1.1's integers, which these files are written in: `0x10`, `010` and `1_000` too. */
+function toInteger(typed: string): number {
+  const [, sign, digits] = /^([-+]?)(0x[\da-fA-F]+|0b[01]+|0[0-7]*|[1-9]\d*)$/.exec(typed.replace(/(?<=\d)_/g, "")) ?? [];
+  return (sign === "-" ? -1 : 1) * Number(digits?.replace(/^0(?=\d)/, "0o"));
+}
+
+function toNumber(typed: string): number {
+  const decimal = /^[-+]?(\d[\d_]*\.[\d_]*|\.\d+|\d+(?=e))(e[-+]?\d+)?$/i.test(typed);
+  return decimal ? Number(typed.replaceAll("_", "")) : toInteger(typed);
+}
+
+export function integer(least: number, most: number, hint: Hint = {}): z.ZodType<number, string> {
+  const schema = z.string().transform(toInteger).pipe(z.int().min(least).max(most));
+  return hinted(schema, { expects: `a whole number from ${least} to ${most}`, ...hint });
+}
+
+export function oneOf<const T extends readonly [string, ...string[]]>(...words: T): z.ZodType<T[number], string> {
+  return hinted(z.enum(words), { expects: `one of ${words.join(", ")}` });
+}
+
+export function matching(pattern: RegExp, expects: string, hint: Hint = {}): z.ZodString {
+  return hinted(z.string().regex(pattern), { expects, ...hint });
+}
+
+const YEAR_IN_SECONDS = 366 * 24 * 3600;
+
+export const text = hinted(z.string(), { expects: "one piece of text, in quotes if it contains ': ' or starts with [ or {" });
+export const singleLine = matching(/^(?=.*\S)[^\p{Cc}]*$/u, "one line of text that is not blank");
+export const port = integer(1, 65535, { expects: "a port from 1 to 65535" });
+export const seconds = integer(1, YEAR_IN_SECONDS, { expects: "a whole number of seconds, 1 or more" });
+export const amount = hinted(z.string().transform(toNumber).pipe(z.number().min(0)), { expects: "a number, 0 or more" });
+export const flag = hinted(z.stringbool({ truthy: ["true", "yes", "on"], falsy: ["false", "no", "off"] }), {
+  expects: "true or false",
+});
+
+export const SSH_TARGET = /^[\w:][\w.:%@+-]*$/;
+export const sshTarget = matching(SSH_TARGET, "a host name, an address or an alias from your ssh config");
+export const sshUser = matching(/^(\w[\w.@\\+-]*\$?)?$/, "a user name");
+
+/** A folder on a host: absolute, or under the home folder there. */
+export const remotePath = matching(/^(?!~[^/])(?=.*\S)[^\p{Cc}]*$/u, "a folder: absolute, or starting with ~/");
+
+export const hook = hinted(z.string(), {
+  expects: "a shell command, in quotes if it contains ': ' or starts with [ or {",
+  deferred: "hook",
+});
+
+const envValue = hinted(z.string(), { expects: 'text; "" for an empty value', deferred: "env", needsValue: true });
+export const environment = z.record(z.string(), envValue);

@@ -1,0 +1,44 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import globals from "globals";
+import typescript from "typescript-eslint";
+
+// Imports go one way. Each folder names the folders that it may import from.
+const layers = {
+  config: [],
+  plan: ["config"],
+  host: ["config", "plan"],
+  controller: ["config", "plan", "host"],
+  components: ["config", "plan", "host", "controller"],
+  toolchain: ["config", "host"],
+  cli: ["config", "plan", "host", "controller", "toolchain"],
+};
+const usesPulumi = ["components", "toolchain"];
+
+function importRule(layer, allowed) {
+  const others = Object.keys(layers).filter((name) => name !== layer && !allowed.includes(name));
+  const group = [...others.map((name) => `../${name}/*`), ...(usesPulumi.includes(layer) ? [] : ["@pulumi/*"])];
+  return {
+    files: [`${layer}/**/*.ts`],
+    rules: { "no-restricted-imports": ["error", { patterns: [{ group, message: "See docs/how-it-works.md." }] }] },
+  };
+}
+
+export default defineConfig(
+  { ignores: ["dist/"] },
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ["**/*.ts"],
+    ignores: ["test/**"],
+    extends: [typescript.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { project: "tsconfig.check.json" } },
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+    },
+  },
+  { files: ["test/**/*.ts"], extends: [typescript.configs.recommended], languageOptions: { globals: globals.mocha } },
+  Object.entries(layers).map(([layer, allowed]) => importRule(layer, allowed)),
+);
