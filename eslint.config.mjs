@@ -10,7 +10,7 @@ const layers = {
   host: ["config", "plan"],
   controller: ["config", "plan", "host"],
   components: ["config", "plan", "host", "controller"],
-  toolchain: ["config", "host"],
+  toolchain: ["config", "plan", "host"],
   cli: ["config", "plan", "host", "controller", "toolchain"],
 };
 const usesPulumi = ["components", "toolchain"];

@@ -12,9 +12,12 @@ const login = {
 
 const override = hinted(z.object(login), { lenient: true });
 
-const auth = hinted(z.object({ ...login, overrides: hinted(z.map(z.string(), override), { lenient: true }).optional() }), {
-  lenient: true,
-});
+const auth = hinted(
+  z.object({ ...login, overrides: hinted(z.map(z.string(), override), { lenient: true }).optional() }),
+  {
+    lenient: true,
+  },
+);
 
 const workerCount = integer(0, LIMITS.workers, { needsValue: true });
 
@@ -27,7 +30,7 @@ const nodeType = hinted(
     balance_level: oneOf("cluster", "worker").default("cluster"),
     local_devices: localDevices.optional(),
     nccl_socket_ifname: interfaceName.optional(),
-    path: remotePath.optional(),
+    path: remotePath.default("~"),
     data_path: remotePath.optional(),
     env: environment.default({}),
   }),

@@ -92,7 +92,11 @@ export function parseDocument(source: string, file: string): MapNode {
 }
 
 /** The parser's tokens, cut short when a file is too deep or too dense to hold in memory. */
-function* boundedTokens(text: string, lines: yaml.LineCounter, placeAt: (offset: number) => Place): Generator<yaml.CST.Token> {
+function* boundedTokens(
+  text: string,
+  lines: yaml.LineCounter,
+  placeAt: (offset: number) => Place,
+): Generator<yaml.CST.Token> {
   const parser = new yaml.Parser(lines.addNewLine);
   lines.addNewLine(0);
   for (const lexeme of new yaml.Lexer().lex(text)) {
@@ -110,7 +114,8 @@ function tooDeep(place: Place): InputError {
 function refuseLookalikes(text: string, file: string): void {
   const problems = text.split("\n").flatMap((content, index) => {
     const place = { file, line: index + 1 };
-    if (content.includes("\0")) return [problemAt(place, "the file is not UTF-8 text", "save it with the UTF-8 encoding")];
+    if (content.includes("\0"))
+      return [problemAt(place, "the file is not UTF-8 text", "save it with the UTF-8 encoding")];
     const odd = /^[ \t]*(?:-|[\w-]+:)?[ \t]*([\u00a0\u2000-\u200b\u202f\u3000\ufeff])/.exec(content)?.[1];
     if (odd === undefined) return [];
     const code = odd.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0");
@@ -167,7 +172,8 @@ class Converter {
   }
 
   private build(source: unknown, { file, line }: Place, offset: number): Node {
-    if (yaml.isSeq(source)) return { file, line, kind: "list", items: source.items.map((i) => this.convert(i, offset)) };
+    if (yaml.isSeq(source))
+      return { file, line, kind: "list", items: source.items.map((i) => this.convert(i, offset)) };
     if (yaml.isMap(source)) return { file, line, kind: "map", entries: this.entries(source, offset) };
     if (!yaml.isScalar(source)) return { file, line, kind: "scalar", text: "", quoted: false };
     const quoted = source.type !== "PLAIN" || source.tag === "tag:yaml.org,2002:str";

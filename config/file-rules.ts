@@ -39,8 +39,18 @@ export function wholeFileFaults(file: FileKeys): Fault[] {
   const hasRanks = file.cluster !== undefined || types.some((type) => type.local_devices && workerCount(type) > 0);
   return [
     ...fault(workers === 0 && !file.cluster, [], "the file declares no machine", "add available_node_types or cluster"),
-    ...fault(workers > LIMITS.workers, [], `the file declares ${workers} workers`, `stay within the limit of ${LIMITS.workers}`),
-    ...fault(file.publish && workers > 0 && !hasRanks, ["publish"], "has no rank to run on", "give a node type local_devices"),
+    ...fault(
+      workers > LIMITS.workers,
+      [],
+      `the file declares ${workers} workers`,
+      `stay within the limit of ${LIMITS.workers}`,
+    ),
+    ...fault(
+      file.publish && workers > 0 && !hasRanks,
+      ["publish"],
+      "has no rank to run on",
+      "give a node type local_devices",
+    ),
   ];
 }
 

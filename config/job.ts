@@ -11,12 +11,21 @@ const source = hinted(
   { expects: SOURCE_FORMS, secret: true },
 );
 
-const insideTree = matching(/^(?![/~])(?!(.*\/)?\.\.(\/|$))(?=.*\S)[^\p{Cc}]*$/u, "a relative path that stays inside the source");
+const insideTree = matching(
+  /^(?![/~])(?!(.*\/)?\.\.(\/|$))(?=.*\S)[^\p{Cc}]*$/u,
+  "a relative path that stays inside the source",
+);
 
-const recipe = hinted(z.union([z.stringbool({ truthy: [], falsy: ["false", "no", "off"] }).transform(() => false as const), hook.regex(/\S/)]), {
-  expects: "one shell command, or false to skip the build gate",
-  deferred: "hook",
-});
+const recipe = hinted(
+  z.union([
+    z.stringbool({ truthy: [], falsy: ["false", "no", "off"] }).transform(() => false as const),
+    hook.regex(/\S/),
+  ]),
+  {
+    expects: "one shell command, or false to skip the build gate",
+    deferred: "hook",
+  },
+);
 
 export const publishSchema = z.object({
   source,

@@ -65,39 +65,37 @@ function toModel({ root, files }: MergedDocument, file: string, variables: Varia
 }
 
 function groupsOf({ available_node_types, cluster, env }: FileKeys, root: MapNode): WorkerGroup[] {
-  const typed = [...(available_node_types ?? [])].map(
-    ([type, keys]): WorkerGroup => ({
-      type,
-      place: placeOf(root, ["available_node_types", type]),
-      count: workerCount(keys),
-      pool: [...new Set(keys.compatible_ips)],
-      balance: keys.balance_level,
-      devices: keys.local_devices,
-      interfaceName: keys.nccl_socket_ifname?.trim() || undefined,
-      path: keys.path,
-      dataPath: keys.data_path,
-      env: { ...env, ...cluster?.env, ...keys.env },
-    }),
-  );
-  const listed = (cluster?.workers ?? []).map(
-    (worker, listedAt): WorkerGroup => ({
-      type: "cluster",
-      listedAt,
-      place: placeOf(root, ["cluster", "workers", listedAt]),
-      count: 1,
-      pool: [worker.host],
-      balance: "cluster",
-      devices: worker.local_devices,
-      interfaceName: worker.nccl_socket_ifname.trim() || undefined,
-      path: worker.path,
-      dataPath: worker.data_path,
-      arch: worker.arch,
-      gpuRamShare: worker.gpu_ram_share ?? cluster?.gpu_ram_share,
-      env: { ...env, ...cluster?.env, ...worker.env },
-    }),
-  );
+  const typed = [...(available_node_types ?? [])].map(([type, keys]): WorkerGroup => ({
+    type,
+    place: placeOf(root, ["available_node_types", type]),
+    count: workerCount(keys),
+    pool: [...new Set(keys.compatible_ips)],
+    balance: keys.balance_level,
+    devices: keys.local_devices,
+    interfaceName: keys.nccl_socket_ifname?.trim() || undefined,
+    path: keys.path,
+    dataPath: keys.data_path,
+    env: { ...env, ...cluster?.env, ...keys.env },
+  }));
+  const listed = (cluster?.workers ?? []).map((worker, listedAt): WorkerGroup => ({
+    type: "cluster",
+    listedAt,
+    place: placeOf(root, ["cluster", "workers", listedAt]),
+    count: 1,
+    pool: [worker.host],
+    balance: "cluster",
+    devices: worker.local_devices,
+    interfaceName: worker.nccl_socket_ifname.trim() || undefined,
+    path: worker.path,
+    dataPath: worker.data_path,
+    arch: worker.arch,
+    gpuRamShare: worker.gpu_ram_share ?? cluster?.gpu_ram_share,
+    env: { ...env, ...cluster?.env, ...worker.env },
+  }));
   const order = [...root.entries.keys()];
-  return order.indexOf("cluster") < order.indexOf("available_node_types") ? [...listed, ...typed] : [...typed, ...listed];
+  return order.indexOf("cluster") < order.indexOf("available_node_types")
+    ? [...listed, ...typed]
+    : [...typed, ...listed];
 }
 
 function loginsOf({ auth, cluster }: FileKeys, groups: readonly WorkerGroup[], folder: string): Map<string, Login> {

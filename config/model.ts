@@ -24,7 +24,7 @@ export interface WorkerGroup {
   /** Set where the workers carry ranks. */
   readonly devices?: LocalDevices;
   readonly interfaceName?: string;
-  readonly path?: string;
+  readonly path: string;
   readonly dataPath?: string;
   readonly arch?: string;
   readonly gpuRamShare?: number;

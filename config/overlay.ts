@@ -25,7 +25,10 @@ export function readMerged(file: string, overlay: string | undefined): MergedDoc
 
 /** A path on this machine as a file names it: absolute, under `~`, or relative to `folder`. */
 export function resolveLocalPath(folder: string, typed: string): string {
-  return path.resolve(folder, typed.replace(/^~(?=\/|$)/, () => homedir()));
+  return path.resolve(
+    folder,
+    typed.replace(/^~(?=\/|$)/, () => homedir()),
+  );
 }
 
 function layersOf(file: string, overlay: string | undefined): string[] {

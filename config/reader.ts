@@ -44,7 +44,9 @@ export class Reader {
     const omitted = inner !== schema && !(node && hint.needsValue);
     if (omitted) return z.parse(schema, undefined);
     const quotable = node?.kind === "scalar" && node.text !== "";
-    const fix = quotable ? `YAML reads a bare ${node.text} as nothing; put quotes around it` : `write ${expectation(inner)}`;
+    const fix = quotable
+      ? `YAML reads a bare ${node.text} as nothing; put quotes around it`
+      : `write ${expectation(inner)}`;
     this.errors.push(problemAt(place, `${formatPath(path)} ${node ? "has no value" : "is missing"}`, fix));
     return undefined;
   }
@@ -110,7 +112,8 @@ export class Reader {
 
   private plain(node: Node, path: Path, hint: Hint): unknown {
     if (node.kind === "list") return node.items.map((item) => this.plain(item, path, hint));
-    if (node.kind === "map") return Object.fromEntries([...node.entries].map(([k, e]) => [k, this.plain(e.value, path, hint)]));
+    if (node.kind === "map")
+      return Object.fromEntries([...node.entries].map(([k, e]) => [k, this.plain(e.value, path, hint)]));
     const name = formatPath(path);
     if (node.text.includes("\0")) this.errors.push(problemAt(node, `${name} contains a NUL character`, "remove it"));
     if (!node.quoted && /^[“”‘’„].*[“”‘’]$/s.test(node.text)) {
@@ -135,7 +138,8 @@ function unwrap(schema: Schema): Schema {
 function expectation(schema: Schema): string {
   const expects = hints.get(schema)?.expects;
   if (expects) return expects;
-  if (schema instanceof z.ZodArray) return `a list, as [a, b] or one "- item" a line, each ${expectation(schema.element)}`;
+  if (schema instanceof z.ZodArray)
+    return `a list, as [a, b] or one "- item" a line, each ${expectation(schema.element)}`;
   if (schema instanceof z.ZodObject) return `a mapping with keys from ${Object.keys(schema.shape).join(", ")}`;
   return "a mapping of names to values";
 }
@@ -143,5 +147,7 @@ function expectation(schema: Schema): string {
 function nearMiss(key: string, known: readonly string[]): string | undefined {
   const typed = key.slice(0, 64).toLowerCase().replaceAll("-", "_");
   const best = known.length > 0 ? closest(typed, known) : undefined;
-  return best && distance(typed, best) <= Math.max(1, Math.floor(best.length / 4)) + (best.length > 3 ? 1 : 0) ? best : undefined;
+  return best && distance(typed, best) <= Math.max(1, Math.floor(best.length / 4)) + (best.length > 3 ? 1 : 0)
+    ? best
+    : undefined;
 }

@@ -26,7 +26,8 @@ function parseRsync(typed: string): Source | undefined {
 }
 
 function parseGit(typed: string): Source | undefined {
-  const [, scheme, userinfo, rest, ref] = /^git\+(https?|ssh|file):\/\/(?:([^/]*)@)?([^#-][^#]*)#(\w[^\s:]*)$/.exec(typed) ?? [];
+  const [, scheme, userinfo, rest, ref] =
+    /^git\+(https?|ssh|file):\/\/(?:([^/]*)@)?([^#-][^#]*)#(\w[^\s:]*)$/.exec(typed) ?? [];
   if (!scheme || !rest || !ref || /^[^/]*:[^\d/]|^[^/]*:\d+[^\d/]/.test(rest.replace(/^\[.*?\]/, ""))) return undefined;
   // Over HTTP a lone user name is often a token. Over ssh it is needed, and is no secret.
   const user = scheme === "ssh" && userinfo ? `${userinfo.replace(/:.*/, "")}@` : "";

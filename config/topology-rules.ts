@@ -98,7 +98,12 @@ export function deviceFaults(devices: Salvaged<LocalDevices> | undefined): Fault
 
 export function envFaults(env: Salvaged<Record<string, string>> = {}): Fault[] {
   return Object.keys(env).flatMap((name) => [
-    ...fault(!/^[A-Za-z_]\w*$/.test(name), [name], "is not a variable's name", "use letters, digits and _, and no digit first"),
+    ...fault(
+      !/^[A-Za-z_]\w*$/.test(name),
+      [name],
+      "is not a variable's name",
+      "use letters, digits and _, and no digit first",
+    ),
     ...fault(SET_FROM_DEVICES.test(name), [name], "is reserved", "choose devices with local_devices"),
     ...fault(SET_PER_RANK.test(name), [name], "is reserved", "remove it; muster sets it for each rank"),
   ]);
@@ -122,11 +127,36 @@ function joinFaults(join: ClusterJoin, roster: number | undefined): Fault[] {
   const target = join.target_ranks;
   return [
     ...fault(join.discovery && join.min_rank_start === undefined, ["discovery"], "needs min_rank_start", "add it"),
-    ...fault(target && target < quorum, ["target_ranks"], `is below the quorum of ${quorum}`, "raise it, or lower min_rank_start"),
-    ...fault(target && join.start === "manual", ["target_ranks"], "cannot go with start: manual", "remove it, or use start: hybrid"),
-    ...fault((join.max_join_timeout ?? window) < window, ["max_join_timeout"], `is below join_timeout, ${window}`, "raise it"),
-    ...fault(join.open_admission && join.token, ["open_admission"], "cannot be true beside a token", "remove one of the two"),
-    ...fault(join.tunnel_only && !join.discovery, ["tunnel_only"], "needs discovery: true", "add it, or remove tunnel_only"),
+    ...fault(
+      target && target < quorum,
+      ["target_ranks"],
+      `is below the quorum of ${quorum}`,
+      "raise it, or lower min_rank_start",
+    ),
+    ...fault(
+      target && join.start === "manual",
+      ["target_ranks"],
+      "cannot go with start: manual",
+      "remove it, or use start: hybrid",
+    ),
+    ...fault(
+      (join.max_join_timeout ?? window) < window,
+      ["max_join_timeout"],
+      `is below join_timeout, ${window}`,
+      "raise it",
+    ),
+    ...fault(
+      join.open_admission && join.token,
+      ["open_admission"],
+      "cannot be true beside a token",
+      "remove one of the two",
+    ),
+    ...fault(
+      join.tunnel_only && !join.discovery,
+      ["tunnel_only"],
+      "needs discovery: true",
+      "add it, or remove tunnel_only",
+    ),
   ];
 }
 
@@ -141,6 +171,11 @@ export function rankFaults({ workers }: Topology): Fault[] {
       const message = `holds ${plural(ranks.length, "rank")} for ${plural(devices, "device")}`;
       return fault(devices !== ranks.length, ["workers", index, "ranks"], message, fix);
     }),
-    ...fault(all.some((rank, index) => rank !== index), ["workers"], `must hold each rank from 0 to ${all.length - 1} once`, fix),
+    ...fault(
+      all.some((rank, index) => rank !== index),
+      ["workers"],
+      `must hold each rank from 0 to ${all.length - 1} once`,
+      fix,
+    ),
   ];
 }

@@ -70,8 +70,16 @@ export interface Topology {
 const rankCount = integer(1, LIMITS.ranksPerWorker);
 
 export const localDevices: z.ZodType<LocalDevices> = hinted(
-  z.union([z.literal("all"), z.array(integer(0, 255)), z.strictObject({ gpu: rankCount }), z.strictObject({ cpu: rankCount })]),
-  { expects: "all, a list of GPU numbers such as [0, 1], {gpu: N} or {cpu: N}, with N from 1 to 256", needsValue: true },
+  z.union([
+    z.literal("all"),
+    z.array(integer(0, 255)),
+    z.strictObject({ gpu: rankCount }),
+    z.strictObject({ cpu: rankCount }),
+  ]),
+  {
+    expects: "all, a list of GPU numbers such as [0, 1], {gpu: N} or {cpu: N}, with N from 1 to 256",
+    needsValue: true,
+  },
 );
 
 export const interfaceName = matching(/^[^\p{Cc}]*$/u, 'a network interface such as eth0, or "" on a single worker');

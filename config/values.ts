@@ -25,7 +25,8 @@ export function hinted<S extends z.ZodType>(schema: S, hint: Hint): S {
 
 /** Reads YAML 1.1's integers, which these files are written in: `0x10`, `010` and `1_000` too. */
 function toInteger(typed: string): number {
-  const [, sign, digits] = /^([-+]?)(0x[\da-fA-F]+|0b[01]+|0[0-7]*|[1-9]\d*)$/.exec(typed.replace(/(?<=\d)_/g, "")) ?? [];
+  const [, sign, digits] =
+    /^([-+]?)(0x[\da-fA-F]+|0b[01]+|0[0-7]*|[1-9]\d*)$/.exec(typed.replace(/(?<=\d)_/g, "")) ?? [];
   return (sign === "-" ? -1 : 1) * Number(digits?.replace(/^0(?=\d)/, "0o"));
 }
 
@@ -49,11 +50,15 @@ export function matching(pattern: RegExp, expects: string, hint: Hint = {}): z.Z
 
 const YEAR_IN_SECONDS = 366 * 24 * 3600;
 
-export const text = hinted(z.string(), { expects: "one piece of text, in quotes if it contains ': ' or starts with [ or {" });
+export const text = hinted(z.string(), {
+  expects: "one piece of text, in quotes if it contains ': ' or starts with [ or {",
+});
 export const singleLine = matching(/^(?=.*\S)[^\p{Cc}]*$/u, "one line of text that is not blank");
 export const port = integer(1, 65535, { expects: "a port from 1 to 65535" });
 export const seconds = integer(1, YEAR_IN_SECONDS, { expects: "a whole number of seconds, 1 or more" });
-export const amount = hinted(z.string().transform(toNumber).pipe(z.number().min(0)), { expects: "a number, 0 or more" });
+export const amount = hinted(z.string().transform(toNumber).pipe(z.number().min(0)), {
+  expects: "a number, 0 or more",
+});
 export const flag = hinted(z.stringbool({ truthy: ["true", "yes", "on"], falsy: ["false", "no", "off"] }), {
   expects: "true or false",
 });

@@ -1,0 +1,15 @@
+import { InputError, UserError } from "../config/problems";
+
+export const EXIT = { done: 0, failed: 1, badInput: 2, changes: 3 } as const;
+
+/** Runs a command, and turns a user's mistake into a message and an exit status. */
+export function runToExit(command: () => Promise<unknown>): void {
+  // As when the output is piped into head.
+  process.stdout.on("error", (error: NodeJS.ErrnoException) =>
+    process.exit(error.code === "EPIPE" ? EXIT.done : EXIT.failed),
+  );
+  command().catch((error: unknown) => {
+    console.error(error instanceof UserError ? error.message : error);
+    process.exitCode = error instanceof InputError ? EXIT.badInput : EXIT.failed;
+  });
+}

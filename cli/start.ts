@@ -1,0 +1,27 @@
+// `npm start`: brings up the dev stack as Pulumi.dev.yaml configures it, and shows what came of it.
+import { readFileSync } from "node:fs";
+import * as path from "node:path";
+import * as yaml from "yaml";
+import { PACKAGE_ROOT, quote } from "../host/shell";
+import { EXIT, runToExit } from "./exit";
+import { logs, status } from "./inspect";
+import { up } from "./operations";
+
+runToExit(async () => {
+  const stack = "dev";
+  const { config } = yaml.parse(readFileSync(path.join(PACKAGE_ROOT, "Pulumi.dev.yaml"), "utf8")) as {
+    config: { "muster:file": string };
+  };
+  const file = path.resolve(PACKAGE_ROOT, config["muster:file"]);
+  process.exitCode = await up(file, { stack, yes: true, config });
+  if (process.exitCode !== EXIT.done) return;
+
+  console.log("");
+  await status(file, { stack });
+  console.log("\nRank 0 printed:");
+  await logs(file, { stack, rank: 0, tail: 12, bare: true });
+  const target = `${quote(path.relative(process.cwd(), file))} --stack ${stack}`;
+  console.log(`\nEvery rank's log:  bin/muster logs ${target}`);
+  console.log(`Run it again:      bin/muster up ${target} --rerun`);
+  console.log(`Tear it down:      bin/muster down ${target}`);
+});

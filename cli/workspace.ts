@@ -1,0 +1,151 @@
+import { spawn, spawnSync, type SpawnSyncReturns } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import * as fs from "node:fs";
+import { hostname } from "node:os";
+import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import * as yaml from "yaml";
+import { UserError } from "../config/problems";
+import { Memory, type StoredCommand } from "../controller/memory";
+import { PACKAGE_ROOT } from "../host/shell";
+import { digest } from "../plan/names";
+import { cacheFolder, dataFolder } from "../toolchain/folders";
+import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../toolchain/settings";
+import { chosenBackend, stackFile } from "./stacks";
+
+const PROJECT = "muster";
+
+/** One stack of a Pulumi project that is generated for the purpose, so that nothing is written beside the user's files. */
+export class Workspace {
+  private constructor(
+    readonly stack: string,
+    private readonly engine: string,
+    private readonly project: string,
+    private readonly env: NodeJS.ProcessEnv,
+  ) {}
+
+  static async open(stack: string): Promise<Workspace> {
+    const toolchain = await findToolchain();
+    fs.mkdirSync(stateFolder(), { recursive: true, mode: 0o700 });
+    const env = {
+      ...process.env,
+      ...NO_DOWNLOADS,
+      PULUMI_BACKEND_URL: chosenBackend() ?? `file://${stateFolder()}`,
+      ...passphrase(),
+    };
+    return new Workspace(stack, toolchain.engine, generateProject(toolchain), env);
+  }
+
+  exists(): boolean {
+    if (!chosenBackend())
+      return fs.existsSync(path.join(stateFolder(), ".pulumi", "stacks", PROJECT, `${this.stack}.json`));
+    const stacks = JSON.parse(this.capture(["stack", "ls", "--json"])) as { name: string }[];
+    return stacks.some(({ name }) => name === this.stack);
+  }
+
+  create(): void {
+    if (!this.exists()) this.capture(["stack", "init", "--no-select", this.stack]);
+  }
+
+  /** What the stack's state says, with its secrets left encrypted. */
+  recall(): Memory {
+    if (!this.exists()) return new Memory("cluster", []);
+    const { deployment } = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as {
+      deployment?: { resources?: { urn: string; type: string; outputs?: StoredCommand; delete?: boolean }[] };
+    };
+    return new Memory("cluster", deployment?.resources?.filter((resource) => !resource.delete) ?? []);
+  }
+
+  /** Runs `up`, `preview` or `destroy` on the user's terminal. `watch` also gets what it prints. */
+  async operate(
+    args: readonly string[],
+    env: NodeJS.ProcessEnv = {},
+    watch?: (text: string) => void,
+  ): Promise<boolean> {
+    this.dropStaleLocks();
+    const child = spawn(this.engine, [...args, "--stack", this.stack, "--config-file", stackFile(this.stack)], {
+      cwd: this.project,
+      env: { ...this.env, ...env },
+      stdio: ["inherit", watch ? "pipe" : "inherit", "inherit"],
+    });
+    child.stdout?.setEncoding("utf8").on("data", (text: string) => {
+      process.stdout.write(text);
+      watch?.(text);
+    });
+    // The terminal sends Ctrl-C to Pulumi as well, which then winds down and saves its state.
+    process.on("SIGINT", () => undefined).on("SIGTERM", () => child.kill("SIGINT"));
+    const [status] = (await once(child, "close")) as [number | null];
+    return status === 0;
+  }
+
+  private capture(args: readonly string[]): string {
+    const result: SpawnSyncReturns<string> = spawnSync(this.engine, [...args, "--non-interactive"], {
+      cwd: this.project,
+      env: this.env,
+      encoding: "utf8",
+      maxBuffer: Infinity,
+    });
+    if (result.status !== 0) throw new UserError(result.error?.message ?? result.stderr.trim());
+    return result.stdout;
+  }
+
+  /** A Pulumi that was killed leaves its lock, and would need a `pulumi cancel` in a project that the user never sees. */
+  private dropStaleLocks(): void {
+    const folder = path.join(stateFolder(), ".pulumi", "locks", "organization", PROJECT, this.stack);
+    for (const name of fs.existsSync(folder) ? fs.readdirSync(folder).filter((file) => file.endsWith(".json")) : []) {
+      const lock = JSON.parse(fs.readFileSync(path.join(folder, name), "utf8")) as { pid: number; hostname: string };
+      if (lock.hostname === hostname() && !isAlive(lock.pid)) fs.rmSync(path.join(folder, name));
+    }
+  }
+}
+
+function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "EPERM";
+  }
+}
+
+function stateFolder(): string {
+  return path.join(dataFolder(), "state");
+}
+
+/** The user's own passphrase goes with the user's own backend. Otherwise it is a random one that only they can read. */
+function passphrase(): NodeJS.ProcessEnv {
+  if (chosenBackend() && (process.env.PULUMI_CONFIG_PASSPHRASE || process.env.PULUMI_CONFIG_PASSPHRASE_FILE)) {
+    return { PULUMI_CONFIG_PASSPHRASE: process.env.PULUMI_CONFIG_PASSPHRASE || undefined };
+  }
+  const file = path.join(dataFolder(), "passphrase");
+  if (!fs.existsSync(file)) {
+    // A link fails if the name is taken, so two first runs at once agree on one passphrase.
+    const draft = `${file}.${process.pid}`;
+    fs.writeFileSync(draft, randomBytes(32).toString("base64"), { mode: 0o600, flush: true });
+    try {
+      fs.linkSync(draft, file);
+    } catch (error) {
+      if (!fs.existsSync(file)) throw error;
+    } finally {
+      fs.rmSync(draft);
+    }
+  }
+  return { PULUMI_CONFIG_PASSPHRASE: undefined, PULUMI_CONFIG_PASSPHRASE_FILE: file };
+}
+
+/** There is one project for each copy of muster, so that two of them can work at once on the same stacks' folder. */
+function generateProject({ provider, languageHost }: Toolchain): string {
+  const text = yaml.stringify({
+    name: PROJECT,
+    runtime: { name: "nodejs", options: { typescript: false } },
+    main: path.join(PACKAGE_ROOT, "dist", "index.js"),
+    plugins: {
+      providers: provider ? [{ name: "command", path: provider }] : [],
+      languages: languageHost ? [{ name: "nodejs", path: languageHost }] : [],
+    },
+  });
+  const folder = path.join(cacheFolder(), "projects", digest(text));
+  fs.mkdirSync(folder, { recursive: true });
+  writeFileAtomic.sync(path.join(folder, "Pulumi.yaml"), text, { fsync: false });
+  return folder;
+}

@@ -1,0 +1,77 @@
+import { local } from "@pulumi/command";
+import * as pulumi from "@pulumi/pulumi";
+import { assignments, quote, script, type Settings } from "../host/shell";
+import { controllerSite, siteCommand, type Site, type StackIdentity } from "../host/site";
+
+export interface StepArgs {
+  readonly stack: StackIdentity;
+  /** Bash that sets the step's variables. */
+  readonly variables: pulumi.Input<string>;
+  /** A line of steps.sh to run on create and update. */
+  readonly apply: string;
+  /** Scripts that define `remove`. They are stored with the step, so a delete needs no checkout. */
+  readonly remove?: readonly string[];
+  /** Shown in diffs, and read back by later operations. */
+  readonly labels?: Readonly<Record<string, pulumi.Input<string>>>;
+  /** A new value deletes the step and then creates it again. */
+  readonly replaceOn?: string;
+  /** The variables hold a secret. */
+  readonly secret?: boolean;
+  /** Keep the stored inputs, so that a step that exists does not run. */
+  readonly frozen?: boolean;
+}
+
+/** What a `remove` needs to have a host undo something. */
+export const UNDO = ["deadline", "controller/reach", "controller/undo"];
+
+// Labels are environment variables, of which Linux limits the size.
+const LONGEST_LABEL = 2000;
+
+/** The one place where a Command is made. Only the words `apply` and `remove` reach a command line or an error. */
+export function step(name: string, args: StepArgs, opts: pulumi.CustomResourceOptions): local.Command {
+  const stdin = pulumi
+    .output(args.variables)
+    .apply((variables) =>
+      [
+        `work=~/${quote(controllerSite(args.stack).folder)}`,
+        args.remove ? script(...args.remove) : "",
+        `apply() { ${args.apply}; }`,
+        '[[ $1 == remove ]] || . "$work/controller.sh" || exit',
+        variables,
+        '"$1" </dev/null',
+      ].join("\n"),
+    );
+  const labels = Object.entries(args.labels ?? {}).map(
+    ([label, value]) => [`muster_${label}`, typeof value === "string" ? value.slice(0, LONGEST_LABEL) : value] as const,
+  );
+  return new local.Command(
+    name,
+    {
+      interpreter: ["bash", "-s", "--"],
+      create: "apply",
+      delete: args.remove && "remove",
+      stdin: args.secret ? pulumi.secret(stdin) : stdin,
+      environment: Object.fromEntries(labels),
+      triggers: args.replaceOn === undefined ? undefined : [args.replaceOn],
+      addPreviousOutputInEnv: false,
+      // What a step prints on stdout is its result, for the program to read.
+      logging: "stderr",
+    },
+    {
+      ...opts,
+      deleteBeforeReplace: true,
+      ignoreChanges: args.frozen ? ["stdin", "environment", "triggers"] : undefined,
+      additionalSecretOutputs: args.secret ? ["stderr"] : undefined,
+    },
+  );
+}
+
+/** The variables of a step that acts on one site. `settings` go on to the host. */
+export function onSite(site: Site, settings: Settings = {}): string {
+  return `${siteCommand(site)}\n${assignments({ name: site.name, settings: assignments(settings) })}`;
+}
+
+/** The variables of a step that runs in Node. */
+export function withJob(job: unknown): string {
+  return assignments({ job: JSON.stringify(job) });
+}

@@ -1,0 +1,93 @@
+import * as path from "node:path";
+import * as pulumi from "@pulumi/pulumi";
+import type { Publish } from "../config/job";
+import { resolveLocalPath } from "../config/overlay";
+import type { Published, PublishJob } from "../controller/jobs";
+import { readManifest, removeManifest, writeManifest, type RunManifest } from "../controller/manifest-file";
+import { baseFolder, CONTROLLER, controllerSite, workFolder } from "../host/site";
+import { lookUp } from "../plan/collections";
+import { step, withJob } from "./command";
+import type { Prepared } from "./prepare";
+import { buildSettings, runSecrets } from "./worker-settings";
+
+export interface ManifestArgs {
+  readonly prepared: Prepared;
+  readonly publish: Publish;
+  /** Resolves once the hosts are known to be fit, so that a bad host costs no publish. */
+  readonly after: pulumi.Output<unknown>;
+}
+
+/**
+ * The commit point of a run: a tree that has passed the build gate, with `.fdl-run.yml` at its root.
+ * It is updated in place. Replacing it would end the running job before the new build had passed.
+ */
+export class Manifest extends pulumi.ComponentResource {
+  readonly published: pulumi.Output<Published>;
+
+  /**
+   * The manifest at the root of `tree`, or undefined when no run is published there.
+   * @throws InputError when it is malformed or has an unknown key.
+   */
+  static read(tree: string): RunManifest | undefined {
+    return readManifest(tree);
+  }
+
+  /** Writes atomically: a reader sees the old manifest or the new one. */
+  static write(tree: string, manifest: RunManifest): void {
+    writeManifest(tree, manifest);
+  }
+
+  /** Says "not ready yet". A manifest that is already gone is no error. */
+  static remove(tree: string): void {
+    removeManifest(tree);
+  }
+
+  constructor(name: string, { prepared, publish, after }: ManifestArgs, opts?: pulumi.ComponentResourceOptions) {
+    super("muster:index:Manifest", name, {}, opts);
+    const { stack, intent, attempt } = prepared;
+    const job = publishJob(prepared, publish);
+    const command = step(
+      `${name}-publish`,
+      {
+        stack,
+        variables: after.apply(() => withJob(job)),
+        apply: "in_node publish",
+        remove: ["controller/manifest"],
+        labels: {
+          key: intent.key,
+          attempt,
+          source: job.source.digest,
+          commit: job.source.commit ?? "",
+          build: String(publish.build ?? ""),
+          args: JSON.stringify(publish.args),
+        },
+        secret: runSecrets(prepared).secret,
+        frozen: !intent.publishes,
+      },
+      { parent: this },
+    );
+    if (intent.publishes && !job.gate)
+      void pulumi.log.warn("publish.build is false, so nothing has built this tree yet.", this);
+    this.published = command.stdout.apply((text) => JSON.parse(text) as Published);
+    this.registerOutputs();
+  }
+}
+
+function publishJob(prepared: Prepared, publish: Publish): PublishJob {
+  const { stack, model, plan, sites, source = { digest: "" } } = prepared;
+  const to = publish.to && resolveLocalPath(model.folder, publish.to);
+  const builders = publish.build_on === "worker" ? plan.rankWorkers.slice(0, 1) : [];
+  const gate = {
+    site: builders[0] ? lookUp(sites, builders[0].host) : controllerSite(stack),
+    settings: buildSettings(prepared, publish, builders, runSecrets(prepared).secrets),
+  };
+  const { cwd, build, bin, args } = publish;
+  return {
+    stack,
+    base: to ? path.resolve(baseFolder(to, stack, CONTROLLER)) : workFolder(stack),
+    to,
+    source,
+    manifest: { cwd, build: build || undefined, bin, args, origin: publish.source.origin },
+    gate: build === false ? undefined : gate,
+  };
+}

@@ -1,0 +1,63 @@
+import * as pulumi from "@pulumi/pulumi";
+import { UserError } from "../config/problems";
+import { groupBy, lookUp } from "../plan/collections";
+import { layOut, type Layout } from "../plan/layout";
+import { slug } from "../plan/names";
+import { onSite, step } from "./command";
+import { forPulumi } from "./errors";
+import type { Prepared } from "./prepare";
+
+const DRIVER_SECONDS = 20;
+
+/** Declares one probe for each host that carries ranks, and turns their answers into the layout of the run. */
+export function declareProbes(
+  name: string,
+  prepared: Prepared,
+  ready: (host: string) => pulumi.Resource[],
+  parent: pulumi.Resource,
+): pulumi.Output<Layout> {
+  const { stack, plan, sites, intent, attempt } = prepared;
+  const frozen = isSettled(prepared);
+  const probes = [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
+    const settings = {
+      gpus: workers.some(({ devices }) => typeof devices === "string" || !("cpu" in devices)),
+      data_paths: workers.flatMap(({ group }) => group.dataPath ?? []),
+      patience: DRIVER_SECONDS,
+    };
+    const probe = step(
+      `${name}-${slug(host)}-probe`,
+      {
+        stack,
+        variables: onSite(lookUp(sites, host), settings),
+        apply: "probe",
+        labels: { key: intent.key, attempt },
+        frozen,
+      },
+      { parent, dependsOn: ready(host) },
+    );
+    return probe.stdout.apply((reply) => [host, reply] as const);
+  });
+  return pulumi.all(probes).apply((replies) => {
+    try {
+      const layout = layOut(plan.rankWorkers, new Map(replies));
+      if (!frozen) for (const note of layout.notes) void pulumi.log.info(note, parent);
+      return layout;
+    } catch (error) {
+      throw forPulumi(error);
+    }
+  });
+}
+
+/** Hosts are probed before each new run. With nothing to run, they are probed until their answers fit the file. */
+function isSettled({ model, plan, memory, intent }: Prepared): boolean {
+  if (model.publish) return !intent.pending;
+  const roles = plan.rankWorkers.map(({ host }) => [host, `${slug(host)}-probe`] as const);
+  if (roles.some(([, role]) => memory.label(role, "key") !== intent.key)) return false;
+  try {
+    layOut(plan.rankWorkers, new Map(roles.map(([host, role]) => [host, memory.stdout(role) ?? ""])));
+    return true;
+  } catch (error) {
+    if (error instanceof UserError) return false;
+    throw error;
+  }
+}

@@ -1,0 +1,142 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { Publish } from "../config/job";
+import type { LaunchJob, Published, RunRecord, WaitJob } from "../controller/jobs";
+import { assignments } from "../host/shell";
+import { siteCommand, type Site } from "../host/site";
+import { groupBy, lookUp } from "../plan/collections";
+import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
+import type { Layout } from "../plan/layout";
+import { slug } from "../plan/names";
+import { Records } from "../plan/records";
+import { onSite, step, UNDO, withJob } from "./command";
+import type { Prepared } from "./prepare";
+import { buildSettings, runSecrets, workerIdentity } from "./worker-settings";
+
+export interface RunArgs {
+  readonly prepared: Prepared;
+  readonly publish: Publish;
+  readonly published: pulumi.Output<Published>;
+  readonly layout: pulumi.Output<Layout>;
+}
+
+/** Builds the published tree on every host, and only then replaces the ranks that are running. */
+export class Run extends pulumi.ComponentResource {
+  /** The run that has started. Under `on_change: keep`, that may be an earlier one than is published. */
+  readonly record: pulumi.Output<RunRecord>;
+
+  constructor(name: string, args: RunArgs, opts?: pulumi.ComponentResourceOptions) {
+    super("muster:index:Run", name, {}, opts);
+    const { stack, model, plan, intent, memory } = args.prepared;
+    const sites = [...new Set(plan.rankWorkers.map(({ host }) => lookUp(args.prepared.sites, host)))];
+    const { secret, secrets } = runSecrets(args.prepared);
+
+    const launch = step(
+      `${name}-launch`,
+      {
+        stack,
+        variables: pulumi
+          .all([args.published, args.layout])
+          .apply(
+            ([{ run }, layout]) =>
+              `${assignments({ sites: sites.map(siteCommand) })}\n${withJob(launchJob(args, run, layout, sites, secrets))}`,
+          ),
+        apply: "in_node launch",
+        remove: [...UNDO, "controller/run"],
+        labels: {
+          key: intent.key,
+          env: JSON.stringify([
+            ...new Set(
+              plan.rankWorkers.flatMap(({ group }) => Object.entries(group.env).map((pair) => pair.join("="))),
+            ),
+          ]),
+        },
+        replaceOn: intent.key,
+        secret,
+        frozen: !intent.pending || intent.held,
+      },
+      { parent: this, dependsOn: this.declareBuilds(name, args, secret, secrets) },
+    );
+    this.record = launch.stdout.apply((text) => JSON.parse(text) as RunRecord);
+
+    if (model.run.wait && !intent.held) {
+      const job = (run: RunRecord): WaitJob => ({
+        run,
+        sites,
+        unreachableSeconds: model.run.unreachable_timeout,
+        secrets,
+      });
+      step(
+        `${name}-wait`,
+        {
+          stack,
+          variables: this.record.apply((run) => withJob(job(run))),
+          apply: "in_node wait",
+          labels: { key: intent.key },
+          replaceOn: intent.pending ? args.prepared.attempt : intent.key,
+          secret,
+          frozen: !intent.pending && memory.label("wait", "key") === intent.key,
+        },
+        { parent: this },
+      );
+    }
+    this.registerOutputs();
+  }
+
+  private declareBuilds(
+    name: string,
+    { prepared, publish, published }: RunArgs,
+    secret: boolean,
+    secrets: string[],
+  ): pulumi.Resource[] {
+    const { stack, plan, sites, intent, attempt } = prepared;
+    return [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
+      const settings = buildSettings(prepared, publish, workers, secrets);
+      const build = step(
+        `${name}-${slug(host)}-build`,
+        {
+          stack,
+          variables: published.apply(({ run }) => onSite(lookUp(sites, host), { ...settings, nonce: run })),
+          apply: "build",
+          labels: { attempt },
+          secret,
+          frozen: !intent.pending,
+        },
+        { parent: this },
+      );
+      pulumi.all([published, build.stdout]).apply(([{ rustc }, reply]) => {
+        const other = new Records(reply).all("rustc").find((version) => version !== "" && version !== rustc);
+        if (intent.pending && rustc && other)
+          void pulumi.log.warn(`${host} built with ${other}, and the publish with ${rustc}.`, this);
+      });
+      return build;
+    });
+  }
+}
+
+function launchJob(
+  { prepared, publish }: RunArgs,
+  runId: string,
+  layout: Layout,
+  sites: Site[],
+  secrets: string[],
+): LaunchJob {
+  const { model, plan } = prepared;
+  const controller = model.topology?.controller;
+  const members = new Map(layout.members.map((member) => [`${member.key} ${member.host}`, member]));
+  return {
+    runId,
+    sites,
+    controller: controller && { host: controller.host, port: controller.port ?? DEFAULT_CONTROLLER_PORT },
+    cwd: publish.cwd ?? ".",
+    command: [...model.run.interpreter, `./${publish.bin.replace(/^\.\//, "")}`, ...publish.args],
+    secrets,
+    workers: plan.rankWorkers.map((worker) => {
+      const { path, interfaceName, arch, dataPath, gpuRamShare, env } = worker.group;
+      return {
+        member: lookUp(members, `${worker.key} ${worker.host}`),
+        settings: { path, interfaceName, arch, dataPath, gpuRamShare, env: model.variables.expandEach(env) },
+        bash: workerIdentity(prepared, worker),
+      };
+    }),
+  };
+}

@@ -1,0 +1,139 @@
+import { createHmac } from "node:crypto";
+import { existsSync } from "node:fs";
+import type { ClusterModel } from "../config/model";
+import { plural, UserError } from "../config/problems";
+import { workFolder } from "../host/site";
+import { digest } from "../plan/names";
+import type { Plan } from "../plan/plan";
+import { readManifest } from "./manifest-file";
+import type { Memory } from "./memory";
+import { publishedTree } from "./publish";
+import type { SourceState } from "./source";
+import { firstFailure, mayBeRunning, runStatus, summarise, type RunStatus } from "./status";
+import type { Survey } from "./survey";
+
+/** What this operation means to do about the run. */
+export interface Intent {
+  /** Stands for everything that makes one run differ from another. */
+  readonly key: string;
+  /** The run that the file describes has not started yet. */
+  readonly pending: boolean;
+  /** It is pending, but waits for the one that is running. */
+  readonly held: boolean;
+  readonly publishes: boolean;
+  readonly warnings: readonly string[];
+}
+
+export interface Situation {
+  readonly model: ClusterModel;
+  readonly plan: Plan;
+  readonly memory: Memory;
+  readonly survey: Survey;
+  readonly source: SourceState | undefined;
+  /** A secret of the stack's, so that the key gives nothing away about the values in `env`. */
+  readonly salt: string;
+}
+
+export function decide(situation: Situation): Intent {
+  const { model, memory, survey } = situation;
+  const key = runKey(situation);
+  const pending = memory.label("launch", "key") !== key;
+  const status = memory.run && runStatus(memory.run, survey.looks);
+  const endangered = pending && status && mayBeRunning(status) ? status : undefined;
+  const held = endangered !== undefined && model.run.on_change === "keep";
+  if (held) assertCanKeep(situation, endangered);
+  return {
+    key,
+    pending,
+    held,
+    publishes: memory.label("publish", "key") !== key || manifestIsLost(situation, pending),
+    warnings: endangered ? [describeChange(endangered, held)] : !pending && status ? describeOutcome(status) : [],
+  };
+}
+
+/** The text in a file whose expansion is secret, and that a run depends on. */
+export function secretTemplates({ publish }: ClusterModel, plan: Plan): string[] {
+  return [...new Set(plan.rankWorkers.flatMap(({ group }) => Object.values(group.env))), publish?.build || ""];
+}
+
+function runKey({ model, plan, memory, survey: { ledger }, source, salt }: Situation): string {
+  const epochs = new Map(ledger.sites.map((site) => [site.name, site.epoch]));
+  const workers = plan.rankWorkers.map(({ host, key, devices, group }) => {
+    const { interfaceName, path, dataPath, arch, gpuRamShare, env } = group;
+    return [
+      epochs.get(host),
+      key,
+      devices,
+      interfaceName,
+      path,
+      dataPath,
+      arch,
+      gpuRamShare,
+      Object.entries(env).sort(),
+    ];
+  });
+  const { cwd, build, build_on, bin, args, to } = model.publish ?? {};
+  const { host, port } = model.topology?.controller ?? {};
+  const open = digest([
+    workers,
+    source?.digest,
+    source?.commit,
+    cwd,
+    build,
+    build_on,
+    bin,
+    args,
+    to,
+    model.run.interpreter,
+    host,
+    port,
+    ledger.rerun,
+  ]);
+
+  const values = JSON.stringify([...model.variables.usedBy(secretTemplates(model, plan))].sort());
+  const hidden = createHmac("sha256", salt).update(values).digest("hex").slice(0, 8);
+  // A preview without the variables cannot tell whether they have changed.
+  const remembered = model.unsetInEnv.length > 0 ? memory.label("publish", "key")?.split("-")[1] : undefined;
+  return `${open}-${remembered ?? hidden}`;
+}
+
+/** A failed publish leaves the old inputs in the state and no manifest on disk. */
+function manifestIsLost({ memory, survey }: Situation, pending: boolean): boolean {
+  const { stack } = survey.ledger;
+  // On a machine that did not publish, a run that has started needs no manifest.
+  if (!pending && !existsSync(`${workFolder(stack)}/kit.sh`)) return false;
+  try {
+    return readManifest(publishedTree(stack))?.run !== memory.published?.run;
+  } catch (error) {
+    if (error instanceof UserError) return true;
+    throw error;
+  }
+}
+
+function assertCanKeep({ model, memory, survey }: Situation, status: RunStatus): void {
+  const staying = new Set(survey.ledger.sites.map((site) => site.epoch));
+  const leaving =
+    memory.ledger?.sites.filter(
+      (site) => !staying.has(site.epoch) && status.ranks.some((rank) => rank.host === site.name),
+    ) ?? [];
+  if (leaving.length === 0 && model.publish) return;
+  const change = model.publish ? `takes ${leaving.map((site) => site.name).join(", ")} away from` : "removes";
+  throw new UserError(
+    `This change ${change} run ${status.id}, which run.on_change: keep spares. Let it finish, or set run.on_change: restart.`,
+  );
+}
+
+function describeChange(status: RunStatus, held: boolean): string {
+  const run = `run ${status.id} (${plural(status.ranks.length, "rank")}: ${summarise(status)})`;
+  if (held) return `Leaving ${run} to finish, as run.on_change is keep. The first up after that starts the new one.`;
+  return `This change ends ${run}. Set run.on_change: keep to let it finish.`;
+}
+
+function describeOutcome(status: RunStatus): string[] {
+  const failed = firstFailure(status);
+  return failed
+    ? [
+        `Run ${status.id} has failed, first at rank ${failed.rank} on ${failed.host}. It runs again only after a change, or with muster:rerun.`,
+      ]
+    : [];
+}

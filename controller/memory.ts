@@ -1,0 +1,89 @@
+import { UserError } from "../config/problems";
+import type { Site, StackIdentity } from "../host/site";
+import type { Seat } from "../plan/placement";
+import type { Published, RunRecord } from "./jobs";
+
+export const COMMAND_TYPE = "command:local:Command";
+
+export interface LedgerSite extends Site {
+  /** Changes when the host's name comes to mean another machine or folder. */
+  readonly epoch: string;
+}
+
+/** What a stack knows of itself. It is stored in the stack's state, so later releases must go on reading it. */
+export interface Ledger {
+  readonly format: 1;
+  readonly stack: StackIdentity;
+  readonly sites: readonly LedgerSite[];
+  /** Sites that have left the file, and that may not have been cleaned. */
+  readonly retired: readonly Site[];
+  readonly seats: readonly Seat[];
+  readonly rerun?: string;
+}
+
+/** A Command's outputs, which repeat its inputs. A secret that is not decrypted is not a string. */
+export interface StoredCommand {
+  readonly stdin?: unknown;
+  readonly stdout?: unknown;
+  readonly environment?: Readonly<Record<string, unknown>>;
+}
+
+const LEDGER_LINE = "# ledger ";
+
+/** The ledger rides in its Command's script, which has no limit on size. */
+export function ledgerComment(ledger: Ledger): string {
+  return LEDGER_LINE + JSON.stringify(ledger);
+}
+
+/** The state that earlier operations left of one Cluster. */
+export class Memory {
+  readonly ledger: Ledger | undefined;
+  private readonly commands: ReadonlyMap<string, StoredCommand>;
+
+  constructor(
+    private readonly cluster: string,
+    resources: readonly { urn: string; type: string; outputs?: StoredCommand }[],
+  ) {
+    const ours = resources.filter(({ type, urn }) => type === COMMAND_TYPE && urn.includes("muster:index:"));
+    this.commands = new Map(ours.map(({ urn, outputs }) => [urn.slice(urn.lastIndexOf("::") + 2), outputs ?? {}]));
+    const script = this.command("ledger")?.stdin;
+    const line =
+      typeof script === "string" ? script.split("\n").find((text) => text.startsWith(LEDGER_LINE)) : undefined;
+    this.ledger = readable(line?.slice(LEDGER_LINE.length)) as Ledger | undefined;
+  }
+
+  get run(): RunRecord | undefined {
+    return readable(this.stdout("launch")) as RunRecord | undefined;
+  }
+
+  get published(): Published | undefined {
+    const text = this.stdout("publish");
+    return text ? (JSON.parse(text) as Published) : undefined;
+  }
+
+  has(role: string): boolean {
+    return this.command(role) !== undefined;
+  }
+
+  /** One of the labels that a Command was declared with. */
+  label(role: string, name: string): string | undefined {
+    const value = this.command(role)?.environment?.[`muster_${name}`];
+    return typeof value === "string" ? value : undefined;
+  }
+
+  stdout(role: string): string | undefined {
+    const value = this.command(role)?.stdout;
+    return typeof value === "string" ? value : undefined;
+  }
+
+  private command(role: string): StoredCommand | undefined {
+    return this.commands.get(`${this.cluster}-${role}`);
+  }
+}
+
+function readable(text: string | undefined): unknown {
+  if (!text) return undefined;
+  const record = JSON.parse(text) as { format: unknown };
+  if (record.format !== 1) throw new UserError("This stack was made by a newer release of muster. Upgrade muster.");
+  return record;
+}

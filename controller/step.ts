@@ -1,0 +1,26 @@
+// The program that a Command runs for the steps written in TypeScript: `step NAME`, with its job on stdin.
+import { json } from "node:stream/consumers";
+import { UserError } from "../config/problems";
+import { exitWithParent } from "../host/parent";
+import type { LaunchJob, PublishJob, WaitJob } from "./jobs";
+import { launch } from "./launch";
+import { publish } from "./publish";
+import { wait } from "./wait";
+
+async function perform(step: string | undefined, job: unknown): Promise<unknown> {
+  if (step === "publish") return publish(job as PublishJob);
+  if (step === "launch") return launch(job as LaunchJob);
+  if (step === "wait") return wait(job as WaitJob);
+  throw new Error(`unknown step ${String(step)}`);
+}
+
+exitWithParent();
+json(process.stdin)
+  .then((job) => perform(process.argv[2], job))
+  .then(
+    (result) => console.log(JSON.stringify(result)),
+    (error: unknown) => {
+      console.error(error instanceof UserError ? error.message : error);
+      process.exitCode = 1;
+    },
+  );

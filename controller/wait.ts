@@ -1,0 +1,85 @@
+import { constants } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { stripVTControlCharacters } from "node:util";
+import { UserError } from "../config/problems";
+import { mask } from "../config/variables";
+import { call, inParallel } from "../host/call";
+import type { WaitJob } from "./jobs";
+import { firstFailure, lookAt, runStatus, summarise, type RankStatus, type RunStatus } from "./status";
+
+const AGAIN = "To run it again, use `muster up --rerun` or give muster:rerun a new value.";
+
+/** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
+export async function wait(job: WaitJob): Promise<string> {
+  const began = Date.now();
+  const silentSince = new Map<string, number>();
+  let nextProgress = 0;
+  for (;;) {
+    const status = runStatus(job.run, await lookAt(job.sites));
+    if (status.state === "succeeded") return `Run ${status.id} succeeded.`;
+    const lost = lostHosts(status, silentSince, job.unreachableSeconds);
+    if (status.state === "failed" || lost.length > 0 || status.ranks.some((rank) => rank.state === "stopped")) {
+      const reachable = job.sites.filter((site) => !silentSince.has(site.name));
+      await inParallel(reachable, (site) => call(site, "stop_runs", 90));
+      throw new UserError(await explain(job, status, lost));
+    }
+    const elapsed = Date.now() - began;
+    if (elapsed >= nextProgress) {
+      const latest = await lastLines(job, status.ranks[0], 1);
+      console.error(`${Math.round(elapsed / 1000)} s: ${summarise(status)}${latest ? ` | ${latest.slice(-120)}` : ""}`);
+      // Pulumi stores these lines in the state, so they thin out as the run goes on.
+      nextProgress = elapsed + Math.max(2000, elapsed / 30);
+    }
+    await sleep(Math.min(3000, 300 + elapsed / 30));
+  }
+}
+
+function lostHosts({ ranks }: RunStatus, silentSince: Map<string, number>, seconds: number): string[] {
+  for (const { host, state } of ranks) {
+    if (state !== "unreachable") silentSince.delete(host);
+    else if (!silentSince.has(host)) silentSince.set(host, Date.now());
+  }
+  return [...silentSince].filter(([, since]) => Date.now() - since >= seconds * 1000).map(([host]) => host);
+}
+
+async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): Promise<string> {
+  // A host that was asked a moment earlier may by now know of an earlier failure.
+  const answering = job.sites.filter(
+    (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
+  );
+  const rank = firstFailure(runStatus(job.run, await lookAt(answering))) ?? firstFailure(seen);
+  if (!rank && lost.length > 0) {
+    return `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped. ${AGAIN}`;
+  }
+  if (!rank) return `Run ${seen.id} was stopped before it finished. ${AGAIN}`;
+  const lines = await lastLines(job, rank, 25);
+  return [
+    `Run ${seen.id} failed. The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`,
+    lines ? `Its last lines:\n${lines.replace(/^/gm, "  ")}` : "It printed nothing.",
+    `The other ranks were stopped. ${AGAIN}`,
+  ].join("\n");
+}
+
+function describeExit(code: number | null): string {
+  if (code === null) return "it is gone with no exit status, as after a reboot";
+  const signal = Object.entries(constants.signals).find(([, number]) => number === code - 128)?.[0];
+  return `exit status ${code}${signal ? ` (${signal})` : ""}`;
+}
+
+async function lastLines(
+  { sites, run, secrets }: WaitJob,
+  rank: RankStatus | undefined,
+  lines: number,
+): Promise<string> {
+  const site = sites.find(({ name }) => name === rank?.host);
+  if (!site || !rank || rank.state === "unreachable") return "";
+  const { stdout } = await call(site, "print_log", 30, {
+    settings: { nonce: run.id, rank: rank.rank, bytes: 16384, lines },
+  });
+  // Of a progress bar, only the last state is worth showing. The cut comes after the mask, so it splits no secret.
+  const text = stripVTControlCharacters(mask(stdout, secrets)).replace(/^.*\r(?=.)/gm, "");
+  return text
+    .replace(/[^\P{Cc}\n\t]/gu, "")
+    .trimEnd()
+    .slice(-4000);
+}

@@ -1,0 +1,38 @@
+# The ledger's delete, which runs last. It tries again each host that is not known to be clean, with scripts of
+# its own in case the host has lost its copy, and fails if something may remain.
+# shellcheck disable=SC2154 # The step sets work, rescue, names and sites; site sets id, folder and ssh.
+
+release_site() {
+  within 600 reach < <(printf '%s\n{ cd; folder=%q; [ ! -e "%s" ] || . "%s"; release; } </dev/null' \
+    "$rescue" "$folder" "\$folder/kit.sh" "\$folder/kit.sh") >/dev/null
+}
+
+settle() {
+  [[ -e $work/clean.$id || ,$MUSTER_FORGET, == *,"$1",* ]] && return
+  release_site 2>"$work/why.$id" && : >"$work/clean.$id"
+  "${ssh[@]}" -O exit 2>/dev/null
+}
+
+remove() {
+  local i left=
+  mkdir -p "$work"
+  for i in "${!sites[@]}"; do
+    (eval "${sites[i]}" && settle "${names[i]}") &
+    # sshd drops logins beyond the tenth that is under way, and a jump host sees them all.
+    (($(jobs -r | wc -l) < 8)) || wait
+  done
+  wait
+  for i in "${!sites[@]}"; do
+    eval "${sites[i]}"
+    [[ -e $work/clean.$id || ,$MUSTER_FORGET, == *,"${names[i]}",* ]] && continue
+    left=${left:+$left,}${names[i]}
+    echo "${names[i]} was not cleaned: $(tail -n 3 "$work/why.$id")"
+    echo "  This stack's processes and containers, and its folder $folder, may remain there."
+  done
+  if [[ $left ]]; then
+    echo "Everything else is gone. Destroy again once the host is back, or give it up by destroying with MUSTER_FORGET=$left"
+    return 1
+  fi
+  site none "$work" '*'
+  release_site
+}

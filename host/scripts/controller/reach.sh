@@ -1,0 +1,21 @@
+# The one way to a host. Every delete carries a copy of this in the stack's state, so it is kept short.
+# shellcheck disable=SC2034 # The other controller scripts read what site sets.
+
+# site ID FOLDER HERE SSH_ARGUMENT...: chooses the host. HERE is the machine on which it needs no ssh, or *.
+site() {
+  id=$1 folder=$2 here=$3
+  shift 3
+  ssh=(ssh -oBatchMode=yes -oControlMaster=auto -oControlPersist=120 -S "/tmp/muster-$UID/$id" "$@")
+}
+
+# Becomes a bash on the host that reads its script from stdin.
+reach() {
+  if [[ $here == \* || $here == "$HOSTNAME" ]]; then
+    unset "${!PULUMI_@}" "${!muster_@}" SSH_CONNECTION
+    MUSTER_PATH=$PATH exec bash -s
+  fi
+  mkdir -m 700 /tmp/muster-$UID 2>/dev/null
+  [[ -O /tmp/muster-$UID && ! -L /tmp/muster-$UID ]] || { echo "/tmp/muster-$UID is not yours" >&2 && exit 255; }
+  exec "${ssh[@]}" -T -oForwardAgent=no -oClearAllForwardings=yes -oRemoteCommand=none -oLogLevel=ERROR \
+    -oStrictHostKeyChecking=accept-new -oConnectTimeout=10 -oServerAliveInterval=5 -oServerAliveCountMax=3 bash -s
+}

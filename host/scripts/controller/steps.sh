@@ -1,0 +1,88 @@
+# What the Commands' creates and updates run. The program puts this in the stack's work folder at each `up`.
+# shellcheck disable=SC2154 # The step sets work, worker_kit, name and settings; site sets id and folder.
+
+# Drops whatever a login prints before our own output starts.
+skip_banner() {
+  local line
+  while IFS= read -r line; do
+    [[ $line == muster-begins ]] && exec cat
+  done
+}
+
+# The host's side of a call: its scripts, the settings, then the function. The braces make bash read it all first.
+# What follows on stdin is left on descriptor 3, for rsync.
+script_for() {
+  printf '%s\n' "$worker_kit"
+  # shellcheck disable=SC2016 # The host expands it.
+  printf '{ folder=%q settings=%q; eval "$settings"; printf "\\nmuster-begins\\n"; cd && %s; } 3<&0 </dev/null\n' \
+    "$folder" "$settings" "$1"
+}
+
+# call SECONDS FUNCTION: runs a function of the worker scripts on the host, and prints what it prints.
+call() {
+  local status
+  within "$1" reach < <(script_for "$2") | skip_banner
+  status=${PIPESTATUS[0]}
+  case $status in
+    124) echo "$name did not answer within $1 s." >&2 ;;
+    255) echo "$name could not be reached. Check that ssh logs in there with no prompt." >&2 ;;
+  esac
+  return "$status"
+}
+
+# Opens the shared connection. A busy sshd or jump host drops some handshakes, so those are tried again.
+connect() {
+  local pause said
+  [[ ! -S /tmp/muster-$UID/$id ]] || return 0
+  for pause in 1 2 3 5 8 last; do
+    said=$(worker_kit='' settings='' call 60 : 2>&1) && return
+    [[ $pause != last && $said =~ kex_exchange_identification|Connection\ (closed|reset) ]] || break
+    sleep "$pause.$((RANDOM % 10))"
+  done
+  echo "$said" >&2
+  return 255
+}
+
+claim() {
+  connect || return
+  # Only from here on can the host hold something of ours.
+  rm -f "$work/clean.$id"
+  call 60 claim
+}
+
+probe() {
+  call 180 probe
+}
+
+# send FOLDER DESTINATION RSYNC_OPTION...
+send() {
+  local from=$1
+  local -x muster_route
+  muster_route=$(declare -p id folder here ssh && printf 'destination=%q' "$2")
+  shift 2
+  (cd "$work" && within 7200 rsync --blocking-io --rsh "bash rsync-shell.sh" "$@" -- "$from" host:.)
+}
+
+# send_tree TREE: the manifest stays behind. It follows once the copy is whole and built.
+send_tree() {
+  send "$1/" source -rlptc --delete --exclude /.fdl-run.yml >&2 || { echo "The source could not be copied to $name." >&2 && return 1; }
+}
+
+# The gate of a publish, on a tree that has no manifest yet.
+gate() {
+  send_tree "$tree" && call 86400 build
+}
+
+build() {
+  local manifest
+  manifest=$(cat "$work/published/.fdl-run.yml" 2>/dev/null)
+  [[ $manifest ]] || { echo "No run is published on this machine. Run up again." >&2 && return 1; }
+  send_tree "$work/published" || return
+  settings+=$'\n'"manifest=$(printf %q "$manifest")"
+  call 86400 build
+}
+
+# in_node STEP: the steps that speak to every host at once are written in TypeScript.
+in_node() {
+  exec "${node[@]}" "$1" < <(printf %s "$job")
+}

@@ -1,0 +1,76 @@
+# Gives each worker its own built copy of the published tree.
+# shellcheck disable=SC2154 # The settings give nonce, manifest, cwd, recipe, bin, interpreter, env, name and runs_here.
+
+build() {
+  open_site
+  # A step that was killed may have left a build running.
+  stop_owned build/ 2 && each_worker build_worker
+}
+
+build_worker() {
+  local status
+  add_base "$base"
+  [[ ! -e $run/tree/.fdl-run.yml || $(held_nonce) == "$nonce" ]] || rm -f "$run/built"
+  if [[ ! -e $run/built ]]; then
+    fresh_tree || fail "Cannot copy the source to $run on $HOSTNAME."
+    logged "$run/build.log" 7200 in_worker build/ build_tree
+    status=$?
+    [[ $status == 0 && -e $run/built ]] || { stop_owned build/ 2; fail_with "$run/build.log" $status "The build on $name"; }
+    drop_unstarted
+  fi
+  if [[ $manifest ]]; then
+    printf '%s\n' "$manifest" | put "$run/tree/.fdl-run.yml" || exit
+    [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it fetched run $(held_nonce), not $nonce. Run up again."
+  fi
+  cat "$run/built"
+}
+
+# Nothing of an earlier build is kept but cargo's target folder, and with it the compiled dependencies.
+# The sources are then made newer than it, so that cargo compiles them again whatever their dates were.
+fresh_tree() {
+  local last target
+  rm -rf "$run" && mkdir -p "$run" && cp -pPR "$folder/source" "$run/tree" || return
+  last=$base/runs/$(cat "$base/last-built.$key" 2>/dev/null)/$key/tree
+  for target in target "$cwd/target"; do
+    [[ -e $last/$target/CACHEDIR.TAG && ! -e $run/tree/$target && -e $run/tree/${target%target}Cargo.toml ]] || continue
+    cp -pPR "$last/$target" "$run/tree/$target" || rm -rf "${run:?}/tree/$target"
+    [[ -e $folder/source/$cwd/$bin ]] || rm -f "$run/tree/$cwd/$bin"
+    rsync -rlI "$folder/source/" "$run/tree/" || return
+  done
+}
+
+# Earlier copies that no rank ever ran in hold nothing of the user's.
+drop_unstarted() {
+  local other
+  echo "$nonce" >"$base/last-built.$key"
+  for other in "$base"/runs/*/"$key"; do
+    [[ $other == "$run" || -e $other/started ]] || { rm -rf "$other" && rmdir "${other%/*}"; } 2>/dev/null
+  done
+}
+
+with_env() (
+  ((${#env[@]} == 0)) || export "${env[@]}"
+  "$@"
+)
+
+# Runs in the worker's environment.
+build_tree() {
+  local rustc=
+  cd "$run/tree/$cwd" 2>/dev/null || fail "publish.cwd is $cwd, and the published tree has no such folder."
+  [[ $recipe || ! -e Cargo.toml ]] || recipe='cargo build --release'
+  export_paths
+  if [[ $recipe ]]; then
+    # The recipe may hold a secret, so it is not an argument.
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    printf %s "$recipe" | with_env exec sh -c 'recipe=$(cat) && eval "$recipe" </dev/null' build || exit
+    rustc=$(with_env rustc -V 2>/dev/null)
+  fi
+  [[ -f $bin ]] || fail "publish.bin is $bin, and there is no such file${recipe:+ after the build}. Ignored files are not published."
+  if ((${#interpreter[@]} == 0)); then
+    [[ -x $bin ]] || fail "$bin is not executable. Run chmod +x on it, or set run.interpreter."
+  elif [[ $runs_here ]]; then
+    with_env command -v -- "${interpreter[0]}" >/dev/null ||
+      fail "run.interpreter is ${interpreter[0]}, which is not on the login's PATH. Give its path; for several words, write a list."
+  fi
+  echo "rustc $rustc" >"$run/built"
+}

@@ -1,0 +1,80 @@
+# Finds and stops the stack's own processes. Each starts in a new session with MUSTER_OWNER in its environment:
+# the host's name, the stack's random id and a scope. Ours are those that carry the mark, their descendants, and
+# whatever shares a session with one of them, so a process that clears its environment or detaches is still found.
+# A Mac that is its own host has no /proc and no setsid; there ps and process groups stand in.
+# shellcheck disable=SC2154 # The caller sets folder.
+
+mark() {
+  local above=${folder%/*}
+  echo "MUSTER_OWNER=${above##*/}/${folder##*/}/$1"
+}
+
+# start_owned SCOPE COMMAND...: becomes the command. The mark is set only once the session is its own.
+start_owned() {
+  local mark
+  mark=$(mark "$1")
+  shift
+  [[ $OSTYPE != linux* ]] || exec setsid env "$mark" "$@"
+  exec perl -MPOSIX -e 'POSIX::setsid; exec @ARGV' env "$mark" "$@"
+}
+
+marked_pids() {
+  local mark pid command
+  mark=$(mark "$1")
+  if [[ $OSTYPE == linux* ]]; then
+    grep -lzas "^$mark" /proc/[0-9]*/environ | cut -d/ -f3
+  else
+    ps axeww -o pid=,command= | while read -r pid command; do
+      [[ $command != *"$mark"* ]] || echo "$pid"
+    done
+  fi
+}
+
+# A line for each process: pid, state, parent, session and start time.
+process_table() {
+  local file stat
+  [[ $OSTYPE == linux* ]] || { ps ax -o pid=,stat=,ppid=,pgid=,lstart= && return; }
+  for file in /proc/[0-9]*/stat; do
+    stat=
+    read -r -d '' stat <"$file"
+    [[ $stat ]] || continue
+    # shellcheck disable=SC2086 # The fields after the command's name are plain words.
+    set -- ${stat##*) }
+    echo "${stat%% *} $1 $2 $4 ${20}"
+  done 2>/dev/null
+}
+
+# Sets found. The caller's array born remembers each find, which may lose its parent or session later.
+find_owned() {
+  local pid state parent session start grew=1 parents=() sessions=() starts=() ours=() our_sessions=()
+  for pid in $(marked_pids "$1"); do ours[pid]=1; done
+  found=
+  ((${#ours[@]} + ${#born[@]} > 0)) || return 0
+  while read -r pid state parent session start; do
+    [[ $state != Z* ]] || continue
+    parents[pid]=$parent sessions[pid]=$session starts[pid]=$start
+    [[ ${born[pid]} != "$start" ]] || ours[pid]=1
+  done < <(process_table)
+  while ((grew)); do
+    grew=0
+    for pid in "${!parents[@]}"; do
+      parent=${parents[pid]} session=${sessions[pid]}
+      [[ $session != "${sessions[$$]}" && ${ours[pid]} != 2 ]] || continue
+      [[ ${ours[pid]} || ${ours[parent]} == 2 || ${our_sessions[session]} ]] || continue
+      ours[pid]=2 our_sessions[session]=1 born[pid]=${starts[pid]} found+=" $pid" grew=1
+    done
+  done
+}
+
+# stop_owned SCOPE [GRACE]: TERM, then KILL once GRACE seconds have passed. An empty scope is the whole stack.
+# shellcheck disable=SC2086 # found is a list of numbers.
+stop_owned() {
+  local found born=() patience=$((SECONDS + ${2-10}))
+  find_owned "$1"
+  [[ $found ]] || return 0
+  { kill -TERM $found; kill -CONT $found; } 2>/dev/null
+  while sleep 0.05 && find_owned "$1" && [[ $found ]]; do
+    ((SECONDS < patience)) || kill -KILL $found 2>/dev/null
+    ((SECONDS < patience + 10)) || { echo "these processes would not end:$found" >&2 && return 1; }
+  done
+}

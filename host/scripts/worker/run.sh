@@ -1,0 +1,111 @@
+# What the controller asks of a host about runs: who is ready, start, stop, how is it going, and the logs.
+# shellcheck disable=SC2154 # The settings give nonce, name and key, and for logs rank, lines and bytes.
+
+hello() {
+  each_worker say_hello && echo "port $(free_port)"
+}
+
+say_hello() {
+  echo "hello $key $(held_nonce)"
+  [[ ! -e $run/ready ]] || echo "started $key $(<"$run/started")"
+}
+
+# Below the range that the kernel hands out, and random, since another stack may be choosing too.
+free_port() {
+  local port
+  while port=$((20000 + $(od -An -N2 -tu2 /dev/urandom) % 9000)); do
+    grep -qsi "^ *[0-9]*: [0-9a-f]*:$(printf %04x $port) " /proc/net/tcp /proc/net/tcp6 || break
+  done
+  echo $port
+}
+
+# each_run NONCE FUNCTION: calls it with the folder of each worker that has started that run, or any if it is empty.
+each_run() {
+  local base run
+  while IFS= read -r base; do
+    for run in "$base/runs/$1"*/*; do
+      [[ ! -e $run/started ]] || "$2" "$run"
+    done
+  done < <(bases)
+}
+
+ask_to_stop() {
+  [[ -e $1/stop ]] || : >"$1/stop"
+}
+
+# The supervisors stop their ranks and record how each ended. Whatever outlasts them is stopped from here.
+stop_runs() {
+  local patience=$((SECONDS + 15))
+  each_run '' ask_to_stop
+  while ((SECONDS < patience)) && [[ $(each_run '' name_if_supervised) ]]; do sleep 0.1; done
+  stop_owned run/ 5
+}
+
+name_if_supervised() {
+  local above=${1%/*}
+  [[ ! -e $1/over && $(marked_pids "run/${above##*/}/${1##*/}/supervisor") ]] && echo "${1##*/}"
+}
+
+start() {
+  open_site
+  stop_runs && echo "$nonce" | put "$folder/current" && each_worker start_worker
+}
+
+start_worker() {
+  local patience=$((SECONDS + 300)) pid
+  [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
+  rm -f "$run"/{stop,ready,over,supervisor.log} "$run"/rank-*.exit
+  echo "$port" >"$run/started" || exit
+  set -m
+  detach_supervisor </dev/null &>/dev/null &
+  pid=$!
+  set +m
+  until [[ -e $run/ready ]]; do
+    [[ ! -e $run/over ]] && ((SECONDS < patience)) && kill -0 $pid 2>/dev/null && sleep 0.05 && continue
+    [[ -e $run/ready ]] || fail "The ranks on $name did not start." "$(log_tail "$run/supervisor.log")"
+  done
+}
+
+# A process group's leader cannot start a session, so the job that job control made forks once more.
+detach_supervisor() {
+  {
+    printf 'kit=%q settings=%q\n' "$kit" "$settings"
+    script_of keep_supervisor
+  } | start_owned "run/$nonce/$key/supervisor" bash -s "$(mark "run/$nonce/$key/supervisor")"
+}
+
+# Lives exactly as long as the supervisor, and then ends whatever the worker's login left behind.
+keep_supervisor() {
+  use_worker
+  logged "$run/supervisor.log" 999999999 in_worker "run/$nonce/$key/session" supervise
+  stop_owned "run/$nonce/$key/session" 2
+  stop_owned "run/$nonce/$key/rank"
+  : >"$run/over"
+  exit
+}
+
+# Of the run that started last on this host.
+report() {
+  local current
+  current=$(cat "$folder/current" 2>/dev/null) || return 0
+  echo "run $current"
+  each_run "$current" report_worker
+  echo "now $(date +%s%N)"
+}
+
+# Who is alive is asked first, so that a supervisor found dead has written all that it will.
+report_worker() {
+  local file
+  name_if_supervised "$1" | tagged supervised
+  for file in "$1"/rank-*.exit; do
+    [[ ! -e $file ]] || echo "exit $(<"$file")"
+  done
+}
+
+print_log() {
+  each_run "$nonce" print_if_here
+}
+
+print_if_here() {
+  [[ ! -e $1/rank-$rank.log ]] || tail -c "$bytes" "$1/rank-$rank.log" | tail -n "$lines"
+}

@@ -1,0 +1,59 @@
+# Runs the user's commands, and ours that need the user's environment, in a login shell.
+# shellcheck disable=SC2154 # The caller sets kit, folder, settings and secrets.
+
+# login_shell SCOPE: runs the script on stdin. The profile sees neither the script nor our output, and the script's
+# own stdin is empty, so that a command that reads it swallows nothing.
+login_shell() {
+  # shellcheck disable=SC2016 # The inner shell expands these.
+  start_owned "$1" bash --login -c '
+    exec >&4 2>&5 4>&- 5>&-
+    PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH
+    muster_script=$(cat <&3)
+    exec 3<&-
+    (eval "$muster_script")' "$(mark "$1")" 3<&0 4>&1 5>&2 </dev/null &>/dev/null
+}
+
+# script_of FUNCTION: a script that runs one of these functions with the current worker's settings.
+script_of() {
+  printf '%s\nfolder=%q\n%s\n%s\n' "$kit" "$folder" "$settings" "$1"
+}
+
+# Copies lines with the secrets masked, up to the line given. Then it returns 0, and at the end of input 1.
+mask_until() {
+  local line secret
+  while IFS= read -r line || [[ $line ]]; do
+    [[ $line != "$1" ]] || return 0
+    for secret in "${secrets[@]}"; do line=${line//"$secret"/[secret]}; done
+    printf '%s\n' "$line"
+  done
+  return 1
+}
+
+# logged LOG SECONDS COMMAND...: appends the command's output to LOG, with the secrets masked. It does not wait
+# for a process that the command leaves in the background, whose output goes on into the log.
+logged() {
+  local log=$1 seconds=$2 end=muster-ends-$$-$RANDOM
+  shift 2
+  {
+    within "$seconds" "$@" 2>&1
+    set -- $?
+    printf '\n%s\n' "$end"
+    exit "$1"
+  } | {
+    mask_until "$end"
+    mask_until "$end" <&0 2>&- &
+  } >>"$log"
+  return "${PIPESTATUS[0]}"
+}
+
+log_tail() {
+  tail -c 6000 "$1" 2>/dev/null | grep -av '^[[:space:]]*$' | tail -n "${2-50}"
+}
+
+# fail_with LOG STATUS WHAT
+fail_with() {
+  local how="failed with exit status $2"
+  [[ $2 != 124 ]] || how="ran out of time"
+  [[ $2 != 0 ]] || how="ended early; does a login file or hook run exit or exec?"
+  fail "$3 $how" "$(log_tail "$1")" "The whole log is $1 on $HOSTNAME."
+}

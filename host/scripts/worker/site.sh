@@ -1,0 +1,75 @@
+# The stack's folder on a host. docs/how-it-works.md shows what is in it.
+# shellcheck disable=SC2154,SC2034 # The caller sets folder, kit, base and server; the other worker scripts read what is set here.
+
+fail() {
+  printf '%s\n' "$@" >&2
+  exit 1
+}
+
+# A path from the file, where one that is not absolute starts at the home folder.
+absolute() {
+  case $1 in
+    /*) printf %s "$1" ;;
+    \~ | \~/*) printf %s "$HOME${1#\~}" ;;
+    *) printf %s "$HOME/$1" ;;
+  esac
+}
+
+# put FILE: writes stdin so that a reader sees all of it or none.
+put() {
+  cat >"$1.$$.tmp" && mv -f "$1.$$.tmp" "$1"
+}
+
+make_base() {
+  # Another stack's release may remove an empty parent between the two steps of mkdir.
+  { mkdir -p "$1" || mkdir -p "$1"; } 2>/dev/null && chmod 700 "$1" && return
+  fail "Cannot create $1 on $HOSTNAME. Set path to a folder that $(id -un) may write to."
+}
+
+# Every step that changes the host starts here. The copy of the scripts is for deletes to use, however much later.
+open_site() {
+  folder=$(absolute "$folder")
+  make_base "$folder"
+  [[ $(cat "$folder/kit.sh" 2>/dev/null) == "$kit" ]] || printf '%s\n' "$kit" | put "$folder/kit.sh" ||
+    fail "Cannot write to $folder on $HOSTNAME. Is the disk full?"
+}
+
+# add_base FOLDER: records a further folder of ours before it is made.
+add_base() {
+  bases | grep -qxF -- "$1" || printf '%s\n' "$1" >>"$folder/bases" || exit
+  make_base "$1"
+}
+
+claim() {
+  local tool
+  for tool in rsync grep "$([[ $OSTYPE == linux* ]] && echo setsid || echo perl)"; do
+    command -v "$tool" >/dev/null || fail "$tool is not installed on $HOSTNAME."
+  done
+  open_site
+  echo "$HOSTNAME" >"$folder/claimed"
+}
+
+# The read-only look that the program takes before it declares anything.
+look() {
+  [[ $(cat "$folder/claimed" 2>/dev/null) != "$HOSTNAME" ]] || echo claimed
+  report
+}
+
+# receive FOLDER: becomes the far end of an rsync. A bare name is a folder of the site.
+receive() {
+  open_site
+  cd "$folder" && mkdir -p -- "$1" && cd -- "$1" && exec rsync "${server[@]}"
+}
+
+# Takes back whatever this stack has published from here.
+withdraw() {
+  local base
+  while IFS= read -r base; do
+    rm -f "$base/tree/.fdl-run.yml" && rm -rf "$base/tree"
+  done < <(bases)
+}
+
+begin_publish() {
+  open_site
+  withdraw && add_base "$base" && rm -rf "$base"/staging-*
+}

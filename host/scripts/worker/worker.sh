@@ -1,0 +1,40 @@
+# A step's settings hold one piece of bash for each worker on the host. This file turns one into variables.
+# shellcheck disable=SC2154,SC2034 # The settings give nonce, workers, key, base, root, arch, gpu_feature and data_path.
+
+# each_worker FUNCTION: in turn, and no further than the first failure.
+each_worker() {
+  local own
+  for own in "${workers[@]}"; do
+    (
+      eval "$own"
+      settings+=$'\n'$own
+      use_worker
+      "$1"
+    ) || return
+  done
+}
+
+use_worker() {
+  base=$(absolute "$base")
+  run=$base/runs/$nonce/$key
+}
+
+# in_worker SCOPE FUNCTION: becomes the function, run in the worker's own environment.
+in_worker() {
+  login_shell "$1" < <(script_of "use_worker && $2")
+}
+
+# What builds and ranks both get, ahead of the file's env.
+export_paths() {
+  local libtorch
+  libtorch=$(absolute "$root")/libtorch/$arch
+  export FDL_GPU_FEATURE=$gpu_feature
+  [[ ! $data_path ]] || { MUSTER_DATA_PATH=$(absolute "$data_path") && export MUSTER_DATA_PATH; }
+  [[ $arch && -d $libtorch ]] || return 0
+  export LIBTORCH_PATH=$libtorch LD_LIBRARY_PATH=$libtorch/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
+
+# The nonce in the manifest of the worker's own copy.
+held_nonce() {
+  grep -s '^run:' "$run/tree/.fdl-run.yml" | cut -d: -f2 | tr -cd 'a-f0-9'
+}

@@ -1,0 +1,49 @@
+import { readdirSync, readFileSync } from "node:fs";
+import * as path from "node:path";
+
+export const PACKAGE_ROOT = path.dirname(require.resolve("muster/package.json"));
+const SCRIPTS = path.join(PACKAGE_ROOT, "host", "scripts");
+
+export type Settings = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
+
+/** One word of bash that stands for exactly `text`. */
+export function quote(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+export function words(texts: readonly string[]): string {
+  return texts.map(quote).join(" ");
+}
+
+/** Bash that sets each variable. False and undefined are empty, and a list is an array. */
+export function assignments(settings: Settings): string {
+  return Object.entries(settings)
+    .map(([name, value]) => {
+      if (typeof value === "object") return `${name}=(${words(value)})`;
+      return `${name}=${value === undefined || value === false ? "" : quote(String(value))}`;
+    })
+    .join("\n");
+}
+
+export function pairs(env: Readonly<Record<string, string>>): string[] {
+  return Object.entries(env).map(([name, value]) => `${name}=${value}`);
+}
+
+const loaded = new Map<string, string>();
+
+/** Scripts from host/scripts, without their comments and indentation, since some are stored in the stack's state. */
+export function script(...names: readonly string[]): string {
+  const load = (name: string): string => {
+    const lines = readFileSync(path.join(SCRIPTS, `${name}.sh`), "utf8").split("\n");
+    const text = lines.map((line) => line.trim()).filter((line) => line !== "" && !line.startsWith("#"));
+    loaded.set(name, text.join("\n"));
+    return text.join("\n");
+  };
+  return names.map((name) => loaded.get(name) ?? load(name)).join("\n");
+}
+
+/** Every function that runs on a host. They are also left in `$kit`, for the host to keep and to pass on. */
+export function workerKit(): string {
+  const names = readdirSync(path.join(SCRIPTS, "worker")).map((file) => `worker/${path.basename(file, ".sh")}`);
+  return `${assignments({ kit: script("deadline", ...names) })}; eval "$kit"`;
+}

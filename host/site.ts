@@ -1,0 +1,76 @@
+import { homedir, hostname, networkInterfaces, userInfo } from "node:os";
+import * as path from "node:path";
+import type { Login } from "../config/model";
+import { digest, slug } from "../plan/names";
+import { words } from "./shell";
+
+/** A stack, and the random id that tells it from any other of the same name. */
+export interface StackIdentity {
+  readonly name: string;
+  readonly id: string;
+}
+
+/** A stack's foothold on one host: how to get there, and the folder that is ours. */
+export interface Site {
+  readonly name: string;
+  /** Changes with the folder or the route, and names the shared ssh connection. */
+  readonly id: string;
+  /** Absolute, or relative to the home folder. */
+  readonly folder: string;
+  /** The name of the machine on which this host needs no ssh: `*` for any, or empty for none. */
+  readonly here: string;
+  readonly ssh: readonly string[];
+}
+
+/** The only folder under `root` that the stack writes to. */
+export function baseFolder(root: string, stack: StackIdentity, host: string): string {
+  const folder = path.posix.join(root.replace(/^~(\/|$)/, "./"), ".muster", slug(stack.name), host, stack.id);
+  return folder.startsWith("-") ? `./${folder}` : folder;
+}
+
+export function siteOf(stack: StackIdentity, name: string, login: Login, root: string): Site {
+  const folder = baseFolder(root, stack, slug(name));
+  const ssh = [...sshOptions(login), login.target];
+  return { name, id: digest([folder, ssh], 12), folder, here: machineOf(login), ssh };
+}
+
+/** Options come before muster's defaults on ssh's command line, and so win over them. */
+export function sshOptions({ user, port, identityFile, options }: Omit<Login, "target">): string[] {
+  return [
+    ...(user ? ["-l", user] : []),
+    ...(port ? ["-p", String(port)] : []),
+    ...(identityFile ? ["-i", identityFile] : []),
+    ...options.map((option) => `-o${option}`),
+  ];
+}
+
+// No host's slug starts with a dot.
+export const CONTROLLER = ".controller";
+
+/** The controller's own site, which holds the published tree and the build gate. */
+export function controllerSite(stack: StackIdentity): Site {
+  return { name: "the controller", id: "controller", folder: baseFolder("~", stack, CONTROLLER), here: "*", ssh: [] };
+}
+
+export function workFolder(stack: StackIdentity): string {
+  return path.join(homedir(), controllerSite(stack).folder);
+}
+
+/** The line of bash that chooses this site; see reach.sh. */
+export function siteCommand({ id, folder, here, ssh }: Site): string {
+  return `site ${words([id, folder, here, ...ssh])}`;
+}
+
+function machineOf({ target, user, port, options }: Login): string {
+  if (port !== undefined || options.length > 0 || (user !== undefined && user !== userInfo().username)) return "";
+  if (["localhost", "127.0.0.1", "::1"].includes(target)) return "*";
+  return ownNames().has(target.toLowerCase()) ? hostname() : "";
+}
+
+let names: Set<string> | undefined;
+
+function ownNames(): Set<string> {
+  const addresses = (): string[] =>
+    Object.values(networkInterfaces()).flatMap((list) => list?.map((link) => link.address) ?? []);
+  return (names ??= new Set([hostname().toLowerCase(), hostname().toLowerCase().replace(/\..*/, ""), ...addresses()]));
+}

@@ -1,0 +1,23 @@
+import * as pulumi from "@pulumi/pulumi";
+import { z } from "zod";
+import { Cluster } from "./components/cluster";
+
+// Stack config keeps numbers and booleans as such, and a rank takes only text.
+const word = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+
+function structured<T>(config: pulumi.Config, key: string, schema: z.ZodType<T>, example: string): T | undefined {
+  const result = schema.optional().safeParse(config.getObject(key));
+  if (!result.success) throw new pulumi.RunError(`muster:${key} must look like ${example}`);
+  return result.data;
+}
+
+export = async (): Promise<Record<string, unknown>> => {
+  const config = new pulumi.Config("muster");
+  const { runId, worldSize, ranks, hosts } = await Cluster.create("cluster", {
+    file: config.require("file"),
+    args: structured(config, "args", z.array(word), '["--epochs", "3"]'),
+    vars: structured(config, "vars", z.record(z.string(), word), '{"NAME": "value"}'),
+    rerun: config.get("rerun"),
+  });
+  return { runId, worldSize, ranks, hosts };
+};

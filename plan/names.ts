@@ -1,0 +1,12 @@
+import { createHash } from "node:crypto";
+
+/** A short, stable digest of plain data. */
+export function digest(value: unknown, length = 16): string {
+  return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, length);
+}
+
+/** A form of `name` that is safe in a path and a resource name. Different names stay different. */
+export function slug(name: string): string {
+  if (/^[A-Za-z0-9][\w.-]{0,62}$/.test(name)) return name;
+  return `${name.replace(/[^A-Za-z0-9]+/g, "_").slice(0, 40)}-${digest(name, 6)}`;
+}

@@ -1,0 +1,63 @@
+import type { WorkerGroup } from "../config/model";
+import { slug } from "./names";
+
+/** Where one worker of a node type runs. */
+export interface Seat {
+  readonly type: string;
+  readonly index: number;
+  readonly host: string;
+}
+
+export interface PlacedWorker extends Seat {
+  /** Names the worker among those of its host. */
+  readonly key: string;
+  readonly group: WorkerGroup;
+}
+
+type Tally = Map<string, number>;
+
+/**
+ * Gives each worker the least used host of its pool, as CHIA does. Workers in `remembered` stay where they
+ * are while their host is still allowed, so that an edit moves nothing that runs.
+ */
+export function place(groups: readonly WorkerGroup[], remembered: readonly Seat[] = []): PlacedWorker[] {
+  const kept = groups.map((group) => keptSeats(group, remembered));
+  const everyType = tallyOf(kept.flat());
+  return groups.flatMap((group, position) => {
+    const seats = [...(kept[position] ?? [])];
+    const thisType = tallyOf(seats);
+    const taken = new Set(seats.map((seat) => seat.index));
+    for (let index = group.listedAt ?? 0; seats.length < group.count; index++) {
+      if (taken.has(index)) continue;
+      const host = leastUsed(group.pool, group.balance === "worker" ? thisType : everyType);
+      for (const tally of [thisType, everyType]) tally.set(host, (tally.get(host) ?? 0) + 1);
+      seats.push({ type: group.type, index, host });
+    }
+    return seats.sort((a, b) => a.index - b.index).map((seat) => ({ ...seat, group, key: keyOf(seat, group) }));
+  });
+}
+
+function keyOf(seat: Seat, group: WorkerGroup): string {
+  // A listed worker is alone on its host, so its position in the list need not be part of its name.
+  return group.listedAt === undefined ? `${slug(seat.type)}-${seat.index}` : "listed";
+}
+
+function keptSeats(group: WorkerGroup, remembered: readonly Seat[]): Seat[] {
+  if (group.listedAt !== undefined) return [];
+  const pool = new Set(group.pool);
+  return remembered
+    .filter((seat) => seat.type === group.type && pool.has(seat.host))
+    .sort((a, b) => a.index - b.index)
+    .slice(0, group.count);
+}
+
+function tallyOf(seats: readonly Seat[]): Tally {
+  const tally: Tally = new Map();
+  for (const { host } of seats) tally.set(host, (tally.get(host) ?? 0) + 1);
+  return tally;
+}
+
+/** A tie goes to the host written first. */
+function leastUsed(pool: readonly string[], tally: Tally): string {
+  return pool.reduce((best, host) => ((tally.get(host) ?? 0) < (tally.get(best) ?? 0) ? host : best));
+}

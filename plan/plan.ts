@@ -1,0 +1,63 @@
+import type { ClusterModel, Login } from "../config/model";
+import { InputError, problemAt, type Problem } from "../config/problems";
+import type { LocalDevices } from "../config/topology";
+import { groupBy, lookUp } from "./collections";
+import { place, type PlacedWorker, type Seat } from "./placement";
+
+export interface RankWorker extends PlacedWorker {
+  readonly devices: LocalDevices;
+}
+
+export interface PlannedHost {
+  readonly name: string;
+  readonly login: Login;
+  readonly workers: readonly PlacedWorker[];
+}
+
+/** Everything that follows from the file alone. */
+export interface Plan {
+  readonly workers: readonly PlacedWorker[];
+  /** The workers that carry ranks, in rank order. */
+  readonly rankWorkers: readonly RankWorker[];
+  readonly hosts: readonly PlannedHost[];
+}
+
+export function planCluster(model: ClusterModel, remembered: readonly Seat[] = []): Plan {
+  const workers = place(model.groups, remembered);
+  const rankWorkers = workers.flatMap((worker) =>
+    worker.group.devices ? [{ ...worker, devices: worker.group.devices }] : [],
+  );
+  const hosts = [...groupBy(workers, (worker) => worker.host)].map(([name, here]) => ({
+    name,
+    login: lookUp(model.logins, name),
+    workers: here,
+  }));
+  const machines = groupBy(rankWorkers, ({ host }) => JSON.stringify(addressOf(lookUp(model.logins, host))));
+  const problems = [...machines.values()].flatMap(sharedDeviceProblems);
+  if (problems.length > 0) throw new InputError(problems);
+  return { workers, rankWorkers, hosts };
+}
+
+function addressOf({ target, port, options }: Login): unknown[] {
+  return [target, port, options];
+}
+
+export function describeWorker(worker: PlacedWorker): string {
+  return worker.group.listedAt === undefined ? `${worker.type} ${worker.index} on ${worker.host}` : worker.host;
+}
+
+/** Workers of one machine that list the same GPU. */
+export function sharedDeviceProblems(workers: readonly RankWorker[]): Problem[] {
+  const holders = new Map<number, RankWorker>();
+  return workers.flatMap((worker) => {
+    const listed = Array.isArray(worker.devices) ? worker.devices : [];
+    const shared = listed.find((device) => holders.has(device));
+    const holder = shared === undefined ? undefined : holders.get(shared);
+    for (const device of listed) holders.set(device, worker);
+    if (!holder) return [];
+    const message = `${describeWorker(holder)} and ${describeWorker(worker)} both list GPU ${String(shared)} of one machine`;
+    return [
+      problemAt(worker.group.place, message, "give them different devices, or write {gpu: N} to have them chosen"),
+    ];
+  });
+}

@@ -1,0 +1,89 @@
+import { range } from "./collections";
+import { encodeEnvelope, envelopeFor, type Envelope } from "./envelope";
+import type { Member } from "./layout";
+
+/** What the whole run shares. */
+export interface World {
+  readonly runId: string;
+  readonly size: number;
+  readonly workers: number;
+  readonly masterAddress: string;
+  readonly masterPort: number;
+  readonly controller: Envelope["controller"];
+}
+
+/** What the file says of one worker. */
+export interface WorkerSettings {
+  readonly path: string;
+  readonly interfaceName?: string;
+  readonly arch?: string;
+  readonly dataPath?: string;
+  readonly gpuRamShare?: number;
+  /** With its variables expanded. */
+  readonly env: Readonly<Record<string, string>>;
+}
+
+export interface RankEnvironment {
+  /** Set unless the worker's login or hooks have set them. */
+  readonly defaults: Record<string, string>;
+  /** Set for all of the worker's ranks. The host adds those that differ by rank, and its own paths. */
+  readonly shared: Record<string, string>;
+}
+
+/** torchrun's variables and floDl's, for the worker at `position` in the run. */
+export function rankEnvironment(
+  world: World,
+  member: Member,
+  position: number,
+  settings: WorkerSettings,
+): RankEnvironment {
+  const mask = member.vendor === "cpu" ? "" : member.devices.join(",");
+  const named = settings.interfaceName;
+  // NCCL takes a bare name as a prefix, so that eth1 would also mean eth10.
+  const sockets = { NCCL_SOCKET_IFNAME: named ?? `=${member.link.name}`, GLOO_SOCKET_IFNAME: member.link.name };
+  return {
+    defaults: {
+      ...sockets,
+      ...(member.devices.length > 1 ? { OMP_NUM_THREADS: "1" } : {}),
+      TORCH_NCCL_ASYNC_ERROR_HANDLING: "1",
+      PYTHONUNBUFFERED: "1",
+    },
+    shared: {
+      WORLD_SIZE: String(world.size),
+      LOCAL_WORLD_SIZE: String(member.devices.length),
+      GROUP_RANK: String(position),
+      GROUP_WORLD_SIZE: String(world.workers),
+      ROLE_NAME: "default",
+      ROLE_WORLD_SIZE: String(world.size),
+      MASTER_ADDR: world.masterAddress,
+      MASTER_PORT: String(world.masterPort),
+      TORCHELASTIC_RUN_ID: world.runId,
+      TORCHELASTIC_RESTART_COUNT: "0",
+      TORCHELASTIC_MAX_RESTARTS: "0",
+      // There is no agent, so rank 0 must host the store.
+      TORCHELASTIC_USE_AGENT_STORE: "False",
+      CUDA_DEVICE_ORDER: "PCI_BUS_ID",
+      CUDA_VISIBLE_DEVICES: mask,
+      HIP_VISIBLE_DEVICES: mask,
+      FLODL_HOST_NAME: member.host,
+      FLODL_INTERNAL_CLUSTER_JSON: encodeEnvelope(launchEnvelope(world, member, settings)),
+      MUSTER_RUN_ID: world.runId,
+      ...(named ? sockets : {}),
+      ...settings.env,
+    },
+  };
+}
+
+function launchEnvelope(world: World, member: Member, settings: WorkerSettings): Envelope {
+  const worker = {
+    host: member.host,
+    ranks: range(member.devices.length, member.firstRank),
+    local_devices: [...member.devices],
+    nccl_socket_ifname: settings.interfaceName ?? member.link.name,
+    path: settings.path,
+    arch: settings.arch,
+    data_path: settings.dataPath,
+  };
+  const envelope = envelopeFor(world.controller, worker, { worldSize: world.size, workers: world.workers });
+  return { ...envelope, worker: { ...envelope.worker, gpu_ram_share: settings.gpuRamShare } };
+}

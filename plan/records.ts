@@ -1,0 +1,23 @@
+import { groupBy } from "./collections";
+
+/** A host's answer: lines that each start with a word that says what the rest is. */
+export class Records {
+  private readonly byTag: ReadonlyMap<string, string[]>;
+
+  constructor(text: string) {
+    this.byTag = groupBy(text.split("\n"), (line) => line.split(" ", 1).join());
+  }
+
+  /** The rest of every line that starts with `tag`. */
+  all(tag: string): string[] {
+    return (this.byTag.get(tag) ?? []).map((line) => line.slice(tag.length + 1));
+  }
+
+  one(tag: string): string | undefined {
+    return this.all(tag)[0];
+  }
+
+  words(tag: string): string[][] {
+    return this.all(tag).map((rest) => rest.trim().split(/\s+/));
+  }
+}

@@ -1,0 +1,122 @@
+import { spawnSync } from "node:child_process";
+import * as fs from "node:fs";
+import * as path from "node:path";
+import semver from "semver";
+import which from "which";
+import { messageOf, UserError } from "../config/problems";
+import { cacheFolder } from "./folders";
+
+export const OLDEST_ENGINE = "3.125.0";
+const NEWEST_ENGINE = "3.248.0";
+
+/** Each puts `bin/pulumi` under the folder, or throws. */
+const ROUTES = {
+  official: { title: "the official download", install: download },
+  conda: { title: "conda-forge", install: fromConda },
+  go: { title: "Go", install: fromGo },
+} as const;
+
+export type Route = keyof typeof ROUTES;
+
+/** The `pulumi` on PATH, or else one in the cache folder, installed by the first route that works. */
+export async function findEngine(): Promise<string> {
+  const onPath = which.sync("pulumi", { nothrow: true });
+  if (onPath) return assertSupported(onPath);
+  const routes = Object.keys(ROUTES) as Route[];
+  const cached = routes.map(installedAt).find((engine) => fs.existsSync(engine));
+  if (cached) return cached;
+
+  const failures: string[] = [];
+  for (const route of routes) {
+    try {
+      return await installEngine(route);
+    } catch (error) {
+      failures.push(`  ${ROUTES[route].title}: ${messageOf(error).trim().split("\n").slice(-2).join(" ")}`);
+    }
+  }
+  throw new UserError(`Pulumi is not on PATH, and no way of installing it worked:\n${failures.join("\n")}`);
+}
+
+function installedAt(route: Route): string {
+  return path.join(cacheFolder(), "engine", route, "bin", "pulumi");
+}
+
+export async function installEngine(route: Route): Promise<string> {
+  const engine = installedAt(route);
+  if (fs.existsSync(engine)) return engine;
+  const final = path.dirname(path.dirname(engine));
+  // Installed aside and renamed, so that an interrupted or a concurrent install leaves no half engine.
+  fs.mkdirSync(path.dirname(final), { recursive: true });
+  const scratch = fs.mkdtempSync(`${final}.`);
+  try {
+    console.error(`Installing Pulumi: trying ${ROUTES[route].title}`);
+    await ROUTES[route].install(path.join(scratch, "root"));
+    if (!fs.existsSync(engine)) fs.renameSync(path.join(scratch, "root"), final);
+  } finally {
+    fs.rmSync(scratch, { recursive: true, force: true });
+  }
+  console.error(`Installed Pulumi ${versionOf(engine)} through ${ROUTES[route].title}, in ${final}`);
+  return engine;
+}
+
+function run(program: string, args: readonly string[], cwd?: string): string {
+  const env = { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true" };
+  const result = spawnSync(program, args, {
+    cwd,
+    env,
+    encoding: "utf8",
+    stdio: ["ignore", "pipe", "pipe"],
+    timeout: 3600_000,
+    maxBuffer: Infinity,
+  });
+  if (result.error) throw result.error;
+  if (result.status !== 0) throw new Error(result.stderr || result.stdout);
+  return result.stdout.trim();
+}
+
+function versionOf(engine: string): string {
+  return run(engine, ["version"]).replace(/^v/, "");
+}
+
+function assertSupported(engine: string): string {
+  // An engine built from source may report no version.
+  const version = semver.valid(versionOf(engine));
+  if (version && semver.lt(version, OLDEST_ENGINE)) {
+    throw new UserError(
+      `${engine} is Pulumi ${version}, and muster needs ${OLDEST_ENGINE} or later. Upgrade it, or take it off PATH.`,
+    );
+  }
+  return engine;
+}
+
+async function download(root: string): Promise<void> {
+  const { PulumiCommand } = await import("@pulumi/pulumi/automation/cmd.js");
+  await PulumiCommand.install({ root, version: new semver.SemVer(NEWEST_ENGINE) });
+}
+
+function fromConda(root: string): void {
+  const client = ["micromamba", "mamba", "conda"].find((name) => which.sync(name, { nothrow: true }));
+  if (!client) throw new Error("none of micromamba, mamba and conda is on PATH");
+  run(client, [
+    "create",
+    "--yes",
+    "--quiet",
+    "--prefix",
+    root,
+    "--override-channels",
+    "--channel",
+    "conda-forge",
+    `pulumi-core>=${OLDEST_ENGINE}`,
+  ]);
+}
+
+function fromGo(root: string): void {
+  if (!which.sync("go", { nothrow: true })) throw new Error("go is not on PATH");
+  console.error("This compiles Pulumi, which takes several minutes.");
+  const engine = "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi";
+  const version = `github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=${NEWEST_ENGINE}`;
+  fs.mkdirSync(root);
+  run("go", ["mod", "init", "engine"], root);
+  run("go", ["get", "-tool", `${engine}@v${NEWEST_ENGINE}`], root);
+  run("go", ["build", "-ldflags", `-s -w -X ${version}`, "-o", "bin/pulumi", engine], root);
+}

@@ -1,0 +1,23 @@
+import * as path from "node:path";
+import { findEngine } from "./engine";
+import { findStandIns, type StandIns } from "./plugins";
+
+export interface Toolchain extends StandIns {
+  readonly engine: string;
+}
+
+/** Pulumi would otherwise download every plugin whose SDK is installed, used or not, at each start. */
+export const NO_DOWNLOADS = { PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true", PULUMI_SKIP_UPDATE_CHECK: "true" };
+
+export async function findToolchain(): Promise<Toolchain> {
+  const engine = await findEngine();
+  return { engine, ...findStandIns(engine) };
+}
+
+/** What to put ahead of PATH so that plain `pulumi` finds all of it. */
+export function pathFolders({ engine, provider, languageHost }: Toolchain): string[] {
+  const onPath = process.env.PATH?.split(path.delimiter) ?? [];
+  return [path.dirname(engine), provider, languageHost]
+    .filter((folder) => folder !== undefined)
+    .filter((folder) => !onPath.includes(folder));
+}
