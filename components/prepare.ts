@@ -56,7 +56,7 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
 }
 
 async function recall(name: string): Promise<Memory> {
-  const [organization, stack] = [pulumi.getOrganization(), pulumi.getStack()];
+  const [organization, stack] = [organizationName(), pulumi.getStack()];
   // "organization" is what every self-managed backend reports, and the older ones take no qualified name.
   const stackName = organization === "organization" ? stack : `${organization}/${pulumi.getProject()}/${stack}`;
   const { outputs = {} } = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName })) as {
@@ -66,6 +66,15 @@ async function recall(name: string): Promise<Memory> {
     name,
     Object.entries(outputs).map(([urn, resource]) => ({ urn, ...resource })),
   );
+}
+
+function organizationName(): string {
+  try {
+    return pulumi.getOrganization();
+  } catch {
+    // Pulumi's mocks set none unless they are told to.
+    return "organization";
+  }
 }
 
 function sourceOf(

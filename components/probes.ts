@@ -4,7 +4,7 @@ import { groupBy, lookUp } from "../plan/collections";
 import { layOut, type Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import { onSite, step } from "./command";
-import { forPulumi } from "./errors";
+import { halt } from "./errors";
 import type { Prepared } from "./prepare";
 
 const DRIVER_SECONDS = 20;
@@ -37,13 +37,13 @@ export function declareProbes(
     );
     return probe.stdout.apply((reply) => [host, reply] as const);
   });
-  return pulumi.all(probes).apply((replies) => {
+  return pulumi.all(probes).apply(async (replies): Promise<Layout> => {
     try {
       const layout = layOut(plan.rankWorkers, new Map(replies));
       if (!frozen) for (const note of layout.notes) void pulumi.log.info(note, parent);
       return layout;
     } catch (error) {
-      throw forPulumi(error);
+      return halt(error);
     }
   });
 }

@@ -131,10 +131,10 @@ function launchJob(
     command: [...model.run.interpreter, `./${publish.bin.replace(/^\.\//, "")}`, ...publish.args],
     secrets,
     workers: plan.rankWorkers.map((worker) => {
-      const { path, interfaceName, arch, dataPath, gpuRamShare, env } = worker.group;
+      const { path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env } = worker.group;
       return {
         member: lookUp(members, `${worker.key} ${worker.host}`),
-        settings: { path, interfaceName, arch, dataPath, gpuRamShare, env: model.variables.expandEach(env) },
+        settings: { path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env: model.variables.expandEach(env) },
         bash: workerIdentity(prepared, worker),
       };
     }),

@@ -89,6 +89,7 @@ function groupsOf({ available_node_types, cluster, env }: FileKeys, root: MapNod
     path: worker.path,
     dataPath: worker.data_path,
     arch: worker.arch,
+    tunnel: worker.tunnel,
     gpuRamShare: worker.gpu_ram_share ?? cluster?.gpu_ram_share,
     env: { ...env, ...cluster?.env, ...worker.env },
   }));

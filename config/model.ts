@@ -28,6 +28,8 @@ export interface WorkerGroup {
   readonly dataPath?: string;
   readonly arch?: string;
   readonly gpuRamShare?: number;
+  /** Reaches the controller through a forward on its own loopback. */
+  readonly tunnel?: boolean;
   /** The cluster's variables, then the group's own, as typed. */
   readonly env: Readonly<Record<string, string>>;
 }

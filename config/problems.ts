@@ -39,7 +39,7 @@ export function formatProblems(problems: readonly Problem[]): string {
 
 /** A value as it appears in a message: quoted, on one line and short. */
 export function shown(value: unknown): string {
-  const text = JSON.stringify(value);
+  const text = JSON.stringify(value ?? null);
   return text.length > 80 ? `${text.slice(0, 77)}...` : text;
 }
 

@@ -60,8 +60,7 @@ async function passGate(
 ): Promise<string | undefined> {
   console.error(`Building on ${site.name}`);
   const reply = await runStep(site, "gate", { settings: { ...settings, nonce } }, { tree, work });
-  if (reply.status !== 0)
-    throw new UserError(`${reply.stderr}\nNothing is published, and no running job was touched.`);
+  if (reply.status !== 0) throw new UserError(`${reply.stderr}\nNothing is published, and no running job was touched.`);
   return new Records(reply.stdout).one("rustc") || undefined;
 }
 

@@ -19,6 +19,7 @@ export interface WorkerSettings {
   readonly arch?: string;
   readonly dataPath?: string;
   readonly gpuRamShare?: number;
+  readonly tunnel?: boolean;
   /** With its variables expanded. */
   readonly env: Readonly<Record<string, string>>;
 }
@@ -84,6 +85,7 @@ function launchEnvelope(world: World, member: Member, settings: WorkerSettings):
     arch: settings.arch,
     data_path: settings.dataPath,
   };
-  const envelope = envelopeFor(world.controller, worker, { worldSize: world.size, workers: world.workers });
+  const controller = settings.tunnel ? { ...world.controller, host: "127.0.0.1" } : world.controller;
+  const envelope = envelopeFor(controller, worker, { worldSize: world.size, workers: world.workers });
   return { ...envelope, worker: { ...envelope.worker, gpu_ram_share: settings.gpuRamShare } };
 }

@@ -19,7 +19,5 @@ const provider = new LocalCommandProvider((urn, line) => {
 
 // The SDK prints a failed delete with its stack trace, on top of the error that the engine shows.
 console.error = () => undefined;
-// Ctrl-C is the engine's to handle; it then calls cancel.
-process.on("SIGINT", () => undefined);
 exitWithParent(() => void provider.cancel());
 void main(provider, args);

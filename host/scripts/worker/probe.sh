@@ -24,7 +24,7 @@ probe_network() {
   echo "dialled $dialled"
   if [[ ! -e /proc/net/route ]]; then
     echo "loopback lo0"
-  elif command -v ip >/dev/null; then
+  elif ip -V &>/dev/null; then
     ip -o -4 address show up | tr -s ' ' | cut -d' ' -f1-4 | tagged address
     ip -o -4 route show table all | grep -E '^([0-9]|default)' | tagged route
   else

@@ -1,0 +1,94 @@
+import assert from "node:assert/strict";
+import { existsSync, readFileSync, statSync } from "node:fs";
+import * as path from "node:path";
+import { eventually, exits, ok, ROOT, writeFiles } from "../support/process";
+import { User } from "../support/user";
+
+const job = (rest) => `available_node_types: {one: {compatible_ips: [localhost], local_devices: {cpu: 1}}}\n${rest}`;
+
+describe("the muster command", () => {
+  it("refuses bad input with status 2 before it starts Pulumi", async () => {
+    const user = new User({ "bad.yaml": job("publish: {source: nowhere, bin: go}"), "good.yaml": job("") });
+    assert.match(
+      (await exits(2, user.muster("up bad.yaml -y"))).output,
+      /^bad.yaml:2: publish.source names .*nowhere, which is not a folder\n {2}fix:/,
+    );
+    assert.match((await exits(2, user.muster("up good.yaml"))).output, /Pass -y/);
+    assert.match((await exits(2, user.muster("up missing.yaml -y"))).output, /^missing.yaml:1: cannot be read/);
+    await exits(2, user.muster("up good.yaml --stack a/b -y"));
+    await exits(2, user.muster("plan good.yaml --jsno"));
+    assert.ok(!existsSync(path.join(user.home, ".local")));
+  });
+
+  it("plans with no Pulumi and no ssh on PATH", async () => {
+    const user = new User();
+    await ok(user.shell(`mkdir bin && ln -s ${process.execPath} bin/node`));
+    const { stdout } = await ok(
+      user.muster(`plan ${ROOT}/examples/pytorch-ddp/cluster.yaml --json`, {
+        PATH: `${user.home}/bin`,
+        PYTHON: "python",
+      }),
+    );
+    const { placement, world_size, rank_workers } = JSON.parse(stdout);
+    assert.deepEqual(placement[2], { type: "large", index: 0, host: "node3" });
+    assert.deepEqual([world_size, rank_workers.map(({ ranks }) => ranks)], [6, [[0, 1], [2], [3, 4, 5]]]);
+
+    const { output } = await exits(
+      1,
+      user.muster("env", { PATH: `${user.home}/bin`, NODE_OPTIONS: `--require ${ROOT}/test/fixtures/no-network.js` }),
+    );
+    assert.match(
+      output,
+      /no way of installing it worked:\n {2}the official download: .*no network.*\n {2}conda-forge: .*\n {2}Go: /,
+    );
+  });
+
+  it("prefers an installed command plugin and language host to its own", async () => {
+    const user = new User({
+      "official/pulumi": "#!/bin/sh\necho v3.200.0",
+      "official/pulumi-language-nodejs": "#!/bin/sh",
+      ".pulumi/plugins/resource-command-v1.2.1/pulumi-resource-command": "#!/bin/sh",
+    });
+    const env = { PATH: `${user.home}/official:${user.env.PATH}` };
+    assert.doesNotMatch((await ok(user.muster("env", env))).stdout, /PATH/);
+    writeFiles(user.home, { "official/pulumi": "#!/bin/sh\necho v3.100.0" });
+    assert.match(
+      (await exits(1, user.muster("env", env))).output,
+      /is Pulumi 3.100.0, and muster needs 3.125.0 or later/,
+    );
+  });
+
+  it("keeps files of one name apart, and never uses an empty passphrase", async () => {
+    const user = new User({ "a/cluster.yaml": job(""), "b/cluster.yaml": job("") }, { PULUMI_CONFIG_PASSPHRASE: "" });
+    await ok(user.muster("up a/cluster.yaml -y"));
+    await ok(user.muster("preview a/cluster.yaml --exit-code"));
+    assert.deepEqual(await user.status("b/cluster.yaml"), { stack: "b-cluster", run: null, ranks: [], hosts: [] });
+    assert.match((await ok(user.muster("down b/cluster.yaml -y"))).output, /nothing to take down/);
+
+    const passphrase = path.join(user.home, ".local/share/muster/passphrase");
+    assert.equal(statSync(passphrase).mode & 0o777, 0o600);
+    assert.ok(readFileSync(passphrase, "utf8").length > 40);
+    await ok(user.shell("mv a moved"));
+    await ok(user.muster("down moved/cluster.yaml -y"));
+    assert.ok(!existsSync(path.join(user.home, ".muster")));
+  });
+
+  it("runs and stops ranks as on a Mac, with ps in place of /proc and no setsid, flock or timeout", async () => {
+    const absent = Object.fromEntries(
+      ["setsid", "flock", "timeout"].map((name) => [`bin/${name}`, `#!/bin/sh\ntouch ~/used-${name}; exit 127`]),
+    );
+    const user = new User({
+      ...absent,
+      "job.yaml": job("publish: {source: src, bin: go}"),
+      "src/go": "#!/bin/sh\n(sleep 100000 & echo $! $$ >~/pids); exec sleep 100000",
+    });
+    Object.assign(user.env, { OSTYPE: "darwin23", PATH: `${user.home}/bin:${user.env.PATH}` });
+    await ok(user.muster("up job.yaml -y"));
+    const alive = async () => (await user.shell(`ps -o stat= -p "$(tr ' ' , <pids)" | grep -vc Z || :`)).stdout.trim();
+    await eventually(async () => assert.equal(await alive(), "2"));
+    assert.equal((await user.status("job.yaml")).run.state, "running");
+    await ok(user.muster("down job.yaml -y"));
+    assert.equal(await alive(), "0");
+    assert.equal((await user.shell("echo used-*")).stdout, "used-*\n");
+  });
+});

@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import { previewUnderMocks } from "../support/mocks";
+
+const FILE = `
+available_node_types: {t: {num_workers: 3, compatible_ips: [a, b], local_devices: {cpu: 8}}}
+env: {KEY: "\${KEY}"}
+publish: {source: src, bin: go}
+run: {wait: true}`;
+
+describe("the resource graph", () => {
+  let resources, commands;
+  before(async () => {
+    resources = await previewUnderMocks(FILE, { KEY: "canary-value" });
+    commands = [...resources.values()].filter(({ type }) => type === "command:local:Command");
+  });
+
+  // Users' stacks hold these. A rename needs an alias.
+  it("has these names, none of them for a rank", () => {
+    assert.deepEqual(
+      [...resources.keys()].map((urn) => urn.replaceAll("muster:index:", "").replace("command:local:", "")),
+      [
+        "Cluster::cluster",
+        "Cluster$Controller::cluster",
+        "Cluster$Controller$Command::cluster-ledger",
+        "Cluster$Controller$Command::cluster-a-claim",
+        "Cluster$Controller$Command::cluster-b-claim",
+        "Cluster$Command::cluster-a-probe",
+        "Cluster$Command::cluster-b-probe",
+        "Cluster$Manifest::cluster",
+        "Cluster$Manifest$Command::cluster-publish",
+        "Cluster$Run::cluster",
+        "Cluster$Run$Command::cluster-a-build",
+        "Cluster$Run$Command::cluster-b-build",
+        "Cluster$Run$Command::cluster-launch",
+        "Cluster$Run$Command::cluster-wait",
+      ],
+    );
+  });
+
+  it("gives every Command the options that are safe under the official plugin", () => {
+    for (const { props, opts } of commands) {
+      assert.deepEqual(
+        [props.create, props.dir, props.addPreviousOutputInEnv, opts.deleteBeforeReplace],
+        ["apply", undefined, false, true],
+      );
+    }
+  });
+
+  it("keeps what a variable brought in out of everything but secret stdin", async () => {
+    const secret = [];
+    for (const { name, props } of commands) if (await props.stdin.isSecret) secret.push(name.replace("cluster-", ""));
+    assert.deepEqual(secret, ["publish", "a-build", "b-build", "launch", "wait"]);
+    assert.equal(commands.at(-2).props.environment.muster_env, '["KEY=${KEY}"]');
+  });
+});

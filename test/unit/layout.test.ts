@@ -1,0 +1,144 @@
+import assert from "node:assert/strict";
+import fc from "fast-check";
+import { InputError } from "../../config/problems";
+import { layOut } from "../../plan/layout";
+import { assertEachMatches, planOf, problemsOf, SEEDED } from "../support/files";
+
+const gpus = (count) => [
+  "nvidia-exit 0",
+  ...Array.from({ length: count }, (_, i) => `nvidia ${i}, GPU-${i}abc, H100, 1 MiB`),
+];
+const link = (name, cidr, network) => [
+  `address 2: ${name} inet ${cidr}`,
+  `route ${network} dev ${name} scope link src ${cidr.split("/")[0]}`,
+];
+
+function members(types, probes: Record<string, string[]>) {
+  const text = `available_node_types:\n${types.map((type, i) => `  t${i}: {${type}}`).join("\n")}`;
+  const replies = Object.entries(probes).map(([host, lines]): [string, string] => [
+    host,
+    [...lines, `machine ${host}`].join("\n"),
+  ]);
+  return layOut(planOf(text).rankWorkers, new Map(replies)).members;
+}
+const onA = (devices) => `compatible_ips: [a], local_devices: ${devices}`;
+
+describe("sharing out devices", () => {
+  it("serves lists, then counts, then deals the rest evenly", () => {
+    const got = members([onA("all"), onA("{gpu: 2}"), onA("[0, 5]"), onA("all")], { a: gpus(7) });
+    assert.deepEqual(
+      got.map(({ devices }) => devices),
+      [[3, 4], [1, 2], [0, 5], [6]],
+    );
+    assert.deepEqual(
+      got.map(({ firstRank }) => firstRank),
+      [0, 2, 4, 6],
+    );
+  });
+
+  it("sees through two names for one machine", () => {
+    const same = [...gpus(2), "machine same"];
+    const got = members([onA("{gpu: 1}"), "compatible_ips: [b], local_devices: all"], { a: same, b: same });
+    assert.deepEqual(
+      got.map(({ devices }) => devices),
+      [[0], [1]],
+    );
+  });
+
+  it("keeps to a mask that the login sets", () => {
+    assert.deepEqual(members([onA("all")], { a: [...gpus(4), "nvidia-mask 3,GPU-1a"] })[0].devices, [1, 3]);
+  });
+
+  const unfit: [string[], RegExp][] = [
+    [["nvidia-exit 0", "nvidia Welcome to the cluster", "nvidia 0, GPU-0, H100, 1 MiB"], /not a working GPU: Welcome/],
+    [["nvidia-exit 0", "nvidia [N/A], [N/A], [N/A], [N/A]"], /not a working GPU: \[N\/A\]/],
+    [["nvidia-exit 0", "nvidia 0, GPU-0, [GPU requires reset], 1 MiB"], /not a working GPU/],
+    [["nvidia-exit absent", "amd 0"], /found 0 GPUs: nvidia-smi is not on the login's PATH/],
+    [[...gpus(2), "nvidia-mask "], /mask hides all 2/],
+    [[...gpus(2), "amd 1"], /2 NVIDIA and 1 AMD GPUs \| .*arch/],
+  ];
+  for (const [probe, pattern] of unfit) {
+    it(`refuses ${pattern.source}`, () =>
+      assertEachMatches(
+        problemsOf(() => members([onA("all")], { a: probe })),
+        [pattern],
+      ));
+  }
+
+  it("never gives a GPU to two workers, or one that is not there", () => {
+    const wish = fc.oneof(
+      fc.constant("all"),
+      fc.record({ gpu: fc.integer({ min: 1, max: 3 }) }),
+      fc.uniqueArray(fc.nat(8), { minLength: 1, maxLength: 2 }),
+    );
+    let granted = 0;
+    const property = fc.property(fc.array(wish, { minLength: 1, maxLength: 4 }), fc.nat(9), (wishes, count) => {
+      try {
+        const given = members(
+          wishes.map((devices) => onA(JSON.stringify(devices))),
+          { a: gpus(count) },
+        ).flatMap(({ devices }) => devices);
+        assert.ok(
+          new Set(given).size === given.length &&
+            given.every((device) => device < count) &&
+            given.length >= wishes.length,
+        );
+        granted++;
+      } catch (error) {
+        if (!(error instanceof InputError)) throw error;
+      }
+    });
+    fc.assert(property, SEEDED);
+    assert.ok(granted > 40);
+  });
+});
+
+describe("finding rank 0", () => {
+  const cpu = (host, more = "") => `compatible_ips: [${host}], local_devices: {cpu: 1}, ${more}`;
+  const docker = link("docker0", "172.17.0.1/16", "172.17.0.0/16");
+  const a = [...docker, ...link("eno1", "10.0.0.1/24", "10.0.0.0/24"), ...link("ib0", "10.9.0.1/24", "10.9.0.0/24")];
+  const b = [
+    ...docker,
+    ...link("eth1", "10.0.0.2/24", "10.0.0.0/24"),
+    ...link("ibp5", "10.9.0.2/24", "10.9.0.0/24"),
+    "route default via 10.0.0.254 dev eth1",
+  ];
+  const links = (types, probes) => members(types, probes).map(({ link }) => `${link.name} ${link.address}`);
+
+  it("uses loopback on one machine", () =>
+    assert.deepEqual(links([cpu("a"), cpu("a")], { a }), Array(2).fill("lo 127.0.0.1")));
+
+  it("passes over an address that both hosts have", () =>
+    assert.deepEqual(links([cpu("a"), cpu("b")], { a, b }), ["eno1 10.0.0.1", "eth1 10.0.0.2"]));
+
+  it("prefers the address that ssh dialled, and a named interface to that", () => {
+    assert.deepEqual(links([cpu("a"), cpu("b")], { a: [...a, "dialled 10.9.0.1"], b }), [
+      "ib0 10.9.0.1",
+      "ibp5 10.9.0.2",
+    ]);
+    assert.deepEqual(links([cpu("a", "nccl_socket_ifname: ib"), cpu("b")], { a: [...a, "dialled 10.0.0.1"], b }), [
+      "ib0 10.9.0.1",
+      "ibp5 10.9.0.2",
+    ]);
+  });
+
+  it("follows a VPN's own routing table", () => {
+    const vpn = (own, peer) => [`address 5: vpn0 inet ${own}/32`, `route ${peer} dev vpn0 table 52`];
+    const probes = {
+      a: [...a, ...vpn("100.64.0.1", "100.64.0.2"), "dialled 100.64.0.1"],
+      b: [...b, ...vpn("100.64.0.2", "100.64.0.1")],
+    };
+    assert.deepEqual(links([cpu("a"), cpu("b")], probes), ["vpn0 100.64.0.1", "vpn0 100.64.0.2"]);
+  });
+
+  it("refuses a name that matches nothing, and hosts with no route", () => {
+    assertEachMatches(
+      problemsOf(() => links([cpu("a"), cpu("b", "nccl_socket_ifname: eth0")], { a, b })),
+      [/no interface matches eth0; it has docker0 .*eth1 \(10.0.0.2\)/],
+    );
+    assertEachMatches(
+      problemsOf(() => links([cpu("a"), cpu("b")], { a, b: docker })),
+      [/have no route to it/],
+    );
+  });
+});
