@@ -20,7 +20,7 @@ function importRule(layer, allowed) {
   const group = [...others.map((name) => `../${name}/*`), ...(usesPulumi.includes(layer) ? [] : ["@pulumi/*"])];
   return {
     files: [`${layer}/**/*.ts`],
-    rules: { "no-restricted-imports": ["error", { patterns: [{ group, message: "See docs/how-it-works.md." }] }] },
+    rules: { "no-restricted-imports": ["error", { patterns: [{ group, message: "See docs/development.md." }] }] },
   };
 }
 
