@@ -130,8 +130,14 @@ function isUnknownTag(warning: yaml.YAMLWarning): boolean {
 
 function syntaxProblems(faults: yaml.YAMLError[], text: string, placeAt: (offset: number) => Place): Problem[] {
   const lines = text.split("\n");
+  // Either of these derails the lines after it too, so it is the only thing worth saying.
+  const fence = lines.findIndex((line) => line.startsWith("```"));
+  const tabs = faults.filter((fault) => fault.code === "TAB_AS_INDENT");
+  if (fence >= 0) {
+    return [problemAt({ ...placeAt(0), line: fence + 1 }, "a Markdown code fence is not YAML", "remove the ``` lines")];
+  }
   const firstPerLine = new Map<number, Problem>();
-  for (const fault of faults) {
+  for (const fault of tabs.length > 0 ? tabs : faults) {
     const place = placeAt(fault.pos[0]);
     if (firstPerLine.has(place.line)) continue;
     const fix = syntaxFix(fault, lines[place.line - 1] ?? "");
