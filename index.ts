@@ -13,11 +13,15 @@ function structured<T>(config: pulumi.Config, key: string, schema: z.ZodType<T>,
 
 export = async (): Promise<Record<string, unknown>> => {
   const config = new pulumi.Config("muster");
-  const { runId, worldSize, ranks, hosts } = await Cluster.create("cluster", {
+  const { runId, worldSize, ranks, hosts, rayAddress } = await Cluster.create("cluster", {
     file: config.require("file"),
     args: structured(config, "args", z.array(word), '["--epochs", "3"]'),
-    vars: structured(config, "vars", z.record(z.string(), word), '{"NAME": "value"}'),
+    vars: {
+      // The muster command runs Pulumi in a folder of its own, which is not what the user means by ${PWD}.
+      ...(process.env.MUSTER_PWD ? { PWD: process.env.MUSTER_PWD } : {}),
+      ...structured(config, "vars", z.record(z.string(), word), '{"NAME": "value"}'),
+    },
     rerun: config.get("rerun"),
   });
-  return { runId, worldSize, ranks, hosts };
+  return { runId, worldSize, ranks, hosts, rayAddress };
 };

@@ -2,22 +2,35 @@ import { Transform, type TransformCallback } from "node:stream";
 import { finished } from "node:stream/promises";
 import { InputError, UserError } from "../config/problems";
 import type { Memory } from "../controller/memory";
-import { lookAt, runStatus, summarise } from "../controller/status";
+import { lookAt, runStatus, summarise, type Look } from "../controller/status";
 import { call } from "../host/call";
+import type { Site } from "../host/site";
 import { rankTable } from "../plan/layout";
-import type { StackOptions } from "./operations";
-import { chooseStack } from "./stacks";
+import { recallStack, type StackOptions } from "./operations";
 import { table } from "./table";
-import { Workspace } from "./workspace";
 
-async function recall(file: string, options: StackOptions): Promise<{ stack: string; memory: Memory }> {
-  const workspace = await Workspace.open(chooseStack(file, options.stack));
-  return { stack: workspace.stack, memory: workspace.recall() };
+/** A head or worker is `down` if it was never brought up, or if its Ray or its container has ended. */
+function nodeStates(
+  memory: Memory,
+  looks: ReadonlyMap<Site, Look>,
+): { type: string; index: number; host: string; container: string | null; state: string }[] {
+  const answers = new Map([...looks].map(([site, { records }]) => [site.name, records]));
+  return (memory.ledger?.seats ?? [])
+    .filter((seat) => seat.node)
+    .map(({ type, index, host, node: key = "" }) => {
+      const alive = answers.get(host)?.all("alive").includes(key);
+      const state = alive === undefined ? "unreachable" : alive ? "up" : "down";
+      return { type, index, host, container: memory.containerOf({ key, host }) ?? null, state };
+    });
 }
 
 /** Asks the hosts, now. */
 export async function status(file: string, options: StackOptions & { json?: boolean }): Promise<void> {
-  const { stack, memory } = await recall(file, options);
+  const {
+    workspace: { stack },
+    memory,
+    hint = "",
+  } = await recallStack(file, options);
   const sites = memory.ledger?.sites ?? [];
   const looks = await lookAt(sites);
   const live = memory.run && runStatus(memory.run, looks);
@@ -32,17 +45,20 @@ export async function status(file: string, options: StackOptions & { json?: bool
     device,
   }));
   const hosts = sites.map((site) => ({ host: site.name, reachable: looks.has(site), folder: site.folder }));
+  const nodes = nodeStates(memory, looks);
   if (options.json) {
-    console.log(JSON.stringify({ stack, run, ranks, hosts }, null, 2));
+    console.log(JSON.stringify({ stack, run, ranks, nodes, hosts }, null, 2));
     return;
   }
-  if (sites.length === 0) console.log(`Stack ${stack} is not up.`);
+  if (sites.length === 0) console.log(`Stack ${stack} is not up. ${hint}`.trim());
   else
     console.log(
       `Stack ${stack}: ${run ? `run ${run.id}: ${run.state}${live ? ` (${summarise(live)})` : ""}` : "nothing is published"}`,
     );
   const silent = hosts.filter((host) => !host.reachable).map(({ host }) => host);
   if (silent.length > 0) console.log(`No answer from ${silent.join(", ")}.`);
+  const nodeRows = nodes.map((node) => [node.type, node.index, node.host, node.container, node.state]);
+  if (nodeRows.length > 0) console.log(`\n${table(["NODE", "INDEX", "HOST", "CONTAINER", "STATE"], nodeRows)}`);
   const rows = ranks.map((rank) => [rank.rank, rank.host, rank.worker, rank.device, rank.state, rank.exit_code]);
   if (rows.length > 0) console.log(`\n${table(["RANK", "HOST", "WORKER", "DEVICE", "STATE", "EXIT"], rows)}`);
 }
@@ -52,9 +68,13 @@ export async function logs(
   file: string,
   options: StackOptions & { rank?: number; tail?: number; bare?: boolean },
 ): Promise<void> {
-  const { stack, memory } = await recall(file, options);
+  const {
+    workspace: { stack },
+    memory,
+    hint = "",
+  } = await recallStack(file, options);
   const { run } = memory;
-  if (!run) throw new UserError(`Stack ${stack} has started no run.`);
+  if (!run) throw new UserError(`Stack ${stack} has started no run. ${hint}`.trim());
   const everyRank = rankTable(run.members);
   const ranks = everyRank.filter(({ rank }) => options.rank === undefined || rank === options.rank);
   if (ranks.length === 0) throw new InputError(`--rank must be from 0 to ${everyRank.length - 1}`);

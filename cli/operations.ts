@@ -1,12 +1,15 @@
 import { randomUUID } from "node:crypto";
-import { statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import * as path from "node:path";
 import { assertDeployable, loadFile } from "../config/load";
 import { resolveLocalPath } from "../config/overlay";
 import { InputError, problemAt } from "../config/problems";
+import type { Memory } from "../controller/memory";
+import { assertMountsExist } from "../controller/mounts";
+import { assertDistinctContainers } from "../plan/nodes";
 import { planCluster } from "../plan/plan";
 import { EXIT } from "./exit";
-import { chooseStack, configure, configuredVariables, stacksOf } from "./stacks";
+import { chooseStack, configure, configuredVariables, DEFAULT_KEY, originOf, stackFile, stacksNear } from "./stacks";
 import { Workspace } from "./workspace";
 
 export interface StackOptions {
@@ -22,7 +25,10 @@ function check(file: string, stack: string, preview: boolean): void {
   if (!variables) return;
   const model = loadFile(file, { variables: { ...process.env, ...variables } });
   assertDeployable(model, { preview });
-  planCluster(model);
+  const { nodes } = planCluster(model);
+  assertMountsExist(nodes[0]?.setup.mounts ?? []);
+  // A stack that is up may have placed its workers otherwise, which only the program can tell.
+  if (!existsSync(stackFile(stack))) assertDistinctContainers(nodes);
   const { publish } = model;
   const folder = publish?.source.kind === "local" ? resolveLocalPath(model.folder, publish.source.path) : undefined;
   if (publish && folder && !statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
@@ -41,12 +47,32 @@ function confirmation(yes: boolean | undefined): string[] {
 async function openForFile(
   file: string,
   stack: string,
+  options: StackOptions,
   config: Readonly<Record<string, unknown>> = {},
 ): Promise<Workspace> {
   const workspace = await Workspace.open(stack);
   workspace.create();
-  configure(stack, { ...config, "muster:file": path.resolve(file) });
+  configure(stack, { ...config, ...originOf(file), ...(options.stack === undefined ? { [DEFAULT_KEY]: "true" } : {}) });
   return workspace;
+}
+
+/** A stack that is up, or else a word on the ones that the user may have meant. */
+export async function recallStack(
+  file: string,
+  options: StackOptions,
+): Promise<{ workspace: Workspace; memory: Memory; hint?: string }> {
+  const workspace = await Workspace.open(chooseStack(file, options.stack));
+  const memory = workspace.recall();
+  if (memory.ledger) return { workspace, memory };
+  const others = stacksNear(file).filter((stack) => stack !== workspace.stack && workspace.recall(stack).ledger);
+  return {
+    workspace,
+    memory,
+    hint:
+      others.length > 0
+        ? `These are up, from this file or one like it: ${others.join(", ")}. Name one with --stack.`
+        : undefined,
+  };
 }
 
 export async function up(
@@ -56,7 +82,7 @@ export async function up(
   const stack = chooseStack(file, options.stack);
   check(file, stack, false);
   const flags = confirmation(options.yes);
-  const workspace = await openForFile(file, stack, {
+  const workspace = await openForFile(file, stack, options, {
     ...options.config,
     ...(options.rerun ? { "muster:rerun": randomUUID() } : {}),
   });
@@ -74,7 +100,7 @@ export async function preview(
 ): Promise<number> {
   const stack = chooseStack(file, options.stack);
   check(file, stack, true);
-  const workspace = await openForFile(file, stack);
+  const workspace = await openForFile(file, stack, options);
   const args = ["preview", ...PARALLEL, "--suppress-outputs", ...(options.diff ? ["--diff"] : [])];
   let printed = "";
   const watch = options.exitCode ? (text: string): void => void (printed = (printed + text).slice(-4000)) : undefined;
@@ -84,15 +110,11 @@ export async function preview(
 
 /** Works from the state alone, so the file may be broken or gone. */
 export async function down(file: string, options: StackOptions & { yes?: boolean; forget?: string }): Promise<number> {
-  const workspace = await Workspace.open(chooseStack(file, options.stack));
+  const { workspace, hint } = await recallStack(file, options);
+  if (hint && options.stack === undefined) throw new InputError(`Stack ${workspace.stack} is not up. ${hint}`);
   if (!workspace.exists()) {
-    const others = stacksOf(file);
-    if (others.length > 0)
-      throw new InputError(
-        `There is no stack ${workspace.stack}. This file has: ${others.join(", ")}. Name one with --stack.`,
-      );
-    console.log(`There is no stack ${workspace.stack}, so there is nothing to take down.`);
-    return EXIT.done;
+    console.log(`There is no stack ${workspace.stack}, so there is nothing to take down. ${hint ?? ""}`.trim());
+    return hint ? EXIT.badInput : EXIT.done;
   }
   const env = options.forget ? { MUSTER_FORGET: options.forget } : {};
   configure(workspace.stack, {});

@@ -3,6 +3,7 @@ import { formatProblems } from "../config/problems";
 import type { LocalDevices } from "../config/topology";
 import { declaredCount } from "../config/topology-rules";
 import { range } from "../plan/collections";
+import { containerName } from "../plan/nodes";
 import { planCluster, type Plan } from "../plan/plan";
 import { table } from "./table";
 
@@ -17,20 +18,39 @@ export function plan(file: string, options: { json?: boolean }): void {
   const worldSize = workers.every(({ ranks }) => ranks)
     ? workers.reduce((sum, { ranks }) => sum + (ranks?.length ?? 0), 0)
     : null;
-  const placement = planned.workers.map(({ type, index, host }) => ({ type, index, host }));
+  const placement = planned.workers.map((worker) => ({
+    type: worker.type,
+    index: worker.index,
+    host: worker.host,
+    container: containerName(worker),
+  }));
   const { publish } = model;
   const command = publish ? [...model.run.interpreter, publish.bin, ...publish.args] : null;
   if (options.json) {
     const run = publish ? { source: publish.source.origin, command } : null;
-    console.log(JSON.stringify({ head: null, placement, world_size: worldSize, rank_workers: workers, run }, null, 2));
+    console.log(
+      JSON.stringify(
+        { head: model.head?.host ?? null, placement, world_size: worldSize, rank_workers: workers, run },
+        null,
+        2,
+      ),
+    );
     return;
   }
   const byName = new Map(workers.map((worker) => [`${worker.index} ${worker.type}`, worker]));
-  const rows = placement.map(({ type, index, host }) => {
+  const rows = placement.map(({ type, index, host, container }) => {
     const worker = byName.get(`${index} ${type}`);
-    return [type, index, host, worker && describeDevices(worker.local_devices), worker && describeRanks(worker.ranks)];
+    return [
+      type,
+      index,
+      host,
+      container,
+      worker && describeDevices(worker.local_devices),
+      worker && describeRanks(worker.ranks),
+    ];
   });
-  console.log(table(["TYPE", "INDEX", "HOST", "DEVICES", "RANKS"], rows));
+  if (model.head) console.log(`Head: ${model.head.host}\n`);
+  console.log(table(["TYPE", "INDEX", "HOST", "CONTAINER", "DEVICES", "RANKS"], rows));
   if (workers.length > 0) console.log(`\nWorld size: ${worldSize ?? "known after the probe"}`);
   if (publish) console.log(`Run: ${JSON.stringify(command)} from ${publish.source.origin}`);
 }

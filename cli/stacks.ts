@@ -45,40 +45,70 @@ export function configuredVariables(stack: string): Record<string, string> | und
   return Object.fromEntries(entries.map(([name, value]) => [name, String(value)]));
 }
 
-function fileOf(stack: string): string | undefined {
-  const file = readStackFile(stack).getIn(["config", "muster:file"]);
-  return typeof file === "string" ? file : undefined;
+/** The file that a stack was last given, and a digest of what it held then. */
+export function originOf(file: string): Record<string, string> {
+  const content = fs.statSync(file, { throwIfNoEntry: false })?.isFile() ? fs.readFileSync(file, "utf8") : file;
+  return { "muster:file": path.resolve(file), "muster:fileDigest": `d${digest(content)}` };
 }
 
-/** The stacks that were last brought up from this file. */
-export function stacksOf(file: string): string[] {
+/** Marks the stack that a file has when `--stack` is left out. */
+export const DEFAULT_KEY = "muster:fileDefault";
+
+interface KnownStack {
+  readonly stack: string;
+  /** Its file is this one, or is gone and held what this one holds, as after a move. */
+  readonly isOfFile: boolean;
+  /** Its file is gone, and had this one's name. */
+  readonly isNamesake: boolean;
+  /** It was made without `--stack`. */
+  readonly isDefault: boolean;
+}
+
+function knownStacks(file: string): KnownStack[] {
+  const origin = originOf(file);
   const names = fs.existsSync(stacksFolder()) ? fs.readdirSync(stacksFolder()) : [];
   return names
     .flatMap((name) => /^Pulumi\.(.+)\.yaml$/.exec(name)?.[1] ?? [])
-    .filter((stack) => fileOf(stack) === path.resolve(file));
+    .map((stack) => {
+      const document = readStackFile(stack);
+      const same = (key: string): boolean => document.getIn(["config", key]) === origin[key];
+      const owner = String(document.getIn(["config", "muster:file"]));
+      const gone = !fs.existsSync(owner);
+      const isNamesake = gone && path.basename(owner) === path.basename(file);
+      return {
+        stack,
+        isOfFile: same("muster:file") || (gone && same("muster:fileDigest")),
+        isNamesake,
+        isDefault: document.getIn(["config", DEFAULT_KEY]) === "true",
+      };
+    });
 }
 
-/**
- * Without `--stack`, a stack is named after its file. Where another file has that name, the folder's is added.
- * A stack whose file is gone follows a file of the same name, since its folder has most likely moved.
- */
+/** The stacks that someone who names this file may mean. */
+export function stacksNear(file: string): string[] {
+  return knownStacks(file).flatMap(({ stack, isOfFile, isNamesake }) => (isOfFile || isNamesake ? [stack] : []));
+}
+
+function tidy(text: string): string {
+  return text
+    .replace(/[^\w.-]+/g, "_")
+    .replace(/^\W/, "_")
+    .slice(0, 40);
+}
+
+/** Without `--stack`, a stack is named after its file. Where another file has that name, the folder's is added. */
 export function chooseStack(file: string, named: string | undefined): string {
   if (named !== undefined) {
     if (/^\w[\w.-]{0,99}$/.test(named)) return named;
     throw new InputError(`--stack cannot be ${JSON.stringify(named)}: use up to 100 letters, digits, ".", "-" and "_"`);
   }
+  const known = knownStacks(file);
+  const own = known.find((stack) => stack.isOfFile && stack.isDefault);
+  if (own) return own.stack;
   const absolute = path.resolve(file);
-  const tidy = (text: string): string =>
-    text
-      .replace(/[^\w.-]+/g, "_")
-      .replace(/^\W/, "_")
-      .slice(0, 40);
-  const stem = tidy(path.parse(absolute).name);
-  const qualified = `${tidy(path.basename(path.dirname(absolute)))}-${stem}`;
-  const unique = `${qualified}-${digest(absolute, 6)}`;
-  const candidates = [stem, qualified, unique].map((stack) => ({ stack, owner: fileOf(stack) }));
-  const found =
-    candidates.find(({ owner }) => owner === absolute) ??
-    candidates.find(({ owner }) => !owner || !fs.existsSync(owner));
-  return found?.stack ?? unique;
+  const [stem, folder] = [tidy(path.parse(absolute).name), tidy(path.basename(path.dirname(absolute)))];
+  const free = [stem, `${folder}-${stem}`].find((name) =>
+    known.every(({ stack, isOfFile }) => stack !== name || isOfFile),
+  );
+  return free ?? `${folder}-${digest(absolute, 6)}-${stem}`;
 }

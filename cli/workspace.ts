@@ -31,17 +31,17 @@ export class Workspace {
     const env = {
       ...process.env,
       ...NO_DOWNLOADS,
+      MUSTER_PWD: process.env.PWD ?? process.cwd(),
       PULUMI_BACKEND_URL: chosenBackend() ?? `file://${stateFolder()}`,
       ...passphrase(),
     };
     return new Workspace(stack, toolchain.engine, generateProject(toolchain), env);
   }
 
-  exists(): boolean {
-    if (!chosenBackend())
-      return fs.existsSync(path.join(stateFolder(), ".pulumi", "stacks", PROJECT, `${this.stack}.json`));
+  exists(stack = this.stack): boolean {
+    if (!chosenBackend()) return fs.existsSync(path.join(stateFolder(), ".pulumi", "stacks", PROJECT, `${stack}.json`));
     const stacks = JSON.parse(this.capture(["stack", "ls", "--json"])) as { name: string }[];
-    return stacks.some(({ name }) => name === this.stack);
+    return stacks.some(({ name }) => name === stack);
   }
 
   create(): void {
@@ -49,9 +49,9 @@ export class Workspace {
   }
 
   /** What the stack's state says, with its secrets left encrypted. */
-  recall(): Memory {
-    if (!this.exists()) return new Memory("cluster", []);
-    const { deployment } = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as {
+  recall(stack = this.stack): Memory {
+    if (!this.exists(stack)) return new Memory("cluster", []);
+    const { deployment } = JSON.parse(this.capture(["stack", "export", "--stack", stack])) as {
       deployment?: { resources?: { urn: string; type: string; outputs?: StoredCommand; delete?: boolean }[] };
     };
     return new Memory("cluster", deployment?.resources?.filter((resource) => !resource.delete) ?? []);
@@ -63,7 +63,7 @@ export class Workspace {
     env: NodeJS.ProcessEnv = {},
     watch?: (text: string) => void,
   ): Promise<boolean> {
-    this.dropStaleLocks();
+    this.recoverFromKill();
     const child = spawn(this.engine, [...args, "--stack", this.stack, "--config-file", stackFile(this.stack)], {
       cwd: this.project,
       env: { ...this.env, ...env },
@@ -74,15 +74,22 @@ export class Workspace {
       watch?.(text);
     });
     // The terminal sends Ctrl-C to Pulumi as well, which then winds down and saves its state.
-    process.on("SIGINT", () => undefined).on("SIGTERM", () => child.kill("SIGINT"));
+    const interrupt = new AbortController();
+    process.on("SIGINT", () => interrupt.abort()).on("SIGTERM", () => child.kill("SIGINT"));
     const [status] = (await once(child, "close")) as [number | null];
+    if (interrupt.signal.aborted && args[0] === "up") {
+      console.error(
+        "Interrupted. What had started still runs: see it with muster status, go on with muster up, or end it with muster down.",
+      );
+    }
     return status === 0;
   }
 
-  private capture(args: readonly string[]): string {
+  private capture(args: readonly string[], input?: string): string {
     const result: SpawnSyncReturns<string> = spawnSync(this.engine, [...args, "--non-interactive"], {
       cwd: this.project,
       env: this.env,
+      input,
       encoding: "utf8",
       maxBuffer: Infinity,
     });
@@ -90,13 +97,25 @@ export class Workspace {
     return result.stdout;
   }
 
-  /** A Pulumi that was killed leaves its lock, and would need a `pulumi cancel` in a project that the user never sees. */
-  private dropStaleLocks(): void {
+  /**
+   * A Pulumi that was killed leaves its lock and its pending steps, which take commands in a project that the user
+   * never sees. Every step can be repeated, so both can go.
+   */
+  private recoverFromKill(): void {
     const folder = path.join(stateFolder(), ".pulumi", "locks", "organization", PROJECT, this.stack);
-    for (const name of fs.existsSync(folder) ? fs.readdirSync(folder).filter((file) => file.endsWith(".json")) : []) {
+    const locks = fs.existsSync(folder) ? fs.readdirSync(folder).filter((name) => name.endsWith(".json")) : [];
+    const isStale = (name: string): boolean => {
       const lock = JSON.parse(fs.readFileSync(path.join(folder, name), "utf8")) as { pid: number; hostname: string };
-      if (lock.hostname === hostname() && !isAlive(lock.pid)) fs.rmSync(path.join(folder, name));
-    }
+      return lock.hostname === hostname() && !isAlive(lock.pid);
+    };
+    if (chosenBackend() || locks.length === 0 || !locks.every(isStale)) return;
+    for (const name of locks) fs.rmSync(path.join(folder, name));
+    const state = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as {
+      deployment: { pending_operations?: unknown };
+    };
+    if (!state.deployment.pending_operations) return;
+    delete state.deployment.pending_operations;
+    this.capture(["stack", "import", "--stack", this.stack], JSON.stringify(state));
   }
 }
 

@@ -14,11 +14,15 @@ export interface StepArgs {
   /** Shown in diffs, and read back by later operations. */
   readonly labels?: Readonly<Record<string, pulumi.Input<string>>>;
   /** A new value deletes the step and then creates it again. */
-  readonly replaceOn?: string;
+  readonly replaceOn?: pulumi.Input<string>;
+  /** On a replacement, the old step is deleted only once everything else has been created. */
+  readonly deleteLast?: boolean;
   /** The variables hold a secret. */
   readonly secret?: boolean;
   /** Keep the stored inputs, so that a step that exists does not run. */
   readonly frozen?: boolean;
+  /** Keep the stored variables alone, for a preview that lacks some of their values. */
+  readonly keepVariables?: boolean;
 }
 
 /** What a `remove` needs to have a host undo something. */
@@ -59,8 +63,8 @@ export function step(name: string, args: StepArgs, opts: pulumi.CustomResourceOp
     },
     {
       ...opts,
-      deleteBeforeReplace: true,
-      ignoreChanges: args.frozen ? ["stdin", "environment", "triggers"] : undefined,
+      deleteBeforeReplace: !args.deleteLast,
+      ignoreChanges: args.frozen ? ["stdin", "environment", "triggers"] : args.keepVariables ? ["stdin"] : undefined,
       additionalSecretOutputs: args.secret ? ["stderr"] : undefined,
     },
   );

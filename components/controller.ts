@@ -46,6 +46,7 @@ export class Controller extends pulumi.ComponentResource {
             apply: "claim",
             remove: [...UNDO, "controller/claim"],
             replaceOn: site.epoch,
+            deleteLast: true,
           },
           { parent: this, dependsOn: this.ledger },
         ),

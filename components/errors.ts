@@ -3,7 +3,9 @@ import { UserError } from "../config/problems";
 
 /** Pulumi prints a RunError's message without a stack trace. */
 export function forPulumi(error: unknown): unknown {
-  return error instanceof UserError ? new pulumi.RunError(error.message) : error;
+  if (!(error instanceof UserError)) return error;
+  // The SDK still formats the stack, and Node 20 can spend half a minute on one that passes through the SDK.
+  return Object.assign(new pulumi.RunError(error.message), { stack: error.message });
 }
 
 /**

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync, rmSync } from "node:fs";
 import * as path from "node:path";
@@ -7,12 +8,15 @@ import type { ClusterModel } from "../config/model";
 import { formatProblems, messageOf } from "../config/problems";
 import { decide, type Intent, type Situation } from "../controller/intent";
 import { Memory, type StoredCommand } from "../controller/memory";
+import { digestMounts, mountOptions } from "../controller/mounts";
+import { decideNodes, describeRestarts } from "../controller/node-intent";
 import { snapshotFolder } from "../controller/publish";
 import { readSource, type SourceState } from "../controller/source";
 import { isKnownClean, recordSurvey, survey } from "../controller/survey";
 import { installKit } from "../host/call";
 import { PACKAGE_ROOT } from "../host/shell";
 import { workFolder, type Site, type StackIdentity } from "../host/site";
+import { assertDistinctContainers, templatesOf } from "../plan/nodes";
 import { planCluster } from "../plan/plan";
 
 /** Everything that a Cluster's resources are declared from. `Cluster.create` works it out. */
@@ -22,6 +26,9 @@ export interface Prepared extends Situation {
   readonly intent: Intent;
   /** Differs in every operation. A step that is labelled with it runs again. */
   readonly attempt: string;
+  readonly mountsDigest: string;
+  /** True in a preview that lacks a variable which the last `up` expanded into these hooks. */
+  readonly lacksVariables: (templates: readonly string[]) => boolean;
 }
 
 /** Reads the stack's own state, the source and the hosts. A preview changes none of them. */
@@ -34,25 +41,72 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
   const stack = memory.ledger?.stack ?? { name: pulumi.getStack(), id: randomBytes(6).toString("hex") };
   const work = workFolder(stack);
   const usedHereBefore = existsSync(work);
+  const attempt = new Date().toISOString();
   const plan = planCluster(model, memory.ledger?.seats);
-  process.once("exit", () => rmSync(snapshotFolder(stack), { recursive: true, force: true }));
+  assertDistinctContainers(plan.nodes);
+  const mountsDigest = digestMounts(plan.nodes[0]?.setup.mounts ?? [], mountOptions(model));
+  let inUse = memory.ledger !== undefined;
+  if (!preview) process.once("exit", () => tidy(stack, inUse));
   const source = sourceOf(model, memory, stack, preview);
-  const surveyed = await survey(stack, plan, memory.ledger, rerun ?? memory.ledger?.rerun);
+
+  const unset = (templates: readonly string[]): string[] =>
+    preview
+      ? templates
+          .flatMap((typed) => model.variables.expand(typed).unset)
+          .filter((name) => memory.ledger?.variables.includes(name))
+      : [];
+  const hooks = [...new Set(plan.nodes.map(({ setup }) => setup))].flatMap(templatesOf);
+  const variables = [...new Set([...model.variables.usedBy(hooks).keys(), ...unset(hooks)])].sort();
+  const surveyed = await survey(plan, memory.ledger, { stack, rerun: rerun ?? memory.ledger?.rerun, variables });
+  const nodeIntents = decideNodes(plan, memory, surveyed, attempt);
   const salt = memory.label("ledger", "salt") ?? randomBytes(16).toString("hex");
-  const situation = { model, plan, memory, survey: surveyed, source, salt };
+  const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt };
   const intent = decide(situation);
 
-  const unclean = usedHereBefore ? (memory.ledger?.retired ?? []).filter((site) => !isKnownClean(stack, site)) : [];
-  const leftovers = unclean.map(
-    (site) => `${site.name} has left the file and may still hold ${site.folder}. Destroy tries it again.`,
-  );
-  for (const warning of [...intent.warnings, ...leftovers]) await pulumi.log.warn(warning);
+  const news = [...hostNews(situation, usedHereBefore), ...describeRestarts(nodeIntents), ...intent.warnings];
+  if (news.length > 0) await pulumi.log.warn(news.join("\n"));
   if (!preview) {
     recordSurvey(surveyed);
     installKit(work, stepProgram());
+    inUse = true;
   }
   const sites = new Map(surveyed.ledger.sites.map((site) => [site.name, site]));
-  return { ...situation, stack, sites, intent, attempt: new Date().toISOString() };
+  return {
+    ...situation,
+    stack,
+    sites,
+    intent,
+    attempt,
+    mountsDigest,
+    lacksVariables: (templates) => unset(templates).length > 0,
+  };
+}
+
+function hostNews({ memory, survey: { ledger, silent, leaving } }: Situation, usedHereBefore: boolean): string[] {
+  const unclean = usedHereBefore
+    ? (memory.ledger?.retired ?? []).filter((site) => !isKnownClean(ledger.stack, site))
+    : [];
+  const hadRanks = leaving.filter((site) => memory.run?.members.some(({ host }) => host === site.name));
+  return [
+    ...(silent.length > 0 ? [`No answer from ${silent.join(", ")}, so what runs there is taken to be as it was.`] : []),
+    ...hadRanks.map(
+      (site) => `This deletes ${site.folder} on ${site.name}, with the ranks' logs and MUSTER_OUTPUT_DIR.`,
+    ),
+    ...unclean.map(
+      (site) => `${site.name} has left the file and may still hold ${site.folder}. Destroy tries it again.`,
+    ),
+  ];
+}
+
+/** A first `up` that fails this early has no ledger to remove its work folder. */
+function tidy(stack: StackIdentity, inUse: boolean): void {
+  const work = workFolder(stack);
+  rmSync(inUse ? snapshotFolder(stack) : work, { recursive: true, force: true });
+  if (!inUse)
+    spawnSync(
+      "rmdir",
+      ["..", "../..", "../../.."].map((up) => path.join(work, up)),
+    );
 }
 
 async function recall(name: string): Promise<Memory> {
@@ -92,7 +146,6 @@ function sourceOf(
   try {
     return readSource(model, publish, path.join(work, "fetched"), preview ? undefined : snapshotFolder(stack));
   } catch (error) {
-    if (!memory.ledger) rmSync(work, { recursive: true, force: true });
     if (!preview || !isRemote) throw error;
     void pulumi.log.warn(`${messageOf(error)}\nThis preview takes the source to be unchanged.`);
     return {

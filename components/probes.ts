@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { UserError } from "../config/problems";
 import { groupBy, lookUp } from "../plan/collections";
+import { usesGpus } from "../plan/devices";
 import { layOut, type Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import { onSite, step } from "./command";
@@ -13,14 +14,15 @@ const DRIVER_SECONDS = 20;
 export function declareProbes(
   name: string,
   prepared: Prepared,
-  ready: (host: string) => pulumi.Resource[],
+  lastOnHost: ReadonlyMap<string, pulumi.Resource>,
+  joined: pulumi.Resource | undefined,
   parent: pulumi.Resource,
 ): pulumi.Output<Layout> {
   const { stack, plan, sites, intent, attempt } = prepared;
   const frozen = isSettled(prepared);
   const probes = [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
     const settings = {
-      gpus: workers.some(({ devices }) => typeof devices === "string" || !("cpu" in devices)),
+      gpus: workers.some(({ devices }) => usesGpus(devices)),
       data_paths: workers.flatMap(({ group }) => group.dataPath ?? []),
       patience: DRIVER_SECONDS,
     };
@@ -33,7 +35,7 @@ export function declareProbes(
         labels: { key: intent.key, attempt },
         frozen,
       },
-      { parent, dependsOn: ready(host) },
+      { parent, dependsOn: [lookUp(lastOnHost, host), ...(joined ? [joined] : [])] },
     );
     return probe.stdout.apply((reply) => [host, reply] as const);
   });

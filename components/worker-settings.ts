@@ -1,36 +1,42 @@
 import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
-import { secretTemplates } from "../controller/intent";
+import { envTemplates } from "../controller/intent";
 import { assignments, pairs, type Settings } from "../host/shell";
-import { baseFolder, controllerSite } from "../host/site";
+import { baseAt, controllerSite } from "../host/site";
+import { lookUp } from "../plan/collections";
 import { vendorOfArch } from "../plan/devices";
-import { slug } from "../plan/names";
-import { describeWorker, type RankWorker } from "../plan/plan";
+import { containerName } from "../plan/nodes";
+import { describeWorker } from "../plan/placement";
+import type { RankWorker } from "../plan/plan";
+import { hookWords } from "./node";
 import type { Prepared } from "./prepare";
 
-// The variables that host/scripts/worker reads, worked out from the file.
+// The variables that the build and run scripts read, worked out from the file.
 
 function archSettings(arch: string | undefined): Settings {
   const vendor = vendorOfArch(arch);
   return { arch, gpu_feature: vendor && { nvidia: "cuda", amd: "rocm" }[vendor] };
 }
 
-/** Who and where a worker is. */
-export function workerIdentity({ stack }: Prepared, worker: RankWorker): Settings {
-  const { path, arch, dataPath } = worker.group;
+/** Who and where a worker is, and how to enter its environment. */
+export function workerIdentity({ stack, sites, model }: Prepared, worker: RankWorker): Settings {
+  const { path, arch, dataPath, setup } = worker.group;
   return {
     name: describeWorker(worker),
     key: worker.key,
-    base: baseFolder(path, stack, slug(worker.host)),
+    base: baseAt(stack, lookUp(sites, worker.host), path),
     root: path,
     data_path: dataPath,
+    container: containerName(worker),
+    activate: hookWords(setup.activate, model.variables),
     ...archSettings(arch),
   };
 }
 
 /** Whether the steps of the run are handed anything that a variable brought in, and what to mask in their output. */
 export function runSecrets({ model, plan }: Prepared): { secret: boolean; secrets: string[] } {
-  const templates = secretTemplates(model, plan);
+  const hooks = plan.rankWorkers.flatMap(({ group }) => group.setup.activate.map(({ typed }) => typed));
+  const templates = [...envTemplates(model, plan), ...new Set(hooks), model.publish?.build || ""];
   return { secret: model.variables.usedBy(templates).size > 0, secrets: model.variables.secretsOf(templates) };
 }
 
@@ -41,7 +47,7 @@ export function buildSettings(
   workers: readonly RankWorker[],
   secrets: readonly string[],
 ): Settings {
-  const { variables, run, topology, folder } = prepared.model;
+  const { variables, run, topology, folder, env } = prepared.model;
   const own = workers.map((worker) => ({
     ...workerIdentity(prepared, worker),
     env: pairs(variables.expandEach(worker.group.env)),
@@ -52,8 +58,9 @@ export function buildSettings(
     key: "gate",
     base: controllerSite(prepared.stack).folder,
     root: resolveLocalPath(folder, topology?.controller.path ?? "."),
+    env: pairs(variables.expandEach(env)),
     ...archSettings(topology?.controller.arch),
-    ...{ data_path: undefined, env: [], runs_here: false },
+    ...{ data_path: undefined, container: undefined, activate: [], runs_here: false },
   });
   return {
     cwd: publish.cwd ?? ".",

@@ -1,48 +1,116 @@
 import { z } from "zod";
 import { LIMITS } from "./limits";
 import { interfaceName, localDevices } from "./topology";
-import { environment, hinted, integer, oneOf, port, remotePath, singleLine, sshTarget, sshUser } from "./values";
+import {
+  amount,
+  environment,
+  flag,
+  hinted,
+  hooks,
+  integer,
+  matching,
+  oneOf,
+  port,
+  remotePath,
+  seconds,
+} from "./values";
+import { singleLine, sshTarget, sshUser, unread } from "./values";
+
+function lenient<S extends z.ZodType>(schema: S, advice?: Record<string, string>): S {
+  return hinted(schema, { lenient: true, advice });
+}
 
 const login = {
   ssh_user: sshUser.optional(),
   ssh_private_key: singleLine.optional(),
   ssh_proxy_command: singleLine.optional(),
   ssh_port: port.optional(),
+  ssh_forward_agent: flag.optional(),
 };
 
-const override = hinted(z.object(login), { lenient: true });
+const override = lenient(z.object({ ...login, tunnel: unread, tailnet: unread, manage_tailscale: unread }));
+const overrides = hinted(z.map(z.string(), override.prefault({})), { lenient: true, expandKeys: true });
+const auth = lenient(z.object({ ...login, overrides: overrides.optional() }));
 
-const auth = hinted(
-  z.object({ ...login, overrides: hinted(z.map(z.string(), override), { lenient: true }).optional() }),
-  {
-    lenient: true,
-  },
-);
+export const image = matching(/^(\w[\w.:/@+-]*)?$/, "an image such as registry.example/team/image:tag");
 
-const workerCount = integer(0, LIMITS.workers, { needsValue: true });
+export const dockerShape = {
+  image: image.optional(),
+  container_name: matching(/^([A-Za-z0-9][\w.-]*)?$/, 'a name made of letters, digits, "_", "." and "-"').optional(),
+  pull_before_run: flag.default(true),
+  pull_timeout: seconds.default(600),
+  run_options: hooks,
+  run_setup_commands: hooks,
+};
 
-const nodeType = hinted(
+const docker = lenient(z.object(dockerShape));
+const ONLY_DOCKER = "rename it to docker, the only container block; as it is, there is no container";
+export const CONTAINER_ADVICE = { podman: ONLY_DOCKER, singularity: ONLY_DOCKER, apptainer: ONLY_DOCKER };
+
+export const workerCount = integer(0, LIMITS.workers, { needsValue: true });
+
+export const PLACEHOLDER = /^@([\w-]+):(\d+)$/;
+const host = hinted(z.union([sshTarget, z.string().regex(PLACEHOLDER)]), {
+  expects: 'a host name, an address, an alias from your ssh config, or a cloud node such as "@type:0"',
+});
+
+const nodeType = lenient(
   z.object({
+    resources: lenient(z.record(z.string(), amount)).default({}),
     num_workers: workerCount.optional(),
     max_workers: workerCount.optional(),
     min_workers: workerCount.optional(),
-    compatible_ips: z.array(sshTarget).default([]),
-    balance_level: oneOf("cluster", "worker").default("cluster"),
+    compatible_ips: z.array(host).default([]),
+    worker_env_commands: hooks,
+    worker_setup_commands: hooks,
+    docker: docker.optional(),
+    balance_level: oneOf(["cluster", "worker"], { lenient: true }).default("cluster"),
     local_devices: localDevices.optional(),
     nccl_socket_ifname: interfaceName.optional(),
     path: remotePath.default("~"),
     data_path: remotePath.optional(),
     env: environment.default({}),
   }),
-  { lenient: true },
+  CONTAINER_ADVICE,
 );
+
+export const providerShape = { head_ip: host.optional(), type: singleLine.optional() };
 
 /** The top-level keys of CHIA's dialect. */
 export const chiaShape = {
   cluster_name: singleLine.default("default"),
+  provider: lenient(z.object(providerShape), {
+    worker_ips: "remove it; each node type's compatible_ips gives the hosts",
+  }).prefault({}),
   auth: auth.default({}),
-  available_node_types: hinted(z.map(z.string(), nodeType), { lenient: true }).optional(),
+  available_node_types: lenient(z.map(z.string(), nodeType)).optional(),
+  docker: docker.optional(),
+  initialization_commands: hooks,
+  setup_commands: hooks,
+  head_env_commands: hooks,
+  head_setup_commands: hooks,
+  head_teardown_commands: hooks,
+  head_start_ray_commands: hooks,
+  worker_start_ray_commands: hooks,
+  file_mounts: hinted(z.map(z.string(), singleLine), { lenient: true, expandKeys: true }).optional(),
+  rsync_exclude: z.array(singleLine).default([]),
+  rsync_filter: z.array(singleLine).default([]),
+  scoped_teardown: flag.default(true),
+  // Only the names and counts of cloud nodes are read, to check placeholders.
+  aws_nodes: unread,
+  gcp_nodes: unread,
+  tunnel_defaults: unread,
+  aws_tunnel_defaults: unread,
+  tailnet: unread,
+  // These are for CHIA's FireSim commands.
+  aws: unread,
+  firesim: unread,
 };
 
 export type Auth = z.output<typeof auth>;
+export type DockerKeys = z.output<typeof docker>;
 export type NodeTypeKeys = z.output<typeof nodeType>;
+
+export function countOf(type: Partial<Pick<NodeTypeKeys, "num_workers" | "max_workers" | "min_workers">>): number {
+  return type.num_workers ?? type.max_workers ?? type.min_workers ?? 1;
+}

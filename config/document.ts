@@ -37,6 +37,13 @@ export function isNull(node: Node): boolean {
   return node.kind === "scalar" && !node.quoted && /^(|~|null|Null|NULL)$/.test(node.text);
 }
 
+export function nodeAt(root: Node, path: Path): Node | undefined {
+  return path.reduce<Node | undefined>(
+    (node, key) => (node?.kind === "map" ? node.entries.get(String(key))?.value : undefined),
+    root,
+  );
+}
+
 /** The place of `path`, or of its nearest ancestor that the file has. */
 export function placeOf(root: Node, path: Path): Place {
   let [node, place]: [Node, Place] = [root, root];

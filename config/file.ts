@@ -1,26 +1,39 @@
 import { z } from "zod";
-import { chiaShape } from "./chia";
+import { chiaShape, CONTAINER_ADVICE } from "./chia";
 import { publishSchema, runSchema } from "./job";
+import { rayLauncherShape } from "./ray-launcher";
 import { topologySchema } from "./topology";
-import { environment, hinted } from "./values";
+import { environment, hinted, unread } from "./values";
 
-const unread = z.unknown().optional();
+const shape = {
+  ...chiaShape,
+  cluster: topologySchema.optional(),
+  env: environment.default({}),
+  publish: publishSchema.optional(),
+  run: runSchema.prefault({}),
+  sweep: unread,
+  // The rest of an fdl.yml is for floDl's own command.
+  description: unread,
+  commands: unread,
+  join: unread,
+};
 
-/** Every top-level key. The dialects share no name, so a file may mix them. */
-export const fileSchema = hinted(
-  z.object({
-    ...chiaShape,
-    cluster: topologySchema.optional(),
-    env: environment.default({}),
-    publish: publishSchema.optional(),
-    run: runSchema.prefault({}),
-    sweep: unread,
-    // The rest of an fdl.yml is for floDl's own command.
-    description: unread,
-    commands: unread,
-    join: unread,
-  }),
-  { lenient: true },
-);
+const FIXED_SIZE = "remove it; the cluster has a fixed size";
+const advice = {
+  ...CONTAINER_ADVICE,
+  worker_setup_commands: "move it into a node type",
+  min_workers: "set num_workers in a node type",
+  max_workers: "set num_workers in a node type",
+  initial_workers: FIXED_SIZE,
+  upscaling_speed: FIXED_SIZE,
+  idle_timeout_minutes: FIXED_SIZE,
+  cluster_synced_files: "list the files under file_mounts",
+  file_mounts_sync_continuously: "remove it; each up syncs what has changed",
+};
+
+/** Every top-level key. CHIA's, floDl's and muster's own share no name, so a file may mix them. */
+export const fileSchema = hinted(z.object(shape), { lenient: true, advice });
+export const rayFileSchema = hinted(z.object({ ...shape, ...rayLauncherShape }), { lenient: true, advice });
 
 export type FileKeys = z.output<typeof fileSchema>;
+export type RayFileKeys = z.output<typeof rayFileSchema>;

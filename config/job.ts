@@ -31,7 +31,7 @@ export const publishSchema = z.object({
   source,
   cwd: insideTree.optional(),
   build: recipe.optional(),
-  build_on: oneOf("controller", "worker").default("controller"),
+  build_on: oneOf(["controller", "worker"]).default("controller"),
   bin: insideTree,
   args: z.array(text).default([]),
   to: singleLine.optional(),
@@ -44,9 +44,9 @@ const interpreter = hinted(z.union([singleLine.transform((word) => [word]), z.ar
 
 export const runSchema = z.object({
   interpreter: interpreter.default([]),
-  launcher: oneOf("ranks", "flodl").default("ranks"),
+  launcher: oneOf(["ranks", "flodl"]).default("ranks"),
   wait: flag.default(false),
-  on_change: oneOf("restart", "keep").default("restart"),
+  on_change: oneOf(["restart", "keep"]).default("restart"),
   max_restarts: integer(0, 1_000_000).default(0),
   unreachable_timeout: seconds.default(600),
   share_devices: flag.default(false),

@@ -10,6 +10,54 @@ export interface Login {
   readonly port?: number;
   readonly identityFile?: string;
   readonly options: readonly string[];
+  readonly forwardAgent?: boolean;
+}
+
+/** One shell command of the user's, as typed, and the key that it stands under. */
+export interface Hook {
+  readonly key: string;
+  readonly typed: string;
+}
+
+export interface Mount {
+  /** An absolute path on the controller. */
+  readonly from: string;
+  /** A folder's contents go to `to`, not the folder itself: rsync's trailing slash. */
+  readonly contentsOnly: boolean;
+  readonly to: string;
+  readonly place: Place;
+}
+
+export interface Container {
+  readonly image: string;
+  /** Before a worker's index is added. */
+  readonly name: string;
+  readonly pull: boolean;
+  readonly pullSeconds: number;
+  /** For the host's shell to evaluate, as typed. */
+  readonly options: readonly string[];
+  readonly setup: readonly Hook[];
+  readonly place: Place;
+}
+
+/** What brings up a node, which is the head or a worker, in the order in which it is done. */
+export interface NodeSetup {
+  /** CHIA runs `activate`, `setup` and `start` in one login shell. Ray gives each command an interactive one. */
+  readonly shell: "chia" | "ray";
+  readonly init: readonly Hook[];
+  readonly mounts: readonly Mount[];
+  readonly container?: Container;
+  /** Also runs ahead of teardown, builds and ranks. */
+  readonly activate: readonly Hook[];
+  readonly setup: readonly Hook[];
+  readonly start: readonly Hook[];
+  readonly resources: Readonly<Record<string, number>>;
+  readonly teardown: readonly Hook[];
+}
+
+export interface Head {
+  readonly host: string;
+  readonly setup: NodeSetup;
 }
 
 /** Workers that are set up alike: a node type, or one entry of `cluster.workers`. */
@@ -32,6 +80,7 @@ export interface WorkerGroup {
   readonly tunnel?: boolean;
   /** The cluster's variables, then the group's own, as typed. */
   readonly env: Readonly<Record<string, string>>;
+  readonly setup: NodeSetup;
 }
 
 /** A cluster file, whichever dialects it is written in. */
@@ -40,9 +89,14 @@ export interface ClusterModel {
   /** Where the file's relative paths start. */
   readonly folder: string;
   readonly files: readonly string[];
+  readonly head?: Head;
+  /** The variables for every worker and for the build gate, as typed. */
+  readonly env: Readonly<Record<string, string>>;
   /** In file order. */
   readonly groups: readonly WorkerGroup[];
   readonly logins: ReadonlyMap<string, Login>;
+  /** Patterns that mounts leave out, and the names of files in each folder that list more. */
+  readonly mountFilters: { readonly exclude: readonly string[]; readonly files: readonly string[] };
   readonly topology?: Topology;
   readonly publish?: Publish & { readonly place: Place };
   readonly run: RunOptions;

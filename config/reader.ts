@@ -40,7 +40,10 @@ export class Reader {
   private value(schema: Schema, node: Node | undefined, path: Path, place: Place): unknown {
     const inner = unwrap(schema);
     const hint = hints.get(inner) ?? {};
-    if (node && !isNull(node)) return this.present(inner, node, path, place, hint);
+    if (node && !isNull(node)) {
+      const value = this.present(inner, node, path, place, hint);
+      return value === undefined && hint.lenient ? z.safeParse(schema, undefined).data : value;
+    }
     const omitted = inner !== schema && !(node && hint.needsValue);
     if (omitted) return z.parse(schema, undefined);
     const quotable = node?.kind === "scalar" && node.text !== "";
@@ -57,7 +60,8 @@ export class Reader {
     if (node.kind === "map" && (schema instanceof z.ZodRecord || schema instanceof z.ZodMap)) {
       const pairs = [...node.entries].map(([key, entry]): [string, unknown] => {
         this.checkRepeat([...path, key], entry, hint);
-        return [key, this.value(schema.def.valueType, entry.value, [...path, key], entry)];
+        const name = hint.expandKeys ? this.expand(key, entry, path, {}) : key;
+        return [name, this.value(schema.def.valueType, entry.value, [...path, key], entry)];
       });
       return schema instanceof z.ZodMap ? new Map(pairs) : Object.fromEntries(pairs);
     }
@@ -106,7 +110,9 @@ export class Reader {
     if (result.success) return result.data;
     const kind = node.kind === "map" ? "a mapping" : node.kind === "list" ? "a list" : "that value";
     const value = hint.secret || (hint.deferred && node.kind !== "scalar") ? kind : shown(data);
-    this.errors.push(problemAt(place, `${formatPath(path)} cannot be ${value}`, `write ${expectation(schema)}`));
+    const tolerated = hint.lenient && schema instanceof z.ZodEnum;
+    const message = `${formatPath(path)} cannot be ${value}${tolerated ? ", so its default applies" : ""}`;
+    (tolerated ? this.warnings : this.errors).push(problemAt(place, message, `write ${expectation(schema)}`));
     return undefined;
   }
 
@@ -119,14 +125,17 @@ export class Reader {
     if (!node.quoted && /^[“”‘’„].*[“”‘’]$/s.test(node.text)) {
       this.errors.push(problemAt(node, `${name} is in curly quotes, which YAML keeps as text`, 'retype them as "'));
     }
-    if (hint.deferred === "hook") return node.text;
-    const { text, unset } = this.variables.expand(node.text);
+    return hint.deferred === "hook" ? node.text : this.expand(node.text, node, path, hint);
+  }
+
+  private expand(typed: string, place: Place, path: Path, hint: Hint): string {
+    const { text, unset } = this.variables.expand(typed);
     for (const variable of unset) {
       const fix = `export ${variable} or set it in muster:vars; write $\${ for a literal \${`;
-      const problem = problemAt(node, `${name} uses \${${variable}}, which is not set`, fix);
+      const problem = problemAt(place, `${formatPath(path)} uses \${${variable}}, which is not set`, fix);
       (hint.deferred ? this.unsetInEnv : this.errors).push(problem);
     }
-    return hint.deferred ? node.text : text;
+    return hint.deferred ? typed : text;
   }
 }
 

@@ -95,7 +95,7 @@ const join = z.object({
   discovery: flag.optional(),
   token: matching(/^[\da-f]{32}$/i, "32 hex digits, as `openssl rand -hex 16` prints", { secret: true }).optional(),
   tunnel_only: flag.optional(),
-  start: oneOf("auto", "manual", "hybrid").optional(),
+  start: oneOf(["auto", "manual", "hybrid"]).optional(),
 });
 
 const NO_RANKS = "the controller holds no rank; list this machine under workers as well";

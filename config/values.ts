@@ -10,8 +10,10 @@ export interface Hint {
   readonly secret?: boolean;
   /** An empty value is a mistake, not a request for the default. */
   readonly needsValue?: boolean;
-  /** For a mapping: unknown and repeated keys are warnings, as CHIA accepts them. */
+  /** As in CHIA, these are warnings: a mapping's unknown and repeated keys, and a word that is not known. */
   readonly lenient?: boolean;
+  /** For a mapping: variables are expanded in its keys too. */
+  readonly expandKeys?: boolean;
   /** For a mapping: what to do about keys that it does not take. */
   readonly advice?: Readonly<Record<string, string>>;
 }
@@ -40,8 +42,11 @@ export function integer(least: number, most: number, hint: Hint = {}): z.ZodType
   return hinted(schema, { expects: `a whole number from ${least} to ${most}`, ...hint });
 }
 
-export function oneOf<const T extends readonly [string, ...string[]]>(...words: T): z.ZodType<T[number], string> {
-  return hinted(z.enum(words), { expects: `one of ${words.join(", ")}` });
+export function oneOf<const T extends readonly [string, ...string[]]>(
+  words: T,
+  hint: Hint = {},
+): z.ZodType<T[number], string> {
+  return hinted(z.enum(words), { expects: `one of ${words.join(", ")}`, ...hint });
 }
 
 export function matching(pattern: RegExp, expects: string, hint: Hint = {}): z.ZodString {
@@ -77,3 +82,9 @@ export const hook = hinted(z.string(), {
 
 const envValue = hinted(z.string(), { expects: 'text; "" for an empty value', deferred: "env", needsValue: true });
 export const environment = z.record(z.string(), envValue);
+
+/** A list of hooks, in which an empty item is dropped later. */
+export const hooks = z.array(hook.default("")).default([]);
+
+/** A key that is accepted whatever it holds. It reads as true. */
+export const unread = z.unknown().optional();

@@ -4,9 +4,11 @@ import type { ClusterModel } from "../config/model";
 import { plural, UserError } from "../config/problems";
 import { workFolder } from "../host/site";
 import { digest } from "../plan/names";
+import type { PlannedNode } from "../plan/nodes";
 import type { Plan } from "../plan/plan";
 import { readManifest } from "./manifest-file";
 import type { Memory } from "./memory";
+import { environmentOf, type NodeIntent } from "./node-intent";
 import { publishedTree } from "./publish";
 import type { SourceState } from "./source";
 import { firstFailure, mayBeRunning, runStatus, summarise, type RunStatus } from "./status";
@@ -16,7 +18,7 @@ import type { Survey } from "./survey";
 export interface Intent {
   /** Stands for everything that makes one run differ from another. */
   readonly key: string;
-  /** The run that the file describes has not started yet. */
+  /** The run that the file describes has yet to start. */
   readonly pending: boolean;
   /** It is pending, but waits for the one that is running. */
   readonly held: boolean;
@@ -29,6 +31,7 @@ export interface Situation {
   readonly plan: Plan;
   readonly memory: Memory;
   readonly survey: Survey;
+  readonly nodeIntents: ReadonlyMap<PlannedNode, NodeIntent>;
   readonly source: SourceState | undefined;
   /** A secret of the stack's, so that the key gives nothing away about the values in `env`. */
   readonly salt: string;
@@ -37,29 +40,39 @@ export interface Situation {
 export function decide(situation: Situation): Intent {
   const { model, memory, survey } = situation;
   const key = runKey(situation);
-  const pending = memory.label("launch", "key") !== key;
   const status = memory.run && runStatus(memory.run, survey.looks);
-  const endangered = pending && status && mayBeRunning(status) ? status : undefined;
-  const held = endangered !== undefined && model.run.on_change === "keep";
-  if (held) assertCanKeep(situation, endangered);
+  const live = status && mayBeRunning(status) ? status : undefined;
+  const pulledAway = live ? groundLost(situation, live) : [];
+  // Only muster stops a run, as when an earlier up ended it and then failed to start the next.
+  const pending = memory.label("launch", "key") !== key || pulledAway.length > 0 || status?.state === "stopped";
+  const held = pending && live !== undefined && model.run.on_change === "keep";
+  if (held && (pulledAway.length > 0 || !model.publish)) {
+    const change = model.publish ? `takes ${pulledAway.join(", ")} away from` : "removes";
+    throw new UserError(
+      `This change ${change} run ${live.id}, which run.on_change: keep spares. Let it finish, or set run.on_change: restart.`,
+    );
+  }
+  const nonceIsSpent = pending && memory.published?.run === memory.run?.id;
   return {
     key,
     pending,
     held,
-    publishes: memory.label("publish", "key") !== key || manifestIsLost(situation, pending),
-    warnings: endangered ? [describeChange(endangered, held)] : !pending && status ? describeOutcome(status) : [],
+    publishes: memory.label("publish", "key") !== key || nonceIsSpent || manifestIsLost(situation, pending),
+    warnings: pending ? (live ? [describeChange(live, held)] : []) : status ? describeOutcome(status) : [],
   };
 }
 
-/** The text in a file whose expansion is secret, and that a run depends on. */
-export function secretTemplates({ publish }: ClusterModel, plan: Plan): string[] {
-  return [...new Set(plan.rankWorkers.flatMap(({ group }) => Object.values(group.env))), publish?.build || ""];
+/** The values of `env`, as typed. */
+export function envTemplates({ env }: ClusterModel, plan: Plan): string[] {
+  return [
+    ...new Set([env, ...plan.rankWorkers.map(({ group }) => group.env)].flatMap((values) => Object.values(values))),
+  ];
 }
 
 function runKey({ model, plan, memory, survey: { ledger }, source, salt }: Situation): string {
   const epochs = new Map(ledger.sites.map((site) => [site.name, site.epoch]));
   const workers = plan.rankWorkers.map(({ host, key, devices, group }) => {
-    const { interfaceName, path, dataPath, arch, gpuRamShare, env } = group;
+    const { interfaceName, path, dataPath, arch, gpuRamShare, env, setup } = group;
     return [
       epochs.get(host),
       key,
@@ -70,27 +83,15 @@ function runKey({ model, plan, memory, survey: { ledger }, source, salt }: Situa
       arch,
       gpuRamShare,
       Object.entries(env).sort(),
+      environmentOf(setup),
     ];
   });
   const { cwd, build, build_on, bin, args, to } = model.publish ?? {};
   const { host, port } = model.topology?.controller ?? {};
-  const open = digest([
-    workers,
-    source?.digest,
-    source?.commit,
-    cwd,
-    build,
-    build_on,
-    bin,
-    args,
-    to,
-    model.run.interpreter,
-    host,
-    port,
-    ledger.rerun,
-  ]);
+  const recipe = [source?.digest, source?.commit, cwd, build, build_on, bin, args, to];
+  const open = digest([workers, recipe, model.run.interpreter, host, port, ledger.rerun]);
 
-  const values = JSON.stringify([...model.variables.usedBy(secretTemplates(model, plan))].sort());
+  const values = JSON.stringify([...model.variables.usedBy(envTemplates(model, plan))].sort());
   const hidden = createHmac("sha256", salt).update(values).digest("hex").slice(0, 8);
   // A preview without the variables cannot tell whether they have changed.
   const remembered = model.unsetInEnv.length > 0 ? memory.label("publish", "key")?.split("-")[1] : undefined;
@@ -110,17 +111,13 @@ function manifestIsLost({ memory, survey }: Situation, pending: boolean): boolea
   }
 }
 
-function assertCanKeep({ model, memory, survey }: Situation, status: RunStatus): void {
-  const staying = new Set(survey.ledger.sites.map((site) => site.epoch));
-  const leaving =
-    memory.ledger?.sites.filter(
-      (site) => !staying.has(site.epoch) && status.ranks.some((rank) => rank.host === site.name),
-    ) ?? [];
-  if (leaving.length === 0 && model.publish) return;
-  const change = model.publish ? `takes ${leaving.map((site) => site.name).join(", ")} away from` : "removes";
-  throw new UserError(
-    `This change ${change} run ${status.id}, which run.on_change: keep spares. Let it finish, or set run.on_change: restart.`,
-  );
+/** The hosts and containers that ranks are running in, and that this operation removes. */
+function groundLost({ survey, nodeIntents, memory }: Situation, { ranks }: RunStatus): string[] {
+  const used = new Set(ranks.map(({ host, worker }) => `${worker} ${host}`));
+  const hosts = survey.leaving.map((site) => site.name).filter((name) => ranks.some(({ host }) => host === name));
+  const restarting = [...nodeIntents].filter(([{ key, host }, { restarts }]) => restarts && used.has(`${key} ${host}`));
+  const contained = restarting.filter(([node]) => memory.containerOf(node) !== undefined);
+  return [...hosts, ...contained.map(([{ title }]) => `the container of ${title}`)];
 }
 
 function describeChange(status: RunStatus, held: boolean): string {
@@ -131,9 +128,8 @@ function describeChange(status: RunStatus, held: boolean): string {
 
 function describeOutcome(status: RunStatus): string[] {
   const failed = firstFailure(status);
-  return failed
-    ? [
-        `Run ${status.id} has failed, first at rank ${failed.rank} on ${failed.host}. It runs again only after a change, or with muster:rerun.`,
-      ]
-    : [];
+  if (!failed) return [];
+  return [
+    `Run ${status.id} has failed, first at rank ${failed.rank} on ${failed.host}. It runs again only after a change, or with muster:rerun.`,
+  ];
 }

@@ -48,3 +48,18 @@ export interface WaitJob {
   readonly unreachableSeconds: number;
   readonly secrets: readonly string[];
 }
+
+/** A node that has been brought up, and what it said of its Ray. */
+export interface StartedNode {
+  readonly site: Site;
+  readonly title: string;
+  readonly key: string;
+  readonly container?: string;
+  readonly resources: Readonly<Record<string, number>>;
+  readonly report: string;
+}
+
+export interface JoinJob {
+  readonly head: StartedNode;
+  readonly workers: readonly StartedNode[];
+}

@@ -72,6 +72,6 @@ async function startAll(job: LaunchJob, world: World): Promise<void> {
   });
   const failures = replies.filter((reply) => reply.status !== 0).map((reply) => reply.stderr);
   if (failures.length === 0) return;
-  await inParallel(job.sites, (site) => call(site, "stop_runs", 90));
+  await inParallel(job.sites, (site) => call(site, "abort_start", 90, { settings: { nonce } }));
   throw new UserError(`${failures.join("\n")}\nThe ranks that had started were stopped.`);
 }

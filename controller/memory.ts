@@ -1,5 +1,6 @@
 import { UserError } from "../config/problems";
 import type { Site, StackIdentity } from "../host/site";
+import { roleOf } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
 import type { Published, RunRecord } from "./jobs";
 
@@ -17,7 +18,10 @@ export interface Ledger {
   readonly sites: readonly LedgerSite[];
   /** Sites that have left the file, and that may not have been cleaned. */
   readonly retired: readonly Site[];
-  readonly seats: readonly Seat[];
+  /** The head and the workers. `node` is the key of one that has anything to bring up. */
+  readonly seats: readonly (Seat & { readonly node?: string })[];
+  /** The names of the variables that the last `up` expanded into hooks. */
+  readonly variables: readonly string[];
   readonly rerun?: string;
 }
 
@@ -69,6 +73,10 @@ export class Memory {
   label(role: string, name: string): string | undefined {
     const value = this.command(role)?.environment?.[`muster_${name}`];
     return typeof value === "string" ? value : undefined;
+  }
+
+  containerOf(node: { readonly key: string; readonly host: string }): string | undefined {
+    return this.label(roleOf(node), "container") || undefined;
   }
 
   stdout(role: string): string | undefined {

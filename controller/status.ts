@@ -26,12 +26,12 @@ export interface Look {
   readonly clockAhead: number;
 }
 
-/** Takes one read-only look at each site. One that does not answer has no entry. */
-export async function lookAt(sites: readonly Site[]): Promise<Map<Site, Look>> {
+/** Takes one read-only look at each site, or asks only for its run's report. One that does not answer has no entry. */
+export async function lookAt(sites: readonly Site[], question: "look" | "report" = "look"): Promise<Map<Site, Look>> {
   const looks = new Map<Site, Look>();
   await inParallel(sites, async (site) => {
     const asked = Date.now();
-    const reply = await call(site, "look", 30);
+    const reply = await call(site, question, 60);
     if (reply.status !== 0) return;
     const records = new Records(reply.stdout);
     const now = toMilliseconds(records.one("now") ?? "");

@@ -2,12 +2,14 @@
 import { json } from "node:stream/consumers";
 import { UserError } from "../config/problems";
 import { exitWithParent } from "../host/parent";
-import type { LaunchJob, PublishJob, WaitJob } from "./jobs";
+import type { JoinJob, LaunchJob, PublishJob, WaitJob } from "./jobs";
 import { launch } from "./launch";
 import { publish } from "./publish";
+import { checkJoined } from "./ray-check";
 import { wait } from "./wait";
 
 async function perform(step: string | undefined, job: unknown): Promise<unknown> {
+  if (step === "joined") return checkJoined(job as JoinJob);
   if (step === "publish") return publish(job as PublishJob);
   if (step === "launch") return launch(job as LaunchJob);
   if (step === "wait") return wait(job as WaitJob);

@@ -1,15 +1,23 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { siteOf, workFolder, type Site, type StackIdentity } from "../host/site";
+import { identityAt, siteOf, workFolder, type Site, type StackIdentity } from "../host/site";
+import { digest } from "../plan/names";
 import type { Plan, PlannedHost } from "../plan/plan";
 import type { Ledger, LedgerSite } from "./memory";
 import { lookAt, type Look } from "./status";
+
+// In brackets, since a node type may be called head.
+const HEAD_SEAT = "(head)";
 
 export interface Survey {
   readonly ledger: Ledger;
   /** Of every site that the stack has had before and that answered. */
   readonly looks: ReadonlyMap<Site, Look>;
+  /** Hosts that stay in the stack and did not answer. */
+  readonly silent: readonly string[];
+  /** Sites that this operation gives up. */
+  readonly leaving: readonly Site[];
   /** Sites that nothing of ours can be on yet. */
   readonly untouched: readonly Site[];
 }
@@ -25,19 +33,29 @@ export function isKnownClean(stack: StackIdentity, site: Site): boolean {
 
 /** Looks at the hosts that the stack already has, and works out the next ledger. It changes nothing. */
 export async function survey(
-  stack: StackIdentity,
   plan: Plan,
   last: Ledger | undefined,
-  rerun: string | undefined,
+  rest: Pick<Ledger, "stack" | "rerun" | "variables">,
 ): Promise<Survey> {
+  const { stack } = rest;
   const before = new Map(last?.sites.map((site) => [site.name, site]));
-  const wanted = plan.hosts.map((host) => chooseSite(stack, host, before.get(host.name)));
-  const known = [...before.values(), ...wanted.filter((site) => before.has(site.name))];
+  const wanted = plan.hosts.map((host) => {
+    const old = before.get(host.name);
+    return { host, old, site: chooseSite(old ? identityAt(stack, old) : stack, host, old) };
+  });
+  const known = [...before.values(), ...wanted.flatMap(({ old, site }) => (old?.folder === site.folder ? [site] : []))];
   const looks = await lookAt([...new Map(known.map((site) => [site.id, site])).values()]);
 
-  const sites = wanted.map((site): LedgerSite => {
-    const old = before.get(site.name);
-    return { ...site, epoch: old && isSamePlace(old, site, looks.get(site)) ? old.epoch : site.id };
+  const silent: string[] = [];
+  const sites = wanted.map(({ host, old, site }): LedgerSite => {
+    if (!old) return { ...site, epoch: site.id };
+    if (isSamePlace(old, site, looks.get(site))) {
+      if (!looks.has(site)) silent.push(site.name);
+      return { ...site, epoch: old.epoch };
+    }
+    // The old site is released only after the new one is at work, so the two must share no folder and no mark.
+    const moved = chooseSite({ ...stack, id: `${stack.id}-${digest([old.epoch, site.id], 4)}` }, host, undefined);
+    return { ...moved, epoch: moved.id };
   });
   const [epochs, ids] = [new Set(sites.map((site) => site.epoch)), new Set(sites.map((site) => site.id))];
   const leaving = [...before.values()].filter((site) => !epochs.has(site.epoch));
@@ -48,24 +66,31 @@ export async function survey(
   );
 
   const seen = new Set([...(last?.retired ?? []), ...before.values()].map((site) => site.id));
+  const keys = new Map(plan.nodes.map(({ worker, key }) => [worker, key]));
+  const seats = [
+    ...plan.nodes.flatMap(({ worker, host, key }) => (worker ? [] : [{ type: HEAD_SEAT, index: 0, host, node: key }])),
+    ...plan.workers.map((worker) => ({
+      type: worker.type,
+      index: worker.index,
+      host: worker.host,
+      node: keys.get(worker),
+    })),
+  ];
   return {
-    ledger: {
-      format: 1,
-      stack,
-      sites,
-      retired,
-      seats: plan.workers.map(({ type, index, host }) => ({ type, index, host })),
-      rerun,
-    },
+    ledger: { format: 1, ...rest, sites, retired, seats },
     looks,
+    silent,
+    leaving,
     untouched: sites.filter((site) => site.epoch === site.id && !seen.has(site.id)),
   };
 }
 
-/** A site stays in its folder while any worker on the host still has that `path`. */
+/** A site stays in its folder while any node on the host still has that `path`. The head has `~`. */
 function chooseSite(stack: StackIdentity, host: PlannedHost, old: Site | undefined): Site {
-  const choices = host.workers.map((worker) => siteOf(stack, host.name, host.login, worker.group.path));
-  return choices.find((site) => site.folder === old?.folder) ?? choices[0] ?? siteOf(stack, host.name, host.login, "~");
+  const at = (root: string): Site => siteOf(stack, host.name, host.login, root);
+  const choices = host.workers.map((worker) => at(worker.group.path));
+  if (host.isHead) choices.unshift(at("~"));
+  return choices.find((site) => site.folder === old?.folder) ?? choices[0] ?? at("~");
 }
 
 /** A new port, key or address may lead to the same machine, whose workers should then be left alone. */

@@ -15,7 +15,7 @@ export async function wait(job: WaitJob): Promise<string> {
   const silentSince = new Map<string, number>();
   let nextProgress = 0;
   for (;;) {
-    const status = runStatus(job.run, await lookAt(job.sites));
+    const status = runStatus(job.run, await lookAt(job.sites, "report"));
     if (status.state === "succeeded") return `Run ${status.id} succeeded.`;
     const lost = lostHosts(status, silentSince, job.unreachableSeconds);
     if (status.state === "failed" || lost.length > 0 || status.ranks.some((rank) => rank.state === "stopped")) {
@@ -47,11 +47,11 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
   const answering = job.sites.filter(
     (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
   );
-  const rank = firstFailure(runStatus(job.run, await lookAt(answering))) ?? firstFailure(seen);
+  const rank = firstFailure(runStatus(job.run, await lookAt(answering, "report"))) ?? firstFailure(seen);
   if (!rank && lost.length > 0) {
     return `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped. ${AGAIN}`;
   }
-  if (!rank) return `Run ${seen.id} was stopped before it finished. ${AGAIN}`;
+  if (!rank) return `Run ${seen.id} was stopped before it finished. The next up starts it again.`;
   const lines = await lastLines(job, rank, 25);
   return [
     `Run ${seen.id} failed. The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`,

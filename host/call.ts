@@ -47,6 +47,7 @@ export async function runStep(
   child.stderr.on("data", (chunk: Buffer) => stderr.push(chunk));
   const variables = assignments({
     ...locals,
+    caller_pid: process.pid,
     name: site.name,
     settings: assignments({ name: site.name, ...settings }),
   });

@@ -45,5 +45,10 @@ export function script(...names: readonly string[]): string {
 /** Every function that runs on a host. They are also left in `$kit`, for the host to keep and to pass on. */
 export function workerKit(): string {
   const names = readdirSync(path.join(SCRIPTS, "worker")).map((file) => `worker/${path.basename(file, ".sh")}`);
-  return `${assignments({ kit: script("deadline", ...names) })}; eval "$kit"`;
+  const python = (name: string): string => readFileSync(path.join(SCRIPTS, "python", `${name}.py`), "utf8");
+  const programs = assignments({
+    python_sitecustomize: python("sitecustomize"),
+    python_list_nodes: python("list_nodes"),
+  });
+  return `${assignments({ kit: `${programs}\n${script("deadline", ...names)}` })}; eval "$kit"`;
 }

@@ -28,6 +28,16 @@ export function baseFolder(root: string, stack: StackIdentity, host: string): st
   return folder.startsWith("-") ? `./${folder}` : folder;
 }
 
+/** A site that has moved has an id of its own at the end of its folder. */
+export function identityAt(stack: StackIdentity, site: Site): StackIdentity {
+  return { name: stack.name, id: path.posix.basename(site.folder) };
+}
+
+/** The folder of a worker on this site whose `path` is `root`. */
+export function baseAt(stack: StackIdentity, site: Site, root: string): string {
+  return baseFolder(root, identityAt(stack, site), slug(site.name));
+}
+
 export function siteOf(stack: StackIdentity, name: string, login: Login, root: string): Site {
   const folder = baseFolder(root, stack, slug(name));
   const ssh = [...sshOptions(login), login.target];
@@ -35,12 +45,13 @@ export function siteOf(stack: StackIdentity, name: string, login: Login, root: s
 }
 
 /** Options come before muster's defaults on ssh's command line, and so win over them. */
-export function sshOptions({ user, port, identityFile, options }: Omit<Login, "target">): string[] {
+export function sshOptions({ user, port, identityFile, options, forwardAgent }: Omit<Login, "target">): string[] {
   return [
     ...(user ? ["-l", user] : []),
     ...(port ? ["-p", String(port)] : []),
     ...(identityFile ? ["-i", identityFile] : []),
     ...options.map((option) => `-o${option}`),
+    ...(forwardAgent ? ["-oForwardAgent=yes"] : []),
   ];
 }
 

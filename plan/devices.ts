@@ -1,6 +1,8 @@
 import { plural, problemAt, type Problem } from "../config/problems";
+import type { LocalDevices } from "../config/topology";
 import { range } from "./collections";
-import { describeWorker, sharedDeviceProblems, type RankWorker } from "./plan";
+import { describeWorker } from "./placement";
+import { sharedDeviceProblems, type RankWorker } from "./plan";
 import type { Records } from "./records";
 
 export type Vendor = "nvidia" | "amd" | "cpu";
@@ -19,6 +21,10 @@ export interface Findings {
 interface Refusal {
   readonly why: string;
   readonly fix: string;
+}
+
+export function usesGpus(devices: LocalDevices): boolean {
+  return typeof devices === "string" || !("cpu" in devices);
 }
 
 /** The vendor that a libtorch variant such as `precompiled/cu128` is built for. */

@@ -2,7 +2,8 @@ import { InputError, problemAt } from "../config/problems";
 import { groupBy, lookUp } from "./collections";
 import { allot, type Allotment, type Findings } from "./devices";
 import { meetingLink, Network, type Link } from "./network";
-import { describeWorker, type RankWorker } from "./plan";
+import { describeWorker } from "./placement";
+import type { RankWorker } from "./plan";
 import { Records } from "./records";
 
 /** One worker's part of a run. Its ranks are `firstRank` and on, one for each device. */

@@ -61,3 +61,7 @@ function tallyOf(seats: readonly Seat[]): Tally {
 function leastUsed(pool: readonly string[], tally: Tally): string {
   return pool.reduce((best, host) => ((tally.get(host) ?? 0) < (tally.get(best) ?? 0) ? host : best));
 }
+
+export function describeWorker(worker: PlacedWorker): string {
+  return worker.group.listedAt === undefined ? `${worker.type} ${worker.index} on ${worker.host}` : worker.host;
+}

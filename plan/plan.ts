@@ -2,7 +2,8 @@ import type { ClusterModel, Login } from "../config/model";
 import { InputError, problemAt, type Problem } from "../config/problems";
 import type { LocalDevices } from "../config/topology";
 import { groupBy, lookUp } from "./collections";
-import { place, type PlacedWorker, type Seat } from "./placement";
+import { planNodes, type PlannedNode } from "./nodes";
+import { describeWorker, place, type PlacedWorker, type Seat } from "./placement";
 
 export interface RankWorker extends PlacedWorker {
   readonly devices: LocalDevices;
@@ -11,6 +12,7 @@ export interface RankWorker extends PlacedWorker {
 export interface PlannedHost {
   readonly name: string;
   readonly login: Login;
+  readonly isHead: boolean;
   readonly workers: readonly PlacedWorker[];
 }
 
@@ -20,6 +22,8 @@ export interface Plan {
   /** The workers that carry ranks, in rank order. */
   readonly rankWorkers: readonly RankWorker[];
   readonly hosts: readonly PlannedHost[];
+  /** The head, then each worker that has anything to set up. */
+  readonly nodes: readonly PlannedNode[];
 }
 
 export function planCluster(model: ClusterModel, remembered: readonly Seat[] = []): Plan {
@@ -27,23 +31,21 @@ export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [
   const rankWorkers = workers.flatMap((worker) =>
     worker.group.devices ? [{ ...worker, devices: worker.group.devices }] : [],
   );
-  const hosts = [...groupBy(workers, (worker) => worker.host)].map(([name, here]) => ({
+  const headFirst = new Map<string, PlacedWorker[]>(model.head ? [[model.head.host, []]] : []);
+  const hosts = [...new Map([...headFirst, ...groupBy(workers, (worker) => worker.host)])].map(([name, here]) => ({
     name,
     login: lookUp(model.logins, name),
+    isHead: name === model.head?.host,
     workers: here,
   }));
   const machines = groupBy(rankWorkers, ({ host }) => JSON.stringify(addressOf(lookUp(model.logins, host))));
   const problems = [...machines.values()].flatMap(sharedDeviceProblems);
   if (problems.length > 0) throw new InputError(problems);
-  return { workers, rankWorkers, hosts };
+  return { workers, rankWorkers, hosts, nodes: planNodes(model.head, workers) };
 }
 
 function addressOf({ target, port, options }: Login): unknown[] {
   return [target, port, options];
-}
-
-export function describeWorker(worker: PlacedWorker): string {
-  return worker.group.listedAt === undefined ? `${worker.type} ${worker.index} on ${worker.host}` : worker.host;
 }
 
 /** Workers of one machine that list the same GPU. */

@@ -1,14 +1,14 @@
 # Runs on controllers and hosts alike, so it keeps to bash 3.2 and does without timeout(1).
 
 # within SECONDS COMMAND...: the command's status, or 124 if it ran out of time.
-# The command is also ended if this script is killed, as a cancelled step is.
+# The command is also ended if this script or caller_pid is killed, as a cancelled step is.
 within() {
   local end=$((SECONDS + $1)) job guard status
   shift
   "$@" <&0 &
   job=$!
   {
-    while ((SECONDS < end)) && kill -0 $$; do sleep 0.5; done
+    while ((SECONDS < end)) && kill -0 $$ && kill -0 "${caller_pid:-$$}"; do sleep 0.5; done
     kill -KILL $job
   } </dev/null &>/dev/null &
   guard=$!

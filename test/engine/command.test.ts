@@ -62,14 +62,25 @@ describe("the muster command", () => {
     const user = new User({ "a/cluster.yaml": job(""), "b/cluster.yaml": job("") }, { PULUMI_CONFIG_PASSPHRASE: "" });
     await ok(user.muster("up a/cluster.yaml -y"));
     await ok(user.muster("preview a/cluster.yaml --exit-code"));
-    assert.deepEqual(await user.status("b/cluster.yaml"), { stack: "b-cluster", run: null, ranks: [], hosts: [] });
+    assert.deepEqual(await user.status("b/cluster.yaml"), {
+      stack: "b-cluster",
+      run: null,
+      ranks: [],
+      nodes: [],
+      hosts: [],
+    });
     assert.match((await ok(user.muster("down b/cluster.yaml -y"))).output, /nothing to take down/);
 
     const passphrase = path.join(user.home, ".local/share/muster/passphrase");
     assert.equal(statSync(passphrase).mode & 0o777, 0o600);
     assert.ok(readFileSync(passphrase, "utf8").length > 40);
-    await ok(user.shell("mv a moved"));
-    await ok(user.muster("down moved/cluster.yaml -y"));
+    // A stack follows its file when that moves, and never passes to another file of the same name.
+    await ok(user.shell("mv a moved; mv moved/cluster.yaml moved/renamed.yaml; echo ' # other' >>b/cluster.yaml"));
+    assert.match(
+      (await exits(2, user.muster("down b/cluster.yaml -y"))).output,
+      /These are up.*: cluster\. Name one with --stack/,
+    );
+    await ok(user.muster("down moved/renamed.yaml -y"));
     assert.ok(!existsSync(path.join(user.home, ".muster")));
   });
 

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs what the lab's hosts run: Debian packages, and a Python with PyTorch under /opt/muster-test. Needs root.
+# Installs what the lab's hosts run: Debian packages, and a Python with PyTorch and Ray under /opt/muster-test. Needs root.
 set -euo pipefail
 umask 022
 
-packages=(iproute2 nftables openssh-server sudo util-linux procps rsync git cargo python3-venv)
+packages=(iproute2 nftables openssh-server sudo util-linux procps rsync git cargo python3-venv docker.io docker-registry)
 missing=$(for name in "${packages[@]}"; do [[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || echo "$name"; done)
 if [[ $missing ]]; then
   echo "Installing for the lab: ${missing//$'\n'/ }"
@@ -25,3 +25,4 @@ if ! "$python/bin/python" -c 'import importlib.util as u, sys; sys.exit(not u.fi
     "$python/bin/pip" install --quiet torch numpy
   fi
 fi
+[[ -x $python/bin/ray ]] || "$python/bin/python" -m pip install --quiet --root-user-action=ignore 'ray[default]==2.54.0'

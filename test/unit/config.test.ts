@@ -121,6 +121,7 @@ run: {wait: On, unreachable_timeout: 1_000}`);
       port: 2,
       identityFile: "~/k",
       options: [],
+      forwardAgent: false,
     });
   });
 

@@ -38,9 +38,9 @@ describe("the resource graph", () => {
   });
 
   it("gives every Command the options that are safe under the official plugin", () => {
-    for (const { props, opts } of commands) {
+    for (const { name, props, opts } of commands) {
       assert.deepEqual(
-        [props.create, props.dir, props.addPreviousOutputInEnv, opts.deleteBeforeReplace],
+        [props.create, props.dir, props.addPreviousOutputInEnv, opts.deleteBeforeReplace !== name.endsWith("claim")],
         ["apply", undefined, false, true],
       );
     }

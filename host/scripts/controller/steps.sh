@@ -65,7 +65,7 @@ send() {
 
 # send_tree TREE: the manifest stays behind. It follows once the copy is whole and built.
 send_tree() {
-  send "$1/" source -rlptc --delete --exclude /.fdl-run.yml >&2 || { echo "The source could not be copied to $name." >&2 && return 1; }
+  send "$1/" "$folder/source/" -rlptc --delete --exclude /.fdl-run.yml >&2 || { echo "The source could not be copied to $name." >&2 && return 1; }
 }
 
 # The gate of a publish, on a tree that has no manifest yet.
@@ -80,6 +80,21 @@ build() {
   send_tree "$work/published" || return
   settings+=$'\n'"manifest=$(printf %q "$manifest")"
   call 86400 build
+}
+
+# A node's bring-up, in the documented order. mounts holds a source and a destination for each.
+bring_up() {
+  local said
+  if [[ $has_init ]]; then
+    said=$(call 86400 node_init) || return
+    [[ ! $said ]] || "${ssh[@]}" -O stop 2>/dev/null
+  fi
+  set -- "${mounts[@]}"
+  while (($# > 0)); do
+    send "$1" "$2" -az "${mount_options[@]}" >&2 || { echo "On $name, file_mounts could not copy $1 to $2." >&2 && return 1; }
+    shift 2
+  done
+  call 86400 node_start
 }
 
 # in_node STEP: the steps that speak to every host at once are written in TypeScript.

@@ -13,9 +13,11 @@ build_worker() {
   [[ ! -e $run/tree/.fdl-run.yml || $(held_nonce) == "$nonce" ]] || rm -f "$run/built"
   if [[ ! -e $run/built ]]; then
     fresh_tree || fail "Cannot copy the source to $run on $HOSTNAME."
+    [[ ! $container ]] || { on_node 'stop_owned build/ 2' && chmod -R a+rwX "${run%/*}" 2>/dev/null; }
     logged "$run/build.log" 7200 in_worker build/ build_tree
     status=$?
-    [[ $status == 0 && -e $run/built ]] || { stop_owned build/ 2; fail_with "$run/build.log" $status "The build on $name"; }
+    [[ ! $container ]] || share_files "$container"
+    [[ $status == 0 && -e $run/built ]] || { on_node 'stop_owned build/ 2'; fail_with "$run/build.log" $status "The build on $name"; }
     drop_unstarted
   fi
   if [[ $manifest ]]; then

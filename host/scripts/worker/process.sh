@@ -30,11 +30,15 @@ marked_pids() {
   fi
 }
 
-# A line for each process: pid, state, parent, session and start time.
+# process_table [PID]: a line for each process, or for that one: pid, state, parent, session and start time.
 process_table() {
   local file stat
-  [[ $OSTYPE == linux* ]] || { ps ax -o pid=,stat=,ppid=,pgid=,lstart= && return; }
-  for file in /proc/[0-9]*/stat; do
+  if [[ $OSTYPE != linux* ]]; then
+    ps "${1:+-p}${1:--A}" -o pid=,stat=,ppid=,pgid=,lstart=
+    return
+  fi
+  # shellcheck disable=SC2231 # It is a number or a pattern.
+  for file in /proc/${1:-[0-9]*}/stat; do
     stat=
     read -r -d '' stat <"$file"
     [[ $stat ]] || continue

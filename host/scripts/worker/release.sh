@@ -16,9 +16,51 @@ remove_base() {
   rmdir -- "${1%/*}" "${1%/*/*}" "${1%/*/*/*}" 2>/dev/null || :
 }
 
+owner_label() {
+  local mark
+  mark=$(mark '')
+  echo "muster.owner=${mark#*=}"
+}
+
+# docker_cli_from FILE ARGUMENT...: the file holds the client's path, and DOCKER_HOST if the login sets one.
+docker_cli_from() {
+  local client=docker address=
+  [[ ! -e $1 ]] || { read -r client && read -r address; } <"$1"
+  "$client" ${address:+--host "$address"} "${@:2}"
+}
+
+docker_cli() {
+  docker_cli_from "$folder/docker" "$@"
+}
+
+# share_files CONTAINER: lets the host's user change what the container's user wrote in our folders.
+share_files() {
+  local base
+  base=$(docker_cli container inspect --format '{{index .Config.Labels "muster.writes"}}' "$1")
+  [[ $base != /* ]] || { docker_cli start "$1" && docker_cli exec -u 0 "$1" chmod -R a+rwX "$base/runs" "$base/output"; } &>/dev/null
+}
+
+# remove_containers NODE: the node's, or if that is empty, all of the stack's.
+remove_containers() {
+  local ids id
+  ids=$(docker_cli ps -aq --filter "label=$(owner_label)" ${1:+--filter "label=muster.node=$1"}) || return
+  for id in $ids; do
+    share_files "$id"
+    docker_cli stop -t 2 "$id" >/dev/null
+    # One that was run with --rm is gone by now.
+    docker_cli rm -f "$id" &>/dev/null || ! docker_cli container inspect "$id" &>/dev/null || return
+  done
+}
+
 release() {
   local base
   stop_owned '' || return
+  if [[ -e $folder/docker ]]; then
+    remove_containers '' || return
+  elif [[ ! -e $folder ]]; then
+    # With the records gone, it is not known whether this host ever had Docker.
+    remove_containers '' 2>/dev/null
+  fi
   while IFS= read -r base; do
     remove_base "$base" || return
   done < <(bases)

@@ -41,9 +41,30 @@ stop_runs() {
   stop_owned run/ 5
 }
 
+# For a worker whose container is about to go.
+stop_ranks_of() {
+  local patience=$((SECONDS + 15))
+  each_run '' ask_if_own
+  while ((SECONDS < patience)) && each_run '' name_if_supervised | grep -qxF "$1"; do sleep 0.1; done
+}
+
+ask_if_own() {
+  [[ ${1##*/} != "$key" ]] || ask_to_stop "$1"
+}
+
 name_if_supervised() {
   local above=${1%/*}
   [[ ! -e $1/over && $(marked_pids "run/${above##*/}/${1##*/}/supervisor") ]] && echo "${1##*/}"
+}
+
+# Undoes a start that failed elsewhere, so that the next attempt does not take this host for started.
+abort_start() {
+  each_run "$nonce" forget_start
+  stop_runs
+}
+
+forget_start() {
+  rm -f "$1/ready"
 }
 
 start() {
@@ -68,18 +89,14 @@ start_worker() {
 
 # A process group's leader cannot start a session, so the job that job control made forks once more.
 detach_supervisor() {
-  {
-    printf 'kit=%q settings=%q\n' "$kit" "$settings"
-    script_of keep_supervisor
-  } | start_owned "run/$nonce/$key/supervisor" bash -s "$(mark "run/$nonce/$key/supervisor")"
+  script_of keep_supervisor | start_owned "run/$nonce/$key/supervisor" bash -s "$(mark "run/$nonce/$key/supervisor")"
 }
 
 # Lives exactly as long as the supervisor, and then ends whatever the worker's login left behind.
 keep_supervisor() {
   use_worker
   logged "$run/supervisor.log" 999999999 in_worker "run/$nonce/$key/session" supervise
-  stop_owned "run/$nonce/$key/session" 2
-  stop_owned "run/$nonce/$key/rank"
+  on_node "stop_owned run/$nonce/$key/session 2; stop_owned run/$nonce/$key/rank"
   : >"$run/over"
   exit
 }

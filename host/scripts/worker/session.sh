@@ -1,11 +1,13 @@
 # Runs the user's commands, and ours that need the user's environment, in a login shell.
-# shellcheck disable=SC2154 # The caller sets kit, folder, settings and secrets.
+# shellcheck disable=SC2154 # The caller sets kit, folder, settings, shell and secrets.
 
 # login_shell SCOPE: runs the script on stdin. The profile sees neither the script nor our output, and the script's
 # own stdin is empty, so that a command that reads it swallows nothing.
 login_shell() {
+  local interactive=
+  [[ $shell != ray ]] || interactive=-i
   # shellcheck disable=SC2016 # The inner shell expands these.
-  start_owned "$1" bash --login -c '
+  start_owned "$1" bash --login $interactive -c '
     exec >&4 2>&5 4>&- 5>&-
     PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH
     muster_script=$(cat <&3)
@@ -15,7 +17,8 @@ login_shell() {
 
 # script_of FUNCTION: a script that runs one of these functions with the current worker's settings.
 script_of() {
-  printf '%s\nfolder=%q\n%s\n%s\n' "$kit" "$folder" "$settings" "$1"
+  # shellcheck disable=SC2016 # The script expands these.
+  printf '{ kit=%q folder=%q settings=%q; eval "$kit"; eval "$settings"; %s; } </dev/null\n' "$kit" "$folder" "$settings" "$1"
 }
 
 # Copies lines with the secrets masked, up to the line given. Then it returns 0, and at the end of input 1.
@@ -50,10 +53,15 @@ log_tail() {
   tail -c 6000 "$1" 2>/dev/null | grep -av '^[[:space:]]*$' | tail -n "${2-50}"
 }
 
+how_it_ended() {
+  case $1 in
+    0) echo "ended early. Does a login file or a hook run exit or exec?" ;;
+    124) echo "ran out of time." ;;
+    *) echo "failed with exit status $1." ;;
+  esac
+}
+
 # fail_with LOG STATUS WHAT
 fail_with() {
-  local how="failed with exit status $2"
-  [[ $2 != 124 ]] || how="ran out of time"
-  [[ $2 != 0 ]] || how="ended early; does a login file or hook run exit or exec?"
-  fail "$3 $how" "$(log_tail "$1")" "The whole log is $1 on $HOSTNAME."
+  fail "$3 $(how_it_ended "$2")" "$(log_tail "$1")" "The whole log is $1 on $HOSTNAME."
 }

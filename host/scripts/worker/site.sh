@@ -52,13 +52,18 @@ claim() {
 # The read-only look that the program takes before it declares anything.
 look() {
   [[ $(cat "$folder/claimed" 2>/dev/null) != "$HOSTNAME" ]] || echo claimed
+  report_nodes
   report
 }
 
-# receive FOLDER: becomes the far end of an rsync. A bare name is a folder of the site.
+# receive DESTINATION: becomes the far end of an rsync, whose last argument it replaces.
 receive() {
+  local to name
   open_site
-  cd "$folder" && mkdir -p -- "$1" && cd -- "$1" && exec rsync "${server[@]}"
+  to=$(absolute "$1") && name=${to%/} && name=${name##*/}
+  mkdir -p "${to%"$name"*}" && cd "${to%"$name"*}" || exit
+  server[${#server[@]} - 1]=./$name${to##*"$name"}
+  exec rsync "${server[@]}"
 }
 
 # Takes back whatever this stack has published from here.

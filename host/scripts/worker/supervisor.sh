@@ -37,7 +37,8 @@ watch_rank() {
 start_rank() {
   # shellcheck disable=SC2016 # The inner shell expands these.
   start_owned "$scope" "$BASH" -c '
-    (exec -a "$0" sleep 2147483647 3<&- &>/dev/null &)
+    [[ $OSTYPE == linux* ]] && muster_name=sleep || muster_name=$0
+    (exec -a "$muster_name" sleep 2147483647 3<&- &>/dev/null &)
     while IFS= read -r -d "" -u 3 muster_pair; do export "$muster_pair"; done
     exec -- "$@" 3<&-' "$(mark "$scope")" "${command[@]}" 3< <(
     printf '%s\0' "${env[@]}" "RANK=$2" "ROLE_RANK=$2" "LOCAL_RANK=$1" "FLODL_INTERNAL_LOCAL_RANK=$1" "MUSTER_OUTPUT_DIR=$base/output"

@@ -1,5 +1,5 @@
 # A step's settings hold one piece of bash for each worker on the host. This file turns one into variables.
-# shellcheck disable=SC2154,SC2034 # The settings give nonce, workers, key, base, root, arch, gpu_feature and data_path.
+# shellcheck disable=SC2154,SC2034,SC2030,SC2031 # The settings give nonce, workers, key, base, root, arch, gpu_feature and data_path.
 
 # each_worker FUNCTION: in turn, and no further than the first failure.
 each_worker() {
@@ -19,17 +19,21 @@ use_worker() {
   run=$base/runs/$nonce/$key
 }
 
-# in_worker SCOPE FUNCTION: becomes the function, run in the worker's own environment.
+# in_worker SCOPE FUNCTION: becomes the function, run in the worker's container and after its env commands.
+# The paths are settled here, since a container has another home folder.
 in_worker() {
-  login_shell "$1" < <(script_of "use_worker && $2")
+  settings+=$'\n'$(printf 'base=%q root=%q data_path=%q' "$base" "$(absolute "$root")" "${data_path:+$(absolute "$data_path")}")
+  node_shell "$1" < <(
+    printf '%s\n' 'exec 19>&1; set -e' "$(hook_lines "${activate[@]}")" 'set +eu; exec 19>&-'
+    script_of "use_worker && $2"
+  )
 }
 
 # What builds and ranks both get, ahead of the file's env.
 export_paths() {
-  local libtorch
-  libtorch=$(absolute "$root")/libtorch/$arch
+  local libtorch=$root/libtorch/$arch
   export FDL_GPU_FEATURE=$gpu_feature
-  [[ ! $data_path ]] || { MUSTER_DATA_PATH=$(absolute "$data_path") && export MUSTER_DATA_PATH; }
+  [[ ! $data_path ]] || export MUSTER_DATA_PATH=$data_path
   [[ $arch && -d $libtorch ]] || return 0
   export LIBTORCH_PATH=$libtorch LD_LIBRARY_PATH=$libtorch/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }

@@ -1,0 +1,71 @@
+import type { local } from "@pulumi/command";
+import * as pulumi from "@pulumi/pulumi";
+import type { StartedNode } from "../controller/jobs";
+import { lookUp } from "../plan/collections";
+import type { PlannedNode } from "../plan/nodes";
+import { Records } from "../plan/records";
+import { step, withJob } from "./command";
+import { declareNode } from "./node";
+import type { Prepared } from "./prepare";
+
+export interface HeadArgs {
+  readonly prepared: Prepared;
+  readonly node: PlannedNode;
+  readonly claim: pulumi.Resource;
+}
+
+/** Ray's head. It comes up before the workers and goes down after them. */
+export class Head extends pulumi.ComponentResource {
+  readonly command: local.Command;
+  /** Undefined when the head's commands start no Ray. */
+  readonly rayAddress: pulumi.Output<string | undefined>;
+
+  constructor(
+    private readonly cluster: string,
+    private readonly args: HeadArgs,
+    opts?: pulumi.ComponentResourceOptions,
+  ) {
+    super("muster:index:Head", cluster, {}, opts);
+    const { prepared, node, claim } = args;
+    this.command = declareNode(cluster, prepared, node, undefined, { parent: this, dependsOn: claim });
+    this.rayAddress = this.command.stdout.apply((report) =>
+      new Records(report).one("gcs")?.replace(/^.*:/, () => `${node.host}:`),
+    );
+    this.registerOutputs();
+  }
+
+  /** Declares the step that passes only when Ray lists each of these workers. It runs again when any of them does. */
+  expect(workers: ReadonlyMap<PlannedNode, local.Command>): pulumi.Resource {
+    const { prepared, node: head } = this.args;
+    const { stack, sites, memory, survey, attempt } = prepared;
+    const started = (
+      { host, title, key, container, setup }: PlannedNode,
+      command: local.Command,
+    ): pulumi.Output<StartedNode> =>
+      command.stdout.apply((report) => ({
+        site: lookUp(sites, host),
+        title,
+        key,
+        container,
+        resources: setup.resources,
+        report,
+      }));
+    const job = pulumi.all([
+      started(head, this.command),
+      pulumi.all([...workers].map(([node, command]) => started(node, command))),
+    ]);
+    // A host that did not answer may have lost its worker, and only Ray can say.
+    const doubt =
+      !pulumi.runtime.isDryRun() && [head, ...workers.keys()].some(({ host }) => survey.silent.includes(host));
+    return step(
+      `${this.cluster}-joined`,
+      {
+        stack,
+        variables: job.apply(([first, rest]) => withJob({ head: first, workers: rest })),
+        apply: "in_node joined",
+        labels: { attempt: doubt ? attempt : (memory.label("joined", "attempt") ?? "first") },
+      },
+      { parent: this },
+    );
+  }
+}

@@ -1,0 +1,134 @@
+import * as path from "node:path";
+import type { local } from "@pulumi/command";
+import * as pulumi from "@pulumi/pulumi";
+import type { Hook } from "../config/model";
+import type { Variables } from "../config/variables";
+import { mountOptions, mountSource } from "../controller/mounts";
+import { containerToken } from "../controller/node-intent";
+import { assignments, type Settings } from "../host/shell";
+import { baseAt } from "../host/site";
+import { lookUp } from "../plan/collections";
+import { usesGpus } from "../plan/devices";
+import { slug } from "../plan/names";
+import { roleOf, templatesOf, type PlannedNode } from "../plan/nodes";
+import { onSite, step, UNDO } from "./command";
+import type { Prepared } from "./prepare";
+
+/** Ray takes these as flags of their own, and refuses them in --resources. */
+const RAY_FLAGS = new Map([
+  ["CPU", "--num-cpus"],
+  ["GPU", "--num-gpus"],
+  ["memory", "--memory"],
+  ["object_store_memory", "--object-store-memory"],
+]);
+
+/** The form in which hooks.sh takes a list of hooks. */
+export function hookWords(hooks: readonly Hook[], variables: Variables): string[] {
+  return hooks.flatMap(({ key, typed }) => [key, typed, variables.expand(typed).text]);
+}
+
+/** The one Command that brings a node up, keeps its files in sync and takes it down. */
+export function declareNode(
+  cluster: string,
+  prepared: Prepared,
+  node: PlannedNode,
+  head: local.Command | undefined,
+  opts: pulumi.CustomResourceOptions,
+): local.Command {
+  const { stack, model, sites, nodeIntents, mountsDigest } = prepared;
+  const { token: own, generation } = lookUp(nodeIntents, node);
+  const site = lookUp(sites, node.host);
+  const templates = templatesOf(node.setup);
+  // Only a trigger that depends on the head has the engine stop the workers before a head that it replaces.
+  const token = head && node.setup.start.length > 0 ? pulumi.interpolate`${own} ${head.id}` : pulumi.output(own);
+  const { mounts, binds } = mountsOf(prepared, node);
+  const settings = { ...nodeSettings(prepared, node), ...containerSettings(prepared, node, binds), name: node.title };
+  // A container would keep the old file if rsync replaced it.
+  const options = [...mountOptions(model), ...(binds.length > 0 ? ["--inplace"] : [])];
+  const local = assignments({ name: node.title, has_init: node.setup.init.length > 0, mounts, mount_options: options });
+  const secret = model.variables.usedBy(templates).size > 0 || prepared.lacksVariables(templates);
+  return step(
+    `${cluster}-${roleOf(node)}`,
+    {
+      stack,
+      variables: token.apply((value) => `${onSite(site, { ...settings, token: value })}\n${local}`),
+      apply: "bring_up",
+      remove: [...UNDO, "controller/node"],
+      labels: {
+        token: own,
+        generation,
+        files: mountsDigest,
+        container: node.container ?? "",
+        // A secret hides all of stdin from a diff.
+        ...(secret ? { hooks: JSON.stringify(templates) } : {}),
+      },
+      replaceOn: token,
+      secret,
+      keepVariables: prepared.lacksVariables(templates),
+    },
+    opts,
+  );
+}
+
+function nodeSettings({ model }: Prepared, { key, setup, worker }: PlannedNode): Settings {
+  const { variables, head } = model;
+  const amounts = Object.entries(setup.resources);
+  const headStartsRay = head?.setup.start.some(({ typed }) => /\bray\s+start\b/.test(typed)) ?? false;
+  return {
+    key,
+    shell: setup.shell,
+    init: hookWords(setup.init, variables),
+    activate: hookWords(setup.activate, variables),
+    setup: hookWords(setup.setup, variables),
+    start: hookWords(setup.start, variables),
+    teardown: hookWords(setup.teardown, variables),
+    secrets: variables.secretsOf(templatesOf(setup)),
+    head_ip: worker && head?.host,
+    expects_ray: headStartsRay && setup.start.length > 0,
+    resources: JSON.stringify(Object.fromEntries(amounts.filter(([name]) => !RAY_FLAGS.has(name)))),
+    ray_flags: amounts.flatMap(([name, amount]) =>
+      RAY_FLAGS.has(name) ? [`${lookUp(RAY_FLAGS, name)}=${amount}`] : [],
+    ),
+  };
+}
+
+function containerSettings(
+  { stack, model, sites }: Prepared,
+  node: PlannedNode,
+  mountBinds: readonly string[],
+): Settings {
+  const { container } = node.setup;
+  if (!container) return { container: undefined };
+  const group = node.worker?.group;
+  const base = group?.devices && baseAt(stack, lookUp(sites, node.host), group.path);
+  return {
+    container: node.container,
+    container_token: containerToken(node),
+    stack_name: slug(stack.name),
+    image: container.image,
+    pull: container.pull,
+    pull_seconds: container.pullSeconds,
+    run_options: variablesExpanded(container.options, model.variables),
+    container_setup: hookWords(container.setup, model.variables),
+    gpus: group?.devices !== undefined && usesGpus(group.devices),
+    binds: [
+      ...(base ? ["ours", `${base}/runs`, "", "ours", `${base}/output`, ""] : []),
+      ...(group?.dataPath ? ["theirs", group.dataPath, ""] : []),
+      ...mountBinds,
+    ],
+  };
+}
+
+function variablesExpanded(options: readonly string[], variables: Variables): string {
+  return options.map((option) => variables.expand(option).text).join("\n");
+}
+
+/** CHIA leaves mounts on the host. Ray keeps them aside there, and binds them to their paths in the container. */
+function mountsOf({ sites }: Prepared, { host, setup, container }: PlannedNode): { mounts: string[]; binds: string[] } {
+  const bound = container !== undefined && setup.shell === "ray";
+  const aside = (to: string): string => path.posix.join(lookUp(sites, host).folder, "mounts", slug(to));
+  return {
+    mounts: setup.mounts.flatMap((mount) => [mountSource(mount), bound ? aside(mount.to) : mount.to]),
+    binds: bound ? setup.mounts.flatMap(({ to }) => ["theirs", aside(to), to]) : [],
+  };
+}

@@ -1,0 +1,56 @@
+import { z } from "zod";
+import { dockerShape, image, providerShape, workerCount } from "./chia";
+import { isNull, nodeAt, placeOf, type MapNode } from "./document";
+import { InputError, problemAt } from "./problems";
+import { hinted, hook, hooks, sshTarget } from "./values";
+
+const docker = hinted(
+  z.object({
+    ...dockerShape,
+    head_image: image.optional(),
+    worker_image: image.optional(),
+    head_run_options: hooks,
+    worker_run_options: hooks,
+  }),
+  { lenient: true },
+);
+
+const startCommands = (start: string): z.ZodType<string[]> => z.array(hook.default("")).default(["ray stop", start]);
+
+/** Where a file for Ray's own launcher differs from CHIA's dialect. */
+export const rayLauncherShape = {
+  provider: hinted(z.object({ ...providerShape, worker_ips: z.array(sshTarget).default([]) }), { lenient: true }),
+  docker: docker.optional(),
+  min_workers: workerCount.optional(),
+  max_workers: workerCount.optional(),
+  worker_setup_commands: hooks,
+  head_start_ray_commands: startCommands("ray start --head --port=6379"),
+  worker_start_ray_commands: startCommands("ray start --address=$RAY_HEAD_IP:6379"),
+};
+
+/**
+ * CHIA's files may say `provider.type: local` too, but have node types or head hooks that Ray's do not.
+ * @throws InputError for a Ray file that names no machines of its own.
+ */
+export function isRayLauncherFile(root: MapNode): boolean {
+  const has = (...path: string[]): boolean => {
+    const node = nodeAt(root, path);
+    return node !== undefined && !isNull(node);
+  };
+  const refuse = (key: string, message: string, fix: string): never => {
+    throw new InputError([problemAt(placeOf(root, ["provider", key]), `provider.${key} ${message}`, fix)]);
+  };
+  const type = nodeAt(root, ["provider", "type"]);
+  if (type?.kind !== "scalar" || isNull(type)) return false;
+  if (!has("provider", "head_ip")) {
+    const fix = "list machines that exist, with type: local, head_ip and worker_ips";
+    if (type.text !== "local")
+      refuse("type", `is ${type.text}, and muster does not run Ray's cloud providers or autoscaler`, fix);
+    if (has("provider", "coordinator_address"))
+      refuse("coordinator_address", "needs Ray's coordinator, which muster does not use", fix);
+  }
+  return (
+    type.text === "local" &&
+    !["available_node_types", "head_env_commands", "head_teardown_commands"].some((key) => has(key))
+  );
+}

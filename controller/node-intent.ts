@@ -1,0 +1,87 @@
+import type { NodeSetup } from "../config/model";
+import { usesGpus } from "../plan/devices";
+import { digest } from "../plan/names";
+import { roleOf, type PlannedNode } from "../plan/nodes";
+import type { Plan } from "../plan/plan";
+import type { Memory } from "./memory";
+import type { Survey } from "./survey";
+
+/** What this operation means to do about one node. */
+export interface NodeIntent {
+  /** A new token restarts the node. Anything else that changes about it is an update, which runs no hook. */
+  readonly token: string;
+  /** Changes when a host that answers reports the node dead. */
+  readonly generation: string;
+  readonly dead: boolean;
+  /** It exists, and will be stopped and started again. */
+  readonly restarts: boolean;
+}
+
+/** What makes up the environment of a node's builds and ranks. Variables stay unexpanded, so a new token changes nothing. */
+export function environmentOf({ shell, container, activate, setup }: NodeSetup): unknown[] {
+  const commands = [container?.setup ?? [], activate, setup].map((hooks) => hooks.map(({ typed }) => typed));
+  return [shell, container?.image, container?.name, container?.options, commands];
+}
+
+/** All that a container is made from, its mounts too. */
+export function containerToken({ setup, container, worker }: PlannedNode): string {
+  const { image, options, setup: hooks = [] } = setup.container ?? {};
+  const { devices, path, dataPath } = worker?.group ?? {};
+  const binds = [
+    devices && [path, usesGpus(devices)],
+    dataPath,
+    setup.shell === "ray" && setup.mounts.map(({ to }) => to),
+  ];
+  return digest(container ? [container, image, options, hooks.map(({ typed }) => typed), binds] : null);
+}
+
+export function decideNodes(
+  plan: Plan,
+  memory: Memory,
+  { ledger, looks }: Survey,
+  attempt: string,
+): Map<PlannedNode, NodeIntent> {
+  const sites = new Map(ledger.sites.map((site) => [site.name, site]));
+  const answers = new Map([...looks].map(([site, look]) => [site.id, look.records]));
+  let head: NodeIntent | undefined;
+  const decide = (node: PlannedNode): NodeIntent => {
+    const { init, start, resources } = node.setup;
+    const [role, site] = [roleOf(node), sites.get(node.host)];
+    const dead =
+      memory.has(role) &&
+      answers
+        .get(site?.id ?? "")
+        ?.all("alive")
+        .includes(node.key) === false;
+    const generation = dead ? attempt : (memory.label(role, "generation") ?? "first");
+    const commands = [init, start].map((hooks) => hooks.map(({ typed }) => typed));
+    const follows = start.length > 0 ? head : undefined;
+    const own = [
+      site?.epoch,
+      generation,
+      environmentOf(node.setup),
+      containerToken(node),
+      commands,
+      Object.entries(resources).sort(),
+    ];
+    const token = digest([own, follows?.token]);
+    const intent = { token, generation, dead, restarts: memory.has(role) && memory.label(role, "token") !== token };
+    if (!node.worker) head = intent;
+    return intent;
+  };
+  return new Map(plan.nodes.map((node) => [node, decide(node)]));
+}
+
+/** Why each node restarts, in the user's terms, for a preview to say beforehand. */
+export function describeRestarts(nodes: ReadonlyMap<PlannedNode, NodeIntent>): string[] {
+  const headRestarts = [...nodes].some(([node, { restarts }]) => !node.worker && restarts);
+  const why = (node: PlannedNode, { dead }: NodeIntent): string =>
+    dead
+      ? "it is no longer running"
+      : headRestarts && node.worker && node.setup.start.length > 0
+        ? "the head restarts"
+        : "its settings have changed";
+  return [...nodes]
+    .filter(([, { restarts }]) => restarts)
+    .map(([node, intent]) => `This restarts ${node.title}: ${why(node, intent)}.`);
+}

@@ -1,0 +1,73 @@
+# Runs the user's hooks. A list of hooks has three words for each: its key, the command as typed, and the command.
+# shellcheck disable=SC2154 # The settings give name, shell and container; use_node sets node and shim.
+
+HOOK_SECONDS=7200
+
+# hook_lines HOOK...: bash that runs them in order. Each first writes its key to the log, on a descriptor of its
+# own in case an earlier hook has redirected the output. eval makes a failure on the left of && count as one.
+hook_lines() {
+  while (($# > 0)); do
+    printf 'printf "\\n+ hook %%s\\n" %q >&19\neval %q\n' "$1" "$3"
+    shift 3
+  done
+}
+
+# What every session of hooks starts with. See ray.sh for the shim.
+hook_preamble() {
+  # shellcheck disable=SC2016 # The session expands these.
+  printf 'exec 19>&1\nexport MUSTER_SHIM=%q; export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$MUSTER_SHIM\n' "$shim"
+  if [[ $shell == ray ]]; then
+    echo 'source ~/.bashrc; export OMP_NUM_THREADS=1 PYTHONWARNINGS=ignore'
+  else
+    echo 'set -e'
+  fi
+}
+
+# Not defined for setup commands, where it would fool `command -v ray`. It still works if a hook replaces PYTHONPATH.
+ray_function() {
+  # shellcheck disable=SC2016 # The session expands these.
+  echo 'ray() { bash "$MUSTER_SHIM/ray.sh" ray -- "$@"; }'
+}
+
+# session SCOPE SCRIPT HOOK...: runs the script, which was made from these hooks, in one login shell of the node.
+session() {
+  local scope=$1 script=$2 log=$node/setup.log status from
+  shift 2
+  touch "$log" && from=$(($(wc -c <"$log") + 1)) || exit
+  logged "$log" $HOOK_SECONDS node_shell "$scope" < <(hook_preamble && printf '%s\n' "$script")
+  status=$?
+  local at part=$node/last.log
+  tail -c "+$from" "$log" >"$part"
+  at=$(grep -a '^+ hook ' "$part" | tail -n 1)
+  while (($# > 3)) && [[ $at && "+ hook $1" != "$at" ]]; do shift 3; done
+  # A last hook may well end in exec or exit.
+  [[ $status != 0 || $# != 3 || ! $at ]] || return 0
+  explain_hook "$1" "$2" $status "$part" >&2
+  return 1
+}
+
+# explain_hook KEY COMMAND STATUS LOG
+explain_hook() {
+  local line
+  line=$(grep -an '^+ hook ' "$4" | tail -n 1 | cut -d: -f1)
+  tail -n "+$((line + 1))" "$4" >"$4.own"
+  printf '%s\n' "On $name, $1 $(how_it_ended "$3")" "Command: $2" "$(log_tail "$4.own" 30)" "The whole log is $node/setup.log."
+  ! grep -qa 'Version mismatch' "$4.own" ||
+    echo "So it has not joined Ray: its Ray or Python version differs from the head's. Install the same ones on both."
+  rm -f "$4" "$4.own"
+}
+
+# each_alone SCOPE PREFIX HOOK...: a session for each hook, after the bash in PREFIX.
+each_alone() {
+  local scope=$1 prefix=$2
+  shift 2
+  while (($# > 0)); do
+    session "$scope" "$prefix"$'\n'"$(hook_lines "${@:1:3}")" "${@:1:3}" || return
+    shift 3
+  done
+}
+
+# together SCOPE HOOK...: one session for them all.
+together() {
+  (($# == 1)) || session "$1" "$(hook_lines "${@:2}")" "${@:2}"
+}

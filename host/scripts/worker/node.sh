@@ -1,0 +1,125 @@
+# Brings one node, which is the head or a worker, up and down. Its records are in nodes/KEY of the stack's folder.
+# shellcheck disable=SC2154,SC2034 # The settings give the hooks, key, token, head_ip and expects_ray; others read shim.
+
+use_node() {
+  folder=$(absolute "$folder")
+  node=$folder/nodes/$key shim=$folder/nodes/$key/shim
+  [[ ! $container ]] || shim=/tmp/muster-${folder##*/}-$key
+}
+
+open_node() {
+  open_site
+  use_node
+  mkdir -p "$node" || exit
+}
+
+boot_id() {
+  cat /proc/sys/kernel/random/boot_id 2>/dev/null
+}
+
+# True if the node is up as the settings describe it. A repeated step, or one that only syncs files, then runs no hook.
+is_current() {
+  [[ $(cat "$node/token" 2>/dev/null) == "$token" ]] && is_alive "$key"
+}
+
+# The first part: on the host, each command in its own session. After a failure, those that passed are not repeated.
+node_init() {
+  local container='' chain
+  open_node
+  ! is_current || return 0
+  install_shim
+  chain=$(boot_id)
+  set -- "${init[@]}"
+  while (($# > 0)); do
+    chain=$(printf '%s' "$chain$2" | cksum)
+    if ! grep -qsxF "$chain" "$node/initialised"; then
+      each_alone "node/$key/init" '' "${@:1:3}" || exit
+      echo "$chain" >>"$node/initialised"
+    fi
+    shift 3
+  done
+  # A new group, such as docker, reaches only a new connection.
+  [[ $(id -G) == "$(id -G "$(id -un)")" ]] || echo "log in again"
+}
+
+# The second part, once the mounts are there.
+node_start() {
+  open_node
+  if ! is_current; then
+    rm -f "$node/token"
+    stop_node 2
+    [[ ! $container ]] || start_container
+    on_node install_shim || exit
+    { run_session && record_node; } || abandon_node
+  fi
+  cat "$node/ray"
+}
+
+run_session() {
+  local scope=node/$key/session starting
+  starting=$(ray_function)
+  [[ ! $head_ip ]] || starting+=$'\n'"export RAY_HEAD_IP=$(printf %q "$head_ip")"
+  if [[ $shell == ray ]]; then
+    each_alone "$scope" '' "${setup[@]}" && each_alone "$scope" "$starting" "${start[@]}"
+    return
+  fi
+  set -- "${activate[@]}" "${setup[@]}"
+  (($# + ${#start[@]} == 0)) || session "$scope" "$(hook_lines "$@" && echo "$starting" && hook_lines "${start[@]}")" "$@" "${start[@]}"
+}
+
+record_node() {
+  on_node describe_ray >"$node/ray" || return
+  if [[ $expects_ray ]] && ! grep -q '^gcs ' "$node/ray"; then
+    printf '%s\n' "On $name, the start commands passed but left no Ray running. They printed:" "$(log_tail "$node/setup.log" 20)" >&2
+    return 1
+  fi
+  boot_id >"$node/boot"
+  echo "$container" >"$node/container"
+  echo "$token" | put "$node/token"
+}
+
+abandon_node() {
+  stop_node 2
+  exit 1
+}
+
+# stop_node GRACE: Ray first, then whatever else the hooks left running.
+stop_node() {
+  [[ ! $container ]] || container_runs || return 0
+  on_node "stop_ray $1 && stop_owned node/$key/session $1"
+}
+
+# The node's delete. Its processes are stopped whatever the hooks do.
+node_down() {
+  use_node
+  [[ -d $node ]] || return 0
+  rm -f "$node/token" "$node/initialised"
+  HOOK_SECONDS=600
+  if [[ ! $container ]] || container_runs; then
+    [[ ! $container ]] || stop_ranks_of "$key"
+    set -- "${activate[@]}" "${teardown[@]}"
+    (($# == 0)) || session "node/$key/session" "$(ray_function && hook_lines "$@")" "$@"
+    stop_node 10
+  fi
+  stop_owned "node/$key/" && { [[ ! $container ]] || remove_containers "$key"; }
+}
+
+# is_alive KEY: from its records alone. A node with neither Ray nor a container has nothing that could die.
+is_alive() {
+  local key=$1 node=$folder/nodes/$1 container
+  [[ -e $node/token && $(cat "$node/boot") == "$(boot_id)" ]] && read -r container <"$node/container" || return
+  [[ ! $container ]] || container_runs || return
+  ! grep -q '^vital ' "$node/ray" || on_node "are_running $(grep '^vital ' "$node/ray" | cut -d' ' -f2 | tr '\n' ' ')"
+}
+
+report_nodes() {
+  local each
+  for each in "$folder"/nodes/*; do
+    ! is_alive "${each##*/}" 2>/dev/null || echo "alive ${each##*/}"
+  done
+}
+
+# For a worker that Ray does not list as it should: the next look finds it dead, and the next up starts it again.
+node_disown() {
+  rm -f "$folder/nodes/$key/token"
+}

@@ -1,0 +1,152 @@
+# Ray on a node. Hooks are never edited. Their `ray` calls pass through a shim, which completes `ray start`, marks
+# what it starts as this node's, and has `ray stop` end only that.
+# shellcheck disable=SC2154 # The settings give key, resources and ray_flags; use_node sets shim; the kit has the Python.
+
+install_shim() {
+  use_node
+  (umask 077 && mkdir -p "$shim" && [[ -O $shim ]]) || fail "Cannot create $shim on $name."
+  printf '%s' "$python_sitecustomize" >"$shim/sitecustomize.py"
+  {
+    printf '%s\n' "$kit"
+    declare -p folder key resources ray_flags
+    echo 'ray_shim "$@"'
+  } >"$shim/ray.sh"
+}
+
+# ray_shim PROGRAM... -- ARGUMENT...
+ray_shim() {
+  local ray=() word
+  while [[ $1 != -- ]]; do ray+=("$1") && shift; done
+  shift
+  PYTHONPATH=:$PYTHONPATH: && PYTHONPATH=${PYTHONPATH//":$MUSTER_SHIM:"/:} && PYTHONPATH=${PYTHONPATH#:} && PYTHONPATH=${PYTHONPATH%:}
+  [[ $PYTHONPATH ]] || unset PYTHONPATH
+  for word in "$@"; do
+    case $word in
+      stop) stop_ray 10; return ;;
+      start) start_ray "$@"; return ;;
+      -* | debug | info | warning | error | critical) ;;
+      *) break ;;
+    esac
+  done
+  exec "${ray[@]}" "$@"
+}
+
+start_ray() {
+  local arguments=() head='' address='' port=6379 theirs=''
+  while (($# > 0)); do
+    case $1 in --address | --port | --resources | --autoscaling-config) set -- "$1=$2" "${@:3}" ;; esac
+    case $1 in
+      --head) head=1 ;;
+      --address=*) address=${1#*=} ;;
+      --port=*) port=${1#*=} ;;
+      --resources=*) theirs=${1#*=} ;;
+    esac
+    # Only `ray up` writes the autoscaler's file, and a hook that blocked would never finish.
+    case $1 in --resources=* | --autoscaling-config=* | --block) ;; *) arguments+=("$1") ;; esac
+    shift
+  done
+  # Of two equal keys in JSON the last counts, so the type's resources win over the command's own.
+  [[ $theirs != *:* || $resources != *:* ]] || resources="${theirs%\}*},${resources#\{}"
+  [[ $resources == *:* ]] || resources=$theirs
+  [[ ! $resources ]] || arguments+=("--resources=$resources")
+
+  if [[ $head ]]; then
+    ! is_listened_on "$port" || fail "Port $port is in use on $HOSTNAME, perhaps by another Ray. Give this head another --port, and its workers too."
+    step_aside --dashboard-port 8265
+    step_aside --ray-client-server-port 10001
+  elif [[ $address =~ ^([^:]+):([0-9]+)$ ]]; then
+    # Ray itself would go on trying for many minutes.
+    await_port "${BASH_REMATCH[1]}" "${BASH_REMATCH[2]}" ||
+      fail "Nothing answers at $address from $HOSTNAME. Check the head's name and port, and any firewall between the two."
+  fi
+  step_aside --dashboard-agent-listen-port 52365
+  (start_owned "node/$key/ray" "${ray[@]}" "${arguments[@]}" "${ray_flags[@]}")
+}
+
+# step_aside FLAG DEFAULT: takes a free port where the command gives none and another Ray has the default.
+step_aside() {
+  [[ " ${arguments[*]}" == *" $1"* ]] || ! is_listened_on "$2" || arguments+=("$1=$(free_port)")
+}
+
+is_listened_on() {
+  grep -qsi "^ *[0-9]*: [0-9a-f]*:$(printf %04x "$1" 2>/dev/null) [0-9a-f:]* 0A " /proc/net/tcp /proc/net/tcp6
+}
+
+await_port() {
+  local patience=$((SECONDS + 15))
+  until within 5 dial "$1" "$2" 2>/dev/null; do
+    ((SECONDS < patience)) && sleep 1 || return
+  done
+}
+
+dial() {
+  : <>"/dev/tcp/$1/$2"
+}
+
+# A pid and a start time, which together name one process for good.
+identity_of() {
+  local pid state start
+  while read -r pid state _ _ start; do
+    [[ $state == Z* ]] || echo "$pid@${start// /_}"
+  done < <(process_table "$1")
+}
+
+are_running() {
+  local each
+  for each in "$@"; do [[ $(identity_of "${each%@*}") == "$each" ]] || return; done
+}
+
+# Prints what the node's Ray is, from the command lines of the processes that the node started.
+describe_ray() {
+  local patience=$((SECONDS + 60)) pid found
+  # A hook may have put `ray start` in the background.
+  while :; do
+    found=$(for pid in $(marked_pids "node/$key/"); do describe_process "$pid"; done)
+    [[ $expects_ray && $found != *gcs\ * && $SECONDS -lt $patience && $(marked_pids "node/$key/ray") ]] || break
+    sleep 0.5
+  done
+  echo "$found"
+}
+
+describe_process() {
+  local word words=()
+  while IFS= read -r -d '' word; do words+=("$word"); done 2>/dev/null <"/proc/$1/cmdline"
+  [[ $OSTYPE == linux* ]] || read -ra words < <(ps -ww -o command= -p "$1")
+  case ${words[0]} in */raylet | */gcs_server) echo "vital $(identity_of "$1")" ;; *) return ;; esac
+  [[ ${words[0]} == */raylet ]] || return
+  echo "raylet $1"
+  for word in "${words[@]}"; do
+    case $word in
+      --node_id=*) echo "id ${word#*=}" ;;
+      --gcs-address=*) echo "gcs ${word#*=}" ;;
+      --temp_dir=*) echo "temp ${word#*=}" ;;
+      --python_worker_command=*) word=${word#*=} && echo "python ${word%% *}" ;;
+    esac
+  done
+}
+
+# stop_ray GRACE: also removes Ray's note of this cluster's address, which a later ray.init() would try to join.
+stop_ray() {
+  local tag value gcs='' temp='' vitals=0
+  while read -r tag value; do
+    case $tag in gcs) gcs=$value ;; temp) temp=$value ;; vital) vitals=$((vitals + 1)) ;; esac
+  done < <(expects_ray='' describe_ray)
+  # Only a head has two, and a worker's note may be that of a head on its host.
+  ((vitals < 2)) || ! grep -qsxF "$gcs" "$temp/ray_current_cluster" || rm -f "$temp/ray_current_cluster"
+  stop_owned "node/$key/ray" "$1"
+}
+
+# Asks the head's Ray who has joined, with the Python and the environment that the head's raylet has. No hook runs.
+list_nodes() {
+  use_node
+  on_node ask_ray
+}
+
+ask_ray() {
+  local pair
+  [[ $OSTYPE != linux* ]] || while IFS= read -r -d '' pair; do
+    # shellcheck disable=SC2163 # pair is NAME=VALUE.
+    [[ $pair == MUSTER_OWNER=* ]] || export "$pair" 2>/dev/null
+  done <"/proc/$raylet/environ"
+  printf %s "$python_list_nodes" | within 120 start_owned "node/$key/ask" "$python" - "$gcs" "$count" "${ids[@]}"
+}

@@ -1,0 +1,69 @@
+import type { Head, NodeSetup } from "../config/model";
+import { InputError, problemAt } from "../config/problems";
+import { groupBy } from "./collections";
+import { slug } from "./names";
+import { describeWorker, type PlacedWorker } from "./placement";
+
+/** The head, or a worker with hooks, mounts or a container. */
+export interface PlannedNode {
+  readonly host: string;
+  /** Names it among the nodes of its host. */
+  readonly key: string;
+  /** Names it in a message. */
+  readonly title: string;
+  readonly setup: NodeSetup;
+  /** Its container's full name. */
+  readonly container?: string;
+  /** Left out for the head. */
+  readonly worker?: PlacedWorker;
+}
+
+export function planNodes(head: Head | undefined, workers: readonly PlacedWorker[]): PlannedNode[] {
+  const busy = workers.filter(
+    ({ group: { setup } }) =>
+      setup.container ?? [setup.init, setup.mounts, setup.activate, setup.setup, setup.start].flat().length > 0,
+  );
+  return [
+    ...(head
+      ? [{ ...head, key: "head", title: `the head on ${head.host}`, container: head.setup.container?.name }]
+      : []),
+    ...busy.map((worker) => {
+      const { host, key, group } = worker;
+      return { host, key, title: describeWorker(worker), setup: group.setup, container: containerName(worker), worker };
+    }),
+  ];
+}
+
+export function containerName({ group: { setup }, index }: PlacedWorker): string | undefined {
+  return setup.container && (setup.shell === "ray" ? setup.container.name : `${setup.container.name}-${index}`);
+}
+
+/** A node's part of its resource's name. No slug has an @, so no two nodes share it. */
+export function roleOf({ key, host }: { readonly key: string; readonly host: string }): string {
+  return `${key}@${slug(host)}`;
+}
+
+/** Every piece of shell that a node is given, as typed. */
+export function templatesOf({ init, container, activate, setup, start, teardown }: NodeSetup): string[] {
+  const hooks = [init, container?.setup ?? [], activate, setup, start, teardown].flat();
+  return [...hooks.map(({ typed }) => typed), ...(container?.options ?? [])];
+}
+
+/** CHIA's naming can give two workers one container. A plan may show that, but it cannot be brought up. */
+export function assertDistinctContainers(nodes: readonly PlannedNode[]): void {
+  const problems = [...groupBy(nodes, ({ host, container }) => `${String(container)} ${host}`).values()].flatMap(
+    ([first, ...others]) =>
+      others.flatMap(({ title, container, setup }) => {
+        if (!first || !setup.container) return [];
+        const message = `${first.title} and ${title} would both be the container ${String(container)}`;
+        return [
+          problemAt(
+            setup.container.place,
+            message,
+            "give each of these types a docker block with its own container_name",
+          ),
+        ];
+      }),
+  );
+  if (problems.length > 0) throw new InputError(problems);
+}
