@@ -23,5 +23,7 @@ export = async (): Promise<Record<string, unknown>> => {
     },
     rerun: config.get("rerun"),
   });
-  return { runId, worldSize, ranks, hosts, rayAddress };
+  // Pulumi warns of an output that is undefined.
+  const orNull = (value: string | undefined): string | null => value ?? null;
+  return { runId: runId.apply(orNull), worldSize, ranks, hosts, rayAddress: rayAddress.apply(orNull) };
 };

@@ -53,7 +53,7 @@ export async function status(file: string, options: StackOptions & { json?: bool
   if (sites.length === 0) console.log(`Stack ${stack} is not up. ${hint}`.trim());
   else
     console.log(
-      `Stack ${stack}: ${run ? `run ${run.id}: ${run.state}${live ? ` (${summarise(live)})` : ""}` : "nothing is published"}`,
+      `Stack ${stack}: ${run ? `run ${run.id}: ${run.state}${live ? ` (${summarise(live)})` : ""}` : "no run is published"}`,
     );
   const silent = hosts.filter((host) => !host.reachable).map(({ host }) => host);
   if (silent.length > 0) console.log(`No answer from ${silent.join(", ")}.`);

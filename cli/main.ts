@@ -41,7 +41,10 @@ function wholeNumber(text: string): number {
 onStack("up", "make the file true: set up the hosts, publish the run and start its ranks", "--stack lr-0.1 -y")
   .option("-y, --yes", "go ahead without a preview or a question")
   .option("--rerun", "publish and run again although nothing has changed")
-  .action(exitingWith(up));
+  .action(async (file: string, options: Parameters<typeof up>[1]) => {
+    process.exitCode = await up(file, options);
+    if (process.exitCode === EXIT.done) await status(file, { stack: options.stack });
+  });
 
 onStack("preview", "show what up would change", "--exit-code")
   .option("--diff", "show each changed input")

@@ -20,15 +20,20 @@ export interface StackOptions {
 const PARALLEL = ["--parallel", "32"];
 
 /** Finds bad input before Pulumi starts, so that it has its own exit status. The program checks it all again. */
-function check(file: string, stack: string, preview: boolean): void {
+async function check(file: string, stack: string, preview: boolean): Promise<void> {
   const variables = configuredVariables(stack);
   if (!variables) return;
   const model = loadFile(file, { variables: { ...process.env, ...variables } });
   assertDeployable(model, { preview });
   const { nodes } = planCluster(model);
   assertMountsExist(nodes[0]?.setup.mounts ?? []);
-  // A stack that is up may have placed its workers otherwise, which only the program can tell.
-  if (!existsSync(stackFile(stack))) assertDistinctContainers(nodes);
+  try {
+    assertDistinctContainers(nodes);
+  } catch (error) {
+    if (!existsSync(stackFile(stack))) throw error;
+    // A stack that is up may have placed its workers otherwise.
+    assertDistinctContainers(planCluster(model, (await Workspace.open(stack)).recall().ledger?.seats).nodes);
+  }
   const { publish } = model;
   const folder = publish?.source.kind === "local" ? resolveLocalPath(model.folder, publish.source.path) : undefined;
   if (publish && folder && !statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
@@ -80,7 +85,7 @@ export async function up(
   options: StackOptions & { yes?: boolean; rerun?: boolean; config?: Readonly<Record<string, unknown>> },
 ): Promise<number> {
   const stack = chooseStack(file, options.stack);
-  check(file, stack, false);
+  await check(file, stack, false);
   const flags = confirmation(options.yes);
   const workspace = await openForFile(file, stack, options, {
     ...options.config,
@@ -99,7 +104,7 @@ export async function preview(
   options: StackOptions & { exitCode?: boolean; diff?: boolean },
 ): Promise<number> {
   const stack = chooseStack(file, options.stack);
-  check(file, stack, true);
+  await check(file, stack, true);
   const workspace = await openForFile(file, stack, options);
   const args = ["preview", ...PARALLEL, "--suppress-outputs", ...(options.diff ? ["--diff"] : [])];
   let printed = "";

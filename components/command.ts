@@ -58,7 +58,7 @@ export function step(name: string, args: StepArgs, opts: pulumi.CustomResourceOp
       environment: Object.fromEntries(labels),
       triggers: args.replaceOn === undefined ? undefined : [args.replaceOn],
       addPreviousOutputInEnv: false,
-      // What a step prints on stdout is its result, for the program to read.
+      // stderr is progress. stdout is the result, or else the error, which Pulumi then shows once.
       logging: "stderr",
     },
     {

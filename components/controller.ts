@@ -15,7 +15,11 @@ export class Controller extends pulumi.ComponentResource {
   /** By host. Whatever acts on a host depends on its claim. */
   readonly claims: ReadonlyMap<string, pulumi.Resource>;
 
-  constructor(name: string, { stack, survey, salt }: Prepared, opts?: pulumi.ComponentResourceOptions) {
+  constructor(
+    name: string,
+    { stack, survey, salt, memory, hostsToSweep, attempt }: Prepared,
+    opts?: pulumi.ComponentResourceOptions,
+  ) {
     super("muster:index:Controller", name, {}, opts);
     const { sites, retired } = survey.ledger;
     const everySite = [...sites, ...retired];
@@ -43,8 +47,13 @@ export class Controller extends pulumi.ComponentResource {
           {
             stack,
             variables: onSite(site),
-            apply: "claim",
+            apply: "claim 2>&1",
             remove: [...UNDO, "controller/claim"],
+            labels: {
+              swept: hostsToSweep.has(site.name)
+                ? attempt
+                : (memory.label(`${slug(site.name)}-claim`, "swept") ?? "never"),
+            },
             replaceOn: site.epoch,
             deleteLast: true,
           },

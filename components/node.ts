@@ -52,7 +52,7 @@ export function declareNode(
     {
       stack,
       variables: token.apply((value) => `${onSite(site, { ...settings, token: value })}\n${local}`),
-      apply: "bring_up",
+      apply: "bring_up 2>&1",
       remove: [...UNDO, "controller/node"],
       labels: {
         token: own,

@@ -9,7 +9,7 @@ import { formatProblems, messageOf } from "../config/problems";
 import { decide, type Intent, type Situation } from "../controller/intent";
 import { Memory, type StoredCommand } from "../controller/memory";
 import { digestMounts, mountOptions } from "../controller/mounts";
-import { decideNodes, describeRestarts } from "../controller/node-intent";
+import { decideNodes, describeRestarts, findStrays } from "../controller/node-intent";
 import { snapshotFolder } from "../controller/publish";
 import { readSource, type SourceState } from "../controller/source";
 import { isKnownClean, recordSurvey, survey } from "../controller/survey";
@@ -27,6 +27,8 @@ export interface Prepared extends Situation {
   /** Differs in every operation. A step that is labelled with it runs again. */
   readonly attempt: string;
   readonly mountsDigest: string;
+  /** Hosts that hold what is left of a node which the stack no longer has. */
+  readonly hostsToSweep: ReadonlySet<string>;
   /** True in a preview that lacks a variable which the last `up` expanded into these hooks. */
   readonly lacksVariables: (templates: readonly string[]) => boolean;
 }
@@ -62,11 +64,12 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
   const salt = memory.label("ledger", "salt") ?? randomBytes(16).toString("hex");
   const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt };
   const intent = decide(situation);
+  const strays = findStrays(plan, memory, surveyed);
 
   const news = [...hostNews(situation, usedHereBefore), ...describeRestarts(nodeIntents), ...intent.warnings];
   if (news.length > 0) await pulumi.log.warn(news.join("\n"));
   if (!preview) {
-    recordSurvey(surveyed);
+    recordSurvey(surveyed, strays);
     installKit(work, stepProgram());
     inUse = true;
   }
@@ -78,6 +81,7 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
     intent,
     attempt,
     mountsDigest,
+    hostsToSweep: new Set([...strays.keys()].map((site) => site.name)),
     lacksVariables: (templates) => unset(templates).length > 0,
   };
 }

@@ -31,7 +31,7 @@ export function declareProbes(
       {
         stack,
         variables: onSite(lookUp(sites, host), settings),
-        apply: "probe",
+        apply: "probe 2>&1",
         labels: { key: intent.key, attempt },
         frozen,
       },

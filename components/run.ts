@@ -96,7 +96,7 @@ export class Run extends pulumi.ComponentResource {
         {
           stack,
           variables: published.apply(({ run }) => onSite(lookUp(sites, host), { ...settings, nonce: run })),
-          apply: "build",
+          apply: "build 2>&1",
           labels: { attempt },
           secret,
           frozen: !intent.pending,

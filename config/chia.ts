@@ -1,20 +1,8 @@
 import { z } from "zod";
 import { LIMITS } from "./limits";
 import { interfaceName, localDevices } from "./topology";
-import {
-  amount,
-  environment,
-  flag,
-  hinted,
-  hooks,
-  integer,
-  matching,
-  oneOf,
-  port,
-  remotePath,
-  seconds,
-} from "./values";
-import { singleLine, sshTarget, sshUser, unread } from "./values";
+import { environment, flag, hinted, hooks, integer, matching, oneOf, port, remotePath, seconds } from "./values";
+import { singleLine, sshTarget, sshUser, unread, wholeAmount } from "./values";
 
 function lenient<S extends z.ZodType>(schema: S, advice?: Record<string, string>): S {
   return hinted(schema, { lenient: true, advice });
@@ -56,7 +44,7 @@ const host = hinted(z.union([sshTarget, z.string().regex(PLACEHOLDER)]), {
 
 const nodeType = lenient(
   z.object({
-    resources: lenient(z.record(z.string(), amount)).default({}),
+    resources: lenient(z.record(z.string(), wholeAmount)).default({}),
     num_workers: workerCount.optional(),
     max_workers: workerCount.optional(),
     min_workers: workerCount.optional(),

@@ -42,15 +42,14 @@ export function isRayLauncherFile(root: MapNode): boolean {
   };
   const type = nodeAt(root, ["provider", "type"]);
   if (type?.kind !== "scalar" || isNull(type)) return false;
-  if (!has("provider", "head_ip")) {
-    const fix = "list machines that exist, with type: local, head_ip and worker_ips";
-    if (type.text !== "local")
-      refuse("type", `is ${type.text}, and muster does not run Ray's cloud providers or autoscaler`, fix);
-    if (has("provider", "coordinator_address"))
-      refuse("coordinator_address", "needs Ray's coordinator, which muster does not use", fix);
+  const fix = "list machines that exist, with type: local, head_ip and worker_ips";
+  const hasHead = has("provider", "head_ip");
+  const isChia = ["available_node_types", "head_env_commands", "head_teardown_commands"].some((key) => has(key));
+  if (type.text !== "local" && !(isChia && hasHead)) {
+    refuse("type", `is ${type.text}, and muster runs none of Ray's providers but local`, fix);
   }
-  return (
-    type.text === "local" &&
-    !["available_node_types", "head_env_commands", "head_teardown_commands"].some((key) => has(key))
-  );
+  if (!hasHead && has("provider", "coordinator_address")) {
+    refuse("coordinator_address", "needs Ray's coordinator, which muster does not use", fix);
+  }
+  return !isChia;
 }

@@ -64,6 +64,9 @@ export const seconds = integer(1, YEAR_IN_SECONDS, { expects: "a whole number of
 export const amount = hinted(z.string().transform(toNumber).pipe(z.number().min(0)), {
   expects: "a number, 0 or more",
 });
+export const wholeAmount = hinted(z.string().transform(toNumber).pipe(z.int().min(0)), {
+  expects: "a whole number, 0 or more; Ray takes no fractions here",
+});
 export const flag = hinted(z.stringbool({ truthy: ["true", "yes", "on"], falsy: ["false", "no", "off"] }), {
   expects: "true or false",
 });

@@ -1,4 +1,5 @@
 import type { NodeSetup } from "../config/model";
+import type { Site } from "../host/site";
 import { usesGpus } from "../plan/devices";
 import { digest } from "../plan/names";
 import { roleOf, type PlannedNode } from "../plan/nodes";
@@ -70,6 +71,18 @@ export function decideNodes(
     return intent;
   };
   return new Map(plan.nodes.map((node) => [node, decide(node)]));
+}
+
+/** Nodes that a host has and that neither the file nor the state knows, by site. */
+export function findStrays(plan: Plan, memory: Memory, { ledger, looks }: Survey): Map<Site, string[]> {
+  const planned = new Set(plan.nodes.map(roleOf));
+  const staying = new Set(ledger.sites.map((site) => site.id));
+  const isStray = (role: string): boolean => !planned.has(role) && !memory.has(role);
+  const found = [...looks].map(
+    ([site, { records }]) =>
+      [site, records.all("node").filter((key) => isStray(roleOf({ key, host: site.name })))] as const,
+  );
+  return new Map(found.filter(([site, keys]) => staying.has(site.id) && keys.length > 0));
 }
 
 /** Why each node restarts, in the user's terms, for a preview to say beforehand. */

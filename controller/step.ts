@@ -22,7 +22,7 @@ json(process.stdin)
   .then(
     (result) => console.log(JSON.stringify(result)),
     (error: unknown) => {
-      console.error(error instanceof UserError ? error.message : error);
+      console.log(error instanceof UserError ? error.message : error);
       process.exitCode = 1;
     },
   );

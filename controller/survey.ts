@@ -100,9 +100,14 @@ function isSamePlace(old: Site, site: Site, look: Look | undefined): boolean {
 }
 
 /** Readies the work folder for an `up`. A host that is never reached will not hold up `destroy`. */
-export function recordSurvey({ ledger: { stack }, untouched }: Survey): void {
+export function recordSurvey(
+  { ledger: { stack }, untouched }: Survey,
+  strays: ReadonlyMap<Site, readonly string[]>,
+): void {
   const work = workFolder(stack);
   mkdirSync(work, { recursive: true, mode: 0o700 });
-  for (const name of readdirSync(work)) if (name.startsWith("silent.")) rmSync(path.join(work, name));
+  for (const name of readdirSync(work)) if (/^(silent|strays)\./.test(name)) rmSync(path.join(work, name));
+  // Not in the claim's inputs, which a later update would replay against nodes that have come back since.
+  for (const [site, keys] of strays) writeFileSync(path.join(work, `strays.${site.id}`), keys.join(" "));
   for (const site of untouched) writeFileSync(cleanMark(stack, site), "");
 }

@@ -73,7 +73,7 @@ describe("corpus/ray", () => {
   }
 
   const refused = {
-    "aws-llm-finetune": /provider.type is aws, and muster does not run Ray's cloud providers/,
+    "aws-llm-finetune": /provider.type is aws, and muster runs none of Ray's providers but local/,
     "aws-ray-defaults": /provider.type is aws/,
     "aws-ray-minimal": /provider.type is aws/,
     "gcp-ray-defaults": /provider.type is gcp/,

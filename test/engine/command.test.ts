@@ -102,4 +102,40 @@ describe("the muster command", () => {
     assert.equal(await alive(), "0");
     assert.equal((await user.shell("echo used-*")).stdout, "used-*\n");
   });
+
+  it("keeps the job and its folder until a change of path has built, and through a rotated token", async () => {
+    const file = (path, build) =>
+      job(`publish: {source: src, bin: go, build: "${build} \${TOKEN}", args: ["\${PWD}"]}`).replace(
+        "local_",
+        `path: ${path}, local_`,
+      );
+    const user = new User(
+      { "job.yaml": file("one", "true"), "src/go": '#!/bin/sh\necho $$ "$1" >~/pid; exec sleep 100000' },
+      { TOKEN: "first-token" },
+    );
+    Object.assign(user.env, { PWD: user.home, CDPATH: ".:/" });
+    const rank = () =>
+      eventually(
+        async () =>
+          (await ok(user.shell("read -r pid pwd <pid; ps -o args= -p $pid | grep -q sleep; echo $pid $pwd"))).stdout,
+      );
+    await ok(user.muster("up job.yaml -y"));
+    const first = await rank();
+    assert.ok(first.endsWith(` ${user.home}\n`));
+    await ok(user.muster("up job.yaml -y", { TOKEN: "second-token" }));
+
+    writeFiles(user.home, { "job.yaml": file("two", "false") });
+    assert.match(
+      (await exits(1, user.muster("up job.yaml -y"))).output,
+      /This deletes one\/.muster\/.*MUSTER_OUTPUT_DIR/,
+    );
+    assert.equal(await rank(), first);
+
+    writeFiles(user.home, { "job.yaml": file("two", "true") });
+    await ok(user.muster("up job.yaml -y"));
+    assert.notEqual(await rank(), first);
+    assert.equal((await ok(user.shell("ls -A one two"))).stdout, "one:\n\ntwo:\n.muster\n");
+    await ok(user.muster("down job.yaml -y"));
+    assert.equal((await ok(user.shell("find . -name .muster"))).stdout, "");
+  });
 });

@@ -152,4 +152,21 @@ describeInLab("hooks, containers and ranks", 2, (lab) => {
       /would both be the container chia_container-0\n {2}fix: .*own container_name/,
     );
   });
+
+  it("removes what is left of a worker that never came up, once it leaves the file", async () => {
+    const docker = { image: `${IMAGE}:2`, pull_before_run: false };
+    const types = { stays: { compatible_ips: ["node2"], worker_setup_commands: ["sleep 100005 &"] } };
+    const broken = { compatible_ips: ["node2"], docker, worker_setup_commands: ["false && true", "true"] };
+    await lab.write("desk", { "slow.yaml": yaml.stringify({ available_node_types: { ...types, broken } }) });
+    assert.match((await exits(1, lab.muster("up slow.yaml -y"))).output, /worker_setup_commands\[0\] failed/);
+    const left = () => lab.ask("node2", "docker ps -q | wc -l; pgrep -cf '^sleep 100005' || :");
+    assert.equal(await left(), "1\n1");
+
+    await lab.write("desk", { "slow.yaml": yaml.stringify({ available_node_types: types }) });
+    await ok(lab.muster("up slow.yaml -y"));
+    assert.equal(await left(), "0\n1");
+    await ok(lab.muster("preview slow.yaml --exit-code"));
+    await ok(lab.muster("down slow.yaml -y"));
+    assert.equal(await left(), "0\n0");
+  });
 });

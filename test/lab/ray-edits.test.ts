@@ -179,7 +179,7 @@ describeInLab("a CHIA cluster through its life", 4, (lab) => {
 
   it("restarts only the types whose hook or resource has changed", async () => {
     const result = await edit(() => {
-      file.available_node_types.alpha.resources.alpha = 2.5;
+      file.available_node_types.alpha.resources.alpha = 2;
       file.available_node_types.beta.worker_setup_commands.push("true");
     });
     assert.deepEqual(restarted(result), ["alpha@node2", "beta@node1"]);

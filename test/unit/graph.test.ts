@@ -1,11 +1,15 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { previewUnderMocks } from "../support/mocks";
+import { ROOT } from "../support/process";
 
 const FILE = `
 available_node_types: {t: {num_workers: 3, compatible_ips: [a, b], local_devices: {cpu: 8}}}
 env: {KEY: "\${KEY}"}
 publish: {source: src, bin: go}
 run: {wait: true}`;
+
+const short = (urn) => urn.replaceAll("muster:index:", "").replace("command:local:", "");
 
 describe("the resource graph", () => {
   let resources, commands;
@@ -16,25 +20,36 @@ describe("the resource graph", () => {
 
   // Users' stacks hold these. A rename needs an alias.
   it("has these names, none of them for a rank", () => {
-    assert.deepEqual(
-      [...resources.keys()].map((urn) => urn.replaceAll("muster:index:", "").replace("command:local:", "")),
-      [
-        "Cluster::cluster",
-        "Cluster$Controller::cluster",
-        "Controller$Command::cluster-ledger",
-        "Controller$Command::cluster-a-claim",
-        "Controller$Command::cluster-b-claim",
-        "Cluster$Command::cluster-a-probe",
-        "Cluster$Command::cluster-b-probe",
-        "Cluster$Manifest::cluster",
-        "Manifest$Command::cluster-publish",
-        "Cluster$Run::cluster",
-        "Run$Command::cluster-a-build",
-        "Run$Command::cluster-b-build",
-        "Run$Command::cluster-launch",
-        "Run$Command::cluster-wait",
-      ],
-    );
+    assert.deepEqual([...resources.keys()].map(short), [
+      "Cluster::cluster",
+      "Cluster$Controller::cluster",
+      "Controller$Command::cluster-ledger",
+      "Controller$Command::cluster-a-claim",
+      "Controller$Command::cluster-b-claim",
+      "Cluster$Command::cluster-a-probe",
+      "Cluster$Command::cluster-b-probe",
+      "Cluster$Manifest::cluster",
+      "Manifest$Command::cluster-publish",
+      "Cluster$Run::cluster",
+      "Run$Command::cluster-a-build",
+      "Run$Command::cluster-b-build",
+      "Run$Command::cluster-launch",
+      "Run$Command::cluster-wait",
+    ]);
+  });
+
+  it("names nodes by type, index and host, under Head and Worker", async () => {
+    const declared = await previewUnderMocks(readFileSync(`${ROOT}/examples/ray/cluster.yaml`, "utf8"));
+    assert.deepEqual([...declared.keys()].filter((urn) => /Head|Worker/.test(urn)).map(short), [
+      "Cluster$Head::cluster",
+      "Head$Command::cluster-head@node1",
+      "Cluster$Worker::cluster-simulate",
+      "Worker$Command::cluster-simulate-0@node2",
+      "Worker$Command::cluster-simulate-1@node3",
+      "Cluster$Worker::cluster-analyse",
+      "Worker$Command::cluster-analyse-0@node1",
+      "Head$Command::cluster-joined",
+    ]);
   });
 
   it("gives every Command the options that are safe under the official plugin", () => {

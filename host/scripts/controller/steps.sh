@@ -47,7 +47,8 @@ claim() {
   connect || return
   # Only from here on can the host hold something of ours.
   rm -f "$work/clean.$id"
-  call 60 claim
+  settings+=$'\n'"strays=$(printf %q "$(cat "$work/strays.$id" 2>/dev/null)")"
+  call 600 claim
 }
 
 probe() {

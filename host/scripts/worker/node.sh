@@ -1,5 +1,5 @@
 # Brings one node, which is the head or a worker, up and down. Its records are in nodes/KEY of the stack's folder.
-# shellcheck disable=SC2154,SC2034 # The settings give the hooks, key, token, head_ip and expects_ray; others read shim.
+# shellcheck disable=SC2154,SC2034 # The settings give the hooks, key, token, head_ip, expects_ray and strays; others read shim.
 
 use_node() {
   folder=$(absolute "$folder")
@@ -101,7 +101,17 @@ node_down() {
     (($# == 0)) || session "node/$key/session" "$(ray_function && hook_lines "$@")" "$@"
     stop_node 10
   fi
-  stop_owned "node/$key/" && { [[ ! $container ]] || remove_containers "$key"; }
+  remove_node
+}
+
+remove_node() {
+  stop_owned "node/$key/" && { [[ ! -e $folder/docker ]] || remove_containers "$key"; } && rm -rf "$folder/nodes/${key:?}"
+}
+
+# Nodes that no delete will come for: one that never came up, or that left the file while its host was unreachable.
+remove_strays() {
+  local key
+  for key in $strays; do remove_node || return; done
 }
 
 # is_alive KEY: from its records alone. A node with neither Ray nor a container has nothing that could die.
@@ -115,6 +125,8 @@ is_alive() {
 report_nodes() {
   local each
   for each in "$folder"/nodes/*; do
+    [[ -d $each ]] || continue
+    echo "node ${each##*/}"
     ! is_alive "${each##*/}" 2>/dev/null || echo "alive ${each##*/}"
   done
 }

@@ -6,13 +6,14 @@
 login_shell() {
   local interactive=
   [[ $shell != ray ]] || interactive=-i
-  # shellcheck disable=SC2016 # The inner shell expands these.
-  start_owned "$1" bash --login $interactive -c '
+  # A shell of its own moves the descriptors: one that reads its script from stdin cannot always copy stdin.
+  # shellcheck disable=SC2016 # The inner shells expand these.
+  start_owned "$1" bash -c 'exec "$@" 3<&0 4>&1 5>&2 </dev/null &>/dev/null' - bash --login $interactive -c '
     exec >&4 2>&5 4>&- 5>&-
     PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH
     muster_script=$(cat <&3)
     exec 3<&-
-    (eval "$muster_script")' "$(mark "$1")" 3<&0 4>&1 5>&2 </dev/null &>/dev/null
+    (eval "$muster_script")' "$(mark "$1")"
 }
 
 # script_of FUNCTION: a script that runs one of these functions with the current worker's settings.

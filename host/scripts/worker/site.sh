@@ -46,7 +46,7 @@ claim() {
     command -v "$tool" >/dev/null || fail "$tool is not installed on $HOSTNAME."
   done
   open_site
-  echo "$HOSTNAME" >"$folder/claimed"
+  echo "$HOSTNAME" >"$folder/claimed" && remove_strays
 }
 
 # The read-only look that the program takes before it declares anything.
