@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
-import * as path from "node:path";
 import { assertDeployable, loadFile } from "../config/load";
 import { resolveLocalPath } from "../config/overlay";
 import { InputError, problemAt } from "../config/problems";
@@ -56,28 +55,30 @@ async function openForFile(
   config: Readonly<Record<string, unknown>> = {},
 ): Promise<Workspace> {
   const workspace = await Workspace.open(stack);
-  workspace.create();
+  if (!workspace.exists()) {
+    const hint = options.stack === undefined && otherStacks(file, workspace);
+    if (hint) console.error(`Stack ${stack} is new. ${hint}`);
+    workspace.create();
+  }
   configure(stack, { ...config, ...originOf(file), ...(options.stack === undefined ? { [DEFAULT_KEY]: "true" } : {}) });
   return workspace;
 }
 
-/** A stack that is up, or else a word on the ones that the user may have meant. */
+/** Names the other stacks that someone who gave this file may have meant. */
+function otherStacks(file: string, workspace: Workspace): string | undefined {
+  const others = stacksNear(file).filter((stack) => stack !== workspace.stack && workspace.recall(stack).ledger);
+  if (others.length === 0) return undefined;
+  return `These are up, from this file or one like it: ${others.join(", ")}. Name one with --stack.`;
+}
+
+/** A stack's state and, if it is not up, a word on the ones that are. */
 export async function recallStack(
   file: string,
   options: StackOptions,
 ): Promise<{ workspace: Workspace; memory: Memory; hint?: string }> {
   const workspace = await Workspace.open(chooseStack(file, options.stack));
   const memory = workspace.recall();
-  if (memory.ledger) return { workspace, memory };
-  const others = stacksNear(file).filter((stack) => stack !== workspace.stack && workspace.recall(stack).ledger);
-  return {
-    workspace,
-    memory,
-    hint:
-      others.length > 0
-        ? `These are up, from this file or one like it: ${others.join(", ")}. Name one with --stack.`
-        : undefined,
-  };
+  return { workspace, memory, hint: memory.ledger ? undefined : otherStacks(file, workspace) };
 }
 
 export async function up(

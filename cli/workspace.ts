@@ -45,7 +45,7 @@ export class Workspace {
   }
 
   create(): void {
-    if (!this.exists()) this.capture(["stack", "init", "--no-select", this.stack]);
+    this.capture(["stack", "init", "--no-select", this.stack]);
   }
 
   /** What the stack's state says, with its secrets left encrypted. */

@@ -106,11 +106,8 @@ function hostNews({ memory, survey: { ledger, silent, leaving } }: Situation, us
 function tidy(stack: StackIdentity, inUse: boolean): void {
   const work = workFolder(stack);
   rmSync(inUse ? snapshotFolder(stack) : work, { recursive: true, force: true });
-  if (!inUse)
-    spawnSync(
-      "rmdir",
-      ["..", "../..", "../../.."].map((up) => path.join(work, up)),
-    );
+  const emptyParents = ["..", "../..", "../../.."].map((up) => path.join(work, up));
+  if (!inUse) spawnSync("rmdir", emptyParents);
 }
 
 async function recall(name: string): Promise<Memory> {

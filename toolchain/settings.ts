@@ -9,9 +9,10 @@ export interface Toolchain extends StandIns {
 /** Pulumi would otherwise download every plugin whose SDK is installed, used or not, at each start. */
 export const NO_DOWNLOADS = { PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true", PULUMI_SKIP_UPDATE_CHECK: "true" };
 
-export async function findToolchain(): Promise<Toolchain> {
-  const engine = await findEngine();
-  return { engine, ...findStandIns(engine) };
+let found: Promise<Toolchain> | undefined;
+
+export function findToolchain(): Promise<Toolchain> {
+  return (found ??= findEngine().then((engine) => ({ engine, ...findStandIns(engine) })));
 }
 
 /** What to put ahead of PATH so that plain `pulumi` finds all of it. */

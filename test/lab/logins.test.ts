@@ -1,0 +1,54 @@
+import assert from "node:assert/strict";
+import * as yaml from "yaml";
+import { describeInLab } from "../support/lab";
+import { changes, exits, ok } from "../support/process";
+
+describeInLab("logging in", 3, (lab) => {
+  const file = (overrides) =>
+    yaml.stringify({
+      auth: { ssh_user: "lab", overrides },
+      available_node_types: { t: { num_workers: 2, compatible_ips: ["node2", "node3"] } },
+      // The new group is there only if the next session is on a new connection.
+      initialization_commands: ["sudo groupadd -f late && sudo usermod -aG late lab"],
+      setup_commands: [
+        'echo "$SSH_CONNECTION, $(id -Gn), $(ssh-add -l 2>&1 | grep -c ED25519)" >~/login; sleep 100006 &',
+      ],
+    });
+  const up = () => lab.shell("desk", `ssh-agent sh -c 'ssh-add -q && ${lab.checkout}/bin/muster up c.yaml -y'`);
+  const sleepers = async () => [
+    ...(await lab.processes("node2", /100006/)),
+    ...(await lab.processes("node3", /100006/)),
+  ];
+
+  it("takes a host's own port, key and proxy, and forwards the agent only where it is asked to", async () => {
+    await lab.ask("desk", "mkdir keys && ssh-keygen -qt ed25519 -N '' -f 'keys/my key'");
+    await lab.write("node3", { "other-keys": lab.read("desk", "keys/my key.pub") });
+    await lab.ask("node3", "sudo /usr/sbin/sshd -p 2222 -oPidFile=none -oAuthorizedKeysFile=other-keys");
+    const node2 = { ssh_proxy_command: "ssh -W %h:%p node1", ssh_forward_agent: true };
+    await lab.write("desk", { "c.yaml": file({ node2, node3: { ssh_port: 2222, ssh_private_key: "keys/my key" } }) });
+    await ok(up());
+    assert.match(lab.read("node2", "login"), /^10\.77\.0\.11 \d+ 10\.77\.0\.12 22, lab late, 1\n/);
+    assert.match(lab.read("node3", "login"), /^10\.77\.0\.10 \d+ 10\.77\.0\.13 2222, lab late, 0\n/);
+  });
+
+  it("restarts nothing when a new route leads to the same machine", async () => {
+    const before = await sleepers();
+    assert.equal(before.length, 2);
+    await lab.write("desk", { "c.yaml": file({}) });
+    assert.deepEqual(
+      changes((await ok(up())).output).filter((change) => !change.startsWith("update")),
+      [],
+    );
+    assert.deepEqual(await sleepers(), before);
+    await ok(lab.muster("down c.yaml -y"));
+    assert.deepEqual(await sleepers(), []);
+  });
+
+  it("refuses a host whose key has changed", async () => {
+    await lab.ask(
+      "node2",
+      "sudo sh -c 'cd /etc/ssh && rm ssh_host_* && ssh-keygen -A && kill -HUP $(cat /run/sshd.pid)'",
+    );
+    assert.match((await exits(1, up())).output, /Host key verification failed[^]*node2 could not be reached/);
+  });
+});
