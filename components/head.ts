@@ -54,6 +54,11 @@ export class Head extends pulumi.ComponentResource {
       started(head, this.command),
       pulumi.all([...workers].map(([node, command]) => started(node, command))),
     ]);
+    this.rayAddress.apply((address) => {
+      const offered = [...workers.keys()].some(({ setup }) => Object.keys(setup.resources).length > 0);
+      if (!address && offered)
+        void pulumi.log.warn("The head's commands start no Ray, so nothing offers the workers' resources.", this);
+    });
     // A host that did not answer may have lost its worker, and only Ray can say.
     const doubt =
       !pulumi.runtime.isDryRun() && [head, ...workers.keys()].some(({ host }) => survey.silent.includes(host));

@@ -35,8 +35,8 @@ export function declareNode(
   head: local.Command | undefined,
   opts: pulumi.CustomResourceOptions,
 ): local.Command {
-  const { stack, model, sites, nodeIntents, mountsDigest } = prepared;
-  const { token: own, generation } = lookUp(nodeIntents, node);
+  const { stack, model, sites, nodeIntents, mounted } = prepared;
+  const { token: own, generation, synced } = lookUp(nodeIntents, node);
   const site = lookUp(sites, node.host);
   const templates = templatesOf(node.setup);
   // Only a trigger that depends on the head has the engine stop the workers before a head that it replaces.
@@ -44,8 +44,18 @@ export function declareNode(
   const { mounts, binds } = mountsOf(prepared, node);
   const settings = { ...nodeSettings(prepared, node), ...containerSettings(prepared, node, binds), name: node.title };
   // A container would keep the old file if rsync replaced it.
-  const options = [...mountOptions(model), ...(binds.length > 0 ? ["--inplace"] : [])];
-  const local = assignments({ name: node.title, has_init: node.setup.init.length > 0, mounts, mount_options: options });
+  const options = [
+    ...mountOptions(model),
+    ...(mounted.small ? ["--checksum"] : []),
+    ...(binds.length > 0 ? ["--inplace"] : []),
+  ];
+  const local = assignments({
+    name: node.title,
+    key: node.key,
+    has_init: node.setup.init.length > 0,
+    mounts,
+    mount_options: options,
+  });
   const secret = model.variables.usedBy(templates).size > 0 || prepared.lacksVariables(templates);
   return step(
     `${cluster}-${roleOf(node)}`,
@@ -57,7 +67,9 @@ export function declareNode(
       labels: {
         token: own,
         generation,
-        files: mountsDigest,
+        host: node.host,
+        files: mounted.digest,
+        synced,
         container: node.container ?? "",
         // A secret hides all of stdin from a diff.
         ...(secret ? { hooks: JSON.stringify(templates) } : {}),
@@ -111,6 +123,7 @@ function containerSettings(
     run_options: variablesExpanded(container.options, model.variables),
     container_setup: hookWords(container.setup, model.variables),
     gpus: group?.devices !== undefined && usesGpus(group.devices),
+    detect_runtime: container.detectRuntime,
     binds: [
       ...(base ? ["ours", `${base}/runs`, "", "ours", `${base}/output`, ""] : []),
       ...(group?.dataPath ? ["theirs", group.dataPath, ""] : []),

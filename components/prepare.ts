@@ -8,7 +8,7 @@ import type { ClusterModel } from "../config/model";
 import { formatProblems, messageOf } from "../config/problems";
 import { decide, type Intent, type Situation } from "../controller/intent";
 import { Memory, type StoredCommand } from "../controller/memory";
-import { digestMounts, mountOptions } from "../controller/mounts";
+import { digestMounts, mountOptions, type Mounted } from "../controller/mounts";
 import { decideNodes, describeRestarts, findStrays } from "../controller/node-intent";
 import { snapshotFolder } from "../controller/publish";
 import { readSource, type SourceState } from "../controller/source";
@@ -26,7 +26,7 @@ export interface Prepared extends Situation {
   readonly intent: Intent;
   /** Differs in every operation. A step that is labelled with it runs again. */
   readonly attempt: string;
-  readonly mountsDigest: string;
+  readonly mounted: Mounted;
   /** Hosts that hold what is left of a node which the stack no longer has. */
   readonly hostsToSweep: ReadonlySet<string>;
   /** True in a preview that lacks a variable which the last `up` expanded into these hooks. */
@@ -46,7 +46,7 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
   const attempt = new Date().toISOString();
   const plan = planCluster(model, memory.ledger?.seats);
   assertDistinctContainers(plan.nodes);
-  const mountsDigest = digestMounts(plan.nodes[0]?.setup.mounts ?? [], mountOptions(model));
+  const mounted = digestMounts(plan.nodes[0]?.setup.mounts ?? [], mountOptions(model));
   let inUse = memory.ledger !== undefined;
   if (!preview) process.once("exit", () => tidy(stack, inUse));
   const source = sourceOf(model, memory, stack, preview);
@@ -80,7 +80,7 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
     sites,
     intent,
     attempt,
-    mountsDigest,
+    mounted,
     hostsToSweep: new Set([...strays.keys()].map((site) => site.name)),
     lacksVariables: (templates) => unset(templates).length > 0,
   };

@@ -37,6 +37,8 @@ export interface Container {
   /** For the host's shell to evaluate, as typed. */
   readonly options: readonly string[];
   readonly setup: readonly Hook[];
+  /** Use NVIDIA's runtime where the host has it, as Ray's launcher does. */
+  readonly detectRuntime?: boolean;
   readonly place: Place;
 }
 

@@ -132,7 +132,8 @@ export function rayLauncherNodes(file: Keyed<RayFileKeys>): Nodes {
       image: docker[`${role}_image`] || docker.image,
       run_options: [...docker.run_options, ...docker[`${role}_run_options`]],
     };
-    return containerOf(root, ["docker"], own, "ray_container");
+    const made = containerOf(root, ["docker"], own, "ray_container");
+    return made && { ...made, detectRuntime: !docker?.disable_automatic_runtime_detection };
   };
   const pool = [...new Set(keys.provider.worker_ips)].filter((host) => host !== keys.provider.head_ip);
   const workers: WorkerGroup = {

@@ -2,13 +2,14 @@ import { z } from "zod";
 import { dockerShape, image, providerShape, workerCount } from "./chia";
 import { isNull, nodeAt, placeOf, type MapNode } from "./document";
 import { InputError, problemAt } from "./problems";
-import { hinted, hook, hooks, sshTarget } from "./values";
+import { flag, hinted, hook, hooks, sshTarget } from "./values";
 
 const docker = hinted(
   z.object({
     ...dockerShape,
     head_image: image.optional(),
     worker_image: image.optional(),
+    disable_automatic_runtime_detection: flag.default(false),
     head_run_options: hooks,
     worker_run_options: hooks,
   }),

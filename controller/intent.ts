@@ -4,7 +4,7 @@ import type { ClusterModel } from "../config/model";
 import { plural, UserError } from "../config/problems";
 import { workFolder } from "../host/site";
 import { digest } from "../plan/names";
-import type { PlannedNode } from "../plan/nodes";
+import { roleOf, type PlannedNode } from "../plan/nodes";
 import type { Plan } from "../plan/plan";
 import { readManifest } from "./manifest-file";
 import type { Memory } from "./memory";
@@ -113,11 +113,13 @@ function manifestIsLost({ memory, survey }: Situation, pending: boolean): boolea
 
 /** The hosts and containers that ranks are running in, and that this operation removes. */
 function groundLost({ survey, nodeIntents, memory }: Situation, { ranks }: RunStatus): string[] {
-  const used = new Set(ranks.map(({ host, worker }) => `${worker} ${host}`));
   const hosts = survey.leaving.map((site) => site.name).filter((name) => ranks.some(({ host }) => host === name));
-  const restarting = [...nodeIntents].filter(([{ key, host }, { restarts }]) => restarts && used.has(`${key} ${host}`));
-  const contained = restarting.filter(([node]) => memory.containerOf(node) !== undefined);
-  return [...hosts, ...contained.map(([{ title }]) => `the container of ${title}`)];
+  const undisturbed = new Set([...nodeIntents].flatMap(([node, { restarts }]) => (restarts ? [] : [roleOf(node)])));
+  const containers = ranks.flatMap(({ worker: key, host }) => {
+    const container = memory.containerOf({ key, host });
+    return container && !undisturbed.has(roleOf({ key, host })) ? [`the container ${container} on ${host}`] : [];
+  });
+  return [...hosts, ...new Set(containers)];
 }
 
 function describeChange(status: RunStatus, held: boolean): string {

@@ -9,6 +9,14 @@ import { InputError, problemAt } from "../config/problems";
 // Code is judged by its content, so that a fresh clone changes nothing. Data is too slow to read at every up.
 const LARGEST_READ = 1 << 20;
 
+const MOST_COMPARED = 256 << 20;
+
+export interface Mounted {
+  readonly digest: string;
+  /** Small enough for rsync to compare by content. By size and date it would miss some edits. */
+  readonly small: boolean;
+}
+
 export function mountOptions({ mountFilters }: ClusterModel): string[] {
   return [
     ...mountFilters.exclude.map((pattern) => `--exclude=${pattern}`),
@@ -31,8 +39,9 @@ export function assertMountsExist(mounts: readonly Mount[]): void {
 }
 
 /** Changes when a sync would have something new to send. rsync itself says which files its filters let through. */
-export function digestMounts(mounts: readonly Mount[], options: readonly string[]): string {
+export function digestMounts(mounts: readonly Mount[], options: readonly string[]): Mounted {
   assertMountsExist(mounts);
+  let bytes = 0;
   const hash = createHash("sha256");
   for (const mount of mounts) {
     const source = mountSource(mount);
@@ -41,13 +50,14 @@ export function digestMounts(mounts: readonly Mount[], options: readonly string[
     for (const name of namesSent(source, options, mount)) {
       const file = Buffer.concat([Buffer.from(`${parent}/`), name]);
       const stats = fs.lstatSync(file);
+      bytes += stats.size;
       hash.update(name).update(`\0${stats.mode & 0o170100}\0`);
       if (stats.isSymbolicLink()) hash.update(fs.readlinkSync(file));
       else if (stats.isFile())
         hash.update(`${stats.size} `).update(stats.size > LARGEST_READ ? String(stats.mtimeMs) : fs.readFileSync(file));
     }
   }
-  return hash.digest("hex").slice(0, 16);
+  return { digest: hash.digest("hex").slice(0, 16), small: bytes <= MOST_COMPARED };
 }
 
 function namesSent(source: string, options: readonly string[], { place }: Mount): Buffer[] {

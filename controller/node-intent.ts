@@ -1,8 +1,11 @@
+import { existsSync } from "node:fs";
+import * as path from "node:path";
 import type { NodeSetup } from "../config/model";
-import type { Site } from "../host/site";
+import { workFolder, type Site } from "../host/site";
+import { groupBy } from "../plan/collections";
 import { usesGpus } from "../plan/devices";
 import { digest } from "../plan/names";
-import { roleOf, type PlannedNode } from "../plan/nodes";
+import { HEAD_KEY, roleOf, type PlannedNode } from "../plan/nodes";
 import type { Plan } from "../plan/plan";
 import type { Memory } from "./memory";
 import type { Survey } from "./survey";
@@ -13,6 +16,8 @@ export interface NodeIntent {
   readonly token: string;
   /** Changes when a host that answers reports the node dead. */
   readonly generation: string;
+  /** Changes when the last sync of its mounts did not finish. */
+  readonly synced: string;
   readonly dead: boolean;
   /** It exists, and will be stopped and started again. */
   readonly restarts: boolean;
@@ -26,14 +31,14 @@ export function environmentOf({ shell, container, activate, setup }: NodeSetup):
 
 /** All that a container is made from, its mounts too. */
 export function containerToken({ setup, container, worker }: PlannedNode): string {
-  const { image, options, setup: hooks = [] } = setup.container ?? {};
+  const { image, options, detectRuntime, setup: hooks = [] } = setup.container ?? {};
   const { devices, path, dataPath } = worker?.group ?? {};
   const binds = [
     devices && [path, usesGpus(devices)],
     dataPath,
     setup.shell === "ray" && setup.mounts.map(({ to }) => to),
   ];
-  return digest(container ? [container, image, options, hooks.map(({ typed }) => typed), binds] : null);
+  return digest(container ? [container, image, options, detectRuntime, hooks.map(({ typed }) => typed), binds] : null);
 }
 
 export function decideNodes(
@@ -48,12 +53,14 @@ export function decideNodes(
   const decide = (node: PlannedNode): NodeIntent => {
     const { init, start, resources } = node.setup;
     const [role, site] = [roleOf(node), sites.get(node.host)];
-    const dead =
-      memory.has(role) &&
+    const gone =
       answers
         .get(site?.id ?? "")
         ?.all("alive")
         .includes(node.key) === false;
+    const dead = gone && memory.label(role, "host") === node.host;
+    const cutShort = existsSync(path.join(workFolder(ledger.stack), `syncing.${String(site?.id)}.${node.key}`));
+    const synced = cutShort ? attempt : (memory.label(role, "synced") ?? "first");
     const generation = dead ? attempt : (memory.label(role, "generation") ?? "first");
     const commands = [init, start].map((hooks) => hooks.map(({ typed }) => typed));
     const follows = start.length > 0 ? head : undefined;
@@ -66,22 +73,33 @@ export function decideNodes(
       Object.entries(resources).sort(),
     ];
     const token = digest([own, follows?.token]);
-    const intent = { token, generation, dead, restarts: memory.has(role) && memory.label(role, "token") !== token };
+    const intent = {
+      token,
+      generation,
+      synced,
+      dead,
+      restarts: memory.has(role) && memory.label(role, "token") !== token,
+    };
     if (!node.worker) head = intent;
     return intent;
   };
   return new Map(plan.nodes.map((node) => [node, decide(node)]));
 }
 
-/** Nodes that a host has and that neither the file nor the state knows, by site. */
+/**
+ * Nodes to remove before any starts, by site: those that a host has and the state does not, and workers that are
+ * leaving a host where another arrives. Pulumi would delete those last, while they held their ports.
+ */
 export function findStrays(plan: Plan, memory: Memory, { ledger, looks }: Survey): Map<Site, string[]> {
-  const planned = new Set(plan.nodes.map(roleOf));
+  const planned = groupBy(plan.nodes, (node) => node.host);
   const staying = new Set(ledger.sites.map((site) => site.id));
-  const isStray = (role: string): boolean => !planned.has(role) && !memory.has(role);
-  const found = [...looks].map(
-    ([site, { records }]) =>
-      [site, records.all("node").filter((key) => isStray(roleOf({ key, host: site.name })))] as const,
-  );
+  const found = [...looks].map(([site, { records }]) => {
+    const here = planned.get(site.name) ?? [];
+    const arrival = here.some((node) => !memory.has(roleOf(node)));
+    const inState = (key: string): boolean => memory.label(roleOf({ key, host: site.name }), "host") === site.name;
+    const unplanned = records.all("node").filter((key) => here.every((node) => node.key !== key));
+    return [site, unplanned.filter((key) => !inState(key) || (arrival && key !== HEAD_KEY))] as const;
+  });
   return new Map(found.filter(([site, keys]) => staying.has(site.id) && keys.length > 0));
 }
 

@@ -15,7 +15,12 @@ export interface ListedNode {
 /** Passes only when Ray lists every worker alive, with its resources. */
 export async function checkJoined({ head, workers }: JoinJob): Promise<string> {
   const ray = new Records(head.report);
-  if (!ray.one("gcs")) return "The head's commands started no Ray.";
+  if (!ray.one("gcs")) {
+    const stray = workers.find(({ report }) => new Records(report).one("gcs"));
+    if (stray)
+      throw new UserError(`The head's commands started no Ray, so ${stray.title} has joined some other cluster.`);
+    return "The head's commands started no Ray.";
+  }
   const ids = workers.flatMap(({ report }) => new Records(report).all("id"));
   const settings = {
     key: head.key,

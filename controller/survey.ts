@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { identityAt, siteOf, workFolder, type Site, type StackIdentity } from "../host/site";
+import { identityAt, siteIn, siteOf, workFolder, type Site, type StackIdentity } from "../host/site";
 import { digest } from "../plan/names";
 import type { Plan, PlannedHost } from "../plan/plan";
 import type { Ledger, LedgerSite } from "./memory";
@@ -39,9 +39,15 @@ export async function survey(
 ): Promise<Survey> {
   const { stack } = rest;
   const before = new Map(last?.sites.map((site) => [site.name, site]));
+  const hadNodes = new Set(last?.seats.map(({ node, host }) => `${String(node)} ${host}`));
+  const anchored = new Set(
+    plan.nodes.filter(({ key, host }) => hadNodes.has(`${key} ${host}`)).map(({ host }) => host),
+  );
   const wanted = plan.hosts.map((host) => {
     const old = before.get(host.name);
-    return { host, old, site: chooseSite(old ? identityAt(stack, old) : stack, host, old) };
+    const chosen = chooseSite(old ? identityAt(stack, old) : stack, host, old);
+    // The folder holds the records of the host's nodes, so it stays while one of them does.
+    return { host, old, site: old && anchored.has(host.name) ? siteIn(old.folder, host.name, host.login) : chosen };
   });
   const known = [...before.values(), ...wanted.flatMap(({ old, site }) => (old?.folder === site.folder ? [site] : []))];
   const looks = await lookAt([...new Map(known.map((site) => [site.id, site])).values()]);

@@ -39,7 +39,10 @@ export function baseAt(stack: StackIdentity, site: Site, root: string): string {
 }
 
 export function siteOf(stack: StackIdentity, name: string, login: Login, root: string): Site {
-  const folder = baseFolder(root, stack, slug(name));
+  return siteIn(baseFolder(root, stack, slug(name)), name, login);
+}
+
+export function siteIn(folder: string, name: string, login: Login): Site {
   const ssh = [...sshOptions(login), login.target];
   return { name, id: digest([folder, ssh], 12), folder, here: machineOf(login), ssh };
 }

@@ -18,6 +18,9 @@ export interface PlannedNode {
   readonly worker?: PlacedWorker;
 }
 
+// A worker's key ends in its index, or is "listed".
+export const HEAD_KEY = "head";
+
 export function planNodes(head: Head | undefined, workers: readonly PlacedWorker[]): PlannedNode[] {
   const busy = workers.filter(
     ({ group: { setup } }) =>
@@ -25,7 +28,7 @@ export function planNodes(head: Head | undefined, workers: readonly PlacedWorker
   );
   return [
     ...(head
-      ? [{ ...head, key: "head", title: `the head on ${head.host}`, container: head.setup.container?.name }]
+      ? [{ ...head, key: HEAD_KEY, title: `the head on ${head.host}`, container: head.setup.container?.name }]
       : []),
     ...busy.map((worker) => {
       const { host, key, group } = worker;
@@ -38,9 +41,12 @@ export function containerName({ group: { setup }, index }: PlacedWorker): string
   return setup.container && (setup.shell === "ray" ? setup.container.name : `${setup.container.name}-${index}`);
 }
 
-/** A node's part of its resource's name. No slug has an @, so no two nodes share it. */
+/**
+ * A node's part of its resource's name. No slug has an @, so no two nodes share it. The head's has no host, so
+ * that a head which moves is stopped before the new one needs its port.
+ */
 export function roleOf({ key, host }: { readonly key: string; readonly host: string }): string {
-  return `${key}@${slug(host)}`;
+  return key === HEAD_KEY ? key : `${key}@${slug(host)}`;
 }
 
 /** Every piece of shell that a node is given, as typed. */

@@ -221,6 +221,8 @@ describeInLab("a CHIA cluster through its life", 4, (lab) => {
     assert.deepEqual(lines.slice(3), ["head env, mount two", "head teardown with second-token-5678, raylets here: 1"]);
     for (const host of HOSTS) await eventually(async () => assert.deepEqual(await lab.processes(host), []), 5);
     assert.deepEqual([await raylets(lab, HOSTS), await lab.ask("node3", "docker ps -aq")], [{}, ""]);
-    assert.equal(await lab.ask("node1", "find . /tmp/ray -name .muster -o -name ray_current_cluster"), "");
+    for (const host of ["node1", "node2"]) {
+      assert.equal(await lab.ask(host, "find . /tmp/ray -name .muster -o -name ray_current_cluster"), "");
+    }
   });
 });

@@ -13,7 +13,8 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
       available_node_types: {
         other: { resources: { other: 1 }, compatible_ips: ["node2"], worker_env_commands: [RAY_ENV], ...worker },
       },
-      head_env_commands: [RAY_ENV],
+      head_env_commands: [RAY_ENV, "export PYTHONPATH=/project"],
+      head_setup_commands: ["export PYTHONPATH=/other; ray stop"],
       head_start_ray_commands: [
         `nohup ${PYTHON_BIN}/ray stop --force`,
         `ray start --head --port ${port} --include-dashboard=False ${SMALL}`,
@@ -52,11 +53,19 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
       ],
     };
     await lab.write("desk", { "launcher.yaml": yaml.stringify(file), "app/note": "mounted" });
+    await lab.ask("desk", "chmod 777 app");
     const { output } = await ok(lab.muster("up launcher.yaml -y"));
     assert.match(output, /launcher.yaml:\d+: upscaling_speed is ignored/);
-    assert.deepEqual(await onEachResource(lab, "node1", "node1:6379", ["alpha"], 'open("/home/ray/app/note").read()'), [
-      "mounted",
-    ]);
+    assert.deepEqual(
+      await onEachResource(
+        lab,
+        "node1",
+        "node1:6379",
+        ["alpha"],
+        'os.mkdir("/home/ray/app/cache", 0o700) or open("/home/ray/app/cache/x", "w") and open("/home/ray/app/note").read()',
+      ),
+      ["mounted"],
+    );
     await lab.ask("node1", "rm .bashrc");
     neighbours = await pids();
     assert.equal(neighbours.length, 3);
@@ -108,7 +117,8 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
   });
 
   it("runs beside the other once it is mended, and goes down alone", async () => {
-    await lab.write("desk", { "second.yaml": chia(6380) });
+    const inBackground = `nohup ray start --block --address=$RAY_HEAD_IP:6380 ${SMALL} >~/ray.log 2>&1 &`;
+    await lab.write("desk", { "second.yaml": chia(6380, {}, inBackground) });
     await ok(lab.muster("up second.yaml -y"));
     assert.deepEqual(await onEachResource(lab, "node1", "node1:6380", ["other"], "socket.gethostname()"), ["node2"]);
     await ok(lab.muster("down second.yaml -y"));

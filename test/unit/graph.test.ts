@@ -42,7 +42,7 @@ describe("the resource graph", () => {
     const declared = await previewUnderMocks(readFileSync(`${ROOT}/examples/ray/cluster.yaml`, "utf8"));
     assert.deepEqual([...declared.keys()].filter((urn) => /Head|Worker/.test(urn)).map(short), [
       "Cluster$Head::cluster",
-      "Head$Command::cluster-head@node1",
+      "Head$Command::cluster-head",
       "Cluster$Worker::cluster-simulate",
       "Worker$Command::cluster-simulate-0@node2",
       "Worker$Command::cluster-simulate-1@node3",

@@ -114,7 +114,10 @@ describe("the digest of mounted files", () => {
     const text = "provider: {head_ip: h}\nfile_mounts: {/to: from}\nrsync_exclude: ['*.log']\nrsync_filter: [.ignore]";
     const folder = scratch({ "c.yaml": text, "from/é\nodd": "1", "from/.ignore": "out/" });
     const model = loadFile(path.join(folder, "c.yaml"));
-    const after = (files) => (writeFiles(folder, files), digestMounts(model.head.setup.mounts, mountOptions(model)));
+    const after = (files) => (
+      writeFiles(folder, files),
+      digestMounts(model.head.setup.mounts, mountOptions(model)).digest
+    );
     const first = after({});
     utimesSync(path.join(folder, "from/.ignore"), 1, 1);
     assert.equal(after({ "from/a.log": "", "from/out/b": "" }), first);

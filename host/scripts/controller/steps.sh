@@ -91,10 +91,13 @@ bring_up() {
     [[ ! $said ]] || "${ssh[@]}" -O stop 2>/dev/null
   fi
   set -- "${mounts[@]}"
+  # A failed step keeps its old inputs, so only this file says that the host may hold something else.
+  : >"$work/syncing.$id.$key"
   while (($# > 0)); do
     send "$1" "$2" -az "${mount_options[@]}" >&2 || { echo "On $name, file_mounts could not copy $1 to $2." >&2 && return 1; }
     shift 2
   done
+  rm -f "$work/syncing.$id.$key"
   call 86400 node_start
 }
 

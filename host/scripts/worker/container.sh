@@ -23,18 +23,21 @@ container_runs() {
 }
 
 start_container() {
-  local running owner stack made_from
+  local running owner stack made_from recipe id=${folder##*/}
   find_docker
+  # With the variables' values, since a wrong one may be why the last attempt failed.
+  recipe=$(printf %s "$container_token" "$run_options" "${container_setup[@]}" | cksum)
   read -r running owner stack made_from < <(docker_cli container inspect --format \
     "{{.State.Running}} $(printf '{{or (index .Config.Labels "muster.%s") "-"}} ' owner stack token)" "$container" 2>/dev/null)
-  if [[ $running && muster.owner=$owner != "$(owner_label)" ]]; then
+  # One of this stack's under another name for the host, or of another worker, is on its way out.
+  if [[ $running && $owner != */"${id%%-*}"[/-]* ]]; then
     [[ $stack == - ]] && stack="something other than muster" || stack="another stack, $stack"
     fail "On $name, the container $container belongs to $stack. Give this one its own container_name."
   fi
   # What is left of an attempt that failed in a later hook is taken up again.
-  [[ $running != true || $made_from != "$container_token" || $(cat "$node/prepared" 2>/dev/null) != "$container_token" ]] || return 0
+  [[ $running != true || $made_from != "$container_token" || $(cat "$node/prepared" 2>/dev/null) != "$recipe" ]] || return 0
   rm -f "$node/prepared"
-  remove_containers "$key" && { [[ ! $running ]] || docker_cli rm -f "$container" &>/dev/null || :; } || exit
+  { [[ ! $running ]] || remove_container "$container"; } && remove_containers "$key" || exit
 
   if [[ $pull ]] || ! docker_cli image inspect "$image" &>/dev/null; then
     docker_step "$pull_seconds" "docker pull $image (docker.pull_timeout is $pull_seconds s)" docker_cli pull "$image"
@@ -43,7 +46,7 @@ start_container() {
   # The container's user is rarely the one that owns a forwarded agent's socket.
   [[ $run_options != *SSH_AUTH_SOCK* ]] || docker_cli exec -u 0 "$container" chmod a+rw /ssh-agent 2>/dev/null
   on_node install_shim && together "node/$key/container" "${container_setup[@]}" || exit
-  echo "$container_token" >"$node/prepared"
+  echo "$recipe" >"$node/prepared"
 }
 
 # docker_step SECONDS WHAT COMMAND...
@@ -105,7 +108,6 @@ add_binds() {
     if [[ $1 == ours ]]; then
       # The container's user must write here. The folder above is closed to the host's other users.
       add_base "${from%/*}" && mkdir -p "$from" && chmod a+rwx "$from" || return
-      ours+=(--label "muster.writes=${from%/*}")
     fi
     [[ -e $from ]] || { echo "$from does not exist on this host." && return 1; }
     if [[ $to != /* ]]; then
@@ -120,7 +122,11 @@ add_binds() {
 
 # All of the host's GPUs, so that they keep their numbers. The ranks' mask then narrows them.
 add_gpus() {
-  [[ $gpus && ! ${options[*]} =~ --(gpus|runtime|device) ]] || return 0
+  [[ ! ${options[*]} =~ --(gpus|runtime|device) ]] || return 0
+  if [[ $detect_runtime && -e /dev/nvidiactl && $(docker_cli info --format '{{.Runtimes}}') == *nvidia* ]]; then
+    ours+=(--runtime=nvidia)
+  fi
+  [[ $gpus ]] || return 0
   [[ ! -e /dev/nvidiactl ]] || ours+=(--gpus all)
   [[ ! -e /dev/kfd ]] || ours+=(--device /dev/kfd --device /dev/dri)
 }

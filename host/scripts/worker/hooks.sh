@@ -14,8 +14,10 @@ hook_lines() {
 
 # What every session of hooks starts with. See ray.sh for the shim.
 hook_preamble() {
+  printf 'exec 19>&1\nexport MUSTER_SHIM=%q\n' "$shim"
+  # Before every command, since hooks often set PYTHONPATH outright.
   # shellcheck disable=SC2016 # The session expands these.
-  printf 'exec 19>&1\nexport MUSTER_SHIM=%q; export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$MUSTER_SHIM\n' "$shim"
+  printf 'trap %q DEBUG\n' '[[ :${PYTHONPATH-}: == *:"$MUSTER_SHIM":* ]] || export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$MUSTER_SHIM'
   if [[ $shell == ray ]]; then
     echo 'source ~/.bashrc; export OMP_NUM_THREADS=1 PYTHONWARNINGS=ignore'
   else
@@ -23,7 +25,7 @@ hook_preamble() {
   fi
 }
 
-# Not defined for setup commands, where it would fool `command -v ray`. It still works if a hook replaces PYTHONPATH.
+# Not defined for setup commands, where it would fool `command -v ray`. It also catches a ray that ignores PYTHONPATH.
 ray_function() {
   # shellcheck disable=SC2016 # The session expands these.
   echo 'ray() { bash "$MUSTER_SHIM/ray.sh" ray -- "$@"; }'
@@ -51,7 +53,8 @@ explain_hook() {
   local line
   line=$(grep -an '^+ hook ' "$4" | tail -n 1 | cut -d: -f1)
   tail -n "+$((line + 1))" "$4" >"$4.own"
-  printf '%s\n' "On $name, $1 $(how_it_ended "$3")" "Command: $2" "$(log_tail "$4.own" 30)" "The whole log is $node/setup.log."
+  printf '%s\n' "On $name, $1 $(how_it_ended "$3")" "Command: $2" "$(log_tail "$4.own" 30)"
+  [[ $going_down ]] || echo "The whole log is $node/setup.log."
   ! grep -qa 'Version mismatch' "$4.own" ||
     echo "So it has not joined Ray: its Ray or Python version differs from the head's. Install the same ones on both."
   rm -f "$4" "$4.own"

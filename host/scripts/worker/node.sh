@@ -23,6 +23,7 @@ is_current() {
 }
 
 # The first part: on the host, each command in its own session. After a failure, those that passed are not repeated.
+# What they leave running may serve the host's other nodes, so it is the host's and ends only with the claim.
 node_init() {
   local container='' chain
   open_node
@@ -31,9 +32,9 @@ node_init() {
   chain=$(boot_id)
   set -- "${init[@]}"
   while (($# > 0)); do
-    chain=$(printf '%s' "$chain$2" | cksum)
+    chain=$(printf '%s' "$chain$3" | cksum)
     if ! grep -qsxF "$chain" "$node/initialised"; then
-      each_alone "node/$key/init" '' "${@:1:3}" || exit
+      each_alone init/ '' "${@:1:3}" || exit
       echo "$chain" >>"$node/initialised"
     fi
     shift 3
@@ -58,6 +59,8 @@ node_start() {
 run_session() {
   local scope=node/$key/session starting
   starting=$(ray_function)
+  # As for a rank, a sleeping process keeps the session known, and so a Ray whose environment was cleared.
+  [[ ! $expects_ray ]] || starting+=$'\n(sleep 2147483647 &>/dev/null 19>&- &)'
   [[ ! $head_ip ]] || starting+=$'\n'"export RAY_HEAD_IP=$(printf %q "$head_ip")"
   if [[ $shell == ray ]]; then
     each_alone "$scope" '' "${setup[@]}" && each_alone "$scope" "$starting" "${start[@]}"
@@ -68,8 +71,7 @@ run_session() {
 }
 
 record_node() {
-  on_node describe_ray >"$node/ray" || return
-  if [[ $expects_ray ]] && ! grep -q '^gcs ' "$node/ray"; then
+  if ! on_node await_ray >"$node/ray"; then
     printf '%s\n' "On $name, the start commands passed but left no Ray running. They printed:" "$(log_tail "$node/setup.log" 20)" >&2
     return 1
   fi
@@ -94,7 +96,7 @@ node_down() {
   use_node
   [[ -d $node ]] || return 0
   rm -f "$node/token" "$node/initialised"
-  HOOK_SECONDS=600
+  HOOK_SECONDS=600 going_down=1
   if [[ ! $container ]] || container_runs; then
     [[ ! $container ]] || stop_ranks_of "$key"
     set -- "${activate[@]}" "${teardown[@]}"

@@ -70,15 +70,24 @@ find_owned() {
   done
 }
 
+# signal NAME PID...: one of ours that is another user's was started with sudo, and so takes sudo to stop.
+signal() {
+  local pid
+  for pid in "${@:2}"; do
+    kill "-$1" "$pid" || [[ ! -e /proc/$pid || -O /proc/$pid ]] || sudo -n kill "-$1" "$pid"
+  done 2>/dev/null
+}
+
 # stop_owned SCOPE [GRACE]: TERM, then KILL once GRACE seconds have passed. An empty scope is the whole stack.
 # shellcheck disable=SC2086 # found is a list of numbers.
 stop_owned() {
   local found born=() patience=$((SECONDS + ${2-10}))
   find_owned "$1"
   [[ $found ]] || return 0
-  { kill -TERM $found; kill -CONT $found; } 2>/dev/null
+  signal TERM $found
+  signal CONT $found
   while sleep 0.05 && find_owned "$1" && [[ $found ]]; do
-    ((SECONDS < patience)) || kill -KILL $found 2>/dev/null
+    ((SECONDS < patience)) || signal KILL $found
     ((SECONDS < patience + 10)) || { echo "these processes would not end:$found" >&2 && return 1; }
   done
 }

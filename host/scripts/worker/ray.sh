@@ -5,6 +5,7 @@
 install_shim() {
   use_node
   (umask 077 && mkdir -p "$shim" && [[ -O $shim ]]) || fail "Cannot create $shim on $name."
+  rm -f "$shim/started"
   printf '%s' "$python_sitecustomize" >"$shim/sitecustomize.py"
   {
     printf '%s\n' "$kit"
@@ -33,6 +34,7 @@ ray_shim() {
 
 start_ray() {
   local arguments=() head='' address='' port=6379 theirs=''
+  : >"$MUSTER_SHIM/started"
   while (($# > 0)); do
     case $1 in --address | --port | --resources | --autoscaling-config) set -- "$1=$2" "${@:3}" ;; esac
     case $1 in
@@ -97,15 +99,23 @@ are_running() {
 }
 
 # Prints what the node's Ray is, from the command lines of the processes that the node started.
+# shellcheck disable=SC2034 # find_owned reads born.
 describe_ray() {
-  local patience=$((SECONDS + 60)) pid found
-  # A hook may have put `ray start` in the background.
-  while :; do
-    found=$(for pid in $(marked_pids "node/$key/"); do describe_process "$pid"; done)
-    [[ $expects_ray && $found != *gcs\ * && $SECONDS -lt $patience && $(marked_pids "node/$key/ray") ]] || break
+  local pid found born=()
+  find_owned "node/$key/"
+  for pid in $found; do describe_process "$pid" || :; done
+}
+
+# Where a Ray is due and not there yet, waits for it: a hook may have put `ray start` in the background.
+await_ray() {
+  local began=$SECONDS said
+  use_node
+  [[ ! -e $shim/started ]] || expects_ray=1
+  while said=$(describe_ray) && [[ $expects_ray && $said != *gcs\ * ]]; do
+    ((SECONDS - began < 10)) || { ((SECONDS - began < 120)) && [[ $(marked_pids "node/$key/ray") ]]; } || return
     sleep 0.5
   done
-  echo "$found"
+  echo "$said"
 }
 
 describe_process() {
@@ -127,12 +137,11 @@ describe_process() {
 
 # stop_ray GRACE: also removes Ray's note of this cluster's address, which a later ray.init() would try to join.
 stop_ray() {
-  local tag value gcs='' temp='' vitals=0
+  local tag value gcs='' temp=''
   while read -r tag value; do
-    case $tag in gcs) gcs=$value ;; temp) temp=$value ;; vital) vitals=$((vitals + 1)) ;; esac
-  done < <(expects_ray='' describe_ray)
-  # Only a head has two, and a worker's note may be that of a head on its host.
-  ((vitals < 2)) || ! grep -qsxF "$gcs" "$temp/ray_current_cluster" || rm -f "$temp/ray_current_cluster"
+    case $tag in gcs) gcs=$value ;; temp) temp=$value ;; esac
+  done < <(describe_ray)
+  ! grep -qsxF "$gcs" "$temp/ray_current_cluster" || rm -f "$temp/ray_current_cluster"
   stop_owned "node/$key/ray" "$1"
 }
 

@@ -35,21 +35,25 @@ docker_cli() {
 
 # share_files CONTAINER: lets the host's user change what the container's user wrote in our folders.
 share_files() {
-  local base
-  base=$(docker_cli container inspect --format '{{index .Config.Labels "muster.writes"}}' "$1")
-  [[ $base != /* ]] || { docker_cli start "$1" && docker_cli exec -u 0 "$1" chmod -R a+rwX "$base/runs" "$base/output"; } &>/dev/null
+  local from to ours=()
+  while IFS= read -r from && IFS= read -r to; do
+    [[ $from != */.muster/*/*/"${folder##*/}"/* ]] || ours+=("$to")
+  done < <(docker_cli container inspect --format '{{range .Mounts}}{{println .Source}}{{println .Destination}}{{end}}' "$1")
+  ((${#ours[@]} == 0)) || { docker_cli start "$1" && docker_cli exec -u 0 "$1" chmod -R a+rwX "${ours[@]}"; } &>/dev/null
+}
+
+remove_container() {
+  share_files "$1"
+  docker_cli stop -t 2 "$1" >/dev/null
+  # One that was run with --rm is gone by now.
+  docker_cli rm -f "$1" &>/dev/null || ! docker_cli container inspect "$1" &>/dev/null
 }
 
 # remove_containers NODE: the node's, or if that is empty, all of the stack's.
 remove_containers() {
   local ids id
   ids=$(docker_cli ps -aq --filter "label=$(owner_label)" ${1:+--filter "label=muster.node=$1"}) || return
-  for id in $ids; do
-    share_files "$id"
-    docker_cli stop -t 2 "$id" >/dev/null
-    # One that was run with --rm is gone by now.
-    docker_cli rm -f "$id" &>/dev/null || ! docker_cli container inspect "$id" &>/dev/null || return
-  done
+  for id in $ids; do remove_container "$id" || return; done
 }
 
 release() {
