@@ -6,6 +6,7 @@ import { lookAt, runStatus, summarise, type Look } from "../controller/status";
 import { call } from "../host/call";
 import type { Site } from "../host/site";
 import { rankTable } from "../plan/layout";
+import { HEAD_KEY, rayAddressOf } from "../plan/nodes";
 import { recallStack, type StackOptions } from "./operations";
 import { table } from "./table";
 
@@ -46,8 +47,9 @@ export async function status(file: string, options: StackOptions & { json?: bool
   }));
   const hosts = sites.map((site) => ({ host: site.name, reachable: looks.has(site), folder: site.folder }));
   const nodes = nodeStates(memory, looks);
+  const rayAddress = rayAddressOf(memory.label(HEAD_KEY, "host") ?? "", memory.stdout(HEAD_KEY) ?? "") ?? null;
   if (options.json) {
-    console.log(JSON.stringify({ stack, run, ranks, nodes, hosts }, null, 2));
+    console.log(JSON.stringify({ stack, run, ranks, ray_address: rayAddress, nodes, hosts }, null, 2));
     return;
   }
   if (sites.length === 0) console.log(`Stack ${stack} is not up. ${hint}`.trim());
@@ -55,6 +57,7 @@ export async function status(file: string, options: StackOptions & { json?: bool
     console.log(
       `Stack ${stack}: ${run ? `run ${run.id}: ${run.state}${live ? ` (${summarise(live)})` : ""}` : "no run is published"}`,
     );
+  if (rayAddress) console.log(`Ray: ${rayAddress}`);
   const silent = hosts.filter((host) => !host.reachable).map(({ host }) => host);
   if (silent.length > 0) console.log(`No answer from ${silent.join(", ")}.`);
   const nodeRows = nodes.map((node) => [node.type, node.index, node.host, node.container, node.state]);

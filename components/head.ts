@@ -2,8 +2,7 @@ import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
 import type { StartedNode } from "../controller/jobs";
 import { lookUp } from "../plan/collections";
-import type { PlannedNode } from "../plan/nodes";
-import { Records } from "../plan/records";
+import { rayAddressOf, type PlannedNode } from "../plan/nodes";
 import { step, withJob } from "./command";
 import { declareNode } from "./node";
 import type { Prepared } from "./prepare";
@@ -28,9 +27,7 @@ export class Head extends pulumi.ComponentResource {
     super("muster:index:Head", cluster, {}, opts);
     const { prepared, node, claim } = args;
     this.command = declareNode(cluster, prepared, node, undefined, { parent: this, dependsOn: claim });
-    this.rayAddress = this.command.stdout.apply((report) =>
-      new Records(report).one("gcs")?.replace(/^.*:/, () => `${node.host}:`),
-    );
+    this.rayAddress = this.command.stdout.apply((report) => rayAddressOf(node.host, report));
     this.registerOutputs();
   }
 

@@ -3,6 +3,7 @@ import { InputError, problemAt } from "../config/problems";
 import { groupBy } from "./collections";
 import { slug } from "./names";
 import { describeWorker, type PlacedWorker } from "./placement";
+import { Records } from "./records";
 
 /** The head, or a worker with hooks, mounts or a container. */
 export interface PlannedNode {
@@ -47,6 +48,11 @@ export function containerName({ group: { setup }, index }: PlacedWorker): string
  */
 export function roleOf({ key, host }: { readonly key: string; readonly host: string }): string {
   return key === HEAD_KEY ? key : `${key}@${slug(host)}`;
+}
+
+/** The head's host as the file names it, and the port that its report gives. */
+export function rayAddressOf(host: string, report: string): string | undefined {
+  return new Records(report).one("gcs")?.replace(/^.*:/, () => `${host}:`);
 }
 
 /** Every piece of shell that a node is given, as typed. */

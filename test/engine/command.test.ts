@@ -66,6 +66,7 @@ describe("the muster command", () => {
       stack: "b-cluster",
       run: null,
       ranks: [],
+      ray_address: null,
       nodes: [],
       hosts: [],
     });

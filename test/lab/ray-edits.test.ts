@@ -115,6 +115,12 @@ describeInLab("a CHIA cluster through its life", 4, (lab) => {
   });
 
   it("runs a task on each custom resource, in the environment that the hooks built", async () => {
+    const { resources } = JSON.parse(lab.read("desk", ".local/share/muster/state/.pulumi/stacks/muster/ray.json"))
+      .checkpoint.latest;
+    assert.deepEqual(
+      [resources[0].outputs.rayAddress, (await lab.status("ray.yaml")).ray_address],
+      ["node1:6379", "node1:6379"],
+    );
     const where = await onEachResource(
       lab,
       "node1",
