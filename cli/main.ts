@@ -4,9 +4,10 @@ import { Command, InvalidArgumentError } from "commander";
 import { PACKAGE_ROOT, quote } from "../host/shell";
 import { findToolchain, NO_DOWNLOADS, pathFolders } from "../toolchain/settings";
 import { EXIT, runToExit } from "./exit";
-import { logs, status } from "./inspect";
+import { logs } from "./logs";
 import { down, preview, up } from "./operations";
 import { plan } from "./plan";
+import { status } from "./status";
 
 const { version } = JSON.parse(readFileSync(path.join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string };
 

@@ -75,10 +75,10 @@ function otherStacks(file: string, workspace: Workspace): string | undefined {
 export async function recallStack(
   file: string,
   options: StackOptions,
-): Promise<{ workspace: Workspace; memory: Memory; hint?: string }> {
+): Promise<{ stack: string; memory: Memory; hint?: string }> {
   const workspace = await Workspace.open(chooseStack(file, options.stack));
   const memory = workspace.recall();
-  return { workspace, memory, hint: memory.ledger ? undefined : otherStacks(file, workspace) };
+  return { stack: workspace.stack, memory, hint: memory.ledger ? undefined : otherStacks(file, workspace) };
 }
 
 export async function up(
@@ -116,7 +116,8 @@ export async function preview(
 
 /** Works from the state alone, so the file may be broken or gone. */
 export async function down(file: string, options: StackOptions & { yes?: boolean; forget?: string }): Promise<number> {
-  const { workspace, hint } = await recallStack(file, options);
+  const { stack, hint } = await recallStack(file, options);
+  const workspace = await Workspace.open(stack);
   if (hint && options.stack === undefined) throw new InputError(`Stack ${workspace.stack} is not up. ${hint}`);
   if (!workspace.exists()) {
     console.log(`There is no stack ${workspace.stack}, so there is nothing to take down. ${hint ?? ""}`.trim());

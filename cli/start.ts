@@ -4,8 +4,9 @@ import * as path from "node:path";
 import * as yaml from "yaml";
 import { PACKAGE_ROOT, quote } from "../host/shell";
 import { EXIT, runToExit } from "./exit";
-import { logs, status } from "./inspect";
+import { logs } from "./logs";
 import { up } from "./operations";
+import { status } from "./status";
 
 runToExit(async () => {
   const stack = "dev";

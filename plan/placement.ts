@@ -27,9 +27,10 @@ export function place(groups: readonly WorkerGroup[], remembered: readonly Seat[
     const seats = [...(kept[position] ?? [])];
     const thisType = tallyOf(seats);
     const taken = new Set(seats.map((seat) => seat.index));
+    const hosts = leastUsed(group.pool, group.balance === "worker" ? thisType : everyType);
     for (let index = group.listedAt ?? 0; seats.length < group.count; index++) {
       if (taken.has(index)) continue;
-      const host = leastUsed(group.pool, group.balance === "worker" ? thisType : everyType);
+      const host = hosts.next().value;
       for (const tally of [thisType, everyType]) tally.set(host, (tally.get(host) ?? 0) + 1);
       seats.push({ type: group.type, index, host });
     }
@@ -57,9 +58,16 @@ function tallyOf(seats: readonly Seat[]): Tally {
   return tally;
 }
 
-/** A tie goes to the host written first. */
-function leastUsed(pool: readonly string[], tally: Tally): string {
-  return pool.reduce((best, host) => ((tally.get(host) ?? 0) < (tally.get(best) ?? 0) ? host : best));
+/**
+ * Yields the least used host each time, where a tie goes to the one written first. The caller raises that host's
+ * tally, so one pass serves a whole level.
+ */
+function* leastUsed(pool: readonly string[], tally: Tally): Generator<string, never> {
+  const used = (host: string): number => tally.get(host) ?? 0;
+  for (;;) {
+    const level = pool.reduce((least, host) => Math.min(least, used(host)), Infinity);
+    yield* pool.filter((host) => used(host) === level);
+  }
 }
 
 export function describeWorker(worker: PlacedWorker): string {

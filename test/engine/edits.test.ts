@@ -9,13 +9,14 @@ describe("edits and retries of nodes on this machine", () => {
   const user = new User({ "one/a": "first", "two/b": "" }, { TOKEN: "wrong-token" });
   const read = (name) => readFileSync(path.join(user.home, name), "utf8");
   const alive = async (name) => (await user.shell(`ps -o stat= -p $(cat ${name}) | grep -qv Z`)).status === 0;
-  // It holds a lock for as long as it runs, as Ray does its ports.
+  // It cannot start while the last holder of its lock runs, as Ray cannot on a port that is in use.
   const type = (lock, root) => ({
     compatible_ips: ["localhost"],
     path: root,
     worker_setup_commands: [
       "grep -q right ~/login",
-      `exec 9>~/${lock}.lock; flock -n 9; sleep 100000 & echo $! >~/${lock}`,
+      `if ps -o stat= -p $(cat ~/${lock}) | grep -qv Z; then exit 1; fi`,
+      `sleep 100000 & echo $! >~/${lock}`,
     ],
   });
   const up = (types, env = { TOKEN: "right-token" }) => {

@@ -14,6 +14,7 @@ publish: {source: src, bin: rank.sh}
 `;
   const everywhere = async (pattern = /./) =>
     (await Promise.all(["node1", "node2", "node3"].map((host) => lab.processes(host, pattern)))).flat();
+  // For each rank: itself, its four children, and the process that holds its session.
   const steady = /rank\.sh|sleep \d{6}/;
   let neighbours;
 
@@ -23,7 +24,7 @@ publish: {source: src, bin: rank.sh}
     await ok(lab.muster("up both.yaml --stack b -y"));
     neighbours = await eventually(async () => {
       const lines = await everywhere(steady);
-      assert.equal(lines.length, 16);
+      assert.equal(lines.length, 19);
       return lines;
     });
     await lab.ask("desk", `cp -r ${lab.checkout} ~/checkout`);
@@ -46,7 +47,7 @@ publish: {source: src, bin: rank.sh}
       await lab.ask("node1", `cd ${lab.shared}/.muster && echo */*`),
       "a/node1 a/node2 b/node1 b/node2 b/node3",
     );
-    assert.equal((await lab.processes("node3", steady)).length, 5);
+    assert.equal((await lab.processes("node3", steady)).length, 6);
   });
 
   it("sees no change from a checkout that has moved", async () => {

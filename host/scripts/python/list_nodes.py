@@ -17,7 +17,8 @@ def describe(node: "dict[str, object]") -> "dict[str, object]":
         answers = True
     except OSError:
         answers = False
-    return {"id": node["NodeID"], "alive": node["Alive"], "address": f"{host}:{port}", "answers": answers, "resources": node["Resources"]}
+    listed = {"id": node["NodeID"], "alive": node["Alive"], "resources": node["Resources"]}
+    return {**listed, "address": f"{host}:{port}", "answers": answers}
 
 
 def main(address: str, count: str, *expected: str) -> None:
@@ -25,7 +26,8 @@ def main(address: str, count: str, *expected: str) -> None:
     deadline = time.monotonic() + 30
     while True:
         nodes = ray.nodes()
-        if (len(nodes) >= int(count) and set(expected) <= {node["NodeID"] for node in nodes}) or time.monotonic() > deadline:
+        complete = len(nodes) >= int(count) and set(expected) <= {node["NodeID"] for node in nodes}
+        if complete or time.monotonic() > deadline:
             break
         time.sleep(0.3)
     with ThreadPoolExecutor(64) as pool:

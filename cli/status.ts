@@ -1,0 +1,71 @@
+import type { Memory } from "../controller/memory";
+import { lookAt, runStatus, summarise, type Look } from "../controller/status";
+import type { Site } from "../host/site";
+import { HEAD_KEY, rayAddressOf } from "../plan/nodes";
+import { recallStack, type StackOptions } from "./operations";
+import { table } from "./table";
+
+interface NodeState {
+  readonly type: string;
+  readonly index: number;
+  readonly host: string;
+  readonly container: string | null;
+  /** A node is down if it was never brought up, or if its Ray or its container has ended. */
+  readonly state: "up" | "down" | "unreachable";
+}
+
+/** Asks the hosts, now. */
+export async function status(file: string, options: StackOptions & { json?: boolean }): Promise<void> {
+  const { stack, memory, hint } = await recallStack(file, options);
+  const sites = memory.ledger?.sites ?? [];
+  const looks = await lookAt(sites);
+  const started = memory.run && runStatus(memory.run, looks);
+  const waiting = memory.published && { id: memory.published.run, state: "waiting" };
+  const run = started ? { id: started.id, state: started.state } : (waiting ?? null);
+  const ranks = started?.ranks ?? [];
+  const nodes = nodeStates(memory, looks);
+  const rayAddress = rayAddressOf(memory.label(HEAD_KEY, "host") ?? "", memory.stdout(HEAD_KEY) ?? "");
+
+  if (options.json) {
+    const report = {
+      stack,
+      run,
+      ranks: ranks.map(({ rank, host, state, exitCode, worker, device }) => ({
+        rank,
+        host,
+        state,
+        exit_code: exitCode,
+        worker,
+        device,
+      })),
+      ray_address: rayAddress ?? null,
+      nodes,
+      hosts: sites.map((site) => ({ host: site.name, reachable: looks.has(site), folder: site.folder })),
+    };
+    console.log(JSON.stringify(report, null, 2));
+    return;
+  }
+  const silent = sites.filter((site) => !looks.has(site)).map((site) => site.name);
+  const nodeRows = nodes.map((node) => [node.type, node.index, node.host, node.container, node.state]);
+  const rankRows = ranks.map((rank) => [rank.rank, rank.host, rank.worker, rank.device, rank.state, rank.exitCode]);
+  const lines = [
+    memory.ledger ? `Stack: ${stack}` : `Stack ${stack} is not up.`,
+    hint,
+    rayAddress && `Ray:   ${rayAddress}`,
+    run && `Run:   ${run.id}, ${run.state}${started ? ` (ranks: ${summarise(started)})` : ""}`,
+    silent.length > 0 && `No answer from ${silent.join(", ")}.`,
+    nodeRows.length > 0 && `\n${table(["NODE", "INDEX", "HOST", "CONTAINER", "STATE"], nodeRows)}`,
+    rankRows.length > 0 && `\n${table(["RANK", "HOST", "WORKER", "DEVICE", "STATE", "EXIT"], rankRows)}`,
+  ];
+  console.log(lines.filter(Boolean).join("\n"));
+}
+
+function nodeStates(memory: Memory, looks: ReadonlyMap<Site, Look>): NodeState[] {
+  const answers = new Map([...looks].map(([site, { records }]) => [site.name, records]));
+  return (memory.ledger?.seats ?? []).flatMap(({ type, index, host, node: key }) => {
+    if (key === undefined) return [];
+    const alive = answers.get(host)?.all("alive").includes(key);
+    const state = alive === undefined ? "unreachable" : alive ? "up" : "down";
+    return [{ type, index, host, container: memory.containerOf({ key, host }) ?? null, state }];
+  });
+}
