@@ -85,6 +85,7 @@ export function parseDocument(source: string, file: string): MapNode {
   const lines = new yaml.LineCounter();
   const placeAt = (offset: number): Place => ({ file, line: Math.max(1, lines.linePos(offset).line) });
   refuseLookalikes(text, file);
+  refuseDense(text, file);
 
   const composer = new yaml.Composer({ schema: "failsafe", uniqueKeys: false });
   const documents = [...composer.compose(boundedTokens(text, lines, placeAt))];
@@ -98,7 +99,7 @@ export function parseDocument(source: string, file: string): MapNode {
   throw new InputError([problemAt(root ?? { file, line: 1 }, message, "start from a file in examples/")]);
 }
 
-/** The parser's tokens, cut short when a file is too deep or too dense to hold in memory. */
+/** The parser's tokens, cut short when a file is too deep. */
 function* boundedTokens(
   text: string,
   lines: yaml.LineCounter,
@@ -111,6 +112,15 @@ function* boundedTokens(
     if (parser.stack.length > LIMITS.nesting) throw tooDeep(placeAt(parser.offset));
   }
   yield* parser.end();
+}
+
+function refuseDense(text: string, file: string): void {
+  const tokens = new yaml.Lexer().lex(text);
+  for (let count = 0; !tokens.next().done; count++) {
+    if (count < LIMITS.tokens) continue;
+    const message = `the file has more than the limit of ${LIMITS.tokens} YAML tokens`;
+    throw new InputError([problemAt({ file, line: 1 }, message, "keep data out of the cluster file")]);
+  }
 }
 
 function tooDeep(place: Place): InputError {

@@ -3,7 +3,9 @@ export const LIMITS = {
   fileBytes: 2 * 1024 * 1024,
   nesting: 64,
   /** Values in a file, counting each alias as all that it stands for. */
-  values: 500_000,
+  values: 200_000,
+  /** Words and punctuation in a file. They are counted first, since parsing costs far more memory than the text. */
+  tokens: 600_000,
   inheritedFiles: 16,
   workers: 20_000,
   ranksPerWorker: 256,

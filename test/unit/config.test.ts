@@ -160,6 +160,7 @@ describe("files as people save them", () => {
     ["an unknown tag", text.replace("bin: b", "bin: !ENV b"), /^4: invalid YAML/],
     ["too many workers", TYPES.replace("local_", "num_workers: 1e9, local_"), /num_workers cannot be "1e9"/],
     ["too many bytes", "#".repeat(3 << 20), /larger than the limit/],
+    ["too many tokens", `a: [${"1,".repeat(1_000_000)}]`, /more than the limit of \d+ YAML tokens/],
     ["deep nesting", `a: ${"[".repeat(100_000)}`, /nesting is deeper than the limit/],
     [
       "an alias bomb",
