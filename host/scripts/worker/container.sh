@@ -15,7 +15,8 @@ node_shell() {
   [[ $container ]] || login_shell "$1"
   local script
   script=$(cat)
-  on_node "printf %s $(printf %q "$script") | login_shell $1"
+  # Docker carries the two streams apart, which would lose the order of their lines.
+  on_node "printf %s $(printf %q "$script") | login_shell $1 2>&1"
 }
 
 container_runs() {
