@@ -1,5 +1,8 @@
+export { AwsNodes } from "./components/aws-nodes";
 export { Cluster, type ClusterArgs } from "./components/cluster";
+export { GcpNodes } from "./components/gcp-nodes";
 export { Manifest } from "./components/manifest";
+export { Tunnel } from "./components/tunnel";
 export type { LoadOptions } from "./config/load";
 export { InputError, type Problem } from "./config/problems";
 export type {

@@ -42,6 +42,7 @@ function wholeNumber(text: string): number {
 onStack("up", "make the file true: set up the hosts, publish the run and start its ranks", "--stack lr-0.1 -y")
   .option("-y, --yes", "go ahead without a preview or a question")
   .option("--rerun", "publish and run again although nothing has changed")
+  .option("--refresh", "ask the clouds first, so that a VM which is gone is replaced")
   .action(async (file: string, options: Parameters<typeof up>[1]) => {
     process.exitCode = await up(file, options);
     if (process.exitCode === EXIT.done) await status(file, { stack: options.stack });
@@ -49,6 +50,7 @@ onStack("up", "make the file true: set up the hosts, publish the run and start i
 
 onStack("preview", "show what up would change", "--exit-code")
   .option("--diff", "show each changed input")
+  .option("--refresh", "ask the clouds first which VMs still exist")
   .option("--exit-code", "exit with 3 if there are changes")
   .action(exitingWith(preview));
 

@@ -1,12 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
+import { nodeAt } from "../config/document";
 import { assertDeployable, loadFile } from "../config/load";
-import { resolveLocalPath } from "../config/overlay";
-import { InputError, problemAt } from "../config/problems";
+import { readMerged } from "../config/overlay";
+import { InputError } from "../config/problems";
+import { assertKeysExist } from "../controller/cloud-access";
 import type { Memory } from "../controller/memory";
 import { assertMountsExist } from "../controller/mounts";
+import { assertSourceExists } from "../controller/source";
 import { assertDistinctContainers } from "../plan/nodes";
 import { planCluster } from "../plan/plan";
+import { warnOfBilling } from "./billing";
 import { EXIT } from "./exit";
 import { chooseStack, configure, configuredVariables, DEFAULT_KEY, originOf, stackFile, stacksNear } from "./stacks";
 import { Workspace } from "./workspace";
@@ -33,12 +37,14 @@ async function check(file: string, stack: string, preview: boolean): Promise<voi
     // A stack that is up may have placed its workers otherwise.
     assertDistinctContainers(planCluster(model, (await Workspace.open(stack)).recall().ledger?.seats).nodes);
   }
-  const { publish } = model;
-  const folder = publish?.source.kind === "local" ? resolveLocalPath(model.folder, publish.source.path) : undefined;
-  if (publish && folder && !statSync(folder, { throwIfNoEntry: false })?.isDirectory()) {
-    const fix = "correct it; a relative path starts at this file's folder";
-    throw new InputError([problemAt(publish.place, `publish.source names ${folder}, which is not a folder`, fix)]);
-  }
+  assertKeysExist(model, { preview });
+  assertSourceExists(model);
+}
+
+/** From the bare document, since the file's variables may be ones that only Pulumi can read. */
+function cloudsOf(file: string): string[] {
+  const { root } = readMerged(file, process.env.FDL_ENV);
+  return ["aws", "gcp"].filter((cloud) => nodeAt(root, [`${cloud}_nodes`])?.kind === "map");
 }
 
 function confirmation(yes: boolean | undefined): string[] {
@@ -55,6 +61,7 @@ async function openForFile(
   config: Readonly<Record<string, unknown>> = {},
 ): Promise<Workspace> {
   const workspace = await Workspace.open(stack);
+  workspace.installPlugins(cloudsOf(file));
   if (!workspace.exists()) {
     const hint = options.stack === undefined && otherStacks(file, workspace);
     if (hint) console.error(`Stack ${stack} is new. ${hint}`);
@@ -75,25 +82,35 @@ function otherStacks(file: string, workspace: Workspace): string | undefined {
 export async function recallStack(
   file: string,
   options: StackOptions,
-): Promise<{ stack: string; memory: Memory; hint?: string }> {
+): Promise<{ workspace: Workspace; stack: string; memory: Memory; hint?: string }> {
   const workspace = await Workspace.open(chooseStack(file, options.stack));
   const memory = workspace.recall();
-  return { stack: workspace.stack, memory, hint: memory.ledger ? undefined : otherStacks(file, workspace) };
+  return { workspace, stack: workspace.stack, memory, hint: memory.ledger ? undefined : otherStacks(file, workspace) };
+}
+
+function outcome(workspace: Workspace, succeeded: boolean): number {
+  if (!succeeded) warnOfBilling(workspace.stack, workspace.recall());
+  return succeeded ? EXIT.done : EXIT.failed;
 }
 
 export async function up(
   file: string,
-  options: StackOptions & { yes?: boolean; rerun?: boolean; config?: Readonly<Record<string, unknown>> },
+  options: StackOptions & {
+    yes?: boolean;
+    rerun?: boolean;
+    refresh?: boolean;
+    config?: Readonly<Record<string, unknown>>;
+  },
 ): Promise<number> {
   const stack = chooseStack(file, options.stack);
   await check(file, stack, false);
-  const flags = confirmation(options.yes);
+  const flags = [...confirmation(options.yes), ...(options.refresh ? ["--refresh"] : [])];
   const workspace = await openForFile(file, stack, options, {
     ...options.config,
     ...(options.rerun ? { "muster:rerun": randomUUID() } : {}),
   });
   try {
-    return (await workspace.operate(["up", ...flags, ...PARALLEL, "--suppress-outputs"])) ? EXIT.done : EXIT.failed;
+    return outcome(workspace, await workspace.operate(["up", ...flags, ...PARALLEL, "--suppress-outputs"]));
   } finally {
     // The stack remembers the last value. Left here, one that the user declined would strike at the next up.
     if (options.rerun) configure(stack, { "muster:rerun": undefined });
@@ -102,12 +119,13 @@ export async function up(
 
 export async function preview(
   file: string,
-  options: StackOptions & { exitCode?: boolean; diff?: boolean },
+  options: StackOptions & { exitCode?: boolean; diff?: boolean; refresh?: boolean },
 ): Promise<number> {
   const stack = chooseStack(file, options.stack);
   await check(file, stack, true);
   const workspace = await openForFile(file, stack, options);
-  const args = ["preview", ...PARALLEL, "--suppress-outputs", ...(options.diff ? ["--diff"] : [])];
+  const flags = (["diff", "refresh"] as const).filter((flag) => options[flag]).map((flag) => `--${flag}`);
+  const args = ["preview", ...PARALLEL, "--suppress-outputs", ...flags];
   let printed = "";
   const watch = options.exitCode ? (text: string): void => void (printed = (printed + text).slice(-4000)) : undefined;
   if (!(await workspace.operate(args, {}, watch))) return EXIT.failed;
@@ -116,8 +134,7 @@ export async function preview(
 
 /** Works from the state alone, so the file may be broken or gone. */
 export async function down(file: string, options: StackOptions & { yes?: boolean; forget?: string }): Promise<number> {
-  const { stack, hint } = await recallStack(file, options);
-  const workspace = await Workspace.open(stack);
+  const { workspace, memory, hint } = await recallStack(file, options);
   if (hint && options.stack === undefined) throw new InputError(`Stack ${workspace.stack} is not up. ${hint}`);
   if (!workspace.exists()) {
     console.log(`There is no stack ${workspace.stack}, so there is nothing to take down. ${hint ?? ""}`.trim());
@@ -125,7 +142,9 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
   }
   const env = options.forget ? { MUSTER_FORGET: options.forget } : {};
   configure(workspace.stack, {});
-  return (await workspace.operate(["destroy", ...confirmation(options.yes), ...PARALLEL, "--suppress-outputs"], env))
-    ? EXIT.done
-    : EXIT.failed;
+  const clouds = [...memory.machines.values()].map(({ cloud }) => cloud);
+  workspace.installPlugins(clouds);
+  // One cloud's refusal must not spare the other's VMs.
+  const flags = [...confirmation(options.yes), ...(clouds.length > 0 ? ["--continue-on-error"] : [])];
+  return outcome(workspace, await workspace.operate(["destroy", ...flags, ...PARALLEL, "--suppress-outputs"], env));
 }

@@ -3,6 +3,7 @@ import { formatProblems } from "../config/problems";
 import type { LocalDevices } from "../config/topology";
 import { declaredCount } from "../config/topology-rules";
 import { range } from "../plan/collections";
+import { sizeOf } from "../plan/machines";
 import { containerName } from "../plan/nodes";
 import { planCluster, type Plan } from "../plan/plan";
 import { table } from "./table";
@@ -26,11 +27,21 @@ export function plan(file: string, options: { json?: boolean }): void {
   }));
   const { publish } = model;
   const command = publish ? [...model.run.interpreter, publish.bin, ...publish.args] : null;
+  const machines = [...model.machines.values()].map((vm) => ({ name: vm.name, cloud: vm.cloud, size: sizeOf(vm) }));
+  const tunnels = (planned.tunnels?.spokes ?? []).map(({ host, mode }) => ({ host, mode, hub: planned.tunnels?.hub }));
   if (options.json) {
     const run = publish ? { source: publish.source.origin, command } : null;
     console.log(
       JSON.stringify(
-        { head: model.head?.host ?? null, placement, world_size: worldSize, rank_workers: workers, run },
+        {
+          head: model.head?.host ?? null,
+          placement,
+          world_size: worldSize,
+          rank_workers: workers,
+          run,
+          machines,
+          tunnels,
+        },
         null,
         2,
       ),
@@ -51,6 +62,20 @@ export function plan(file: string, options: { json?: boolean }): void {
   });
   if (model.head) console.log(`Head: ${model.head.host}\n`);
   console.log(table(["TYPE", "INDEX", "HOST", "CONTAINER", "DEVICES", "RANKS"], rows));
+  if (machines.length > 0)
+    console.log(
+      `\n${table(
+        ["VM", "CLOUD", "SIZE"],
+        machines.map((vm) => Object.values(vm)),
+      )}`,
+    );
+  if (tunnels.length > 0)
+    console.log(
+      `\n${table(
+        ["TUNNEL", "MODE", "HUB"],
+        tunnels.map((each) => Object.values(each)),
+      )}`,
+    );
   if (workers.length > 0) console.log(`\nWorld size: ${worldSize ?? "known after the probe"}`);
   if (publish) console.log(`Run: ${JSON.stringify(command)} from ${publish.source.origin}`);
 }

@@ -1,4 +1,5 @@
 import type { Memory } from "../controller/memory";
+import { tunnelPart } from "../controller/parts";
 import { lookAt, runStatus, summarise, type Look } from "../controller/status";
 import type { Site } from "../host/site";
 import { HEAD_KEY, rayAddressOf } from "../plan/nodes";
@@ -17,7 +18,7 @@ interface NodeState {
 /** Asks the hosts, now. */
 export async function status(file: string, options: StackOptions & { json?: boolean }): Promise<void> {
   const { stack, memory, hint } = await recallStack(file, options);
-  const sites = memory.ledger?.sites ?? [];
+  const sites = memory.sites;
   const looks = await lookAt(sites);
   const started = memory.run && runStatus(memory.run, looks);
   const waiting = memory.published && { id: memory.published.run, state: "waiting" };
@@ -25,6 +26,14 @@ export async function status(file: string, options: StackOptions & { json?: bool
   const ranks = started?.ranks ?? [];
   const nodes = nodeStates(memory, looks);
   const rayAddress = rayAddressOf(memory.label(HEAD_KEY, "host") ?? "", memory.stdout(HEAD_KEY) ?? "");
+  const machines = [...memory.machines].map(([name, { cloud, size, location }]) => ({
+    name,
+    cloud,
+    size,
+    id: location.id,
+    address: location.address,
+  }));
+  const tunnels = tunnelStates(memory, looks);
 
   if (options.json) {
     const report = {
@@ -40,6 +49,8 @@ export async function status(file: string, options: StackOptions & { json?: bool
       })),
       ray_address: rayAddress ?? null,
       nodes,
+      machines,
+      tunnels,
       hosts: sites.map((site) => ({ host: site.name, reachable: looks.has(site), folder: site.folder })),
     };
     console.log(JSON.stringify(report, null, 2));
@@ -54,6 +65,16 @@ export async function status(file: string, options: StackOptions & { json?: bool
     rayAddress && `Ray:   ${rayAddress}`,
     run && `Run:   ${run.id}, ${run.state}${started ? ` (ranks: ${summarise(started)})` : ""}`,
     silent.length > 0 && `No answer from ${silent.join(", ")}.`,
+    machines.length > 0 &&
+      `\n${table(
+        ["VM", "CLOUD", "SIZE", "ID", "ADDRESS"],
+        machines.map((vm) => Object.values(vm)),
+      )}`,
+    tunnels.length > 0 &&
+      `\n${table(
+        ["TUNNEL", "HUB", "STATE"],
+        tunnels.map(({ host, hub, state }) => [host, hub, state]),
+      )}`,
     nodeRows.length > 0 && `\n${table(["NODE", "INDEX", "HOST", "CONTAINER", "STATE"], nodeRows)}`,
     rankRows.length > 0 && `\n${table(["RANK", "HOST", "WORKER", "DEVICE", "STATE", "EXIT"], rankRows)}`,
   ];
@@ -67,5 +88,20 @@ function nodeStates(memory: Memory, looks: ReadonlyMap<Site, Look>): NodeState[]
     const alive = answers.get(host)?.all("alive").includes(key);
     const state = alive === undefined ? "unreachable" : alive ? "up" : "down";
     return [{ type, index, host, container: memory.containerOf({ key, host }) ?? null, state }];
+  });
+}
+
+/** A tunnel that is down has lost a device, a rule, its key or its supervisor, and the next `up` repairs it. */
+function tunnelStates(memory: Memory, looks: ReadonlyMap<Site, Look>): { host: string; hub?: string; state: string }[] {
+  const answers = new Map([...looks].map(([site, { records }]) => [site.name, records]));
+  return memory.lanes.map(({ host }) => {
+    const part = tunnelPart(host);
+    const ends = memory.endsOf(part).map((end) => answers.get(end));
+    const states = {
+      down: ends.some((said) => said?.all("sound").includes(part) === false),
+      reconnecting: ends.some((said) => said?.all("reconnecting").includes(part)),
+      unreachable: ends.includes(undefined),
+    };
+    return { host, hub: memory.endsOf(part)[0], state: Object.entries(states).find(([, is]) => is)?.[0] ?? "up" };
   });
 }

@@ -10,6 +10,7 @@ import { UserError } from "../config/problems";
 import { Memory, type StoredCommand } from "../controller/memory";
 import { PACKAGE_ROOT } from "../host/shell";
 import { digest } from "../plan/names";
+import { installCloudPlugins } from "../toolchain/cloud-plugins";
 import { cacheFolder, dataFolder } from "../toolchain/folders";
 import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../toolchain/settings";
 import { chosenBackend, stackFile } from "./stacks";
@@ -44,6 +45,10 @@ export class Workspace {
     return stacks.some(({ name }) => name === stack);
   }
 
+  installPlugins(clouds: readonly string[]): void {
+    installCloudPlugins(this.engine, clouds);
+  }
+
   create(): void {
     this.capture(["stack", "init", "--no-select", this.stack]);
   }
@@ -52,7 +57,9 @@ export class Workspace {
   recall(stack = this.stack): Memory {
     if (!this.exists(stack)) return new Memory("cluster", []);
     const { deployment } = JSON.parse(this.capture(["stack", "export", "--stack", stack])) as {
-      deployment?: { resources?: { urn: string; type: string; outputs?: StoredCommand; delete?: boolean }[] };
+      deployment?: {
+        resources?: { urn: string; type: string; id?: string; outputs?: StoredCommand; delete?: boolean }[];
+      };
     };
     return new Memory("cluster", deployment?.resources?.filter((resource) => !resource.delete) ?? []);
   }
@@ -99,7 +106,7 @@ export class Workspace {
 
   /**
    * A Pulumi that was killed leaves its lock and its pending steps, which take commands in a project that the user
-   * never sees. Every step can be repeated, so both can go.
+   * never sees. Every Command can be repeated, so both can go. A cloud's create may have gone through unrecorded.
    */
   private recoverFromKill(): void {
     const folder = path.join(stateFolder(), ".pulumi", "locks", "organization", PROJECT, this.stack);
@@ -111,9 +118,16 @@ export class Workspace {
     if (chosenBackend() || locks.length === 0 || !locks.every(isStale)) return;
     for (const name of locks) fs.rmSync(path.join(folder, name));
     const state = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as {
-      deployment: { pending_operations?: unknown };
+      deployment: { pending_operations?: { type: string; resource: { urn: string; type: string } }[] };
     };
     if (!state.deployment.pending_operations) return;
+    for (const { type, resource } of state.deployment.pending_operations) {
+      if (type !== "creating" || !/^(aws|gcp):/.test(resource.type)) continue;
+      const tag = `muster-id=${String(this.recall().ledger?.stack.id)}`;
+      console.error(
+        `Pulumi was killed while it created ${resource.urn.replace(/.*::/, "")}, which may exist and be billed although the stack does not know of it. Look in the cloud's console for the tag ${tag}.`,
+      );
+    }
     delete state.deployment.pending_operations;
     this.capture(["stack", "import", "--stack", this.stack], JSON.stringify(state));
   }

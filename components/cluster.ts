@@ -2,13 +2,17 @@ import * as pulumi from "@pulumi/pulumi";
 import { loadFile } from "../config/load";
 import { groupBy, lookUp } from "../plan/collections";
 import { rankTable, type RankRow } from "../plan/layout";
+import { hostsNeedingSudo } from "../plan/tunnels";
 import { Controller } from "./controller";
 import { forPulumi } from "./errors";
+import { launchAll, locate } from "./fleet";
 import { Head } from "./head";
+import { declareSetup, fleetsOf } from "./machine";
 import { Manifest } from "./manifest";
-import { prepare, type Prepared } from "./prepare";
+import { prepare, type Preparation, type Prepared } from "./prepare";
 import { declareProbes } from "./probes";
 import { Run } from "./run";
+import { Tunnel } from "./tunnel";
 import { Worker } from "./worker";
 
 export interface ClusterArgs {
@@ -34,62 +38,104 @@ export interface ClusterArgs {
 /** The machines, workers and run of one cluster file. */
 export class Cluster extends pulumi.ComponentResource {
   /** The nonce of the run that has started, or undefined when the file publishes nothing. */
-  readonly runId: pulumi.Output<string | undefined>;
-  readonly worldSize: pulumi.Output<number>;
-  readonly ranks: pulumi.Output<RankRow[]>;
-  readonly hosts: pulumi.Output<string[]>;
+  declare readonly runId: pulumi.Output<string | undefined>;
+  declare readonly worldSize: pulumi.Output<number>;
+  declare readonly ranks: pulumi.Output<RankRow[]>;
+  declare readonly hosts: pulumi.Output<string[]>;
   /** The head's host and port, or undefined when there is no Ray. */
-  readonly rayAddress: pulumi.Output<string | undefined>;
+  declare readonly rayAddress: pulumi.Output<string | undefined>;
 
-  /** The stack's state and its hosts are read before any resource is declared, which a constructor cannot await. */
+  /** What is declared depends on the stack's state, its hosts and its VMs, which a constructor cannot await. */
   static async create(name: string, args: ClusterArgs, opts?: pulumi.ComponentResourceOptions): Promise<Cluster> {
     try {
       const model = loadFile(args.file, { variables: { ...process.env, ...args.vars } });
       const publish = model.publish && { ...model.publish, args: [...(args.args ?? model.publish.args)] };
-      return new Cluster(name, await prepare(name, { ...model, publish }, args.rerun), opts);
+      const preparation = await prepare(name, { ...model, publish }, args.rerun);
+      const cluster = new Cluster(name, opts);
+      const outputs = cluster.declareWork(await cluster.declareHosts(preparation));
+      cluster.registerOutputs({ runId: outputs.runId, worldSize: outputs.worldSize, rayAddress: outputs.rayAddress });
+      return Object.assign(cluster, outputs);
     } catch (error) {
       throw forPulumi(error);
     }
   }
 
-  private constructor(name: string, prepared: Prepared, opts?: pulumi.ComponentResourceOptions) {
-    super("muster:index:Cluster", name, {}, opts);
-    const { publish } = prepared.model;
-    const { claims } = new Controller(name, prepared, { parent: this });
+  private constructor(
+    private readonly clusterName: string,
+    opts?: pulumi.ComponentResourceOptions,
+  ) {
+    super("muster:index:Cluster", clusterName, {}, opts);
+  }
+
+  /** The owned hosts come first, so that no VM is billed for a cluster that they cannot be part of. */
+  private async declareHosts(preparation: Preparation): Promise<Hosts> {
+    const [name, { expected }] = [this.clusterName, preparation];
+    const { tunnels } = expected.plan;
+    const fleets = await fleetsOf(name, expected, this);
+    preparation.begin();
+    const { ledger, claims } = new Controller(name, expected, { parent: this });
     const lastOnHost = new Map(claims);
-    const head = this.declareNodes(name, prepared, lastOnHost);
-    const layout = declareProbes(name, prepared, lastOnHost, head?.joined, this);
+    const checks = [...hostsNeedingSudo(tunnels)].flatMap((host) => claims.get(host) ?? []);
+    const openHub = (prepared: Prepared): Tunnel | undefined =>
+      tunnels && new Tunnel(name, { prepared, tunnels, lastOnHost, checks }, { parent: this });
+
+    const early = tunnels && claims.has(tunnels.hub) ? openHub(expected) : undefined;
+    const vms = launchAll(expected, fleets, [ledger, ...claims.values(), ...(early?.home ?? [])]);
+    const prepared = await preparation.settle(await locate(vms, expected.locations));
+    for (const [machine, { resource }] of vms)
+      lastOnHost.set(machine.host, declareSetup(name, prepared, machine, { parent: this, dependsOn: resource }));
+    return { prepared, lastOnHost, tunnel: early ?? openHub(prepared) };
+  }
+
+  private declareWork({ prepared, lastOnHost, tunnel }: Hosts): Outputs {
+    const [
+      name,
+      {
+        plan,
+        model: { publish },
+      },
+    ] = [this.clusterName, prepared];
+    const byType = groupBy(plan.nodes, (node) => node.worker?.type);
+    const [node] = byType.get(undefined) ?? [];
+    const head =
+      node &&
+      new Head(name, { prepared, node, claim: lookUp(lastOnHost, node.host), facts: tunnel?.facts }, { parent: this });
+    if (head) lastOnHost.set(node.host, head.command);
+    const { facts, links } = tunnel?.connect(prepared, head?.command) ?? {};
+    const workers = [...byType].flatMap(([type, nodes]) =>
+      type === undefined
+        ? []
+        : [
+            ...new Worker(name, { prepared, type, nodes, head: head?.command, facts, lastOnHost }, { parent: this })
+              .commands,
+          ],
+    );
+    const joining = new Map(workers.filter(([worker]) => worker.setup.start.length > 0));
+    const joined = joining.size > 0 ? head?.expect(joining) : undefined;
+    const routed = plan.tunnels?.carriesRanks ? links : undefined;
+    const layout = declareProbes(name, prepared, lastOnHost, { joined, routed }, this);
 
     let run: Run | undefined;
     if (publish) {
       const { published } = new Manifest(name, { prepared, publish, after: layout }, { parent: this });
       run = new Run(name, { prepared, publish, published, layout }, { parent: this });
     }
-
-    this.runId = run?.record.id ?? pulumi.output(undefined);
-    this.ranks = (run?.record.members ?? layout.members).apply(rankTable);
-    this.worldSize = this.ranks.length;
-    this.hosts = pulumi.output([...prepared.sites.keys()]);
-    this.rayAddress = head?.rayAddress ?? pulumi.output(undefined);
-    this.registerOutputs({ runId: this.runId, worldSize: this.worldSize, rayAddress: this.rayAddress });
+    const ranks = (run?.record.members ?? layout.members).apply(rankTable);
+    return {
+      runId: run?.record.id ?? pulumi.output(undefined),
+      ranks,
+      worldSize: ranks.length,
+      hosts: pulumi.output(plan.hosts.map((host) => host.name)),
+      rayAddress: head?.rayAddress ?? pulumi.output(undefined),
+    };
   }
+}
 
-  /** The head, the workers, and the check that they have joined it. */
-  private declareNodes(
-    name: string,
-    prepared: Prepared,
-    lastOnHost: Map<string, pulumi.Resource>,
-  ): { rayAddress: pulumi.Output<string | undefined>; joined?: pulumi.Resource } | undefined {
-    const byType = groupBy(prepared.plan.nodes, (node) => node.worker?.type);
-    const [node] = byType.get(undefined) ?? [];
-    const head = node && new Head(name, { prepared, node, claim: lookUp(lastOnHost, node.host) }, { parent: this });
-    if (head) lastOnHost.set(node.host, head.command);
-    const workers = [...byType].flatMap(([type, nodes]) =>
-      type === undefined
-        ? []
-        : [...new Worker(name, { prepared, type, nodes, head: head?.command, lastOnHost }, { parent: this }).commands],
-    );
-    const joining = new Map(workers.filter(([worker]) => worker.setup.start.length > 0));
-    return head && { rayAddress: head.rayAddress, joined: joining.size > 0 ? head.expect(joining) : undefined };
-  }
+type Outputs = Pick<Cluster, "runId" | "worldSize" | "ranks" | "hosts" | "rayAddress">;
+
+interface Hosts {
+  readonly prepared: Prepared;
+  /** The last step on each host so far. Whatever acts on a host follows it. */
+  readonly lastOnHost: Map<string, pulumi.Resource>;
+  readonly tunnel?: Tunnel;
 }

@@ -13,6 +13,8 @@ export interface StepArgs {
   readonly remove?: readonly string[];
   /** Shown in diffs, and read back by later operations. */
   readonly labels?: Readonly<Record<string, pulumi.Input<string>>>;
+  /** As labels, but whole and in JSON. Later releases must go on reading them. */
+  readonly records?: Readonly<Record<string, unknown>>;
   /** A new value deletes the step and then creates it again. */
   readonly replaceOn?: pulumi.Input<string>;
   /** On a replacement, the old step is deleted only once everything else has been created. */
@@ -48,6 +50,9 @@ export function step(name: string, args: StepArgs, opts: pulumi.CustomResourceOp
   const labels = Object.entries(args.labels ?? {}).map(
     ([label, value]) => [`muster_${label}`, typeof value === "string" ? value.slice(0, LONGEST_LABEL) : value] as const,
   );
+  const records = Object.entries(args.records ?? {}).map(
+    ([key, value]) => [`muster_${key}`, JSON.stringify(value)] as const,
+  );
   return new local.Command(
     name,
     {
@@ -55,7 +60,11 @@ export function step(name: string, args: StepArgs, opts: pulumi.CustomResourceOp
       create: "apply",
       delete: args.remove && "remove",
       stdin: args.secret ? pulumi.secret(stdin) : stdin,
-      environment: Object.fromEntries(labels),
+      environment: Object.fromEntries([
+        ...labels,
+        ...records,
+        ...(args.records ? [["muster_stack", args.stack.id] as const] : []),
+      ]),
       triggers: args.replaceOn === undefined ? undefined : [args.replaceOn],
       addPreviousOutputInEnv: false,
       // stderr is progress. stdout is the result, or else the error, which Pulumi then shows once.

@@ -1,13 +1,14 @@
 import * as pulumi from "@pulumi/pulumi";
 import { ledgerComment } from "../controller/memory";
-import { assignments, script } from "../host/shell";
+import { assignments, script, type Settings } from "../host/shell";
 import { siteCommand } from "../host/site";
 import { slug } from "../plan/names";
+import { hostsNeedingSudo } from "../plan/tunnels";
 import { onSite, step, UNDO } from "./command";
 import type { Prepared } from "./prepare";
 
 /**
- * Registers the clean-up before any work. The ledger is created first and deleted last, and lists every host.
+ * Registers the clean-up before any work. The ledger is created first and deleted last, and lists every owned host.
  * Each host's claim releases it when it leaves the file.
  */
 export class Controller extends pulumi.ComponentResource {
@@ -15,12 +16,9 @@ export class Controller extends pulumi.ComponentResource {
   /** By host. Whatever acts on a host depends on its claim. */
   readonly claims: ReadonlyMap<string, pulumi.Resource>;
 
-  constructor(
-    name: string,
-    { stack, survey, salt, memory, hostsToSweep, attempt }: Prepared,
-    opts?: pulumi.ComponentResourceOptions,
-  ) {
+  constructor(name: string, prepared: Prepared, opts?: pulumi.ComponentResourceOptions) {
     super("muster:index:Controller", name, {}, opts);
+    const { stack, survey, salt } = prepared;
     const { sites, retired } = survey.ledger;
     const everySite = [...sites, ...retired];
     const variables = assignments({
@@ -46,14 +44,10 @@ export class Controller extends pulumi.ComponentResource {
           `${name}-${slug(site.name)}-claim`,
           {
             stack,
-            variables: onSite(site),
+            variables: onSite(site, claimSettings(prepared, site.name)),
             apply: "claim 2>&1",
             remove: [...UNDO, "controller/claim"],
-            labels: {
-              swept: hostsToSweep.has(site.name)
-                ? attempt
-                : (memory.label(`${slug(site.name)}-claim`, "swept") ?? "never"),
-            },
+            labels: { swept: sweptLabel(prepared, site.name, `${slug(site.name)}-claim`) },
             replaceOn: site.epoch,
             deleteLast: true,
           },
@@ -63,4 +57,19 @@ export class Controller extends pulumi.ComponentResource {
     );
     this.registerOutputs();
   }
+}
+
+/** A claim is a host's first step, so it is the one to report that sudo is missing. */
+export function claimSettings({ plan: { tunnels } }: Prepared, host: string): Settings {
+  if (!hostsNeedingSudo(tunnels).has(host)) return {};
+  const isStar = tunnels?.spokes.some((spoke) => spoke.host === host && spoke.mode === "ports");
+  return {
+    name: host,
+    sudo_for: isStar ? "sshd's settings and firewall rules" : "the routes and devices of mode: routed",
+  };
+}
+
+/** Changes when the host holds strays, so that its claim runs again. */
+export function sweptLabel({ strays, memory, attempt }: Prepared, host: string, role: string): string {
+  return [...strays.keys()].some(({ name }) => name === host) ? attempt : (memory.label(role, "swept") ?? "never");
 }

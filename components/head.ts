@@ -4,13 +4,14 @@ import type { StartedNode } from "../controller/jobs";
 import { lookUp } from "../plan/collections";
 import { rayAddressOf, type PlannedNode } from "../plan/nodes";
 import { step, withJob } from "./command";
-import { declareNode } from "./node";
+import { declareNode, type Upstream } from "./node";
 import type { Prepared } from "./prepare";
 
 export interface HeadArgs {
   readonly prepared: Prepared;
   readonly node: PlannedNode;
   readonly claim: pulumi.Resource;
+  readonly facts?: Upstream["facts"];
 }
 
 /** Ray's head. It comes up before the workers and goes down after them. */
@@ -25,8 +26,8 @@ export class Head extends pulumi.ComponentResource {
     opts?: pulumi.ComponentResourceOptions,
   ) {
     super("muster:index:Head", cluster, {}, opts);
-    const { prepared, node, claim } = args;
-    this.command = declareNode(cluster, prepared, node, undefined, { parent: this, dependsOn: claim });
+    const { prepared, node, claim, facts } = args;
+    this.command = declareNode(cluster, prepared, node, { facts }, { parent: this, dependsOn: claim });
     this.rayAddress = this.command.stdout.apply((report) => rayAddressOf(node.host, report));
     this.registerOutputs();
   }
@@ -56,9 +57,9 @@ export class Head extends pulumi.ComponentResource {
       if (!address && offered)
         void pulumi.log.warn("The head's commands start no Ray, so nothing offers the workers' resources.", this);
     });
-    // A host that did not answer may have lost its worker, and only Ray can say.
-    const doubt =
-      !pulumi.runtime.isDryRun() && [head, ...workers.keys()].some(({ host }) => survey.silent.includes(host));
+    // A host that did not answer, or whose tunnel was down, may have lost its worker, and only Ray can say.
+    const silent = [head, ...workers.keys()].some(({ host }) => survey.silent.includes(host));
+    const doubt = !pulumi.runtime.isDryRun() && (silent || prepared.brokenParts.size > 0);
     return step(
       `${this.cluster}-joined`,
       {

@@ -5,12 +5,13 @@ import type { Hook } from "../config/model";
 import type { Variables } from "../config/variables";
 import { mountOptions, mountSource } from "../controller/mounts";
 import { containerToken } from "../controller/node-intent";
-import { assignments, type Settings } from "../host/shell";
+import { assignments, pairs, type Settings } from "../host/shell";
 import { baseAt } from "../host/site";
 import { lookUp } from "../plan/collections";
 import { usesGpus } from "../plan/devices";
 import { slug } from "../plan/names";
 import { roleOf, templatesOf, type PlannedNode } from "../plan/nodes";
+import { rayWiring, wiringShape, type HubFacts, type RayWiring } from "../plan/wiring";
 import { onSite, step, UNDO } from "./command";
 import type { Prepared } from "./prepare";
 
@@ -27,15 +28,22 @@ export function hookWords(hooks: readonly Hook[], variables: Variables): string[
   return hooks.flatMap(({ key, typed }) => [key, typed, variables.expand(typed).text]);
 }
 
+/** What a node's step takes from earlier ones. */
+export interface Upstream {
+  readonly head?: local.Command;
+  /** Set where the stack has tunnels. */
+  readonly facts?: pulumi.Output<HubFacts>;
+}
+
 /** The one Command that brings a node up, keeps its files in sync and takes it down. */
 export function declareNode(
   cluster: string,
   prepared: Prepared,
   node: PlannedNode,
-  head: local.Command | undefined,
+  { head, facts }: Upstream,
   opts: pulumi.CustomResourceOptions,
 ): local.Command {
-  const { stack, model, sites, nodeIntents, mounted } = prepared;
+  const { stack, model, plan, sites, nodeIntents, mounted } = prepared;
   const { token: own, generation, synced } = lookUp(nodeIntents, node);
   const site = lookUp(sites, node.host);
   const templates = templatesOf(node.setup);
@@ -57,11 +65,18 @@ export function declareNode(
     mount_options: options,
   });
   const secret = model.variables.usedBy(templates).size > 0 || prepared.lacksVariables(templates);
+  const { tunnels } = plan;
+  const wiring = tunnels && wiringShape(tunnels, node) && facts?.apply((known) => rayWiring(known, tunnels, node));
   return step(
     `${cluster}-${roleOf(node)}`,
     {
       stack,
-      variables: token.apply((value) => `${onSite(site, { ...settings, token: value })}\n${local}`),
+      variables: pulumi
+        .all([token, wiring])
+        .apply(
+          ([value, wired]) =>
+            `${onSite(site, { ...settings, ...tunnelSettings(settings, wired), token: value })}\n${local}`,
+        ),
       apply: "bring_up 2>&1",
       remove: [...UNDO, "controller/node"],
       labels: {
@@ -82,7 +97,25 @@ export function declareNode(
   );
 }
 
-function nodeSettings({ model }: Prepared, { key, setup, worker }: PlannedNode): Settings {
+function tunnelSettings(settings: Settings, wiring: RayWiring | undefined): Settings {
+  if (!wiring) return {};
+  return {
+    ray_flags: [settings.ray_flags as string[], wiring.flags].flat(),
+    head_ip: wiring.headIp,
+    tunnel_address: wiring.address,
+    tunnel_env: pairs(wiring.env ?? {}),
+  };
+}
+
+/** The head's host as the file names it. For a VM, that is whichever of its addresses this host can reach. */
+function headIp({ model: { head, machines }, locations }: Prepared, host: string): string | undefined {
+  const location = head && locations.get(head.host);
+  if (!location) return head?.host;
+  return machines.get(host)?.network === machines.get(head.host)?.network ? location.privateAddress : location.address;
+}
+
+function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedNode): Settings {
+  const { model } = prepared;
   const { variables, head } = model;
   const amounts = Object.entries(setup.resources);
   const headStartsRay = head?.setup.start.some(({ typed }) => /\bray\s+start\b/.test(typed)) ?? false;
@@ -95,7 +128,7 @@ function nodeSettings({ model }: Prepared, { key, setup, worker }: PlannedNode):
     start: hookWords(setup.start, variables),
     teardown: hookWords(setup.teardown, variables),
     secrets: variables.secretsOf(templatesOf(setup)),
-    head_ip: worker && head?.host,
+    head_ip: worker && headIp(prepared, host),
     expects_ray: headStartsRay && setup.start.length > 0,
     resources: JSON.stringify(Object.fromEntries(amounts.filter(([name]) => !RAY_FLAGS.has(name)))),
     ray_flags: amounts.flatMap(([name, amount]) =>

@@ -2,49 +2,69 @@ import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync, rmSync } from "node:fs";
 import * as path from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
 import { assertDeployable } from "../config/load";
 import type { ClusterModel } from "../config/model";
-import { formatProblems, messageOf } from "../config/problems";
+import { formatProblems, messageOf, UserError } from "../config/problems";
+import { assertKeysExist, diallersOf, publicAddresses } from "../controller/cloud-access";
 import { decide, type Intent, type Situation } from "../controller/intent";
-import { Memory, type StoredCommand } from "../controller/memory";
+import { Memory, type LedgerSite, type StoredCommand } from "../controller/memory";
 import { digestMounts, mountOptions, type Mounted } from "../controller/mounts";
+import { hostNews, machineNews } from "../controller/news";
 import { decideNodes, describeRestarts, findStrays } from "../controller/node-intent";
+import { brokenParts } from "../controller/parts";
 import { snapshotFolder } from "../controller/publish";
+import { expectedLocations, surveyRented, type Locations } from "../controller/rented";
 import { readSource, type SourceState } from "../controller/source";
-import { isKnownClean, recordSurvey, survey } from "../controller/survey";
+import { merged, recordStrays, recordSurvey, survey, type Sighting } from "../controller/survey";
 import { installKit } from "../host/call";
 import { PACKAGE_ROOT } from "../host/shell";
-import { workFolder, type Site, type StackIdentity } from "../host/site";
-import { assertDistinctContainers, templatesOf } from "../plan/nodes";
-import { planCluster } from "../plan/plan";
+import { controllerSite, workFolder, type Site, type StackIdentity } from "../host/site";
+import { assertDistinctContainers } from "../plan/nodes";
+import { everyTemplate, planCluster } from "../plan/plan";
 
 /** Everything that a Cluster's resources are declared from. `Cluster.create` works it out. */
 export interface Prepared extends Situation {
   readonly stack: StackIdentity;
-  readonly sites: ReadonlyMap<string, Site>;
+  readonly sites: ReadonlyMap<string, LedgerSite>;
+  readonly locations: Locations;
+  /** Of the machines that dial VMs, where the file has no `ssh_allow`. A preview may lack some. */
+  readonly publicAddresses: ReadonlyMap<string, string | undefined>;
   readonly intent: Intent;
   /** Differs in every operation. A step that is labelled with it runs again. */
   readonly attempt: string;
   readonly mounted: Mounted;
-  /** Hosts that hold what is left of a node which the stack no longer has. */
-  readonly hostsToSweep: ReadonlySet<string>;
+  /** By site, what is left there of nodes and tunnels that the stack no longer has. */
+  readonly strays: ReadonlyMap<Site, readonly string[]>;
+  readonly brokenParts: ReadonlySet<string>;
   /** True in a preview that lacks a variable which the last `up` expanded into these hooks. */
   readonly lacksVariables: (templates: readonly string[]) => boolean;
 }
 
+/** An operation, from the point at which all of its input has been checked. */
+export interface Preparation {
+  /** Takes the VMs to be as the state has them. */
+  readonly expected: Prepared;
+  /** Readies the work folder for the first step. */
+  begin(): void;
+  /** Takes the VMs as they have turned out, and tells the user what the operation will do. */
+  settle(locations: Locations): Promise<Prepared>;
+}
+
 /** Reads the stack's own state, the source and the hosts. A preview changes none of them. */
-export async function prepare(name: string, model: ClusterModel, rerun: string | undefined): Promise<Prepared> {
+export async function prepare(name: string, model: ClusterModel, rerun: string | undefined): Promise<Preparation> {
   const preview = pulumi.runtime.isDryRun();
   if (model.warnings.length > 0) await pulumi.log.warn(formatProblems(model.warnings));
   assertDeployable(model, { preview });
+  assertKeysExist(model, { preview });
 
   const memory = await recall(name);
   const stack = memory.ledger?.stack ?? { name: pulumi.getStack(), id: randomBytes(6).toString("hex") };
   const work = workFolder(stack);
   const usedHereBefore = existsSync(work);
   const attempt = new Date().toISOString();
-  const plan = planCluster(model, memory.ledger?.seats);
+  const plan = planCluster(model, memory.ledger?.seats, memory.lanes);
   assertDistinctContainers(plan.nodes);
   const mounted = digestMounts(plan.nodes[0]?.setup.mounts ?? [], mountOptions(model));
   let inUse = memory.ledger !== undefined;
@@ -57,49 +77,69 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
           .flatMap((typed) => model.variables.expand(typed).unset)
           .filter((name) => memory.ledger?.variables.includes(name))
       : [];
-  const hooks = [...new Set(plan.nodes.map(({ setup }) => setup))].flatMap(templatesOf);
+  const hooks = everyTemplate(model, plan);
   const variables = [...new Set([...model.variables.usedBy(hooks).keys(), ...unset(hooks)])].sort();
-  const surveyed = await survey(plan, memory.ledger, { stack, rerun: rerun ?? memory.ledger?.rerun, variables });
-  const nodeIntents = decideNodes(plan, memory, surveyed, attempt);
+  const expectedAt = expectedLocations(model, memory);
+  const ownedHosts = plan.hosts.filter((host) => !model.machines.has(host.name));
+  const [owned, rented] = await Promise.all([
+    survey({ ...plan, hosts: ownedHosts }, memory.ledger, { stack, rerun: rerun ?? memory.ledger?.rerun, variables }),
+    surveyRented(stack, model, memory, expectedAt),
+  ]);
+  const diallers = owned.sites.filter((site) => diallersOf(model, plan).includes(site.name));
+  const silent = diallers.find((site) => owned.silent.includes(site.name));
+  if (!preview && silent && expectedAt.size < model.machines.size)
+    throw new UserError(
+      `${silent.name} does not answer, and new VMs would be of no use without it. None was launched.`,
+    );
+  const addresses = await publicAddresses(
+    model,
+    [controllerSite(stack), ...diallers],
+    memory.ledger?.addresses,
+    preview,
+  );
+  const ledger = { ...owned.ledger, addresses: addresses.size > 0 ? Object.fromEntries(addresses) : undefined };
   const salt = memory.label("ledger", "salt") ?? randomBytes(16).toString("hex");
-  const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt };
-  const intent = decide(situation);
-  const strays = findStrays(plan, memory, surveyed);
 
-  const news = [...hostNews(situation, usedHereBefore), ...describeRestarts(nodeIntents), ...intent.warnings];
-  if (news.length > 0) await pulumi.log.warn(news.join("\n"));
-  if (!preview) {
-    recordSurvey(surveyed, strays);
-    installKit(work, stepProgram());
-    inUse = true;
-  }
-  const sites = new Map(surveyed.ledger.sites.map((site) => [site.name, site]));
-  return {
-    ...situation,
-    stack,
-    sites,
-    intent,
-    attempt,
-    mounted,
-    hostsToSweep: new Set([...strays.keys()].map((site) => site.name)),
-    lacksVariables: (templates) => unset(templates).length > 0,
+  const assess = (locations: Locations, sighting: Sighting): Prepared => {
+    const surveyed = merged({ ...owned, ledger }, sighting);
+    const nodeIntents = decideNodes(plan, memory, surveyed, attempt);
+    const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt };
+    return {
+      ...situation,
+      ...{ stack, attempt, mounted, locations, publicAddresses: addresses },
+      sites: new Map(surveyed.sites.map((site) => [site.name, site])),
+      intent: decide(situation),
+      strays: findStrays(plan, memory, surveyed),
+      brokenParts: brokenParts(plan.tunnels, memory, surveyed),
+      lacksVariables: (templates) => unset(templates).length > 0,
+    };
   };
-}
-
-function hostNews({ memory, survey: { ledger, silent, leaving } }: Situation, usedHereBefore: boolean): string[] {
-  const unclean = usedHereBefore
-    ? (memory.ledger?.retired ?? []).filter((site) => !isKnownClean(ledger.stack, site))
-    : [];
-  const hadRanks = leaving.filter((site) => memory.run?.members.some(({ host }) => host === site.name));
-  return [
-    ...(silent.length > 0 ? [`No answer from ${silent.join(", ")}, so what runs there is taken to be as it was.`] : []),
-    ...hadRanks.map(
-      (site) => `This deletes ${site.folder} on ${site.name}, with the ranks' logs and MUSTER_OUTPUT_DIR.`,
-    ),
-    ...unclean.map(
-      (site) => `${site.name} has left the file and may still hold ${site.folder}. Destroy tries it again.`,
-    ),
-  ];
+  const expected = assess(expectedAt, rented);
+  return {
+    expected,
+    begin() {
+      if (preview) return;
+      recordSurvey(owned);
+      recordStrays(stack, expected.strays);
+      installKit(work, stepProgram());
+      inUse = true;
+    },
+    async settle(locations) {
+      const actual = isDeepStrictEqual(locations, expectedAt)
+        ? expected
+        : assess(locations, await surveyRented(stack, model, memory, locations, rented));
+      if (!preview && actual !== expected) recordStrays(stack, actual.strays);
+      const news = [
+        ...machineNews(actual),
+        ...hostNews(actual, usedHereBefore),
+        ...[...actual.brokenParts].map((part) => `This repairs ${part}, which a host has lost.`),
+        ...describeRestarts(actual.nodeIntents),
+        ...actual.intent.warnings,
+      ];
+      if (news.length > 0) await pulumi.log.warn(news.join("\n"));
+      return actual;
+    },
+  };
 }
 
 /** A first `up` that fails this early has no ledger to remove its work folder. */

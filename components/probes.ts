@@ -4,6 +4,7 @@ import { groupBy, lookUp } from "../plan/collections";
 import { usesGpus } from "../plan/devices";
 import { layOut, type Layout } from "../plan/layout";
 import { slug } from "../plan/names";
+import type { Link } from "../plan/network";
 import { onSite, step } from "./command";
 import { halt } from "./errors";
 import type { Prepared } from "./prepare";
@@ -15,7 +16,7 @@ export function declareProbes(
   name: string,
   prepared: Prepared,
   lastOnHost: ReadonlyMap<string, pulumi.Resource>,
-  joined: pulumi.Resource | undefined,
+  { joined, routed }: { joined?: pulumi.Resource; routed?: pulumi.Output<ReadonlyMap<string, Link>> },
   parent: pulumi.Resource,
 ): pulumi.Output<Layout> {
   const { stack, plan, sites, intent, attempt } = prepared;
@@ -39,9 +40,10 @@ export function declareProbes(
     );
     return probe.stdout.apply((reply) => [host, reply] as const);
   });
-  return pulumi.all(probes).apply(async (replies): Promise<Layout> => {
+  const links = routed?.apply((byHost) => [...byHost]);
+  return pulumi.all([pulumi.all(probes), links]).apply(async ([replies, known]): Promise<Layout> => {
     try {
-      const layout = layOut(plan.rankWorkers, new Map(replies));
+      const layout = layOut(plan.rankWorkers, new Map(replies), known && new Map(known));
       if (!frozen) for (const note of layout.notes) void pulumi.log.info(note, parent);
       return layout;
     } catch (error) {
@@ -56,7 +58,10 @@ function isSettled({ model, plan, memory, intent }: Prepared): boolean {
   const roles = plan.rankWorkers.map(({ host }) => [host, `${slug(host)}-probe`] as const);
   if (roles.some(([, role]) => memory.label(role, "key") !== intent.key)) return false;
   try {
-    layOut(plan.rankWorkers, new Map(roles.map(([host, role]) => [host, memory.stdout(role) ?? ""])));
+    const anyLinks = plan.tunnels?.carriesRanks
+      ? new Map(roles.map(([host]) => [host, { name: "", address: "" }]))
+      : undefined;
+    layOut(plan.rankWorkers, new Map(roles.map(([host, role]) => [host, memory.stdout(role) ?? ""])), anyLinks);
     return true;
   } catch (error) {
     if (error instanceof UserError) return false;

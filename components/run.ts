@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Publish } from "../config/job";
 import type { LaunchJob, Published, RunRecord, WaitJob } from "../controller/jobs";
+import { leavingMachines } from "../controller/news";
 import { assignments } from "../host/shell";
 import { siteCommand, type Site } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
@@ -58,7 +59,11 @@ export class Run extends pulumi.ComponentResource {
     );
     this.record = launch.stdout.apply((text) => JSON.parse(text) as RunRecord);
 
-    if (model.run.wait && !intent.held) {
+    const leaving = leavingMachines(model, memory);
+    if (model.run.wait && leaving.length > 0) {
+      const reason = `${leaving.join(", ")} would be billed until the run was over`;
+      void pulumi.log.warn(`This up does not wait for the run: ${reason}. The next up waits.`, this);
+    } else if (model.run.wait && !intent.held) {
       const job = (run: RunRecord): WaitJob => ({
         run,
         sites,

@@ -1,8 +1,11 @@
 import { z } from "zod";
+import { awsSchema } from "./aws";
+import { gcpSchema } from "./gcp";
 import { LIMITS } from "./limits";
 import { interfaceName, localDevices } from "./topology";
+import { hostTunnel, tunnelDefaults } from "./tunnel";
 import { environment, flag, hinted, hooks, integer, matching, oneOf, port, remotePath, seconds } from "./values";
-import { singleLine, sshTarget, sshUser, unread, wholeAmount } from "./values";
+import { hostName, singleLine, sshUser, unread, wholeAmount } from "./values";
 
 function lenient<S extends z.ZodType>(schema: S, advice?: Record<string, string>): S {
   return hinted(schema, { lenient: true, advice });
@@ -16,7 +19,9 @@ const login = {
   ssh_forward_agent: flag.optional(),
 };
 
-const override = lenient(z.object({ ...login, tunnel: unread, tailnet: unread, manage_tailscale: unread }));
+const override = lenient(
+  z.object({ ...login, tunnel: hostTunnel.optional(), tailnet: unread, manage_tailscale: unread }),
+);
 const overrides = hinted(z.map(z.string(), override.prefault({})), { lenient: true, expandKeys: true });
 const auth = lenient(z.object({ ...login, overrides: overrides.optional() }));
 
@@ -37,18 +42,13 @@ export const CONTAINER_ADVICE = { podman: ONLY_DOCKER, singularity: ONLY_DOCKER,
 
 export const workerCount = integer(0, LIMITS.workers, { needsValue: true });
 
-export const PLACEHOLDER = /^@([\w-]+):(\d+)$/;
-const host = hinted(z.union([sshTarget, z.string().regex(PLACEHOLDER)]), {
-  expects: 'a host name, an address, an alias from your ssh config, or a cloud node such as "@type:0"',
-});
-
 const nodeType = lenient(
   z.object({
     resources: lenient(z.record(z.string(), wholeAmount)).default({}),
     num_workers: workerCount.optional(),
     max_workers: workerCount.optional(),
     min_workers: workerCount.optional(),
-    compatible_ips: z.array(host).default([]),
+    compatible_ips: z.array(hostName).default([]),
     worker_env_commands: hooks,
     worker_setup_commands: hooks,
     docker: docker.optional(),
@@ -62,7 +62,7 @@ const nodeType = lenient(
   CONTAINER_ADVICE,
 );
 
-export const providerShape = { head_ip: host.optional(), type: singleLine.optional() };
+export const providerShape = { head_ip: hostName.optional(), type: singleLine.optional() };
 
 /** The top-level keys of CHIA's dialect. */
 export const chiaShape = {
@@ -84,11 +84,10 @@ export const chiaShape = {
   rsync_exclude: z.array(singleLine).default([]),
   rsync_filter: z.array(singleLine).default([]),
   scoped_teardown: flag.default(true),
-  // Only the names and counts of cloud nodes are read, to check placeholders.
-  aws_nodes: unread,
-  gcp_nodes: unread,
-  tunnel_defaults: unread,
-  aws_tunnel_defaults: unread,
+  aws_nodes: awsSchema.optional(),
+  gcp_nodes: gcpSchema.optional(),
+  tunnel_defaults: tunnelDefaults.optional(),
+  aws_tunnel_defaults: tunnelDefaults.optional(),
   tailnet: unread,
   // These are for CHIA's FireSim commands.
   aws: unread,

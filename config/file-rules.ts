@@ -1,29 +1,19 @@
-import { countOf, PLACEHOLDER, type DockerKeys, type NodeTypeKeys } from "./chia";
-import { nodeAt, type MapNode, type Path } from "./document";
+import { countOf, type DockerKeys, type NodeTypeKeys } from "./chia";
+import { nodeAt, type Path } from "./document";
 import type { FileKeys } from "./file";
 import { LIMITS } from "./limits";
 import type { Keyed, Nodes } from "./nodes";
 import type { Salvaged } from "./reader";
 import { deviceFaults, envFaults, fault, topologyFaults, under, type Fault } from "./topology-rules";
 import { remotePath } from "./values";
-import type { Variables } from "./variables";
 
 /** Rules across keys that hold whatever else is wrong with the file. */
-export function keyFaults(file: Salvaged<FileKeys>, root: MapNode, variables: Variables): Fault[] {
-  const placeholders = (path: Path, host: string | undefined): Fault[] =>
-    placeholderFaults(path, host, root, variables);
+export function keyFaults(file: Salvaged<FileKeys>): Fault[] {
   return [
     ...under(["cluster"], file.cluster ? topologyFaults(file.cluster) : []),
     ...under(["env"], envFaults(file.env)),
-    ...placeholders(["provider", "head_ip"], file.provider?.head_ip),
     ...[...(file.available_node_types ?? [])].flatMap(([name, type = {}]) =>
-      under(
-        ["available_node_types", name],
-        [
-          ...nodeTypeFaults(type),
-          ...(type.compatible_ips ?? []).flatMap((host, index) => placeholders(["compatible_ips", index], host)),
-        ],
-      ),
+      under(["available_node_types", name], nodeTypeFaults(type)),
     ),
     ...[...(file.file_mounts?.keys() ?? [])].flatMap((to) =>
       fault(
@@ -49,15 +39,6 @@ function nodeTypeFaults(type: Salvaged<NodeTypeKeys>): Fault[] {
   ];
 }
 
-function placeholderFaults(path: Path, host: string | undefined, root: MapNode, variables: Variables): Fault[] {
-  const [, type, index] = PLACEHOLDER.exec(host ?? "") ?? [];
-  if (type === undefined) return [];
-  const count = nodeAt(root, ["gcp_nodes", type, "count"]) ?? nodeAt(root, ["aws_nodes", type, "count"]);
-  const nodes = count?.kind === "scalar" ? Number(variables.expand(count.text).text) : 0;
-  const message = `is ${String(host)}, but aws_nodes and gcp_nodes declare ${nodes} of type ${type}`;
-  return fault(!(Number(index) < nodes), path, message, "correct the type or its count; the first node is 0");
-}
-
 /** Rules about what is missing, which would only echo other errors if there were any. */
 export function wholeFileFaults({ keys }: Keyed<FileKeys>, { head, groups }: Nodes, isRayFile: boolean): Fault[] {
   const used = groups.filter((group) => group.count > 0);
@@ -76,7 +57,7 @@ export function wholeFileFaults({ keys }: Keyed<FileKeys>, { head, groups }: Nod
       "name the head's host",
     ),
     ...fault(
-      !head && workers === 0 && !keys.cluster,
+      !head && workers === 0 && !keys.cluster && !keys.aws_nodes && !keys.gcp_nodes,
       [],
       "the file declares no machine",
       "add available_node_types or cluster",
@@ -101,7 +82,6 @@ export function unsupportedFaults({ keys, root }: Keyed<FileKeys>): Fault[] {
   const join = cluster?.controller.join;
   const joinAt = ["cluster", "controller", "join"];
   const NOT = "is not supported by this release";
-  const ONE_NETWORK = "put the hosts on one network, such as a VPN, and list them by their addresses there";
   const TAILSCALE = "run Tailscale itself on each host, list the hosts by their tailnet names, and remove this key";
   const isOn = (path: Path): boolean => {
     const node = nodeAt(root, path);
@@ -109,21 +89,12 @@ export function unsupportedFaults({ keys, root }: Keyed<FileKeys>): Fault[] {
   };
   return [
     ...fault(keys.tailnet, ["tailnet"], NOT, TAILSCALE),
-    ...(["aws_nodes", "gcp_nodes"] as const).flatMap((key) =>
-      fault(keys[key], [key], NOT, `start the machines yourself, ${ONE_NETWORK}`),
-    ),
     ...[...(keys.auth.overrides?.keys() ?? [])].flatMap((host) => {
-      const at = (key: string): Path => ["auth", "overrides", host, key];
-      return [
-        ...fault(isOn(at("tunnel")), at("tunnel"), NOT, ONE_NETWORK),
-        ...fault(isOn(at("tailnet")), at("tailnet"), NOT, TAILSCALE),
-      ];
+      const path = ["auth", "overrides", host, "tailnet"];
+      return fault(isOn(path), path, NOT, TAILSCALE);
     }),
     ...fault(join?.discovery, [...joinAt, "discovery"], NOT, "list every host under cluster.workers"),
     ...fault(join?.start === "manual", [...joinAt, "start"], `manual ${NOT}`, "remove it; up starts the run"),
-    ...(cluster?.workers ?? []).flatMap(({ tunnel }, index) =>
-      fault(tunnel, ["cluster", "workers", index, "tunnel"], NOT, ONE_NETWORK),
-    ),
     ...fault(run.launcher === "flodl", ["run", "launcher"], `flodl ${NOT}`, "start floDl programs with fdl"),
     ...fault(run.max_restarts > 0, ["run", "max_restarts"], NOT, "remove it, and restart with `muster up --rerun`"),
     ...fault(run.collect.length > 0, ["run", "collect"], NOT, "remove it, and write results outside muster's folder"),
@@ -137,7 +108,9 @@ export function idleKeyFaults(
   hosts: ReadonlyMap<string, unknown>,
 ): Fault[] {
   const type = keys.provider.type ?? "local";
-  const strangers = [...(keys.auth.overrides?.keys() ?? [])].filter((host) => !hosts.has(host));
+  const strangers = [...(keys.auth.overrides?.keys() ?? [])].filter(
+    (host) => !hosts.has(host) && !host.startsWith("@"),
+  );
   const idle = groups.filter(
     ({ count, setup }) => count > 0 && setup.start.length === 0 && Object.keys(setup.resources).length > 0,
   );
@@ -145,6 +118,7 @@ export function idleKeyFaults(
     ...fault(keys.sweep, ["sweep"], "is ignored", "make one stack for each point, with its own variables"),
     ...fault(type !== "local", ["provider", "type"], "is ignored", "remove it"),
     ...fault(!keys.scoped_teardown, ["scoped_teardown"], "is ignored: muster only ever stops its own Ray", "remove it"),
+    ...idleTunnelFaults(keys),
     ...strangers.flatMap((host) =>
       fault(true, ["auth", "overrides", host], "is for no host of this file", "spell it as the host is listed"),
     ),
@@ -163,4 +137,26 @@ export function idleKeyFaults(
       "set publish.build_on: worker if this machine cannot build the code",
     ),
   ];
+}
+
+function idleTunnelFaults(keys: FileKeys): Fault[] {
+  const blocks = [
+    ...(["tunnel_defaults", "aws_tunnel_defaults"] as const).map((key) => [[key], keys[key]] as const),
+    ...[...(keys.auth.overrides ?? [])].map(
+      ([host, { tunnel }]) => [["auth", "overrides", host, "tunnel"], tunnel] as const,
+    ),
+  ];
+  return blocks.flatMap(([path, block]) =>
+    typeof block === "object"
+      ? under(path, [
+          ...fault("tunnel_ip" in block, ["tunnel_ip"], "is ignored: each worker is given an address", "remove it"),
+          ...fault(
+            !block.kill_orphaned_tunnels,
+            ["kill_orphaned_tunnels"],
+            "is ignored: muster always stops its own tunnels, and never another's",
+            "remove it",
+          ),
+        ])
+      : [],
+  );
 }

@@ -8,6 +8,9 @@ export const LIMITS = {
   tokens: 600_000,
   inheritedFiles: 16,
   workers: 20_000,
+  machines: 1000,
+  /** Hosts behind tunnels, each of which takes an address of one /24. */
+  tunnels: 250,
   ranksPerWorker: 256,
   sourceFiles: 200_000,
   sourceBytes: 4 * 1024 ** 3,

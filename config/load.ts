@@ -3,6 +3,7 @@ import { parseDocument, placeOf } from "./document";
 import { fileSchema, rayFileSchema, type FileKeys, type RayFileKeys } from "./file";
 import { idleKeyFaults, keyFaults, unsupportedFaults, wholeFileFaults } from "./file-rules";
 import { loginsOf } from "./logins";
+import { cloudFaults, machinesOf } from "./machines";
 import type { ClusterModel } from "./model";
 import { chiaNodes, rayLauncherNodes } from "./nodes";
 import { readMerged, type MergedDocument } from "./overlay";
@@ -10,6 +11,7 @@ import { InputError, problemAt, type Problem } from "./problems";
 import { isRayLauncherFile } from "./ray-launcher";
 import { formatPath, Reader } from "./reader";
 import type { Fault } from "./topology-rules";
+import { tunnelledOf } from "./tunnelled";
 import { Variables, type Values } from "./variables";
 
 export interface LoadOptions {
@@ -46,20 +48,23 @@ function toModel({ root, files }: MergedDocument, file: string, variables: Varia
   const refuseIfAny = (errors: readonly Problem[]): void => {
     if (errors.length > 0) throw new InputError([...errors, ...reader.warnings]);
   };
-  refuseIfAny([...reader.errors, ...locate(keyFaults(salvaged, root, variables))]);
+  refuseIfAny([...reader.errors, ...locate(keyFaults(salvaged))]);
 
   const keys = salvaged as FileKeys;
   const keyed = { keys, root, folder: path.dirname(path.resolve(file)) };
   const nodes = isRayFile ? rayLauncherNodes({ ...keyed, keys: salvaged as RayFileKeys }) : chiaNodes(keyed);
-  refuseIfAny(locate(wholeFileFaults(keyed, nodes, isRayFile)));
+  refuseIfAny(locate([...wholeFileFaults(keyed, nodes, isRayFile), ...cloudFaults(keys)]));
 
-  const logins = loginsOf(keyed, nodes);
+  const machines = machinesOf(keyed);
+  const logins = loginsOf(keyed, nodes, machines);
   return {
-    name: keys.cluster_name,
     folder: keyed.folder,
     files,
     ...nodes,
     logins,
+    machines,
+    mayRent: keys.aws_nodes !== undefined || keys.gcp_nodes !== undefined,
+    tunnelled: tunnelledOf(keyed, logins.keys(), machines),
     env: { ...keys.env, ...keys.cluster?.env },
     mountFilters: { exclude: keys.rsync_exclude, files: keys.rsync_filter },
     topology: keys.cluster,

@@ -1,6 +1,8 @@
 import type { Publish, RunOptions } from "./job";
+import type { Machine } from "./machines";
 import type { Place, Problem } from "./problems";
 import type { LocalDevices, Topology } from "./topology";
+import type { Tunnelled } from "./tunnelled";
 import type { Variables } from "./variables";
 
 /** How ssh reaches a host. What is left out comes from the user's ssh config. */
@@ -87,7 +89,6 @@ export interface WorkerGroup {
 
 /** A cluster file, whichever dialects it is written in. */
 export interface ClusterModel {
-  readonly name: string;
   /** Where the file's relative paths start. */
   readonly folder: string;
   readonly files: readonly string[];
@@ -97,6 +98,11 @@ export interface ClusterModel {
   /** In file order. */
   readonly groups: readonly WorkerGroup[];
   readonly logins: ReadonlyMap<string, Login>;
+  /** The VMs to rent, by host. The target of such a host's login is known only once the VM exists. */
+  readonly machines: ReadonlyMap<string, Machine>;
+  /** There is a cloud section, whatever its counts. */
+  readonly mayRent: boolean;
+  readonly tunnelled: Tunnelled;
   /** Patterns that mounts leave out, and the names of files in each folder that list more. */
   readonly mountFilters: { readonly exclude: readonly string[]; readonly files: readonly string[] };
   readonly topology?: Topology;

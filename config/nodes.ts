@@ -18,7 +18,7 @@ export interface Keyed<Keys> {
   readonly folder: string;
 }
 
-function hooksAt(path: Path, commands: readonly string[]): Hook[] {
+export function hooksAt(path: Path, commands: readonly string[]): Hook[] {
   return commands
     .map((typed, index) => ({ key: formatPath([...path, index]), typed }))
     .filter(({ typed }) => typed.trim() !== "");

@@ -76,3 +76,6 @@ function merge(base: MapNode, over: MapNode): MapNode {
   }
   return { ...over, entries };
 }
+
+/** The fix for a path that `resolveLocalPath` has led nowhere with. */
+export const CORRECT_PATH = "correct it; a relative path starts at this file's folder";

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { dockerShape, image, providerShape, workerCount } from "./chia";
 import { isNull, nodeAt, placeOf, type MapNode } from "./document";
 import { InputError, problemAt } from "./problems";
-import { flag, hinted, hook, hooks, sshTarget } from "./values";
+import { flag, hinted, hook, hooks, hostName } from "./values";
 
 const docker = hinted(
   z.object({
@@ -20,7 +20,7 @@ const startCommands = (start: string): z.ZodType<string[]> => z.array(hook.defau
 
 /** Where a file for Ray's own launcher differs from CHIA's dialect. */
 export const rayLauncherShape = {
-  provider: hinted(z.object({ ...providerShape, worker_ips: z.array(sshTarget).default([]) }), { lenient: true }),
+  provider: hinted(z.object({ ...providerShape, worker_ips: z.array(hostName).default([]) }), { lenient: true }),
   docker: docker.optional(),
   min_workers: workerCount.optional(),
   max_workers: workerCount.optional(),

@@ -56,7 +56,9 @@ export class Reader {
 
   private present(schema: Schema, node: Node, path: Path, place: Place, hint: Hint): unknown {
     if (schema instanceof z.ZodUnknown) return true;
-    if (node.kind === "map" && schema instanceof z.ZodObject) return this.object(schema, node, path, place);
+    const forms = schema instanceof z.ZodUnion ? schema.options : [schema];
+    const [mapping, ...otherMappings] = forms.filter((form) => form instanceof z.ZodObject);
+    if (node.kind === "map" && mapping && otherMappings.length === 0) return this.object(mapping, node, path, place);
     if (node.kind === "map" && (schema instanceof z.ZodRecord || schema instanceof z.ZodMap)) {
       const pairs = [...node.entries].map(([key, entry]): [string, unknown] => {
         this.checkRepeat([...path, key], entry, hint);
@@ -71,19 +73,27 @@ export class Reader {
     return this.leaf(schema, node, path, place, hint);
   }
 
+  /** A field named `*` takes the mappings that stand under any other name than a field's. */
   private object(schema: z.ZodObject, node: MapNode, path: Path, place: Place): Record<string, unknown> {
     const hint = hints.get(schema) ?? {};
-    const shape = new Map(Object.entries<Schema>(schema.shape));
-    for (const [key, entry] of node.entries) {
-      if (shape.has(key)) this.checkRepeat([...path, key], entry, hint);
-      else this.unknownKey([...path, key], entry, [...shape.keys()], hint);
+    const { "*": rest, ...named } = schema.shape as Record<string, Schema>;
+    const shape = new Map(Object.entries(named));
+    const [own, others] = [new Map<string, Entry>(), new Map<string, Entry>()];
+    for (const [typed, entry] of node.entries) {
+      const key = hint.respell?.(typed) ?? typed;
+      if (shape.has(key)) {
+        this.checkRepeat([...path, typed], { ...entry, repeats: entry.repeats ?? own.get(key)?.line }, hint);
+        own.set(key, entry);
+      } else if (rest && entry.value.kind === "map") others.set(key, entry);
+      else this.unknownKey([...path, typed], entry, [...shape.keys()], hint);
     }
     const fields: Record<string, unknown> = {};
     for (const [key, field] of shape) {
-      const entry = node.entries.get(key);
+      const entry = own.get(key);
       const value = this.value(field, entry?.value, [...path, key], entry ?? place);
       if (value !== undefined) fields[key] = value;
     }
+    if (rest) fields["*"] = this.present(rest, { ...node, entries: others }, path, place, {});
     return fields;
   }
 
@@ -95,7 +105,7 @@ export class Reader {
 
   private unknownKey(path: Path, place: Place, known: readonly string[], hint: Hint): void {
     const key = String(path.at(-1));
-    const advice = new Map(Object.entries(hint.advice ?? {})).get(key);
+    const advice = new Map(Object.entries(hint.advice ?? {})).get(hint.respell?.(key) ?? key);
     const near = nearMiss(key, known);
     const fix = advice ?? (near ? `did you mean ${near}?` : `remove it; the keys here are ${known.join(", ")}`);
     if (!hint.lenient) this.errors.push(problemAt(place, `${formatPath(path)} is not a known key`, fix));
@@ -149,14 +159,16 @@ function expectation(schema: Schema): string {
   if (expects) return expects;
   if (schema instanceof z.ZodArray)
     return `a list, as [a, b] or one "- item" a line, each ${expectation(schema.element)}`;
-  if (schema instanceof z.ZodObject) return `a mapping with keys from ${Object.keys(schema.shape).join(", ")}`;
+  if (schema instanceof z.ZodObject)
+    return `a mapping with keys from ${Object.keys(schema.shape).join(", ").replace("*", "and a name for each type")}`;
   return "a mapping of names to values";
 }
 
 function nearMiss(key: string, known: readonly string[]): string | undefined {
   const typed = key.slice(0, 64).toLowerCase().replaceAll("-", "_");
-  const best = known.length > 0 ? closest(typed, known) : undefined;
+  const spellings = new Map(known.map((name) => [name.toLowerCase(), name]));
+  const best = known.length > 0 ? closest(typed, [...spellings.keys()]) : undefined;
   return best && distance(typed, best) <= Math.max(1, Math.floor(best.length / 4)) + (best.length > 3 ? 1 : 0)
-    ? best
+    ? spellings.get(best)
     : undefined;
 }

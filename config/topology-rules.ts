@@ -2,7 +2,7 @@ import type { Path } from "./document";
 import { plural, shown } from "./problems";
 import type { Salvaged } from "./reader";
 import type { ClusterJoin, ClusterWorker, LocalDevices, Topology } from "./topology";
-import { SSH_TARGET } from "./values";
+import { hostName } from "./values";
 
 /** A broken rule. `message` goes on from the name of the key at `path`. */
 export interface Fault {
@@ -62,7 +62,7 @@ function workerFaults(worker: Salvaged<ClusterWorker>, { controller, workers = [
     ...blankFaults(["host"], worker.host),
     ...blankFaults(["path"], worker.path),
     ...fault(
-      worker.host?.trim() && !worker.ssh?.target && !SSH_TARGET.test(worker.host),
+      worker.host?.trim() && !worker.ssh?.target && !hostName.safeParse(worker.host).success,
       ["host"],
       `is ${shown(worker.host)}, which ssh cannot dial`,
       "write a host name or address, or give one as ssh.target",

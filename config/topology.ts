@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { LIMITS } from "./limits";
 import { amount, environment, flag, hinted, integer, matching, oneOf, port, remotePath, seconds } from "./values";
-import { singleLine, sshTarget, sshUser, text } from "./values";
+import { singleLine, hostName, sshUser, text } from "./values";
 
 /** Which devices carry a worker's ranks: all of its GPUs, the listed ones, any N, or N ranks with no GPU. */
 export type LocalDevices = "all" | number[] | { gpu: number } | { cpu: number };
@@ -114,7 +114,7 @@ const controller = hinted(
 );
 
 const ssh = z.object({
-  target: sshTarget.optional(),
+  target: hostName.optional(),
   port: port.optional(),
   user: sshUser.optional(),
   identity_file: singleLine.optional(),

@@ -14,6 +14,8 @@ export interface Hint {
   readonly lenient?: boolean;
   /** For a mapping: variables are expanded in its keys too. */
   readonly expandKeys?: boolean;
+  /** For a mapping: turns each key into the spelling that the schema has. */
+  readonly respell?: (key: string) => string;
   /** For a mapping: what to do about keys that it does not take. */
   readonly advice?: Readonly<Record<string, string>>;
 }
@@ -72,7 +74,10 @@ export const flag = hinted(z.stringbool({ truthy: ["true", "yes", "on"], falsy: 
 });
 
 export const SSH_TARGET = /^[\w:][\w.:%@+-]*$/;
-export const sshTarget = matching(SSH_TARGET, "a host name, an address or an alias from your ssh config");
+export const PLACEHOLDER = /^@(\w[\w-]{0,62}):(0|[1-9]\d*)$/;
+export const hostName = hinted(z.union([z.string().regex(SSH_TARGET), z.string().regex(PLACEHOLDER)]), {
+  expects: 'a host name, an address, an alias from your ssh config, or a cloud node such as "@type:0"',
+});
 export const sshUser = matching(/^(\w[\w.@\\+-]*\$?)?$/, "a user name");
 
 /** A folder on a host: absolute, or under the home folder there. */

@@ -69,8 +69,8 @@ export function envTemplates({ env }: ClusterModel, plan: Plan): string[] {
   ];
 }
 
-function runKey({ model, plan, memory, survey: { ledger }, source, salt }: Situation): string {
-  const epochs = new Map(ledger.sites.map((site) => [site.name, site.epoch]));
+function runKey({ model, plan, memory, survey: { ledger, sites }, source, salt }: Situation): string {
+  const epochs = new Map(sites.map((site) => [site.name, site.epoch]));
   const workers = plan.rankWorkers.map(({ host, key, devices, group }) => {
     const { interfaceName, path, dataPath, arch, gpuRamShare, env, setup } = group;
     return [
@@ -89,7 +89,8 @@ function runKey({ model, plan, memory, survey: { ledger }, source, salt }: Situa
   const { cwd, build, build_on, bin, args, to } = model.publish ?? {};
   const { host, port } = model.topology?.controller ?? {};
   const recipe = [source?.digest, source?.commit, cwd, build, build_on, bin, args, to];
-  const open = digest([workers, recipe, model.run.interpreter, host, port, ledger.rerun]);
+  const hub = plan.tunnels?.carriesRanks ? [epochs.get(plan.tunnels.hub)] : [];
+  const open = digest([workers, recipe, model.run.interpreter, host, port, ledger.rerun, ...hub]);
 
   const values = JSON.stringify([...model.variables.usedBy(envTemplates(model, plan))].sort());
   const hidden = createHmac("sha256", salt).update(values).digest("hex").slice(0, 8);

@@ -3,6 +3,7 @@ import type { Site, StackIdentity } from "../host/site";
 import type { Envelope } from "../plan/envelope";
 import type { Member } from "../plan/layout";
 import type { WorkerSettings } from "../plan/rank-environment";
+import type { HubFacts } from "../plan/wiring";
 import type { RunManifest } from "./manifest-file";
 import type { SourceState } from "./source";
 
@@ -47,6 +48,22 @@ export interface WaitJob {
   readonly sites: readonly Site[];
   readonly unreachableSeconds: number;
   readonly secrets: readonly string[];
+}
+
+export interface LinkJob {
+  readonly part: string;
+  readonly dialler: { readonly site: Site; readonly settings: Settings };
+  readonly listener: { readonly site: Site; readonly settings: Settings };
+  /** Where to dial, if the two are VMs of one network. */
+  readonly privateAddress?: string;
+  readonly proof: readonly string[];
+}
+
+export interface RouteJob {
+  readonly part: string;
+  readonly neighbour: Site;
+  readonly hub: Site;
+  readonly facts: HubFacts;
 }
 
 /** A node that has been brought up, and what it said of its Ray. */

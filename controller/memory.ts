@@ -2,7 +2,9 @@ import { UserError } from "../config/problems";
 import type { Site, StackIdentity } from "../host/site";
 import { roleOf } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
+import type { Lane } from "../plan/tunnels";
 import type { Published, RunRecord } from "./jobs";
+import { storedMachine, type StoredMachine } from "./stored-machine";
 
 export const COMMAND_TYPE = "command:local:Command";
 
@@ -15,6 +17,7 @@ export interface LedgerSite extends Site {
 export interface Ledger {
   readonly format: 1;
   readonly stack: StackIdentity;
+  /** The owned hosts. A VM needs no cleaning, and its site is known only later. */
   readonly sites: readonly LedgerSite[];
   /** Sites that have left the file, and that may not have been cleaned. */
   readonly retired: readonly Site[];
@@ -23,6 +26,8 @@ export interface Ledger {
   /** The names of the variables that the last `up` expanded into hooks. */
   readonly variables: readonly string[];
   readonly rerun?: string;
+  /** The public address of each machine that dials VMs. */
+  readonly addresses?: Readonly<Record<string, string | undefined>>;
 }
 
 /** A Command's outputs, which repeat its inputs. A secret that is not decrypted is not a string. */
@@ -42,11 +47,14 @@ export function ledgerComment(ledger: Ledger): string {
 /** The state that earlier operations left of one Cluster. */
 export class Memory {
   readonly ledger: Ledger | undefined;
+  /** By `@type:index`. */
+  readonly machines = new Map<string, StoredMachine>();
+  readonly rentedSites: readonly LedgerSite[];
   private readonly commands: ReadonlyMap<string, StoredCommand>;
 
   constructor(
     private readonly cluster: string,
-    resources: readonly { urn: string; type: string; outputs?: StoredCommand }[],
+    resources: readonly { urn: string; type: string; id?: string; outputs?: StoredCommand }[],
   ) {
     const ours = resources.filter(({ type, urn }) => type === COMMAND_TYPE && urn.includes("muster:index:"));
     this.commands = new Map(ours.map(({ urn, outputs }) => [urn.slice(urn.lastIndexOf("::") + 2), outputs ?? {}]));
@@ -54,6 +62,35 @@ export class Memory {
     const line =
       typeof script === "string" ? script.split("\n").find((text) => text.startsWith(LEDGER_LINE)) : undefined;
     this.ledger = readable(line?.slice(LEDGER_LINE.length)) as Ledger | undefined;
+    this.rentedSites = this.records("site") as LedgerSite[];
+    for (const { urn, type, id, outputs } of resources) {
+      const machine = storedMachine(type, { id, ...outputs });
+      if (!machine || machine.stackId !== this.ledger?.stack.id) continue;
+      this.machines.set(`@${urn.slice(urn.lastIndexOf("::") + 3 + cluster.length).replace("+", ":")}`, machine);
+    }
+  }
+
+  /** Every host that the stack has set foot on. */
+  get sites(): LedgerSite[] {
+    return [...(this.ledger?.sites ?? []), ...this.rentedSites];
+  }
+
+  get lanes(): Lane[] {
+    return this.records("lane") as Lane[];
+  }
+
+  /** The hosts at the ends of a hub, a route or a tunnel. */
+  endsOf(part: string): string[] {
+    return JSON.parse(this.label(part, "ends") ?? "[]") as string[];
+  }
+
+  /** The record of this name, from each of the stack's Commands that has one. */
+  private records(name: string): unknown[] {
+    const ours = [...this.commands.values()].filter(
+      ({ environment }) => environment?.muster_stack === this.ledger?.stack.id,
+    );
+    const texts = ours.map(({ environment }) => environment?.[`muster_${name}`]);
+    return texts.filter((text) => typeof text === "string").map((text): unknown => JSON.parse(text));
   }
 
   get run(): RunRecord | undefined {

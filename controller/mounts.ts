@@ -4,6 +4,7 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import * as path from "node:path";
 import type { ClusterModel, Mount } from "../config/model";
+import { CORRECT_PATH } from "../config/overlay";
 import { InputError, problemAt } from "../config/problems";
 
 // Code is judged by its content, so that a fresh clone changes nothing. Data is too slow to read at every up.
@@ -31,10 +32,11 @@ export function mountSource({ from, contentsOnly }: Mount): string {
 
 export function assertMountsExist(mounts: readonly Mount[]): void {
   const absent = mounts.filter(({ from }) => !fs.existsSync(from));
-  const fix = "correct it; a relative path starts at this file's folder";
   if (absent.length > 0)
     throw new InputError(
-      absent.map(({ from, place }) => problemAt(place, `file_mounts names ${from}, which does not exist`, fix)),
+      absent.map(({ from, place }) =>
+        problemAt(place, `file_mounts names ${from}, which does not exist`, CORRECT_PATH),
+      ),
     );
 }
 

@@ -7,7 +7,9 @@ import { usesGpus } from "../plan/devices";
 import { digest } from "../plan/names";
 import { HEAD_KEY, roleOf, type PlannedNode } from "../plan/nodes";
 import type { Plan } from "../plan/plan";
+import { wiringShape } from "../plan/wiring";
 import type { Memory } from "./memory";
+import { partsOf } from "./parts";
 import type { Survey } from "./survey";
 
 /** What this operation means to do about one node. */
@@ -44,10 +46,10 @@ export function containerToken({ setup, container, worker }: PlannedNode): strin
 export function decideNodes(
   plan: Plan,
   memory: Memory,
-  { ledger, looks }: Survey,
+  { ledger, looks, sites: everySite }: Survey,
   attempt: string,
 ): Map<PlannedNode, NodeIntent> {
-  const sites = new Map(ledger.sites.map((site) => [site.name, site]));
+  const sites = new Map(everySite.map((site) => [site.name, site]));
   const answers = new Map([...looks].map(([site, look]) => [site.id, look.records]));
   let head: NodeIntent | undefined;
   const decide = (node: PlannedNode): NodeIntent => {
@@ -71,6 +73,7 @@ export function decideNodes(
       containerToken(node),
       commands,
       Object.entries(resources).sort(),
+      ...[wiringShape(plan.tunnels, node) ?? []].flat(),
     ];
     const token = digest([own, follows?.token]);
     const intent = {
@@ -87,18 +90,23 @@ export function decideNodes(
 }
 
 /**
- * Nodes to remove before any starts, by site: those that a host has and the state does not, and workers that are
+ * Nodes and parts of tunnels to remove before any starts, by site: those that a host has and the state does not, and workers that are
  * leaving a host where another arrives. Pulumi would delete those last, while they held their ports.
  */
-export function findStrays(plan: Plan, memory: Memory, { ledger, looks }: Survey): Map<Site, string[]> {
+export function findStrays(plan: Plan, memory: Memory, { sites, looks }: Survey): Map<Site, readonly string[]> {
   const planned = groupBy(plan.nodes, (node) => node.host);
-  const staying = new Set(ledger.sites.map((site) => site.id));
+  const staying = new Set(sites.map((site) => site.id));
+  const parts = partsOf(plan.tunnels);
   const found = [...looks].map(([site, { records }]) => {
     const here = planned.get(site.name) ?? [];
     const arrival = here.some((node) => !memory.has(roleOf(node)));
     const inState = (key: string): boolean => memory.label(roleOf({ key, host: site.name }), "host") === site.name;
     const unplanned = records.all("node").filter((key) => here.every((node) => node.key !== key));
-    return [site, unplanned.filter((key) => !inState(key) || (arrival && key !== HEAD_KEY))] as const;
+    const nodes = unplanned.filter((key) => !inState(key) || (arrival && key !== HEAD_KEY));
+    const loose = records
+      .all("part")
+      .filter((part) => ![...(parts.get(part) ?? []), ...memory.endsOf(part)].includes(site.name));
+    return [site, [...nodes, ...loose.map((part) => `network/${part}`)]] as const;
   });
   return new Map(found.filter(([site, keys]) => staying.has(site.id) && keys.length > 0));
 }

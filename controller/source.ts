@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import * as path from "node:path";
 import type { ClusterModel } from "../config/model";
-import { resolveLocalPath } from "../config/overlay";
+import { CORRECT_PATH, resolveLocalPath } from "../config/overlay";
 import { InputError, messageOf, problemAt, UserError } from "../config/problems";
 import type { Source } from "../config/source";
 import { sshOptions } from "../host/site";
@@ -33,10 +33,11 @@ const QUIET_SSH = [
 export function readSource(model: ClusterModel, publish: Publish, cache: string, snapshot?: string): SourceState {
   const { source } = publish;
   const identityFile = publish.identity && resolveLocalPath(model.folder, publish.identity);
+  assertSourceExists(model);
   try {
     const folder =
       source.kind === "local"
-        ? localFolder(resolveLocalPath(model.folder, source.path))
+        ? fs.realpathSync(resolveLocalPath(model.folder, source.path))
         : path.join(cache, source.kind);
     if (source.kind !== "local") fs.mkdirSync(folder, { recursive: true });
     const commit = source.kind === "git" ? fetchGit(source, folder, identityFile) : undefined;
@@ -53,9 +54,7 @@ export function readSource(model: ClusterModel, publish: Publish, cache: string,
     return { digest: digestFiles(snapshot ?? folder, entries), commit };
   } catch (error) {
     const message = `publish.source ${source.origin} cannot be read: ${messageOf(error)}`;
-    throw new InputError([
-      problemAt(publish.place, message, "correct it; a relative path starts at this file's folder"),
-    ]);
+    throw new InputError([problemAt(publish.place, message, CORRECT_PATH)]);
   }
 }
 
@@ -63,9 +62,12 @@ function realOrSame(folder: string): string {
   return fs.existsSync(folder) ? fs.realpathSync(folder) : folder;
 }
 
-function localFolder(folder: string): string {
-  if (!fs.statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw new UserError(`${folder} is not a folder`);
-  return fs.realpathSync(folder);
+export function assertSourceExists({ folder, publish }: ClusterModel): void {
+  const local = publish?.source.kind === "local" && resolveLocalPath(folder, publish.source.path);
+  if (local && !fs.statSync(local, { throwIfNoEntry: false })?.isDirectory())
+    throw new InputError([
+      problemAt(publish.place, `publish.source names ${local}, which is not a folder`, CORRECT_PATH),
+    ]);
 }
 
 function run(

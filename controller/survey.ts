@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import writeFileAtomic from "write-file-atomic";
 import { identityAt, siteIn, siteOf, workFolder, type Site, type StackIdentity } from "../host/site";
 import { digest } from "../plan/names";
 import type { Plan, PlannedHost } from "../plan/plan";
@@ -10,16 +11,31 @@ import { lookAt, type Look } from "./status";
 // In brackets, since a node type may be called head.
 const HEAD_SEAT = "(head)";
 
-export interface Survey {
-  readonly ledger: Ledger;
+/** What an operation has seen of some of the stack's hosts. */
+export interface Sighting {
+  readonly sites: readonly LedgerSite[];
   /** Of every site that the stack has had before and that answered. */
   readonly looks: ReadonlyMap<Site, Look>;
   /** Hosts that stay in the stack and did not answer. */
   readonly silent: readonly string[];
   /** Sites that this operation gives up. */
   readonly leaving: readonly Site[];
+}
+
+export interface Survey extends Sighting {
+  readonly ledger: Ledger;
   /** Sites that nothing of ours can be on yet. */
   readonly untouched: readonly Site[];
+}
+
+export function merged(owned: Survey, rented: Sighting): Survey {
+  return {
+    ...owned,
+    sites: [...owned.sites, ...rented.sites],
+    looks: new Map([...owned.looks, ...rented.looks]),
+    silent: [...owned.silent, ...rented.silent],
+    leaving: [...owned.leaving, ...rented.leaving],
+  };
 }
 
 /** The scripts leave this file once a site is known to hold nothing of the stack's. */
@@ -31,7 +47,7 @@ export function isKnownClean(stack: StackIdentity, site: Site): boolean {
   return existsSync(cleanMark(stack, site));
 }
 
-/** Looks at the hosts that the stack already has, and works out the next ledger. It changes nothing. */
+/** Looks at the owned hosts that the stack already has, and works out the next ledger. It changes nothing. */
 export async function survey(
   plan: Plan,
   last: Ledger | undefined,
@@ -84,6 +100,7 @@ export async function survey(
   ];
   return {
     ledger: { format: 1, ...rest, sites, retired, seats },
+    sites,
     looks,
     silent,
     leaving,
@@ -106,14 +123,15 @@ function isSamePlace(old: Site, site: Site, look: Look | undefined): boolean {
 }
 
 /** Readies the work folder for an `up`. A host that is never reached will not hold up `destroy`. */
-export function recordSurvey(
-  { ledger: { stack }, untouched }: Survey,
-  strays: ReadonlyMap<Site, readonly string[]>,
-): void {
+export function recordSurvey({ ledger: { stack }, untouched }: Survey): void {
   const work = workFolder(stack);
   mkdirSync(work, { recursive: true, mode: 0o700 });
   for (const name of readdirSync(work)) if (/^(silent|strays)\./.test(name)) rmSync(path.join(work, name));
-  // Not in the claim's inputs, which a later update would replay against nodes that have come back since.
-  for (const [site, keys] of strays) writeFileSync(path.join(work, `strays.${site.id}`), keys.join(" "));
   for (const site of untouched) writeFileSync(cleanMark(stack, site), "");
+}
+
+/** Not in the claim's inputs, which a later update would replay against nodes that have come back since. */
+export function recordStrays(stack: StackIdentity, strays: ReadonlyMap<Site, readonly string[]>): void {
+  for (const [site, keys] of strays)
+    writeFileAtomic.sync(path.join(workFolder(stack), `strays.${site.id}`), keys.join(" "), { fsync: false });
 }

@@ -32,9 +32,14 @@ export interface RankRow {
 
 /**
  * Turns each host's probe into ranks, devices and interfaces.
+ * `routed` has each host's link to the routed network, where the ranks meet on that.
  * @throws InputError with every host that cannot give what the file asks of it.
  */
-export function layOut(workers: readonly RankWorker[], replies: ReadonlyMap<string, string>): Layout {
+export function layOut(
+  workers: readonly RankWorker[],
+  replies: ReadonlyMap<string, string>,
+  routed?: ReadonlyMap<string, Link>,
+): Layout {
   const probes = new Map([...replies].map(([host, reply]) => [host, new Records(reply)]));
   const probeOf = (worker: RankWorker): Records => lookUp(probes, worker.host);
   const findings: Findings = { problems: [], notes: [] };
@@ -46,7 +51,9 @@ export function layOut(workers: readonly RankWorker[], replies: ReadonlyMap<stri
       return asked ? [...allot(here, probeOf(asked), findings)] : [];
     }),
   );
-  const links = linksOf(workers, probeOf, findings);
+  const links = routed
+    ? new Map(workers.map((worker) => [worker, lookUp(routed, worker.host)]))
+    : linksOf(workers, probeOf, findings);
   for (const worker of workers) {
     const { dataPath, place } = worker.group;
     if (dataPath === undefined || !probeOf(worker).all("unreadable").includes(dataPath)) continue;

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { PLACEHOLDER } from "../config/values";
 
 /** A short, stable digest of plain data. */
 export function digest(value: unknown, length = 16): string {
@@ -8,5 +9,6 @@ export function digest(value: unknown, length = 16): string {
 /** A form of `name` that is safe in a path and a resource name. Different names stay different. */
 export function slug(name: string): string {
   if (/^[A-Za-z0-9][\w.-]{0,62}$/.test(name)) return name;
+  if (PLACEHOLDER.test(name)) return name.slice(1).replace(":", "+");
   return `${name.replace(/[^A-Za-z0-9]+/g, "_").slice(0, 40)}-${digest(name, 6)}`;
 }

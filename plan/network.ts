@@ -4,6 +4,8 @@ import type { Records } from "./records";
 export interface Link {
   readonly name: string;
   readonly address: string;
+  /** It leads to the tunnels, and so is used whichever interface the file names. */
+  readonly routed?: true;
 }
 
 interface Route {

@@ -50,9 +50,10 @@ export function roleOf({ key, host }: { readonly key: string; readonly host: str
   return key === HEAD_KEY ? key : `${key}@${slug(host)}`;
 }
 
-/** The head's host as the file names it, and the port that its report gives. */
+/** The head's host as the file names it, or a VM's private address, and the port that its report gives. */
 export function rayAddressOf(host: string, report: string): string | undefined {
-  return new Records(report).one("gcs")?.replace(/^.*:/, () => `${host}:`);
+  const reported = new Records(report).one("gcs");
+  return host.startsWith("@") ? reported : reported?.replace(/^.*:/, () => `${host}:`);
 }
 
 /** Every piece of shell that a node is given, as typed. */

@@ -2,8 +2,9 @@ import type { ClusterModel, Login } from "../config/model";
 import { InputError, problemAt, type Problem } from "../config/problems";
 import type { LocalDevices } from "../config/topology";
 import { groupBy, lookUp } from "./collections";
-import { planNodes, type PlannedNode } from "./nodes";
+import { planNodes, templatesOf, type PlannedNode } from "./nodes";
 import { describeWorker, place, type PlacedWorker, type Seat } from "./placement";
+import { planTunnels, type Lane, type TunnelPlan } from "./tunnels";
 
 export interface RankWorker extends PlacedWorker {
   readonly devices: LocalDevices;
@@ -24,15 +25,18 @@ export interface Plan {
   readonly hosts: readonly PlannedHost[];
   /** The head, then each worker that has anything to set up. */
   readonly nodes: readonly PlannedNode[];
+  readonly tunnels?: TunnelPlan;
 }
 
-export function planCluster(model: ClusterModel, remembered: readonly Seat[] = []): Plan {
+export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [], lanes: readonly Lane[] = []): Plan {
   const workers = place(model.groups, remembered);
   const rankWorkers = workers.flatMap((worker) =>
     worker.group.devices ? [{ ...worker, devices: worker.group.devices }] : [],
   );
   const headFirst = new Map<string, PlacedWorker[]>(model.head ? [[model.head.host, []]] : []);
-  const hosts = [...new Map([...headFirst, ...groupBy(workers, (worker) => worker.host)])].map(([name, here]) => ({
+  const busy = new Map([...headFirst, ...groupBy(workers, (worker) => worker.host)]);
+  const idle = [...model.machines.keys()].filter((host) => !busy.has(host)).map((host) => [host, []] as const);
+  const hosts = [...busy, ...idle].map(([name, here]) => ({
     name,
     login: lookUp(model.logins, name),
     isHead: name === model.head?.host,
@@ -41,7 +45,29 @@ export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [
   const machines = groupBy(rankWorkers, ({ host }) => JSON.stringify(addressOf(lookUp(model.logins, host))));
   const problems = [...machines.values()].flatMap(sharedDeviceProblems);
   if (problems.length > 0) throw new InputError(problems);
-  return { workers, rankWorkers, hosts, nodes: planNodes(model.head, workers) };
+  return {
+    workers,
+    rankWorkers,
+    hosts,
+    nodes: planNodes(model.head, workers),
+    tunnels: planTunnels(model, workers, lanes),
+  };
+}
+
+/** Every piece of shell that a host or a VM is given ahead of the run, as typed. */
+export function everyTemplate({ machines }: ClusterModel, { nodes, tunnels }: Plan): string[] {
+  const hooks = new Set([
+    ...[...machines.values()].map(({ setup }) => setup),
+    ...(tunnels?.spokes ?? []).map(({ options }) => options.prepare ?? []),
+  ]);
+  const metadata = [...machines.values()].flatMap(({ keys }) =>
+    "metadata" in keys ? (keys.metadata?.items ?? []) : [],
+  );
+  return [
+    ...[...new Set(nodes.map(({ setup }) => setup))].flatMap(templatesOf),
+    ...[...hooks].flat().map(({ typed }) => typed),
+    ...metadata.map(({ value }) => value),
+  ];
 }
 
 function addressOf({ target, port, options }: Login): unknown[] {

@@ -39,13 +39,15 @@ export function rankEnvironment(
   settings: WorkerSettings,
 ): RankEnvironment {
   const mask = member.vendor === "cpu" ? "" : member.devices.join(",");
-  const named = settings.interfaceName;
+  const named = member.link.routed ? `=${member.link.name}` : settings.interfaceName;
   // NCCL takes a bare name as a prefix, so that eth1 would also mean eth10.
   const sockets = { NCCL_SOCKET_IFNAME: named ?? `=${member.link.name}`, GLOO_SOCKET_IFNAME: member.link.name };
   return {
     defaults: {
       ...sockets,
       ...(member.devices.length > 1 ? { OMP_NUM_THREADS: "1" } : {}),
+      // InfiniBand on one side would not reach the other.
+      ...(member.link.routed ? { NCCL_NET: "Socket" } : {}),
       TORCH_NCCL_ASYNC_ERROR_HANDLING: "1",
       PYTHONUNBUFFERED: "1",
     },
@@ -80,7 +82,7 @@ function launchEnvelope(world: World, member: Member, settings: WorkerSettings):
     host: member.host,
     ranks: range(member.devices.length, member.firstRank),
     local_devices: [...member.devices],
-    nccl_socket_ifname: settings.interfaceName ?? member.link.name,
+    nccl_socket_ifname: (member.link.routed ? undefined : settings.interfaceName) ?? member.link.name,
     path: settings.path,
     arch: settings.arch,
     data_path: settings.dataPath,

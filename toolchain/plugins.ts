@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
-import { homedir } from "node:os";
+import { userInfo } from "node:os";
 import * as path from "node:path";
 import which from "which";
 import writeFileAtomic from "write-file-atomic";
@@ -28,26 +28,35 @@ export function findStandIns(engine: string): StandIns {
 }
 
 /** After `muster env`, our own are on PATH too. */
-function isOnPath(plugin: string): boolean {
+export function isOnPath(plugin: string): boolean {
   return (which.sync(plugin, { nothrow: true, all: true }) ?? []).some((file) => !file.startsWith(cacheFolder()));
 }
 
+/** Pulumi takes the home folder from the account, whatever `$HOME` says. */
+export function isInstalled(name: string, version: string): boolean {
+  const plugins = path.join(process.env.PULUMI_HOME || path.join(userInfo().homedir, ".pulumi"), "plugins");
+  return fs.existsSync(path.join(plugins, `resource-${name}-v${version}`, `pulumi-resource-${name}`));
+}
+
+/** The result is Pulumi's last word on it. */
+export function downloadPlugin(engine: string, name: string, version: string, seconds: number): string {
+  console.error(`Downloading Pulumi's ${name} plugin`);
+  const { stderr } = spawnSync(engine, ["plugin", "install", "resource", name, version], {
+    env: { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true" },
+    encoding: "utf8",
+    timeout: seconds * 1000,
+  });
+  return stderr.trim().split("\n").at(-1) ?? "";
+}
+
 function installCommandPlugin(engine: string): boolean {
-  const plugins = path.join(process.env.PULUMI_HOME || path.join(homedir(), ".pulumi"), "plugins");
-  const installed = path.join(plugins, `resource-command-v${COMMAND_PLUGIN_VERSION}`, PROVIDER);
-  if (fs.existsSync(installed)) return true;
+  if (isInstalled("command", COMMAND_PLUGIN_VERSION)) return true;
 
   const failed = path.join(cacheFolder(), "command-plugin-unavailable");
   const failedAt = fs.statSync(failed, { throwIfNoEntry: false })?.mtimeMs;
   if (failedAt !== undefined && Date.now() - failedAt < RETRY_DOWNLOAD_DAYS * 86400_000) return false;
-  console.error("Downloading Pulumi's command plugin");
-  const env = { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true" };
-  spawnSync(engine, ["plugin", "install", "resource", "command", COMMAND_PLUGIN_VERSION], {
-    env,
-    stdio: "ignore",
-    timeout: 120_000,
-  });
-  if (fs.existsSync(installed)) return true;
+  downloadPlugin(engine, "command", COMMAND_PLUGIN_VERSION, 120);
+  if (isInstalled("command", COMMAND_PLUGIN_VERSION)) return true;
 
   fs.mkdirSync(cacheFolder(), { recursive: true });
   fs.writeFileSync(failed, "Delete this file to have muster try the download again.\n");

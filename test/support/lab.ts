@@ -9,7 +9,7 @@ export const STAGE = process.env.MUSTER_TEST_STAGE;
 export const PYTHON_BIN = "/opt/muster-test/python/bin";
 const LAB_UID = 2222;
 
-/** SSH hosts `desk` and `node1` to `nodeN`. The user sits at the desk. */
+/** SSH hosts `desk`, `node1` to `nodeN` and `cloud1` to `cloudM`. The user sits at the desk. */
 export class Lab {
   dir: string;
   /** A folder that every host sees, as over NFS. */
@@ -18,16 +18,16 @@ export class Lab {
   env = {};
   checkout = `${STAGE}/muster`;
 
-  async up(nodes) {
+  async up(nodes, clouds = 0) {
     this.dir = path.join(scratch(), "lab");
     this.shared = scratch();
     fs.chownSync(this.shared, LAB_UID, LAB_UID);
-    await ok(run(LAB, ["up", this.dir, String(nodes)], { env: { LAB_SHARE: this.shared } }));
+    await ok(run(LAB, ["up", this.dir, String(nodes), String(clouds)], { env: { LAB_SHARE: this.shared } }));
     await this.write("desk", OFFLINE);
   }
 
-  control(verb: "cut" | "heal" | "down", ...host: string[]) {
-    return ok(run(LAB, [verb, this.dir, ...host]));
+  control(verb: "cut" | "heal" | "stop" | "start" | "down", ...host: string[]) {
+    return ok(run(LAB, [verb, this.dir, ...host], { env: { LAB_SHARE: this.shared } }));
   }
 
   /** The host's home folder, as seen from outside. */
@@ -84,8 +84,8 @@ export class Lab {
   }
 }
 
-/** A suite with a lab of its own. */
-export function describeInLab(title, nodes, suite: (lab: Lab) => void) {
+/** A suite with a lab of its own. `size` is the number of nodes, or those of nodes and of cloud hosts. */
+export function describeInLab(title, size, suite: (lab: Lab) => void) {
   if (!STAGE) {
     describe.skip(`${title} (skipped: the lab needs root on Debian or Ubuntu, and npm test to set it up)`, () =>
       suite(new Lab()));
@@ -93,7 +93,7 @@ export function describeInLab(title, nodes, suite: (lab: Lab) => void) {
   }
   describe(title, () => {
     const lab = new Lab();
-    before(() => lab.up(nodes));
+    before(() => lab.up(...([size].flat() as [number, number])));
     after(() => lab.control("down"));
     suite(lab);
   });

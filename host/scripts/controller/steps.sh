@@ -105,3 +105,7 @@ bring_up() {
 in_node() {
   exec "${node[@]}" "$1" < <(printf %s "$job")
 }
+
+hub() {
+  call 180 open_hub
+}

@@ -62,6 +62,7 @@ run_session() {
   # As for a rank, a sleeping process keeps the session known, and so a Ray whose environment was cleared.
   [[ ! $expects_ray ]] || starting+=$'\n(sleep 2147483647 &>/dev/null 19>&- &)'
   [[ ! $head_ip ]] || starting+=$'\n'"export RAY_HEAD_IP=$(printf %q "$head_ip")"
+  ((${#tunnel_env[@]} == 0)) || starting+=$'\n'"export $(printf '%q ' "${tunnel_env[@]}")"
   if [[ $shell == ray ]]; then
     each_alone "$scope" '' "${setup[@]}" && each_alone "$scope" "$starting" "${start[@]}"
     return
@@ -110,10 +111,12 @@ remove_node() {
   stop_owned "node/$key/" && { [[ ! -e $folder/docker ]] || remove_containers "$key"; } && rm -rf "$folder/nodes/${key:?}"
 }
 
-# Nodes that no delete will come for: one that never came up, or that left the file while its host was unreachable.
+# Nodes and parts that no delete will come for: one that never came up, or that left the file while its host was unreachable.
 remove_strays() {
   local key
-  for key in $strays; do remove_node || return; done
+  for key in $strays; do
+    if [[ $key == network/* ]]; then part_name=${key#*/} remove_part; else remove_node; fi || return
+  done
 }
 
 # is_alive KEY: from its records alone. A node with neither Ray nor a container has nothing that could die.

@@ -1,6 +1,6 @@
 # Ray on a node. Hooks are never edited. Their `ray` calls pass through a shim, which completes `ray start`, marks
 # what it starts as this node's, and has `ray stop` end only that.
-# shellcheck disable=SC2154 # The settings give key, resources and ray_flags; use_node sets shim; the kit has the Python.
+# shellcheck disable=SC2154 # The settings give key, resources, ray_flags and tunnel_address; use_node sets shim; the kit has the Python.
 
 install_shim() {
   use_node
@@ -10,6 +10,7 @@ install_shim() {
   {
     printf '%s\n' "$kit"
     declare -p folder key resources ray_flags
+    printf 'tunnel_address=%q\n' "$tunnel_address"
     echo 'ray_shim "$@"'
   } >"$shim/ray.sh"
 }
@@ -37,6 +38,7 @@ start_ray() {
   : >"$MUSTER_SHIM/started"
   while (($# > 0)); do
     case $1 in --address | --port | --resources | --autoscaling-config) set -- "$1=$2" "${@:3}" ;; esac
+    [[ $1 != --address=* || ! $tunnel_address ]] || set -- "--address=$tunnel_address" "${@:2}"
     case $1 in
       --head) head=1 ;;
       --address=*) address=${1#*=} ;;

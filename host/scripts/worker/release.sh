@@ -59,6 +59,7 @@ remove_containers() {
 release() {
   local base
   stop_owned '' || return
+  [[ ! -d $folder/network ]] || (remove_parts) || return
   if [[ -e $folder/docker ]]; then
     remove_containers '' || return
   elif [[ ! -e $folder ]]; then

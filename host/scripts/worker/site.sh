@@ -45,6 +45,7 @@ claim() {
   for tool in rsync grep "$([[ $OSTYPE == linux* ]] && echo setsid || echo perl)"; do
     command -v "$tool" >/dev/null || fail "$tool is not installed on $HOSTNAME."
   done
+  [[ ! $sudo_for ]] || require_sudo "$sudo_for"
   open_site
   echo "$HOSTNAME" >"$folder/claimed" && remove_strays
 }
@@ -53,6 +54,7 @@ claim() {
 look() {
   [[ $(cat "$folder/claimed" 2>/dev/null) != "$HOSTNAME" ]] || echo claimed
   report_nodes
+  (report_parts)
   report
 }
 

@@ -1,0 +1,204 @@
+import type { local } from "@pulumi/command";
+import * as pulumi from "@pulumi/pulumi";
+import type { LinkJob, RouteJob } from "../controller/jobs";
+import { HUB_PART, routePart, tunnelPart } from "../controller/parts";
+import { assignments } from "../host/shell";
+import { siteCommand } from "../host/site";
+import { lookUp, range } from "../plan/collections";
+import { digest } from "../plan/names";
+import type { Link } from "../plan/network";
+import { portsIn, portsOf, SLOTS } from "../plan/ports";
+import { assertPortsFit, type Spoke, type TunnelPlan } from "../plan/tunnels";
+import { hubFacts, portsWiring, routedLink, routedWiring, SUBNETS, type HubFacts } from "../plan/wiring";
+import { onSite, step, UNDO, withJob, type StepArgs } from "./command";
+import { halt } from "./errors";
+import { hookWords } from "./node";
+import type { Prepared } from "./prepare";
+
+export interface TunnelArgs {
+  readonly prepared: Prepared;
+  readonly tunnels: TunnelPlan;
+  /** The last step on each host so far. Each part follows those of its ends, and takes its own host's place. */
+  readonly lastOnHost: Map<string, pulumi.Resource>;
+  /** The claims that have found sudo. No work starts without them all. */
+  readonly checks: pulumi.Resource[];
+}
+
+/** The stack's tunnels. The hub and its neighbours' routes come first, and each spoke follows the head, by `connect`. */
+export class Tunnel extends pulumi.ComponentResource {
+  /** The hub's step and the routes. */
+  readonly home: local.Command[];
+  /** What the hub has chosen. They say nothing yet of the head's Ray. */
+  readonly facts: pulumi.Output<HubFacts>;
+  private readonly hub: local.Command;
+  private readonly routes: ReadonlyMap<string, local.Command>;
+
+  constructor(
+    private readonly cluster: string,
+    private readonly args: TunnelArgs,
+    opts?: pulumi.ComponentResourceOptions,
+  ) {
+    super("muster:index:Tunnel", cluster, {}, opts);
+    const { prepared, tunnels } = args;
+    this.hub = this.declareHub();
+    this.facts = this.hub.stdout.apply(async (report) => {
+      const facts = hubFacts(report);
+      try {
+        assertPortsFit(tunnels, facts.slot);
+        return facts;
+      } catch (error) {
+        return halt(error);
+      }
+    });
+    const site = (host: string): RouteJob["hub"] => lookUp(prepared.sites, host);
+    this.routes = new Map(
+      tunnels.neighbours.map((host) => {
+        const part = routePart(host);
+        const job = (facts: HubFacts): RouteJob => ({ part, neighbour: site(host), hub: site(tunnels.hub), facts });
+        const variables = this.facts.apply((facts) => withJob(job(facts)));
+        return [host, this.declarePart(prepared, part, host, { variables, apply: "in_node route" })];
+      }),
+    );
+    this.home = [this.hub, ...this.routes.values()];
+  }
+
+  private declareHub(): local.Command {
+    const { prepared, tunnels, checks } = this.args;
+    const { pinned, routed, hub } = tunnels;
+    const settings = {
+      name: hub,
+      part_name: HUB_PART,
+      target: prepared.locations.get(hub)?.privateAddress ?? lookUp(prepared.model.logins, hub).target,
+      slot_ports: pinned ? range(SLOTS).map((slot) => String(portsOf(pinned, slot).head_node_manager_port)) : [],
+      // At random, so that stacks with different hubs can share a neighbour.
+      first_subnet: routed && parseInt(prepared.stack.id, 16) % SUBNETS,
+    };
+    const variables = onSite(lookUp(prepared.sites, hub), settings);
+    return this.declarePart(prepared, HUB_PART, hub, { variables, apply: "hub 2>&1" }, checks);
+  }
+
+  /**
+   * Declares each spoke's tunnel, which leads to wherever the head's Ray turns out to listen.
+   * `prepared` has the VMs as they are by now. The result has each host's link to the routed network.
+   */
+  connect(
+    prepared: Prepared,
+    head: local.Command | undefined,
+  ): { facts: pulumi.Output<HubFacts>; links: pulumi.Output<Map<string, Link>> } {
+    const { tunnels } = this.args;
+    const facts = pulumi
+      .all([this.hub.stdout, head?.stdout ?? "", this.facts])
+      .apply(([hub, ray]) => hubFacts(hub, ray));
+    const neighbours = pulumi.all(
+      [...this.routes].map(([host, { stdout }]) => stdout.apply((text) => [host, JSON.parse(text) as Link] as const)),
+    );
+    const addresses = neighbours.apply((links) => links.map(([, { address }]) => address));
+    for (const spoke of tunnels.spokes) this.declareSpoke(prepared, spoke, facts, addresses);
+    this.registerOutputs();
+    const links = pulumi
+      .all([this.facts, neighbours])
+      .apply(
+        ([hub, atHome]) =>
+          new Map<string, Link>([
+            [tunnels.hub, { name: hub.interfaceName, address: hub.address, routed: true }],
+            ...atHome,
+            ...tunnels.spokes.map((spoke) => [spoke.host, routedLink(hub, spoke)] as const),
+          ]),
+      );
+    return { facts, links };
+  }
+
+  private declareSpoke(
+    prepared: Prepared,
+    spoke: Spoke,
+    facts: pulumi.Output<HubFacts>,
+    neighbours: pulumi.Output<string[]>,
+  ): void {
+    const { host, number, workers, mode, options } = spoke;
+    const templates = options.prepare?.map(({ typed }) => typed) ?? [];
+    const job = pulumi
+      .all([facts, neighbours])
+      .apply((known) => withJob(linkJob(prepared, this.args.tunnels, spoke, ...known)));
+    const command = this.declarePart(prepared, tunnelPart(host), host, {
+      variables: job,
+      apply: "in_node link",
+      records: { lane: { host, number, workers } },
+      replaceOn: digest([mode, spoke.dials]),
+      secret: prepared.model.variables.usedBy(templates).size > 0 || prepared.lacksVariables(templates),
+      keepVariables: prepared.lacksVariables(templates),
+    });
+    const ports = portsIn(portsOf(options.ports, 0), "ray_worker").length;
+    command.stdout.apply((report) => {
+      const { cpus } = JSON.parse(report) as { cpus: number };
+      if (workers.length === 0 || cpus <= ports) return;
+      const fix = "Raise ray_worker_port_max, or use mode: routed.";
+      void pulumi.log.warn(`${host} has ${cpus} CPUs, and its tunnel lets Ray run ${ports} processes. ${fix}`, this);
+    });
+  }
+
+  /** A part is replaced when an end is another machine. Any other change, or a repair, is made in place. */
+  private declarePart(
+    { stack, sites, memory, brokenParts, attempt }: Prepared,
+    part: string,
+    host: string,
+    args: Omit<StepArgs, "stack" | "replaceOn"> & { replaceOn?: string },
+    after: pulumi.Resource[] = [],
+  ): local.Command {
+    const { tunnels, lastOnHost } = this.args;
+    const ends = [...new Set([tunnels.hub, host])].map((end) => lookUp(sites, end));
+    const forDelete = assignments({ sites: ends.map(siteCommand), settings: assignments({ part_name: part }) });
+    const command = step(
+      `${this.cluster}-${part}`,
+      {
+        ...args,
+        stack,
+        variables: pulumi.interpolate`${forDelete}\n${args.variables}`,
+        remove: [...UNDO, "controller/part"],
+        labels: { repaired: brokenParts.has(part) ? attempt : (memory.label(part, "repaired") ?? "never") },
+        records: { ...args.records, ends: ends.map(({ name }) => name) },
+        replaceOn: digest([ends.map(({ epoch }) => epoch), args.replaceOn]),
+      },
+      { parent: this, dependsOn: [...ends.map(({ name }) => lookUp(lastOnHost, name)), ...after] },
+    );
+    lastOnHost.set(host, command);
+    return command;
+  }
+}
+
+function linkJob(
+  prepared: Prepared,
+  tunnels: TunnelPlan,
+  spoke: Spoke,
+  facts: HubFacts,
+  neighbours: string[],
+): LinkJob {
+  const { model, sites, locations } = prepared;
+  const wiring = spoke.mode === "routed" ? routedWiring(facts, spoke, neighbours) : portsWiring(facts, tunnels, spoke);
+  const { prepare } = spoke.options;
+  const templates = prepare?.map(({ typed }) => typed) ?? [];
+  const hubEnd = { host: tunnels.hub, settings: { changes: wiring.hubChanges } };
+  const spokeEnd = {
+    host: spoke.host,
+    settings: {
+      changes: wiring.spokeChanges,
+      prepare: hookWords(prepare ?? [], model.variables),
+      prepare_token: digest(templates),
+      secrets: model.variables.secretsOf(templates),
+    },
+  };
+  const [dialler, listener] = spoke.dials ? [spokeEnd, hubEnd] : [hubEnd, spokeEnd];
+  const [from, to] = [model.machines.get(dialler.host), model.machines.get(listener.host)];
+  const lines = [...wiring.lines].flatMap(([name, forwards]) => [name, forwards.join("\n")]);
+  // As in CHIA, the file's own commands take the place of what would be done to sshd for forwarded ports.
+  const sshd_setting = prepare && spoke.mode === "ports" ? undefined : wiring.sshdSetting;
+  return {
+    part: tunnelPart(spoke.host),
+    dialler: { site: lookUp(sites, dialler.host), settings: { ...dialler.settings, lines } },
+    listener: {
+      site: lookUp(sites, listener.host),
+      settings: { ...listener.settings, permits: wiring.permits.join(), sshd_setting },
+    },
+    privateAddress: from && from.network === to?.network ? locations.get(listener.host)?.privateAddress : undefined,
+    proof: wiring.proof,
+  };
+}

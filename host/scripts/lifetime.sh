@@ -1,0 +1,8 @@
+# Runs as root at every boot of an EC2 instance, from its user data. The instance is set to terminate when it shuts down.
+# shellcheck disable=SC2154 # The user data sets lifetime.
+
+# The deadline is kept by instance, since an image may be made of this disk.
+deadline=/etc/muster-deadline-$INSTANCE_ID
+[[ -s $deadline ]] || echo $(($(date +%s) + lifetime)) >"$deadline"
+left=$(($(<"$deadline") - $(date +%s)))
+systemd-run --no-block --unit=muster-lifetime --on-active=$((left > 1 ? left : 1)) systemctl poweroff && : >/run/muster-lifetime

@@ -1,0 +1,30 @@
+# Sets up a rented VM, before anything else is done on it.
+# shellcheck disable=SC2154,SC2034 # The settings give setup, setup_token and seconds_left; hooks.sh reads the rest.
+
+# machine_stage STAGE TOKEN HOOK...: runs the hooks in one login, unless the stage has passed with this token.
+machine_stage() {
+  open_site
+  local node=$folder/machine shim=$folder/machine HOOK_SECONDS=$seconds_left
+  mkdir -p "$node" || exit
+  (($# > 2)) && [[ $(cat "$node/$1" 2>/dev/null) != "$2" ]] || return 0
+  together "machine/$1/" "${@:3}" || { stop_owned "machine/$1/" 2; exit 1; }
+  echo "$2" >"$node/$1" && echo "log in again"
+}
+
+run_default_setup() {
+  machine_stage default passed "the default setup" "(skip_default_setup: true leaves it out)" \
+    "$(declare -f "${default_setup_functions[@]}"); default_setup"
+}
+
+run_own_setup() {
+  machine_stage own "$setup_token" "${setup[@]}"
+}
+
+# lifetime.sh leaves this file once its timer is set.
+check_lifetime() {
+  local patience=$((SECONDS + 60))
+  until [[ -e /run/muster-lifetime ]]; do
+    ((SECONDS < patience)) && sleep 1 && continue
+    fail "On $name, nothing enforces max_lifetime: that takes an image with cloud-init and systemd."
+  done
+}

@@ -1,0 +1,226 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import * as yaml from "yaml";
+import { Cloud, networkState } from "../support/cloud";
+import { describeInLab, PYTHON_BIN } from "../support/lab";
+import { changes, exits, filesUnder, ok } from "../support/process";
+
+const CANARY = "canary-0f-the-vm";
+
+describeInLab("the life of rented VMs", [2, 3], (lab) => {
+  let cloud;
+  const sleepers = async (name) => lab.processes(cloud.hostOf(name), /^sleep 86400/);
+
+  before(async () => {
+    cloud = await new Cloud(lab, ["cloud1", "cloud2", "cloud3"]).open();
+    // What a service on the internet would say of the desk and of the hub.
+    const curl = (address) => `#!/bin/sh\necho "$@" >>~/asked; echo ${address}`;
+    await lab.write("desk", { "plugins/curl": curl("198.51.100.7") });
+    await lab.write("node1", { "bin/curl": curl("198.51.100.8"), ".bashrc": "PATH=~/bin:$PATH" });
+    // What cloud-init does with the user data, with a systemd-run that notes what it is asked.
+    cloud.onBoot = async (host, { userData }) => {
+      if (!userData) return;
+      await lab.write(host, { "boot/user-data": userData, "boot/systemd-run": '#!/bin/sh\necho "$@" >>/run/timers' });
+      await lab.ask(
+        host,
+        `python3 -c 'import email, sys; print(*(p.get_payload() for p in email.message_from_file(sys.stdin).walk() if p.get_content_type() == "text/cloud-boothook"))' <boot/user-data >boot/hook
+         sudo env PATH=$HOME/boot:$PATH INSTANCE_ID=i-1 bash boot/hook`,
+      );
+    };
+  });
+  after(() => cloud.close());
+
+  describe("examples/pytorch-ddp/burst.yaml", () => {
+    const example = () => `${lab.checkout}/examples/pytorch-ddp`;
+    const env = { PYTHON: `${PYTHON_BIN}/python`, KEY_NAME: "key", KEY_FILE: "~/.ssh/id_ed25519", VM_USER: "lab" };
+    const muster = (verb) => lab.muster(`${verb} ${example()}/burst.yaml -y`, env);
+
+    it("reports missing sudo before it rents or changes anything", async () => {
+      await lab.ask(
+        "node2",
+        "sudo sh -c 'mv /etc/sudoers.d/lab /etc/lab && (sleep 0.1; until [ -e /home/lab/mend ]; do sleep 0.1; done; mv /etc/lab /etc/sudoers.d/lab) >/dev/null 2>&1 &'",
+      );
+      const { output } = await exits(1, muster("up"));
+      await lab.ask("node2", "touch mend");
+      assert.match(
+        output,
+        /On node2, lab cannot use sudo without a password\. Tunnels need it there for .* mode: routed/,
+      );
+      assert.deepEqual([[...cloud.resources.keys()], await lab.ask("node1", "ip route | grep 198.1 || :")], [[], ""]);
+    });
+
+    it("trains on two owned and two rented hosts to the weights of one process", async () => {
+      await ok(muster("up"));
+      const { run, ranks, tunnels } = await lab.status(`${example()}/burst.yaml`);
+      assert.equal(run.state, "succeeded");
+      assert.deepEqual(
+        ranks.map(({ host }) => host),
+        ["node1", "node2", "@burst:0", "@burst:0", "@burst:1", "@burst:1"],
+      );
+      assert.deepEqual(
+        tunnels,
+        ["@burst:0", "@burst:1"].map((host) => ({ host, hub: "node1", state: "up" })),
+      );
+
+      const weightsIn = (text) => JSON.parse(/^weights (.*)$/m.exec(text)[1]);
+      const expected = weightsIn(
+        await lab.ask("desk", `${env.PYTHON} ${example()}/train/train.py --single --steps 30`),
+      );
+      for (const { rank, host } of ranks) {
+        const home = lab.home(host.startsWith("@") ? cloud.hostOf(host.slice(1).replace(":", "+")) : host, ".muster");
+        const weights = weightsIn(
+          readFileSync(
+            filesUnder(home).find((file) => file.endsWith(`rank-${rank}.log`)),
+            "utf8",
+          ),
+        );
+        assert.ok(Math.max(...weights.map((value, i) => Math.abs(value - expected[i]))) < 1e-5, `rank ${rank}`);
+      }
+    });
+
+    it("opens SSH to the operator and the hub alone", () => {
+      assert.deepEqual(cloud.named("aws-default").inputs.ingress[0].cidrBlocks, ["198.51.100.7/32", "198.51.100.8/32"]);
+    });
+
+    it("sets a timer for max_lifetime, which a reboot does not put back", async () => {
+      const host = cloud.hostOf("burst+0");
+      await lab.ask(
+        host,
+        `echo $(($(date +%s) + 500)) | sudo tee /etc/muster-deadline-i-1; sudo env PATH=$HOME/boot:$PATH INSTANCE_ID=i-1 bash boot/hook`,
+      );
+      assert.match(
+        await lab.ask(host, "cat /run/timers"),
+        /--on-active=(7200|7199) systemctl poweroff\n.*--on-active=(500|49\d) systemctl poweroff$/,
+      );
+      assert.equal(cloud.named("burst+0").inputs.instanceInitiatedShutdownBehavior, "terminate");
+      await ok(muster("down"));
+      assert.deepEqual([...cloud.resources.keys()], []);
+    });
+  });
+
+  describe("edits and accidents", () => {
+    const setup = { skip_default_setup: true, setup_commands: ['echo "${TOKEN}" | tee -a token'] };
+    const write = (count, east = {}, rest = {}) =>
+      lab.write("desk", {
+        "job/go": "#!/bin/sh\nexec sleep 86400",
+        "c.yaml": yaml.stringify({
+          provider: { head_ip: "node1" },
+          aws_nodes: { east: { KeyName: "key", InstanceType: "c5.large", count, ...setup, ...east } },
+          gcp_nodes: { project: "lab", spot: { machine_type: "e2-small", count: 1, spot: true, ...setup } },
+          available_node_types: {
+            aws: { num_workers: count, compatible_ips: Array.from({ length: count }, (_, i) => `@east:${i}`) },
+            gcp: { compatible_ips: ["@spot:0"] },
+          },
+          worker_start_ray_commands: ["(sleep 86400 &>/dev/null &)"],
+          ...rest,
+        }),
+      });
+    const up = (flags = "", token = CANARY) => lab.muster(`up c.yaml -y ${flags}`, { TOKEN: token });
+
+    it("finds a wrong key pair before either cloud has launched anything", async () => {
+      cloud.news();
+      await write(1, { KeyName: "absent" });
+      assert.match(
+        (await exits(1, up())).output,
+        /c.yaml:\d+: aws_nodes.east: the key pair absent could not be looked up in us-west-2/,
+      );
+      assert.deepEqual([...cloud.resources.keys()], []);
+    });
+
+    it("gives up on ssh at ssh_timeout, says what is billed, and goes on with the same VMs", async () => {
+      await write(1, { ssh_user: "ubuntu", ssh_timeout: 3 });
+      const { output } = await exits(1, up());
+      assert.match(output, /@east:0 did not let ssh in within its ssh_timeout of 3 s[^]*Permission denied/);
+      assert.match(output, /Stack c is still billed for 2 VMs: .*@east:0 \(c5.large\)/);
+      assert.deepEqual(cloud.news().sort(), ["create east+0", "create spot+0"]);
+
+      await write(1, { setup_commands: ["sleep 1000"], setup_timeout: 2 });
+      assert.match(
+        (await exits(1, up())).output,
+        /On @east:0, aws_nodes.east.setup_commands\[0\] ran out of time[^]*setup_timeout is 2 s/,
+      );
+      assert.deepEqual(await lab.processes(cloud.hostOf("east+0"), /sleep 1000/), []);
+
+      await write(1);
+      const done = await ok(up());
+      assert.deepEqual([cloud.news(), lab.read(cloud.hostOf("east+0"), "token")], [[], `${CANARY}\n`]);
+      assert.equal(await lab.ask("desk", `grep -rl ${CANARY} .local .muster || :`), "");
+      assert.ok(!done.output.includes(CANARY));
+      assert.equal(await lab.ask("desk", "grep -c ^i- .ssh/known_hosts || :"), "0");
+    });
+
+    it("touches only the new VM when count rises, whatever image or token has appeared", async () => {
+      const before = [await sleepers("east+0"), await sleepers("spot+0")];
+      cloud.release = 2;
+      await write(2);
+      assert.match(
+        (await exits(3, lab.muster("preview c.yaml --exit-code"))).output,
+        /This rents @east:1 \(c5.large\)\./,
+      );
+      const { output } = await ok(up("", "another-token"));
+      assert.deepEqual(cloud.news(), ["create east+1"]);
+      assert.deepEqual(
+        changes(output).filter((change) => !change.startsWith("update")),
+        ["create aws-1@east+1", "create east+1-setup", "create east+1-tunnel"],
+      );
+      assert.deepEqual(
+        ["east+0", "east+1"].map((name) => cloud.named(name).inputs.ami),
+        ["ami-us-west-2-x86_64-1", "ami-us-west-2-x86_64-2"],
+      );
+      assert.deepEqual([await sleepers("east+0"), await sleepers("spot+0")], before);
+      assert.equal(lab.read(cloud.hostOf("east+0"), "token"), `${CANARY}\n`);
+    });
+
+    it("replaces a reclaimed spot VM on up --refresh, though the new one has its name and address", async () => {
+      const [before, host] = [await sleepers("east+0"), cloud.hostOf("spot+0")];
+      await cloud.reclaim("spot+0");
+      const { output } = await ok(up("--refresh", "another-token"));
+      assert.deepEqual([cloud.news(), cloud.hostOf("spot+0")], [["create spot+0"], host]);
+      assert.deepEqual(changes(output), ["replace gcp-0@spot+0", "replace spot+0-setup", "replace spot+0-tunnel"]);
+      assert.deepEqual([(await sleepers("spot+0")).length, await sleepers("east+0")], [1, before]);
+      assert.deepEqual(
+        (await lab.status("c.yaml")).tunnels.map(({ state }) => state),
+        ["up", "up", "up"],
+      );
+    });
+
+    it("ends the last VM when count falls, and does not wait for the run meanwhile", async () => {
+      const before = await sleepers("east+0");
+      const cluster = {
+        controller: { host: "desk", path: "~" },
+        workers: [
+          { host: "rented", ssh: { target: "@east:0" }, local_devices: { cpu: 1 }, nccl_socket_ifname: "", path: "~" },
+        ],
+      };
+      await write(1, {}, { cluster, publish: { source: "job", bin: "go" }, run: { wait: true } });
+      assert.match((await exits(2, up())).output, /cluster.workers\[0\].ssh.target gives @east:0 a second name/);
+      Object.assign(cluster.workers[0], { host: "@east:0", ssh: undefined });
+      await write(1, {}, { cluster, publish: { source: "job", bin: "go" }, run: { wait: true } });
+      assert.match((await ok(up())).output, /This up does not wait for the run: @east:1 would be billed/);
+      assert.deepEqual(cloud.news(), ["delete east+1"]);
+      const after = await sleepers("east+0");
+      assert.deepEqual([after.length, after[0]], [2, before[0]]);
+    });
+
+    it("ends a VM before it rents one of another size in its place", async () => {
+      await write(1, { InstanceType: "c7g.large" });
+      assert.match((await ok(up())).output, /This ends @east:0 and rents anew/);
+      assert.deepEqual(cloud.news(), ["delete east+0", "create east+0"]);
+      assert.equal(cloud.named("east+0").inputs.ami, "ami-us-west-2-arm64-2");
+      assert.equal((await sleepers("east+0")).length, 1);
+    });
+
+    it("ends what it can with the head cut off and one cloud refusing, and the rest at the next try", async () => {
+      await lab.control("cut", "node1");
+      cloud.refuses = /^delete gcp/;
+      assert.match((await exits(1, lab.muster("down c.yaml -y"))).output, /still billed for 1 VM: @spot:0/);
+      assert.deepEqual(cloud.running, ["spot+0"]);
+      cloud.refuses = undefined;
+      await lab.control("heal", "node1");
+      await ok(lab.muster("down c.yaml -y"));
+      assert.deepEqual([...cloud.resources.keys()], []);
+      assert.deepEqual(await lab.processes("node1"), []);
+      assert.doesNotMatch(await networkState(lab, "node1"), /muster|198\.1/);
+    });
+  });
+});

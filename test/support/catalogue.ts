@@ -1,0 +1,16 @@
+/** What EC2 would say of its images, types, keys and subnets. */
+export function lookUpInEc2(token, args, release = 1) {
+  const name = token.split(":").at(-1);
+  if (name === "getInstanceType")
+    return { supportedArchitectures: /^\w+\dg/.test(args.instanceType) ? ["arm64"] : ["i386", "x86_64"] };
+  if (name === "getSubnet") return { vpcId: `vpc-of-${args.id}` };
+  if (name === "getKeyPair") {
+    if (args.keyName === "absent") throw new Error("no matching EC2 Key Pair found");
+    return {};
+  }
+  if (name !== "getAmi") return {};
+  const [{ name: by, values }] = args.filters;
+  const architecture = values[0].includes("arm64") ? "arm64" : "x86_64";
+  const id = by === "image-id" ? values[0] : `ami-${args.region}-${architecture}-${release}`;
+  return { id, architecture, rootDeviceName: "/dev/sda1" };
+}

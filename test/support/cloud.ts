@@ -1,0 +1,162 @@
+import { once } from "node:events";
+import * as fs from "node:fs";
+import * as http from "node:http";
+import { json } from "node:stream/consumers";
+import { isDeepStrictEqual } from "node:util";
+import { lookUpInEc2 } from "./catalogue";
+import { STAGE, type Lab } from "./lab";
+import { FIXTURES } from "./process";
+
+const isInstance = (urn) => /:Instance::/.test(urn);
+const nameOf = (urn) => urn.replace(/.*::cluster-/, "");
+
+/**
+ * AWS and GCP for one lab. An instance is a cloud host that is booted afresh, and ending it switches the host off.
+ * Firewalls are only recorded.
+ */
+export class Cloud {
+  /** By id. */
+  resources = new Map<string, { name; inputs; outputs; host? }>();
+  /** Such as "create burst+0", for instances alone. */
+  events: string[] = [];
+  /** Raise it to publish a newer default image. */
+  release = 1;
+  /** The calls to refuse, such as /^delete gcp/. */
+  refuses?: RegExp;
+  /** Runs on each new host before the instance is reported. */
+  onBoot?: (host, inputs) => Promise<unknown>;
+  private server: http.Server;
+  private serial = 0;
+
+  constructor(
+    private lab: Lab,
+    private free: string[],
+  ) {}
+
+  /** Switches the cloud hosts off, and puts the plugins on the desk's PATH. */
+  async open() {
+    for (const host of this.free) await this.lab.control("stop", host);
+    const socket = `${this.lab.shared}/cloud.sock`;
+    this.server = http.createServer(async (request, response) => {
+      const { method, params } = (await json(request)) as { method; params };
+      try {
+        const type = params
+          .find((param) => /^urn:/.test(param))
+          ?.split("::")[2]
+          .split("$")
+          .at(-1);
+        if (this.refuses?.test(`${method} ${type}`)) throw new Error("the credentials have expired");
+        response.end(JSON.stringify({ result: await this[method](...params) }));
+      } catch (error) {
+        response.end(JSON.stringify({ error: error.message }));
+      }
+    });
+    await once(this.server.listen({ path: socket, writableAll: true }), "listening");
+    const plugin = `#!/bin/sh\nexec node ~/plugins/provider.js ${this.lab.checkout} ${socket} "$@"\n`;
+    await this.lab.write("desk", {
+      "plugins/provider.js": fs.readFileSync(`${FIXTURES}/cloud-provider.js`),
+      "plugins/pulumi-resource-aws": plugin,
+      "plugins/pulumi-resource-gcp": plugin,
+    });
+    await this.lab.ask("desk", "ssh-keygen -yf .ssh/id_ed25519 >.ssh/id_ed25519.pub");
+    this.lab.env = { PATH: `/home/lab/plugins:${STAGE}/bin:/usr/bin:/bin`, PULUMI_IGNORE_AMBIENT_PLUGINS: "false" };
+    return this;
+  }
+
+  close() {
+    this.server.close();
+  }
+
+  named(name) {
+    return [...this.resources].map(([id, resource]) => ({ id, ...resource })).find((each) => each.name === name);
+  }
+
+  /** The lab host that a VM such as "burst+0" is. */
+  hostOf(name) {
+    return this.named(name).host;
+  }
+
+  get running() {
+    return [...this.resources.values()].flatMap(({ name, host }) => (host ? [name] : [])).sort();
+  }
+
+  /** The events since the last call. */
+  news() {
+    return this.events.splice(0);
+  }
+
+  /** Ends an instance from the cloud's side. */
+  async reclaim(name) {
+    await this.delete(this.named(name).id);
+    this.events.pop();
+  }
+
+  async create(urn, inputs) {
+    const [name, serial] = [nameOf(urn), ++this.serial];
+    // As on GCP, an id may come back, and a name may not be taken twice.
+    const id = inputs.name ?? `${isInstance(urn) ? "i" : "sg"}-${serial}`;
+    if (this.resources.has(id)) throw new Error(`${id} already exists`);
+    let [host, outputs] = [undefined, {}];
+    if (isInstance(urn)) {
+      host = this.free.shift();
+      if (!host) throw new Error("InsufficientInstanceCapacity");
+      this.events.push(`create ${name}`);
+      await this.lab.control("start", host);
+      await this.onBoot?.(host, inputs);
+      const address = `203.0.113.${10 + Number(host.slice(5))}`;
+      outputs = inputs.machineType
+        ? {
+            instanceId: `77${serial}`,
+            networkInterfaces: [{ networkIp: address, accessConfigs: [{ natIp: address }] }],
+          }
+        : { publicIp: address, privateIp: address, rootBlockDevice: { deviceName: "/dev/sda1" } };
+    }
+    this.resources.set(id, { name, inputs, outputs, host });
+    return { id, outs: { id, ...inputs, ...outputs } };
+  }
+
+  diff(id, urn, olds, news) {
+    const inputs = this.resources.get(id)?.inputs ?? olds;
+    const changed = Object.keys({ ...inputs, ...news }).filter((key) => !isDeepStrictEqual(inputs[key], news[key]));
+    return {
+      changes: changed.length > 0,
+      replaces: changed.filter((key) => ["ami", "bootDisk", "name"].includes(key)),
+    };
+  }
+
+  read(id) {
+    const found = this.resources.get(id);
+    return found ? { id, props: { id, ...found.inputs, ...found.outputs } } : {};
+  }
+
+  update(id, urn, olds, inputs) {
+    const { outputs, host } = Object.assign(this.resources.get(id), { inputs });
+    if (host) this.events.push(`update ${nameOf(urn)}`);
+    return { outs: { id, ...inputs, ...outputs } };
+  }
+
+  async delete(id) {
+    const { host, name } = this.resources.get(id) ?? {};
+    if ([...this.resources.values()].some(({ inputs }) => inputs.vpcSecurityGroupIds?.includes(id)))
+      throw new Error(`DependencyViolation: ${id} is in use`);
+    this.resources.delete(id);
+    if (!host) return;
+    this.events.push(`delete ${name}`);
+    await this.lab.control("stop", host);
+    this.free.unshift(host);
+  }
+
+  invoke(token, args) {
+    return { outputs: lookUpInEc2(token, args, this.release) };
+  }
+}
+
+/** All that tunnels may change on a host, as root sees it. */
+export function networkState(lab: Lab, host) {
+  return lab.ask(
+    host,
+    `ip -br link | cut -d' ' -f1; ip -4 route show table all; ip rule; sudo iptables-save | grep '^-' || :
+     cat ~/.ssh/authorized_keys /proc/sys/net/ipv4/conf/*/{forwarding,route_localnet}; ls /etc/ssh/sshd_config.d
+     ls -d /tmp/muster-slot* /run/muster* ~/.muster 2>/dev/null; ss -Hltn | awk '{print $4}' | sort`,
+  );
+}
