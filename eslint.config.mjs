@@ -30,7 +30,7 @@ export default defineConfig(
   { languageOptions: { globals: globals.node } },
   {
     files: ["**/*.ts"],
-    ignores: ["test/**"],
+    ignores: ["test/**", "bench/**"],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { project: "tsconfig.check.json" } },
     rules: {
@@ -39,6 +39,10 @@ export default defineConfig(
       "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
     },
   },
-  { files: ["test/**/*.ts"], extends: [typescript.configs.recommended], languageOptions: { globals: globals.mocha } },
+  {
+    files: ["{test,bench}/**/*.ts"],
+    extends: [typescript.configs.recommended],
+    languageOptions: { globals: globals.mocha },
+  },
   Object.entries(layers).map(([layer, allowed]) => importRule(layer, allowed)),
 );

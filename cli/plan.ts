@@ -28,7 +28,11 @@ export function plan(file: string, options: { json?: boolean }): void {
   const { publish } = model;
   const command = publish ? [...model.run.interpreter, publish.bin, ...publish.args] : null;
   const machines = [...model.machines.values()].map((vm) => ({ name: vm.name, cloud: vm.cloud, size: sizeOf(vm) }));
-  const tunnels = (planned.tunnels?.spokes ?? []).map(({ host, mode }) => ({ host, mode, hub: planned.tunnels?.hub }));
+  const { hub, neighbours = [], spokes = [] } = planned.tunnels ?? {};
+  const tunnels = [
+    ...neighbours.map(({ host }) => ({ host, mode: "routed", hub })),
+    ...spokes.map(({ host, mode }) => ({ host, mode, hub })),
+  ];
   if (options.json) {
     const run = publish ? { source: publish.source.origin, command } : null;
     console.log(

@@ -1,14 +1,14 @@
 import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
-import type { LinkJob, RouteJob } from "../controller/jobs";
-import { HUB_PART, routePart, tunnelPart } from "../controller/parts";
+import type { LinkJob, NeighbourJob } from "../controller/jobs";
+import { HUB_PART, tunnelPart } from "../controller/parts";
 import { assignments } from "../host/shell";
 import { siteCommand } from "../host/site";
 import { lookUp, range } from "../plan/collections";
 import { digest } from "../plan/names";
 import type { Link } from "../plan/network";
 import { portsIn, portsOf, SLOTS } from "../plan/ports";
-import { assertPortsFit, type Spoke, type TunnelPlan } from "../plan/tunnels";
+import { assertPortsFit, type Lane, type Spoke, type TunnelPlan } from "../plan/tunnels";
 import { hubFacts, portsWiring, routedLink, routedWiring, SUBNETS, type HubFacts } from "../plan/wiring";
 import { onSite, step, UNDO, withJob, type StepArgs } from "./command";
 import { halt } from "./errors";
@@ -24,14 +24,14 @@ export interface TunnelArgs {
   readonly checks: pulumi.Resource[];
 }
 
-/** The stack's tunnels. The hub and its neighbours' routes come first, and each spoke follows the head, by `connect`. */
+/** The stack's tunnels. The hub and its neighbours come first, and each spoke follows the head, by `connect`. */
 export class Tunnel extends pulumi.ComponentResource {
-  /** The hub's step and the routes. */
+  /** The hub's step and its neighbours' tunnels. */
   readonly home: local.Command[];
   /** What the hub has chosen. They say nothing yet of the head's Ray. */
   readonly facts: pulumi.Output<HubFacts>;
   private readonly hub: local.Command;
-  private readonly routes: ReadonlyMap<string, local.Command>;
+  private readonly neighbours: ReadonlyMap<string, local.Command>;
 
   constructor(
     private readonly cluster: string,
@@ -39,7 +39,7 @@ export class Tunnel extends pulumi.ComponentResource {
     opts?: pulumi.ComponentResourceOptions,
   ) {
     super("muster:index:Tunnel", cluster, {}, opts);
-    const { prepared, tunnels } = args;
+    const { tunnels } = args;
     this.hub = this.declareHub();
     this.facts = this.hub.stdout.apply(async (report) => {
       const facts = hubFacts(report);
@@ -50,16 +50,8 @@ export class Tunnel extends pulumi.ComponentResource {
         return halt(error);
       }
     });
-    const site = (host: string): RouteJob["hub"] => lookUp(prepared.sites, host);
-    this.routes = new Map(
-      tunnels.neighbours.map((host) => {
-        const part = routePart(host);
-        const job = (facts: HubFacts): RouteJob => ({ part, neighbour: site(host), hub: site(tunnels.hub), facts });
-        const variables = this.facts.apply((facts) => withJob(job(facts)));
-        return [host, this.declarePart(prepared, part, host, { variables, apply: "in_node route" })];
-      }),
-    );
-    this.home = [this.hub, ...this.routes.values()];
+    this.neighbours = new Map(tunnels.neighbours.map((lane) => [lane.host, this.declareNeighbour(lane)]));
+    this.home = [this.hub, ...this.neighbours.values()];
   }
 
   private declareHub(): local.Command {
@@ -77,6 +69,19 @@ export class Tunnel extends pulumi.ComponentResource {
     return this.declarePart(prepared, HUB_PART, hub, { variables, apply: "hub 2>&1" }, checks);
   }
 
+  private declareNeighbour(lane: Lane): local.Command {
+    const { prepared, tunnels } = this.args;
+    const [part, hub, neighbour] = [
+      tunnelPart(lane.host),
+      lookUp(prepared.sites, tunnels.hub),
+      lookUp(prepared.sites, lane.host),
+    ];
+    const variables = this.facts.apply((facts) =>
+      withJob({ part, hub, neighbour, lane, facts } satisfies NeighbourJob),
+    );
+    return this.declarePart(prepared, part, lane.host, { variables, apply: "in_node neighbour", records: { lane } });
+  }
+
   /**
    * Declares each spoke's tunnel, which leads to wherever the head's Ray turns out to listen.
    * `prepared` has the VMs as they are by now. The result has each host's link to the routed network.
@@ -90,7 +95,9 @@ export class Tunnel extends pulumi.ComponentResource {
       .all([this.hub.stdout, head?.stdout ?? "", this.facts])
       .apply(([hub, ray]) => hubFacts(hub, ray));
     const neighbours = pulumi.all(
-      [...this.routes].map(([host, { stdout }]) => stdout.apply((text) => [host, JSON.parse(text) as Link] as const)),
+      [...this.neighbours].map(([host, { stdout }]) =>
+        stdout.apply((text) => [host, JSON.parse(text) as Link] as const),
+      ),
     );
     const addresses = neighbours.apply((links) => links.map(([, { address }]) => address));
     for (const spoke of tunnels.spokes) this.declareSpoke(prepared, spoke, facts, addresses);
@@ -176,29 +183,22 @@ function linkJob(
   const wiring = spoke.mode === "routed" ? routedWiring(facts, spoke, neighbours) : portsWiring(facts, tunnels, spoke);
   const { prepare } = spoke.options;
   const templates = prepare?.map(({ typed }) => typed) ?? [];
-  const hubEnd = { host: tunnels.hub, settings: { changes: wiring.hubChanges } };
-  const spokeEnd = {
-    host: spoke.host,
-    settings: {
-      changes: wiring.spokeChanges,
-      prepare: hookWords(prepare ?? [], model.variables),
-      prepare_token: digest(templates),
-      secrets: model.variables.secretsOf(templates),
-    },
+  // A rented hub with no public address is dialled at the very address that the tunnel carries.
+  const dialsIntoTunnel = spoke.dials && locations.get(tunnels.hub)?.address === facts.address;
+  const hubPort = model.logins.get(tunnels.hub)?.port ?? 22;
+  const bypass = dialsIntoTunnel ? [`bypass ${facts.address} ${hubPort}`] : [];
+  const [hubVm, spokeVm] = [model.machines.get(tunnels.hub), model.machines.get(spoke.host)];
+  const settings = {
+    prepare: hookWords(prepare ?? [], model.variables),
+    prepare_token: digest(templates),
+    secrets: model.variables.secretsOf(templates),
   };
-  const [dialler, listener] = spoke.dials ? [spokeEnd, hubEnd] : [hubEnd, spokeEnd];
-  const [from, to] = [model.machines.get(dialler.host), model.machines.get(listener.host)];
-  const lines = [...wiring.lines].flatMap(([name, forwards]) => [name, forwards.join("\n")]);
-  // As in CHIA, the file's own commands take the place of what would be done to sshd for forwarded ports.
-  const sshd_setting = prepare && spoke.mode === "ports" ? undefined : wiring.sshdSetting;
   return {
     part: tunnelPart(spoke.host),
-    dialler: { site: lookUp(sites, dialler.host), settings: { ...dialler.settings, lines } },
-    listener: {
-      site: lookUp(sites, listener.host),
-      settings: { ...listener.settings, permits: wiring.permits.join(), sshd_setting },
-    },
-    privateAddress: from && from.network === to?.network ? locations.get(listener.host)?.privateAddress : undefined,
-    proof: wiring.proof,
+    hub: { site: lookUp(sites, tunnels.hub) },
+    spoke: { site: lookUp(sites, spoke.host), settings },
+    wiring: { ...wiring, spokeChanges: [...wiring.spokeChanges, ...bypass] },
+    spokeDials: spoke.dials,
+    privateAddress: hubVm && hubVm.network === spokeVm?.network ? locations.get(spoke.host)?.privateAddress : undefined,
   };
 }

@@ -9,7 +9,7 @@ export const LIMITS = {
   inheritedFiles: 16,
   workers: 20_000,
   machines: 1000,
-  /** Hosts behind tunnels, each of which takes an address of one /24. */
+  /** Each takes an address of one /24. */
   tunnels: 250,
   ranksPerWorker: 256,
   sourceFiles: 200_000,

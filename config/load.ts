@@ -3,7 +3,7 @@ import { parseDocument, placeOf } from "./document";
 import { fileSchema, rayFileSchema, type FileKeys, type RayFileKeys } from "./file";
 import { idleKeyFaults, keyFaults, unsupportedFaults, wholeFileFaults } from "./file-rules";
 import { loginsOf } from "./logins";
-import { cloudFaults, machinesOf } from "./machines";
+import { cloudFaults, machinesOf, strayPlaceholders } from "./machines";
 import type { ClusterModel } from "./model";
 import { chiaNodes, rayLauncherNodes } from "./nodes";
 import { readMerged, type MergedDocument } from "./overlay";
@@ -71,7 +71,11 @@ function toModel({ root, files }: MergedDocument, file: string, variables: Varia
     publish: keys.publish && { ...keys.publish, place: placeOf(root, ["publish", "source"]) },
     run: keys.run,
     variables,
-    warnings: [...reader.warnings, ...locate(idleKeyFaults(keyed, nodes, logins))],
+    warnings: [
+      ...reader.warnings,
+      ...locate(idleKeyFaults(keyed, nodes, logins)),
+      ...strayPlaceholders(root, machines),
+    ],
     unsupported: locate(unsupportedFaults(keyed)),
     unsetInEnv: reader.unsetInEnv,
   };

@@ -1,12 +1,12 @@
 import { awsTypeFaults, interfaceOf, type AwsKeys, type AwsType } from "./aws";
 import { PLACEHOLDER } from "./values";
-import { placeOf, type Path } from "./document";
+import { placeOf, type Node, type Path } from "./document";
 import type { FileKeys } from "./file";
 import { gcpTypeFaults, type GcpKeys, type GcpType } from "./gcp";
 import { LIMITS } from "./limits";
 import type { Hook } from "./model";
 import { hooksAt, type Keyed } from "./nodes";
-import type { Place } from "./problems";
+import { problemAt, type Place, type Problem } from "./problems";
 import { fault, under, type Fault } from "./topology-rules";
 
 interface Rented<Cloud extends string, Section, Type> {
@@ -145,4 +145,19 @@ function referenceFaults(keys: FileKeys, counts: ReadonlyMap<string, number>): F
       ...fault(host !== target && host.startsWith("@"), path, `cannot stand for ${host}`, "remove it"),
     ]),
   ];
+}
+
+/** CHIA fills placeholders in wherever they stand. Here a hook that has one would only find out as it ran. */
+export function strayPlaceholders(node: Node, machines: ReadonlyMap<string, Machine>): Problem[] {
+  const names = new Set([...machines.values()].map(({ name }) => name));
+  const search = (within: Node): Problem[] => {
+    if (within.kind === "list") return within.items.flatMap(search);
+    if (within.kind === "map") return [...within.entries.values()].flatMap(({ value }) => search(value));
+    const found = within.text.match(/@[\w-]{1,63}:\d+/g)?.find((name) => names.has(name) && name !== within.text);
+    const fix = "use $RAY_HEAD_IP for the head, or $MASTER_ADDR for rank 0";
+    return found
+      ? [problemAt(within, `${found} stands for a VM only where a host is named, and is plain text here`, fix)]
+      : [];
+  };
+  return names.size > 0 ? search(node) : [];
 }

@@ -3,7 +3,8 @@ import type { Site, StackIdentity } from "../host/site";
 import type { Envelope } from "../plan/envelope";
 import type { Member } from "../plan/layout";
 import type { WorkerSettings } from "../plan/rank-environment";
-import type { HubFacts } from "../plan/wiring";
+import type { Lane } from "../plan/tunnels";
+import type { HubFacts, Wiring } from "../plan/wiring";
 import type { RunManifest } from "./manifest-file";
 import type { SourceState } from "./source";
 
@@ -50,19 +51,27 @@ export interface WaitJob {
   readonly secrets: readonly string[];
 }
 
-export interface LinkJob {
-  readonly part: string;
-  readonly dialler: { readonly site: Site; readonly settings: Settings };
-  readonly listener: { readonly site: Site; readonly settings: Settings };
-  /** Where to dial, if the two are VMs of one network. */
-  readonly privateAddress?: string;
-  readonly proof: readonly string[];
+/** One end of a tunnel, with whatever it needs beside the wiring. */
+export interface TunnelEnd {
+  readonly site: Site;
+  readonly settings?: Settings;
 }
 
-export interface RouteJob {
+export interface LinkJob {
   readonly part: string;
-  readonly neighbour: Site;
+  readonly hub: TunnelEnd;
+  readonly spoke: TunnelEnd;
+  readonly wiring: Wiring;
+  readonly spokeDials: boolean;
+  /** Where to dial, if the two ends are on one network. */
+  readonly privateAddress?: string;
+}
+
+export interface NeighbourJob {
+  readonly part: string;
   readonly hub: Site;
+  readonly neighbour: Site;
+  readonly lane: Lane;
   readonly facts: HubFacts;
 }
 

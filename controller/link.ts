@@ -4,8 +4,8 @@ import { words, type Settings } from "../host/shell";
 import type { Site } from "../host/site";
 import type { Link } from "../plan/network";
 import { Records } from "../plan/records";
-import { forwardingChanges, neighbourChanges } from "../plan/wiring";
-import type { LinkJob, RouteJob } from "./jobs";
+import { neighbourWiring } from "../plan/wiring";
+import type { LinkJob, NeighbourJob, TunnelEnd } from "./jobs";
 
 // pre_tunnel_commands are hooks, and have their deadline.
 const SECONDS = 7500;
@@ -15,47 +15,65 @@ async function ask(site: Site, name: string, settings: Settings): Promise<Record
 }
 
 /** Makes both ends of a tunnel as the job describes them. Whatever is already so is left running. */
-export async function link({ part, dialler, listener, privateAddress, proof }: LinkJob): Promise<{ cpus: number }> {
+export async function link({ part, wiring, privateAddress, ...job }: LinkJob): Promise<{ cpus: number }> {
+  const end = ({ site, settings }: TunnelEnd, changes: readonly string[]): Required<TunnelEnd> => ({
+    site,
+    settings: { ...settings, part_name: part, changes },
+  });
+  const [hub, spoke] = [end(job.hub, wiring.hubChanges), end(job.spoke, wiring.spokeChanges)];
+  const [dialler, listener] = job.spokeDials ? [spoke, hub] : [hub, spoke];
+
   const key = await ask(dialler.site, "make_tunnel_key", { part_name: part });
-  const public_key = `ssh-ed25519 ${String(key.one("ssh-ed25519"))}`;
-  const gate = await ask(listener.site, "open_gate", { ...listener.settings, part_name: part, public_key });
-  const route = ["-l", gate.one("user") ?? "", ...routeTo(listener.site, privateAddress)].join("\n");
+  const gate = await ask(listener.site, "open_gate", {
+    ...listener.settings,
+    public_key: `ssh-ed25519 ${String(key.one("ssh-ed25519"))}`,
+    permits: wiring.permits.join(),
+    device: wiring.device,
+    sshd_setting: wiring.sshdSetting,
+  });
+  const way = privateAddress
+    ? [`-oHostName=${privateAddress}`, `-oPort=${gate.one("port") || "22"}`]
+    : wayTo(listener.site);
   await ask(dialler.site, "dial_tunnel", {
     ...dialler.settings,
-    part_name: part,
-    route,
+    route: ["-l", gate.one("user") ?? "", ...way].join("\n"),
     host_keys: gate.all("host-key"),
+    lines: Object.entries(wiring.lines).flatMap(([name, forwards]) => [name, forwards.join("\n")]),
   });
-  if (proof.length > 0) await ask(listener.site, "prove_gate", { proof });
+  if (wiring.proof.length > 0) await ask(listener.site, "prove_gate", { proof: wiring.proof });
   return { cpus: Number(gate.one("cpus")) };
 }
 
 /** The way there that this machine's ssh would take, spelled out for a host that lacks its config. */
-function routeTo(site: Site, privateAddress: string | undefined): string[] {
+function wayTo(site: Site): string[] {
   const config = new Records(spawnSync("ssh", ["-G", ...site.ssh], { encoding: "utf8" }).stdout);
   const jumps = config.one("proxyjump")?.split(",") ?? [];
   const last = jumps.pop();
   const viaJumps = ["ssh", "-oBatchMode=yes", ...(jumps.length > 0 ? ["-J", jumps.join()] : []), "-W", "[%h]:%p"];
   const proxy = last ? words([...viaJumps, `ssh://${last}`]) : config.one("proxycommand");
   return [
-    `-oHostName=${String(privateAddress ?? config.one("hostname"))}`,
+    `-oHostName=${String(config.one("hostname"))}`,
     `-oPort=${String(config.one("port"))}`,
-    ...(proxy && !privateAddress ? [`-oProxyCommand=${proxy}`] : []),
+    ...(proxy ? [`-oProxyCommand=${proxy}`] : []),
   ];
 }
 
-/** Joins a host on the hub's network to the routed one. */
-export async function route({ part, neighbour, hub, facts }: RouteJob): Promise<Link> {
-  const own = await ask(neighbour, "route_to_hub", {
-    part_name: part,
-    hub_address: facts.address,
-    changes: neighbourChanges(facts),
-  });
+/** Joins a host on the hub's network to the routed one. It dials, so that no sshd but the hub's is changed. */
+export async function linkNeighbour({ part, neighbour, hub, lane, facts }: NeighbourJob): Promise<Link> {
+  const own = await ask(neighbour, "describe_way_to_hub", { hub_address: facts.address });
   const address = own.one("address") ?? "";
-  await ask(hub, "forward_for_neighbour", {
-    part_name: part,
-    neighbour: address,
-    changes: forwardingChanges(facts, address),
-  });
+  if (address === facts.address) {
+    for (const site of [hub, neighbour]) await ask(site, "open_empty_part", { part_name: part });
+  } else {
+    const wiring = neighbourWiring(facts, lane, address);
+    await link({
+      part,
+      hub: { site: hub },
+      spoke: { site: neighbour },
+      wiring,
+      spokeDials: true,
+      privateAddress: facts.address,
+    });
+  }
   return { name: own.one("interface") ?? "", address, routed: true };
 }

@@ -63,7 +63,9 @@ export class Memory {
       typeof script === "string" ? script.split("\n").find((text) => text.startsWith(LEDGER_LINE)) : undefined;
     this.ledger = readable(line?.slice(LEDGER_LINE.length)) as Ledger | undefined;
     this.rentedSites = this.records("site") as LedgerSite[];
-    for (const { urn, type, id, outputs } of resources) {
+    for (const { urn, type, id, outputs } of resources.toSorted((a, b) =>
+      a.urn.localeCompare(b.urn, "en", { numeric: true }),
+    )) {
       const machine = storedMachine(type, { id, ...outputs });
       if (!machine || machine.stackId !== this.ledger?.stack.id) continue;
       this.machines.set(`@${urn.slice(urn.lastIndexOf("::") + 3 + cluster.length).replace("+", ":")}`, machine);
@@ -76,10 +78,10 @@ export class Memory {
   }
 
   get lanes(): Lane[] {
-    return this.records("lane") as Lane[];
+    return (this.records("lane") as Lane[]).sort((a, b) => a.number - b.number);
   }
 
-  /** The hosts at the ends of a hub, a route or a tunnel. */
+  /** The hosts at the ends of the hub or of a tunnel. */
   endsOf(part: string): string[] {
     return JSON.parse(this.label(part, "ends") ?? "[]") as string[];
   }

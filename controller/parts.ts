@@ -3,10 +3,9 @@ import type { TunnelPlan } from "../plan/tunnels";
 import type { Memory } from "./memory";
 import type { Sighting } from "./survey";
 
-// The hub, each route and each tunnel is a part: one Command, and a folder of that name on each of its ends.
+// The hub and each tunnel is a part: one Command, and a folder of that name on each of its ends.
 
 export const HUB_PART = "hub";
-export const routePart = (host: string): string => `${slug(host)}-route`;
 export const tunnelPart = (host: string): string => `${slug(host)}-tunnel`;
 
 /** The hosts at the ends of each part. The hub is always the first. */
@@ -15,8 +14,7 @@ export function partsOf(plan: TunnelPlan | undefined): Map<string, string[]> {
   const { hub, neighbours, spokes } = plan;
   return new Map([
     [HUB_PART, [hub]],
-    ...neighbours.map((host): [string, string[]] => [routePart(host), [hub, host]]),
-    ...spokes.map(({ host }): [string, string[]] => [tunnelPart(host), [hub, host]]),
+    ...[...neighbours, ...spokes].map(({ host }): [string, string[]] => [tunnelPart(host), [hub, host]]),
   ]);
 }
 

@@ -2,9 +2,9 @@
 import { json } from "node:stream/consumers";
 import { UserError } from "../config/problems";
 import { exitWithParent } from "../host/parent";
-import type { JoinJob, LaunchJob, LinkJob, PublishJob, RouteJob, WaitJob } from "./jobs";
+import type { JoinJob, LaunchJob, LinkJob, NeighbourJob, PublishJob, WaitJob } from "./jobs";
 import { launch } from "./launch";
-import { link, route } from "./link";
+import { link, linkNeighbour } from "./link";
 import { publish } from "./publish";
 import { checkJoined } from "./ray-check";
 import { wait } from "./wait";
@@ -12,7 +12,7 @@ import { wait } from "./wait";
 async function perform(step: string | undefined, job: unknown): Promise<unknown> {
   if (step === "joined") return checkJoined(job as JoinJob);
   if (step === "link") return link(job as LinkJob);
-  if (step === "route") return route(job as RouteJob);
+  if (step === "neighbour") return linkNeighbour(job as NeighbourJob);
   if (step === "publish") return publish(job as PublishJob);
   if (step === "launch") return launch(job as LaunchJob);
   if (step === "wait") return wait(job as WaitJob);

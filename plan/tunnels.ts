@@ -2,7 +2,7 @@ import { LIMITS } from "../config/limits";
 import type { ClusterModel } from "../config/model";
 import { InputError, problemAt, type Problem } from "../config/problems";
 import { PORT_KEYS, type TunnelMode, type TunnelOptions } from "../config/tunnel";
-import { groupBy } from "./collections";
+import { groupBy, lookUp } from "./collections";
 import type { PlacedWorker } from "./placement";
 import { overlapProblems, portsOf, spansOf, type WorkerLane } from "./ports";
 
@@ -24,8 +24,11 @@ export interface Spoke extends Lane {
 export interface TunnelPlan {
   readonly hub: string;
   readonly spokes: readonly Spoke[];
-  /** Hosts on the hub's own network, which reach routed spokes by way of it. */
-  readonly neighbours: readonly string[];
+  /**
+   * Hosts on the hub's own network, which keep their addresses and reach routed spokes by way of it. Each has a tunnel
+   * to the hub too: over the network itself, small packets would cost most of the speed.
+   */
+  readonly neighbours: readonly Lane[];
   readonly routed: boolean;
   /** The head's ports are pinned, as far as the file gives them. Set for `mode: ports`, even while no VM is rented. */
   readonly pinned?: TunnelOptions["ports"];
@@ -63,7 +66,7 @@ export function planTunnels(
   const others = hosts.filter((host) => host !== hub);
   const apart = others.filter((host) => networkOf(host) !== networkOf(hub));
   const usual = carriesRanks || isAway ? "routed" : "ports";
-  const wanted = (isAway && apart.length > 0 ? others : apart).flatMap((host) => {
+  const wanted: Omit<Spoke, "number" | "workers">[] = (isAway && apart.length > 0 ? others : apart).flatMap((host) => {
     const options = tunnelled.hosts.get(host) ?? { ...tunnelled.defaults, prepare: undefined };
     const mode = options.mode ?? usual;
     const why = isAway
@@ -76,21 +79,28 @@ export function planTunnels(
     // Forwarded ports lead to a head and nowhere else.
     return mode === "ports" && !head ? [] : [{ host, mode, options, dials: isAway && !machines.has(host) }];
   });
-  if (wanted.length > LIMITS.tunnels) {
-    const message = `${wanted.length} hosts need tunnels`;
+  const routed = wanted.some(({ mode }) => mode === "routed");
+  const near = routed && !isAway ? others.filter((host) => networkOf(host) === HOME) : [];
+  if (wanted.length + near.length > LIMITS.tunnels) {
+    const message = `${wanted.length + near.length} hosts need tunnels`;
     refuse([problemAt(tunnelled.defaults.place, message, `stay within the limit of ${LIMITS.tunnels}`)]);
   }
 
-  const spokes = numbered(wanted, byHost, remembered);
+  const laneOf = numbering(remembered);
+  const starting = (host: string): PlacedWorker[] =>
+    lookUp(byHost, host).filter(({ group }) => group.setup.start.length > 0);
+  const spokes = wanted.map((spoke) => ({
+    ...spoke,
+    ...laneOf(spoke.host, spoke.mode === "ports" ? starting(spoke.host) : []),
+  }));
   const star = spokes.filter(({ mode }) => mode === "ports");
   const awaitsVms = head && model.mayRent && !isAway && (tunnelled.defaults.mode ?? usual) === "ports";
   const pinning = star.length > 0 ? star.map(({ options }) => options) : awaitsVms ? [tunnelled.defaults] : [];
   if (spokes.length === 0 && pinning.length === 0) return undefined;
-  const routed = spokes.some(({ mode }) => mode === "routed");
   const plan = {
     hub,
     spokes,
-    neighbours: routed && !isAway ? others.filter((host) => networkOf(host) === HOME) : [],
+    neighbours: near.map((host) => laneOf(host, [])),
     routed,
     pinned: pinning.length > 0 ? headPorts(pinning) : undefined,
     carriesRanks,
@@ -114,24 +124,19 @@ function counter(taken: readonly number[]): () => number {
 }
 
 /** What is leaving keeps its numbers too, since it is taken down last. */
-function numbered(
-  wanted: readonly Omit<Spoke, "number" | "workers">[],
-  byHost: ReadonlyMap<string, readonly PlacedWorker[]>,
-  remembered: readonly Lane[],
-): Spoke[] {
+function numbering(remembered: readonly Lane[]): (host: string, workers: readonly PlacedWorker[]) => Lane {
   const before = new Map(remembered.map((lane) => [lane.host, lane]));
   const nextHost = counter(remembered.map(({ number }) => number));
   const nextInCluster = counter(remembered.flatMap(({ workers }) => workers.map(({ inCluster }) => inCluster)));
-  return wanted.map((spoke) => {
-    const old = before.get(spoke.host);
+  return (host, placed) => {
+    const old = before.get(host);
     const nextOnHost = counter(old?.workers.map(({ onHost }) => onHost) ?? []);
-    const starting = (byHost.get(spoke.host) ?? []).filter(({ group }) => group.setup.start.length > 0);
-    const workers = (spoke.mode === "ports" ? starting : []).map(
+    const workers = placed.map(
       ({ key }) =>
         old?.workers.find((lane) => lane.key === key) ?? { key, inCluster: nextInCluster(), onHost: nextOnHost() },
     );
-    return { ...spoke, number: old?.number ?? nextHost(), workers };
-  });
+    return { host, number: old?.number ?? nextHost(), workers };
+  };
 }
 
 /** There is one head, so each of its ports is whatever any tunnel gives. */
@@ -163,5 +168,5 @@ export function assertPortsFit({ spokes, pinned = {} }: TunnelPlan, slot: number
 /** The hosts whose routes, devices or sshd the tunnels change. */
 export function hostsNeedingSudo(plan: TunnelPlan | undefined): Set<string> {
   if (!plan) return new Set();
-  return new Set([...(plan.routed ? [plan.hub] : []), ...plan.neighbours, ...plan.spokes.map(({ host }) => host)]);
+  return new Set([...(plan.routed ? [plan.hub] : []), ...[...plan.neighbours, ...plan.spokes].map(({ host }) => host)]);
 }

@@ -2,7 +2,7 @@ import type { Link } from "./network";
 import { HEAD_KEY, type PlannedNode } from "./nodes";
 import { laneAddress, portsIn, portsOf, rayPortFlags, relayAddress } from "./ports";
 import { Records } from "./records";
-import type { Spoke, TunnelPlan } from "./tunnels";
+import type { Lane, Spoke, TunnelPlan } from "./tunnels";
 
 // What a tunnel is made of at each end. A change is a line for network.sh, and a line is the arguments of one ssh.
 
@@ -31,7 +31,7 @@ export function hubFacts(hubReport: string, headReport = ""): HubFacts {
 
 export const SUBNETS = 512;
 
-// These two follow open_hub in hub.sh.
+// These two, and the table that ends in 999, follow open_hub in hub.sh.
 function inSubnet({ subnet }: HubFacts, last: number): string {
   return `198.${18 + Math.floor(subnet / 256)}.${subnet % 256}.${last}`;
 }
@@ -41,11 +41,11 @@ function devicePrefix({ subnet }: HubFacts): number {
 }
 
 /** ssh takes a device by its number. It is the same at both ends, and names the spoke's routing table too. */
-function deviceNumber(facts: HubFacts, { number }: Spoke): number {
+function deviceNumber(facts: HubFacts, { number }: Lane): number {
   return devicePrefix(facts) * 1000 + number;
 }
 
-export function routedLink(facts: HubFacts, spoke: Spoke): Link {
+export function routedLink(facts: HubFacts, spoke: Lane): Link {
   return { name: `tun${deviceNumber(facts, spoke)}`, address: inSubnet(facts, 2 + spoke.number), routed: true };
 }
 
@@ -53,48 +53,57 @@ export interface Wiring {
   readonly hubChanges: readonly string[];
   readonly spokeChanges: readonly string[];
   /** The ssh connections, by name. */
-  readonly lines: ReadonlyMap<string, readonly string[]>;
+  readonly lines: Readonly<Record<string, readonly string[]>>;
+  readonly device?: string;
   /** What the stack's key may do, as options of authorized_keys. */
   readonly permits: readonly string[];
   /** The line that the listening end needs in its sshd_config. */
-  readonly sshdSetting: string;
+  readonly sshdSetting?: string;
   /** An address and port that the listening end must then be listening on. */
   readonly proof: readonly string[];
 }
 
-/** `neighbours` are the addresses of the hosts on the hub's network. */
-export function routedWiring(facts: HubFacts, spoke: Spoke, neighbours: readonly string[]): Wiring {
-  const [number, hub] = [deviceNumber(facts, spoke), inSubnet(facts, 1)];
-  const { name: device, address: own } = routedLink(facts, spoke);
-  const beyond = [...new Set([facts.address, facts.ray.address, ...neighbours])].sort();
+function deviceWiring(facts: HubFacts, lane: Lane, hubRoutes: string[], spokeRoutes: string[]): Wiring {
+  const [number, hub] = [deviceNumber(facts, lane), inSubnet(facts, 1)];
+  const { name: device, address: own } = routedLink(facts, lane);
   return {
-    hubChanges: [`device ${device} ${hub} ${own}`],
-    spokeChanges: [
-      `device ${device} ${own} ${hub}`,
-      `route ${inSubnet(facts, 0)}/24 dev ${device}`,
-      // The tunnel's own connection may come from one of these addresses. It has another source, and so misses the table.
-      ...beyond.map((address) => `route ${address} dev ${device} table ${number}`),
-      `policy 0.0.0.0 ${number}`,
-      `policy ${own} ${number}`,
-    ],
-    lines: new Map([["routed", ["-oTunnel=point-to-point", `-w${number}:${number}`]]]),
+    hubChanges: [`device ${device} ${hub} ${own}`, ...hubRoutes],
+    spokeChanges: [`device ${device} ${own} ${hub}`, ...spokeRoutes],
+    lines: { routed: ["-oTunnel=point-to-point", `-w${number}:${number}`] },
+    device,
     permits: [`tunnel="${number}"`],
     sshdSetting: "PermitTunnel point-to-point",
     proof: [],
   };
 }
 
-/** What a neighbour changes, and what the hub changes for it once it knows the neighbour's address. */
-export function neighbourChanges(facts: HubFacts): string[] {
-  return [`route ${inSubnet(facts, 0)}/24 via ${facts.address}`];
+/** `neighbours` are the addresses of the hosts on the hub's network. */
+export function routedWiring(facts: HubFacts, spoke: Lane, neighbours: readonly string[]): Wiring {
+  const [table, { name: device, address: own }] = [deviceNumber(facts, spoke), routedLink(facts, spoke)];
+  const beyond = [...new Set([facts.address, facts.ray.address, ...neighbours])].sort();
+  return deviceWiring(
+    facts,
+    spoke,
+    [],
+    [
+      `route ${inSubnet(facts, 0)}/24 dev ${device}`,
+      // The tunnel's own connection may come from one of these addresses. It has another source, and so misses the table.
+      ...beyond.map((address) => `route ${address} dev ${device} table ${table}`),
+      `policy 0.0.0.0 ${table}`,
+      `policy ${own} ${table}`,
+    ],
+  );
 }
 
-export function forwardingChanges(facts: HubFacts, address: string): string[] {
-  const devices = `tun${devicePrefix(facts)}+`;
-  return [
-    `rule filter -I FORWARD -i ${devices} -d ${address} -j ACCEPT`,
-    `rule filter -I FORWARD -s ${address} -o ${devices} -j ACCEPT`,
-  ];
+/** A neighbour is known by `address`, its own on the hub's network. Only what comes from a spoke takes its tunnel. */
+export function neighbourWiring(facts: HubFacts, lane: Lane, address: string): Wiring {
+  const { name: device } = routedLink(facts, lane);
+  return deviceWiring(
+    facts,
+    lane,
+    [`route ${address} dev ${device} table ${devicePrefix(facts)}999`],
+    [`route ${inSubnet(facts, 0)}/24 dev ${device} src ${address}`],
+  );
 }
 
 /** Each worker has an ssh of its own, and the relay of tool ports another, so that one more worker disturbs no Ray. */
@@ -122,11 +131,11 @@ export function portsWiring(facts: HubFacts, plan: TunnelPlan, spoke: Spoke): Wi
     spokeChanges: redirected.map(
       (ports) => `rule nat -I OUTPUT -p tcp -d ${ray.address} --dport ${ports} -j DNAT --to-destination ${relay}`,
     ),
-    lines: new Map([
-      ["head", [...managers, ...portsIn(head, "head_worker")].map(toHead)],
-      ["tools", [...portsIn(head, "head_tool"), ...everyTool.sort((a, b) => a - b)].map(toHead)],
-      ...workers.map(({ key, forwards }) => [key, forwards] as const),
-    ]),
+    lines: {
+      head: [...managers, ...portsIn(head, "head_worker")].map(toHead),
+      tools: [...portsIn(head, "head_tool"), ...everyTool.sort((a, b) => a - b)].map(toHead),
+      ...Object.fromEntries(workers.map(({ key, forwards }) => [key, forwards])),
+    },
     permits: [
       "port-forwarding",
       ...[relay, ...workers.map(({ own }) => own)].flatMap((own) => [
@@ -134,7 +143,8 @@ export function portsWiring(facts: HubFacts, plan: TunnelPlan, spoke: Spoke): Wi
         `permitopen="${own}:*"`,
       ]),
     ],
-    sshdSetting: "GatewayPorts clientspecified",
+    // As in CHIA, the file's own commands take the place of this.
+    sshdSetting: spoke.options.prepare ? undefined : "GatewayPorts clientspecified",
     proof: [relay, String(head.head_node_manager_port)],
   };
 }

@@ -3,22 +3,12 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-settings=$(bin/muster env)
-eval "$settings"
-
-if ((EUID == 0)) && [[ $OSTYPE == linux* ]] && unshare --net --pid --mount --fork true 2>/dev/null && bash test/lab/install.sh; then
-  # The lab's user cannot enter root's home, where the checkout, Node and Pulumi may be.
-  MUSTER_TEST_STAGE=$(mktemp -d /opt/muster-test/stage.XXXXXX)
-  export MUSTER_TEST_STAGE
-  trap 'rm -rf "$MUSTER_TEST_STAGE"' EXIT
-  mkdir "$MUSTER_TEST_STAGE"/{muster,bin}
-  cp -a bin dist examples host node_modules package.json "$MUSTER_TEST_STAGE/muster"
-  cp -L "$(node -p process.execPath)" "$(command -v pulumi)" "$MUSTER_TEST_STAGE/bin"
-  chmod -R a+rX "$MUSTER_TEST_STAGE"
-elif [[ ${CI-} ]]; then
+# shellcheck source=test/lab/stage.sh
+. test/lab/stage.sh
+if [[ ! ${MUSTER_TEST_STAGE-} && ${CI-} ]]; then
   echo "The lab could not be set up, and CI skips nothing. It needs root on Debian or Ubuntu." >&2
   exit 1
-else
+elif [[ ! ${MUSTER_TEST_STAGE-} ]]; then
   echo "The lab suites will be skipped: they need root on Debian or Ubuntu."
 fi
 

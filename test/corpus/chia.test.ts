@@ -4,6 +4,7 @@ import { assertDeployable, loadFile } from "../../config/load";
 import { InputError } from "../../config/problems";
 import { assertDistinctContainers, containerName } from "../../plan/nodes";
 import { planCluster } from "../../plan/plan";
+import { previewUnderMocks } from "../support/mocks";
 
 const CASES = { chia: 31, "chia-filled": 12, placement: 20 };
 
@@ -15,7 +16,7 @@ for (const [folder, count] of Object.entries(CASES)) {
     it("has all its cases", () => assert.ok(stems.length >= count));
 
     for (const stem of stems) {
-      it(stem, () => {
+      it(stem, async () => {
         const base = `${process.env.MUSTER_CORPUS}/${folder}/${stem}`;
         const { env, error, head, placement } = JSON.parse(readFileSync(`${base}.expected.json`, "utf8"));
         const load = () => loadFile(`${base}.yaml`, { variables: env });
@@ -42,6 +43,11 @@ for (const [folder, count] of Object.entries(CASES)) {
             () => assertDeployable(model, { preview: false }),
             /tailnet is not supported.*\n.*run Tailscale itself/,
           );
+        } else if (model.machines.size > 0 && folder !== "placement") {
+          const declared = await previewUnderMocks(readFileSync(`${base}.yaml`, "utf8"), env);
+          const count = (pattern) => [...declared.keys()].filter((urn) => pattern.test(urn)).length;
+          const used = new Set(placement.map(({ host }) => host).filter((host) => host.startsWith("@")));
+          assert.deepEqual([count(/:Instance::/), count(/-tunnel$/)], [model.machines.size, used.size]);
         }
       });
     }

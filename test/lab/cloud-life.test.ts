@@ -59,7 +59,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       );
       assert.deepEqual(
         tunnels,
-        ["@burst:0", "@burst:1"].map((host) => ({ host, hub: "node1", state: "up" })),
+        ["@burst:0", "@burst:1", "node2"].map((host) => ({ host, hub: "node1", state: "up" })),
       );
 
       const weightsIn = (text) => JSON.parse(/^weights (.*)$/m.exec(text)[1]);
@@ -176,7 +176,12 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       await cloud.reclaim("spot+0");
       const { output } = await ok(up("--refresh", "another-token"));
       assert.deepEqual([cloud.news(), cloud.hostOf("spot+0")], [["create spot+0"], host]);
-      assert.deepEqual(changes(output), ["replace gcp-0@spot+0", "replace spot+0-setup", "replace spot+0-tunnel"]);
+      assert.deepEqual(changes(output), [
+        "replace gcp-0@spot+0",
+        "replace spot+0-setup",
+        "replace spot+0-tunnel",
+        "update joined",
+      ]);
       assert.deepEqual([(await sleepers("spot+0")).length, await sleepers("east+0")], [1, before]);
       assert.deepEqual(
         (await lab.status("c.yaml")).tunnels.map(({ state }) => state),

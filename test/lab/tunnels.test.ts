@@ -7,8 +7,8 @@ import { changes, eventually, exits, ok } from "../support/process";
 describeInLab("tunnels", [3, 2], (lab) => {
   const HOSTS = ["node1", "node2", "node3", "cloud1", "cloud2"];
   const everyState = () => Promise.all(HOSTS.map((host) => networkState(lab, host)));
-  const reaches = async (from, address, port = 22) =>
-    (await lab.shell(from, `timeout 3 head -c 3 </dev/tcp/${address}/${port}`)).stdout === "SSH";
+  const reaches = async (from, address) =>
+    (await lab.shell(from, `timeout 3 bash -c 'head -c 3 </dev/tcp/${address}/22'`)).stdout === "SSH";
   const routedAddress = (host) => lab.ask(host, "ip -o -4 address | grep -om1 'inet 198[.0-9]*' | cut -c6-");
   const states = async (name) => (await lab.status(`${name}.yaml`)).tunnels.map(({ state }) => state);
   const write = (name, tunnels, own = []) =>
@@ -64,17 +64,23 @@ describeInLab("tunnels", [3, 2], (lab) => {
     await ok(lab.muster("down b.yaml -y"));
     await lab.ask("node1", "pkill -KILL -x ssh");
     await eventually(async () => assert.ok(await reaches("cloud2", "10.77.0.12")), 10);
-    assert.deepEqual(await states("a"), ["up", "up"]);
+    assert.deepEqual(await states("a"), ["up", "up", "up"]);
   });
 
   it("reconnects after an outage that has left dead sessions holding the ports and the device", async () => {
     for (const host of ["cloud1", "cloud2"]) await lab.control("cut", host);
     await eventually(() => lab.ask("node1", "! grep -r up .muster/*/*/*/network/*/lines/*/said"));
-    assert.match(await lab.ask("cloud1", "ss -Hltn"), /127\.200\./);
+    const sessions = async () =>
+      (await Promise.all(["cloud1", "cloud2"].map((host) => lab.ask(host, "ls .muster/*/*/*/network/*/sessions"))))
+        .join("\n")
+        .split("\n");
+    const dead = await sessions();
+    assert.equal(dead.length, 4);
     // Long enough for the last goodbye to be lost as well.
     await lab.ask("node1", "sudo ss -K state fin-wait-1 >/dev/null; sleep 2");
     for (const host of ["cloud1", "cloud2"]) await lab.control("heal", host);
-    await eventually(async () => assert.deepEqual(await states("a"), ["up", "up"]), 40);
+    await eventually(async () => assert.deepEqual(await states("a"), ["up", "up", "up"]), 40);
+    assert.ok(!(await sessions()).some((session) => dead.includes(session)));
     assert.ok(await reaches("cloud2", "10.77.0.12"));
   });
 
@@ -82,15 +88,15 @@ describeInLab("tunnels", [3, 2], (lab) => {
     await lab.ask("node1", "kill $(cut -d@ -f1 .muster/a/*/*/network/cloud1-tunnel/lines/head/keeper)");
     await lab.ask("cloud2", "sudo ip link delete $(ip -br link | grep -o '^tun[0-9]*')");
     await lab.ask("node2", "sudo ip route flush root 198.18.0.0/15");
-    assert.deepEqual(await states("a"), ["down", "down"]);
+    assert.deepEqual(await states("a"), ["down", "down", "down"]);
     assert.deepEqual(changes((await ok(lab.muster("up a.yaml -y"))).output), [
       "update cloud1-tunnel",
       "update far-tunnel",
       "update joined",
-      "update node2-route",
+      "update node2-tunnel",
     ]);
     await eventually(async () => assert.ok(await reaches("node2", await routedAddress("cloud2"))), 10);
-    assert.deepEqual(await states("a"), ["up", "up"]);
+    assert.deepEqual(await states("a"), ["up", "up", "up"]);
   });
 
   it("undoes every key, rule, route and device, also of a tunnel that never came up", async () => {

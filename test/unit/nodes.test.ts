@@ -62,7 +62,10 @@ available_node_types:
     ["provider: {type: Local, head_ip: h, worker_ips: [a]}", /provider.type is Local/],
     [types.replace("{compatible", "{resources: {sim: 0.5}, compatible"), /Ray takes no fractions/],
     [`${types}docker: {container_name: c}`, /^2: docker has no image/],
-    [types.replace("[a]", '["@w:2"]') + "aws_nodes: {w: {count: 2}}", /is @w:2, but .* declare 2 of type w/],
+    [
+      types.replace("[a]", '["@w:2"]') + "aws_nodes: {w: {count: 2, KeyName: k, InstanceType: c5.large}}",
+      /is @w:2, but .* declare 2 of type w/,
+    ],
     [types.replace("{compatible", "{num_workers: , compatible"), /num_workers has no value/],
   ];
   for (const [text, pattern] of refused)

@@ -1,4 +1,4 @@
-# The delete of a hub, a route or a tunnel, at each end. It never fails; a host's claim removes whatever it misses.
+# The delete of the hub or of a tunnel, at each end. It never fails; a host's claim removes whatever it misses.
 # shellcheck disable=SC2154 # The step sets sites.
 
 remove() {

@@ -1,5 +1,5 @@
 # The end of a tunnel that listens: sshd, and a key that may carry the tunnel and do nothing else.
-# shellcheck disable=SC2154 # The settings give public_key, permits, sshd_setting, changes and proof; use_part sets part.
+# shellcheck disable=SC2154 # The settings give public_key, permits, sshd_setting, device, changes and proof; use_part sets part.
 
 open_gate() {
   local command
@@ -8,17 +8,19 @@ open_gate() {
   make_changes "${changes[@]}" || exit
   [[ ! $sshd_setting ]] || as_root allow_in_sshd "$(sshd_file)" "$sshd_setting" || exit
   mkdir -p "$part/sessions"
-  printf '. %q; part=%q; pass_gate\n' "$folder/kit.sh" "$part" | put "$part/gate.sh" || exit
+  printf '. %q; part=%q device=%q; pass_gate\n' "$folder/kit.sh" "$part" "$device" | put "$part/gate.sh" || exit
   command=$(printf 'exec bash %q' "$part/gate.sh")
   set_key "restrict,$permits,command=\"${command//\"/\\\"}\" $public_key" || exit
   : >"$part/whole"
   echo "user $(id -un)"
   echo "cpus $(nproc)"
+  echo "port ${SSH_CONNECTION##* }"
   cut -d' ' -f1,2 /etc/ssh/ssh_host_*_key.pub 2>/dev/null | tagged host-key
 }
 
 # The file's pre_tunnel_commands, once for each wording of them.
 prepare_for_tunnel() {
+  # shellcheck disable=SC2034 # hooks.sh reads them.
   local node=$part shim=$part
   ((${#prepare[@]} > 0)) && [[ $(cat "$part/prepared" 2>/dev/null) != "$prepare_token" ]] || return 0
   together "network/$part_name/" "${prepare[@]}" && echo "$prepare_token" >"$part/prepared" || exit
@@ -33,6 +35,7 @@ sshd_file() {
 allow_in_sshd() {
   local before
   set +f
+  lock_sshd
   # What another tunnel has allowed goes when that tunnel does.
   ! sshd_allows "$2" || grep -qsxF "$2" "${1%/*}"/00-muster-* || return 0
   before=$(sshd -T)
@@ -52,8 +55,14 @@ reload_sshd() {
   { systemctl reload ssh || systemctl reload sshd; } 2>/dev/null || kill -HUP "$(</run/sshd.pid)"
 }
 
+# Until this shell ends. Several tunnels may end here at once, and sshd must not be reloaded in mid-reload.
+lock_sshd() {
+  exec 8</etc/ssh && flock -w 60 8
+}
+
 forget_in_sshd() {
   local before
+  lock_sshd
   before=$(sshd -T)
   rm -f "$1" && reload_sshd "$before"
 }
@@ -82,7 +91,7 @@ close_gate() {
 
 # The one command of the tunnel's key.
 pass_gate() {
-  local record
+  local record carrier
   [[ $SSH_ORIGINAL_COMMAND =~ ^(hold|evict)\ ([[:alnum:]_.+-]+)$ ]] || fail "This key only carries a tunnel."
   [[ ${BASH_REMATCH[1]} == hold ]] || { evict "${BASH_REMATCH[2]},"; return; }
   record=$part/sessions/${BASH_REMATCH[2]},$(boot_id),$(identity_of $PPID)
@@ -90,7 +99,10 @@ pass_gate() {
   # The sshd of this session has a descriptor for each port and each connection.
   prlimit --pid $PPID --nofile="$(ulimit -Hn):" 2>/dev/null
   echo up
-  cat >/dev/null
+  # ssh outlives its hold on a device, as when either end's is deleted. Ending here has the line dialled again.
+  while read -rt 2 _ || (($? > 128)); do
+    [[ ! $device ]] || { read -r carrier <"/sys/class/net/$device/carrier" && ((carrier)); } || break
+  done
   rm -f "$record"
 }
 

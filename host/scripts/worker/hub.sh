@@ -1,5 +1,5 @@
-# The host on which a stack's tunnels end, and the hosts on its network that are routed by way of it.
-# shellcheck disable=SC2154 # The settings give target, slot_ports, first_subnet, hub_address, neighbour and changes.
+# The host on which a stack's tunnels end, and what others need to know of it.
+# shellcheck disable=SC2154 # The settings give target, slot_ports, first_subnet and hub_address.
 
 # Chooses what the stack shares with no other on this host, and says what it chose.
 open_hub() {
@@ -13,8 +13,8 @@ open_hub() {
   if [[ $first_subnet ]]; then
     subnet=$(choose_subnet) && echo "$subnet" >"$journal.subnet" && echo "subnet $subnet" || exit
     devices=tun$((1000 + subnet))+
-    # Tunnelled hosts reach the hub, each other and the listed neighbours, and nothing else by way of it.
-    set -- "void $(subnet_range "$subnet")" "rule filter -A FORWARD -i $devices -j DROP" \
+    # The stack's hosts reach the hub and each other, and nothing else by way of it. The table leads to its neighbours.
+    set -- "void $(subnet_range "$subnet")" "policy $(subnet_range "$subnet") $((1000 + subnet))999" "rule filter -A FORWARD -i $devices -j DROP" \
       "rule filter -I FORWARD -i $devices -o $devices -j ACCEPT" "rule filter -I INPUT -i $devices -j ACCEPT"
   fi
   make_changes "$@" && : >"$part/whole"
@@ -80,27 +80,17 @@ release_slot() {
   done
 }
 
-# A neighbour's end of its route.
-route_to_hub() {
+# How a host on the hub's network reaches it. The hub under another name needs no tunnel.
+describe_way_to_hub() {
+  PATH=$PATH:/usr/sbin:/sbin
   require_tools ip
-  open_part
-  if ip -o route get "$hub_address" 2>/dev/null | grep -q '^local '; then
-    changes=()
-  elif [[ $(route_word via "$hub_address") || ! $(route_word dev "$hub_address") ]]; then
-    fail "$name is not on the subnet of the hub, $hub_address, so it cannot be routed by way of it." \
-      "Give it a tunnel of its own, with tunnel: true in its entry of auth.overrides."
-  fi
-  make_changes "${changes[@]}" && : >"$part/whole" || exit
+  [[ $(route_word src "$hub_address") ]] ||
+    fail "$name has no route to the hub, $hub_address. Give it tunnel: true in auth.overrides, and the hub will dial it."
   describe_address "$(route_word src "$hub_address")"
 }
 
-# The hub's end of it.
-forward_for_neighbour() {
-  local link
-  open_part
-  link=$(route_word dev "$neighbour")
-  [[ $link == lo ]] || changes+=("forwarding $link ${folder##*/}-$part_name")
-  make_changes "${changes[@]}" && : >"$part/whole"
+open_empty_part() {
+  open_part && : >"$part/whole"
 }
 
 # The address from which this host's connections reach the internet.

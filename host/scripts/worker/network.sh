@@ -1,4 +1,4 @@
-# What tunnels change on a host, as root. Each hub, route and end of a tunnel is a part, with its records in network/PART.
+# What tunnels change on a host, as root. The hub and each end of a tunnel is a part, with its records in network/PART.
 # A change is a line of plain words: a kind, and the arguments of its change_KIND. Hosts store these lines.
 # shellcheck disable=SC2154 # The settings give name and part_name.
 
@@ -44,7 +44,7 @@ make_changes() {
   while IFS= read -r line; do
     printf '%s\n' "$@" | grep -qxF -- "$line" || [[ ! $line ]] || stale=("$line" "${stale[@]}")
   done <"$journal"
-  (($# + ${#stale[@]} > 0)) || return 0
+  [[ $*${stale[*]} ]] || return 0
   printf '%s\n' "$@" >>"$journal" || return
   as_root each_change drop "${stale[@]}" && as_root each_change add "$@" && printf '%s\n' "$@" | put "$journal"
 }
@@ -97,10 +97,22 @@ change_void() {
 
 # VERB SOURCE TABLE: 0.0.0.0 stands for sockets that have no address yet.
 change_policy() {
+  local from=$2
+  [[ $from == */* ]] || from+=/32
   case $1 in
     has) ip rule show | grep -qw "from $2 lookup $3" ;;
-    add) ip rule add priority 5000 from "$2/32" lookup "$3" ;;
-    drop) ip rule delete priority 5000 from "$2/32" lookup "$3" ;;
+    add) ip rule add priority 5000 from "$from" lookup "$3" ;;
+    drop) ip rule delete priority 5000 from "$from" lookup "$3" ;;
+  esac
+}
+
+# VERB ADDRESS PORT: keeps the tunnel's own connection out of the tunnel.
+change_bypass() {
+  local rule=(priority 4999 to "$2" ipproto tcp dport "$3" lookup main)
+  case $1 in
+    has) ip rule show | grep -q "^4999:.* to $2 .* dport $3 " ;;
+    add) ip rule add "${rule[@]}" ;;
+    drop) ip rule delete "${rule[@]}" ;;
   esac
 }
 
@@ -111,30 +123,13 @@ change_rule() {
   iptables -w -t "$2" "$flag" "${@:4}"
 }
 
-# VERB INTERFACE HOLDER: the last holder to leave turns it off again, if the first turned it on.
-change_forwarding() {
-  local holders=/run/muster-forwarding/$2 switch=/proc/sys/net/ipv4/conf/$2/forwarding
-  case $1 in
-    has) [[ -e $holders/$3 ]] ;;
-    add) mkdir -p "$holders" && : >"$holders/$3" && { [[ $(<"$switch") == 1 ]] || { : >"$holders/was-off" && echo 1 >"$switch"; }; } ;;
-    drop)
-      rm "$holders/$3" || return
-      if [[ $(ls "$holders") == was-off ]]; then
-        [[ ! -e $switch || $(</proc/sys/net/ipv4/ip_forward) == 1 ]] || echo 0 >"$switch"
-        rm "$holders/was-off"
-      fi
-      rmdir "$holders" "${holders%/*}" 2>/dev/null || :
-      ;;
-  esac
-}
-
 # The part's delete at one end.
 remove_part() {
   use_part
   [[ -d $part ]] || return 0
   rm -f "$part/whole"
   stop_owned "network/$part_name/" 2 && close_gate && release_slot || return
-  [[ ! -e $journal ]] || make_changes || return
+  [[ ! -e $journal ]] || make_changes '' || return
   rm -rf "$part"
 }
 

@@ -1,0 +1,15 @@
+# Sourced from the checkout's root. Sets MUSTER_TEST_STAGE if the lab can run here, and removes the stage on exit.
+
+settings=$(bin/muster env)
+eval "$settings"
+
+if ((EUID == 0)) && [[ $OSTYPE == linux* ]] && unshare --net --pid --mount --fork true 2>/dev/null && bash test/lab/install.sh; then
+  # The lab's user cannot enter root's home, where the checkout, Node and Pulumi may be.
+  MUSTER_TEST_STAGE=$(mktemp -d /opt/muster-test/stage.XXXXXX)
+  export MUSTER_TEST_STAGE
+  trap 'rm -rf "$MUSTER_TEST_STAGE"' EXIT
+  mkdir "$MUSTER_TEST_STAGE"/{muster,bin}
+  cp -a bin dist examples host node_modules package.json "$MUSTER_TEST_STAGE/muster"
+  cp -L "$(node -p process.execPath)" "$(command -v pulumi)" "$MUSTER_TEST_STAGE/bin"
+  chmod -R a+rX "$MUSTER_TEST_STAGE"
+fi
