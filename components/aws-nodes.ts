@@ -9,12 +9,22 @@ import type * as provider from "@pulumi/aws/provider";
 import * as pulumi from "@pulumi/pulumi";
 import { interfaceOf } from "../config/aws";
 import type { AwsMachine, Machine } from "../config/machines";
-import { InputError, messageOf, problemAt } from "../config/problems";
+import { InputError, problemAt } from "../config/problems";
 import { awsLocation, INSTANCE_TYPES } from "../controller/stored-machine";
 import { groupBy, lookUp } from "../plan/collections";
 import { slug } from "../plan/names";
 import { instanceArgs, tagsFor, withLifetime } from "./aws-instance";
-import { expanded, lifeCycle, machineMarks, stackMarks, type Fleet, type Launch, type Vm } from "./fleet";
+import {
+  asking,
+  expanded,
+  isConfigured,
+  lifeCycle,
+  machineMarks,
+  stackMarks,
+  type Fleet,
+  type Launch,
+  type Vm,
+} from "./fleet";
 import type { Prepared } from "./prepare";
 
 type Ec2 = typeof getAmi &
@@ -47,7 +57,7 @@ function canonicalAccount(region: string): string {
 /** The EC2 instances of a cluster, and their security groups. */
 export class AwsNodes extends pulumi.ComponentResource implements Fleet {
   private readonly region: string;
-  private readonly inside: { parent: pulumi.Resource; provider: pulumi.ProviderResource };
+  private readonly inside: { parent: pulumi.Resource; provider?: pulumi.ProviderResource };
   private readonly images = new Map<AwsMachine, Image>();
   /** By network. The default one has none. */
   private readonly vpcs = new Map<string, string>();
@@ -67,11 +77,9 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
   ) {
     super("muster:index:AwsNodes", cluster, {}, opts);
     const region = (this.region = args.machines[0]?.section.region ?? "");
-    const profile = new pulumi.Config("aws").get("profile");
     const { Provider } = sdk();
-    const provider =
-      this.getProvider(INSTANCE_TYPES.aws) ??
-      new Provider(`${cluster}-${region}`, { region, profile }, { parent: this });
+    const own = (): pulumi.ProviderResource => new Provider(`${cluster}-${region}`, { region }, { parent: this });
+    const provider = this.getProvider(INSTANCE_TYPES.aws) ?? (isConfigured("aws") ? undefined : own());
     this.inside = { parent: this, provider };
   }
 
@@ -157,33 +165,22 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
     const [image, marks] = [lookUp(this.images, machine), machineMarks(prepared, machine)];
     const own = keys.UserData === undefined ? undefined : expanded(prepared, keys.UserData);
     const { Instance } = sdk().ec2;
-    const resource = new Instance(
-      `${this.cluster}-${slug(machine.name)}`,
-      {
-        ...instanceArgs(keys, image.rootDevice),
-        region: this.region,
-        ami: image.id,
-        vpcSecurityGroupIds: [group, ...(interfaceOf(keys).Groups ?? [])],
-        userData: lifetime ? pulumi.output(own).apply((text) => withLifetime(lifetime, text)) : own,
-        tags: { Name: `muster-${prepared.stack.name}-${type}-${index}`, ...tagsFor(keys, "instance"), ...marks },
-        volumeTags: { ...tagsFor(keys, "volume"), ...stackMarks(prepared) },
-      },
-      { ...this.inside, ...lifeCycle(prepared, machine, ["userData", "associatePublicIpAddress"]) },
-    );
+    const inputs: instance.InstanceArgs = {
+      ...instanceArgs(keys, image.rootDevice),
+      region: this.region,
+      ami: image.id,
+      vpcSecurityGroupIds: [group, ...(interfaceOf(keys).Groups ?? [])],
+      userData: lifetime ? pulumi.output(own).apply((text) => withLifetime(lifetime, text)) : own,
+      tags: { Name: `muster-${prepared.stack.name}-${type}-${index}`, ...tagsFor(keys, "instance"), ...marks },
+      volumeTags: { ...tagsFor(keys, "volume"), ...stackMarks(prepared) },
+    };
+    const opts = lifeCycle(prepared, machine, inputs, ["tags", "volumeTags", "vpcSecurityGroupIds"]);
+    const resource = new Instance(`${this.cluster}-${slug(machine.name)}`, inputs, { ...this.inside, ...opts });
     const location = pulumi.all([resource.id, resource.publicIp, resource.privateIp]);
     return { resource, location: location.apply((parts) => awsLocation(...parts)) };
   }
 
   close(): void {
     this.registerOutputs();
-  }
-}
-
-async function asking<T>({ place, type, section }: AwsMachine, what: string, answer: Promise<T>): Promise<T> {
-  try {
-    return await answer;
-  } catch (error) {
-    const message = `aws_nodes.${type}: ${what} could not be looked up in ${section.region}: ${messageOf(error).trim()}`;
-    throw new InputError([problemAt(place, message, "check it, the region, and your AWS credentials")]);
   }
 }

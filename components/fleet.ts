@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Machine } from "../config/machines";
-import { UserError } from "../config/problems";
+import { InputError, messageOf, problemAt, UserError } from "../config/problems";
 import type { Location, Locations } from "../controller/rented";
 import { groupBy } from "../plan/collections";
 import { launchKey } from "../plan/machines";
@@ -43,18 +43,26 @@ export function machineMarks(prepared: Prepared, machine: Machine): Record<strin
 }
 
 /**
- * A VM is launched once. It is kept while its launch key is the same, whatever has become of the inputs in `volatile`,
- * and otherwise replaced, where a provider might stop and start it or report that it cannot. The old one ends first.
+ * A VM is launched once. While its launch key is the same, only the inputs named `inPlace` may change: a provider
+ * would otherwise replace it for a newer image, or for a price or a key that the cloud spells back differently.
+ * With a new key it is replaced, and the old one ends first.
  */
 export function lifeCycle(
   { locations }: Prepared,
   { host }: Machine,
-  volatile: string[],
+  inputs: object,
+  inPlace: string[],
 ): pulumi.CustomResourceOptions {
+  const fixed = Object.keys(inputs).filter((key) => !inPlace.includes(key));
   return {
     deleteBeforeReplace: true,
-    ...(locations.has(host) ? { ignoreChanges: volatile } : { replaceOnChanges: ["*"] }),
+    ...(locations.has(host) ? { ignoreChanges: fixed } : { replaceOnChanges: ["*"] }),
   };
+}
+
+/** A provider of our own would ignore the stack's settings for that cloud, such as a role to assume. */
+export function isConfigured(cloud: Machine["cloud"]): boolean {
+  return Object.keys(pulumi.runtime.allConfig()).some((key) => key.startsWith(`${cloud}:`));
 }
 
 /** Text for a VM, with its variables expanded. It is a secret if it had any. */
@@ -110,4 +118,17 @@ async function valueOf<T>(output: pulumi.Output<T>): Promise<T | undefined> {
   const inner = output as unknown as { isKnown: Promise<boolean>; promise(): Promise<T> };
   const [isKnown, value] = await Promise.all([inner.isKnown, inner.promise()]);
   return isKnown ? value : undefined;
+}
+
+/** A look-up in the cloud, whose failure is put down to the machine's type in the file. */
+export async function asking<T>(machine: Machine, what: string, answer: Promise<T>): Promise<T> {
+  try {
+    return await answer;
+  } catch (error) {
+    const where = machine.cloud === "aws" ? machine.section.region : machine.section.project;
+    const message = `${machine.cloud}_nodes.${machine.type}: ${what} could not be looked up in ${where}: ${messageOf(error).trim()}`;
+    throw new InputError([
+      problemAt(machine.place, message, "check it, where it is, and your credentials for that cloud"),
+    ]);
+  }
 }

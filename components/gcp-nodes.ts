@@ -1,19 +1,31 @@
 import { createRequire } from "node:module";
 import type * as disk from "@pulumi/gcp/compute/disk";
 import type * as firewall from "@pulumi/gcp/compute/firewall";
+import type * as getSubnetwork from "@pulumi/gcp/compute/getSubnetwork";
 import type * as instance from "@pulumi/gcp/compute/instance";
 import type * as provider from "@pulumi/gcp/provider";
 import * as pulumi from "@pulumi/pulumi";
 import { gcpNetworkOf, type GcpMachine, type Machine } from "../config/machines";
 import { metadataKey } from "../controller/cloud-access";
 import { gcpLocation, INSTANCE_TYPES } from "../controller/stored-machine";
+import { lookUp } from "../plan/collections";
 import { digest, slug } from "../plan/names";
-import { expanded, lifeCycle, machineMarks, stackMarks, type Fleet, type Launch, type Vm } from "./fleet";
+import {
+  asking,
+  expanded,
+  isConfigured,
+  lifeCycle,
+  machineMarks,
+  stackMarks,
+  type Fleet,
+  type Launch,
+  type Vm,
+} from "./fleet";
 import { instanceArgs, shortName } from "./gcp-instance";
 import type { Prepared } from "./prepare";
 
 /** Loaded on first use, so that a cluster with no GCP nodes never loads it. */
-function sdk(): typeof provider & { compute: typeof disk & typeof firewall & typeof instance } {
+function sdk(): typeof provider & { compute: typeof disk & typeof getSubnetwork & typeof firewall & typeof instance } {
   return createRequire(__filename)("@pulumi/gcp") as ReturnType<typeof sdk>;
 }
 
@@ -34,9 +46,29 @@ function asLabels(marks: Record<string, string>): Record<string, string> {
 
 /** The Compute Engine instances of a cluster, with their firewall rules and data disks. */
 export class GcpNodes extends pulumi.ComponentResource implements Fleet {
-  private readonly inside: { parent: pulumi.Resource; provider: pulumi.ProviderResource };
+  private readonly inside: { parent: pulumi.Resource; provider?: pulumi.ProviderResource };
+  /** By network. */
+  private readonly vpcs = new Map<string, string>();
 
-  constructor(
+  /** Firewall rules need the network of a subnetwork that the file gives alone. */
+  static async create(name: string, args: GcpNodesArgs, opts?: pulumi.ComponentResourceOptions): Promise<GcpNodes> {
+    const nodes = new GcpNodes(name, args, opts);
+    for (const machine of args.machines)
+      if (!nodes.vpcs.has(machine.network)) nodes.vpcs.set(machine.network, await nodes.vpcOf(machine));
+    return nodes;
+  }
+
+  private async vpcOf(machine: GcpMachine): Promise<string> {
+    const { keys, section } = machine;
+    const { network, subnetwork = "" } = gcpNetworkOf(section, keys);
+    if (network) return network;
+    const project = /projects\/([^/]+)/.exec(subnetwork)?.[1] ?? section.project;
+    const query = { name: shortName(subnetwork), project, region: (keys.zone ?? section.zone).replace(/-[^-]+$/, "") };
+    return (await asking(machine, `the subnetwork ${subnetwork}`, sdk().compute.getSubnetwork(query, this.inside)))
+      .network;
+  }
+
+  private constructor(
     private readonly cluster: string,
     private readonly args: GcpNodesArgs,
     opts?: pulumi.ComponentResourceOptions,
@@ -44,9 +76,9 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
     super("muster:index:GcpNodes", cluster, {}, opts);
     const project = args.machines[0]?.section.project ?? "";
     const { Provider } = sdk();
-    const provider =
-      this.getProvider(INSTANCE_TYPES.gcp) ??
+    const own = (): pulumi.ProviderResource =>
       new Provider(`${cluster}-${slug(project)}`, { project }, { parent: this });
+    const provider = this.getProvider(INSTANCE_TYPES.gcp) ?? (isConfigured("gcp") ? undefined : own());
     this.inside = { parent: this, provider };
   }
 
@@ -65,7 +97,7 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
     const [first] = machines;
     if (!first) return new Map();
     const { Firewall } = sdk().compute;
-    const { network: vpc } = gcpNetworkOf(first.section, first.keys);
+    const vpc = lookUp(this.vpcs, network);
     const tag = `muster-${this.args.prepared.stack.id}`;
     const ssh = [{ protocol: "tcp", ports: sshPorts.map(String) }];
     const rules: Record<string, Omit<firewall.FirewallArgs, "network">> = {
@@ -78,7 +110,13 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
       ([role, rule]) =>
         new Firewall(
           `${this.cluster}-${slug(network.replace(" ", "-"))}-${role}`,
-          { ...rule, name: this.nameFor(role, vpc), project: first.section.project, network: vpc, targetTags: [tag] },
+          {
+            ...rule,
+            name: this.nameFor(role, network.replace("gcp ", "")),
+            project: first.section.project,
+            network: vpc,
+            targetTags: [tag],
+          },
           { ...this.inside, dependsOn },
         ),
     );
@@ -92,27 +130,22 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
     const ownKey = metadataKey(prepared.model, machine);
     if (ownKey) items.set("ssh-keys", [ownKey, items.get("ssh-keys") ?? []].flat().join("\n"));
     items.set("enable-oslogin", keys.use_os_login ? "TRUE" : "FALSE");
-    const volatile = [
-      "bootDisk.initializeParams.image",
-      ...(prepared.lacksVariables([...items.values()]) ? ["metadata"] : []),
-    ];
+    const inPlace = ["labels", "tags", ...(prepared.lacksVariables([...items.values()]) ? [] : ["metadata"])];
     const { Instance } = sdk().compute;
-    const resource = new Instance(
-      `${this.cluster}-${slug(machine.name)}`,
-      {
-        ...instanceArgs(machine),
-        name: this.nameFor(type, index),
-        attachedDisks: this.declareDisks(machine, dependsOn),
-        labels: { ...keys.labels, ...asLabels(machineMarks(prepared, machine)) },
-        metadata: Object.fromEntries([...items].map(([key, typed]) => [key, expanded(prepared, typed)])),
-        tags: [tag, ...(keys.tags?.items ?? [])],
-      },
-      {
-        ...this.inside,
-        dependsOn,
-        ...lifeCycle(prepared, machine, keys.disks.some((d) => d.boot && d.source) ? volatile.slice(1) : volatile),
-      },
-    );
+    const inputs: instance.InstanceArgs = {
+      ...instanceArgs(machine),
+      name: this.nameFor(type, index),
+      attachedDisks: this.declareDisks(machine, dependsOn),
+      labels: { ...keys.labels, ...asLabels(machineMarks(prepared, machine)) },
+      metadata: Object.fromEntries([...items].map(([key, typed]) => [key, expanded(prepared, typed)])),
+      tags: [tag, ...(keys.tags?.items ?? [])],
+    };
+    const opts = lifeCycle(prepared, machine, inputs, inPlace);
+    const resource = new Instance(`${this.cluster}-${slug(machine.name)}`, inputs, {
+      ...this.inside,
+      ...opts,
+      dependsOn,
+    });
     const location = pulumi.all([resource.instanceId, resource.networkInterfaces]);
     return { resource, location: location.apply((parts) => gcpLocation(...parts)) };
   }
@@ -121,6 +154,8 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
   private declareDisks(machine: GcpMachine, dependsOn: pulumi.Resource[]): instance.InstanceArgs["attachedDisks"] {
     const { keys, section, type, index } = machine;
     const { Disk } = sdk().compute;
+    // A family's newer image must not cost the disk its data.
+    const ignoreChanges = this.args.prepared.locations.has(machine.host) ? ["image", "snapshot"] : [];
     const data = keys.disks.filter((each) => !each.boot && each.type !== "SCRATCH");
     const attached = data.map(({ device_name: deviceName, mode, source, initialize_params: made = {} }, position) => {
       if (source) return { deviceName, mode, source };
@@ -138,7 +173,7 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
           provisionedThroughput: made.provisioned_throughput,
           labels: { ...made.labels, ...asLabels(stackMarks(this.args.prepared)) },
         },
-        { ...this.inside, dependsOn, deleteBeforeReplace: true },
+        { ...this.inside, dependsOn, deleteBeforeReplace: true, ignoreChanges },
       );
       return { deviceName, mode, source: own.selfLink };
     });

@@ -17,7 +17,7 @@ export async function fleetsOf(name: string, prepared: Prepared, parent: pulumi.
   const [aws, gcp] = [machines.filter((m) => m.cloud === "aws"), machines.filter((m) => m.cloud === "gcp")];
   return [
     ...(aws.length > 0 ? [await AwsNodes.create(name, { prepared, machines: aws }, { parent })] : []),
-    ...(gcp.length > 0 ? [new GcpNodes(name, { prepared, machines: gcp }, { parent })] : []),
+    ...(gcp.length > 0 ? [await GcpNodes.create(name, { prepared, machines: gcp }, { parent })] : []),
   ];
 }
 

@@ -151,7 +151,7 @@ export function isSpot({ spot, scheduling }: GcpType): boolean {
 
 /** Why Compute Engine cannot move this type of VM during maintenance, if it cannot. */
 export function whyImmovable(type: GcpType): string | undefined {
-  if (type.guest_accelerators.length > 0 || /^[ag]\d+[a-z]?-/.test(type.machine_type)) return "a GPU";
+  if (type.guest_accelerators.length > 0 || /^[ag][2-9][a-z]?-/.test(type.machine_type)) return "a GPU";
   if (isSpot(type) || type.scheduling?.preemptible) return "a spot VM";
   return undefined;
 }

@@ -32,10 +32,10 @@ export type GcpMachine = Rented<"gcp", GcpKeys, GcpType>;
 export type Machine = AwsMachine | GcpMachine;
 
 /** The network and subnetwork of a GCP type's first interface. */
-export function gcpNetworkOf(section: GcpKeys, type: GcpType): { network: string; subnetwork?: string } {
+export function gcpNetworkOf(section: GcpKeys, type: GcpType): { network?: string; subnetwork?: string } {
   const [own] = type.network_interfaces;
-  const { network = section.network ?? "default", subnetwork } = own && (own.network ?? own.subnetwork) ? own : section;
-  return { network, subnetwork };
+  const { network, subnetwork } = own && (own.network ?? own.subnetwork) ? own : section;
+  return { network: network ?? (subnetwork ? undefined : "default"), subnetwork };
 }
 
 /** By host. */
@@ -60,7 +60,11 @@ export function machinesOf({ keys, root }: Keyed<FileKeys>): Map<string, Machine
       : [];
   const machines = [
     ...each<"aws", AwsKeys, AwsType>("aws", keys.aws_nodes, (_, type) => interfaceOf(type).SubnetId),
-    ...each<"gcp", GcpKeys, GcpType>("gcp", keys.gcp_nodes, (section, type) => gcpNetworkOf(section, type).network),
+    ...each<"gcp", GcpKeys, GcpType>(
+      "gcp",
+      keys.gcp_nodes,
+      (section, type) => gcpNetworkOf(section, type).network ?? gcpNetworkOf(section, type).subnetwork,
+    ),
   ];
   return new Map(machines.map((machine) => [machine.host, machine]));
 }

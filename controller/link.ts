@@ -44,12 +44,26 @@ export async function link({ part, wiring, privateAddress, ...job }: LinkJob): P
   return { cpus: Number(gate.one("cpus")) };
 }
 
+function sshConfig(args: readonly string[]): Records {
+  return new Records(spawnSync("ssh", ["-G", ...args], { encoding: "utf8" }).stdout);
+}
+
 /** The way there that this machine's ssh would take, spelled out for a host that lacks its config. */
 function wayTo(site: Site): string[] {
-  const config = new Records(spawnSync("ssh", ["-G", ...site.ssh], { encoding: "utf8" }).stdout);
-  const jumps = config.one("proxyjump")?.split(",") ?? [];
+  const config = sshConfig(site.ssh);
+  const jumps = (config.one("proxyjump")?.split(",") ?? []).map((hop) => {
+    const own = sshConfig([`ssh://${hop.replace(/^ssh:\/\//, "")}`]);
+    return `${String(own.one("user"))}@[${String(own.one("hostname"))}]:${String(own.one("port"))}`;
+  });
   const last = jumps.pop();
-  const viaJumps = ["ssh", "-oBatchMode=yes", ...(jumps.length > 0 ? ["-J", jumps.join()] : []), "-W", "[%h]:%p"];
+  const viaJumps = [
+    "ssh",
+    "-oBatchMode=yes",
+    "-oStrictHostKeyChecking=accept-new",
+    ...(jumps.length > 0 ? ["-J", jumps.join()] : []),
+    "-W",
+    "[%h]:%p",
+  ];
   const proxy = last ? words([...viaJumps, `ssh://${last}`]) : config.one("proxycommand");
   return [
     `-oHostName=${String(config.one("hostname"))}`,

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { slug } from "../plan/names";
 import type { TunnelPlan } from "../plan/tunnels";
 import type { Memory } from "./memory";
@@ -25,7 +26,8 @@ export function brokenParts(plan: TunnelPlan | undefined, memory: Memory, { site
     [...looks].flatMap(([{ id, name }, { records }]) => (staying.has(id) ? [[name, records.all("sound")]] : [])),
   );
   const broken = [...partsOf(plan)].filter(
-    ([part, ends]) => memory.has(part) && ends.some((host) => sound.get(host)?.includes(part) === false),
+    ([part, ends]) =>
+      isDeepStrictEqual(memory.endsOf(part), ends) && ends.some((host) => sound.get(host)?.includes(part) === false),
   );
   return new Set(broken.map(([part]) => part));
 }

@@ -4,5 +4,7 @@
 # The deadline is kept by instance, since an image may be made of this disk.
 deadline=/etc/muster-deadline-$INSTANCE_ID
 [[ -s $deadline ]] || echo $(($(date +%s) + lifetime)) >"$deadline"
+# Counted from the boot, since every daemon-reload would restart a count from now.
+read -r uptime _ </proc/uptime
 left=$(($(<"$deadline") - $(date +%s)))
-systemd-run --no-block --unit=muster-lifetime --on-active=$((left > 1 ? left : 1)) systemctl poweroff && : >/run/muster-lifetime
+systemd-run --no-block --unit=muster-lifetime --on-boot=$((${uptime%.*} + (left > 1 ? left : 1))) systemctl poweroff && : >/run/muster-lifetime

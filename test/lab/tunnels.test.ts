@@ -26,9 +26,10 @@ describeInLab("tunnels", [3, 2], (lab) => {
   let untouched;
 
   before(async () => {
-    // As Docker leaves it. The desk knows the second host by an alias, which the head does not.
+    // As Docker leaves it. The desk knows the second host by an alias, which the head does not. A key has a comment in Latin-1.
     await lab.ask("node1", "sudo iptables -P FORWARD DROP");
     await lab.write("desk", { ".ssh/config": "Host far\nHostName 203.0.113.12" });
+    await lab.ask("cloud1", "LANG=C; sed -i 's/$/ Jos\\xe9/' .ssh/authorized_keys; echo export LANG=C.UTF-8 >.bashrc");
     untouched = await everyState();
   });
 

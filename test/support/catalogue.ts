@@ -4,6 +4,7 @@ export function lookUpInEc2(token, args, release = 1) {
   if (name === "getInstanceType")
     return { supportedArchitectures: /^\w+\dg/.test(args.instanceType) ? ["arm64"] : ["i386", "x86_64"] };
   if (name === "getSubnet") return { vpcId: `vpc-of-${args.id}` };
+  if (name === "getSubnetwork") return { network: `network-of-${args.name}-in-${args.region}` };
   if (name === "getKeyPair") {
     if (args.keyName === "absent") throw new Error("no matching EC2 Key Pair found");
     return {};

@@ -288,9 +288,17 @@ describe("what GCP is sent", () => {
     });
   });
 
+  it("has its rules on the network of a subnetwork that is given alone", async () => {
+    const sent = await cloudInputs(
+      gcp("machine_type: e2-small\nuse_os_login: true").replace("project: p", "project: p\n  subnetwork: own"),
+    );
+    assert.equal(sent["gcp-own-ssh"].network, "network-of-own-in-us-central1");
+    assert.deepEqual(sent["w+0"].networkInterfaces, [{ subnetwork: "own", accessConfigs: [{}] }]);
+  });
+
   it("does not ask to move a GPU during maintenance", async () => {
     const policies = [];
-    for (const type of ["a2-highgpu-1g", "a3-megagpu-8g", "g2-standard-4", "n1-standard-4", "c4a-standard-4"])
+    for (const type of ["a2-highgpu-1g", "a3-megagpu-8g", "g2-standard-4", "g1-small", "c4a-standard-4"])
       policies.push(
         (await cloudInputs(gcp(`machine_type: ${type}\nuse_os_login: true`)))["w+0"].scheduling.onHostMaintenance,
       );

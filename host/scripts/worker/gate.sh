@@ -71,12 +71,13 @@ forget_in_sshd() {
 set_key() {
   local keys tag
   tag=$(mark "network/$part_name/")
-  mkdir -p ~/.ssh && keys=$(readlink -f ~/.ssh/authorized_keys) || return
+  { [[ -d ~/.ssh ]] || mkdir -m 700 ~/.ssh; } && keys=$(readlink -f ~/.ssh/authorized_keys) || return
   [[ $1 ]] || grep -qsF " $tag" "$keys" || return 0
   (
     umask 077
     flock -w 30 9
-    { grep -svF " $tag" "$keys"; (($? < 2)) || [[ ! -e $keys ]]; } >"$keys.$$" &&
+    # In another locale, grep would drop a line that is not text in it.
+    { LC_ALL=C grep -asvF " $tag" "$keys"; (($? < 2)) || [[ ! -e $keys ]]; } >"$keys.$$" &&
       { [[ ! $1 ]] || echo "$1 $tag" >>"$keys.$$"; } && mv -f "$keys.$$" "$keys"
   ) 9<"${keys%/*}" 2> >(grep -v ^flock >&2)
 }

@@ -126,6 +126,8 @@ change_rule() {
 # The part's delete at one end.
 remove_part() {
   use_part
+  # The host's release may be at it too.
+  { exec 6<"$part" && flock -w 50 6; } 2>/dev/null
   [[ -d $part ]] || return 0
   rm -f "$part/whole"
   stop_owned "network/$part_name/" 2 && close_gate && release_slot || return
@@ -137,7 +139,7 @@ remove_parts() {
   local each part_name status=0
   for each in "$folder"/network/*; do
     part_name=${each##*/}
-    remove_part || status=1
+    (remove_part) || status=1
   done
   return $status
 }

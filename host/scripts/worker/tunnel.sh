@@ -43,7 +43,8 @@ await_lines() {
   until lines_are_up; do
     ((SECONDS < patience)) && sleep 0.1 && continue
     for line in "$part"/lines/*; do
-      grep -qsx up "$line/said" || fail "The tunnel from $HOSTNAME did not come up. ssh said:" "$(cat "$line/log")"
+      grep -qsx up "$line/said" || fail "The tunnel from $HOSTNAME did not come up. ssh said:" "$(cat "$line/log")" \
+        "$HOSTNAME must be able to dial the other end itself: check any ssh_allow, firewall or jump host."
     done
   done
 }
