@@ -22,6 +22,7 @@ export = async (): Promise<Record<string, unknown>> => {
       ...structured(config, "vars", z.record(z.string(), word), '{"NAME": "value"}'),
     },
     rerun: config.get("rerun"),
+    replay: config.get("replay"),
   });
   // Pulumi warns of an output that is undefined.
   const orNull = (value: string | undefined): string | null => value ?? null;

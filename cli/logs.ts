@@ -19,7 +19,7 @@ export async function logs(
 
   const silent = new Map<string, string>();
   for (const { rank, host } of ranks) {
-    const site = memory.sites.find(({ name }) => name === host);
+    const site = [...memory.sites, ...(run.joiners ?? [])].find(({ name }) => name === host);
     if (!site || silent.has(host)) continue;
     const sink = prefixing(options.bare ? "" : `[${host}:${rank}] `);
     sink.pipe(process.stdout);

@@ -4,9 +4,11 @@ import { Command, InvalidArgumentError } from "commander";
 import { PACKAGE_ROOT, quote } from "../host/shell";
 import { findToolchain, NO_DOWNLOADS, pathFolders } from "../toolchain/settings";
 import { EXIT, runToExit } from "./exit";
+import { closeWindow, join } from "./join";
 import { logs } from "./logs";
 import { down, preview, up } from "./operations";
 import { plan } from "./plan";
+import { runs } from "./runs";
 import { status } from "./status";
 
 const { version } = JSON.parse(readFileSync(path.join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string };
@@ -42,6 +44,7 @@ function wholeNumber(text: string): number {
 onStack("up", "make the file true: set up the hosts, publish the run and start its ranks", "--stack lr-0.1 -y")
   .option("-y, --yes", "go ahead without a preview or a question")
   .option("--rerun", "publish and run again although nothing has changed")
+  .option("--run <id>", "run an earlier publish again, as muster runs lists it")
   .option("--refresh", "ask the clouds first, so that a VM which is gone is replaced")
   .action(async (file: string, options: Parameters<typeof up>[1]) => {
     process.exitCode = await up(file, options);
@@ -65,6 +68,26 @@ onStack("logs", "print the ranks' output", "--rank 0 --tail 20")
   .option("--rank <n>", "only this rank", wholeNumber)
   .option("-n, --tail <lines>", "only each rank's last lines", wholeNumber)
   .action(logs);
+
+onStack("runs", "list the stack's publishes and where their results are", "--json")
+  .option("--json", "print JSON")
+  .action(runs);
+
+onStack("start", "close a join window whose start is manual or hybrid", "--stack lr-0.1").action(closeWindow);
+
+program
+  .command("join")
+  .description("offer this box to a controller's runs")
+  .argument("<controller>", "HOST or HOST:PORT")
+  .option("--token-file <file>", "holds the stack's token (default: the variable MUSTER_TOKEN)")
+  .option("--persist", "dial again after each run")
+  .option("--devices <which>", "all, GPU numbers such as 0,1, gpu:N or cpu:N", "all")
+  .option("--name <name>", "what to be called (default: the host name)")
+  .option("--path <folder>", "the root of muster's folder", "~")
+  .option("--data-path <folder>", "given to the ranks as MUSTER_DATA_PATH")
+  .option("--interface <name>", "as nccl_socket_ifname")
+  .addHelpText("after", "\nExample:\n  muster join desk --token-file ~/token --persist")
+  .action(exitingWith(join));
 
 program
   .command("plan")

@@ -7,10 +7,11 @@ import { InputError } from "../config/problems";
 import { assertKeysExist } from "../controller/cloud-access";
 import type { Memory } from "../controller/memory";
 import { assertMountsExist } from "../controller/mounts";
+import { failedCopies, replaying, runFolder } from "../controller/results";
 import { assertSourceExists } from "../controller/source";
 import { assertDistinctContainers } from "../plan/nodes";
 import { planCluster } from "../plan/plan";
-import { warnOfBilling } from "./billing";
+import { forgetEndedVms, warnOfBilling } from "./billing";
 import { EXIT } from "./exit";
 import { chooseStack, configure, configuredVariables, DEFAULT_KEY, originOf, stackFile, stacksNear } from "./stacks";
 import { Workspace } from "./workspace";
@@ -23,10 +24,11 @@ export interface StackOptions {
 const PARALLEL = ["--parallel", "32"];
 
 /** Finds bad input before Pulumi starts, so that it has its own exit status. The program checks it all again. */
-async function check(file: string, stack: string, preview: boolean): Promise<void> {
+async function check(file: string, stack: string, preview: boolean, replay?: string): Promise<void> {
   const variables = configuredVariables(stack);
   if (!variables) return;
-  const model = loadFile(file, { variables: { ...process.env, ...variables } });
+  const loaded = loadFile(file, { variables: { ...process.env, ...variables } });
+  const model = replay === undefined ? loaded : replaying(loaded, stack, replay);
   assertDeployable(model, { preview });
   const { nodes } = planCluster(model);
   assertMountsExist(nodes[0]?.setup.mounts ?? []);
@@ -99,21 +101,27 @@ export async function up(
     yes?: boolean;
     rerun?: boolean;
     refresh?: boolean;
+    run?: string;
     config?: Readonly<Record<string, unknown>>;
   },
 ): Promise<number> {
   const stack = chooseStack(file, options.stack);
-  await check(file, stack, false);
+  await check(file, stack, false, options.run);
   const flags = [...confirmation(options.yes), ...(options.refresh ? ["--refresh"] : [])];
+  const again = options.rerun === true || options.run !== undefined;
+  const once = {
+    ...(again && { "muster:rerun": randomUUID() }),
+    ...(options.run !== undefined && { "muster:replay": options.run }),
+  };
   const workspace = await openForFile(file, stack, options, {
     ...options.config,
-    ...(options.rerun ? { "muster:rerun": randomUUID() } : {}),
+    ...once,
   });
   try {
     return outcome(workspace, await workspace.operate(["up", ...flags, ...PARALLEL, "--suppress-outputs"]));
   } finally {
     // The stack remembers the last value. Left here, one that the user declined would strike at the next up.
-    if (options.rerun) configure(stack, { "muster:rerun": undefined });
+    configure(stack, Object.fromEntries(Object.keys(once).map((key) => [key, undefined])));
   }
 }
 
@@ -145,6 +153,15 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
   const clouds = [...memory.machines.values()].map(({ cloud }) => cloud);
   workspace.installPlugins(clouds);
   // One cloud's refusal must not spare the other's VMs.
-  const flags = [...confirmation(options.yes), ...(clouds.length > 0 ? ["--continue-on-error"] : [])];
-  return outcome(workspace, await workspace.operate(["destroy", ...flags, ...PARALLEL, "--suppress-outputs"], env));
+  const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
+  const destroy = (): Promise<boolean> =>
+    workspace.operate(["destroy", ...confirmation(options.yes), ...onward, ...PARALLEL, "--suppress-outputs"], env);
+  let succeeded = await destroy();
+  if (!succeeded && clouds.length > 0 && (await forgetEndedVms(workspace))) succeeded = await destroy();
+  const { ledger, run } = memory;
+  if (ledger?.results && run) {
+    console.log(`The last run's results are in ${runFolder(ledger.results, run.id)}`);
+    for (const line of failedCopies(ledger.results, run.id)) console.error(line);
+  }
+  return outcome(workspace, succeeded);
 }

@@ -4,7 +4,7 @@ import writeFileAtomic from "write-file-atomic";
 import * as yaml from "yaml";
 import { InputError } from "../config/problems";
 import { digest } from "../plan/names";
-import { dataFolder } from "../toolchain/folders";
+import { dataFolder } from "../host/folders";
 
 /** The user's own backend, if they have set one. */
 export function chosenBackend(): string | undefined {

@@ -1,7 +1,11 @@
+import * as path from "node:path";
+import { plural } from "../config/problems";
 import type { Memory } from "../controller/memory";
 import { tunnelPart } from "../controller/parts";
-import { lookAt, runStatus, summarise, type Look } from "../controller/status";
-import type { Site } from "../host/site";
+import { isListening } from "../controller/operator";
+import { collect, runFolder } from "../controller/results";
+import { isOver, lookAt, runStatus, summarise, type Look } from "../controller/status";
+import { workFolder, type Site } from "../host/site";
 import { HEAD_KEY, rayAddressOf } from "../plan/nodes";
 import { recallStack, type StackOptions } from "./operations";
 import { table } from "./table";
@@ -18,12 +22,27 @@ interface NodeState {
 /** Asks the hosts, now. */
 export async function status(file: string, options: StackOptions & { json?: boolean }): Promise<void> {
   const { stack, memory, hint } = await recallStack(file, options);
-  const sites = memory.sites;
+  const sites = [...memory.sites, ...(memory.run?.joiners ?? [])];
   const looks = await lookAt(sites);
   const started = memory.run && runStatus(memory.run, looks);
   const waiting = memory.published && { id: memory.published.run, state: "waiting" };
   const run = started ? { id: started.id, state: started.state } : (waiting ?? null);
   const ranks = started?.ranks ?? [];
+  const { ledger } = memory;
+  const results = ledger?.results && memory.run && runFolder(ledger.results, memory.run.id);
+  if (ledger?.results && memory.run && started && isOver(started)) {
+    const answering = [...looks.keys()];
+    for (const line of await collect(ledger.stack, ledger.results, { ...memory.run, joiners: [] }, answering))
+      console.error(line);
+  }
+  const listening = ledger && memory.label("listener", "address");
+  const listener = listening
+    ? {
+        address: listening,
+        up: await isListening(ledger.stack),
+        token_file: path.join(workFolder(ledger.stack), "token"),
+      }
+    : null;
   const nodes = nodeStates(memory, looks);
   const rayAddress = rayAddressOf(memory.label(HEAD_KEY, "host") ?? "", memory.stdout(HEAD_KEY) ?? "");
   const machines = [...memory.machines].map(([name, { cloud, size, location }]) => ({
@@ -47,6 +66,9 @@ export async function status(file: string, options: StackOptions & { json?: bool
         worker,
         device,
       })),
+      restarts: started?.restarts ?? 0,
+      results: results ?? null,
+      listener,
       ray_address: rayAddress ?? null,
       nodes,
       machines,
@@ -64,6 +86,11 @@ export async function status(file: string, options: StackOptions & { json?: bool
     hint,
     rayAddress && `Ray:   ${rayAddress}`,
     run && `Run:   ${run.id}, ${run.state}${started ? ` (ranks: ${summarise(started)})` : ""}`,
+    started && started.restarts > 0 && `It has been restarted ${plural(started.restarts, "time")}.`,
+    started?.lost && `Its workers gave up on ${started.lost}, which had fallen silent.`,
+    results && `Results: ${results}`,
+    listener &&
+      `Joiners: ${listener.up ? `dial ${listener.address}, with the token in ${listener.token_file}` : "the listener is not running here; up starts it"}`,
     silent.length > 0 && `No answer from ${silent.join(", ")}.`,
     machines.length > 0 &&
       `\n${table(

@@ -11,7 +11,7 @@ import { Memory, type StoredCommand } from "../controller/memory";
 import { PACKAGE_ROOT } from "../host/shell";
 import { digest } from "../plan/names";
 import { installCloudPlugins } from "../toolchain/cloud-plugins";
-import { cacheFolder, dataFolder } from "../toolchain/folders";
+import { cacheFolder, dataFolder } from "../host/folders";
 import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../toolchain/settings";
 import { chosenBackend, stackFile } from "./stacks";
 

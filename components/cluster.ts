@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { loadFile } from "../config/load";
+import { replaying } from "../controller/results";
 import { groupBy, lookUp } from "../plan/collections";
 import { rankTable, type RankRow } from "../plan/layout";
 import { hostsNeedingSudo } from "../plan/tunnels";
@@ -7,6 +8,7 @@ import { Controller } from "./controller";
 import { forPulumi } from "./errors";
 import { launchAll, locate } from "./fleet";
 import { Head } from "./head";
+import { declareListener } from "./listener";
 import { declareSetup, fleetsOf } from "./machine";
 import { Manifest } from "./manifest";
 import { prepare, type Preparation, type Prepared } from "./prepare";
@@ -33,6 +35,11 @@ export interface ClusterArgs {
    * @default the last value
    */
   readonly rerun?: string;
+  /**
+   * The nonce of an earlier publish, or the start of it. Its tree, recipe and arguments replace the file's.
+   * @default none
+   */
+  readonly replay?: string;
 }
 
 /** The machines, workers and run of one cluster file. */
@@ -48,8 +55,12 @@ export class Cluster extends pulumi.ComponentResource {
   /** What is declared depends on the stack's state, its hosts and its VMs, which a constructor cannot await. */
   static async create(name: string, args: ClusterArgs, opts?: pulumi.ComponentResourceOptions): Promise<Cluster> {
     try {
-      const model = loadFile(args.file, { variables: { ...process.env, ...args.vars } });
-      const publish = model.publish && { ...model.publish, args: [...(args.args ?? model.publish.args)] };
+      const loaded = loadFile(args.file, { variables: { ...process.env, ...args.vars } });
+      const model = args.replay === undefined ? loaded : replaying(loaded, pulumi.getStack(), args.replay);
+      const publish = model.publish && {
+        ...model.publish,
+        args: [...((args.replay === undefined && args.args) || model.publish.args)],
+      };
       const preparation = await prepare(name, { ...model, publish }, args.rerun);
       const cluster = new Cluster(name, opts);
       const outputs = cluster.declareWork(await cluster.declareHosts(preparation));
@@ -72,7 +83,7 @@ export class Cluster extends pulumi.ComponentResource {
     const [name, { expected }] = [this.clusterName, preparation];
     const { tunnels } = expected.plan;
     const fleets = await fleetsOf(name, expected, this);
-    preparation.begin();
+    await preparation.begin();
     const { ledger, claims } = new Controller(name, expected, { parent: this });
     const lastOnHost = new Map(claims);
     const checks = [...hostsNeedingSudo(tunnels)].flatMap((host) => claims.get(host) ?? []);
@@ -84,10 +95,10 @@ export class Cluster extends pulumi.ComponentResource {
     const prepared = await preparation.settle(await locate(vms, expected.locations));
     for (const [machine, { resource }] of vms)
       lastOnHost.set(machine.host, declareSetup(name, prepared, machine, { parent: this, dependsOn: resource }));
-    return { prepared, lastOnHost, tunnel: early ?? openHub(prepared) };
+    return { prepared, ledger, lastOnHost, tunnel: early ?? openHub(prepared) };
   }
 
-  private declareWork({ prepared, lastOnHost, tunnel }: Hosts): Outputs {
+  private declareWork({ prepared, ledger, lastOnHost, tunnel }: Hosts): Outputs {
     const [
       name,
       {
@@ -117,8 +128,9 @@ export class Cluster extends pulumi.ComponentResource {
 
     let run: Run | undefined;
     if (publish) {
-      const { published } = new Manifest(name, { prepared, publish, after: layout }, { parent: this });
-      run = new Run(name, { prepared, publish, published, layout }, { parent: this });
+      const listener = declareListener(name, prepared, { parent: this, dependsOn: ledger });
+      const { published } = new Manifest(name, { prepared, publish, after: layout, ledger }, { parent: this });
+      run = new Run(name, { prepared, publish, published, layout, listener }, { parent: this });
     }
     const ranks = (run?.record.members ?? layout.members).apply(rankTable);
     return {
@@ -135,6 +147,7 @@ type Outputs = Pick<Cluster, "runId" | "worldSize" | "ranks" | "hosts" | "rayAdd
 
 interface Hosts {
   readonly prepared: Prepared;
+  readonly ledger: pulumi.Resource;
   /** The last step on each host so far. Whatever acts on a host follows it. */
   readonly lastOnHost: Map<string, pulumi.Resource>;
   readonly tunnel?: Tunnel;

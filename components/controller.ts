@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { ledgerComment } from "../controller/memory";
+import { collectPatterns } from "../controller/results";
 import { assignments, script, type Settings } from "../host/shell";
 import { siteCommand } from "../host/site";
 import { slug } from "../plan/names";
@@ -22,6 +23,7 @@ export class Controller extends pulumi.ComponentResource {
     const { sites, retired } = survey.ledger;
     const everySite = [...sites, ...retired];
     const variables = assignments({
+      results: prepared.results,
       rescue: script("worker/process", "worker/release"),
       names: everySite.map((site) => site.name),
       sites: everySite.map(siteCommand),
@@ -32,7 +34,7 @@ export class Controller extends pulumi.ComponentResource {
         stack,
         variables: `${ledgerComment(survey.ledger)}\n${variables}`,
         apply: ":",
-        remove: ["deadline", "controller/reach", "controller/ledger"],
+        remove: [...UNDO, "controller/collect", "controller/ledger"],
         labels: { salt: pulumi.secret(salt) },
       },
       { parent: this },
@@ -59,13 +61,14 @@ export class Controller extends pulumi.ComponentResource {
   }
 }
 
-/** A claim is a host's first step, so it is the one to report that sudo is missing. */
-export function claimSettings({ plan: { tunnels } }: Prepared, host: string): Settings {
-  if (!hostsNeedingSudo(tunnels).has(host)) return {};
+/** A claim is a host's first step, so it is the one to report that sudo is missing. It also leaves word of what to keep. */
+export function claimSettings({ model, plan: { tunnels } }: Prepared, host: string): Settings {
+  const collect = collectPatterns(model);
   const isStar = tunnels?.spokes.some((spoke) => spoke.host === host && spoke.mode === "ports");
+  const sudo_for = isStar ? "sshd's settings and firewall rules" : "the routes and devices of mode: routed";
   return {
-    name: host,
-    sudo_for: isStar ? "sshd's settings and firewall rules" : "the routes and devices of mode: routed",
+    ...(hostsNeedingSudo(tunnels).has(host) && { name: host, sudo_for }),
+    ...(collect.length > 0 && { collect }),
   };
 }
 

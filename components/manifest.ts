@@ -15,6 +15,8 @@ export interface ManifestArgs {
   readonly publish: Publish;
   /** Resolves once the hosts are known to be fit, so that a bad host costs no publish. */
   readonly after: pulumi.Output<unknown>;
+  /** With no listed worker, nothing else puts the publish after it. */
+  readonly ledger?: pulumi.Resource;
 }
 
 /**
@@ -42,7 +44,11 @@ export class Manifest extends pulumi.ComponentResource {
     removeManifest(tree);
   }
 
-  constructor(name: string, { prepared, publish, after }: ManifestArgs, opts?: pulumi.ComponentResourceOptions) {
+  constructor(
+    name: string,
+    { prepared, publish, after, ledger }: ManifestArgs,
+    opts?: pulumi.ComponentResourceOptions,
+  ) {
     super("muster:index:Manifest", name, {}, opts);
     const { stack, intent, attempt } = prepared;
     const job = publishJob(prepared, publish);
@@ -64,7 +70,7 @@ export class Manifest extends pulumi.ComponentResource {
         secret: runSecrets(prepared).secret,
         frozen: !intent.publishes,
       },
-      { parent: this },
+      { parent: this, dependsOn: ledger },
     );
     if (intent.publishes && !job.gate)
       void pulumi.log.warn("publish.build is false, so nothing has built this tree yet.", this);
@@ -87,6 +93,7 @@ function publishJob(prepared: Prepared, publish: Publish): PublishJob {
     base: to ? path.resolve(baseFolder(to, stack, CONTROLLER)) : workFolder(stack),
     to,
     source,
+    results: prepared.results,
     manifest: { cwd, build: build || undefined, bin, args, origin: publish.source.origin },
     gate: build === false ? undefined : gate,
   };

@@ -10,11 +10,15 @@ import { formatProblems, messageOf, UserError } from "../config/problems";
 import { assertKeysExist, diallersOf, publicAddresses } from "../controller/cloud-access";
 import { decide, type Intent, type Situation } from "../controller/intent";
 import { Memory, type LedgerSite, type StoredCommand } from "../controller/memory";
+import { collectEarly } from "../controller/early-results";
+import { isListening } from "../controller/operator";
+import { resultsOf } from "../controller/results";
+import { lookAt } from "../controller/status";
 import { digestMounts, mountOptions, type Mounted } from "../controller/mounts";
 import { hostNews, machineNews } from "../controller/news";
 import { decideNodes, describeRestarts, findStrays } from "../controller/node-intent";
 import { brokenParts } from "../controller/parts";
-import { snapshotFolder } from "../controller/publish";
+import { snapshotFolder } from "../controller/published";
 import { expectedLocations, surveyRented, type Locations } from "../controller/rented";
 import { readSource, type SourceState } from "../controller/source";
 import { merged, recordStrays, recordSurvey, survey, type Sighting } from "../controller/survey";
@@ -38,6 +42,9 @@ export interface Prepared extends Situation {
   /** By site, what is left there of nodes and tunnels that the stack no longer has. */
   readonly strays: ReadonlyMap<Site, readonly string[]>;
   readonly brokenParts: ReadonlySet<string>;
+  readonly listenerIsLost: boolean;
+  /** The folder that results are copied to. */
+  readonly results: string;
   /** True in a preview that lacks a variable which the last `up` expanded into these hooks. */
   readonly lacksVariables: (templates: readonly string[]) => boolean;
 }
@@ -46,8 +53,8 @@ export interface Prepared extends Situation {
 export interface Preparation {
   /** Takes the VMs to be as the state has them. */
   readonly expected: Prepared;
-  /** Readies the work folder for the first step. */
-  begin(): void;
+  /** Readies the work folder for the first step, and saves the results that no step would be in time for. */
+  begin(): Promise<void>;
   /** Takes the VMs as they have turned out, and tells the user what the operation will do. */
   settle(locations: Locations): Promise<Prepared>;
 }
@@ -81,9 +88,17 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
   const variables = [...new Set([...model.variables.usedBy(hooks).keys(), ...unset(hooks)])].sort();
   const expectedAt = expectedLocations(model, memory);
   const ownedHosts = plan.hosts.filter((host) => !model.machines.has(host.name));
-  const [owned, rented] = await Promise.all([
-    survey({ ...plan, hosts: ownedHosts }, memory.ledger, { stack, rerun: rerun ?? memory.ledger?.rerun, variables }),
+  const results = resultsOf(stack.name, model);
+  const [owned, rented, joinerLooks, listens] = await Promise.all([
+    survey({ ...plan, hosts: ownedHosts }, memory.ledger, {
+      stack,
+      rerun: rerun ?? memory.ledger?.rerun,
+      variables,
+      results,
+    }),
     surveyRented(stack, model, memory, expectedAt),
+    lookAt(memory.run?.joiners ?? [], "report"),
+    isListening(stack),
   ]);
   const diallers = owned.sites.filter((site) => diallersOf(model, plan).includes(site.name));
   const silent = diallers.find((site) => owned.silent.includes(site.name));
@@ -101,12 +116,20 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
   const salt = memory.label("ledger", "salt") ?? randomBytes(16).toString("hex");
 
   const assess = (locations: Locations, sighting: Sighting): Prepared => {
-    const surveyed = merged({ ...owned, ledger }, sighting);
+    const surveyed = merged({ ...owned, ledger, looks: new Map([...owned.looks, ...joinerLooks]) }, sighting);
     const nodeIntents = decideNodes(plan, memory, surveyed, attempt);
     const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt };
     return {
       ...situation,
-      ...{ stack, attempt, mounted, locations, publicAddresses: addresses },
+      ...{
+        stack,
+        attempt,
+        mounted,
+        locations,
+        publicAddresses: addresses,
+        results,
+        listenerIsLost: memory.has("listener") && !listens,
+      },
       sites: new Map(surveyed.sites.map((site) => [site.name, site])),
       intent: decide(situation),
       strays: findStrays(plan, memory, surveyed),
@@ -117,12 +140,14 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
   const expected = assess(expectedAt, rented);
   return {
     expected,
-    begin() {
+    async begin() {
       if (preview) return;
       recordSurvey(owned);
       recordStrays(stack, expected.strays);
       installKit(work, stepProgram());
       inUse = true;
+      const failures = await collectEarly(expected);
+      if (failures.length > 0) await pulumi.log.warn(failures.join("\n"));
     },
     async settle(locations) {
       const actual = isDeepStrictEqual(locations, expectedAt)

@@ -26,6 +26,7 @@ export function declareProbes(
       gpus: workers.some(({ devices }) => usesGpus(devices)),
       data_paths: workers.flatMap(({ group }) => group.dataPath ?? []),
       patience: DRIVER_SECONDS,
+      share: prepared.model.run.share_devices,
     };
     const probe = step(
       `${name}-${slug(host)}-probe`,

@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { Publish } from "../config/job";
+import type { ClusterModel } from "../config/model";
 import type { LaunchJob, Published, RunRecord, WaitJob } from "../controller/jobs";
 import { leavingMachines } from "../controller/news";
 import { assignments } from "../host/shell";
@@ -8,6 +8,7 @@ import { groupBy, lookUp } from "../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
 import type { Layout } from "../plan/layout";
 import { slug } from "../plan/names";
+import { windowOf } from "../plan/plan";
 import { Records } from "../plan/records";
 import { onSite, step, UNDO, withJob } from "./command";
 import type { Prepared } from "./prepare";
@@ -15,9 +16,10 @@ import { buildSettings, runSecrets, workerIdentity } from "./worker-settings";
 
 export interface RunArgs {
   readonly prepared: Prepared;
-  readonly publish: Publish;
+  readonly publish: NonNullable<ClusterModel["publish"]>;
   readonly published: pulumi.Output<Published>;
   readonly layout: pulumi.Output<Layout>;
+  readonly listener?: pulumi.Resource;
 }
 
 /** Builds the published tree on every host, and only then replaces the ranks that are running. */
@@ -27,9 +29,12 @@ export class Run extends pulumi.ComponentResource {
 
   constructor(name: string, args: RunArgs, opts?: pulumi.ComponentResourceOptions) {
     super("muster:index:Run", name, {}, opts);
-    const { stack, model, plan, intent, memory } = args.prepared;
+    const { stack, model, plan, intent, memory, results } = args.prepared;
     const sites = [...new Set(plan.rankWorkers.map(({ host }) => lookUp(args.prepared.sites, host)))];
     const { secret, secrets } = runSecrets(args.prepared);
+    const rented = model.run.collect.length > 0 ? sites.filter((site) => model.machines.has(site.name)) : [];
+    const slugs = (some: readonly Site[]): string[] => some.map((site) => slug(site.name));
+    const forDelete = { results, sites: sites.map(siteCommand), names: slugs(sites), rented: slugs(rented) };
 
     const launch = step(
       `${name}-launch`,
@@ -39,10 +44,10 @@ export class Run extends pulumi.ComponentResource {
           .all([args.published, args.layout])
           .apply(
             ([{ run }, layout]) =>
-              `${assignments({ sites: sites.map(siteCommand) })}\n${withJob(launchJob(args, run, layout, sites, secrets))}`,
+              `${assignments({ ...forDelete, nonce: run })}\n${withJob(launchJob(args, run, layout, sites, secrets))}`,
           ),
         apply: "in_node launch",
-        remove: [...UNDO, "controller/run"],
+        remove: [...UNDO, "controller/collect", "controller/run"],
         labels: {
           key: intent.key,
           env: JSON.stringify([
@@ -55,9 +60,16 @@ export class Run extends pulumi.ComponentResource {
         secret,
         frozen: !intent.pending || intent.held,
       },
-      { parent: this, dependsOn: this.declareBuilds(name, args, secret, secrets) },
+      {
+        parent: this,
+        dependsOn: [...this.declareBuilds(name, args, secret, secrets), ...(args.listener ? [args.listener] : [])],
+      },
     );
     this.record = launch.stdout.apply((text) => JSON.parse(text) as RunRecord);
+    this.record.apply(({ apart }) => {
+      if (intent.pending && apart)
+        void pulumi.log.warn(`${apart}, so a failed rank stops those on other hosts only while up waits.`, this);
+    });
 
     const leaving = leavingMachines(model, memory);
     if (model.run.wait && leaving.length > 0) {
@@ -65,6 +77,8 @@ export class Run extends pulumi.ComponentResource {
       void pulumi.log.warn(`This up does not wait for the run: ${reason}. The next up waits.`, this);
     } else if (model.run.wait && !intent.held) {
       const job = (run: RunRecord): WaitJob => ({
+        stack,
+        results,
         run,
         sites,
         unreachableSeconds: model.run.unreachable_timeout,
@@ -128,9 +142,18 @@ function launchJob(
   const { model, plan } = prepared;
   const controller = model.topology?.controller;
   const members = new Map(layout.members.map((member) => [`${member.key} ${member.host}`, member]));
+  const join = windowOf(model);
+  const { launcher, max_restarts, unreachable_timeout, share_devices } = model.run;
   return {
-    runId,
-    sites,
+    ...{ stack: prepared.stack, results: prepared.results, runId, sites, flodl: launcher === "flodl" },
+    ...{ maxRestarts: max_restarts, unreachableSeconds: unreachable_timeout, shareDevices: share_devices },
+    window: join && {
+      join: { ...join, token: undefined },
+      place: publish.place,
+      probes: layout.probes,
+      env: model.variables.expandEach(model.env),
+      gpuRamShare: model.topology?.gpu_ram_share,
+    },
     controller: controller && { host: controller.host, port: controller.port ?? DEFAULT_CONTROLLER_PORT },
     cwd: publish.cwd ?? ".",
     command: [...model.run.interpreter, `./${publish.bin.replace(/^\.\//, "")}`, ...publish.args],

@@ -77,10 +77,8 @@ export function wholeFileFaults({ keys }: Keyed<FileKeys>, { head, groups }: Nod
 }
 
 /** Keys that are read and planned, and that `up` cannot honour. */
-export function unsupportedFaults({ keys, root }: Keyed<FileKeys>): Fault[] {
-  const { cluster, run } = keys;
-  const join = cluster?.controller.join;
-  const joinAt = ["cluster", "controller", "join"];
+export function unsupportedFaults({ keys, root }: Keyed<FileKeys>, { groups }: Nodes): Fault[] {
+  const devices = groups.filter(({ count }) => count > 0).map((group) => group.devices);
   const NOT = "is not supported by this release";
   const TAILSCALE = "run Tailscale itself on each host, list the hosts by their tailnet names, and remove this key";
   const isOn = (path: Path): boolean => {
@@ -93,11 +91,12 @@ export function unsupportedFaults({ keys, root }: Keyed<FileKeys>): Fault[] {
       const path = ["auth", "overrides", host, "tailnet"];
       return fault(isOn(path), path, NOT, TAILSCALE);
     }),
-    ...fault(join?.discovery, [...joinAt, "discovery"], NOT, "list every host under cluster.workers"),
-    ...fault(join?.start === "manual", [...joinAt, "start"], `manual ${NOT}`, "remove it; up starts the run"),
-    ...fault(run.launcher === "flodl", ["run", "launcher"], `flodl ${NOT}`, "start floDl programs with fdl"),
-    ...fault(run.max_restarts > 0, ["run", "max_restarts"], NOT, "remove it, and restart with `muster up --rerun`"),
-    ...fault(run.collect.length > 0, ["run", "collect"], NOT, "remove it, and write results outside muster's folder"),
+    ...fault(
+      keys.run.launcher === "flodl" && devices.some((choice) => typeof choice === "object" && "cpu" in choice),
+      ["run", "launcher"],
+      "is flodl, whose agents take no ranks without a GPU",
+      "give every worker GPUs in local_devices",
+    ),
   ];
 }
 
@@ -119,6 +118,12 @@ export function idleKeyFaults(
     ...fault(type !== "local", ["provider", "type"], "is ignored", "remove it"),
     ...fault(!keys.scoped_teardown, ["scoped_teardown"], "is ignored: muster only ever stops its own Ray", "remove it"),
     ...idleTunnelFaults(keys),
+    ...fault(
+      keys.cluster?.controller.join?.open_admission,
+      ["cluster", "controller", "join", "open_admission"],
+      "is ignored: a joiner always needs the token",
+      "remove it; without join.token, the stack makes one",
+    ),
     ...strangers.flatMap((host) =>
       fault(true, ["auth", "overrides", host], "is for no host of this file", "spell it as the host is listed"),
     ),

@@ -51,6 +51,7 @@ export const runSchema = z.object({
   unreachable_timeout: seconds.default(600),
   share_devices: flag.default(false),
   collect: z.array(insideTree).default([]),
+  results: singleLine.optional(),
 });
 
 /** The `publish:` block. `build` is as typed, with its variables unexpanded. */

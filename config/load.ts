@@ -76,7 +76,7 @@ function toModel({ root, files }: MergedDocument, file: string, variables: Varia
       ...locate(idleKeyFaults(keyed, nodes, logins)),
       ...strayPlaceholders(root, machines),
     ],
-    unsupported: locate(unsupportedFaults(keyed)),
+    unsupported: locate(unsupportedFaults(keyed, nodes)),
     unsetInEnv: reader.unsetInEnv,
   };
 }

@@ -2,7 +2,12 @@ import { SSH_TARGET } from "./values";
 
 /** Where a publish takes its tree from. `origin` is the text as typed, less any credentials. */
 export type Source = { readonly origin: string } & (
-  | { readonly kind: "local"; readonly path: string }
+  | {
+      readonly kind: "local";
+      /** It is an earlier publish, to which ignore files have been applied already. */
+      readonly kept?: true;
+      readonly path: string;
+    }
   | { readonly kind: "rsync"; readonly target: string; readonly port?: number; readonly path: string }
   | { readonly kind: "git"; readonly url: string; readonly ref: string; readonly credentials?: string }
 );

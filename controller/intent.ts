@@ -5,11 +5,11 @@ import { plural, UserError } from "../config/problems";
 import { workFolder } from "../host/site";
 import { digest } from "../plan/names";
 import { roleOf, type PlannedNode } from "../plan/nodes";
-import type { Plan } from "../plan/plan";
+import { windowOf, type Plan } from "../plan/plan";
 import { readManifest } from "./manifest-file";
 import type { Memory } from "./memory";
 import { environmentOf, type NodeIntent } from "./node-intent";
-import { publishedTree } from "./publish";
+import { publishedTree } from "./published";
 import type { SourceState } from "./source";
 import { firstFailure, mayBeRunning, runStatus, summarise, type RunStatus } from "./status";
 import type { Survey } from "./survey";
@@ -90,13 +90,24 @@ function runKey({ model, plan, memory, survey: { ledger, sites }, source, salt }
   const { host, port } = model.topology?.controller ?? {};
   const recipe = [source?.digest, source?.commit, cwd, build, build_on, bin, args, to];
   const hub = plan.tunnels?.carriesRanks ? [epochs.get(plan.tunnels.hub)] : [];
-  const open = digest([workers, recipe, model.run.interpreter, host, port, ledger.rerun, ...hub]);
+  const open = digest([workers, recipe, model.run.interpreter, host, port, ledger.rerun, ...hub, ...optionsOf(model)]);
 
   const values = JSON.stringify([...model.variables.usedBy(envTemplates(model, plan))].sort());
   const hidden = createHmac("sha256", salt).update(values).digest("hex").slice(0, 8);
   // A preview without the variables cannot tell whether they have changed.
   const remembered = model.unsetInEnv.length > 0 ? memory.label("publish", "key")?.split("-")[1] : undefined;
   return `${open}-${remembered ?? hidden}`;
+}
+
+/** Only what is not the default, so that a run which an earlier release started keeps its key. */
+function optionsOf(model: ClusterModel): unknown[] {
+  const { launcher, max_restarts } = model.run;
+  const window = windowOf(model);
+  return [
+    ...(launcher === "ranks" ? [] : [launcher]),
+    ...(max_restarts === 0 ? [] : [max_restarts]),
+    ...(window ? [{ ...window, token: undefined }, Object.entries(model.env).sort()] : []),
+  ];
 }
 
 /** A failed publish leaves the old inputs in the state and no manifest on disk. */
@@ -130,9 +141,12 @@ function describeChange(status: RunStatus, held: boolean): string {
 }
 
 function describeOutcome(status: RunStatus): string[] {
+  if (status.state !== "failed") return [];
   const failed = firstFailure(status);
-  if (!failed) return [];
+  const cause = status.lost
+    ? `as ${status.lost} fell silent`
+    : failed && `first at rank ${failed.rank} on ${failed.host}`;
   return [
-    `Run ${status.id} has failed, first at rank ${failed.rank} on ${failed.host}. It runs again only after a change, or with muster:rerun.`,
+    `Run ${status.id} has failed${cause ? `, ${cause}` : ""}. It runs again only after a change, or with muster:rerun.`,
   ];
 }

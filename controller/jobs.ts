@@ -1,3 +1,5 @@
+import type { Place } from "../config/problems";
+import type { ClusterJoin } from "../config/topology";
 import type { Settings } from "../host/shell";
 import type { Site, StackIdentity } from "../host/site";
 import type { Envelope } from "../plan/envelope";
@@ -16,6 +18,7 @@ export interface PublishJob {
   readonly base: string;
   readonly to?: string;
   readonly source: SourceState;
+  readonly results: string;
   readonly manifest: Omit<RunManifest, "built">;
   readonly gate?: { readonly site: Site; readonly settings: Settings };
 }
@@ -25,15 +28,59 @@ export interface Published {
   readonly rustc?: string;
 }
 
+export interface LaunchWorker {
+  readonly member: Member;
+  readonly settings: WorkerSettings;
+  /** What the worker scripts need to know of the worker. */
+  readonly bash: Settings;
+}
+
+export interface WindowJob {
+  /** Without the token. */
+  readonly join: ClusterJoin;
+  readonly place: Place;
+  /** Each listed host and its probe's reply. */
+  readonly probes: readonly (readonly [string, string])[];
+  /** For joiners. */
+  readonly env: Readonly<Record<string, string>>;
+  readonly gpuRamShare?: number;
+}
+
 export interface LaunchJob {
+  readonly stack: StackIdentity;
   readonly runId: string;
   readonly sites: readonly Site[];
   readonly controller?: Envelope["controller"];
   readonly cwd: string;
   readonly command: readonly string[];
   readonly secrets: readonly string[];
-  /** In rank order. `bash` is what the worker scripts need to know of the worker. */
-  readonly workers: readonly { readonly member: Member; readonly settings: WorkerSettings; readonly bash: Settings }[];
+  /** The listed ones, in rank order. */
+  readonly workers: readonly LaunchWorker[];
+  readonly flodl: boolean;
+  readonly maxRestarts: number;
+  readonly unreachableSeconds: number;
+  readonly shareDevices: boolean;
+  readonly results: string;
+  readonly window?: WindowJob;
+}
+
+/** What a joiner is told of the published run. */
+export interface Offer {
+  readonly manifest: RunManifest;
+  readonly interpreter: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  readonly secrets: readonly string[];
+  readonly collect: readonly string[];
+  readonly shareDevices: boolean;
+}
+
+export interface ListenJob {
+  readonly stack: StackIdentity;
+  readonly results: string;
+  readonly port: number;
+  readonly bind: string;
+  readonly token: string;
+  readonly offer: Omit<Offer, "manifest">;
 }
 
 /** A run that has started. It is stored in the stack's state, so later releases must go on reading it. */
@@ -42,11 +89,21 @@ export interface RunRecord {
   readonly id: string;
   readonly master: string;
   readonly members: readonly Member[];
+  readonly maxRestarts?: number;
+  /** The folders that stand for the boxes which have dialled in. */
+  readonly joiners?: readonly Site[];
+  /** Why the workers cannot stop each other, if they cannot. */
+  readonly apart?: string;
 }
 
-export interface WaitJob {
+export interface WatchJob {
+  readonly stack: StackIdentity;
   readonly run: RunRecord;
   readonly sites: readonly Site[];
+  readonly results: string;
+}
+
+export interface WaitJob extends WatchJob {
   readonly unreachableSeconds: number;
   readonly secrets: readonly string[];
 }

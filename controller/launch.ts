@@ -1,77 +1,202 @@
+import { randomBytes } from "node:crypto";
 import { UserError } from "../config/problems";
-import { call, inParallel, succeeded } from "../host/call";
-import { assignments, pairs } from "../host/shell";
+import { call, inParallel, succeeded, type Reply } from "../host/call";
+import { assignments, pairs, type Settings } from "../host/shell";
+import type { Site } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
+import { flodlEnvironment } from "../plan/flodl-environment";
+import { slug } from "../plan/names";
 import { rankEnvironment, type World } from "../plan/rank-environment";
 import { Records } from "../plan/records";
-import type { LaunchJob, RunRecord } from "./jobs";
+import { admit } from "./admission";
+import { startHelper } from "./helper";
+import type { LaunchJob, LaunchWorker, RunRecord } from "./jobs";
+import { mirrorSite, openMirrors } from "./mirror";
+import { withListener } from "./operator";
+import { recordLaunch } from "./results";
 import { refusals } from "./window";
 
-type Worker = LaunchJob["workers"][number];
+/** A host that a run is started on, whether the controller dials it or it has dialled in. */
+export interface Peer {
+  readonly name: string;
+  /** Runs a function of the worker scripts there, with settings for the host and for each of its workers. */
+  ask(name: string, seconds: number, settings: Settings, workers?: readonly Settings[]): Promise<Reply>;
+}
+
+function listedPeer(site: Site): Peer {
+  return {
+    name: site.name,
+    ask: (name, seconds, settings, workers = []) =>
+      call(site, name, seconds, { settings: { ...settings, workers: workers.map(assignments) } }),
+  };
+}
 
 /** Starts every rank, or none. It can be repeated: a run that every worker has already started is left as it is. */
 export async function launch(job: LaunchJob): Promise<RunRecord> {
-  const answers = await greet(job);
-  const said = (tag: string, { member }: Worker): string | undefined =>
-    lookUp(answers, member.host)
-      .words(tag)
-      .find(([key]) => key === member.key)?.[1];
-  const refused = refusals(
-    job.runId,
-    job.workers.map((w) => ({ worker: `${w.member.host} (${w.member.key})`, nonce: said("hello", w) })),
+  const listed = job.sites.map(listedPeer);
+  const answers = await greet(job.runId, listed, job.workers);
+  const { window, stack } = job;
+  const run = window
+    ? await withListener(stack, async (client) => {
+        const { workers, peers } = await admit(job, window, client);
+        const theirs = await greet(job.runId, peers, workers);
+        await openMirrors(
+          stack,
+          job.runId,
+          peers.map(({ name }) => name),
+        );
+        const joiners = peers.map(({ name }) => mirrorSite(stack, name));
+        return startRun({ ...job, workers }, [...listed, ...peers], new Map([...answers, ...theirs]), joiners);
+      })
+    : await startRun(job, listed, answers, []);
+  recordLaunch(job.results, stack, run);
+  await startHelper(stack, "watcher", { stack, run, sites: job.sites, results: job.results });
+  return run;
+}
+
+/** What each host says of its workers. @throws UserError unless they all hold this run. */
+async function greet(
+  runId: string,
+  peers: readonly Peer[],
+  workers: readonly LaunchWorker[],
+): Promise<Map<string, Records>> {
+  const byHost = groupBy(workers, ({ member }) => member.host);
+  const answers = new Map(
+    await inParallel(peers, async (peer) => {
+      const reply = await peer.ask(
+        "hello",
+        600,
+        { nonce: runId },
+        lookUp(byHost, peer.name).map(({ bash }) => bash),
+      );
+      return [peer.name, new Records(succeeded(reply))] as const;
+    }),
   );
+  const hellos = workers
+    .filter(({ member }) => answers.has(member.host))
+    .map((worker) => ({
+      worker: `${worker.member.host} (${worker.member.key})`,
+      nonce: said(answers, "hello", worker),
+    }));
+  const refused = refusals(runId, hellos);
   if (refused.length > 0)
     throw new UserError(`${refused.join("\n")}\nNo rank was started. Run up again to fetch it anew.`);
+  return answers;
+}
 
+function said(answers: ReadonlyMap<string, Records>, tag: string, { member }: LaunchWorker): string | undefined {
+  return lookUp(answers, member.host)
+    .words(tag)
+    .find(([key]) => key === member.key)?.[1];
+}
+
+async function startRun(
+  job: LaunchJob,
+  peers: readonly Peer[],
+  answers: ReadonlyMap<string, Records>,
+  joiners: Site[],
+): Promise<RunRecord> {
   const [first] = job.workers;
   if (!first) throw new UserError("There is no worker to run on.");
-  const startedOn = new Set(job.workers.map((worker) => said("started", worker)));
-  const [earlierPort] = startedOn.size === 1 ? startedOn : [];
+  const startedOn = new Set(job.workers.map((worker) => said(answers, "started", worker)));
+  const [earlierPort] = startedOn.size === 1 && !job.window ? startedOn : [];
+  const [freePort, otherFreePort] = lookUp(answers, first.member.host).words("port")[0] ?? [];
+  const { address } = first.member.link;
   const world: World = {
     runId: job.runId,
     size: job.workers.reduce((sum, { member }) => sum + member.devices.length, 0),
     workers: job.workers.length,
-    masterAddress: first.settings.env.MASTER_ADDR ?? first.member.link.address,
-    masterPort: Number(earlierPort ?? first.settings.env.MASTER_PORT ?? lookUp(answers, first.member.host).one("port")),
-    controller: job.controller ?? { host: first.member.link.address, port: DEFAULT_CONTROLLER_PORT },
+    masterAddress: first.settings.env.MASTER_ADDR ?? address,
+    masterPort: Number(earlierPort ?? first.settings.env.MASTER_PORT ?? freePort),
+    controller: job.flodl
+      ? { host: address, port: Number(otherFreePort) }
+      : (job.controller ?? { host: address, port: DEFAULT_CONTROLLER_PORT }),
+    maxRestarts: job.maxRestarts,
   };
-  if (!earlierPort) await startAll(job, world);
+  let apart: string | undefined;
+  try {
+    if (!earlierPort) apart = await startAll(job, peers, world);
+  } catch (error) {
+    await inParallel([...job.sites, ...joiners], (site) =>
+      call(site, "abort_start", 90, { settings: { nonce: job.runId } }),
+    );
+    throw error;
+  }
   return {
     format: 1,
     id: job.runId,
     master: `${world.masterAddress}:${world.masterPort}`,
     members: job.workers.map((w) => w.member),
+    maxRestarts: job.maxRestarts,
+    joiners,
+    apart,
   };
 }
 
-async function greet({ sites, workers, runId }: LaunchJob): Promise<Map<string, Records>> {
-  const byHost = groupBy(workers, ({ member }) => member.host);
-  const answers = await inParallel(sites, async (site) => {
-    const settings = { nonce: runId, workers: lookUp(byHost, site.name).map(({ bash }) => assignments(bash)) };
-    return [site.name, new Records(succeeded(await call(site, "hello", 60, { settings })))] as const;
-  });
-  return new Map(answers);
-}
-
-async function startAll(job: LaunchJob, world: World): Promise<void> {
+/** The result says why the workers cannot reach each other's board, if they cannot. */
+async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<string | undefined> {
+  const { board, apart } = await openBoard(job, peers);
   console.error(`Starting ${world.size} ranks`);
+  const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
-    const { defaults, shared } = rankEnvironment(world, member, position, settings);
-    const ranks = { first_rank: member.firstRank, rank_count: member.devices.length };
-    return {
-      host: member.host,
-      bash: assignments({ ...bash, ...ranks, defaults: pairs(defaults), env: pairs(shared) }),
+    const flodl = job.flodl ? flodlEnvironment(world, member, settings, token) : undefined;
+    const { defaults, shared } = flodl ?? rankEnvironment(world, member, position, settings);
+    const own = {
+      ...{ ...bash, position, first_rank: member.firstRank, rank_count: member.devices.length },
+      ...{ vendor: member.vendor, devices: member.vendor === "cpu" ? [] : member.devices.map(String) },
+      ...{ defaults: pairs(defaults), env: pairs(shared) },
+      ...(flodl && { agent_env: pairs(flodl.agent), launcher_env: pairs(flodl.launcher) }),
     };
+    return { host: member.host, own };
   });
   const byHost = groupBy(starts, ({ host }) => host);
   const { runId: nonce, cwd, command, secrets } = job;
-  const replies = await inParallel(job.sites, (site) => {
-    const workers = lookUp(byHost, site.name).map(({ bash }) => bash);
-    return call(site, "start", 3600, { settings: { nonce, port: world.masterPort, cwd, command, secrets, workers } });
-  });
+  const settings = {
+    ...{
+      nonce,
+      port: world.masterPort,
+      cwd,
+      command,
+      secrets,
+      stack_name: slug(job.stack.name),
+      share: job.shareDevices,
+    },
+    ...{ max_restarts: job.maxRestarts, silence: job.unreachableSeconds, cohort: board && job.workers.length },
+    flodl: job.flodl && [world.controller.host, String(world.controller.port)],
+  };
+  const replies = await inParallel(peers, (peer) =>
+    peer.ask(
+      "start",
+      3600,
+      { ...settings, ...(peer.name !== starts[0]?.host && board) },
+      lookUp(byHost, peer.name).map(({ own }) => own),
+    ),
+  );
   const failures = replies.filter((reply) => reply.status !== 0).map((reply) => reply.stderr);
-  if (failures.length === 0) return;
-  await inParallel(job.sites, (site) => call(site, "abort_start", 90, { settings: { nonce } }));
-  throw new UserError(`${failures.join("\n")}\nThe ranks that had started were stopped.`);
+  if (failures.length > 0) throw new UserError(`${failures.join("\n")}\nThe ranks that had started were stopped.`);
+  return apart;
+}
+
+/** `board` is how the other hosts reach it. Ranks that never talk to each other may run where a firewall forbids that. */
+async function openBoard(
+  { workers, maxRestarts }: LaunchJob,
+  peers: readonly Peer[],
+): Promise<{ board?: Settings; apart?: string }> {
+  const { member } = workers[0] ?? {};
+  const leader = peers.find(({ name }) => name === member?.host);
+  if (!leader || (workers.length === 1 && maxRestarts === 0)) return {};
+  const others = peers.filter((peer) => peer !== leader);
+  const opened = new Records(
+    succeeded(await leader.ask("open_board", 90, { address: others.length > 0 && member?.link.address })),
+  );
+  const board = { board_url: opened.one("url"), board_password: opened.one("password") };
+  const replies = await inParallel(others, (peer) => peer.ask("reach_board", 60, board));
+  const cutOff = others.filter((_, index) => replies[index]?.status !== 0).map(({ name }) => name);
+  if (cutOff.length === 0) return { board };
+  const apart = `${cutOff.join(", ")} cannot reach ${leader.name} at ${String(board.board_url?.replace(/^.*@|\/.*$/g, ""))}`;
+  if (maxRestarts === 0) return { apart };
+  throw new UserError(
+    `${apart}, and run.max_restarts needs the workers to reach each other. Open ports 20000 to 28999 between them.`,
+  );
 }

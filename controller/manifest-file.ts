@@ -57,10 +57,17 @@ export function readManifest(tree: string): RunManifest | undefined {
   return Object.fromEntries(Object.entries(manifest).filter(([key]) => key !== "digest")) as unknown as RunManifest;
 }
 
-export function writeManifest(
-  tree: string,
-  { cwd, build, bin, args, origin, rustc, published_epoch, run, built }: RunManifest,
-): void {
+export function manifestText({
+  cwd,
+  build,
+  bin,
+  args,
+  origin,
+  rustc,
+  published_epoch,
+  run,
+  built,
+}: RunManifest): string {
   // Quoted, text reads the same in YAML 1.1 and 1.2.
   const style = {
     defaultStringType: "QUOTE_DOUBLE",
@@ -73,10 +80,11 @@ export function writeManifest(
     /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
     (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
-  writeFileAtomic.sync(
-    path.join(tree, MANIFEST_FILE),
-    `# The run published in this tree. The next publish replaces it.\n${escaped}`,
-  );
+  return `# The run published in this tree. The next publish replaces it.\n${escaped}`;
+}
+
+export function writeManifest(tree: string, manifest: RunManifest): void {
+  writeFileAtomic.sync(path.join(tree, MANIFEST_FILE), manifestText(manifest));
 }
 
 export function removeManifest(tree: string): void {

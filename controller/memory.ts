@@ -26,6 +26,8 @@ export interface Ledger {
   /** The names of the variables that the last `up` expanded into hooks. */
   readonly variables: readonly string[];
   readonly rerun?: string;
+  /** The folder that results are copied to. */
+  readonly results?: string;
   /** The public address of each machine that dials VMs. */
   readonly addresses?: Readonly<Record<string, string | undefined>>;
 }
@@ -48,7 +50,7 @@ export function ledgerComment(ledger: Ledger): string {
 export class Memory {
   readonly ledger: Ledger | undefined;
   /** By `@type:index`. */
-  readonly machines = new Map<string, StoredMachine>();
+  readonly machines = new Map<string, StoredMachine & { readonly urn: string }>();
   readonly rentedSites: readonly LedgerSite[];
   private readonly commands: ReadonlyMap<string, StoredCommand>;
 
@@ -68,7 +70,10 @@ export class Memory {
     )) {
       const machine = storedMachine(type, { id, ...outputs });
       if (!machine || machine.stackId !== this.ledger?.stack.id) continue;
-      this.machines.set(`@${urn.slice(urn.lastIndexOf("::") + 3 + cluster.length).replace("+", ":")}`, machine);
+      this.machines.set(`@${urn.slice(urn.lastIndexOf("::") + 3 + cluster.length).replace("+", ":")}`, {
+        ...machine,
+        urn,
+      });
     }
   }
 

@@ -20,7 +20,8 @@ export function hostNews(
       ? ["If the cloud has ended a VM, up --refresh replaces it."]
       : []),
     ...hadRanks.map(
-      (site) => `This deletes ${site.folder} on ${site.name}, with the ranks' logs and MUSTER_OUTPUT_DIR.`,
+      (site) =>
+        `This deletes ${site.folder} on ${site.name}. Of MUSTER_OUTPUT_DIR, only what run.collect names is kept.`,
     ),
     ...unclean.map(
       (site) => `${site.name} has left the file and may still hold ${site.folder}. Destroy tries it again.`,

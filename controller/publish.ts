@@ -3,23 +3,12 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { UserError } from "../config/problems";
 import { call, runStep, succeeded } from "../host/call";
-import { controllerSite, workFolder, type StackIdentity } from "../host/site";
+import { controllerSite, workFolder } from "../host/site";
 import { Records } from "../plan/records";
 import type { Published, PublishJob } from "./jobs";
 import { writeManifest } from "./manifest-file";
-
-/** floDl refuses unknown keys in the manifest, so the rest of what is known of a publish goes here. */
-const METADATA_FILE = ".muster-run.json";
-
-/** Where the program leaves its copy of the source for this step. */
-export function snapshotFolder(stack: StackIdentity): string {
-  return path.join(workFolder(stack), "snapshot");
-}
-
-/** A link to the tree that the stack has published from this machine. */
-export function publishedTree(stack: StackIdentity): string {
-  return path.join(workFolder(stack), "published");
-}
+import { METADATA_FILE, publishedTree, snapshotFolder } from "./published";
+import { keepPublish } from "./results";
 
 /**
  * Takes the manifest away, then puts a new tree through the gate in a folder of its own. The tree and its manifest
@@ -47,7 +36,9 @@ export async function publish(job: PublishJob): Promise<Published> {
 
   const rustc = job.gate && (await passGate(job.gate, run, staged, workFolder(stack)));
   const published_epoch = Math.floor(Date.now() / 1000);
-  writeManifest(staged, { ...job.manifest, rustc, published_epoch, run, built: job.gate !== undefined });
+  const manifest = { ...job.manifest, rustc, published_epoch, run, built: job.gate !== undefined };
+  keepPublish(job.results, snapshotFolder(stack), manifest);
+  writeManifest(staged, manifest);
   fs.renameSync(staged, tree);
   return { run, rustc };
 }

@@ -7,6 +7,7 @@ import { InputError, messageOf, problemAt, UserError } from "../config/problems"
 import type { Source } from "../config/source";
 import { sshOptions } from "../host/site";
 import { quote, words } from "../host/shell";
+import { resultsOf, runFolder } from "./results";
 import { copyFiles, DECIDING_FILES, digestFiles, selectFiles } from "./tree";
 
 export interface SourceState {
@@ -43,12 +44,13 @@ export function readSource(model: ClusterModel, publish: Publish, cache: string,
     const commit = source.kind === "git" ? fetchGit(source, folder, identityFile) : undefined;
     if (source.kind === "rsync") fetchRsync(source, folder, identityFile);
 
-    // An edit of the cluster file must not count as new code, and a publish must not take in an earlier one.
+    // An edit of the cluster file must not count as new code, and a publish must not take in an earlier one, or its results.
     const served = publish.to ? [path.join(resolveLocalPath(model.folder, publish.to), "tree")] : [];
-    const except = [...model.files, ...served].map((file) =>
+    const except = [...model.files, ...served, path.dirname(runFolder(resultsOf("any", model), ""))].map((file) =>
       path.join(realOrSame(path.dirname(file)), path.basename(file)),
     );
-    const ignoreFiles = ({ local: "repository", rsync: "own", git: "none" } as const)[source.kind];
+    const isKept = source.kind === "local" && source.kept;
+    const ignoreFiles = isKept ? "none" : ({ local: "repository", rsync: "own", git: "none" } as const)[source.kind];
     const { entries } = selectFiles(folder, { except, ignoreFiles });
     if (snapshot) copyFiles(folder, snapshot, entries);
     return { digest: digestFiles(snapshot ?? folder, entries), commit };

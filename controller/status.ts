@@ -4,7 +4,7 @@ import { rankTable, type RankRow } from "../plan/layout";
 import { Records } from "../plan/records";
 import type { RunRecord } from "./jobs";
 
-export type RunState = "running" | "succeeded" | "failed" | "stopped" | "unreachable";
+export type RunState = "running" | "restarting" | "succeeded" | "failed" | "stopped" | "unreachable";
 
 export interface RankStatus extends RankRow {
   readonly state: RunState;
@@ -12,12 +12,18 @@ export interface RankStatus extends RankRow {
   readonly exitCode: number | null;
   /** On this machine's clock, in milliseconds. */
   readonly endedAt?: number;
+  /** It was stopped by the workers, and not by the controller. */
+  readonly halted?: boolean;
 }
 
 export interface RunStatus {
   readonly id: string;
   readonly state: RunState;
   readonly ranks: readonly RankStatus[];
+  /** How often the ranks have been started again. */
+  readonly restarts: number;
+  /** The host whose silence made the workers give up. */
+  readonly lost?: string;
 }
 
 /** What a host said of itself, and how far its clock is ahead of ours. */
@@ -52,24 +58,52 @@ export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunSt
     // A host that has moved is looked at in both places.
     if (!byHost.has(site.name) || look.records.one("run") === run.id) byHost.set(site.name, look);
   }
-  const ranks = rankTable(run.members).map((row) => ({ ...row, ...rankState(run.id, row, byHost.get(row.host)) }));
-  const worstFirst = ["failed", "unreachable", "running", "stopped"] as const;
+  const reports = [...byHost.values()].map(({ records }) => records).filter((records) => records.one("run") === run.id);
+  const restarts = Math.max(
+    0,
+    ...reports.flatMap((records) => records.words("attempt").map(([, number]) => Number(number))),
+  );
+  const lost = reports.flatMap((records) => records.all("lost")).map((position) => run.members[Number(position)]?.host);
+  const ranks = rankTable(run.members).map((row) => ({
+    ...row,
+    ...rankState(run, restarts, row, byHost.get(row.host)),
+  }));
+  const some = (state: RunState): boolean => ranks.some((rank) => rank.state === state);
+  const worst = (["failed", "restarting", "unreachable", "running", "stopped"] as const).find(some);
+  // Ranks are halted only when one has failed or a host is lost, perhaps where we cannot see.
+  const hasFailed = lost.length > 0 || ranks.some(({ halted }) => halted);
+  // Where one worker has seen its host lost and all ranks have succeeded, only the board was out of reach.
+  const state = worst === undefined ? "succeeded" : hasFailed ? "failed" : worst;
   return {
     id: run.id,
-    state: worstFirst.find((state) => ranks.some((rank) => rank.state === state)) ?? "succeeded",
+    state,
     ranks,
+    restarts,
+    lost: state === "failed" ? (lost.find((host) => host !== run.members[0]?.host) ?? lost[0]) : undefined,
   };
 }
 
-function rankState(runId: string, row: RankRow, look: Look | undefined): Omit<RankStatus, keyof RankRow> {
+function rankState(
+  run: RunRecord,
+  restarts: number,
+  row: RankRow,
+  look: Look | undefined,
+): Omit<RankStatus, keyof RankRow> {
   if (!look) return { state: "unreachable", exitCode: null };
   const { records, clockAhead } = look;
-  if (records.one("run") !== runId) return { state: "failed", exitCode: null };
+  if (records.one("run") !== run.id) return { state: "failed", exitCode: null };
+  const supervised = records.all("supervised").includes(row.worker);
+  const attempt = Number(records.words("attempt").find(([key]) => key === row.worker)?.[1] ?? 0);
   const [, code, how, stamp] = records.words("exit").find(([rank]) => rank === String(row.rank)) ?? [];
-  if (stamp === undefined)
-    return { state: records.all("supervised").includes(row.worker) ? "running" : "failed", exitCode: null };
-  const state = how === "stopped" ? "stopped" : code === "0" ? "succeeded" : "failed";
-  return { state, exitCode: Number(code), endedAt: toMilliseconds(stamp) - clockAhead };
+  if (stamp === undefined) return { state: supervised ? "running" : "failed", exitCode: null };
+  const ended = how !== "exited" ? "stopped" : code === "0" ? "succeeded" : "failed";
+  const goesAgain =
+    supervised &&
+    how !== "stopped" &&
+    attempt < (run.maxRestarts ?? 0) &&
+    (ended !== "succeeded" || attempt < restarts);
+  const end = { exitCode: Number(code), endedAt: toMilliseconds(stamp) - clockAhead };
+  return goesAgain ? { state: "restarting", ...end } : { state: ended, halted: how === "halted", ...end };
 }
 
 /** The rank whose failure the others most likely followed. One that vanished unrecorded comes before all. */
@@ -78,7 +112,12 @@ export function firstFailure({ ranks }: RunStatus): RankStatus | undefined {
 }
 
 export function mayBeRunning({ ranks }: RunStatus): boolean {
-  return ranks.some((rank) => rank.state === "running" || rank.state === "unreachable");
+  return ranks.some(({ state }) => state === "running" || state === "restarting" || state === "unreachable");
+}
+
+/** Its outcome is settled, and every rank that can be seen has ended. */
+export function isOver({ state, ranks }: RunStatus): boolean {
+  return state !== "unreachable" && ranks.every((rank) => rank.state !== "running" && rank.state !== "restarting");
 }
 
 /** Such as "4 running, 2 succeeded". */

@@ -2,26 +2,34 @@
 import { json } from "node:stream/consumers";
 import { UserError } from "../config/problems";
 import { exitWithParent } from "../host/parent";
-import type { JoinJob, LaunchJob, LinkJob, NeighbourJob, PublishJob, WaitJob } from "./jobs";
+import { HELPERS } from "./helper";
 import { launch } from "./launch";
 import { link, linkNeighbour } from "./link";
+import { serve } from "./listener";
+import { startListener } from "./operator";
 import { publish } from "./publish";
 import { checkJoined } from "./ray-check";
 import { wait } from "./wait";
+import { watch } from "./watcher";
 
-async function perform(step: string | undefined, job: unknown): Promise<unknown> {
-  if (step === "joined") return checkJoined(job as JoinJob);
-  if (step === "link") return link(job as LinkJob);
-  if (step === "neighbour") return linkNeighbour(job as NeighbourJob);
-  if (step === "publish") return publish(job as PublishJob);
-  if (step === "launch") return launch(job as LaunchJob);
-  if (step === "wait") return wait(job as WaitJob);
-  throw new Error(`unknown step ${String(step)}`);
-}
+const STEPS: Readonly<Record<string, (job: never) => Promise<unknown>>> = {
+  link,
+  neighbour: linkNeighbour,
+  joined: checkJoined,
+  publish,
+  listen: startListener,
+  launch,
+  wait,
+  listener: serve,
+  watcher: watch,
+};
 
-exitWithParent();
+const name = process.argv[2] ?? "";
+const perform = STEPS[name];
+if (!perform) throw new Error(`unknown step ${name}`);
+if (!HELPERS.some((helper) => helper === name)) exitWithParent();
 json(process.stdin)
-  .then((job) => perform(process.argv[2], job))
+  .then((job) => perform(job as never))
   .then(
     (result) => console.log(JSON.stringify(result)),
     (error: unknown) => {

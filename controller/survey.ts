@@ -51,7 +51,7 @@ export function isKnownClean(stack: StackIdentity, site: Site): boolean {
 export async function survey(
   plan: Plan,
   last: Ledger | undefined,
-  rest: Pick<Ledger, "stack" | "rerun" | "variables">,
+  rest: Pick<Ledger, "stack" | "rerun" | "variables" | "results">,
 ): Promise<Survey> {
   const { stack } = rest;
   const before = new Map(last?.sites.map((site) => [site.name, site]));

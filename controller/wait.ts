@@ -1,28 +1,49 @@
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { stripVTControlCharacters } from "node:util";
-import { UserError } from "../config/problems";
+import { plural, UserError } from "../config/problems";
 import { mask } from "../config/variables";
 import { call, inParallel } from "../host/call";
 import type { WaitJob } from "./jobs";
+import { collect } from "./results";
 import { firstFailure, lookAt, runStatus, summarise, type RankStatus, type RunStatus } from "./status";
 
 const AGAIN = "To run it again, use `muster up --rerun` or give muster:rerun a new value.";
 
 /** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
-export async function wait(job: WaitJob): Promise<string> {
+export async function wait(given: WaitJob): Promise<string> {
+  const job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
   const began = Date.now();
   const silentSince = new Map<string, number>();
+  const collected = (): Promise<string[]> => collect(job.stack, job.results, job.run, given.sites);
   let nextProgress = 0;
   for (;;) {
     const status = runStatus(job.run, await lookAt(job.sites, "report"));
-    if (status.state === "succeeded") return `Run ${status.id} succeeded.`;
-    const lost = lostHosts(status, silentSince, job.unreachableSeconds);
-    if (status.state === "failed" || lost.length > 0 || status.ranks.some((rank) => rank.state === "stopped")) {
-      const reachable = job.sites.filter((site) => !silentSince.has(site.name));
-      await inParallel(reachable, (site) => call(site, "stop_runs", 90));
-      throw new UserError(await explain(job, status, lost));
+    if (status.state === "succeeded" && (await joinersAreDone(job))) {
+      const failures = await collected();
+      if (failures.length > 0)
+        throw new UserError(
+          [`Run ${status.id} succeeded, but:`, ...failures, "The next up, status or destroy tries again."].join("\n"),
+        );
+      return `Run ${status.id} succeeded.`;
     }
+    const lost = lostHosts(status, silentSince, job.unreachableSeconds);
+    if (
+      status.state === "failed" ||
+      status.ranks.some((rank) => rank.state === "stopped") ||
+      (lost.length > 0 && job.run.apart)
+    ) {
+      const reachable = job.sites.filter((site) => !silentSince.has(site.name));
+      await inParallel(reachable, (site) => call(site, "stop_runs", 7200));
+      throw new UserError(
+        [await explain(job, status, status.lost ? [status.lost] : lost), ...(await collected())].join("\n"),
+      );
+    }
+    // The workers give up on a host a little later than we do, if they cannot reach it either.
+    if (lostHosts(status, silentSince, job.unreachableSeconds + 30).length > 0)
+      throw new UserError(
+        `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so up has stopped waiting. Run ${status.id} may well go on: muster status tells.`,
+      );
     const elapsed = Date.now() - began;
     if (elapsed >= nextProgress) {
       const latest = await lastLines(job, status.ranks[0], 1);
@@ -32,6 +53,12 @@ export async function wait(job: WaitJob): Promise<string> {
     }
     await sleep(Math.min(3000, 300 + elapsed / 30));
   }
+}
+
+/** A joiner sends its results after its ranks have ended. */
+async function joinersAreDone({ run }: WaitJob): Promise<boolean> {
+  const looks = await lookAt(run.joiners ?? [], "report");
+  return [...looks.values()].every(({ records }) => records.all("supervised").length === 0);
 }
 
 function lostHosts({ ranks }: RunStatus, silentSince: Map<string, number>, seconds: number): string[] {
@@ -48,13 +75,14 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
     (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
   );
   const rank = firstFailure(runStatus(job.run, await lookAt(answering, "report"))) ?? firstFailure(seen);
-  if (!rank && lost.length > 0) {
+  if (seen.lost ?? (!rank && lost.length > 0)) {
     return `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped. ${AGAIN}`;
   }
+  if (!rank && seen.state === "failed") return `Run ${seen.id} failed, on a host that does not answer. ${AGAIN}`;
   if (!rank) return `Run ${seen.id} was stopped before it finished. The next up starts it again.`;
   const lines = await lastLines(job, rank, 25);
   return [
-    `Run ${seen.id} failed. The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`,
+    `Run ${seen.id} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`,
     lines ? `Its last lines:\n${lines.replace(/^/gm, "  ")}` : "It printed nothing.",
     `The other ranks were stopped. ${AGAIN}`,
   ].join("\n");

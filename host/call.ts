@@ -21,7 +21,7 @@ export interface CallOptions {
 }
 
 function controllerKit(): string {
-  return `${script("deadline", "controller/reach", "controller/steps", "controller/machine")}\n${assignments({ worker_kit: workerKit() })}`;
+  return `${script("deadline", "controller/reach", "controller/undo", "controller/collect", "controller/steps", "controller/machine")}\n${assignments({ worker_kit: workerKit() })}`;
 }
 
 /** Puts the scripts where the stack's Commands find them, so that no Command's inputs point into this package. */

@@ -66,14 +66,30 @@ function choose(worker: RankWorker, probe: Records, taken: ReadonlySet<number>, 
   if ("why" in present) return present;
   const has = `the host has ${plural(present.devices.length, "usable GPU")} (${present.devices.join(", ")})`;
 
+  // Another stack's GPU is avoided, and is refused unless this stack shares devices.
+  const holders = (tag: string): Map<number, string> =>
+    new Map(
+      probe
+        .words(tag)
+        .flatMap(([vendor, number, ...who]) => (vendor === present.vendor ? [[Number(number), who.join(" ")]] : [])),
+    );
+  const [held, shared] = [holders("held"), holders("shared")];
+  const unlessHeld = (devices: readonly number[]): Allotment | Refusal => {
+    const theirs = devices.filter((device) => held.has(device));
+    if (theirs.length === 0) return { ...present, devices };
+    const why = theirs.map((device) => `GPU ${device} is held by ${String(held.get(device))}`).join(", and ");
+    return { why, fix: "wait for that run, ask for free ones with {gpu: N}, or set run.share_devices: true" };
+  };
+
   if (Array.isArray(wanted)) {
     const absent = wanted.filter((device) => !present.devices.includes(device));
-    if (absent.length === 0) return { ...present, devices: wanted };
+    if (absent.length === 0) return unlessHeld(wanted);
     return { why: `GPU ${absent.join(", ")} does not exist: ${has}`, fix: "list only those, or write all" };
   }
-  const free = present.devices.filter((device) => !taken.has(device));
+  const inUse = (device: number): number => Number(wanted !== "all" && (held.has(device) || shared.has(device)));
+  const free = present.devices.filter((device) => !taken.has(device)).sort((a, b) => inUse(a) - inUse(b));
   const count = wanted === "all" ? Math.max(1, Math.ceil(free.length / wantAll)) : wanted.gpu;
-  if (count <= free.length) return { ...present, devices: free.slice(0, count) };
+  if (count <= free.length) return unlessHeld(free.slice(0, count));
   const why = `needs ${plural(count, "GPU")}, but ${has} and other workers take ${present.devices.length - free.length}`;
   return { why, fix: "ask for fewer, or place fewer workers there" };
 }

@@ -1,7 +1,8 @@
 import { InputError, problemAt } from "../config/problems";
 import { groupBy, lookUp } from "./collections";
 import { allot, type Allotment, type Findings } from "./devices";
-import { meetingLink, Network, type Link } from "./network";
+import { linksOf, type Seeker } from "./links";
+import type { Link } from "./network";
 import { describeWorker } from "./placement";
 import type { RankWorker } from "./plan";
 import { Records } from "./records";
@@ -19,6 +20,8 @@ export interface Layout {
   readonly members: readonly Member[];
   /** Doubts that do not stop a run. */
   readonly notes: readonly string[];
+  /** Each host and its reply. */
+  readonly probes: readonly (readonly [string, string])[];
 }
 
 export interface RankRow {
@@ -51,9 +54,13 @@ export function layOut(
       return asked ? [...allot(here, probeOf(asked), findings)] : [];
     }),
   );
-  const links = routed
-    ? new Map(workers.map((worker) => [worker, lookUp(routed, worker.host)]))
-    : linksOf(workers, probeOf, findings);
+  const seekers = new Map(
+    workers.map((worker): [RankWorker, Seeker] => [
+      worker,
+      { ...worker.group, title: describeWorker(worker), probe: probeOf(worker) },
+    ]),
+  );
+  const links = linksOf(routed ? [] : [...seekers.values()], findings.problems);
   for (const worker of workers) {
     const { dataPath, place } = worker.group;
     if (dataPath === undefined || !probeOf(worker).all("unreadable").includes(dataPath)) continue;
@@ -69,63 +76,12 @@ export function layOut(
       key: worker.key,
       firstRank: next,
       ...lookUp(allotments, worker),
-      link: lookUp(links, worker),
+      link: routed ? lookUp(routed, worker.host) : lookUp(links, lookUp(seekers, worker)),
     };
     next += member.devices.length;
     return member;
   });
-  return { members, notes: findings.notes };
-}
-
-function linksOf(
-  workers: readonly RankWorker[],
-  probeOf: (worker: RankWorker) => Records,
-  findings: Findings,
-): Map<RankWorker, Link> {
-  const [first] = workers;
-  if (!first) return new Map();
-  const elsewhere = new Set(
-    workers.filter((worker) => probeOf(worker).one("machine") !== probeOf(first).one("machine")),
-  );
-  if (elsewhere.size === 0) {
-    const loopback = { name: probeOf(first).one("loopback") ?? "lo", address: "127.0.0.1" };
-    return new Map(workers.map((worker) => [worker, loopback]));
-  }
-  const networks = new Map(workers.map((worker) => [worker, new Network(probeOf(worker))]));
-  const refuse = (worker: RankWorker, why: string, fix: string): void => {
-    const has = lookUp(networks, worker).links.map((link) => `${link.name} (${link.address})`);
-    findings.problems.push(
-      problemAt(
-        worker.group.place,
-        `${describeWorker(worker)}: ${why}; it has ${has.join(", ") || "no IPv4 address"}`,
-        fix,
-      ),
-    );
-  };
-  const allowed = (worker: RankWorker): readonly Link[] => {
-    const { interfaceName } = worker.group;
-    return interfaceName ? lookUp(networks, worker).matching(interfaceName) : lookUp(networks, worker).links;
-  };
-
-  const misnamed = workers.filter((worker) => worker.group.interfaceName && allowed(worker).length === 0);
-  for (const worker of misnamed)
-    refuse(worker, `no interface matches ${String(worker.group.interfaceName)}`, "correct nccl_socket_ifname");
-  if (misnamed.length > 0) return new Map();
-
-  const others = [...elsewhere].map((worker) => lookUp(networks, worker));
-  const meeting = meetingLink(allowed(first), lookUp(networks, first).dialled, others);
-  if (!meeting) {
-    refuse(first, "holds rank 0, and the other hosts have no route to it", "put the hosts on one IPv4 network");
-    return new Map();
-  }
-  return new Map(
-    workers.map((worker) => {
-      const routed = (elsewhere.has(worker) ? lookUp(networks, worker).toward(meeting.address) : undefined) ?? meeting;
-      const named = worker.group.interfaceName ? allowed(worker) : [];
-      const { name, address } = named.some((link) => link.name === routed.name) ? routed : (named[0] ?? routed);
-      return [worker, { name, address }];
-    }),
-  );
+  return { members, notes: findings.notes, probes: [...replies] };
 }
 
 export function rankTable(members: readonly Member[]): RankRow[] {

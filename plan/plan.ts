@@ -1,6 +1,6 @@
 import type { ClusterModel, Login } from "../config/model";
 import { InputError, problemAt, type Problem } from "../config/problems";
-import type { LocalDevices } from "../config/topology";
+import type { ClusterJoin, LocalDevices } from "../config/topology";
 import { groupBy, lookUp } from "./collections";
 import { planNodes, templatesOf, type PlannedNode } from "./nodes";
 import { describeWorker, place, type PlacedWorker, type Seat } from "./placement";
@@ -52,6 +52,12 @@ export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [
     nodes: planNodes(model.head, workers),
     tunnels: planTunnels(model, workers, lanes),
   };
+}
+
+/** The window's keys, where it waits for more than the listed workers. */
+export function windowOf({ topology, publish }: ClusterModel): ClusterJoin | undefined {
+  const join = topology?.controller.join;
+  return publish && (join?.discovery || join?.start === "manual") ? join : undefined;
 }
 
 /** Every piece of shell that a host or a VM is given ahead of the run, as typed. */

@@ -10,6 +10,7 @@ export interface World {
   readonly masterAddress: string;
   readonly masterPort: number;
   readonly controller: Envelope["controller"];
+  readonly maxRestarts: number;
 }
 
 /** What the file says of one worker. */
@@ -27,8 +28,21 @@ export interface WorkerSettings {
 export interface RankEnvironment {
   /** Set unless the worker's login or hooks have set them. */
   readonly defaults: Record<string, string>;
-  /** Set for all of the worker's ranks. The host adds those that differ by rank, and its own paths. */
+  /** Set for all of the worker's ranks. The host adds those that differ by rank or by attempt, and its own paths. */
   readonly shared: Record<string, string>;
+}
+
+/** An interface that the file names, or that leads to the tunnels, is `forced` on the login. */
+export function socketVariables(
+  { link }: Member,
+  settings: WorkerSettings,
+): Record<"defaults" | "forced", Record<string, string>> {
+  // NCCL takes a bare name as a prefix, so that eth1 would also mean eth10.
+  const exact = `=${link.name}`;
+  const named = link.routed ? exact : settings.interfaceName;
+  const sockets = { NCCL_SOCKET_IFNAME: named ?? exact, GLOO_SOCKET_IFNAME: link.name };
+  // InfiniBand on one side of a tunnel would not reach the other.
+  return { defaults: { ...sockets, ...(link.routed && { NCCL_NET: "Socket" }) }, forced: named ? sockets : {} };
 }
 
 /** torchrun's variables and floDl's, for the worker at `position` in the run. */
@@ -39,15 +53,11 @@ export function rankEnvironment(
   settings: WorkerSettings,
 ): RankEnvironment {
   const mask = member.vendor === "cpu" ? "" : member.devices.join(",");
-  const named = member.link.routed ? `=${member.link.name}` : settings.interfaceName;
-  // NCCL takes a bare name as a prefix, so that eth1 would also mean eth10.
-  const sockets = { NCCL_SOCKET_IFNAME: named ?? `=${member.link.name}`, GLOO_SOCKET_IFNAME: member.link.name };
+  const { defaults, forced } = socketVariables(member, settings);
   return {
     defaults: {
-      ...sockets,
+      ...defaults,
       ...(member.devices.length > 1 ? { OMP_NUM_THREADS: "1" } : {}),
-      // InfiniBand on one side would not reach the other.
-      ...(member.link.routed ? { NCCL_NET: "Socket" } : {}),
       TORCH_NCCL_ASYNC_ERROR_HANDLING: "1",
       PYTHONUNBUFFERED: "1",
     },
@@ -61,8 +71,7 @@ export function rankEnvironment(
       MASTER_ADDR: world.masterAddress,
       MASTER_PORT: String(world.masterPort),
       TORCHELASTIC_RUN_ID: world.runId,
-      TORCHELASTIC_RESTART_COUNT: "0",
-      TORCHELASTIC_MAX_RESTARTS: "0",
+      TORCHELASTIC_MAX_RESTARTS: String(world.maxRestarts),
       // There is no agent, so rank 0 must host the store.
       TORCHELASTIC_USE_AGENT_STORE: "False",
       CUDA_DEVICE_ORDER: "PCI_BUS_ID",
@@ -71,7 +80,7 @@ export function rankEnvironment(
       FLODL_HOST_NAME: member.host,
       FLODL_INTERNAL_CLUSTER_JSON: encodeEnvelope(launchEnvelope(world, member, settings)),
       MUSTER_RUN_ID: world.runId,
-      ...(named ? sockets : {}),
+      ...forced,
       ...settings.env,
     },
   };

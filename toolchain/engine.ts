@@ -4,7 +4,7 @@ import * as path from "node:path";
 import semver from "semver";
 import which from "which";
 import { messageOf, UserError } from "../config/problems";
-import { cacheFolder } from "./folders";
+import { cacheFolder } from "../host/folders";
 
 export const OLDEST_ENGINE = "3.125.0";
 const NEWEST_ENGINE = "3.248.0";

@@ -6,7 +6,7 @@ import which from "which";
 import writeFileAtomic from "write-file-atomic";
 import { digest } from "../plan/names";
 import { words } from "../host/shell";
-import { cacheFolder } from "./folders";
+import { cacheFolder } from "../host/folders";
 import { COMMAND_PLUGIN_VERSION } from "./local-command";
 
 const PROVIDER = "pulumi-resource-command";

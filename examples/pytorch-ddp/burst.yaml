@@ -31,3 +31,5 @@ publish:
 run:
   interpreter: ${PYTHON}
   wait: true
+  max_restarts: 2 # the script resumes from its checkpoint
+  collect: [checkpoint.pt]

@@ -21,3 +21,5 @@ publish:
 run:
   interpreter: ${PYTHON}
   wait: true
+  max_restarts: 2 # the script resumes from its checkpoint
+  collect: [checkpoint.pt]

@@ -88,9 +88,13 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
         host,
         `echo $(($(date +%s) + 500)) | sudo tee /etc/muster-deadline-i-1; sudo env PATH=$HOME/boot:$PATH INSTANCE_ID=i-1 bash boot/hook`,
       );
-      assert.match(
-        await lab.ask(host, "cat /run/timers"),
-        /--on-active=(7200|7199) systemctl poweroff\n.*--on-active=(500|49\d) systemctl poweroff$/,
+      const [first, second] = (await lab.ask(host, "cat /run/timers"))
+        .split("\n")
+        .map((line) => Number(/--on-boot=(\d+) systemctl poweroff$/.exec(line)[1]));
+      const uptime = parseFloat(await lab.ask(host, "cat /proc/uptime"));
+      assert.ok(
+        Math.abs(first - uptime - 7000) <= 200 && Math.abs(second - uptime - 490) <= 10,
+        `${first}, ${second}, ${uptime}`,
       );
       assert.equal(cloud.named("burst+0").inputs.instanceInitiatedShutdownBehavior, "terminate");
       await ok(muster("down"));
@@ -215,12 +219,13 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       assert.equal((await sleepers("east+0")).length, 1);
     });
 
-    it("ends what it can with the head cut off and one cloud refusing, and the rest at the next try", async () => {
+    it("ends what it can with the head cut off and one cloud refusing, and the rest although the cloud has ended a VM", async () => {
       await lab.control("cut", "node1");
       cloud.refuses = /^delete gcp/;
       assert.match((await exits(1, lab.muster("down c.yaml -y"))).output, /still billed for 1 VM: @spot:0/);
       assert.deepEqual(cloud.running, ["spot+0"]);
       cloud.refuses = undefined;
+      await cloud.reclaim("spot+0");
       await lab.control("heal", "node1");
       await ok(lab.muster("down c.yaml -y"));
       assert.deepEqual([...cloud.resources.keys()], []);

@@ -136,7 +136,9 @@ export class Cloud {
   }
 
   async delete(id) {
-    const { host, name } = this.resources.get(id) ?? {};
+    // As GCP's provider does.
+    if (!this.resources.has(id)) throw new Error(`404: ${id} was not found`);
+    const { host, name } = this.resources.get(id);
     if ([...this.resources.values()].some(({ inputs }) => inputs.vpcSecurityGroupIds?.includes(id)))
       throw new Error(`DependencyViolation: ${id} is in use`);
     this.resources.delete(id);

@@ -126,9 +126,9 @@ run: {wait: On, unreachable_timeout: 1_000}`);
   });
 
   it("plans what it cannot bring up, and says so by name", () => {
-    const model = load(`${cluster("")}\nrun: {max_restarts: 2, collect: [out], launcher: flodl}`);
+    const model = load(`${TYPES.replace("all", "{cpu: 1}")}run: {launcher: flodl}\ntailnet: {}`);
     const problems = problemsOf(() => assertDeployable(model, { preview: true }));
-    assertEachMatches(problems, [/launcher flodl is not/, /max_restarts is not/, /collect is not/]);
+    assertEachMatches(problems, [/launcher is flodl, whose agents take no ranks without a GPU/, /tailnet is not/]);
   });
 });
 

@@ -1,15 +1,21 @@
 # The ledger's delete, which runs last. It tries again each host that is not known to be clean, with scripts of
 # its own in case the host has lost its copy, and fails if something may remain.
-# shellcheck disable=SC2154 # The step sets work, rescue, names and sites; site sets id, folder and ssh.
+# shellcheck disable=SC2154 # The step sets work, results, rescue, names and sites; site sets id, folder and ssh.
 
 release_site() {
   within 600 reach < <(printf '%s\n{ cd; folder=%q; [ ! -e "%s" ] || . "%s"; release; } </dev/null' \
     "$rescue" "$folder" "\$folder/kit.sh" "\$folder/kit.sh") >/dev/null
 }
 
+# If this fails, the host's release does too, and says that results remain.
+rescue_results() {
+  local above=${folder%/*}
+  collect "${above##*/}" || :
+}
+
 settle() {
   [[ -e $work/clean.$id || ,$MUSTER_FORGET, == *,"$1",* ]] && return
-  release_site 2>"$work/why.$id" && : >"$work/clean.$id"
+  { rescue_results; release_site; } 2>"$work/why.$id" && : >"$work/clean.$id"
   "${ssh[@]}" -O exit 2>/dev/null
 }
 
@@ -29,6 +35,11 @@ remove() {
     echo "${names[i]} was not cleaned: $(tail -n 3 "$work/why.$id")"
     echo "  This stack's processes and containers, and its folder $folder, may remain there."
   done
+  if [[ -e $work/lost ]]; then
+    cat "$work/lost" && rm "$work/lost"
+    echo "A VM has been ended with what run.collect names still on it. Destroy again to finish."
+    [[ $left ]] || return 1
+  fi
   if [[ $left ]]; then
     echo "Everything else is gone. Destroy again once the host is back, or give it up by destroying with MUSTER_FORGET=$left"
     return 1

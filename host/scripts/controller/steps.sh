@@ -1,14 +1,6 @@
 # What the Commands' creates and updates run. The program puts this in the stack's work folder at each `up`.
 # shellcheck disable=SC2154 # The step sets work, worker_kit, name and settings; site sets id and folder.
 
-# Drops whatever a login prints before our own output starts.
-skip_banner() {
-  local line
-  while IFS= read -r line; do
-    [[ $line == muster-begins ]] && exec cat
-  done
-}
-
 # The host's side of a call: its scripts, the settings, then the function. The braces make bash read it all first.
 # What follows on stdin is left on descriptor 3, for rsync.
 script_for() {
@@ -108,4 +100,10 @@ in_node() {
 
 hub() {
   call 180 open_hub
+}
+
+# Unlike a delete, this gives a host that was silent earlier another chance.
+collect_now() {
+  rm -f "$work/silent.$id.$PPID"
+  collect_or_say "$host" "$nonce"
 }

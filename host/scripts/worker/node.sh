@@ -115,7 +115,7 @@ remove_node() {
 remove_strays() {
   local key
   for key in $strays; do
-    if [[ $key == network/* ]]; then part_name=${key#*/} remove_part; else remove_node; fi || return
+    if [[ $key == network/* ]]; then (part_name=${key#*/} && remove_part); else remove_node; fi || return
   done
 }
 

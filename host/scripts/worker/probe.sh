@@ -1,5 +1,5 @@
 # Reports a host's devices and network as they are. plan/layout.ts judges the report.
-# shellcheck disable=SC2154 # The caller sets folder, gpus, patience and data_paths.
+# shellcheck disable=SC2154 # The caller sets folder, gpus, share, patience and data_paths.
 
 tagged() {
   local line
@@ -38,6 +38,7 @@ probe_gpus() {
   local out=$folder/probe
   rm -rf "$out" && mkdir "$out" || exit
   echo "amd $(grep -lsx 'vendor_id 4098' /sys/class/kfd/kfd/topology/nodes/*/properties | grep -c .)"
+  held_gpus | tagged "$([[ $share ]] && echo shared || echo held)"
   within "$patience" login_shell probe/ < <(script_of ask_driver) &>"$out/log"
   if [[ $? == 124 ]]; then
     echo "nvidia-exit timeout $patience"

@@ -66,6 +66,8 @@ release() {
     # With the records gone, it is not known whether this host ever had Docker.
     remove_containers '' 2>/dev/null
   fi
+  rmdir "/tmp/muster-gpu",*,*,"${folder##*/}",* 2>/dev/null
+  ! { declare -F holds_results >/dev/null && holds_results; } || return
   while IFS= read -r base; do
     remove_base "$base" || return
   done < <(bases)

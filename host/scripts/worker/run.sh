@@ -1,8 +1,8 @@
 # What the controller asks of a host about runs: who is ready, start, stop, how is it going, and the logs.
-# shellcheck disable=SC2154 # The settings give nonce, name and key, and for logs rank, lines and bytes.
+# shellcheck disable=SC2154 # The settings give nonce, name, key, cwd, cohort and board_url, and for logs rank, lines and bytes.
 
 hello() {
-  each_worker say_hello && echo "port $(free_port)"
+  each_worker say_hello && echo "port $(free_port) $(free_port)"
 }
 
 say_hello() {
@@ -24,7 +24,7 @@ each_run() {
   local base run
   while IFS= read -r base; do
     for run in "$base/runs/$1"*/*; do
-      [[ ! -e $run/started ]] || "$2" "$run"
+      [[ ! -e $run/started ]] || "$2" "$run" </dev/null
     done
   done < <(bases)
 }
@@ -37,7 +37,7 @@ ask_to_stop() {
 stop_runs() {
   local patience=$((SECONDS + 15))
   each_run '' ask_to_stop
-  while ((SECONDS < patience)) && [[ $(each_run '' name_if_supervised) ]]; do sleep 0.1; done
+  while [[ $(each_run '' name_if_supervised) ]] && { ((SECONDS < patience)) || is_relayed; }; do sleep 0.1; done
   stop_owned run/ 5
 }
 
@@ -54,7 +54,12 @@ ask_if_own() {
 
 name_if_supervised() {
   local above=${1%/*}
-  [[ ! -e $1/over && $(marked_pids "run/${above##*/}/${1##*/}/supervisor") ]] && echo "${1##*/}"
+  [[ ! -e $1/over ]] && { is_relayed || [[ $(marked_pids "run/${above##*/}/${1##*/}/supervisor") ]]; } && echo "${1##*/}"
+}
+
+# On the controller, a folder like a host's stands for each box that has dialled in. True while that box is heard from.
+is_relayed() {
+  [[ -e $folder/relayed ]] && (($(date +%s) - $(<"$folder/relayed") < 15))
 }
 
 # Undoes a start that failed elsewhere, so that the next attempt does not take this host for started.
@@ -69,14 +74,16 @@ forget_start() {
 
 start() {
   open_site
-  stop_runs && echo "$nonce" | put "$folder/current" && each_worker start_worker
+  # open_board has done it on the first worker's host, where it would now end the daemon.
+  { [[ $cohort && ! $board_url ]] || stop_runs; } && echo "$nonce" | put "$folder/current" && each_worker start_worker
 }
 
 start_worker() {
   local patience=$((SECONDS + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
-  rm -f "$run"/{stop,ready,over,supervisor.log} "$run"/rank-*.exit
-  echo "$port" >"$run/started" || exit
+  rm -f "$run"/{stop,halt,lost,ready,over,collected,delivered,earlier.exits,supervisor.log} "$run"/rank-*.exit
+  echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
+  prune_runs
   set -m
   detach_supervisor </dev/null &>/dev/null &
   pid=$!
@@ -92,19 +99,11 @@ detach_supervisor() {
   script_of keep_supervisor | start_owned "run/$nonce/$key/supervisor" bash -s "$(mark "run/$nonce/$key/supervisor")"
 }
 
-# Lives exactly as long as the supervisor, and then ends whatever the worker's login left behind.
-keep_supervisor() {
-  use_worker
-  logged "$run/supervisor.log" 999999999 in_worker "run/$nonce/$key/session" supervise
-  on_node "stop_owned run/$nonce/$key/session 2; stop_owned run/$nonce/$key/rank"
-  : >"$run/over"
-  exit
-}
-
 # Of the run that started last on this host.
 report() {
   local current
   current=$(cat "$folder/current" 2>/dev/null) || return 0
+  [[ ! -e $folder/relayed || -e $folder/runs/$current/joined/over ]] || is_relayed || return 1
   echo "run $current"
   each_run "$current" report_worker
   echo "now $(date +%s%N)"
@@ -112,11 +111,14 @@ report() {
 
 # Who is alive is asked first, so that a supervisor found dead has written all that it will.
 report_worker() {
-  local file
+  local file line
   name_if_supervised "$1" | tagged supervised
+  [[ ! -e $1/attempt ]] || echo "attempt ${1##*/} $(<"$1/attempt")"
+  [[ ! -e $1/lost ]] || echo "lost $(<"$1/lost")"
   for file in "$1"/rank-*.exit; do
-    [[ ! -e $file ]] || echo "exit $(<"$file")"
+    read -r line 2>/dev/null <"$file" && echo "exit $line"
   done
+  return 0
 }
 
 print_log() {

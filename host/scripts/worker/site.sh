@@ -1,5 +1,5 @@
 # The stack's folder on a host. docs/how-it-works.md shows what is in it.
-# shellcheck disable=SC2154,SC2034 # The caller sets folder, kit, base and server; the other worker scripts read what is set here.
+# shellcheck disable=SC2154,SC2034 # The caller sets folder, kit, base, collect and server; the other worker scripts read what is set here.
 
 fail() {
   printf '%s\n' "$@" >&2
@@ -47,6 +47,7 @@ claim() {
   done
   [[ ! $sudo_for ]] || require_sudo "$sudo_for"
   open_site
+  if ((${#collect[@]} > 0)); then printf '%s\n' "${collect[@]}" | put "$folder/collect"; else rm -f "$folder/collect"; fi || exit
   echo "$HOSTNAME" >"$folder/claimed" && remove_strays
 }
 
@@ -79,4 +80,11 @@ withdraw() {
 begin_publish() {
   open_site
   withdraw && add_base "$base" && rm -rf "$base"/staging-*
+}
+
+# On the controller. The job may hold secrets, so it goes on a pipe.
+start_helper() {
+  open_site
+  stop_owned "$helper/" 2 && rm -f "$folder/$helper.log" || exit
+  { printf %s "$job" | start_owned "$helper/" "${program[@]}"; } &>"$folder/$helper.log" 3<&- &
 }

@@ -1,0 +1,29 @@
+import { loadFile } from "../config/load";
+import { listRuns, resultsOf, runFolder } from "../controller/results";
+import { recallStack, type StackOptions } from "./operations";
+import { configuredVariables } from "./stacks";
+import { table } from "./table";
+
+/** Lists a stack's publishes, also once it has been destroyed. */
+export async function runs(file: string, options: StackOptions & { json?: boolean }): Promise<void> {
+  const { stack, memory } = await recallStack(file, options);
+  const results =
+    memory.ledger?.results ??
+    resultsOf(stack, loadFile(file, { variables: { ...process.env, ...configuredVariables(stack) } }));
+  const kept = listRuns(results);
+  if (options.json) {
+    console.log(JSON.stringify(kept, null, 2));
+    return;
+  }
+  const rows = kept.map(({ id, manifest: { published_epoch = 0, bin, args }, outcome }) => [
+    id.slice(0, 8),
+    new Date(published_epoch * 1000).toLocaleString("sv"),
+    outcome,
+    JSON.stringify([bin, ...args]),
+  ]);
+  if (rows.length === 0) console.log(`Stack ${stack} has published nothing from this machine.`);
+  else
+    console.log(
+      `${table(["RUN", "PUBLISHED", "OUTCOME", "COMMAND"], rows)}\n\nEach has a folder in ${runFolder(results, "")}`,
+    );
+}

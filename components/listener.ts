@@ -1,0 +1,51 @@
+import { createHmac } from "node:crypto";
+import type * as pulumi from "@pulumi/pulumi";
+import type { ListenJob } from "../controller/jobs";
+import { collectPatterns } from "../controller/results";
+import { ClusterConfig } from "../plan/cluster-config";
+import { windowOf } from "../plan/plan";
+import { step, withJob } from "./command";
+import type { Prepared } from "./prepare";
+import { runSecrets } from "./worker-settings";
+
+/** The process on this machine that joiners dial. It is declared only for a file whose window needs one. */
+export function declareListener(
+  name: string,
+  prepared: Prepared,
+  opts: pulumi.CustomResourceOptions,
+): pulumi.Resource | undefined {
+  const { stack, model, memory, salt, results, listenerIsLost, attempt } = prepared;
+  const join = windowOf(model);
+  if (!join || !model.topology) return undefined;
+  const config = new ClusterConfig(model.topology);
+  const job: ListenJob = {
+    stack,
+    results,
+    port: config.controller.port,
+    bind: join.discovery ? config.joinWindow().bind : "127.0.0.1",
+    token: join.token ?? createHmac("sha256", salt).update("join token").digest("hex").slice(0, 32),
+    offer: {
+      interpreter: model.run.interpreter,
+      env: model.variables.expandEach(model.env),
+      secrets: runSecrets(prepared).secrets,
+      collect: collectPatterns(model),
+      shareDevices: model.run.share_devices,
+    },
+  };
+  return step(
+    `${name}-listener`,
+    {
+      stack,
+      variables: withJob(job),
+      apply: "in_node listen",
+      remove: ["controller/listener"],
+      labels: {
+        address: `${job.bind}:${job.port}`,
+        started: listenerIsLost ? attempt : (memory.label("listener", "started") ?? "first"),
+      },
+      secret: true,
+      keepVariables: model.unsetInEnv.length > 0,
+    },
+    opts,
+  );
+}

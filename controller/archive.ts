@@ -1,0 +1,34 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync } from "node:fs";
+import { PassThrough, type Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+
+/** A folder's contents as a tar stream, which ends in an error unless all of them were read. */
+export function pack(folder: string): Readable {
+  // A Mac would add a file of attributes beside each.
+  const tar = spawn("tar", ["-cf", "-", "."], {
+    cwd: folder,
+    env: { ...process.env, COPYFILE_DISABLE: "1" },
+    stdio: ["ignore", "pipe", "ignore"],
+  });
+  const stream = tar.stdout.pipe(new PassThrough(), { end: false }).on("close", () => tar.kill());
+  tar.on("error", (error) => stream.destroy(error));
+  tar.on("close", (status) =>
+    status === 0 ? stream.end() : stream.destroy(new Error(`${folder} changed while it was read`)),
+  );
+  return stream;
+}
+
+/** tar itself refuses a member that would land outside the folder. */
+export async function unpack(stream: Readable, folder: string): Promise<void> {
+  mkdirSync(folder, { recursive: true });
+  const tar = spawn("tar", ["-xf", "-", "--no-same-owner"], { cwd: folder, stdio: ["pipe", "ignore", "pipe"] });
+  const [[status], said, sent] = await Promise.all([
+    once(tar, "close") as Promise<[number | null]>,
+    text(tar.stderr),
+    pipeline(stream, tar.stdin).catch((error: unknown) => error),
+  ]);
+  if (status !== 0 || sent) throw new Error(said.trim() || String(sent));
+}

@@ -1,0 +1,148 @@
+import * as fs from "node:fs";
+import { homedir } from "node:os";
+import * as path from "node:path";
+import type { Readable } from "node:stream";
+import { loadText } from "../config/load";
+import { InputError } from "../config/problems";
+import { call, runStep, succeeded, type Reply } from "../host/call";
+import { assignments, pairs, type Settings } from "../host/shell";
+import { baseFolder, type Site } from "../host/site";
+import { usesGpus } from "../plan/devices";
+import { layOut } from "../plan/layout";
+import { digest } from "../plan/names";
+import { planCluster, type RankWorker } from "../plan/plan";
+import { Records } from "../plan/records";
+import { unpack } from "./archive";
+import type { Offer } from "./jobs";
+import { manifestText } from "./manifest-file";
+import { JOINED, type Hello, type Request } from "./wire";
+
+/** What is stable for a box that dials in. All else comes from the controller. */
+export interface BoxOptions {
+  readonly controller: string;
+  readonly name: string;
+  /** As `local_devices`. */
+  readonly devices: unknown;
+  readonly path: string;
+  readonly dataPath?: string;
+  readonly interfaceName?: string;
+}
+
+/** This machine as a worker. It runs the scripts that a listed host does. */
+export class Box {
+  readonly folder: string;
+  private readonly site: Site;
+  private readonly workers: readonly RankWorker[];
+
+  constructor(readonly options: BoxOptions) {
+    const { controller, name, devices, dataPath, interfaceName } = options;
+    const type = {
+      compatible_ips: [name],
+      local_devices: devices,
+      data_path: dataPath,
+      nccl_socket_ifname: interfaceName,
+    };
+    const file = JSON.stringify({ available_node_types: { [JOINED]: type } }).replaceAll("${", () => "$${");
+    this.workers = withoutPlaces(() => planCluster(loadText(file, "", { variables: {} })).rankWorkers);
+    this.folder = path.resolve(
+      homedir(),
+      baseFolder(options.path, { name: ".joined", id: digest(controller, 12) }, name),
+    );
+    this.site = { name, id: JOINED, folder: this.folder, here: "*", ssh: [] };
+  }
+
+  private get identity(): Settings {
+    const { name, path: root, dataPath } = this.options;
+    return { name, key: JOINED, base: this.folder, root, data_path: dataPath, activate: [] };
+  }
+
+  runFolder(run: string): string {
+    return path.join(this.folder, "runs", run, JOINED);
+  }
+
+  async do(name: string, settings: Settings = {}): Promise<string> {
+    return succeeded(await call(this.site, name, 86400, { settings }));
+  }
+
+  /** @throws InputError if the box does not have the devices that it is to offer, or another stack holds them. */
+  async describe(share: boolean): Promise<Omit<Hello, "session">> {
+    const { name, path: root, dataPath, interfaceName } = this.options;
+    const gpus = this.workers.some(({ devices }) => usesGpus(devices));
+    const probe = await this.do("probe", { gpus, share, data_paths: dataPath ? [dataPath] : [], patience: 20 });
+    const [member] = withoutPlaces(() => layOut(this.workers, new Map([[name, probe]])).members);
+    return {
+      name,
+      vendor: member?.vendor ?? "cpu",
+      devices: [...(member?.devices ?? [])],
+      probe,
+      path: root,
+      dataPath,
+      interfaceName,
+    };
+  }
+
+  /** The manifest stays behind. It follows once the copy is whole and built. */
+  async receive(tree: Readable, { collect }: Offer): Promise<void> {
+    await this.do("claim", { collect });
+    const source = path.join(this.folder, "source");
+    fs.rmSync(source, { recursive: true, force: true });
+    await unpack(tree, source);
+    fs.rmSync(path.join(source, ".fdl-run.yml"), { force: true });
+  }
+
+  /** The result is this machine's `rustc -V`, if the build had one. */
+  async build({ manifest, interpreter, env, secrets }: Offer, run: string): Promise<string | undefined> {
+    const worker = assignments({ ...this.identity, env: pairs(env), runs_here: true });
+    const { cwd = ".", build: recipe, bin } = manifest;
+    const settings = {
+      nonce: run,
+      manifest: manifestText({ ...manifest, run }),
+      cwd,
+      recipe,
+      bin,
+      interpreter,
+      secrets,
+    };
+    return new Records(await this.do("build", { ...settings, workers: [worker] })).one("rustc") || undefined;
+  }
+
+  perform({ errand, settings, worker }: Request): Promise<Reply> {
+    const workers = assignments({ workers: [`${worker}\n${assignments(this.identity)}`] });
+    return runStep(
+      this.site,
+      'settings+=$more; call 3600 "$errand"',
+      {},
+      { errand, more: `\n${settings}\n${workers}` },
+    );
+  }
+
+  /** Removes the box's folder, unless it holds a run that the controller has not had. */
+  async leave(): Promise<void> {
+    const runs = path.join(this.folder, "runs");
+    const folders = fs.existsSync(runs) ? fs.readdirSync(runs).map((run) => this.runFolder(run)) : [];
+    const has = (folder: string, name: string): boolean => fs.existsSync(path.join(folder, name));
+    if (folders.every((folder) => !has(folder, "ready") || has(folder, "delivered")))
+      await this.do("release").catch(() => undefined);
+  }
+
+  /** Gathers what `run.collect` names, and gives the folder that it is in. */
+  async gather(run: string): Promise<string> {
+    const results = path.join(this.folder, "outbox");
+    const reply = await runStep(this.site, "collect_now", {}, { work: this.folder, results, nonce: run, host: JOINED });
+    succeeded({ ...reply, stderr: reply.stdout });
+    return path.join(results, run, JOINED);
+  }
+}
+
+/** The options are checked as a file's keys are, but they have no line. */
+function withoutPlaces<T>(check: () => T): T {
+  try {
+    return check();
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    const lines = error.problems.map(
+      ({ message, fix }) => `${message.replace(/^available_node_types\.joined\.|^joined 0 on /, "")}\n  fix: ${fix}`,
+    );
+    throw new InputError(lines.join("\n"));
+  }
+}

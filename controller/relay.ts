@@ -1,0 +1,107 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf, UserError } from "../config/problems";
+import { Records } from "../plan/records";
+import { pack } from "./archive";
+import type { Box } from "./box";
+import { JOINED, LOG, RECORD, Refused, type Client, type Receipt, type Report } from "./wire";
+
+// A joiner's part once its ranks have started. They do not need it, nor does it need the controller to be there.
+
+const LOG_BYTES_AT_ONCE = 1 << 20;
+
+/** A run that was started here and that the controller has not had all of, as after a restart of `muster join`. */
+export function unsentRun(box: Box): string | undefined {
+  const current = path.join(box.folder, "current");
+  const run = fs.existsSync(current) ? fs.readFileSync(current, "utf8").trim() : "";
+  const has = (name: string): boolean => fs.existsSync(path.join(box.runFolder(run), name));
+  return run && has("ready") && !has("delivered") && !has("refused") ? run : undefined;
+}
+
+/** Sends the run's records, logs and results until all have arrived. True if this box's ranks all exited 0. */
+export async function relay(
+  box: Box,
+  client: Client,
+  run: string,
+  leaving: AbortSignal,
+  say: (line: string) => void,
+): Promise<boolean> {
+  const [folder, { name }] = [box.runFolder(run), box.options];
+  say(`Running ${run}. The logs are in ${folder}.`);
+  let sizes: Receipt["sizes"] = {};
+  let stopping: Promise<unknown> | undefined;
+  const stop = (): Promise<unknown> => (stopping ??= box.do("stop_runs").catch(() => undefined));
+  const report = async (last: boolean): Promise<boolean> => {
+    const [records, logs] = [readRecords(folder, last), readLogs(folder, sizes)];
+    const receipt = await client.ask<Receipt>("/report", { name, run, records, logs } satisfies Report);
+    sizes = receipt.sizes;
+    if (receipt.stop) void stop();
+    return Object.keys(logs).length === 0;
+  };
+  for (;;) {
+    if (leaving.aborted) void stop();
+    const isOver = !new Records(await box.do("report")).all("supervised").includes(JOINED);
+    try {
+      for (let batch = 0; batch < 50 && !(await report(false));) batch++;
+      if (isOver && (await report(false))) {
+        await sendResults(box, client, run, () => report(false));
+        await report(true);
+        break;
+      }
+    } catch (error) {
+      const isForgotten = error instanceof Refused && error.status === 410;
+      if (isForgotten || (isOver && leaving.aborted)) {
+        await stop();
+        if (isForgotten) fs.writeFileSync(path.join(folder, "refused"), "");
+        throw new UserError(`The results of run ${run} were NOT sent: ${messageOf(error)}. They are in ${box.folder}.`);
+      }
+      say(`Cannot report to the controller, and will go on trying: ${messageOf(error)}`);
+    }
+    await sleep(1000);
+  }
+  fs.writeFileSync(path.join(folder, "delivered"), "");
+  fs.rmSync(path.join(box.folder, "outbox", run), { recursive: true, force: true });
+  const exits = Object.entries(readRecords(folder, false)).filter(([file]) => file.endsWith(".exit"));
+  const succeeded = exits.length > 0 && exits.every(([, text]) => /^\d+ 0 exited /.test(text));
+  say(
+    `Run ${run} has ended, and ${succeeded ? "every" : "not every"} rank here exited 0. Its logs and results are with the controller.`,
+  );
+  return succeeded;
+}
+
+/** `over` is held back until all else has arrived, since the controller then takes the run's results as whole. */
+function readRecords(folder: string, last: boolean): Report["records"] {
+  const names = fs
+    .readdirSync(folder)
+    .filter((name) => RECORD.test(name) && name !== "over")
+    .sort();
+  const records = names.map((name) => [name, fs.readFileSync(path.join(folder, name), "utf8")] as const);
+  return { ...Object.fromEntries(records), ...(last && { over: "" }) };
+}
+
+function readLogs(folder: string, sizes: Receipt["sizes"]): Report["logs"] {
+  const behind = fs
+    .readdirSync(folder)
+    .filter((name) => LOG.test(name) && fs.statSync(path.join(folder, name)).size > (sizes[name] ?? -1));
+  return Object.fromEntries(
+    behind.map((name) => {
+      const [offset, buffer] = [sizes[name] ?? 0, Buffer.alloc(Math.floor(LOG_BYTES_AT_ONCE / behind.length))];
+      const file = fs.openSync(path.join(folder, name), "r");
+      const length = fs.readSync(file, buffer, { position: offset });
+      fs.closeSync(file);
+      return [name, { offset, bytes: buffer.toString("base64", 0, length) }];
+    }),
+  );
+}
+
+async function sendResults(box: Box, client: Client, run: string, heartbeat: () => Promise<unknown>): Promise<void> {
+  const beating = setInterval(() => void heartbeat().catch(() => undefined), 3000);
+  try {
+    const results = await box.gather(run);
+    const query = new URLSearchParams({ name: box.options.name, run });
+    if (fs.existsSync(results)) await client.ask(`/results?${query.toString()}`, pack(results));
+  } finally {
+    clearInterval(beating);
+  }
+}

@@ -1,0 +1,102 @@
+# Where a run's workers meet without the controller: a folder on the first worker's host. Each writes its state to
+# in/POSITION, and the arbiter writes the verdict. Other hosts get there through an rsync daemon, the one server
+# that every worker has. A verdict is an attempt's number and: run, halt, succeeded, failed, stopped or lost POSITION.
+# shellcheck disable=SC2154 # The settings give nonce, address, board_url, board_password, position, cohort and silence.
+
+open_board() {
+  local port password board
+  open_site
+  board=$folder/board
+  stop_runs && rm -rf "$board" && mkdir -p "$board/shared/in" && echo '0 run' >"$board/shared/verdict" || exit
+  [[ $address ]] || return 0
+  port=$(free_port) password=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
+  (umask 077 && echo "muster:$password" >"$board/secrets")
+  {
+    printf '%s\n' 'use chroot = no' 'reverse lookup = no' 'log file = /dev/null' '[board]' 'path = %BOARD%/shared' \
+      'auth users = muster' 'secrets file = %BOARD%/secrets' 'read only = no' 'list = no' 'timeout = 10'
+    ((EUID != 0)) || printf '%s\n' 'uid = 0' 'gid = 0'
+  } >"$board/rsyncd.conf"
+  (BOARD=$board start_owned run/board/ rsync --daemon --no-detach --config="$board/rsyncd.conf" --address="$address" --port="$port" </dev/null &>/dev/null 3<&- &)
+  echo "url rsync://muster@$address:$port/board"
+  echo "password $password"
+}
+
+over_rsync() {
+  RSYNC_PASSWORD=$board_password rsync --contimeout=3 --timeout=3 --ignore-times "$@" </dev/null
+}
+
+# Whether a firewall is in the way.
+reach_board() {
+  local patience=$((SECONDS + 5))
+  open_site
+  until over_rsync "$board_url/verdict" >/dev/null; do ((SECONDS < patience)) && sleep 0.2 || return; done
+}
+
+read_board() {
+  [[ $board_url ]] || { cat "$folder/board/shared/verdict"; return; }
+  over_rsync "$board_url/verdict" "$run/verdict" && cat "$run/verdict"
+}
+
+write_board() {
+  [[ $board_url ]] || { echo "$1" | put "$folder/board/shared/in/$position"; return; }
+  echo "$1" >"$run/told" && over_rsync "$run/told" "$board_url/in/$position"
+}
+
+# Runs beside the first worker's keeper until every worker has left or been given up, and then takes the daemon with it.
+arbitrate() {
+  local shared=$folder/board/shared attempt=0 ruling=run published=run each last=() heard=()
+  local failing ok ended gone stopped lost waiting
+  # The others' logins and containers may take as long to start as start_worker allows.
+  for ((each = 0; each < cohort; each++)); do heard[each]=$((SECONDS + 300)); done
+  while count_workers && rule; do
+    [[ $ruling == "$published" ]] || echo "$attempt $ruling" | put "$shared/verdict"
+    published=$ruling
+    [[ ! -e $run/stop || ! -e $run/over ]] && ((waiting > 0)) || break
+    sleep 0.3
+  done
+  stop_owned run/board/ 1
+}
+
+count_workers() {
+  local line their_attempt state left
+  failing=0 ok=0 ended=0 gone=0 stopped=0 lost='' waiting=0
+  for ((each = 0; each < cohort; each++)); do
+    line=''
+    read -r line 2>/dev/null <"$shared/in/$each"
+    [[ ! $line || $line == "${last[each]}" ]] || last[each]=$line heard[each]=$SECONDS
+    # shellcheck disable=SC2086 # Plain words.
+    set -- ${last[each]}
+    their_attempt=$2 state=$3 left=$4
+    [[ $their_attempt == "$attempt" || $state == stopped ]] || state=starting
+    case $state in
+      ok) ok=$((ok + 1)) ended=$((ended + 1)) ;;
+      failed) failing=1 ended=$((ended + 1)) ;;
+      failing) failing=1 ;;
+      stopped) stopped=1 ;;
+    esac
+    if [[ $left ]]; then
+      gone=1
+    elif ((SECONDS - heard[each] <= silence)); then
+      waiting=$((waiting + 1))
+    elif [[ $state != ok || $ruling != run ]]; then
+      lost=$each
+    fi
+  done
+}
+
+rule() {
+  [[ $ruling == run || $ruling == halt ]] || return 0
+  if ((stopped)); then
+    ruling=stopped
+  elif [[ $lost ]]; then
+    ruling="lost $lost"
+  elif ((ok == cohort)); then
+    ruling=succeeded
+  elif ((failing && (gone || attempt >= max_restarts))); then
+    ruling=failed
+  elif [[ $ruling == halt ]] && ((ended == cohort)); then
+    attempt=$((attempt + 1)) ruling=run
+  elif ((failing)); then
+    ruling=halt
+  fi
+}

@@ -1,0 +1,57 @@
+# Tells the controller what there is to copy back, and keeps it until that has been done.
+# The file collect has run.collect's patterns. A worker's collected has them as they were at its last whole copy.
+# shellcheck disable=SC2154 # The caller sets folder, and for mark_collected, finished.
+
+is_collected() {
+  [[ -e $1/collected && $(<"$1/collected") == "$(cat "$folder/collect" 2>/dev/null)" ]]
+}
+
+# The patterns, then "copy RUN PLACE FOLDER" for each copy to make, and "finished FOLDER" for each that will be final.
+list_results() {
+  local outputs=0 listed=''
+  [[ ! -e $folder/collect ]] || tagged pattern <"$folder/collect"
+  each_run '' list_if_wanted
+}
+
+list_if_wanted() {
+  local above=${1%/*} nonce
+  nonce=${above##*/}
+  ! is_collected "$1" || return 0
+  [[ $(name_if_supervised "$1") ]] || echo "finished $1"
+  echo "copy $nonce logs $1"
+  [[ -s $folder/collect && -d $1/tree ]] || return 0
+  [[ ! -s $1/container ]] || share_files "$(<"$1/container")" 2>/dev/null
+  echo "copy $nonce ${1##*/} $1/tree/$(cat "$1/cwd" 2>/dev/null)"
+  # The output folder goes on from run to run, so what it holds now is the latest run's.
+  [[ $nonce == "$(cat "$folder/current")" && $listed != "$base" && -d $base/output ]] || return 0
+  listed=$base outputs=$((outputs + 1))
+  echo "copy $nonce output$( ((outputs == 1)) || echo "-$outputs") $base/output"
+}
+
+mark_collected() {
+  local each
+  for each in "${finished[@]}"; do
+    cat "$folder/collect" 2>/dev/null >"$each/collected"
+  done
+  return 0
+}
+
+name_if_uncollected() {
+  is_collected "$1" || echo "$1"
+}
+
+holds_results() {
+  [[ -s $folder/collect && $(each_run '' name_if_uncollected) ]] || return
+  echo "What run.collect names has not been copied back, so it was not deleted." >&2
+}
+
+# Of the runs before this one, the last two stay, and any that has not been copied back.
+prune_runs() {
+  local other kept=0
+  while IFS= read -r other; do
+    other=${other%/started}
+    [[ $other != "$run" ]] && ((++kept > 2)) && is_collected "$other" || continue
+    chmod -R u+rwX "$other"
+    rm -rf "$other" && rmdir "${other%/*}"
+  done < <(ls -td "$base"/runs/*/"$key"/started)
+} 2>/dev/null
