@@ -12,5 +12,6 @@ elif [[ ! ${MUSTER_TEST_STAGE-} ]]; then
   echo "The lab suites will be skipped: they need root on Debian or Ubuntu."
 fi
 
-(($# > 0)) || set -- --parallel --jobs 2 'test/lab/*.test.ts' 'test/engine/*.test.ts' 'test/unit/*.test.ts'
+# The suites spend much of their time waiting, so there are more of them at once than cores.
+(($# > 0)) || set -- --parallel --jobs 4 'test/lab/*.test.ts' 'test/engine/*.test.ts' 'test/unit/*.test.ts'
 node_modules/.bin/mocha ${CI:+--forbid-pending} "$@"

@@ -51,7 +51,7 @@ arbitrate() {
   while count_workers && rule; do
     [[ $ruling == "$published" ]] || echo "$attempt $ruling" | put "$shared/verdict"
     published=$ruling
-    [[ ! -e $run/stop || ! -e $run/over ]] && ((waiting > 0)) || break
+    [[ $waiting != 0 && (! -e $run/stop || ! -e $run/over) ]] || break
     sleep 0.3
   done
   stop_owned run/board/ 1

@@ -7,7 +7,8 @@ held_gpus() {
   local lock vendor number id stack own=${folder##*/}
   for lock in /tmp/muster-gpu,*; do
     IFS=, read -r _ vendor number id stack _ <<<"$lock"
-    [[ -d $lock && $id != "${own%%-*}" ]] && ! flock -ns 9 9<"$lock" || continue
+    [[ -d $lock && $id != "${own%%-*}" ]] || continue
+    ! flock -ns 9 9<"$lock" || continue
     echo "$vendor $number stack $stack of user $(stat -c %U "$lock")"
   done 2>/dev/null
 }

@@ -22,7 +22,7 @@ keep_supervisor() {
 
 # Sets state. It is false if the ranks could not even be started.
 run_attempt() {
-  echo $attempt | put "$run/attempt"
+  echo "$attempt" | put "$run/attempt"
   (
     settings+=$'\n'attempt=$attempt
     logged "$run/supervisor.log" 999999999 in_worker "run/$nonce/$key/session" supervise
@@ -54,7 +54,7 @@ await_restart() {
 
 # The exits go before the number rises, so that nobody takes an old one for the new attempt's.
 next_attempt() {
-  cat "$run"/rank-*.exit 2>/dev/null | tagged $attempt >>"$run/earlier.exits"
+  cat "$run"/rank-*.exit 2>/dev/null | tagged "$attempt" >>"$run/earlier.exits"
   rm -f "$run"/rank-*.exit "$run/halt"
   attempt=$((attempt + 1))
 }

@@ -50,7 +50,8 @@ prune_runs() {
   local other kept=0
   while IFS= read -r other; do
     other=${other%/started}
-    [[ $other != "$run" ]] && ((++kept > 2)) && is_collected "$other" || continue
+    [[ $other != "$run" ]] || continue
+    if ((++kept <= 2)) || ! is_collected "$other"; then continue; fi
     chmod -R u+rwX "$other"
     rm -rf "$other" && rmdir "${other%/*}"
   done < <(ls -td "$base"/runs/*/"$key"/started)

@@ -1,0 +1,2 @@
+// See tsconfig.build.json.
+export {};
