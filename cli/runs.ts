@@ -1,5 +1,6 @@
 import { loadFile } from "../config/load";
 import { listRuns, resultsOf, runFolder } from "../controller/results";
+import { words } from "../host/shell";
 import { recallStack, type StackOptions } from "./operations";
 import { configuredVariables } from "./stacks";
 import { table } from "./table";
@@ -19,7 +20,7 @@ export async function runs(file: string, options: StackOptions & { json?: boolea
     id.slice(0, 8),
     new Date(published_epoch * 1000).toLocaleString("sv"),
     outcome,
-    JSON.stringify([bin, ...args]),
+    words([bin, ...args]),
   ]);
   if (rows.length === 0) console.log(`Stack ${stack} has published nothing from this machine.`);
   else

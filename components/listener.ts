@@ -1,7 +1,8 @@
 import { createHmac } from "node:crypto";
-import type * as pulumi from "@pulumi/pulumi";
+import * as pulumi from "@pulumi/pulumi";
 import type { ListenJob } from "../controller/jobs";
 import { collectPatterns } from "../controller/results";
+import { workFolder } from "../host/site";
 import { ClusterConfig } from "../plan/cluster-config";
 import { windowOf } from "../plan/plan";
 import { step, withJob } from "./command";
@@ -32,6 +33,10 @@ export function declareListener(
       shareDevices: model.run.share_devices,
     },
   };
+  const address = `${job.bind === "0.0.0.0" ? config.controller.host : job.bind}:${job.port}`;
+  const command = `muster join ${address} --token-file FILE`;
+  if (join.discovery && prepared.intent.pending && !pulumi.runtime.isDryRun())
+    void pulumi.log.info(`Each box joins with "${command}", where FILE is a copy of ${workFolder(stack)}/token.`);
   return step(
     `${name}-listener`,
     {
@@ -40,7 +45,7 @@ export function declareListener(
       apply: "in_node listen",
       remove: ["controller/listener"],
       labels: {
-        address: `${job.bind}:${job.port}`,
+        address,
         started: listenerIsLost ? attempt : (memory.label("listener", "started") ?? "first"),
       },
       secret: true,

@@ -14,6 +14,8 @@ export function pack(folder: string): Readable {
     stdio: ["ignore", "pipe", "ignore"],
   });
   const stream = tar.stdout.pipe(new PassThrough(), { end: false }).on("close", () => tar.kill());
+  // Its reader may come after the error, and finds it then.
+  stream.on("error", () => undefined);
   tar.on("error", (error) => stream.destroy(error));
   tar.on("close", (status) =>
     status === 0 ? stream.end() : stream.destroy(new Error(`${folder} changed while it was read`)),

@@ -31,6 +31,8 @@ export interface BoxOptions {
 /** This machine as a worker. It runs the scripts that a listed host does. */
 export class Box {
   readonly folder: string;
+  /** Those of `run.collect`, as last heard. What they name is not deleted until it has been gathered. */
+  patterns: readonly string[] = [];
   private readonly site: Site;
   private readonly workers: readonly RankWorker[];
 
@@ -46,7 +48,7 @@ export class Box {
     this.workers = withoutPlaces(() => planCluster(loadText(file, "", { variables: {} })).rankWorkers);
     this.folder = path.resolve(
       homedir(),
-      baseFolder(options.path, { name: ".joined", id: digest(controller, 12) }, name),
+      baseFolder(options.path, { name: ".joined", id: digest([controller, name], 12) }, name),
     );
     this.site = { name, id: JOINED, folder: this.folder, here: "*", ssh: [] };
   }
@@ -82,8 +84,8 @@ export class Box {
   }
 
   /** The manifest stays behind. It follows once the copy is whole and built. */
-  async receive(tree: Readable, { collect }: Offer): Promise<void> {
-    await this.do("claim", { collect });
+  async receive(tree: Readable): Promise<void> {
+    await this.do("claim", { collect: this.patterns });
     const source = path.join(this.folder, "source");
     fs.rmSync(source, { recursive: true, force: true });
     await unpack(tree, source);
@@ -116,18 +118,23 @@ export class Box {
     );
   }
 
-  /** Removes the box's folder, unless it holds a run that the controller has not had. */
+  /** Stops the ranks. The box's folder goes too, unless it holds output, or results that the controller has not had. */
   async leave(): Promise<void> {
-    const runs = path.join(this.folder, "runs");
-    const folders = fs.existsSync(runs) ? fs.readdirSync(runs).map((run) => this.runFolder(run)) : [];
-    const has = (folder: string, name: string): boolean => fs.existsSync(path.join(folder, name));
-    if (folders.every((folder) => !has(folder, "ready") || has(folder, "delivered")))
-      await this.do("release").catch(() => undefined);
+    if (!fs.existsSync(this.folder)) return;
+    await this.do("stop_runs");
+    const inside = (name: string): string[] =>
+      fs.existsSync(path.join(this.folder, name)) ? fs.readdirSync(path.join(this.folder, name)) : [];
+    const has = (run: string, name: string): boolean => fs.existsSync(path.join(this.runFolder(run), name));
+    const isUnsent =
+      inside("runs").some((run) => has(run, "ready") && !has(run, "delivered")) || inside("outbox").length > 0;
+    if (isUnsent || inside("output").length > 0) console.error(`Results or output are kept in ${this.folder}.`);
+    else await this.do("release");
   }
 
   /** Gathers what `run.collect` names, and gives the folder that it is in. */
   async gather(run: string): Promise<string> {
     const results = path.join(this.folder, "outbox");
+    await this.do("claim", { collect: this.patterns });
     const reply = await runStep(this.site, "collect_now", {}, { work: this.folder, results, nonce: run, host: JOINED });
     succeeded({ ...reply, stderr: reply.stdout });
     return path.join(results, run, JOINED);

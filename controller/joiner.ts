@@ -90,9 +90,10 @@ export class Joiner {
     const age =
       published_epoch === undefined ? "" : `, published ${describeAge(Date.now() / 1000 - published_epoch)} ago`;
     this.say(`Fetching ${run ? `run ${run}` : "a run that has no nonce"}${age}.`);
+    this.box.patterns = offer.collect;
     const failure: unknown = await this.client
       .open("/tree")
-      .then((tree) => this.box.receive(tree, offer))
+      .then((tree) => this.box.receive(tree))
       .catch((error: unknown) => error);
     if (!isDeepStrictEqual(offer, await this.client.ask<Offer | null>("/run"))) {
       this.say("A publish overlapped the fetch, so it is repeated.");

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { UserError } from "../config/problems";
+import { plural, UserError } from "../config/problems";
 import { call, inParallel, succeeded, type Reply } from "../host/call";
 import { assignments, pairs, type Settings } from "../host/shell";
 import type { Site } from "../host/site";
@@ -137,7 +137,7 @@ async function startRun(
 /** The result says why the workers cannot reach each other's board, if they cannot. */
 async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<string | undefined> {
   const { board, apart } = await openBoard(job, peers);
-  console.error(`Starting ${world.size} ranks`);
+  console.error(`Starting ${plural(world.size, "rank")}`);
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
     const flodl = job.flodl ? flodlEnvironment(world, member, settings, token) : undefined;

@@ -49,7 +49,10 @@ export async function serve(job: ListenJob): Promise<string> {
       sessions.set(request.socket, hello.session);
       return lobby?.greet(hello) ?? { seated: false };
     },
-    "/report": async (request) => takeReport(stack, reportSchema.parse(await readJson(request))),
+    "/report": async (request) => ({
+      ...takeReport(stack, reportSchema.parse(await readJson(request))),
+      collect: job.offer.collect,
+    }),
     "/results": async (request, query) => {
       const from = reportSchema.pick({ name: true, run: true }).parse(Object.fromEntries(query));
       runFolderOf(stack, from);

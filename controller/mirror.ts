@@ -49,7 +49,7 @@ export function runFolderOf(stack: StackIdentity, { name, run }: Pick<Report, "n
   return folder;
 }
 
-export function takeReport(stack: StackIdentity, report: Report): Receipt {
+export function takeReport(stack: StackIdentity, report: Report): Omit<Receipt, "collect"> {
   const folder = runFolderOf(stack, report);
   const sizeOf = (name: string): number => fs.statSync(path.join(folder, name), { throwIfNoEntry: false })?.size ?? 0;
   for (const [name, { offset, bytes }] of Object.entries(report.logs))

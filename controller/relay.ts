@@ -10,6 +10,8 @@ import { JOINED, LOG, RECORD, Refused, type Client, type Receipt, type Report } 
 // A joiner's part once its ranks have started. They do not need it, nor does it need the controller to be there.
 
 const LOG_BYTES_AT_ONCE = 1 << 20;
+// While the controller answers. Destroy waits for these, so they must come to an end.
+const UPLOADS = 3;
 
 /** A run that was started here and that the controller has not had all of, as after a restart of `muster join`. */
 export function unsentRun(box: Box): string | undefined {
@@ -30,23 +32,29 @@ export async function relay(
   const [folder, { name }] = [box.runFolder(run), box.options];
   say(`Running ${run}. The logs are in ${folder}.`);
   let sizes: Receipt["sizes"] = {};
+  let failures = 0;
   let stopping: Promise<unknown> | undefined;
   const stop = (): Promise<unknown> => (stopping ??= box.do("stop_runs").catch(() => undefined));
   const report = async (last: boolean): Promise<boolean> => {
     const [records, logs] = [readRecords(folder, last), readLogs(folder, sizes)];
     const receipt = await client.ask<Receipt>("/report", { name, run, records, logs } satisfies Report);
     sizes = receipt.sizes;
+    box.patterns = receipt.collect;
     if (receipt.stop) void stop();
     return Object.keys(logs).length === 0;
   };
   for (;;) {
     if (leaving.aborted) void stop();
-    const isOver = !new Records(await box.do("report")).all("supervised").includes(JOINED);
+    let isOver = false;
     try {
+      isOver = !new Records(await box.do("report")).all("supervised").includes(JOINED);
       for (let batch = 0; batch < 50 && !(await report(false));) batch++;
       if (isOver && (await report(false))) {
-        await sendResults(box, client, run, () => report(false));
+        const failure = await sendResults(box, client, run, () => report(false));
+        if (failure && ++failures < UPLOADS) throw failure;
+        if (failure) fs.writeFileSync(path.join(folder, "unsent"), "");
         await report(true);
+        if (failure) throw new Refused(410, failure.message);
         break;
       }
     } catch (error) {
@@ -56,7 +64,7 @@ export async function relay(
         if (isForgotten) fs.writeFileSync(path.join(folder, "refused"), "");
         throw new UserError(`The results of run ${run} were NOT sent: ${messageOf(error)}. They are in ${box.folder}.`);
       }
-      say(`Cannot report to the controller, and will go on trying: ${messageOf(error)}`);
+      if (!leaving.aborted) say(`Sending to the controller failed, and is tried again: ${messageOf(error)}`);
     }
     await sleep(1000);
   }
@@ -64,8 +72,9 @@ export async function relay(
   fs.rmSync(path.join(box.folder, "outbox", run), { recursive: true, force: true });
   const exits = Object.entries(readRecords(folder, false)).filter(([file]) => file.endsWith(".exit"));
   const succeeded = exits.length > 0 && exits.every(([, text]) => /^\d+ 0 exited /.test(text));
+  const isStopped = exits.some(([, text]) => text.includes("stopped"));
   say(
-    `Run ${run} has ended, and ${succeeded ? "every" : "not every"} rank here exited 0. Its logs and results are with the controller.`,
+    `Run ${run} ${succeeded ? "has succeeded" : isStopped ? "was stopped" : "has failed"} here. Its logs and results are with the controller.`,
   );
   return succeeded;
 }
@@ -95,12 +104,20 @@ function readLogs(folder: string, sizes: Receipt["sizes"]): Report["logs"] {
   );
 }
 
-async function sendResults(box: Box, client: Client, run: string, heartbeat: () => Promise<unknown>): Promise<void> {
+async function sendResults(
+  box: Box,
+  client: Client,
+  run: string,
+  heartbeat: () => Promise<unknown>,
+): Promise<Error | undefined> {
   const beating = setInterval(() => void heartbeat().catch(() => undefined), 3000);
   try {
     const results = await box.gather(run);
     const query = new URLSearchParams({ name: box.options.name, run });
     if (fs.existsSync(results)) await client.ask(`/results?${query.toString()}`, pack(results));
+    return undefined;
+  } catch (error) {
+    return new Error(messageOf(error));
   } finally {
     clearInterval(beating);
   }

@@ -16,6 +16,9 @@ import { publishedMetadata, publishedTree } from "./published";
 
 // A stack's results are a folder with one for each publish, named by its nonce. Nothing of muster's deletes them.
 
+// No host's folder starts with a dot.
+const KEPT_SOURCE = ".source";
+
 /** Under the home folder it keeps the spelling with ~, so that the stack can be destroyed from another account. */
 export function resultsOf(stack: string, model?: Pick<ClusterModel, "folder" | "run">): string {
   const given = model?.run.results;
@@ -40,8 +43,8 @@ export function keepPublish(results: string, snapshot: string, manifest: RunMani
   const [last] = listRuns(results);
   const folder = runFolder(results, manifest.run);
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const shared = last ? [`--link-dest=${path.join(last.folder, "source")}`] : [];
-  const { status, stderr } = spawnSync("rsync", ["-rlpc", ...shared, `${snapshot}/`, `${folder}/source`], {
+  const shared = last ? [`--link-dest=${path.join(last.folder, KEPT_SOURCE)}`] : [];
+  const { status, stderr } = spawnSync("rsync", ["-rlpc", ...shared, `${snapshot}/`, path.join(folder, KEPT_SOURCE)], {
     encoding: "utf8",
   });
   if (status === 0) writeManifest(folder, manifest);
@@ -66,7 +69,10 @@ export function recordLaunch(results: string, stack: StackIdentity, run: RunReco
   const folder = runFolder(results, run.id);
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   fs.writeFileSync(path.join(folder, ".launch"), JSON.stringify(record, null, 2).slice(0, -2));
-  fs.writeFileSync(path.join(folder, "run.json"), `${JSON.stringify({ ...record, exits: [] }, null, 2)}\n`);
+  fs.writeFileSync(
+    path.join(folder, "run.json"),
+    `${JSON.stringify({ ...record, restarts: 0, exits: [] }, null, 2)}\n`,
+  );
 }
 
 /** Copies back whatever has not been yet. The result has a line for each host that it failed on. */
@@ -131,6 +137,6 @@ export function replaying(model: ClusterModel, stack: string, prefix: string): C
       `${JSON.stringify(prefix)} is not one publish of stack ${stack} that this file can run. muster runs lists them.`,
     );
   const { cwd, build, bin, args, built, origin = "" } = found.manifest;
-  const source = { kind: "local", path: path.join(found.folder, "source"), origin, kept: true } as const;
+  const source = { kind: "local", path: path.join(found.folder, KEPT_SOURCE), origin, kept: true } as const;
   return { ...model, publish: { ...model.publish, source, cwd, bin, args: [...args], build: built && build } };
 }

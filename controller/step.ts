@@ -1,35 +1,31 @@
 // The program that a Command runs for the steps written in TypeScript: `step NAME`, with its job on stdin.
+import { createRequire } from "node:module";
 import { json } from "node:stream/consumers";
 import { UserError } from "../config/problems";
 import { exitWithParent } from "../host/parent";
 import { HELPERS } from "./helper";
-import { launch } from "./launch";
-import { link, linkNeighbour } from "./link";
-import { serve } from "./listener";
-import { startListener } from "./operator";
-import { publish } from "./publish";
-import { checkJoined } from "./ray-check";
-import { wait } from "./wait";
-import { watch } from "./watcher";
 
-const STEPS: Readonly<Record<string, (job: never) => Promise<unknown>>> = {
-  link,
-  neighbour: linkNeighbour,
-  joined: checkJoined,
-  publish,
-  listen: startListener,
-  launch,
-  wait,
-  listener: serve,
-  watcher: watch,
+/** Each step's module and function. Only the one that runs is loaded, since an `up` starts many. */
+const STEPS: Readonly<Record<string, readonly [string, string]>> = {
+  link: ["./link", "link"],
+  neighbour: ["./link", "linkNeighbour"],
+  joined: ["./ray-check", "checkJoined"],
+  publish: ["./publish", "publish"],
+  listen: ["./operator", "startListener"],
+  launch: ["./launch", "launch"],
+  wait: ["./wait", "wait"],
+  listener: ["./listener", "serve"],
+  watcher: ["./watcher", "watch"],
 };
 
 const name = process.argv[2] ?? "";
-const perform = STEPS[name];
+const [file, exported = ""] = STEPS[name] ?? [];
+const perform =
+  file && (createRequire(__filename)(file) as Record<string, (job: unknown) => Promise<unknown>>)[exported];
 if (!perform) throw new Error(`unknown step ${name}`);
 if (!HELPERS.some((helper) => helper === name)) exitWithParent();
 json(process.stdin)
-  .then((job) => perform(job as never))
+  .then(perform)
   .then(
     (result) => console.log(JSON.stringify(result)),
     (error: unknown) => {

@@ -19,6 +19,15 @@ export async function wait(given: WaitJob): Promise<string> {
   let nextProgress = 0;
   for (;;) {
     const status = runStatus(job.run, await lookAt(job.sites, "report"));
+    const elapsed = Date.now() - began;
+    if (elapsed >= nextProgress) {
+      const latest = await lastLines(job, status.ranks[0], 1);
+      console.error(
+        `${Math.round(elapsed / 1000)} s: ${summarise(status)}${status.restarts > 0 ? `, after ${plural(status.restarts, "restart")}` : ""}${latest ? ` | ${latest.slice(-120)}` : ""}`,
+      );
+      // Pulumi stores these lines in the state, so they thin out as the run goes on.
+      nextProgress = elapsed + Math.max(2000, elapsed / 30);
+    }
     if (status.state === "succeeded" && (await joinersAreDone(job))) {
       const failures = await collected();
       if (failures.length > 0)
@@ -44,13 +53,6 @@ export async function wait(given: WaitJob): Promise<string> {
       throw new UserError(
         `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so up has stopped waiting. Run ${status.id} may well go on: muster status tells.`,
       );
-    const elapsed = Date.now() - began;
-    if (elapsed >= nextProgress) {
-      const latest = await lastLines(job, status.ranks[0], 1);
-      console.error(`${Math.round(elapsed / 1000)} s: ${summarise(status)}${latest ? ` | ${latest.slice(-120)}` : ""}`);
-      // Pulumi stores these lines in the state, so they thin out as the run goes on.
-      nextProgress = elapsed + Math.max(2000, elapsed / 30);
-    }
     await sleep(Math.min(3000, 300 + elapsed / 30));
   }
 }

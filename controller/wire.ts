@@ -59,7 +59,7 @@ export interface Welcome {
 }
 
 /** The records of a run that a joiner keeps the controller's copy of up to date. */
-export const RECORD = /^(attempt|lost|over|rank-\d{1,8}\.exit)$/;
+export const RECORD = /^(attempt|lost|unsent|over|rank-\d{1,8}\.exit)$/;
 export const LOG = /^rank-\d{1,8}\.log$/;
 
 export const reportSchema = z.object({
@@ -72,6 +72,8 @@ export type Report = z.output<typeof reportSchema>;
 
 export interface Receipt {
   readonly stop: boolean;
+  /** `run.collect` as it is now. */
+  readonly collect: readonly string[];
   /** How much of each log the controller has. */
   readonly sizes: Readonly<Record<string, number>>;
 }

@@ -13,5 +13,5 @@ elif [[ ! ${MUSTER_TEST_STAGE-} ]]; then
 fi
 
 # The suites spend much of their time waiting, so there are more of them at once than cores.
-(($# > 0)) || set -- --parallel --jobs 4 'test/lab/*.test.ts' 'test/engine/*.test.ts' 'test/unit/*.test.ts'
+(($# > 0)) || set -- --parallel --jobs 3 'test/lab/*.test.ts' 'test/engine/*.test.ts' 'test/unit/*.test.ts'
 node_modules/.bin/mocha ${CI:+--forbid-pending} "$@"

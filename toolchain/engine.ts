@@ -4,6 +4,7 @@ import * as path from "node:path";
 import semver from "semver";
 import which from "which";
 import { messageOf, UserError } from "../config/problems";
+import { digest } from "../plan/names";
 import { cacheFolder } from "../host/folders";
 
 export const OLDEST_ENGINE = "3.125.0";
@@ -78,7 +79,11 @@ function versionOf(engine: string): string {
   return run(engine, ["version"]).replace(/^v/, "");
 }
 
+/** Each file is asked once, since asking takes as long as some commands do. */
 function assertSupported(engine: string): string {
+  const { size, mtimeMs } = fs.statSync(engine);
+  const passed = path.join(cacheFolder(), "engine", `supported-${digest([engine, size, mtimeMs, OLDEST_ENGINE])}`);
+  if (fs.existsSync(passed)) return engine;
   // An engine built from source may report no version.
   const version = semver.valid(versionOf(engine));
   if (version && semver.lt(version, OLDEST_ENGINE)) {
@@ -86,6 +91,8 @@ function assertSupported(engine: string): string {
       `${engine} is Pulumi ${version}, and muster needs ${OLDEST_ENGINE} or later. Upgrade it, or take it off PATH.`,
     );
   }
+  fs.mkdirSync(path.dirname(passed), { recursive: true });
+  fs.writeFileSync(passed, "");
   return engine;
 }
 

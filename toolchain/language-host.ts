@@ -25,7 +25,9 @@ function start(request: RunRequest): ChildProcess {
     pwd: cwd,
     parallel: String(request.getParallel()),
   };
+  const compiles = info?.getOptions()?.toJavaScript().typescript !== false;
   const args = [
+    ...(compiles ? [] : ["--require", require.resolve("./lazy-sdk")]),
     require.resolve("@pulumi/pulumi/cmd/run", { paths: [cwd, __dirname] }),
     ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`),
     ...(request.getDryrun() ? ["--dry-run"] : []),
@@ -36,7 +38,7 @@ function start(request: RunRequest): ChildProcess {
     ...process.env,
     PULUMI_CONFIG: JSON.stringify(Object.fromEntries(request.getConfigMap().toArray())),
     PULUMI_CONFIG_SECRET_KEYS: JSON.stringify(request.getConfigsecretkeysList()),
-    PULUMI_NODEJS_TYPESCRIPT: String(info?.getOptions()?.toJavaScript().typescript !== false),
+    PULUMI_NODEJS_TYPESCRIPT: String(compiles),
   };
   return spawn(process.execPath, args, { cwd, env, stdio: ["ignore", "inherit", "inherit"] });
 }

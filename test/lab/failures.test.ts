@@ -29,7 +29,7 @@ describeInLab("when things go wrong", 2, (lab) => {
       output,
       /The first to fail was rank 2 on node2: exit status 7\.\s+Its last lines:\s+rank 2 is up\s+CUDA out of memory, token \[secret\]/,
     );
-    assert.match(output, /\d+ s: 4 running/);
+    assert.match(output, /\d+ s: \d (running|failed)/);
     const { run, ranks } = await lab.status("fails.yaml");
     assert.equal(run.state, "failed");
     assert.deepEqual(

@@ -55,6 +55,7 @@ describeInLab("a standing fleet", 3, (lab) => {
     for (const host of ["node1", "node2"]) await says(host, /No run is published\. Waiting/);
     await lab.ask("desk", "touch break");
     await failing;
+    assert.equal(await asJoiner('client.ask("/tree")'), "ECONNRESET");
     assert.equal(await asJoiner('client.ask("/run")'), null);
     assert.deepEqual([trained("node1"), trained("node2")], [[], []]);
   });
@@ -143,9 +144,28 @@ describeInLab("a standing fleet", 3, (lab) => {
     assert.match((await exits(1, up())).output, /The quorum was not met within max_join_timeout, 6 s: \d ranks joined/);
   });
 
-  it("stops the joiners' ranks at destroy, and has their results", async () => {
+  it("says so when a joiner's results cannot be stored, and does not wait for ever", async () => {
     await write("stay", { join: { min_rank_start: 2, target_ranks: 2 }, run: { wait: false } });
     await ok(up());
+    const { results } = await lab.status("c.yaml");
+    await lab.ask("desk", `touch ${results}/node1`);
+    await lab.ask("node1", "pkill -f '^sleep 86400'");
+    await eventually(async () =>
+      assert.match((await lab.muster("status c.yaml")).output, /NOT copied back from node1: it could not send them/),
+    );
+    assert.match(await lab.ask("node1", "cat .muster/*/*/*/outbox/*/joined/joined/result"), /^stay stay/);
+    await lab.ask(
+      "node1",
+      "rm -r .muster/*/*/*/outbox/*; for run in .muster/*/*/*/runs/*/joined; do touch $run/delivered; done",
+    );
+  });
+
+  it("stops the joiners' ranks at destroy, and has their results", async () => {
+    // What to collect is named only once the run is going.
+    for (const collect of [[], ["result"]]) {
+      await write("stay", { join: { min_rank_start: 1, target_ranks: 2 }, run: { wait: false, collect } });
+      await ok(up());
+    }
     const { results } = await lab.status("c.yaml");
     await ok(lab.muster("down c.yaml -y"));
     assert.deepEqual(await lab.processes("node1", /sleep 86400/), []);

@@ -7,7 +7,7 @@ import { changes, eventually, exits, filesUnder, ok } from "../support/process";
 
 const JOB = `#!/bin/bash
 echo "rank $RANK, attempt $TORCHELASTIC_RESTART_COUNT of $TORCHELASTIC_MAX_RESTARTS, $*"
-mkdir -p out/deep skipped; echo $RANK "$@" >out/deep/rank; echo no >skipped/file; echo "$1" >>"$MUSTER_OUTPUT_DIR/history.txt"
+mkdir -p out/deep skipped; echo $RANK "$@" >out/deep/rank; echo no >skipped/file; mkdir -p best; echo yes >best/model; ln -sfn best latest; echo "$1" >>"$MUSTER_OUTPUT_DIR/history.txt"
 trap 'date +%s%3N >~/termed' TERM
 until [[ -e ~/finish ]]; do
   [[ ! -e ~/fail ]] || { date +%s%3N >~/failed; exit 9; }
@@ -54,7 +54,7 @@ describeInLab("runs that survive", 3, (lab) => {
       assert.equal(status.run.state, "succeeded");
       return status;
     });
-    assert.equal(restarts, 1);
+    assert.deepEqual([restarts, JSON.parse(text("ddp", run.id, "run.json")).restarts], [1, 1]);
     const weightsIn = (output) => JSON.parse(/^weights (.*)$/m.exec(output)[1]);
     const expected = weightsIn(
       await lab.ask("desk", `${PYTHON_BIN}/python ${example}/train/train.py --single --steps 40`),
@@ -109,7 +109,7 @@ describeInLab("runs that survive", 3, (lab) => {
   });
 
   it("loses nothing to a closed terminal, or to a 20 s partition of one worker", async () => {
-    await write("c", { max_restarts: 1, wait: true, collect: ["./out/", "*.txt"] }, "third");
+    await write("c", { max_restarts: 1, wait: true, collect: ["./out/", "*.txt", "latest/model"] }, "third");
     const terminal = lab.shell(
       "desk",
       `setsid -w bash -c 'echo $$ >terminal; exec ${lab.checkout}/bin/muster up c.yaml -y'`,
@@ -140,6 +140,7 @@ describeInLab("runs that survive", 3, (lab) => {
       text("c", run.id, "node2/output/history.txt").replace(/(second\n)+/, "second\n"),
       "first\nsecond\nthird\n",
     );
+    assert.equal(text("c", run.id, "node3/w-2/best/model"), "yes\n");
     assert.ok(!existsSync(results("c", run.id, "node3/w-2/skipped")));
     const record = JSON.parse(text("c", run.id, "run.json"));
     assert.deepEqual(
@@ -192,7 +193,7 @@ describeInLab("runs that survive", 3, (lab) => {
     assert.ok(!existsSync(results("c", run.id, "NOT-COPIED-node2")));
     assert.match(
       (await ok(lab.muster("runs c.yaml"))).stdout,
-      new RegExp(`${run.id.slice(0, 8)} .* stopped +\\["go","first"\\]`),
+      new RegExp(`${run.id.slice(0, 8)} .* stopped +go first`),
     );
     for (const host of ["desk", ...HOSTS]) assert.equal(await lab.ask(host, "find . -name .muster"), "");
   });

@@ -35,9 +35,9 @@ remove() {
     echo "${names[i]} was not cleaned: $(tail -n 3 "$work/why.$id")"
     echo "  This stack's processes and containers, and its folder $folder, may remain there."
   done
-  if [[ -e $work/lost ]]; then
-    cat "$work/lost" && rm "$work/lost"
-    echo "A VM has been ended with what run.collect names still on it. Destroy again to finish."
+  if [[ -e $work/lost.$PPID ]]; then
+    cat "$work/lost.$PPID" && rm "$work/lost.$PPID"
+    echo "These can no longer be fetched, and any VM has been ended. Destroy again to finish."
     [[ $left ]] || return 1
   fi
   if [[ $left ]]; then

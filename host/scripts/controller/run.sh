@@ -16,10 +16,10 @@ remove() {
   write_record "${results/#\~/$HOME}/$nonce" 2>/dev/null || :
 }
 
-# A VM is ended whatever it still holds, so the ledger is left word of that.
+# A VM is ended whatever it still holds, and a joiner cannot be asked again, so this operation's ledger is left word.
 finish_with() {
   local said
   said=$(collect_or_say "$1" "$nonce") && return
   echo "$said" >&2
-  [[ " ${rented[*]} " != *" $1 "* ]] || echo "$said" >>"$work/lost"
+  [[ " ${rented[*]} " != *" $1 "* && $id != joined-* ]] || echo "$said" >>"$work/lost.$PPID"
 }

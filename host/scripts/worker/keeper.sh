@@ -1,6 +1,6 @@
 # Stays with one worker for the whole run, on the host and detached. It starts a supervisor for each attempt, and
 # agrees with the other workers, by way of the board, when to stop and when to start again.
-# shellcheck disable=SC2154 # The settings give nonce, key, position, cohort, max_restarts and silence.
+# shellcheck disable=SC2154 # The settings give nonce, key, first_rank, position, cohort, max_restarts and silence.
 
 keep_supervisor() {
   local attempt=0 state verdict='0 run' heard=$SECONDS arbiter=''
@@ -30,13 +30,14 @@ run_attempt() {
   ) &
   local supervisor=$!
   while kill -0 $supervisor 2>/dev/null; do
-    state=$(ranks_state)
+    read_state
     # A worker is ready for the next attempt only once all that it started is gone.
     confer "${state/ok/running}"
     [[ $verdict == "$attempt run" ]] || : >"$run/halt"
     sleep 0.3
   done
-  [[ $(ranks_state) == ok ]] && state=ok || state=failed
+  read_state
+  [[ $state == ok ]] || state=failed
   [[ -e $run/ready ]]
 }
 
@@ -54,7 +55,7 @@ await_restart() {
 
 # The exits go before the number rises, so that nobody takes an old one for the new attempt's.
 next_attempt() {
-  cat "$run"/rank-*.exit 2>/dev/null | tagged "$attempt" >>"$run/earlier.exits"
+  cat "$run"/rank-*.exit 2>/dev/null | tagged "$attempt" >>"$run/rank-$first_rank.earlier"
   rm -f "$run"/rank-*.exit "$run/halt"
   attempt=$((attempt + 1))
 }
@@ -63,7 +64,8 @@ next_attempt() {
 confer() {
   local said
   [[ $cohort ]] || return 0
-  tell "$1"
+  # Told anything else, the others would halt, and a run that was stopped would count as failed.
+  if [[ -e $run/stop ]]; then tell stopped; else tell "$1"; fi
   if [[ $SECONDS != "$asked_at" ]]; then
     said=$(read_board) && [[ $said ]] && heard=$SECONDS && verdict=$said
     asked_at=$SECONDS

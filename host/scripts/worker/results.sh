@@ -6,7 +6,7 @@ is_collected() {
   [[ -e $1/collected && $(<"$1/collected") == "$(cat "$folder/collect" 2>/dev/null)" ]]
 }
 
-# The patterns, then "copy RUN PLACE FOLDER" for each copy to make, and "finished FOLDER" for each that will be final.
+# The patterns, "copy RUN PLACE FOLDER" for each copy to make, and for each worker, whether its copy will be final.
 list_results() {
   local outputs=0 listed=''
   [[ ! -e $folder/collect ]] || tagged pattern <"$folder/collect"
@@ -17,16 +17,42 @@ list_if_wanted() {
   local above=${1%/*} nonce
   nonce=${above##*/}
   ! is_collected "$1" || return 0
-  [[ $(name_if_supervised "$1") ]] || echo "finished $1"
+  if [[ -e $1/unsent ]]; then
+    echo "missing it could not send them, and has kept them"
+  elif [[ -e $folder/relayed && ! -e $1/over ]] && ! is_relayed; then
+    echo "missing it has fallen silent. Its results are in its own folder, and its ranks may still be running"
+  elif [[ $(name_if_supervised "$1") ]]; then
+    echo unfinished
+  else
+    echo "finished $1"
+  fi
   echo "copy $nonce logs $1"
   [[ -s $folder/collect && -d $1/tree ]] || return 0
   [[ ! -s $1/container ]] || share_files "$(<"$1/container")" 2>/dev/null
-  echo "copy $nonce ${1##*/} $1/tree/$(cat "$1/cwd" 2>/dev/null)"
+  list_copy "${1##*/}" "$1/tree/$(working_folder "$1")"
   # The output folder goes on from run to run, so what it holds now is the latest run's.
   [[ $nonce == "$(cat "$folder/current")" && $listed != "$base" && -d $base/output ]] || return 0
   listed=$base outputs=$((outputs + 1))
-  echo "copy $nonce output$( ((outputs == 1)) || echo "-$outputs") $base/output"
+  list_copy "output$( ((outputs == 1)) || echo "-$outputs")" "$base/output"
 }
+
+# A run that an earlier release started has it only in its manifest.
+working_folder() {
+  cat "$1/cwd" 2>/dev/null || grep -s '^cwd: ' "$1/tree/.fdl-run.yml" | cut -d'"' -f2
+}
+
+# list_copy PLACE FOLDER: where a pattern leads through a link to something in the folder, that is copied too.
+list_copy() (
+  local pattern match real root IFS=
+  cd "$2" 2>/dev/null && root=$(pwd -P) || exit 0
+  while read -r pattern; do
+    for match in $pattern; do
+      real=$(readlink -f -- "$match") || continue
+      [[ $real != "$root"/* || $real == "$root/$match" ]] || echo "pattern ${real#"$root"/}"
+    done
+  done <"$folder/collect"
+  echo "copy $nonce $1 $2"
+)
 
 mark_collected() {
   local each

@@ -81,7 +81,7 @@ start() {
 start_worker() {
   local patience=$((SECONDS + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
-  rm -f "$run"/{stop,halt,lost,ready,over,collected,delivered,earlier.exits,supervisor.log} "$run"/rank-*.exit
+  rm -f "$run"/{stop,halt,lost,ready,over,collected,delivered,supervisor.log} "$run"/rank-*.{exit,earlier}
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
   prune_runs
   set -m

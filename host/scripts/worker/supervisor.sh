@@ -2,7 +2,7 @@
 # shellcheck disable=SC2154 # The settings give nonce, key, attempt, first_rank, rank_count, cwd, command, defaults, env and flodl.
 
 supervise() {
-  local slot pair scope=run/$nonce/$key/rank
+  local slot pair state scope=run/$nonce/$key/rank
   cd "$run/tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
     # shellcheck disable=SC2163 # pair is NAME=VALUE.
@@ -22,7 +22,7 @@ supervise() {
   fi
   set +m
   : >"$run/ready"
-  until is_ending || [[ $(ranks_state) != running ]]; do sleep 0.3; done
+  until is_ending || { read_state && [[ $state != running ]]; }; do sleep 0.3; done
   : >"$run/halt"
   # A rank that was still starting carried no mark yet, hence the loop.
   while stop_owned "$scope" && [[ $(jobs -r) ]]; do sleep 0.05; done
@@ -59,13 +59,14 @@ start_rank() {
     exec -- "$@" 3<&-' "$(mark "$scope")" "${command[@]}" 3< <(printf '%s\0' "${env[@]}" "$@")
 }
 
-# failing as soon as one rank has not exited 0 by itself, ok once all have, and otherwise running.
-ranks_state() {
+# Sets state: failing as soon as one rank has not exited 0 by itself, ok once all have, and otherwise running.
+read_state() {
   local file status how ended=0
+  state=failing
   for file in "$run"/rank-*.exit; do
     read -r _ status how _ 2>/dev/null <"$file" || continue
-    [[ $status == 0 && $how == exited ]] || { echo failing && return; }
+    [[ $status == 0 && $how == exited ]] || return 0
     ended=$((ended + 1))
   done
-  ((ended == rank_count)) && echo ok || echo running
+  if ((ended == rank_count)); then state=ok; else state=running; fi
 }
