@@ -49,7 +49,7 @@ describe("the muster command", () => {
       "official/pulumi-language-nodejs": "#!/bin/sh",
       ".pulumi/plugins/resource-command-v1.2.1/pulumi-resource-command": "#!/bin/sh",
     });
-    const env = { PATH: `${user.home}/official:${user.env.PATH}` };
+    const env = { PATH: `${user.home}/official:${user.env.PATH}`, PULUMI_HOME: `${user.home}/.pulumi` };
     assert.doesNotMatch((await ok(user.muster("env", env))).stdout, /PATH/);
     writeFiles(user.home, { "official/pulumi": "#!/bin/sh\necho v3.100.0" });
     assert.match(
@@ -65,6 +65,11 @@ describe("the muster command", () => {
     assert.deepEqual(await user.status("b/cluster.yaml"), {
       stack: "b-cluster",
       run: null,
+      restarts: 0,
+      results: null,
+      listener: null,
+      machines: [],
+      tunnels: [],
       ranks: [],
       ray_address: null,
       nodes: [],
