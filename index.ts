@@ -23,6 +23,9 @@ export = async (): Promise<Record<string, unknown>> => {
     },
     rerun: config.get("rerun"),
     replay: config.get("replay"),
+    addOnly: config.getBoolean("addOnly"),
+    snapshot: config.get("snapshot"),
+    seats: config.getObject("seats"),
   });
   // Pulumi warns of an output that is undefined.
   const orNull = (value: string | undefined): string | null => value ?? null;

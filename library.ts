@@ -1,7 +1,9 @@
 export { AwsNodes } from "./components/aws-nodes";
-export { Cluster, type ClusterArgs } from "./components/cluster";
+export { Cluster } from "./components/cluster";
+export type { ClusterArgs } from "./components/cluster-args";
 export { GcpNodes } from "./components/gcp-nodes";
 export { Manifest } from "./components/manifest";
+export type * from "./components/spec";
 export { Tunnel } from "./components/tunnel";
 export type { LoadOptions } from "./config/load";
 export { InputError, type Problem } from "./config/problems";

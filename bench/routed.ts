@@ -1,9 +1,9 @@
 // The throughput of a routed tunnel, beside that of a plain `ssh -L` to the same host.
 import { table } from "../cli/table";
-import { Lab } from "../test/support/lab";
+import type { Lab } from "../test/support/lab";
 import { eventually, ok } from "../test/support/process";
+import { inLab, median, ROUNDS } from "./measure";
 
-const ROUNDS = 3;
 const SECONDS = 2;
 
 const FILE = `
@@ -19,10 +19,6 @@ async function megabits(lab: Lab, host: string, target: string): Promise<number>
     ),
   );
   return JSON.parse(report).end.sum_received.bits_per_second / 1e6;
-}
-
-function median(values: readonly number[]): number {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 }
 
 async function measure(lab: Lab): Promise<void> {
@@ -45,11 +41,9 @@ async function measure(lab: Lab): Promise<void> {
     for (const [name, path] of Object.entries(paths)) results.get(name).push(await megabits(lab, ...path));
   const plain = median(results.get("ssh -L"));
   const rows = [...results].map(([name, each]) => [name, Math.round(median(each)), (median(each) / plain).toFixed(2)]);
-  console.log(table(["PATH", "MBIT/S", "RATIO"], rows));
+  console.log(`\n${table(["PATH", "MBIT/S", "RATIO"], rows)}`);
 }
 
-const lab = new Lab();
-void lab
-  .up(2, 1)
-  .then(() => measure(lab))
-  .finally(() => lab.control("down"));
+export function routed(): Promise<void> {
+  return inLab(2, 1, measure);
+}

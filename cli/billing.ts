@@ -16,12 +16,6 @@ export function warnOfBilling(stack: string, { machines }: Memory): void {
 export async function forgetEndedVms(workspace: Workspace): Promise<boolean> {
   const { machines } = workspace.recall();
   for (const ofCloud of groupBy(machines.values(), ({ cloud }) => cloud).values())
-    await workspace.operate([
-      "refresh",
-      "--yes",
-      "--skip-preview",
-      "--suppress-outputs",
-      ...ofCloud.flatMap(({ urn }) => ["--target", urn]),
-    ]);
+    await workspace.operate(["refresh", "--yes", "--skip-preview", ...ofCloud.flatMap(({ urn }) => ["--target", urn])]);
   return machines.size > 0 && workspace.recall().machines.size < machines.size;
 }

@@ -1,6 +1,6 @@
 import { InputError, UserError } from "../config/problems";
 
-export const EXIT = { done: 0, failed: 1, badInput: 2, changes: 3 } as const;
+export const EXIT = { done: 0, failed: 1, badInput: 2, changes: 3, timedOut: 4 } as const;
 
 /** Runs a command, and turns a user's mistake into a message and an exit status. */
 export function runToExit(command: () => Promise<unknown>): void {

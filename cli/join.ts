@@ -1,13 +1,13 @@
 import { existsSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { InputError, UserError } from "../config/problems";
+import { InputError } from "../config/problems";
 import { Box } from "../controller/box";
 import { Joiner } from "../controller/joiner";
 import { withListener } from "../controller/operator";
 import { Client, NAME } from "../controller/wire";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
 import { EXIT } from "./exit";
-import { recallStack, type StackOptions } from "./operations";
+import { ledgerOf, recallStack, type StackOptions } from "./target";
 
 export interface JoinOptions {
   readonly persist?: boolean;
@@ -71,8 +71,6 @@ export async function join(controller: string, options: JoinOptions): Promise<nu
 
 /** Closes a window whose `start` is manual or hybrid. */
 export async function closeWindow(file: string, options: StackOptions): Promise<void> {
-  const { stack, memory, hint = "" } = await recallStack(file, options);
-  if (!memory.ledger) throw new UserError(`Stack ${stack} is not up. ${hint}`.trim());
-  await withListener(memory.ledger.stack, (client) => client.ask("/start"));
+  await withListener(ledgerOf(await recallStack(file, options)).stack, (client) => client.ask("/start"));
   console.log("The window has closed, and up is starting the ranks.");
 }

@@ -1,15 +1,25 @@
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
-import { Command, InvalidArgumentError } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { InputError } from "../config/problems";
 import { PACKAGE_ROOT, quote } from "../host/shell";
 import { findToolchain, NO_DOWNLOADS, pathFolders } from "../toolchain/settings";
+import { dashboard } from "./dashboard";
+import { doctor } from "./doctor";
+import { enter, type EnterOptions } from "./enter";
 import { EXIT, runToExit } from "./exit";
-import { closeWindow, join } from "./join";
+import { init } from "./init";
+import { closeWindow, join, type JoinOptions } from "./join";
+import { list } from "./list";
 import { logs } from "./logs";
-import { down, preview, up } from "./operations";
+import { down, preview, up, type UpOptions } from "./operations";
 import { plan } from "./plan";
+import { report } from "./report";
+import { stop, wait } from "./run-control";
 import { runs } from "./runs";
-import { status } from "./status";
+import { status, statusAfterUp } from "./status";
+import { sweep } from "./sweep";
+import { chooseFile, type StackOptions } from "./target";
 
 const { version } = JSON.parse(readFileSync(path.join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string };
 
@@ -17,23 +27,40 @@ const program = new Command("muster")
   .description("One YAML file to a running cluster and a running experiment.")
   .version(version)
   .showHelpAfterError("Run with --help for the options.")
+  .addHelpText("after", examples(["init local", "up", "logs -f", "down", "help exec"]))
   .exitOverride((error) => process.exit(error.exitCode === 0 ? EXIT.done : EXIT.badInput));
 
-function onStack(name: string, description: string, example: string): Command {
-  return program
-    .command(name)
-    .description(description)
-    .argument("<file>", "the cluster's YAML file")
-    .option("-s, --stack <name>", "which experiment (default: named after the file)")
-    .addHelpText("after", `\nExample:\n  muster ${name} cluster.yaml ${example}`);
+function examples(lines: readonly string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  muster ${line}`).join("\n")}`;
 }
 
-function exitingWith<Options>(
-  action: (file: string, options: Options) => Promise<number>,
-): (file: string, options: Options) => Promise<void> {
-  return async (file, options) => {
-    process.exitCode = await action(file, options);
-  };
+function command(name: string, description: string, ...uses: string[]): Command {
+  const lines = uses.map((use) => `${name} ${use}`.trim());
+  return program.command(name).summary(description).description(description).addHelpText("after", examples(lines));
+}
+
+function onStack(name: string, description: string, ...uses: string[]): Command {
+  return command(name, description, ...uses)
+    .argument("[file]", "the cluster's YAML file (default: that of --stack, or cluster.yaml)")
+    .option("-s, --stack <name>", "which experiment (default: named after the file)");
+}
+
+/** An action's result, if it has one, is the exit status. */
+function exitWith(result: unknown): void {
+  if (typeof result === "number") process.exitCode = result;
+}
+
+function withFile<Options extends StackOptions>(
+  action: (file: string, options: Options) => unknown,
+): (file: string | undefined, options: Options) => Promise<void> {
+  return async (file, options) => exitWith(await action(chooseFile(file, options), options));
+}
+
+/** The file may be left out ahead of other words, and is then known by its ending. */
+function splitFile(words: readonly (string | undefined)[], options: StackOptions): [string, string[]] {
+  const given = words.filter((word) => word !== undefined);
+  const isNamed = /\.(ya?ml|json)$/.test(given[0] ?? "");
+  return [chooseFile(isNamed ? given[0] : undefined, options), given.slice(isNamed ? 1 : 0)];
 }
 
 function wholeNumber(text: string): number {
@@ -41,43 +68,141 @@ function wholeNumber(text: string): number {
   return Number(text);
 }
 
-onStack("up", "make the file true: set up the hosts, publish the run and start its ranks", "--stack lr-0.1 -y")
-  .option("-y, --yes", "go ahead without a preview or a question")
+const YES = ["-y, --yes", "go ahead without a preview or a question"] as const;
+const JSON_FLAG = ["--json", "print JSON"] as const;
+const BARE = ["--bare", "the host itself, with no container and no env commands"] as const;
+
+program.commandsGroup("Before:");
+command("init", "write a file to start from", "local", "ray my-cluster")
+  .argument("[kind]", "local, ssh, ray or hybrid", "local")
+  .argument("[folder]", "where to write it", ".")
+  .action(init);
+
+command("plan", "check the file and show where its workers would go, offline", "cluster.yaml --json")
+  .argument("[file]", "the cluster's YAML file (default: cluster.yaml)")
+  .option(...JSON_FLAG)
+  .action(withFile<Parameters<typeof plan>[1] & StackOptions>(plan));
+
+onStack("doctor", "check this machine and each host, and say how to fix what is wrong", "cluster.yaml")
+  .option(...JSON_FLAG)
+  .action(async (file: string | undefined, options: StackOptions) => exitWith(await doctor(file, options)));
+
+onStack("preview", "show what up would change", "--diff", "cluster.yaml --markdown --exit-code > comment.md")
+  .option("--diff", "show each changed input")
+  .addOption(new Option("--markdown", "print a pull-request comment").conflicts("diff"))
+  .option("--refresh", "ask the clouds first which VMs still exist")
+  .option("--exit-code", "exit with 3 if there are changes")
+  .action(withFile(preview));
+
+program.commandsGroup("Running:");
+onStack(
+  "up",
+  "make the file true: set up the hosts, publish the run and start its ranks",
+  "",
+  "cluster.yaml --stack lr-0.1 -y",
+)
+  .option(...YES)
+  .option("--dry-run", "only preview")
+  .option("--add", "refuse to restart or remove anything that is running")
   .option("--rerun", "publish and run again although nothing has changed")
   .option("--run <id>", "run an earlier publish again, as muster runs lists it")
   .option("--refresh", "ask the clouds first, so that a VM which is gone is replaced")
-  .action(async (file: string, options: Parameters<typeof up>[1]) => {
-    process.exitCode = await up(file, options);
-    if (process.exitCode === EXIT.done) await status(file, { stack: options.stack });
-  });
+  .action(
+    withFile(async (file, options: UpOptions) => {
+      const result = await up(file, options);
+      if (result === EXIT.done && !options.dryRun) await statusAfterUp(file, { stack: options.stack });
+      return result;
+    }),
+  );
 
-onStack("preview", "show what up would change", "--exit-code")
-  .option("--diff", "show each changed input")
-  .option("--refresh", "ask the clouds first which VMs still exist")
-  .option("--exit-code", "exit with 3 if there are changes")
-  .action(exitingWith(preview));
+onStack(
+  "sweep",
+  "run each point of the file's grid as a stack, and compare their metrics",
+  "sweep.yaml -y",
+  "sweep.yaml --down",
+)
+  .option("-y, --yes", "go ahead without a question")
+  .option("--dry-run", "only list the points")
+  .option("--rerun", "begin again, from the file and the source as they are now")
+  .addOption(new Option("--down", "take down the points that are up").conflicts(["rerun", "dryRun"]))
+  .option(...JSON_FLAG)
+  .action(withFile(sweep));
 
-onStack("down", "stop and remove all that the stack started", "-y")
-  .option("-y, --yes", "go ahead without a preview or a question")
+onStack("wait", "wait for the run to end, and fail if it does", "--timeout 3600")
+  .option("--timeout <seconds>", "give up waiting, with exit status 4", wholeNumber)
+  .action(withFile(wait));
+
+onStack("stop", "end the run and keep the cluster", "--stack lr-0.1").action(withFile(stop));
+
+onStack("down", "stop and remove all that the stack started", "-y", "--stack lr-0.1 --forget gpu3")
+  .option(...YES)
   .option("--forget <hosts>", "give up on these hosts, separated by commas, if they cannot be cleaned")
-  .action(exitingWith(down));
+  .action(withFile(down));
 
-onStack("status", "ask the hosts how the run is doing", "--json").option("--json", "print JSON").action(status);
+program.commandsGroup("Looking:");
+command("ls", "list every stack, and what is still billed", "--json")
+  .option(...JSON_FLAG)
+  .action(list);
 
-onStack("logs", "print the ranks' output", "--rank 0 --tail 20")
+onStack("status", "ask the hosts how their tunnels, workers and ranks are doing", "--watch", "cluster.yaml --json")
+  .option("-w, --watch", "go on asking")
+  .option(...JSON_FLAG)
+  .action(withFile(status));
+
+onStack("logs", "print the ranks' output, or a setup step's", "-f", "--rank 0 --tail 20", "--step setup --host gpu1")
+  .option("-f, --follow", "go on printing, for ranks until they have ended")
   .option("--rank <n>", "only this rank", wholeNumber)
-  .option("-n, --tail <lines>", "only each rank's last lines", wholeNumber)
-  .action(logs);
+  .option("--host <name>", "only this host")
+  .addOption(
+    new Option("--step <step>", "this step's output in place of the ranks'").choices(["setup", "build", "supervisor"]),
+  )
+  .option("-n, --tail <lines>", "only each log's last lines", wholeNumber)
+  .action(withFile(logs));
 
 onStack("runs", "list the stack's publishes and where their results are", "--json")
-  .option("--json", "print JSON")
-  .action(runs);
+  .option(...JSON_FLAG)
+  .action(withFile(runs));
 
-onStack("start", "close a join window whose start is manual or hybrid", "--stack lr-0.1").action(closeWindow);
+onStack("report", "write one HTML page with the topology, the bring-up's timeline and the ranks", "-o report.html")
+  .option("-o, --output <file>", "where to write it (default: STACK-report.html)")
+  .action(withFile(report));
 
-program
-  .command("join")
-  .description("offer this box to a controller's runs")
+onStack("dashboard", "forward Ray's dashboard to this machine", "--port 8265")
+  .option("--port <n>", "the port here (default: the dashboard's, or a free one)", wholeNumber)
+  .action(withFile(dashboard));
+
+onStack("ssh", "open a shell in a worker's environment or container", "", "cluster.yaml trainer:1", "gpu2 --bare")
+  .argument("[where]", "head, a type, TYPE:INDEX or a host (default: the head, or the first worker)")
+  .option(...BARE)
+  .action(async (first: string | undefined, second: string | undefined, options: EnterOptions) => {
+    const [file, [on, extra]] = splitFile([first, second], options);
+    if (extra !== undefined)
+      throw new InputError("muster ssh takes no command. Use muster exec --on WHERE -- COMMAND.");
+    exitWith(await enter(file, [], { ...options, on }));
+  });
+
+onStack(
+  "exec",
+  "run a command in a worker's environment or container",
+  "-- ray status",
+  "--all --on trainer -- nvidia-smi -L",
+)
+  .argument("[command...]", "after --, the program and its arguments")
+  .option("--on <where>", "head, a type, TYPE:INDEX or a host (default: the head, or the first worker)")
+  .option("--all", "on every node, or every one that --on names, with prefixed output")
+  .option(...BARE)
+  .action(async (first: string | undefined, rest: string[], options: EnterOptions) => {
+    const dashes = process.argv.indexOf("--");
+    const after = dashes < 0 ? [] : process.argv.slice(dashes + 1);
+    const [file, before] = splitFile([first, ...rest].slice(0, rest.length + 1 - after.length), options);
+    if (before.length + after.length === 0) throw new InputError("Give a command, as in: muster exec -- nvidia-smi");
+    exitWith(await enter(file, [...before, ...after], options));
+  });
+
+program.commandsGroup("Other:");
+onStack("start", "close a join window whose start is manual or hybrid", "--stack lr-0.1").action(withFile(closeWindow));
+
+command("join", "offer this box to a controller's runs", "desk --token-file ~/token --persist")
   .argument("<controller>", "HOST or HOST:PORT")
   .option("--token-file <file>", "holds the stack's token (default: the variable MUSTER_TOKEN)")
   .option("--persist", "dial again after each run")
@@ -86,24 +211,17 @@ program
   .option("--path <folder>", "the root of muster's folder", "~")
   .option("--data-path <folder>", "given to the ranks as MUSTER_DATA_PATH")
   .option("--interface <name>", "as nccl_socket_ifname")
-  .addHelpText("after", "\nExample:\n  muster join desk --token-file ~/token --persist")
-  .action(exitingWith(join));
+  .action(async (controller: string, options: JoinOptions) => exitWith(await join(controller, options)));
 
-program
-  .command("plan")
-  .description("check the file and show where its workers would go, offline")
-  .argument("<file>", "the cluster's YAML file")
-  .option("--json", "print JSON")
-  .action(plan);
+command(
+  "env",
+  "print the settings under which plain pulumi works on this machine",
+  "> pulumi.env && . ./pulumi.env",
+).action(async () => {
+  const folders = pathFolders(await findToolchain());
+  if (folders.length > 0) console.log(`export PATH=${quote(folders.join(path.delimiter))}:"$PATH"`);
+  for (const [name, value] of Object.entries(NO_DOWNLOADS)) console.log(`export ${name}=${value}`);
+});
 
-program
-  .command("env")
-  .description("print the settings under which plain pulumi works on this machine")
-  .addHelpText("after", '\nExample:\n  eval "$(muster env)"')
-  .action(async () => {
-    const folders = pathFolders(await findToolchain());
-    if (folders.length > 0) console.log(`export PATH=${quote(folders.join(path.delimiter))}:"$PATH"`);
-    for (const [name, value] of Object.entries(NO_DOWNLOADS)) console.log(`export ${name}=${value}`);
-  });
-
+program.helpCommand(true);
 runToExit(() => program.parseAsync());

@@ -1,33 +1,38 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { nodeAt } from "../config/document";
-import { assertDeployable, loadFile } from "../config/load";
+import { assertDeployable } from "../config/load";
 import { readMerged } from "../config/overlay";
 import { InputError } from "../config/problems";
 import { assertKeysExist } from "../controller/cloud-access";
-import type { Memory } from "../controller/memory";
 import { assertMountsExist } from "../controller/mounts";
 import { failedCopies, replaying, runFolder } from "../controller/results";
 import { assertSourceExists } from "../controller/source";
 import { assertDistinctContainers } from "../plan/nodes";
 import { planCluster } from "../plan/plan";
 import { forgetEndedVms, warnOfBilling } from "./billing";
+import { comment } from "./comment";
 import { EXIT } from "./exit";
-import { chooseStack, configure, configuredVariables, DEFAULT_KEY, originOf, stackFile, stacksNear } from "./stacks";
+import { pictureOf } from "./picture";
+import { reviewOf } from "./review";
+import { chooseStack, configure, configuredVariables, DEFAULT_KEY, originOf, stackFile } from "./stacks";
+import { modelOf, otherStacks, planIfSound, recallStack, type StackOptions } from "./target";
 import { Workspace } from "./workspace";
 
-export interface StackOptions {
-  readonly stack?: string;
+export interface UpOptions extends StackOptions {
+  readonly yes?: boolean;
+  readonly dryRun?: boolean;
+  readonly add?: boolean;
+  readonly rerun?: boolean;
+  readonly refresh?: boolean;
+  readonly run?: string;
+  readonly config?: Readonly<Record<string, unknown>>;
 }
-
-// Steps mostly wait on hosts, and Pulumi's default is 4 for each core.
-const PARALLEL = ["--parallel", "32"];
 
 /** Finds bad input before Pulumi starts, so that it has its own exit status. The program checks it all again. */
 async function check(file: string, stack: string, preview: boolean, replay?: string): Promise<void> {
-  const variables = configuredVariables(stack);
-  if (!variables) return;
-  const loaded = loadFile(file, { variables: { ...process.env, ...variables } });
+  if (!configuredVariables(stack)) return;
+  const loaded = modelOf(file, stack);
   const model = replay === undefined ? loaded : replaying(loaded, stack, replay);
   assertDeployable(model, { preview });
   const { nodes } = planCluster(model);
@@ -73,52 +78,23 @@ async function openForFile(
   return workspace;
 }
 
-/** Names the other stacks that someone who gave this file may have meant. */
-function otherStacks(file: string, workspace: Workspace): string | undefined {
-  const others = stacksNear(file).filter((stack) => stack !== workspace.stack && workspace.recall(stack).ledger);
-  if (others.length === 0) return undefined;
-  return `These are up, from this file or one like it: ${others.join(", ")}. Name one with --stack.`;
-}
-
-/** A stack's state and, if it is not up, a word on the ones that are. */
-export async function recallStack(
-  file: string,
-  options: StackOptions,
-): Promise<{ workspace: Workspace; stack: string; memory: Memory; hint?: string }> {
-  const workspace = await Workspace.open(chooseStack(file, options.stack));
-  const memory = workspace.recall();
-  return { workspace, stack: workspace.stack, memory, hint: memory.ledger ? undefined : otherStacks(file, workspace) };
-}
-
 function outcome(workspace: Workspace, succeeded: boolean): number {
   if (!succeeded) warnOfBilling(workspace.stack, workspace.recall());
   return succeeded ? EXIT.done : EXIT.failed;
 }
 
-export async function up(
-  file: string,
-  options: StackOptions & {
-    yes?: boolean;
-    rerun?: boolean;
-    refresh?: boolean;
-    run?: string;
-    config?: Readonly<Record<string, unknown>>;
-  },
-): Promise<number> {
+export async function up(file: string, options: UpOptions): Promise<number> {
   const stack = chooseStack(file, options.stack);
-  await check(file, stack, false, options.run);
-  const flags = [...confirmation(options.yes), ...(options.refresh ? ["--refresh"] : [])];
-  const again = options.rerun === true || options.run !== undefined;
+  await check(file, stack, options.dryRun === true, options.run);
+  const verb = options.dryRun ? ["preview"] : ["up", ...confirmation(options.yes)];
   const once = {
-    ...(again && { "muster:rerun": randomUUID() }),
+    ...((options.rerun === true || options.run !== undefined) && { "muster:rerun": randomUUID() }),
     ...(options.run !== undefined && { "muster:replay": options.run }),
+    ...(options.add && { "muster:addOnly": "true" }),
   };
-  const workspace = await openForFile(file, stack, options, {
-    ...options.config,
-    ...once,
-  });
+  const workspace = await openForFile(file, stack, options, { ...options.config, ...once });
   try {
-    return outcome(workspace, await workspace.operate(["up", ...flags, ...PARALLEL, "--suppress-outputs"]));
+    return outcome(workspace, await workspace.operate([...verb, ...(options.refresh ? ["--refresh"] : [])]));
   } finally {
     // The stack remembers the last value. Left here, one that the user declined would strike at the next up.
     configure(stack, Object.fromEntries(Object.keys(once).map((key) => [key, undefined])));
@@ -127,16 +103,21 @@ export async function up(
 
 export async function preview(
   file: string,
-  options: StackOptions & { exitCode?: boolean; diff?: boolean; refresh?: boolean },
+  options: StackOptions & { exitCode?: boolean; diff?: boolean; refresh?: boolean; markdown?: boolean },
 ): Promise<number> {
   const stack = chooseStack(file, options.stack);
   await check(file, stack, true);
   const workspace = await openForFile(file, stack, options);
   const flags = (["diff", "refresh"] as const).filter((flag) => options[flag]).map((flag) => `--${flag}`);
-  const args = ["preview", ...PARALLEL, "--suppress-outputs", ...flags];
+  if (options.markdown) {
+    const review = reviewOf(workspace.previewAsJson(flags));
+    const planned = planIfSound({ file, stack, workspace, memory: workspace.recall() });
+    console.log(comment(stack, review, planned && pictureOf(planned)));
+    return options.exitCode && review.changes.length > 0 ? EXIT.changes : EXIT.done;
+  }
   let printed = "";
   const watch = options.exitCode ? (text: string): void => void (printed = (printed + text).slice(-4000)) : undefined;
-  if (!(await workspace.operate(args, {}, watch))) return EXIT.failed;
+  if (!(await workspace.operate(["preview", ...flags], {}, watch))) return EXIT.failed;
   return /^\s*[-+~]+ \d+ to (create|update|replace|delete)/m.test(printed) ? EXIT.changes : EXIT.done;
 }
 
@@ -154,8 +135,7 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
   workspace.installPlugins(clouds);
   // One cloud's refusal must not spare the other's VMs.
   const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
-  const destroy = (): Promise<boolean> =>
-    workspace.operate(["destroy", ...confirmation(options.yes), ...onward, ...PARALLEL, "--suppress-outputs"], env);
+  const destroy = (): Promise<boolean> => workspace.operate(["destroy", ...confirmation(options.yes), ...onward], env);
   let succeeded = await destroy();
   if (!succeeded && clouds.length > 0 && (await forgetEndedVms(workspace))) succeeded = await destroy();
   const { ledger, run } = memory;

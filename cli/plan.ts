@@ -6,7 +6,8 @@ import { range } from "../plan/collections";
 import { sizeOf } from "../plan/machines";
 import { containerName } from "../plan/nodes";
 import { planCluster, type Plan } from "../plan/plan";
-import { table } from "./table";
+import { describeDevices } from "./picture";
+import { printJson, table, tables } from "./table";
 
 /** Prints a fresh placement. It opens no connection and needs no Pulumi. */
 export function plan(file: string, options: { json?: boolean }): void {
@@ -35,22 +36,8 @@ export function plan(file: string, options: { json?: boolean }): void {
   ];
   if (options.json) {
     const run = publish ? { source: publish.source.origin, command } : null;
-    console.log(
-      JSON.stringify(
-        {
-          head: model.head?.host ?? null,
-          placement,
-          world_size: worldSize,
-          rank_workers: workers,
-          run,
-          machines,
-          tunnels,
-        },
-        null,
-        2,
-      ),
-    );
-    return;
+    const head = model.head?.host ?? null;
+    return printJson({ head, placement, world_size: worldSize, rank_workers: workers, run, machines, tunnels });
   }
   const byName = new Map(workers.map((worker) => [`${worker.index} ${worker.type}`, worker]));
   const rows = placement.map(({ type, index, host, container }) => {
@@ -66,20 +53,11 @@ export function plan(file: string, options: { json?: boolean }): void {
   });
   if (model.head) console.log(`Head: ${model.head.host}\n`);
   console.log(table(["TYPE", "INDEX", "HOST", "CONTAINER", "DEVICES", "RANKS"], rows));
-  if (machines.length > 0)
-    console.log(
-      `\n${table(
-        ["VM", "CLOUD", "SIZE"],
-        machines.map((vm) => Object.values(vm)),
-      )}`,
-    );
-  if (tunnels.length > 0)
-    console.log(
-      `\n${table(
-        ["TUNNEL", "MODE", "HUB"],
-        tunnels.map((each) => Object.values(each)),
-      )}`,
-    );
+  const rented = tables({
+    "VM CLOUD SIZE": machines.map((vm) => Object.values(vm)),
+    "TUNNEL MODE HUB": tunnels.map((each) => Object.values(each)),
+  });
+  for (const each of rented) console.log(`\n${each}`);
   if (workers.length > 0) console.log(`\nWorld size: ${worldSize ?? "known after the probe"}`);
   if (publish) console.log(`Run: ${JSON.stringify(command)} from ${publish.source.origin}`);
 }
@@ -101,12 +79,6 @@ function plannedRanks({ rankWorkers }: Plan): PlannedRanks[] {
     next = ranks ? (next ?? 0) + ranks.length : undefined;
     return { type, index, host, local_devices: devices, ranks };
   });
-}
-
-function describeDevices(devices: LocalDevices): string {
-  if (devices === "all") return "all GPUs";
-  if (Array.isArray(devices)) return `GPU ${devices.join(", ")}`;
-  return "gpu" in devices ? `any ${devices.gpu} GPU` : `${devices.cpu} CPU`;
 }
 
 function describeRanks(ranks: readonly number[] | null): string {

@@ -1,21 +1,14 @@
-import { loadFile } from "../config/load";
 import { listRuns, resultsOf, runFolder } from "../controller/results";
 import { words } from "../host/shell";
-import { recallStack, type StackOptions } from "./operations";
-import { configuredVariables } from "./stacks";
-import { table } from "./table";
+import { printJson, table } from "./table";
+import { modelOf, recallStack, type StackOptions } from "./target";
 
 /** Lists a stack's publishes, also once it has been destroyed. */
 export async function runs(file: string, options: StackOptions & { json?: boolean }): Promise<void> {
   const { stack, memory } = await recallStack(file, options);
-  const results =
-    memory.ledger?.results ??
-    resultsOf(stack, loadFile(file, { variables: { ...process.env, ...configuredVariables(stack) } }));
+  const results = memory.ledger?.results ?? resultsOf(stack, modelOf(file, stack));
   const kept = listRuns(results);
-  if (options.json) {
-    console.log(JSON.stringify(kept, null, 2));
-    return;
-  }
+  if (options.json) return printJson(kept);
   const rows = kept.map(({ id, manifest: { published_epoch = 0, bin, args }, outcome }) => [
     id.slice(0, 8),
     new Date(published_epoch * 1000).toLocaleString("sv"),

@@ -36,6 +36,11 @@ export function configure(stack: string, config: Readonly<Record<string, unknown
   writeFileAtomic.sync(stackFile(stack), document.toString(), { fsync: false });
 }
 
+export function setting(stack: string, key: "file" | "snapshot"): string | undefined {
+  const value: unknown = readStackFile(stack).getIn(["config", `muster:${key}`]);
+  return typeof value === "string" ? value : undefined;
+}
+
 /** The stack's `muster:vars`, or undefined if some are encrypted and only Pulumi can read them. */
 export function configuredVariables(stack: string): Record<string, string> | undefined {
   const values: unknown = readStackFile(stack).getIn(["config", "muster:vars"]);
@@ -105,10 +110,13 @@ export function chooseStack(file: string, named: string | undefined): string {
   const known = knownStacks(file);
   const own = known.find((stack) => stack.isOfFile && stack.isDefault);
   if (own) return own.stack;
+  const names = namesFor(file);
+  return names.find((name) => known.every(({ stack, isOfFile }) => stack !== name || isOfFile)) ?? names[2];
+}
+
+/** From the shortest to one that no other file has. */
+export function namesFor(file: string): [string, string, string] {
   const absolute = path.resolve(file);
   const [stem, folder] = [tidy(path.parse(absolute).name), tidy(path.basename(path.dirname(absolute)))];
-  const free = [stem, `${folder}-${stem}`].find((name) =>
-    known.every(({ stack, isOfFile }) => stack !== name || isOfFile),
-  );
-  return free ?? `${folder}-${digest(absolute, 6)}-${stem}`;
+  return [stem, `${folder}-${stem}`, `${folder}-${digest(absolute, 6)}-${stem}`];
 }

@@ -14,3 +14,12 @@ export function table(header: readonly string[], rows: readonly (readonly Cell[]
     )
     .join("\n");
 }
+
+/** Those that have rows. Each is named by its header's words. */
+export function tables(byHeader: Readonly<Record<string, readonly (readonly Cell[])[]>>): string[] {
+  return Object.entries(byHeader).flatMap(([header, rows]) => (rows.length > 0 ? table(header.split(" "), rows) : []));
+}
+
+export function printJson(value: unknown): void {
+  console.log(JSON.stringify(value, null, 2));
+}

@@ -16,6 +16,12 @@ import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../toolchain/settin
 import { chosenBackend, stackFile } from "./stacks";
 
 const PROJECT = "muster";
+// Steps mostly wait on hosts, and Pulumi's default is 4 for each core.
+const PARALLEL = 32;
+
+interface Deployment {
+  readonly resources?: { urn: string; type: string; id?: string; outputs?: StoredCommand; delete?: boolean }[];
+}
 
 /** One stack of a Pulumi project that is generated for the purpose, so that nothing is written beside the user's files. */
 export class Workspace {
@@ -39,10 +45,22 @@ export class Workspace {
     return new Workspace(stack, toolchain.engine, generateProject(toolchain), env);
   }
 
+  stacks(): string[] {
+    if (chosenBackend())
+      return (JSON.parse(this.capture(["stack", "ls", "--json"])) as { name: string }[]).map(({ name }) => name);
+    const names = fs.existsSync(checkpoints()) ? fs.readdirSync(checkpoints()) : [];
+    return names
+      .flatMap((name) => /^(.+)\.json$/.exec(name)?.[1] ?? [])
+      .sort(new Intl.Collator("en", { numeric: true }).compare);
+  }
+
   exists(stack = this.stack): boolean {
-    if (!chosenBackend()) return fs.existsSync(path.join(stateFolder(), ".pulumi", "stacks", PROJECT, `${stack}.json`));
-    const stacks = JSON.parse(this.capture(["stack", "ls", "--json"])) as { name: string }[];
-    return stacks.some(({ name }) => name === stack);
+    return this.stacks().includes(stack);
+  }
+
+  /** An operation is under way. Only muster's own backend tells. */
+  isBusy(stack = this.stack): boolean {
+    return locksOf(stack).some(({ isStale }) => !isStale);
   }
 
   installPlugins(clouds: readonly string[]): void {
@@ -56,12 +74,46 @@ export class Workspace {
   /** What the stack's state says, with its secrets left encrypted. */
   recall(stack = this.stack): Memory {
     if (!this.exists(stack)) return new Memory("cluster", []);
-    const { deployment } = JSON.parse(this.capture(["stack", "export", "--stack", stack])) as {
-      deployment?: {
-        resources?: { urn: string; type: string; id?: string; outputs?: StoredCommand; delete?: boolean }[];
-      };
-    };
-    return new Memory("cluster", deployment?.resources?.filter((resource) => !resource.delete) ?? []);
+    return new Memory("cluster", this.deployment(stack).resources?.filter((resource) => !resource.delete) ?? []);
+  }
+
+  /** muster's own backend is read as it lies, which saves starting Pulumi. */
+  private deployment(stack: string): Deployment {
+    if (chosenBackend())
+      return (
+        (JSON.parse(this.capture(["stack", "export", "--stack", stack])) as { deployment?: Deployment }).deployment ??
+        {}
+      );
+    const stored = fs.readFileSync(path.join(checkpoints(), `${stack}.json`), "utf8");
+    return (JSON.parse(stored) as { checkpoint: { latest?: Deployment } }).checkpoint.latest ?? {};
+  }
+
+  private get flags(): string[] {
+    return [
+      "--stack",
+      this.stack,
+      "--config-file",
+      stackFile(this.stack),
+      "--parallel",
+      String(PARALLEL),
+      "--suppress-outputs",
+    ];
+  }
+
+  /** Pulumi prints the preview's own errors in its JSON. */
+  previewAsJson(flags: readonly string[]): string {
+    this.recoverFromKill();
+    const { stdout, stderr } = this.run(["preview", "--json", ...flags, ...this.flags]);
+    if (!stdout.includes("{")) throw new UserError(stderr.trim());
+    return stdout.slice(stdout.indexOf("{"));
+  }
+
+  /** Through the Automation API, and printing nothing. @throws UserError with the operation's errors. */
+  async automate(operation: "up" | "destroy"): Promise<void> {
+    this.recoverFromKill();
+    const { automate } = await import("../toolchain/automation.js");
+    const { engine, project, env, stack } = this;
+    await automate(operation, { engine, project, env, stack, configFile: stackFile(stack), parallel: PARALLEL });
   }
 
   /** Runs `up`, `preview` or `destroy` on the user's terminal. `watch` also gets what it prints. */
@@ -71,7 +123,7 @@ export class Workspace {
     watch?: (text: string) => void,
   ): Promise<boolean> {
     this.recoverFromKill();
-    const child = spawn(this.engine, [...args, "--stack", this.stack, "--config-file", stackFile(this.stack)], {
+    const child = spawn(this.engine, [...args, ...this.flags], {
       cwd: this.project,
       env: { ...this.env, ...env },
       stdio: ["inherit", watch ? "pipe" : "inherit", "inherit"],
@@ -92,14 +144,18 @@ export class Workspace {
     return status === 0;
   }
 
-  private capture(args: readonly string[], input?: string): string {
-    const result: SpawnSyncReturns<string> = spawnSync(this.engine, [...args, "--non-interactive"], {
+  private run(args: readonly string[], input?: string): SpawnSyncReturns<string> {
+    return spawnSync(this.engine, [...args, "--non-interactive"], {
       cwd: this.project,
       env: this.env,
       input,
       encoding: "utf8",
       maxBuffer: Infinity,
     });
+  }
+
+  private capture(args: readonly string[], input?: string): string {
+    const result = this.run(args, input);
     if (result.status !== 0) throw new UserError(result.error?.message ?? result.stderr.trim());
     return result.stdout;
   }
@@ -109,14 +165,9 @@ export class Workspace {
    * never sees. Every Command can be repeated, so both can go. A cloud's create may have gone through unrecorded.
    */
   private recoverFromKill(): void {
-    const folder = path.join(stateFolder(), ".pulumi", "locks", "organization", PROJECT, this.stack);
-    const locks = fs.existsSync(folder) ? fs.readdirSync(folder).filter((name) => name.endsWith(".json")) : [];
-    const isStale = (name: string): boolean => {
-      const lock = JSON.parse(fs.readFileSync(path.join(folder, name), "utf8")) as { pid: number; hostname: string };
-      return lock.hostname === hostname() && !isAlive(lock.pid);
-    };
-    if (chosenBackend() || locks.length === 0 || !locks.every(isStale)) return;
-    for (const name of locks) fs.rmSync(path.join(folder, name));
+    const locks = locksOf(this.stack);
+    if (locks.length === 0 || this.isBusy()) return;
+    for (const { file } of locks) fs.rmSync(file, { force: true });
     const state = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as {
       deployment: { pending_operations?: { type: string; resource: { urn: string; type: string } }[] };
     };
@@ -133,7 +184,26 @@ export class Workspace {
   }
 }
 
-function isAlive(pid: number): boolean {
+function checkpoints(): string {
+  return path.join(stateFolder(), ".pulumi", "stacks", PROJECT);
+}
+
+function locksOf(stack: string): { file: string; isStale: boolean }[] {
+  const folder = path.join(stateFolder(), ".pulumi", "locks", "organization", PROJECT, stack);
+  const names = !chosenBackend() && fs.existsSync(folder) ? fs.readdirSync(folder) : [];
+  return names.flatMap((name) => {
+    const file = path.join(folder, name);
+    try {
+      const lock = JSON.parse(fs.readFileSync(file, "utf8")) as { pid: number; hostname: string };
+      return name.endsWith(".json") ? [{ file, isStale: lock.hostname === hostname() && !isAlive(lock.pid) }] : [];
+    } catch {
+      // Its operation has just ended.
+      return [];
+    }
+  });
+}
+
+export function isAlive(pid: number): boolean {
   try {
     return process.kill(pid, 0);
   } catch (error) {

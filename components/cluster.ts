@@ -1,9 +1,8 @@
 import * as pulumi from "@pulumi/pulumi";
-import { loadFile } from "../config/load";
-import { replaying } from "../controller/results";
 import { groupBy, lookUp } from "../plan/collections";
 import { rankTable, type RankRow } from "../plan/layout";
 import { hostsNeedingSudo } from "../plan/tunnels";
+import { modelOf, type ClusterArgs } from "./cluster-args";
 import { Controller } from "./controller";
 import { forPulumi } from "./errors";
 import { launchAll, locate } from "./fleet";
@@ -17,32 +16,7 @@ import { Run } from "./run";
 import { Tunnel } from "./tunnel";
 import { Worker } from "./worker";
 
-export interface ClusterArgs {
-  /** The cluster's YAML file. */
-  readonly file: string;
-  /**
-   * Replaces `publish.args`. A change publishes and runs again.
-   * @default the file's
-   */
-  readonly args?: readonly string[];
-  /**
-   * Values for `${NAME}`, which come before the environment's.
-   * @default none
-   */
-  readonly vars?: Readonly<Record<string, string>>;
-  /**
-   * Any new value publishes and runs again.
-   * @default the last value
-   */
-  readonly rerun?: string;
-  /**
-   * The nonce of an earlier publish, or the start of it. Its tree, recipe and arguments replace the file's.
-   * @default none
-   */
-  readonly replay?: string;
-}
-
-/** The machines, workers and run of one cluster file. */
+/** The machines, workers and run of one cluster. */
 export class Cluster extends pulumi.ComponentResource {
   /** The nonce of the run that has started, or undefined when the file publishes nothing. */
   declare readonly runId: pulumi.Output<string | undefined>;
@@ -55,15 +29,10 @@ export class Cluster extends pulumi.ComponentResource {
   /** What is declared depends on the stack's state, its hosts and its VMs, which a constructor cannot await. */
   static async create(name: string, args: ClusterArgs, opts?: pulumi.ComponentResourceOptions): Promise<Cluster> {
     try {
-      const loaded = loadFile(args.file, { variables: { ...process.env, ...args.vars } });
-      const model = args.replay === undefined ? loaded : replaying(loaded, pulumi.getStack(), args.replay);
-      const publish = model.publish && {
-        ...model.publish,
-        args: [...((args.replay === undefined && args.args) || model.publish.args)],
-      };
-      const preparation = await prepare(name, { ...model, publish }, args.rerun);
+      const { model, upstream } = await modelOf(name, args);
+      const preparation = await prepare(name, model, args);
       const cluster = new Cluster(name, opts);
-      const outputs = cluster.declareWork(await cluster.declareHosts(preparation));
+      const outputs = cluster.declareWork(await cluster.declareHosts(preparation, upstream));
       cluster.registerOutputs({ runId: outputs.runId, worldSize: outputs.worldSize, rayAddress: outputs.rayAddress });
       return Object.assign(cluster, outputs);
     } catch (error) {
@@ -79,12 +48,12 @@ export class Cluster extends pulumi.ComponentResource {
   }
 
   /** The owned hosts come first, so that no VM is billed for a cluster that they cannot be part of. */
-  private async declareHosts(preparation: Preparation): Promise<Hosts> {
+  private async declareHosts(preparation: Preparation, upstream?: pulumi.Output<unknown>): Promise<Hosts> {
     const [name, { expected }] = [this.clusterName, preparation];
     const { tunnels } = expected.plan;
     const fleets = await fleetsOf(name, expected, this);
     await preparation.begin();
-    const { ledger, claims } = new Controller(name, expected, { parent: this });
+    const { ledger, claims } = new Controller(name, { prepared: expected, upstream }, { parent: this });
     const lastOnHost = new Map(claims);
     const checks = [...hostsNeedingSudo(tunnels)].flatMap((host) => claims.get(host) ?? []);
     const openHub = (prepared: Prepared): Tunnel | undefined =>

@@ -8,6 +8,12 @@ import { hostsNeedingSudo } from "../plan/tunnels";
 import { onSite, step, UNDO } from "./command";
 import type { Prepared } from "./prepare";
 
+export interface ControllerArgs {
+  readonly prepared: Prepared;
+  /** What the hosts may be made by. They are cleaned before any of it is deleted. */
+  readonly upstream?: pulumi.Output<unknown>;
+}
+
 /**
  * Registers the clean-up before any work. The ledger is created first and deleted last, and lists every owned host.
  * Each host's claim releases it when it leaves the file.
@@ -17,7 +23,7 @@ export class Controller extends pulumi.ComponentResource {
   /** By host. Whatever acts on a host depends on its claim. */
   readonly claims: ReadonlyMap<string, pulumi.Resource>;
 
-  constructor(name: string, prepared: Prepared, opts?: pulumi.ComponentResourceOptions) {
+  constructor(name: string, { prepared, upstream }: ControllerArgs, opts?: pulumi.ComponentResourceOptions) {
     super("muster:index:Controller", name, {}, opts);
     const { stack, survey, salt } = prepared;
     const { sites, retired } = survey.ledger;
@@ -28,11 +34,12 @@ export class Controller extends pulumi.ComponentResource {
       names: everySite.map((site) => site.name),
       sites: everySite.map(siteCommand),
     });
+    const after = (text: string): pulumi.Input<string> => upstream?.apply(() => text) ?? text;
     this.ledger = step(
       `${name}-ledger`,
       {
         stack,
-        variables: `${ledgerComment(survey.ledger)}\n${variables}`,
+        variables: after(`${ledgerComment(survey.ledger)}\n${variables}`),
         apply: ":",
         remove: [...UNDO, "controller/collect", "controller/ledger"],
         labels: { salt: pulumi.secret(salt) },
@@ -46,7 +53,7 @@ export class Controller extends pulumi.ComponentResource {
           `${name}-${slug(site.name)}-claim`,
           {
             stack,
-            variables: onSite(site, claimSettings(prepared, site.name)),
+            variables: after(onSite(site, claimSettings(prepared, site.name))),
             apply: "claim 2>&1",
             remove: [...UNDO, "controller/claim"],
             labels: { swept: sweptLabel(prepared, site.name, `${slug(site.name)}-claim`) },

@@ -4,6 +4,7 @@ import { InputError, messageOf, problemAt, UserError } from "../config/problems"
 import type { Location, Locations } from "../controller/rented";
 import { groupBy } from "../plan/collections";
 import { launchKey } from "../plan/machines";
+import { valueOf } from "./outputs";
 import type { Prepared } from "./prepare";
 
 export interface Vm {
@@ -111,13 +112,6 @@ export async function locate(vms: ReadonlyMap<Machine, Vm>, expected: Locations)
     }),
   );
   return new Map(found.flat());
-}
-
-/** The SDK has no public way to learn that an output will stay unknown. */
-async function valueOf<T>(output: pulumi.Output<T>): Promise<T | undefined> {
-  const inner = output as unknown as { isKnown: Promise<boolean>; promise(): Promise<T> };
-  const [isKnown, value] = await Promise.all([inner.isKnown, inner.promise()]);
-  return isKnown ? value : undefined;
 }
 
 /** A look-up in the cloud, whose failure is put down to the machine's type in the file. */

@@ -1,5 +1,6 @@
 import { createHmac } from "node:crypto";
 import * as pulumi from "@pulumi/pulumi";
+import { runSecrets } from "../controller/environment";
 import type { ListenJob } from "../controller/jobs";
 import { collectPatterns } from "../controller/results";
 import { workFolder } from "../host/site";
@@ -7,7 +8,6 @@ import { ClusterConfig } from "../plan/cluster-config";
 import { windowOf } from "../plan/plan";
 import { step, withJob } from "./command";
 import type { Prepared } from "./prepare";
-import { runSecrets } from "./worker-settings";
 
 /** The process on this machine that joiners dial. It is declared only for a file whose window needs one. */
 export function declareListener(

@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Machine } from "../config/machines";
+import { hookWords } from "../controller/environment";
 import { assignments } from "../host/shell";
 import { lookUp } from "../plan/collections";
 import { digest, slug } from "../plan/names";
@@ -8,7 +9,6 @@ import { onSite, step } from "./command";
 import { claimSettings, sweptLabel } from "./controller";
 import type { Fleet } from "./fleet";
 import { GcpNodes } from "./gcp-nodes";
-import { hookWords } from "./node";
 import type { Prepared } from "./prepare";
 
 /** A component for each cloud that the file rents a VM of. */

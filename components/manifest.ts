@@ -2,13 +2,14 @@ import * as path from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
+import { runSecrets } from "../controller/environment";
 import type { Published, PublishJob } from "../controller/jobs";
 import { readManifest, removeManifest, writeManifest, type RunManifest } from "../controller/manifest-file";
 import { baseFolder, CONTROLLER, controllerSite, workFolder } from "../host/site";
 import { lookUp } from "../plan/collections";
 import { step, withJob } from "./command";
 import type { Prepared } from "./prepare";
-import { buildSettings, runSecrets } from "./worker-settings";
+import { buildSettings } from "./worker-settings";
 
 export interface ManifestArgs {
   readonly prepared: Prepared;

@@ -1,9 +1,9 @@
 import * as path from "node:path";
 import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
-import type { Hook } from "../config/model";
 import type { Variables } from "../config/variables";
-import { mountOptions, mountSource } from "../controller/mounts";
+import { mountOptions } from "../controller/mounts";
+import { hookWords } from "../controller/environment";
 import { containerToken } from "../controller/node-intent";
 import { assignments, pairs, type Settings } from "../host/shell";
 import { baseAt } from "../host/site";
@@ -23,11 +23,6 @@ const RAY_FLAGS = new Map([
   ["object_store_memory", "--object-store-memory"],
 ]);
 
-/** The form in which hooks.sh takes a list of hooks. */
-export function hookWords(hooks: readonly Hook[], variables: Variables): string[] {
-  return hooks.flatMap(({ key, typed }) => [key, typed, variables.expand(typed).text]);
-}
-
 /** What a node's step takes from earlier ones. */
 export interface Upstream {
   readonly head?: local.Command;
@@ -44,7 +39,7 @@ export function declareNode(
   opts: pulumi.CustomResourceOptions,
 ): local.Command {
   const { stack, model, plan, sites, nodeIntents, mounted } = prepared;
-  const { token: own, generation, synced } = lookUp(nodeIntents, node);
+  const { token: own, generation, synced, madeOf } = lookUp(nodeIntents, node);
   const site = lookUp(sites, node.host);
   const templates = templatesOf(node.setup);
   // Only a trigger that depends on the head has the engine stop the workers before a head that it replaces.
@@ -82,6 +77,7 @@ export function declareNode(
       labels: {
         token: own,
         generation,
+        made_of: madeOf,
         host: node.host,
         files: mounted.digest,
         synced,
@@ -174,7 +170,7 @@ function mountsOf({ sites }: Prepared, { host, setup, container }: PlannedNode):
   const bound = container !== undefined && setup.shell === "ray";
   const aside = (to: string): string => path.posix.join(lookUp(sites, host).folder, "mounts", slug(to));
   return {
-    mounts: setup.mounts.flatMap((mount) => [mountSource(mount), bound ? aside(mount.to) : mount.to]),
+    mounts: setup.mounts.map(({ to }) => (bound ? aside(to) : to)),
     binds: bound ? setup.mounts.flatMap(({ to }) => ["theirs", aside(to), to]) : [],
   };
 }

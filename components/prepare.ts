@@ -14,18 +14,21 @@ import { collectEarly } from "../controller/early-results";
 import { isListening } from "../controller/operator";
 import { resultsOf } from "../controller/results";
 import { lookAt } from "../controller/status";
-import { digestMounts, mountOptions, type Mounted } from "../controller/mounts";
-import { hostNews, machineNews } from "../controller/news";
-import { decideNodes, describeRestarts, findStrays } from "../controller/node-intent";
+import { digestMounts, mountOptions, mountSource, type Mounted } from "../controller/mounts";
+import { assertOnlyAdds, hostNews, machineNews } from "../controller/news";
+import { decideNodes, findStrays } from "../controller/node-intent";
 import { brokenParts } from "../controller/parts";
 import { snapshotFolder } from "../controller/published";
 import { expectedLocations, surveyRented, type Locations } from "../controller/rented";
+import { describeRestarts } from "../controller/restarts";
 import { readSource, type SourceState } from "../controller/source";
 import { merged, recordStrays, recordSurvey, survey, type Sighting } from "../controller/survey";
+import { openTimeline } from "../controller/timeline";
 import { installKit } from "../host/call";
 import { PACKAGE_ROOT } from "../host/shell";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../host/site";
 import { assertDistinctContainers } from "../plan/nodes";
+import type { Seat } from "../plan/placement";
 import { everyTemplate, planCluster } from "../plan/plan";
 
 /** Everything that a Cluster's resources are declared from. `Cluster.create` works it out. */
@@ -59,8 +62,19 @@ export interface Preparation {
   settle(locations: Locations): Promise<Prepared>;
 }
 
+interface Wishes {
+  readonly rerun?: string;
+  readonly addOnly?: boolean;
+  /** Where the workers of a stack that is not up yet should go. */
+  readonly seats?: readonly Seat[];
+}
+
 /** Reads the stack's own state, the source and the hosts. A preview changes none of them. */
-export async function prepare(name: string, model: ClusterModel, rerun: string | undefined): Promise<Preparation> {
+export async function prepare(
+  name: string,
+  model: ClusterModel,
+  { rerun, addOnly, seats }: Wishes,
+): Promise<Preparation> {
   const preview = pulumi.runtime.isDryRun();
   if (model.warnings.length > 0) await pulumi.log.warn(formatProblems(model.warnings));
   assertDeployable(model, { preview });
@@ -71,9 +85,10 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
   const work = workFolder(stack);
   const usedHereBefore = existsSync(work);
   const attempt = new Date().toISOString();
-  const plan = planCluster(model, memory.ledger?.seats, memory.lanes);
+  const plan = planCluster(model, memory.ledger?.seats ?? seats, memory.lanes);
   assertDistinctContainers(plan.nodes);
-  const mounted = digestMounts(plan.nodes[0]?.setup.mounts ?? [], mountOptions(model));
+  const mounts = plan.nodes[0]?.setup.mounts ?? [];
+  const mounted = digestMounts(mounts, mountOptions(model));
   let inUse = memory.ledger !== undefined;
   if (!preview) process.once("exit", () => tidy(stack, inUse));
   const source = sourceOf(model, memory, stack, preview);
@@ -138,13 +153,14 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
     };
   };
   const expected = assess(expectedAt, rented);
+  if (addOnly) assertOnlyAdds(expected);
   return {
     expected,
     async begin() {
       if (preview) return;
       recordSurvey(owned);
       recordStrays(stack, expected.strays);
-      installKit(work, stepProgram());
+      installKit(work, { node: stepProgram(), mount_sources: mounts.map(mountSource), timeline: openTimeline(stack) });
       inUse = true;
       const failures = await collectEarly(expected);
       if (failures.length > 0) await pulumi.log.warn(failures.join("\n"));
@@ -158,7 +174,7 @@ export async function prepare(name: string, model: ClusterModel, rerun: string |
         ...machineNews(actual),
         ...hostNews(actual, usedHereBefore),
         ...[...actual.brokenParts].map((part) => `This repairs ${part}, which a host has lost.`),
-        ...describeRestarts(actual.nodeIntents),
+        ...describeRestarts(actual),
         ...actual.intent.warnings,
       ];
       if (news.length > 0) await pulumi.log.warn(news.join("\n"));

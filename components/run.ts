@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { ClusterModel } from "../config/model";
+import { runSecrets } from "../controller/environment";
 import type { LaunchJob, Published, RunRecord, WaitJob } from "../controller/jobs";
 import { leavingMachines } from "../controller/news";
 import { assignments } from "../host/shell";
@@ -12,7 +13,7 @@ import { windowOf } from "../plan/plan";
 import { Records } from "../plan/records";
 import { onSite, step, UNDO, withJob } from "./command";
 import type { Prepared } from "./prepare";
-import { buildSettings, runSecrets, workerIdentity } from "./worker-settings";
+import { buildSettings, workerIdentity } from "./worker-settings";
 
 export interface RunArgs {
   readonly prepared: Prepared;

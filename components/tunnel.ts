@@ -1,5 +1,6 @@
 import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
+import { hookWords } from "../controller/environment";
 import type { LinkJob, NeighbourJob } from "../controller/jobs";
 import { HUB_PART, tunnelPart } from "../controller/parts";
 import { assignments } from "../host/shell";
@@ -12,7 +13,6 @@ import { assertPortsFit, type Lane, type Spoke, type TunnelPlan } from "../plan/
 import { hubFacts, portsWiring, routedLink, routedWiring, SUBNETS, type HubFacts } from "../plan/wiring";
 import { onSite, step, UNDO, withJob, type StepArgs } from "./command";
 import { halt } from "./errors";
-import { hookWords } from "./node";
 import type { Prepared } from "./prepare";
 
 export interface TunnelArgs {

@@ -1,6 +1,6 @@
 import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
-import { envTemplates } from "../controller/intent";
+import { hookWords } from "../controller/environment";
 import { assignments, pairs, type Settings } from "../host/shell";
 import { baseAt, controllerSite } from "../host/site";
 import { lookUp } from "../plan/collections";
@@ -8,7 +8,6 @@ import { vendorOfArch } from "../plan/devices";
 import { containerName } from "../plan/nodes";
 import { describeWorker } from "../plan/placement";
 import type { RankWorker } from "../plan/plan";
-import { hookWords } from "./node";
 import type { Prepared } from "./prepare";
 
 // The variables that the build and run scripts read, worked out from the file.
@@ -31,13 +30,6 @@ export function workerIdentity({ stack, sites, model }: Prepared, worker: RankWo
     activate: hookWords(setup.activate, model.variables),
     ...archSettings(arch),
   };
-}
-
-/** Whether the steps of the run are handed anything that a variable brought in, and what to mask in their output. */
-export function runSecrets({ model, plan }: Prepared): { secret: boolean; secrets: string[] } {
-  const hooks = plan.rankWorkers.flatMap(({ group }) => group.setup.activate.map(({ typed }) => typed));
-  const templates = [...envTemplates(model, plan), ...new Set(hooks), model.publish?.build || ""];
-  return { secret: model.variables.usedBy(templates).size > 0, secrets: model.variables.secretsOf(templates) };
 }
 
 /** For a build by these workers of one host, or with none, by the controller. */

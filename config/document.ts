@@ -60,7 +60,7 @@ export function readDocument(file: string): MapNode {
   return parseDocument(readText(file), file);
 }
 
-function readText(file: string): string {
+export function readText(file: string): string {
   const refuse = (message: string, fix: string): never => {
     throw new InputError([problemAt({ file, line: 1 }, message, fix)]);
   };

@@ -114,7 +114,6 @@ export function idleKeyFaults(
     ({ count, setup }) => count > 0 && setup.start.length === 0 && Object.keys(setup.resources).length > 0,
   );
   return [
-    ...fault(keys.sweep, ["sweep"], "is ignored", "make one stack for each point, with its own variables"),
     ...fault(type !== "local", ["provider", "type"], "is ignored", "remove it"),
     ...fault(!keys.scoped_teardown, ["scoped_teardown"], "is ignored: muster only ever stops its own Ray", "remove it"),
     ...idleTunnelFaults(keys),

@@ -11,6 +11,7 @@ const shape = {
   env: environment.default({}),
   publish: publishSchema.optional(),
   run: runSchema.prefault({}),
+  // It gives values to the variables, and so is read before the rest; see sweep.ts.
   sweep: unread,
   // The rest of an fdl.yml is for floDl's own command.
   description: unread,

@@ -11,14 +11,17 @@ const source = hinted(
   { expects: SOURCE_FORMS, secret: true },
 );
 
-const insideTree = matching(
+export const insideTree = matching(
   /^(?![/~])(?!(.*\/)?\.\.(\/|$))(?=.*\S)[^\p{Cc}]*$/u,
   "a relative path that stays inside the source",
 );
 
 const recipe = hinted(
   z.union([
-    z.stringbool({ truthy: [], falsy: ["false", "no", "off"] }).transform(() => false as const),
+    hinted(
+      z.stringbool({ truthy: [], falsy: ["false", "no", "off"] }).transform(() => false as const),
+      { reads: "false" },
+    ),
     hook.regex(/\S/),
   ]),
   {

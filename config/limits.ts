@@ -12,6 +12,7 @@ export const LIMITS = {
   /** Each takes an address of one /24. */
   tunnels: 250,
   ranksPerWorker: 256,
+  sweepPoints: 10_000,
   sourceFiles: 200_000,
   sourceBytes: 4 * 1024 ** 3,
 } as const;

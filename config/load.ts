@@ -24,12 +24,12 @@ export interface LoadOptions {
 
 /** @throws InputError with every problem that the file has. */
 export function loadFile(file: string, { variables = process.env }: LoadOptions = {}): ClusterModel {
-  return toModel(readMerged(file, variables.FDL_ENV), file, new Variables(variables));
+  return loadDocument(readMerged(file, variables.FDL_ENV), path.dirname(file), variables);
 }
 
 /** As `loadFile`, for text that stands for `file`. It follows no overlay. */
 export function loadText(text: string, file: string, { variables = process.env }: LoadOptions = {}): ClusterModel {
-  return toModel({ root: parseDocument(text, file), files: [] }, file, new Variables(variables));
+  return loadDocument({ root: parseDocument(text, file), texts: {} }, path.dirname(file), variables);
 }
 
 /** Refuses a file that plans but cannot be brought up. */
@@ -38,7 +38,9 @@ export function assertDeployable(model: ClusterModel, { preview }: { preview: bo
   if (problems.length > 0) throw new InputError(problems);
 }
 
-function toModel({ root, files }: MergedDocument, file: string, variables: Variables): ClusterModel {
+/** Relative paths start at `folder`. */
+export function loadDocument({ root, texts }: MergedDocument, folder: string, values: Values): ClusterModel {
+  const variables = new Variables(values);
   const locate = (faults: readonly Fault[]): Problem[] =>
     faults.map((f) => problemAt(placeOf(root, f.path), `${formatPath(f.path)} ${f.message}`.trimStart(), f.fix));
   const reader = new Reader(variables);
@@ -51,7 +53,7 @@ function toModel({ root, files }: MergedDocument, file: string, variables: Varia
   refuseIfAny([...reader.errors, ...locate(keyFaults(salvaged))]);
 
   const keys = salvaged as FileKeys;
-  const keyed = { keys, root, folder: path.dirname(path.resolve(file)) };
+  const keyed = { keys, root, folder: path.resolve(folder) };
   const nodes = isRayFile ? rayLauncherNodes({ ...keyed, keys: salvaged as RayFileKeys }) : chiaNodes(keyed);
   refuseIfAny(locate([...wholeFileFaults(keyed, nodes, isRayFile), ...cloudFaults(keys)]));
 
@@ -59,7 +61,7 @@ function toModel({ root, files }: MergedDocument, file: string, variables: Varia
   const logins = loginsOf(keyed, nodes, machines);
   return {
     folder: keyed.folder,
-    files,
+    files: Object.keys(texts),
     ...nodes,
     logins,
     machines,

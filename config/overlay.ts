@@ -1,26 +1,29 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import * as path from "node:path";
-import { isNull, readDocument, type Entry, type MapNode } from "./document";
+import { isNull, parseDocument, readText, type Entry, type MapNode } from "./document";
 import { LIMITS } from "./limits";
 import { InputError, problemAt } from "./problems";
 
+export type Texts = Readonly<Record<string, string>>;
+
 export interface MergedDocument {
   readonly root: MapNode;
-  /** Every file that was read, as an absolute path. */
-  readonly files: readonly string[];
+  /** Every file that was read, by its absolute path. */
+  readonly texts: Texts;
 }
 
 const ENDINGS = ["yaml", "yml", "json"];
 
 /**
  * Reads a file with floDl's layering: `fdl.NAME.yml` lies over the `fdl.yml` beside it, whether it is named
- * directly or by `overlay`, and any file lies over the one that its `inherit-from` names.
+ * directly or by `overlay`, and any file lies over the one that its `inherit-from` names. `kept` stands in for
+ * what the files hold now.
  */
-export function readMerged(file: string, overlay: string | undefined): MergedDocument {
-  const files: string[] = [];
-  const layers = layersOf(file, overlay).map((layer) => readInheriting(layer, [], files));
-  return { root: layers.reduce(merge), files };
+export function readMerged(file: string, overlay: string | undefined, kept: Texts = {}): MergedDocument {
+  const texts = { ...kept };
+  const layers = layersOf(file, overlay).map((layer) => readInheriting(layer, [], texts));
+  return { root: layers.reduce(merge), texts };
 }
 
 /** A path on this machine as a file names it: absolute, under `~`, or relative to `folder`. */
@@ -43,10 +46,9 @@ function layersOf(file: string, overlay: string | undefined): string[] {
   throw new InputError([problemAt({ file, line: 1 }, message, "create it, or unset FDL_ENV")]);
 }
 
-function readInheriting(file: string, children: readonly string[], files: string[]): MapNode {
-  const root = readDocument(file);
+function readInheriting(file: string, children: readonly string[], texts: Record<string, string>): MapNode {
   const absolute = path.resolve(file);
-  files.push(absolute);
+  const root = parseDocument((texts[absolute] ??= readText(file)), file);
   const entry = root.entries.get("inherit-from");
   if (!entry) return root;
 
@@ -59,7 +61,7 @@ function readInheriting(file: string, children: readonly string[], files: string
   if (children.length >= LIMITS.inheritedFiles) refuse(`chains more than ${LIMITS.inheritedFiles} files`);
   if (!existsSync(parent)) refuse(`names ${parent}, which does not exist`);
   const entries = new Map([...root.entries].filter(([key]) => key !== "inherit-from"));
-  return merge(readInheriting(parent, [...children, absolute], files), { ...root, entries });
+  return merge(readInheriting(parent, [...children, absolute], texts), { ...root, entries });
 }
 
 /** Mappings merge, lists and scalars are replaced, and null removes a key. */

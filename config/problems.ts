@@ -1,4 +1,4 @@
-/** A line of a file. */
+/** A line of a file. What was written in code has line 0. */
 export interface Place {
   readonly file: string;
   readonly line: number;
@@ -32,7 +32,9 @@ export function problemAt(place: Place, message: string, fix: string): Problem {
 export function formatProblems(problems: readonly Problem[]): string {
   const sorted = problems.toSorted((a, b) => a.file.localeCompare(b.file) || a.line - b.line);
   // A mistake under a YAML anchor is found once for each use.
-  const lines = [...new Set(sorted.map((p) => `${p.file}:${p.line}: ${p.message}\n  fix: ${p.fix}`))];
+  const lines = [
+    ...new Set(sorted.map((p) => `${p.file}${p.line > 0 ? `:${p.line}` : ""}: ${p.message}\n  fix: ${p.fix}`)),
+  ];
   const hidden = lines.length - MOST_SHOWN;
   return [...lines.slice(0, MOST_SHOWN), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join("\n");
 }

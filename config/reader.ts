@@ -149,7 +149,7 @@ export class Reader {
   }
 }
 
-function unwrap(schema: Schema): Schema {
+export function unwrap(schema: Schema): Schema {
   const wraps = schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault;
   return wraps ? unwrap(schema.unwrap()) : schema;
 }

@@ -4,8 +4,9 @@ import { SSH_TARGET } from "./values";
 export type Source = { readonly origin: string } & (
   | {
       readonly kind: "local";
-      /** It is an earlier publish, to which ignore files have been applied already. */
+      /** It is an earlier publish or a snapshot, to which ignore files have been applied already. */
       readonly kept?: true;
+      readonly commit?: string;
       readonly path: string;
     }
   | { readonly kind: "rsync"; readonly target: string; readonly port?: number; readonly path: string }

@@ -4,6 +4,8 @@ import { z } from "zod";
 export interface Hint {
   /** Finishes the sentence "write ...". */
   readonly expects?: string;
+  /** What the text stands for, where that is not text. The JSON Schema and the library's types follow it. */
+  readonly reads?: "integer" | "number" | "boolean" | "false";
   /** Kept as typed and expanded on use, so that what is expanded stays secret. Only `env` needs its variables set. */
   readonly deferred?: "hook" | "env";
   /** Never quoted in a message. */
@@ -41,7 +43,7 @@ function toNumber(typed: string): number {
 
 export function integer(least: number, most: number, hint: Hint = {}): z.ZodType<number, string> {
   const schema = z.string().transform(toInteger).pipe(z.int().min(least).max(most));
-  return hinted(schema, { expects: `a whole number from ${least} to ${most}`, ...hint });
+  return hinted(schema, { reads: "integer", expects: `a whole number from ${least} to ${most}`, ...hint });
 }
 
 export function oneOf<const T extends readonly [string, ...string[]]>(
@@ -64,12 +66,15 @@ export const singleLine = matching(/^(?=.*\S)[^\p{Cc}]*$/u, "one line of text th
 export const port = integer(1, 65535, { expects: "a port from 1 to 65535" });
 export const seconds = integer(1, YEAR_IN_SECONDS, { expects: "a whole number of seconds, 1 or more" });
 export const amount = hinted(z.string().transform(toNumber).pipe(z.number().min(0)), {
+  reads: "number",
   expects: "a number, 0 or more",
 });
 export const wholeAmount = hinted(z.string().transform(toNumber).pipe(z.int().min(0)), {
+  reads: "integer",
   expects: "a whole number, 0 or more; Ray takes no fractions here",
 });
 export const flag = hinted(z.stringbool({ truthy: ["true", "yes", "on"], falsy: ["false", "no", "off"] }), {
+  reads: "boolean",
   expects: "true or false",
 });
 

@@ -6,6 +6,7 @@ import { workFolder } from "../host/site";
 import { digest } from "../plan/names";
 import { roleOf, type PlannedNode } from "../plan/nodes";
 import { windowOf, type Plan } from "../plan/plan";
+import { envTemplates } from "./environment";
 import { readManifest } from "./manifest-file";
 import type { Memory } from "./memory";
 import { environmentOf, type NodeIntent } from "./node-intent";
@@ -60,13 +61,6 @@ export function decide(situation: Situation): Intent {
     publishes: memory.label("publish", "key") !== key || nonceIsSpent || manifestIsLost(situation, pending),
     warnings: pending ? (live ? [describeChange(live, held)] : []) : status ? describeOutcome(status) : [],
   };
-}
-
-/** The values of `env`, as typed. */
-export function envTemplates({ env }: ClusterModel, plan: Plan): string[] {
-  return [
-    ...new Set([env, ...plan.rankWorkers.map(({ group }) => group.env)].flatMap((values) => Object.values(values))),
-  ];
 }
 
 function runKey({ model, plan, memory, survey: { ledger, sites }, source, salt }: Situation): string {

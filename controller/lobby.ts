@@ -60,7 +60,8 @@ export class Lobby {
     if (reply && errand?.sent) errand.settle(reply);
     const request = errand && !errand.sent ? errand.request : undefined;
     if (errand) errand.sent = true;
-    return { seated: this.isSeated(session), request };
+    // A seat in the last run's window is none in the next.
+    return { seated: this.isSeated(session) && (!nonce || nonce === this.rules.nonce), request };
   }
 
   /** The joiner picks the request up with its next hello, and brings the reply with a later one. */

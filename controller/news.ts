@@ -1,7 +1,9 @@
 import type { ClusterModel } from "../config/model";
+import { UserError } from "../config/problems";
 import { launchKey, sizeOf } from "../plan/machines";
-import type { Situation } from "./intent";
+import type { Intent, Situation } from "./intent";
 import type { Memory } from "./memory";
+import { describeRestarts } from "./restarts";
 import { isKnownClean } from "./survey";
 
 // What an operation tells the user beforehand of its hosts.
@@ -35,6 +37,13 @@ export function leavingMachines({ machines }: ClusterModel, memory: Memory): str
   return [...memory.machines.keys()].filter((name) => !staying.has(name));
 }
 
+function relaunchedMachines({ machines }: ClusterModel, memory: Memory): string[] {
+  return [...machines.values()].flatMap((machine) => {
+    const stored = memory.machines.get(machine.name);
+    return stored && stored.launchKey !== launchKey(machine) ? [machine.name] : [];
+  });
+}
+
 export function machineNews({ model, memory, plan }: Situation): string[] {
   const machines = [...model.machines.values()];
   const idle = new Set(
@@ -42,10 +51,6 @@ export function machineNews({ model, memory, plan }: Situation): string[] {
   );
   const say = (names: readonly string[], sentence: (list: string) => string): string[] =>
     names.length > 0 ? [sentence(names.join(", "))] : [];
-  const changed = machines.filter((machine) => {
-    const stored = memory.machines.get(machine.name);
-    return stored && stored.launchKey !== launchKey(machine);
-  });
   return [
     ...say(
       machines
@@ -54,10 +59,27 @@ export function machineNews({ model, memory, plan }: Situation): string[] {
       (list) => `This rents ${list}.`,
     ),
     ...say(
-      changed.map(({ name }) => name),
+      relaunchedMachines(model, memory),
       (list) => `This ends ${list} and rents anew, as their launch settings have changed.`,
     ),
     ...say(leavingMachines(model, memory), (list) => `This ends ${list}.`),
     ...say([...idle], (list) => `No worker is placed on ${list}, which is billed all the same.`),
   ];
+}
+
+/** For `up --add`. What is dead may be started again. */
+export function assertOnlyAdds(situation: Situation & { readonly intent: Intent }): void {
+  const { model, memory, plan, nodeIntents, intent } = situation;
+  const staying = new Set([...plan.workers, ...plan.nodes].map(({ key, host }) => `${key} ${host}`));
+  const leaving = (memory.ledger?.seats ?? []).filter(({ node, host }) => node && !staying.has(`${node} ${host}`));
+  const harms = [
+    ...describeRestarts({ memory, nodeIntents: new Map([...nodeIntents].filter(([, { dead }]) => !dead)) }),
+    ...leaving.map(({ node, host }) => `This removes ${String(node)} from ${host}.`),
+    ...[...leavingMachines(model, memory), ...relaunchedMachines(model, memory)].map((name) => `This ends ${name}.`),
+    ...(intent.pending && !intent.held ? intent.warnings : []),
+  ];
+  if (harms.length > 0)
+    throw new UserError(
+      `${harms.join("\n")}\nThat is more than adding, so nothing was done. Leave out --add to go ahead.`,
+    );
 }

@@ -10,6 +10,7 @@ import type { Plan } from "../plan/plan";
 import { wiringShape } from "../plan/wiring";
 import type { Memory } from "./memory";
 import { partsOf } from "./parts";
+import { madeOf } from "./restarts";
 import type { Survey } from "./survey";
 
 /** What this operation means to do about one node. */
@@ -20,6 +21,8 @@ export interface NodeIntent {
   readonly generation: string;
   /** Changes when the last sync of its mounts did not finish. */
   readonly synced: string;
+  /** Tells a later operation which of its settings have changed. */
+  readonly madeOf: string;
   readonly dead: boolean;
   /** It exists, and will be stopped and started again. */
   readonly restarts: boolean;
@@ -80,6 +83,7 @@ export function decideNodes(
       token,
       generation,
       synced,
+      madeOf: madeOf(node, site?.epoch, plan.tunnels),
       dead,
       restarts: memory.has(role) && memory.label(role, "token") !== token,
     };
@@ -109,18 +113,4 @@ export function findStrays(plan: Plan, memory: Memory, { sites, looks }: Survey)
     return [site, [...nodes, ...loose.map((part) => `network/${part}`)]] as const;
   });
   return new Map(found.filter(([site, keys]) => staying.has(site.id) && keys.length > 0));
-}
-
-/** Why each node restarts, in the user's terms, for a preview to say beforehand. */
-export function describeRestarts(nodes: ReadonlyMap<PlannedNode, NodeIntent>): string[] {
-  const headRestarts = [...nodes].some(([node, { restarts }]) => !node.worker && restarts);
-  const why = (node: PlannedNode, { dead }: NodeIntent): string =>
-    dead
-      ? "it is no longer running"
-      : headRestarts && node.worker && node.setup.start.length > 0
-        ? "the head restarts"
-        : "its settings have changed";
-  return [...nodes]
-    .filter(([, { restarts }]) => restarts)
-    .map(([node, intent]) => `This restarts ${node.title}: ${why(node, intent)}.`);
 }

@@ -28,7 +28,7 @@ export function expectedLocations({ machines }: ClusterModel, memory: Memory): L
 }
 
 /** Addresses pass from one VM to the next, so host keys are kept by the VM's id, in a file of the stack's. */
-function rentedSite(
+export function rentedSite(
   stack: StackIdentity,
   model: ClusterModel,
   host: string,

@@ -41,7 +41,12 @@ export function readSource(model: ClusterModel, publish: Publish, cache: string,
         ? fs.realpathSync(resolveLocalPath(model.folder, source.path))
         : path.join(cache, source.kind);
     if (source.kind !== "local") fs.mkdirSync(folder, { recursive: true });
-    const commit = source.kind === "git" ? fetchGit(source, folder, identityFile) : undefined;
+    const commit =
+      source.kind === "git"
+        ? fetchGit(source, folder, identityFile)
+        : source.kind === "local"
+          ? source.commit
+          : undefined;
     if (source.kind === "rsync") fetchRsync(source, folder, identityFile);
 
     // An edit of the cluster file must not count as new code, and a publish must not take in an earlier one, or its results.

@@ -9,7 +9,7 @@ import type { Ledger, LedgerSite } from "./memory";
 import { lookAt, type Look } from "./status";
 
 // In brackets, since a node type may be called head.
-const HEAD_SEAT = "(head)";
+export const HEAD_SEAT = "(head)";
 
 /** What an operation has seen of some of the stack's hosts. */
 export interface Sighting {
@@ -126,7 +126,7 @@ function isSamePlace(old: Site, site: Site, look: Look | undefined): boolean {
 export function recordSurvey({ ledger: { stack }, untouched }: Survey): void {
   const work = workFolder(stack);
   mkdirSync(work, { recursive: true, mode: 0o700 });
-  for (const name of readdirSync(work)) if (/^(silent|strays)\./.test(name)) rmSync(path.join(work, name));
+  for (const name of readdirSync(work)) if (/^(silent|strays|doing)\./.test(name)) rmSync(path.join(work, name));
   for (const site of untouched) writeFileSync(cleanMark(stack, site), "");
 }
 

@@ -1,17 +1,16 @@
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { stripVTControlCharacters } from "node:util";
 import { plural, UserError } from "../config/problems";
-import { mask } from "../config/variables";
 import { call, inParallel } from "../host/call";
 import type { WaitJob } from "./jobs";
+import { lastLines } from "./last-lines";
 import { collect } from "./results";
-import { firstFailure, lookAt, runStatus, summarise, type RankStatus, type RunStatus } from "./status";
+import { firstFailure, lookAt, runStatus, summarise, type RunStatus } from "./status";
 
 const AGAIN = "To run it again, use `muster up --rerun` or give muster:rerun a new value.";
 
 /** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
-export async function wait(given: WaitJob): Promise<string> {
+export async function wait(given: WaitJob, tell: (progress: string) => void = console.error): Promise<string> {
   const job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
   const began = Date.now();
   const silentSince = new Map<string, number>();
@@ -22,7 +21,7 @@ export async function wait(given: WaitJob): Promise<string> {
     const elapsed = Date.now() - began;
     if (elapsed >= nextProgress) {
       const latest = await lastLines(job, status.ranks[0], 1);
-      console.error(
+      tell(
         `${Math.round(elapsed / 1000)} s: ${summarise(status)}${status.restarts > 0 ? `, after ${plural(status.restarts, "restart")}` : ""}${latest ? ` | ${latest.slice(-120)}` : ""}`,
       );
       // Pulumi stores these lines in the state, so they thin out as the run goes on.
@@ -94,22 +93,4 @@ function describeExit(code: number | null): string {
   if (code === null) return "it is gone with no exit status, as after a reboot";
   const signal = Object.entries(constants.signals).find(([, number]) => number === code - 128)?.[0];
   return `exit status ${code}${signal ? ` (${signal})` : ""}`;
-}
-
-async function lastLines(
-  { sites, run, secrets }: WaitJob,
-  rank: RankStatus | undefined,
-  lines: number,
-): Promise<string> {
-  const site = sites.find(({ name }) => name === rank?.host);
-  if (!site || !rank || rank.state === "unreachable") return "";
-  const { stdout } = await call(site, "print_log", 30, {
-    settings: { nonce: run.id, rank: rank.rank, bytes: 16384, lines },
-  });
-  // Of a progress bar, only the last state is worth showing. The cut comes after the mask, so it splits no secret.
-  const text = stripVTControlCharacters(mask(stdout, secrets)).replace(/^.*\r(?=.)/gm, "");
-  return text
-    .replace(/[^\P{Cc}\n\t]/gu, "")
-    .trimEnd()
-    .slice(-4000);
 }

@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import * as path from "node:path";
@@ -21,15 +21,19 @@ export interface CallOptions {
 }
 
 function controllerKit(): string {
-  return `${script("deadline", "controller/reach", "controller/undo", "controller/collect", "controller/steps", "controller/machine")}\n${assignments({ worker_kit: workerKit() })}`;
+  return `${script("deadline", "controller/reach", "controller/undo", "controller/collect", "controller/progress", "controller/steps", "controller/machine")}\n${assignments({ worker_kit: workerKit() })}`;
 }
 
 /** Puts the scripts where the stack's Commands find them, so that no Command's inputs point into this package. */
-export function installKit(work: string, node: readonly string[]): void {
+export function installKit(work: string, variables: Settings): void {
   mkdirSync(work, { recursive: true, mode: 0o700 });
-  writeFileAtomic.sync(path.join(work, "controller.sh"), `${controllerKit()}\n${assignments({ node })}\n`, {
-    fsync: false,
-  });
+  writeFileAtomic.sync(
+    path.join(work, "controller.sh"),
+    `${controllerKit()}\n${assignments(variables)}\n[[ $1 != apply ]] || begin_step\n`,
+    {
+      fsync: false,
+    },
+  );
   writeFileAtomic.sync(path.join(work, "rsync-shell.sh"), script("controller/rsync-shell"), { fsync: false });
 }
 
@@ -63,6 +67,12 @@ export async function runStep(
 /** Runs a function of the worker scripts on a site. */
 export function call(site: Site, name: string, seconds: number, options?: CallOptions): Promise<Reply> {
   return runStep(site, `connect && call ${seconds} ${name}`, options);
+}
+
+/** Runs a line of attach.sh against a site, on the user's terminal unless its output is `piped`. */
+export function attach(site: Site, line: string, piped = false): ChildProcess {
+  const text = `${script("controller/reach", "controller/attach")}\n${siteCommand(site)}\n${line}`;
+  return spawn("bash", ["-c", text], { stdio: piped ? ["ignore", "pipe", "pipe"] : "inherit" });
 }
 
 /** The reply's output. */

@@ -28,7 +28,8 @@ run: {wait: true}`,
         KILL_AT: String(step),
         NODE_OPTIONS: `--require ${FIXTURES}/kill-publish.js`,
       });
-      for (const file of filesUnder(user.home).filter((name) => path.basename(name) === ".fdl-run.yml")) {
+      const published = [".muster", "served"].flatMap((folder) => filesUnder(path.join(user.home, folder)));
+      for (const file of published.filter((name) => path.basename(name) === ".fdl-run.yml")) {
         const tree = path.dirname(file);
         const { args, run } = Manifest.read(tree);
         const read = (name) => readFileSync(path.join(tree, name), "utf8");

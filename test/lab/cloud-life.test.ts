@@ -137,6 +137,11 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       assert.match(output, /@east:0 did not let ssh in within its ssh_timeout of 3 s[^]*Permission denied/);
       assert.match(output, /Stack c is still billed for 2 VMs: .*@east:0 \(c5.large\)/);
       assert.deepEqual(cloud.news().sort(), ["create east+0", "create spot+0"]);
+      assert.match(
+        (await ok(lab.muster("ls"))).stdout,
+        /^c +up .* 1 x aws c5.large, 1 x gcp e2-small [^]*Still billed: 2 VMs/m,
+      );
+      assert.match((await ok(lab.muster("status c.yaml"))).stdout, /^@east:0 +unreachable$/m);
 
       await write(1, { setup_commands: ["sleep 1000"], setup_timeout: 2 });
       assert.match(
@@ -158,8 +163,8 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       cloud.release = 2;
       await write(2);
       assert.match(
-        (await exits(3, lab.muster("preview c.yaml --exit-code"))).output,
-        /This rents @east:1 \(c5.large\)\./,
+        (await exits(3, lab.muster("preview c.yaml --markdown --exit-code"))).stdout,
+        /`@east:1` is rented \(c5.large\)[^]*`@east:1` gets a tunnel[^]*h0 -\.-\|ports tunnel\| h3[^]*This rents @east:1 \(c5.large\)\./,
       );
       const { output } = await ok(up("", "another-token"));
       assert.deepEqual(cloud.news(), ["create east+1"]);

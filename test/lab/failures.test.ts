@@ -42,8 +42,9 @@ describeInLab("when things go wrong", 2, (lab) => {
     assert.ok(!output.includes(CANARY));
     const stored = [...filesUnder(lab.home("desk")), ...filesUnder(lab.home("node1", ".muster"))];
     assert.deepEqual(
-      stored.filter((name) => readFileSync(name).includes(CANARY)),
-      [],
+      stored.filter((name) => readFileSync(name).includes(CANARY)).map((name) => name.replace(/.*\/logs\//, "")),
+      ["rank-2.log"],
+      "only the rank's own log has what the rank printed",
     );
   });
 

@@ -111,6 +111,10 @@ describeInLab("hooks, containers and ranks", 2, (lab) => {
       ),
     );
     assert.equal((await lab.status("mixed.yaml")).run.state, "running");
+    const inside = await ok(
+      lab.muster("exec mixed.yaml --on boxed -- sh -c 'echo $FLAVOUR $(id -u) $(cat private/out)'"),
+    );
+    assert.equal(inside.stdout, "boxed-1 1000 built as boxed-1\n");
   });
 
   it("runs again in a new image, after saying that this ends the job", async () => {

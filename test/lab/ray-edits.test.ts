@@ -177,7 +177,7 @@ describeInLab("a CHIA cluster through its life", 4, (lab) => {
   it("restarts only the type whose image has changed, and says so beforehand", async () => {
     const result = await edit(
       () => (file.available_node_types.gamma.docker.image = `${IMAGE}:2`),
-      /warning: This restarts gamma 0 on node3: its settings have changed\.\n(?!.*restarts)/,
+      /warning: This restarts gamma 0 on node3: its image changed\.\n(?!.*restarts)/,
     );
     assert.deepEqual(restarted(result), ["gamma@node3"]);
     assert.equal(await lab.ask("node3", "docker exec gamma-lab-0 cat /etc/edition"), "2");

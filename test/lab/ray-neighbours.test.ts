@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as yaml from "yaml";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
-import { exits, ok } from "../support/process";
+import { eventually, exits, ok } from "../support/process";
 import { IMAGE, onEachResource, RAY_ENV, raylets, RUN_OPTIONS, SMALL, startDocker } from "../support/ray";
 
 const HOSTS = ["node1", "node2"];
@@ -45,7 +45,7 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
       ],
       head_start_ray_commands: [
         "ray stop",
-        `ulimit -c unlimited; ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml --include-dashboard=False ${SMALL}`,
+        `ulimit -c unlimited; ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml --dashboard-port=8270 ${SMALL}`,
       ],
       worker_start_ray_commands: [
         "ray stop",
@@ -66,9 +66,19 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
       ),
       ["mounted"],
     );
-    await lab.ask("node1", "rm .bashrc");
     neighbours = await pids();
     assert.equal(neighbours.length, 3);
+  });
+
+  it("runs ray in the head's environment, and forwards its dashboard until it is interrupted", async () => {
+    assert.match((await ok(lab.muster("exec launcher.yaml -- ray status"))).stdout, /0\.0\/1\.0 alpha/);
+    await lab.ask("node1", "rm .bashrc");
+    const forwarding = lab.muster("dashboard launcher.yaml");
+    const version = `python3 -c 'import urllib.request as r; print(r.urlopen("http://127.0.0.1:8270/api/version").read())'`;
+    assert.match(await eventually(() => lab.ask("desk", version)), /"ray_version": "2\.54/);
+    await lab.ask("desk", "sleep 0.5; pkill -TERM -f 'muster dashboar[d]'");
+    assert.match((await ok(forwarding)).stdout, /http:\/\/127.0.0.1:8270/);
+    assert.equal(await lab.ask("desk", "ss -Hltn sport 8270"), "");
   });
 
   it("refuses a port or a container that the other stack has, and its `ray stop` harms nothing", async () => {

@@ -9,7 +9,7 @@ if ((EUID == 0)) && [[ $OSTYPE == linux* ]] && unshare --net --pid --mount --for
   export MUSTER_TEST_STAGE
   trap 'rm -rf "$MUSTER_TEST_STAGE"' EXIT
   mkdir "$MUSTER_TEST_STAGE"/{muster,bin}
-  tar -c --exclude='*.map' --exclude='*.d.ts' bin dist examples host node_modules package.json | tar -x -C "$MUSTER_TEST_STAGE/muster"
+  tar -c --exclude='*.map' --exclude='*.d.ts' assets bin dist examples host node_modules package.json muster.schema.json | tar -x -C "$MUSTER_TEST_STAGE/muster"
   cp -L "$(node -p process.execPath)" "$(command -v pulumi)" "$MUSTER_TEST_STAGE/bin"
   chmod -R a+rX "$MUSTER_TEST_STAGE"
 fi

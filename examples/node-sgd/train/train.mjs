@@ -1,4 +1,5 @@
 // Data-parallel logistic regression: is a point inside a circle? Each rank holds its own share of the points.
+import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { joinGroup, rank, worldSize } from "./collective.mjs";
 
@@ -46,3 +47,4 @@ const unseen = Array.from({ length: 1000 }, (_, i) => sample(TRAINING_POINTS + i
 const right = unseen.filter((point) => Math.round(predict(weights, point)) === point.label).length;
 console.log(`weights: ${weights.map((weight) => weight.toFixed(4)).join(" ")}`);
 console.log(`accuracy on ${unseen.length} unseen points: ${((100 * right) / unseen.length).toFixed(1)}%`);
+if (rank === 0) writeFileSync("metrics.json", JSON.stringify({ accuracy: right / unseen.length }));

@@ -2,6 +2,7 @@
 # shellcheck disable=SC2154 # The step sets name, ssh_seconds, setup_seconds and stages; site sets ssh.
 
 claim_machine() {
+  phase "waiting for ssh"
   await_login && set_up_machine && claim && return
   echo "$name is running, and is billed until the stack is destroyed. The next up takes it from here." >&2
   return 1
@@ -23,7 +24,7 @@ set_up_machine() {
   local stage said left end=$((SECONDS + setup_seconds))
   for stage in "${stages[@]}"; do
     left=$((end - SECONDS))
-    if ! said=$(settings+=$'\n'"seconds_left=$left" && call $((left + 90)) "$stage"); then
+    if ! said=$(settings+=$'\n'"seconds_left=$left" && follow "VM setup" hooks $((left + 90)) "$stage"); then
       ((SECONDS < end)) || echo "Its setup_timeout is $setup_seconds s." >&2
       return 1
     fi

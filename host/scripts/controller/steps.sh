@@ -13,13 +13,19 @@ script_for() {
 # call SECONDS FUNCTION: runs a function of the worker scripts on the host, and prints what it prints.
 call() {
   local status
-  within "$1" reach < <(script_for "$2") | skip_banner
+  within "$1" reach < <(script_for "$2") | "${3-skip_banner}" "$4"
   status=${PIPESTATUS[0]}
   case $status in
     124) echo "$name did not answer within $1 s." >&2 ;;
     255) echo "$name could not be reached. Check that ssh logs in there with no prompt." >&2 ;;
   esac
   return "$status"
+}
+
+# follow PHASE KIND SECONDS FUNCTION: as call, for one that may take long. Of KIND hooks, each is a phase of its own.
+follow() {
+  phase "$1"
+  call "$3" "progress=$2 $4" take_progress "$1"
 }
 
 # Opens the shared connection. A busy sshd or jump host drops some handshakes, so those are tried again.
@@ -36,7 +42,9 @@ connect() {
 }
 
 claim() {
+  phase login
   connect || return
+  phase claim
   # Only from here on can the host hold something of ours.
   rm -f "$work/clean.$id"
   settings+=$'\n'"strays=$(printf %q "$(cat "$work/strays.$id" 2>/dev/null)")"
@@ -44,6 +52,7 @@ claim() {
 }
 
 probe() {
+  phase probe
   call 180 probe
 }
 
@@ -58,12 +67,13 @@ send() {
 
 # send_tree TREE: the manifest stays behind. It follows once the copy is whole and built.
 send_tree() {
+  phase "copying the source"
   send "$1/" "$folder/source/" -rlptc --delete --exclude /.fdl-run.yml >&2 || { echo "The source could not be copied to $name." >&2 && return 1; }
 }
 
 # The gate of a publish, on a tree that has no manifest yet.
 gate() {
-  send_tree "$tree" && call 86400 build
+  send_tree "$tree" && follow "build gate" lines 86400 build
 }
 
 build() {
@@ -72,33 +82,35 @@ build() {
   [[ $manifest ]] || { echo "No run is published on this machine. Run up again." >&2 && return 1; }
   send_tree "$work/published" || return
   settings+=$'\n'"manifest=$(printf %q "$manifest")"
-  call 86400 build
+  follow build lines 86400 build
 }
 
-# A node's bring-up, in the documented order. mounts holds a source and a destination for each.
+# A node's bring-up, in the documented order. The sources of its mounts come with the kit, since another checkout has others.
 bring_up() {
-  local said
+  local said i
   if [[ $has_init ]]; then
-    said=$(call 86400 node_init) || return
+    said=$(follow initialization hooks 86400 node_init) || return
     [[ ! $said ]] || "${ssh[@]}" -O stop 2>/dev/null
   fi
-  set -- "${mounts[@]}"
   # A failed step keeps its old inputs, so only this file says that the host may hold something else.
   : >"$work/syncing.$id.$key"
-  while (($# > 0)); do
-    send "$1" "$2" -az "${mount_options[@]}" >&2 || { echo "On $name, file_mounts could not copy $1 to $2." >&2 && return 1; }
-    shift 2
+  for i in "${!mounts[@]}"; do
+    phase file_mounts
+    send "${mount_sources[i]}" "${mounts[i]}" -az "${mount_options[@]}" >&2 ||
+      { echo "On $name, file_mounts could not copy ${mount_sources[i]} to ${mounts[i]}." >&2 && return 1; }
   done
   rm -f "$work/syncing.$id.$key"
-  call 86400 node_start
+  follow starting hooks 86400 node_start
 }
 
 # in_node STEP: the steps that speak to every host at once are written in TypeScript.
 in_node() {
-  exec "${node[@]}" "$1" < <(printf %s "$job")
+  id='' muster_doing='' phase "$1"
+  "${node[@]}" "$1" < <(printf %s "$job")
 }
 
 hub() {
+  phase "tunnel hub"
   call 180 open_hub
 }
 

@@ -41,8 +41,10 @@ start_container() {
   { [[ ! $running ]] || remove_container "$container"; } && remove_containers "$key" || exit
 
   if [[ $pull ]] || ! docker_cli image inspect "$image" &>/dev/null; then
+    say_phase "docker pull"
     docker_step "$pull_seconds" "docker pull $image (docker.pull_timeout is $pull_seconds s)" docker_cli pull "$image"
   fi
+  say_phase "docker run"
   docker_step 600 "docker run, with docker.run_options," create_container
   # The container's user is rarely the one that owns a forwarded agent's socket.
   [[ $run_options != *SSH_AUTH_SOCK* ]] || docker_cli exec -u 0 "$container" chmod a+rw /ssh-agent 2>/dev/null

@@ -137,6 +137,21 @@ describe_process() {
   done
 }
 
+# The flags with which the node's dashboard was started.
+# shellcheck disable=SC2034 # find_owned reads born.
+describe_dashboard() {
+  local pid words found born=()
+  find_owned "node/$key/"
+  for pid in $found; do
+    words=$(tr '\0' ' ' 2>/dev/null <"/proc/$pid/cmdline" || ps -ww -o command= -p "$pid")
+    [[ $words != */dashboard/dashboard.py\ * ]] || echo "dashboard $words"
+  done
+}
+
+find_dashboard() {
+  on_node describe_dashboard
+}
+
 # stop_ray GRACE: also removes Ray's note of this cluster's address, which a later ray.init() would try to join.
 stop_ray() {
   local tag value gcs='' temp=''

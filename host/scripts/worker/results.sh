@@ -44,13 +44,14 @@ working_folder() {
 # list_copy PLACE FOLDER: where a pattern leads through a link to something in the folder, that is copied too.
 list_copy() (
   local pattern match real root IFS=
+  exec <"$folder/collect"
   cd "$2" 2>/dev/null && root=$(pwd -P) || exit 0
   while read -r pattern; do
     for match in $pattern; do
       real=$(readlink -f -- "$match") || continue
       [[ $real != "$root"/* || $real == "$root/$match" ]] || echo "pattern ${real#"$root"/}"
     done
-  done <"$folder/collect"
+  done
   echo "copy $nonce $1 $2"
 )
 

@@ -1,5 +1,5 @@
-# What the controller asks of a host about runs: who is ready, start, stop, how is it going, and the logs.
-# shellcheck disable=SC2154 # The settings give nonce, name, key, cwd, cohort and board_url, and for logs rank, lines and bytes.
+# What the controller asks of a host about runs: who is ready, start, stop, and how is it going.
+# shellcheck disable=SC2154 # The settings give nonce, name, key, cwd, cohort and board_url.
 
 hello() {
   each_worker say_hello && echo "port $(free_port) $(free_port)"
@@ -119,12 +119,4 @@ report_worker() {
     read -r line 2>/dev/null <"$file" && echo "exit $line"
   done
   return 0
-}
-
-print_log() {
-  each_run "$nonce" print_if_here
-}
-
-print_if_here() {
-  [[ ! -e $1/rank-$rank.log ]] || tail -c "$bytes" "$1/rank-$rank.log" | tail -n "$lines"
 }

@@ -1,5 +1,5 @@
 # Runs the user's commands, and ours that need the user's environment, in a login shell.
-# shellcheck disable=SC2154 # The caller sets kit, folder, settings, shell and secrets.
+# shellcheck disable=SC2154 # The caller sets kit, folder, settings, shell, secrets and progress.
 
 # login_shell SCOPE: runs the script on stdin. The profile sees neither the script nor our output, and the script's
 # own stdin is empty, so that a command that reads it swallows nothing.
@@ -29,8 +29,23 @@ mask_until() {
     [[ $line != "$1" ]] || return 0
     for secret in "${secrets[@]}"; do line=${line//"$secret"/[secret]}; done
     printf '%s\n' "$line"
+    [[ ! $progress || ! $line ]] || tell_progress "$line" >&6 2>/dev/null
   done
   return 1
+}
+
+# For the controller's take_progress. Of a flood of lines, only the first of each second are sent.
+tell_progress() {
+  [[ $progress != hooks || $1 != "+ hook "* ]] || { echo "muster-phase ${1#+ hook }"; return; }
+  [[ $SECONDS == "$told_second" ]] || told_second=$SECONDS told_lines=0
+  ((told_lines++ < 20)) || return 0
+  set -- "${1:0:4000}"
+  set -- "${1##*$'\r'}"
+  echo "muster-says ${1:0:100}"
+}
+
+say_phase() {
+  [[ ! $progress ]] || echo "muster-phase $1"
 }
 
 # logged LOG SECONDS COMMAND...: appends the command's output to LOG, with the secrets masked. It does not wait
@@ -44,9 +59,11 @@ logged() {
     printf '\n%s\n' "$end"
     exit "$1"
   } | {
-    mask_until "$end"
-    mask_until "$end" <&0 2>&- &
-  } >>"$log"
+    # The command goes on if the controller has gone.
+    trap '' PIPE
+    mask_until "$end" 6>&1 >>"$log"
+    progress='' mask_until "$end" <&0 2>&- >>"$log" &
+  }
   return "${PIPESTATUS[0]}"
 }
 

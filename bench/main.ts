@@ -1,0 +1,12 @@
+import { floods, offline, scale } from "./limits";
+import { peers } from "./peers";
+import { ray } from "./ray";
+import { routed } from "./routed";
+
+const PARTS: Record<string, () => Promise<void>> = { peers, ray, scale, floods, offline, routed };
+
+void (async () => {
+  const named = process.argv.slice(2);
+  if (named.some((name) => !(name in PARTS))) throw new Error(`The parts are ${Object.keys(PARTS).join(", ")}.`);
+  for (const name of named.length > 0 ? named : Object.keys(PARTS)) await PARTS[name]();
+})();

@@ -1,0 +1,68 @@
+// muster beside CHIA, Ansible and bare ssh, with hooks that do nothing.
+import { closeConnections, CHIA, Figures, hostsFrom, inLab, ROUNDS, writeTrivial } from "./measure";
+
+const SIZES = (process.env.BENCH_HOSTS ?? "4,16,64").split(",").map(Number);
+
+const PLAYBOOK = `
+- hosts: all
+  gather_facts: false
+  strategy: free
+  tasks:
+    - command: "true"
+    - copy: {src: payload/, dest: /tmp/payload/}
+    - shell: "true && true"`;
+
+export async function peers(): Promise<void> {
+  const [seconds, ratios] = [new Figures(), new Figures()];
+  for (const size of SIZES) {
+    const [column, hosts] = [`${size} HOSTS`, hostsFrom(1, size)];
+    await inLab(size, 0, async (lab) => {
+      const time = (row: string, command: string): Promise<void> => seconds.time(row, column, lab, command);
+      const muster = `${lab.checkout}/bin/muster`;
+      const ranks = `available_node_types: {w: {num_workers: ${size}, compatible_ips: [${hosts}], local_devices: {cpu: 1}}}`;
+      await writeTrivial(lab, size);
+      await lab.write("desk", {
+        "play.yaml": PLAYBOOK,
+        "job.yaml": `${ranks}\npublish: {source: job, bin: go}`,
+        "job/go": "#!/bin/sh\nexec sleep 86400\n",
+      });
+      await lab.ask("desk", `${muster} ls`);
+      for (let round = 0; round < ROUNDS; round++) {
+        await time("ssh HOST true, all at once", `printf '%s\\n' ${hosts.join(" ")} | xargs -P 0 -I@ ssh @ true`);
+        for (const [row, verb] of [
+          ["up", "up"],
+          ["up again", "up"],
+          ["down", "down"],
+        ])
+          await time(`chia ${row}`, `${CHIA} ${verb} trivial.yaml -y`);
+        const settings = "ANSIBLE_PIPELINING=1 ANSIBLE_PYTHON_INTERPRETER=/usr/bin/python3 LC_ALL=C.UTF-8";
+        await time("ansible-playbook", `${settings} ansible-playbook -f ${size} -i ${hosts}, play.yaml`);
+        await lab.ask("desk", "pkill -x ssh || :");
+        for (const suffix of ["", ", new logins"]) {
+          for (const [row, verb] of [
+            ["up", "up"],
+            ["up again", "up"],
+            ["down", "down"],
+          ]) {
+            if (suffix) await closeConnections(lab);
+            const stack = `--stack round-${round}-${suffix.length}`;
+            await time(`muster ${row}${row === "up" ? "" : suffix}`, `${muster} ${verb} trivial.yaml -y ${stack}`);
+          }
+        }
+      }
+      if (size !== 16) return;
+      await lab.ask("desk", `${muster} up job.yaml -y`);
+      for (let round = 0; round < ROUNDS; round++)
+        await time("muster up, edited source", `echo >>job/go; ${muster} up job.yaml -y`);
+    });
+    const against = { up: "up", "up again": "up again", "up again, new logins": "up again", down: "down" };
+    for (const [ours, theirs] of Object.entries({
+      ...against,
+      "down, new logins": "down",
+      "up, edited source": "up again",
+    }))
+      ratios.add(ours, column, seconds.of(`muster ${ours}`, column) / seconds.of(`chia ${theirs}`, column));
+  }
+  seconds.print("SECONDS");
+  ratios.print("MUSTER / CHIA");
+}

@@ -1,0 +1,102 @@
+import * as path from "node:path";
+import type { Memory } from "../controller/memory";
+import { isListening } from "../controller/operator";
+import { tunnelPart } from "../controller/parts";
+import { collect, runFolder } from "../controller/results";
+import { isOver, lookAt, runStatus, type RunStatus } from "../controller/status";
+import { workFolder, type Site } from "../host/site";
+import { HEAD_KEY, rayAddressOf } from "../plan/nodes";
+import type { Records } from "../plan/records";
+import { sitesOf, type Recalled } from "./target";
+
+interface NodeState {
+  readonly type: string;
+  readonly index: number;
+  readonly host: string;
+  readonly container: string | null;
+  /** A node is down if it was never brought up, or if its Ray or its container has ended. */
+  readonly state: "up" | "down" | "unreachable";
+}
+
+interface TunnelState {
+  readonly host: string;
+  readonly hub?: string;
+  readonly state: string;
+}
+
+/** A stack as its hosts say it is. */
+export interface Observation {
+  readonly hosts: readonly { site: Site; state: "up" | "not set up" | "unreachable" }[];
+  readonly machines: readonly { name: string; cloud: string; size: string; id: string; address: string }[];
+  readonly tunnels: readonly TunnelState[];
+  readonly nodes: readonly NodeState[];
+  readonly run?: { id: string; state: string };
+  readonly started?: RunStatus;
+  readonly results?: string;
+  readonly listener?: { address: string; up: boolean; token_file: string };
+  readonly rayAddress?: string;
+}
+
+type Answers = ReadonlyMap<string, Records>;
+
+/** It also collects a run that has ended. */
+export async function observe(recalled: Recalled): Promise<Observation> {
+  const { memory } = recalled;
+  const { ledger, run, published } = memory;
+  const joiners = run?.joiners ?? [];
+  const sites = [...sitesOf(recalled), ...joiners];
+  const looks = await lookAt(sites);
+  const answers = new Map([...looks].map(([site, { records }]) => [site.name, records]));
+  const started = run && runStatus(run, looks);
+  if (ledger?.results && run && started && isOver(started))
+    for (const line of await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, [...looks.keys()]))
+      console.error(line);
+  const address = memory.label("listener", "address");
+  return {
+    hosts: sites.map((site) => {
+      const isReady = joiners.includes(site) || answers.get(site.name)?.one("claimed") !== undefined;
+      return { site, state: !looks.has(site) ? "unreachable" : isReady ? "up" : "not set up" };
+    }),
+    machines: [...memory.machines].map(([name, { cloud, size, location }]) => ({
+      ...{ name, cloud, size },
+      ...{ id: location.id, address: location.address },
+    })),
+    tunnels: tunnelStates(memory, answers),
+    nodes: nodeStates(memory, answers),
+    run: started ? { id: started.id, state: started.state } : published && { id: published.run, state: "waiting" },
+    started,
+    results: ledger?.results && run && runFolder(ledger.results, run.id),
+    listener:
+      ledger && address
+        ? { address, up: await isListening(ledger.stack), token_file: path.join(workFolder(ledger.stack), "token") }
+        : undefined,
+    rayAddress: rayAddressIn(memory),
+  };
+}
+
+export function rayAddressIn(memory: Memory): string | undefined {
+  return rayAddressOf(memory.label(HEAD_KEY, "host") ?? "", memory.stdout(HEAD_KEY) ?? "");
+}
+
+function nodeStates(memory: Memory, answers: Answers): NodeState[] {
+  return (memory.ledger?.seats ?? []).flatMap(({ type, index, host, node: key }) => {
+    if (key === undefined) return [];
+    const alive = answers.get(host)?.all("alive").includes(key);
+    const state = alive === undefined ? "unreachable" : alive ? "up" : "down";
+    return [{ type, index, host, container: memory.containerOf({ key, host }) ?? null, state }];
+  });
+}
+
+/** A tunnel that is down has lost a device, a rule, its key or its supervisor, and the next `up` repairs it. */
+function tunnelStates(memory: Memory, answers: Answers): TunnelState[] {
+  return memory.lanes.map(({ host }) => {
+    const part = tunnelPart(host);
+    const ends = memory.endsOf(part).map((end) => answers.get(end));
+    const states = {
+      down: ends.some((said) => said?.all("sound").includes(part) === false),
+      reconnecting: ends.some((said) => said?.all("reconnecting").includes(part)),
+      unreachable: ends.includes(undefined),
+    };
+    return { host, hub: memory.endsOf(part)[0], state: Object.entries(states).find(([, is]) => is)?.[0] ?? "up" };
+  });
+}

@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { UserError } from "../config/problems";
+import { runSecrets } from "../controller/environment";
+import type { RunRecord, WaitJob } from "../controller/jobs";
+import { collect, resultsOf, runFolder } from "../controller/results";
+import { lookAt, mayBeRunning, runStatus } from "../controller/status";
+import { wait as waitFor } from "../controller/wait";
+import { call, inParallel } from "../host/call";
+import { EXIT } from "./exit";
+import { ledgerOf, planIfSound, recallStack, type Recalled, type StackOptions } from "./target";
+
+/** The stack's run. If an `up` in another terminal is about to start one, that one. */
+export async function awaitLaunch({ workspace }: Recalled): Promise<RunRecord | undefined> {
+  for (;;) {
+    const isBusy = workspace.isBusy();
+    const { run, published } = workspace.recall();
+    if (!isBusy || (run && run.id === published?.run)) return run;
+    await sleep(500);
+  }
+}
+
+export function waitJob(recalled: Recalled): WaitJob {
+  const { stack, results = resultsOf(stack.name) } = ledgerOf(recalled);
+  const { run, sites } = recalled.memory;
+  if (!run) throw new UserError(`Stack ${recalled.stack} has started no run.`);
+  const planned = planIfSound(recalled);
+  return {
+    ...{ stack, results, run },
+    sites: sites.filter(({ name }) => run.members.some(({ host }) => host === name)),
+    unreachableSeconds: planned?.model.run.unreachable_timeout ?? 600,
+    secrets: planned ? runSecrets(planned).secrets : [],
+  };
+}
+
+export async function wait(file: string, options: StackOptions & { timeout?: number }): Promise<void> {
+  const { timeout } = options;
+  const giveUp = (): never => {
+    console.error(`The run has not ended within ${String(timeout)} s, and goes on.`);
+    process.exit(EXIT.timedOut);
+  };
+  if (timeout !== undefined) setTimeout(giveUp, Math.min(timeout * 1000, 2 ** 31 - 1)).unref();
+  await awaitLaunch(await recallStack(file, options));
+  const job = waitJob(await recallStack(file, options));
+  console.log(await waitFor(job));
+  console.log(`Its results are in ${runFolder(job.results, job.run.id)}`);
+}
+
+/** Ends the ranks, and leaves the cluster as it is. */
+export async function stop(file: string, options: StackOptions): Promise<void> {
+  const recalled = await recallStack(file, options);
+  ledgerOf(recalled);
+  if (!recalled.memory.run)
+    return console.log(`Stack ${recalled.stack} has no run to stop. muster down ends the rest.`);
+  const { stack, results, run, sites } = waitJob(recalled);
+  const every = [...sites, ...(run.joiners ?? [])];
+  const before = runStatus(run, await lookAt(every, "report"));
+  if (!mayBeRunning(before)) return console.log(`Run ${run.id} has ended already: it ${before.state}.`);
+  const replies = await inParallel(every, (site) => call(site, "stop_runs", 7200));
+  const missed = every.filter((_, index) => replies[index]?.status !== 0);
+  const reached = sites.filter((site) => !missed.includes(site));
+  const failures = [
+    ...missed.map(({ name }) => `${name} does not answer, so its ranks may still be running.`),
+    ...(await collect(stack, results, run, reached)),
+  ];
+  if (failures.length > 0) throw new UserError(failures.join("\n"));
+  console.log(`Run ${run.id} is stopped, and its results are in ${runFolder(results, run.id)}`);
+  console.log("The cluster is still up. muster up starts the run again, and muster down ends the rest.");
+}

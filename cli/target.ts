@@ -1,0 +1,92 @@
+import { existsSync } from "node:fs";
+import { loadFile } from "../config/load";
+import type { ClusterModel } from "../config/model";
+import { InputError, UserError } from "../config/problems";
+import type { Ledger, Memory } from "../controller/memory";
+import { loadPoint, readSnapshot } from "../controller/point";
+import { rentedSite } from "../controller/rented";
+import type { Site } from "../host/site";
+import { planCluster, type Plan } from "../plan/plan";
+import { chooseStack, configuredVariables, setting, stacksNear } from "./stacks";
+import { Workspace } from "./workspace";
+
+// Which file and stack a command is about, and what is known of them.
+
+export interface StackOptions {
+  readonly stack?: string;
+}
+
+const USUAL_FILES = ["cluster.yaml", "cluster.yml", "fdl.yml"];
+
+/** The file that was typed, else the one that the named stack was last given, else the usual one in this folder. */
+export function chooseFile(typed: string | undefined, { stack }: StackOptions): string {
+  const file =
+    typed ??
+    (stack === undefined ? undefined : setting(chooseStack("", stack), "file")) ??
+    USUAL_FILES.find((name) => existsSync(name));
+  if (file === undefined)
+    throw new InputError("There is no cluster.yaml here. Name the file or its --stack, or start one with muster init.");
+  return file;
+}
+
+/** Names the other stacks that someone who gave this file may have meant. */
+export function otherStacks(file: string, workspace: Workspace): string | undefined {
+  const others = stacksNear(file).filter((stack) => stack !== workspace.stack && workspace.recall(stack).ledger);
+  if (others.length === 0) return undefined;
+  return `These are up, from this file or one like it: ${others.join(", ")}. Name one with --stack.`;
+}
+
+export interface Recalled {
+  readonly file: string;
+  readonly workspace: Workspace;
+  readonly stack: string;
+  readonly memory: Memory;
+  /** If it is not up, a word on the stacks that are. */
+  readonly hint?: string;
+}
+
+export async function recallStack(file: string, options: StackOptions): Promise<Recalled> {
+  const workspace = await Workspace.open(chooseStack(file, options.stack));
+  const memory = workspace.recall();
+  const hint = memory.ledger ? undefined : otherStacks(file, workspace);
+  return { file, workspace, stack: workspace.stack, memory, hint };
+}
+
+export function ledgerOf({ memory, stack, hint = "" }: Recalled): Ledger {
+  if (!memory.ledger) throw new UserError(`Stack ${stack} is not up. ${hint}`.trim());
+  return memory.ledger;
+}
+
+/** The file as this stack's program reads it. */
+export function modelOf(file: string, stack: string): ClusterModel {
+  const variables = { ...process.env, ...configuredVariables(stack) };
+  const snapshot = setting(stack, "snapshot");
+  return snapshot === undefined ? loadFile(file, { variables }) : loadPoint(readSnapshot(snapshot), variables);
+}
+
+export function planOf({ file, stack, memory }: Recalled): { model: ClusterModel; plan: Plan } {
+  const model = modelOf(file, stack);
+  return { model, plan: planCluster(model, memory.ledger?.seats, memory.lanes) };
+}
+
+/** For the commands that must also work once the file is broken or gone. */
+export function planIfSound(recalled: Recalled): ReturnType<typeof planOf> | undefined {
+  try {
+    return planOf(recalled);
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}
+
+/** Every host that the stack has, and also a VM whose setup never finished, which only the file has a login for. */
+export function sitesOf(recalled: Recalled): Site[] {
+  const { ledger, sites, machines } = recalled.memory;
+  const model = machines.size > recalled.memory.rentedSites.length ? planIfSound(recalled)?.model : undefined;
+  const unfinished = [...(model?.machines ?? [])].flatMap(([host, { name }]) => {
+    const location = machines.get(name)?.location;
+    const isNew = sites.every((site) => site.name !== host);
+    return ledger && model && location && isNew ? [rentedSite(ledger.stack, model, host, location)] : [];
+  });
+  return [...sites, ...unfinished];
+}

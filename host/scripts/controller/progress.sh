@@ -1,0 +1,46 @@
+# Says what a step is doing: in Pulumi's display once it has taken a while, and in the timeline of `muster report`.
+# shellcheck disable=SC2154 # controller.sh sets timeline; the step sets work; site sets id.
+
+# phase NAME: it lasts until the step's next one.
+phase() {
+  [[ ! $timeline ]] || printf '%s\t%s\t%s\t%s\n' "${EPOCHREALTIME:-$(date +%s)}" $$ "$id" "$1" >>"$timeline"
+  [[ ! $muster_doing ]] || printf '%s\n' "$1" >"$muster_doing"
+}
+
+# As skip_banner, and takes the host's word of its progress out of the output.
+take_progress() {
+  local LC_ALL=C line current=$1
+  while IFS= read -r line && [[ $line != muster-begins ]]; do :; done
+  while IFS= read -r line || [[ $line ]]; do
+    case $line in
+      "muster-phase "*) current=${line#* } && current=${current##*.} && phase "$current" ;;
+      # A character that was cut in two would not pass through Pulumi.
+      "muster-says "*) line=${line#* } && [[ $muster_doing ]] && printf '%s\n' "$current | ${line//[^ -~]/}" >"$muster_doing" ;;
+      *) printf '%s\n' "$line" ;;
+    esac
+  done
+}
+
+# Pulumi stores these lines in the state, so they thin out as the step goes on.
+narrate() {
+  local doing said='' next=2
+  while sleep 1 2>&- && kill -0 $$ 2>/dev/null; do
+    ((SECONDS >= next)) && IFS= read -r doing 2>/dev/null <"$muster_doing" && [[ $doing != "$said" ]] || continue
+    said=$doing next=$((SECONDS + 1 + SECONDS / 8))
+    printf '%s\n' "$doing" >&2
+  done
+}
+
+begin_step() {
+  export muster_doing=$work/doing.$$
+  narrate </dev/null >/dev/null &
+  narrator=$!
+  trap 'end_step $?' EXIT
+}
+
+end_step() {
+  { kill -KILL "$narrator" && wait "$narrator"; } 2>/dev/null
+  if (($1 == 0)); then phase "(end)"; else phase "(failed)"; fi
+  rm -f "$muster_doing"
+  exit "$1"
+}

@@ -1,0 +1,52 @@
+# Puts the user's terminal, or one command of theirs, in a node's environment.
+# shellcheck disable=SC2154,SC2016 # The settings give name, key, container, activate, env, command and terminal.
+
+# The terminal takes ssh's stdin, and the hooks may hold secrets. So the script waits in a pipe, whose path is printed.
+open_door() {
+  local door
+  door=$(mktemp -d /tmp/muster-door.XXXXXX) && mkfifo "$door/in" || exit
+  hold_door "$door" &>/dev/null 3<&- &
+  echo "$door/in"
+}
+
+hold_door() {
+  local patience=$((SECONDS + 60))
+  printf 'kit=%q folder=%q settings=%q; eval "$kit"; eval "$settings"; cd && enter\n' "$kit" "$folder" "$settings" >"$1/in" &
+  while kill -0 $! && ((SECONDS < patience)); do sleep 0.1; done
+  kill $!
+  rm -rf "$1"
+}
+
+enter() {
+  local start='eval "$MUSTER_ENTRY"'
+  use_node
+  if [[ $container ]] && ! container_runs 2>/dev/null; then
+    ((${#command[@]} == 0)) || fail "The container $container of $name is not running. Run up, or pass --bare for the host itself."
+    echo "The container $container is not running, so this is the host itself." >&2
+    container='' activate=()
+  fi
+  ((${#command[@]} > 0)) || start='exec bash --rcfile <(echo "[[ ! -r ~/.bashrc ]] || . ~/.bashrc; eval \"\$MUSTER_ENTRY\"") -i'
+  MUSTER_ENTRY=$(entry_script) && export MUSTER_ENTRY
+  [[ $container ]] || exec bash --login -c "$start"
+  docker_cli exec -i ${terminal:+-t} -e MUSTER_ENTRY -e TERM "$container" bash --login -c "$start"
+}
+
+# A hook that fails is no reason to keep out someone who may have come to mend it.
+entry_script() {
+  local tag gcs
+  echo 'PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH; unset MUSTER_ENTRY MUSTER_PATH'
+  [[ $shell != ray ]] || echo 'source ~/.bashrc >&2'
+  set -- "${activate[@]}"
+  while (($# > 0)); do
+    printf 'eval %q </dev/null >&2 || echo %q >&2\n' "$3" "muster: $1 failed"
+    shift 3
+  done
+  while read -r tag gcs; do
+    [[ $tag != gcs ]] || printf 'export RAY_ADDRESS=%q\n' "$gcs"
+  done 2>/dev/null <"$node/ray"
+  if [[ $base ]] && use_worker && [[ -e $run/started ]]; then
+    printf 'cd %q; export MUSTER_OUTPUT_DIR=%q\n' "$run/tree/$(working_folder "$run")" "$base/output"
+  fi
+  ((${#env[@]} == 0)) || echo "export $(printf '%q ' "${env[@]}")"
+  ((${#command[@]} == 0)) || echo "exec -- $(printf '%q ' "${command[@]}")"
+}

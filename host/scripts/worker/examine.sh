@@ -1,0 +1,59 @@
+# Looks a host over for `muster doctor` and `muster sweep`, and leaves nothing on it. controller/checks.ts judges it.
+# shellcheck disable=SC2154,SC2016 # The settings give roots, ports, tools, nodes and docker, and those of the probe.
+
+# aside FUNCTION: runs it with a folder that is removed afterwards. Its name keeps the stack's own GPUs from counting as held.
+aside() {
+  local scratch status
+  scratch=$(mktemp -d /tmp/muster-look.XXXXXX) || exit
+  (folder=$scratch/${folder##*/} && "$1")
+  status=$?
+  rm -rf "$scratch"
+  return $status
+}
+
+probe_aside() {
+  aside probe
+}
+
+examine() {
+  local each
+  echo "system $(uname -sm), bash ${BASH_VERSION%%(*}"
+  for each in "${tools[@]}"; do [[ -x $(PATH=$PATH:/usr/sbin:/sbin command -v "$each") ]] || echo "lacks $each"; done
+  [[ ! $sudo_for ]] || ! sudo -n true 2>/dev/null || echo sudo
+  for each in "${ports[@]}"; do ! is_listened_on "$each" || echo "busy $each"; done
+  for each in "${roots[@]}"; do examine_root "$each"; done
+  report_nodes
+  aside examine_logins
+}
+
+examine_root() {
+  local there free
+  there=$(absolute "$1")
+  while [[ ! -e $there ]]; do there=${there%/*} && there=${there:-/}; done
+  read -r _ _ _ free _ < <(df -Pk "$there" | tail -n 1)
+  [[ -d $there && -w $there ]] || free=unwritable
+  echo "disk $free $1"
+}
+
+examine_logins() {
+  local own
+  probe
+  [[ ! $docker ]] || ask_login "echo docker \$(docker version --format '{{.Server.Version}}' 2>&1 || echo FAILED) >&3"
+  for own in "${nodes[@]}"; do
+    (eval "$own" && ask_login "$(versions_script)")
+  done
+}
+
+# ask_login SCRIPT: prints only what the script writes to descriptor 3, since a hook's output may hold a secret.
+ask_login() {
+  within 60 login_shell look/ < <(printf 'exec 3>>%q &>/dev/null 19>&1\n%s\n' "$folder/answer" "$1") &>/dev/null
+  stop_owned look/ 0
+  cat "$folder/answer" 2>/dev/null && rm "$folder/answer"
+}
+
+versions_script() {
+  printf 'set -e\n%s\nset +eu\n' "$(hook_lines "${activate[@]}")"
+  printf 'echo entered %q >&3\n' "$key"
+  [[ ! $expects_ray ]] || printf 'echo ray %q "$(ray --version | tail -n 1)," "$(python3 --version)" >&3\n' "$key"
+  [[ ! $interpreter ]] || printf 'command -v -- %q && echo interpreter %q >&3\n' "$interpreter" "$key"
+}

@@ -1,0 +1,64 @@
+# Finds and reads the logs on a host.
+# shellcheck disable=SC2154 # The settings give nonce, step, rank, lines, bytes, file and offsets.
+
+# "log NAME PATH" for each log of the step.
+list_logs() {
+  local base each name
+  case $step in
+    ranks) each_run "$nonce" list_rank_logs ;;
+    setup)
+      for each in "$folder/machine/setup.log" "$folder"/nodes/*/{docker,setup}.log; do
+        name=${each%/*}
+        [[ ! -e $each ]] || echo "log ${name##*/} $each"
+      done
+      ;;
+    *)
+      while IFS= read -r base; do
+        # The newest, which may be of a publish that failed.
+        name=$(ls -td "$base"/runs/*/*/"$step.log" 2>/dev/null) || continue
+        name=${name%%$'\n'*}
+        for each in "${name%/*/*}"/*/"$step.log"; do
+          name=${each%/*}
+          echo "log ${name##*/} $each"
+        done
+      done < <(bases)
+      ;;
+  esac
+}
+
+list_rank_logs() {
+  local each name
+  for each in "$1"/rank-*.log; do
+    name=${each##*/rank-}
+    [[ ! -e $each ]] || echo "log ${name%.log} $each"
+  done
+}
+
+print_file() {
+  tail -n "$lines" "$file"
+}
+
+# "more INDEX OFFSET BASE64" for each file in offsets, which holds a path and an offset for each. An empty offset
+# stands for the last lines.
+read_on() {
+  local index=0 size from
+  set -- "${offsets[@]}"
+  while (($# > 0)); do
+    if size=$(wc -c 2>/dev/null <"$1"); then
+      from=${2:-$((size - $(head -c $((size)) "$1" 2>/dev/null | tail -n "$lines" | wc -c)))}
+      ((from <= size)) || from=0
+      echo "more $index $from $(tail -c "+$((from + 1))" "$1" | head -c "$bytes" | base64 | tr -d '\n')"
+    fi
+    index=$((index + 1))
+    shift 2
+  done
+}
+
+# The end of one rank's log.
+print_log() {
+  each_run "$nonce" print_if_here
+}
+
+print_if_here() {
+  [[ ! -e $1/rank-$rank.log ]] || tail -c "$bytes" "$1/rank-$rank.log" | tail -n "$lines"
+}
