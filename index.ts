@@ -2,6 +2,9 @@ import * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { Cluster } from "./components/cluster";
 
+// The SDK takes a stack trace for every input of every resource, and looks each frame up in source maps. Compiled, there are none.
+if (__filename.endsWith(".js")) Object.assign(Error, { prepareStackTrace: undefined });
+
 // Stack config keeps numbers and booleans as such, and a rank takes only text.
 const word = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 

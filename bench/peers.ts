@@ -38,17 +38,13 @@ export async function peers(): Promise<void> {
         const settings = "ANSIBLE_PIPELINING=1 ANSIBLE_PYTHON_INTERPRETER=/usr/bin/python3 LC_ALL=C.UTF-8";
         await time("ansible-playbook", `${settings} ansible-playbook -f ${size} -i ${hosts}, play.yaml`);
         await lab.ask("desk", "pkill -x ssh || :");
-        for (const suffix of ["", ", new logins"]) {
-          for (const [row, verb] of [
-            ["up", "up"],
-            ["up again", "up"],
-            ["down", "down"],
-          ]) {
-            if (suffix) await closeConnections(lab);
-            const stack = `--stack round-${round}-${suffix.length}`;
-            await time(`muster ${row}${row === "up" ? "" : suffix}`, `${muster} ${verb} trivial.yaml -y ${stack}`);
-          }
-        }
+        const ours = (verb: string): string => `${muster} ${verb} trivial.yaml -y --stack round-${round}`;
+        await time("muster up", ours("up"));
+        await time("muster up again", ours("up"));
+        await closeConnections(lab);
+        await time("muster up again, new logins", ours("up"));
+        await closeConnections(lab);
+        await time("muster down", ours("down"));
       }
       if (size !== 16) return;
       await lab.ask("desk", `${muster} up job.yaml -y`);
@@ -58,7 +54,6 @@ export async function peers(): Promise<void> {
     const against = { up: "up", "up again": "up again", "up again, new logins": "up again", down: "down" };
     for (const [ours, theirs] of Object.entries({
       ...against,
-      "down, new logins": "down",
       "up, edited source": "up again",
     }))
       ratios.add(ours, column, seconds.of(`muster ${ours}`, column) / seconds.of(`chia ${theirs}`, column));

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural } from "../config/problems";
 import { summarise } from "../controller/status";
+import { rankTable } from "../plan/layout";
 import { observe, rayAddressIn, type Observation } from "./observe";
 import { printJson, tables } from "./table";
 import { recallStack, type Recalled, type StackOptions } from "./target";
@@ -20,12 +21,16 @@ export async function status(file: string, options: StackOptions & { json?: bool
   }
 }
 
-/** With no run there is nothing that the hosts could add to what `up` has just checked. */
+/** Unless `up` has waited for the run, the hosts have nothing to add to what it has just checked. */
 export async function statusAfterUp(file: string, options: StackOptions): Promise<void> {
   const { stack, memory } = await recallStack(file, options);
-  if (memory.published) return status(file, { stack });
-  const ray = rayAddressIn(memory);
+  const [{ run, published }, ray] = [memory, rayAddressIn(memory)];
+  if (memory.has("wait") || run?.id !== published?.run) return status(file, { stack });
   console.log(`Stack ${stack} is up on ${plural(memory.sites.length, "host")}.${ray ? ` Ray is at ${ray}.` : ""}`);
+  if (run)
+    console.log(
+      `Its run is ${run.id}, with ${plural(rankTable(run.members).length, "rank")}. See muster status and muster logs -f.`,
+    );
 }
 
 function asJson({ stack }: Recalled, seen: Observation): unknown {

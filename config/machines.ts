@@ -1,5 +1,5 @@
 import { awsTypeFaults, interfaceOf, type AwsKeys, type AwsType } from "./aws";
-import { PLACEHOLDER } from "./values";
+import { PLACEHOLDER } from "./host-names";
 import { placeOf, type Node, type Path } from "./document";
 import type { FileKeys } from "./file";
 import { gcpTypeFaults, type GcpKeys, type GcpType } from "./gcp";

@@ -1,4 +1,4 @@
-import { SSH_TARGET } from "./values";
+import { SSH_TARGET } from "./host-names";
 
 /** Where a publish takes its tree from. `origin` is the text as typed, less any credentials. */
 export type Source = { readonly origin: string } & (

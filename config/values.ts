@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { PLACEHOLDER, SSH_TARGET } from "./host-names";
 
 /** How the reader treats a schema, beyond what zod knows of it. */
 export interface Hint {
@@ -78,8 +79,6 @@ export const flag = hinted(z.stringbool({ truthy: ["true", "yes", "on"], falsy: 
   expects: "true or false",
 });
 
-export const SSH_TARGET = /^[\w:][\w.:%@+-]*$/;
-export const PLACEHOLDER = /^@(\w[\w-]{0,62}):(0|[1-9]\d*)$/;
 export const hostName = hinted(z.union([z.string().regex(SSH_TARGET), z.string().regex(PLACEHOLDER)]), {
   expects: 'a host name, an address, an alias from your ssh config, or a cloud node such as "@type:0"',
 });

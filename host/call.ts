@@ -1,10 +1,12 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import * as path from "node:path";
 import pLimit from "p-limit";
 import writeFileAtomic from "write-file-atomic";
 import { UserError } from "../config/problems";
+import { digest } from "../plan/names";
+import { cacheFolder } from "./folders";
 import { assignments, script, workerKit, type Settings } from "./shell";
 import { siteCommand, type Site } from "./site";
 
@@ -20,21 +22,31 @@ export interface CallOptions {
   readonly sink?: NodeJS.WritableStream;
 }
 
+const CONTROLLER_SCRIPTS = ["reach", "undo", "collect", "progress", "steps", "machine"].map(
+  (name) => `controller/${name}`,
+);
+
+let kitFile: string | undefined;
+
+/** The worker scripts are only passed on, so bash gets their file and not their text. */
 function controllerKit(): string {
-  return `${script("deadline", "controller/reach", "controller/undo", "controller/collect", "controller/progress", "controller/steps", "controller/machine")}\n${assignments({ worker_kit: workerKit() })}`;
+  if (!kitFile || !existsSync(kitFile)) {
+    const text = `${workerKit()}\n`;
+    kitFile = path.join(cacheFolder(), "kits", digest(text));
+    mkdirSync(path.dirname(kitFile), { recursive: true });
+    if (!existsSync(kitFile)) writeFileAtomic.sync(kitFile, text);
+  }
+  return `${script("deadline", ...CONTROLLER_SCRIPTS)}\n${assignments({ worker_kit: kitFile })}`;
 }
 
 /** Puts the scripts where the stack's Commands find them, so that no Command's inputs point into this package. */
 export function installKit(work: string, variables: Settings): void {
+  const files = {
+    "controller.sh": `${controllerKit()}\n${assignments(variables)}\nbegin_step\n`,
+    "rsync-shell.sh": script("controller/reach", "controller/collect", "controller/rsync-shell"),
+  };
   mkdirSync(work, { recursive: true, mode: 0o700 });
-  writeFileAtomic.sync(
-    path.join(work, "controller.sh"),
-    `${controllerKit()}\n${assignments(variables)}\n[[ $1 != apply ]] || begin_step\n`,
-    {
-      fsync: false,
-    },
-  );
-  writeFileAtomic.sync(path.join(work, "rsync-shell.sh"), script("controller/rsync-shell"), { fsync: false });
+  for (const [name, text] of Object.entries(files)) writeFileAtomic.sync(path.join(work, name), text, { fsync: false });
 }
 
 /** Runs one line of steps.sh against a site. `locals` are variables for that line. */
@@ -44,7 +56,7 @@ export async function runStep(
   { settings = {}, sink }: CallOptions = {},
   locals: Settings = {},
 ): Promise<Reply> {
-  const child = spawn("bash", ["-s"]);
+  const child = spawn("bash", ["-c", 'eval "$(cat)"']);
   const [stdout, stderr]: [Buffer[], Buffer[]] = [[], []];
   if (sink) child.stdout.pipe(sink);
   else child.stdout.on("data", (chunk: Buffer) => stdout.push(chunk));

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { PLACEHOLDER } from "../config/values";
+import { PLACEHOLDER } from "../config/host-names";
 
 /** A short, stable digest of plain data. */
 export function digest(value: unknown, length = 16): string {

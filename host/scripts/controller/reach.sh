@@ -14,7 +14,7 @@ reach() {
     unset "${!PULUMI_@}" "${!muster_@}" SSH_CONNECTION
     MUSTER_PATH=$PATH exec bash -s
   fi
-  mkdir -m 700 /tmp/muster-$UID 2>/dev/null
+  [[ -d /tmp/muster-$UID ]] || mkdir -m 700 /tmp/muster-$UID 2>/dev/null
   [[ -O /tmp/muster-$UID && ! -L /tmp/muster-$UID ]] || { echo "/tmp/muster-$UID is not yours" >&2 && exit 255; }
   exec "${ssh[@]}" -T -oForwardAgent=no -oClearAllForwardings=yes -oRemoteCommand=none -oLogLevel=ERROR \
     -oStrictHostKeyChecking=accept-new -oConnectTimeout=10 -oServerAliveInterval=5 -oServerAliveCountMax=3 bash -s

@@ -2,11 +2,11 @@
 # shellcheck disable=SC2154 # The step sets work, worker_kit, name and settings; site sets id and folder.
 
 # The host's side of a call: its scripts, the settings, then the function. The braces make bash read it all first.
-# What follows on stdin is left on descriptor 3, for rsync.
+# bash reads a pipe byte by byte, which would take longer than most calls do, so cat reads it.
+# shellcheck disable=SC2016 # The host expands it.
 script_for() {
-  printf '%s\n' "$worker_kit"
-  # shellcheck disable=SC2016 # The host expands it.
-  printf '{ folder=%q settings=%q; eval "$settings"; printf "\\nmuster-begins\\n"; cd && %s; } 3<&0 </dev/null\n' \
+  [[ ! $worker_kit ]] || { echo 'eval "$(cat)"' && cat "$worker_kit"; }
+  printf '{ folder=%q settings=%q; eval "$settings"; printf "\\nmuster-begins\\n"; cd && %s; } </dev/null\n' \
     "$folder" "$settings" "$1"
 }
 
@@ -47,7 +47,7 @@ claim() {
   phase claim
   # Only from here on can the host hold something of ours.
   rm -f "$work/clean.$id"
-  settings+=$'\n'"strays=$(printf %q "$(cat "$work/strays.$id" 2>/dev/null)")"
+  [[ ! -e $work/strays.$id ]] || settings+=$'\n'"strays=$(printf %q "$(<"$work/strays.$id")")"
   call 600 claim
 }
 

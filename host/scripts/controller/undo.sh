@@ -3,7 +3,7 @@
 
 # undo SECONDS SCRIPT: a host that stays silent is not tried again in the same operation.
 undo() {
-  mkdir -p "$work"
+  [[ -d $work ]] || mkdir -p "$work"
   [[ ! -e $work/silent.$id.$PPID ]] || return
   # shellcheck disable=SC2016 # The host expands these.
   within "$1" reach < <(printf '{ cd; folder=%q settings=%q; kit=$(<"$folder/kit.sh") && eval "$kit;$settings" && %s; } </dev/null' \

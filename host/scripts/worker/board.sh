@@ -16,7 +16,7 @@ open_board() {
       'auth users = muster' 'secrets file = %BOARD%/secrets' 'read only = no' 'list = no' 'timeout = 10'
     ((EUID != 0)) || printf '%s\n' 'uid = 0' 'gid = 0'
   } >"$board/rsyncd.conf"
-  (BOARD=$board start_owned run/board/ rsync --daemon --no-detach --config="$board/rsyncd.conf" --address="$address" --port="$port" </dev/null &>/dev/null 3<&- &)
+  (BOARD=$board start_owned run/board/ rsync --daemon --no-detach --config="$board/rsyncd.conf" --address="$address" --port="$port" </dev/null &>/dev/null &)
   echo "url rsync://muster@$address:$port/board"
   echo "password $password"
 }
@@ -32,9 +32,10 @@ reach_board() {
   until over_rsync "$board_url/verdict" >/dev/null; do ((SECONDS < patience)) && sleep 0.2 || return; done
 }
 
+# Sets said.
 read_board() {
-  [[ $board_url ]] || { cat "$folder/board/shared/verdict"; return; }
-  over_rsync "$board_url/verdict" "$run/verdict" && cat "$run/verdict"
+  [[ $board_url ]] || { read -r said <"$folder/board/shared/verdict"; return; }
+  over_rsync "$board_url/verdict" "$run/verdict" && read -r said <"$run/verdict"
 }
 
 write_board() {
@@ -52,7 +53,7 @@ arbitrate() {
     [[ $ruling == "$published" ]] || echo "$attempt $ruling" | put "$shared/verdict"
     published=$ruling
     [[ $waiting != 0 && (! -e $run/stop || ! -e $run/over) ]] || break
-    sleep 0.3
+    nap 0.3
   done
   stop_owned run/board/ 1
 }

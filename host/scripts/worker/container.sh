@@ -4,7 +4,7 @@
 # on_node COMMAND: runs a line of these functions where the node's processes are.
 on_node() {
   if [[ $container ]]; then
-    script_of "$1" | docker_cli exec -i "$container" bash -s
+    script_of "$1" | docker_cli exec -i "$container" "${RUN_STDIN[@]}"
   else
     (eval "$1")
   fi

@@ -5,7 +5,7 @@
 open_door() {
   local door
   door=$(mktemp -d /tmp/muster-door.XXXXXX) && mkfifo "$door/in" || exit
-  hold_door "$door" &>/dev/null 3<&- &
+  hold_door "$door" &>/dev/null &
   echo "$door/in"
 }
 

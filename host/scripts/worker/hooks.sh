@@ -35,15 +35,15 @@ ray_function() {
 session() {
   local scope=$1 script=$2 log=$node/setup.log status from
   shift 2
-  touch "$log" && from=$(($(wc -c <"$log") + 1)) || exit
+  : >>"$log" && from=$(($(wc -c <"$log") + 1)) || exit
   logged "$log" $HOOK_SECONDS node_shell "$scope" < <(hook_preamble && printf '%s\n' "$script")
   status=$?
   local at part=$node/last.log
-  tail -c "+$from" "$log" >"$part"
-  at=$(grep -a '^+ hook ' "$part" | tail -n 1)
+  at=$(tail -c "+$from" "$log" | grep -a '^+ hook ') && at=${at##*$'\n'}
   while (($# > 3)) && [[ $at && "+ hook $1" != "$at" ]]; do shift 3; done
   # A last hook may well end in exec or exit.
   [[ $status != 0 || $# != 3 || ! $at ]] || return 0
+  tail -c "+$from" "$log" >"$part"
   explain_hook "$1" "$2" $status "$part" >&2
   return 1
 }

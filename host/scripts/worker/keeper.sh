@@ -34,7 +34,7 @@ run_attempt() {
     # A worker is ready for the next attempt only once all that it started is gone.
     confer "${state/ok/running}"
     [[ $verdict == "$attempt run" ]] || : >"$run/halt"
-    sleep 0.3
+    nap 0.3
   done
   read_state
   [[ $state == ok ]] || state=failed
@@ -45,7 +45,7 @@ await_restart() {
   [[ $cohort ]] && ((attempt < max_restarts)) || return
   while confer "$state" && [[ ! -e $run/stop ]]; do
     case $verdict in
-      "$attempt run" | "$attempt halt") sleep 0.3 ;;
+      "$attempt run" | "$attempt halt") nap 0.3 ;;
       "$((attempt + 1)) run" | "$((attempt + 1)) halt") return 0 ;;
       *) break ;;
     esac
@@ -67,7 +67,7 @@ confer() {
   # Told anything else, the others would halt, and a run that was stopped would count as failed.
   if [[ -e $run/stop ]]; then tell stopped; else tell "$1"; fi
   if [[ $SECONDS != "$asked_at" ]]; then
-    said=$(read_board) && [[ $said ]] && heard=$SECONDS && verdict=$said
+    read_board && [[ $said ]] && heard=$SECONDS && verdict=$said
     asked_at=$SECONDS
   fi
   ((SECONDS - heard <= silence)) || verdict="$attempt lost 0"

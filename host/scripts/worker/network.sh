@@ -7,7 +7,7 @@ as_root() {
   local sudo=(sudo -n)
   ((EUID != 0)) || sudo=()
   # shellcheck disable=SC2016 # Root's shell expands it.
-  { declare -f && echo 'PATH=$PATH:/usr/sbin:/sbin; set -f' && printf '%q ' "$@" && echo '</dev/null'; } | "${sudo[@]}" bash -s
+  { declare -f && echo 'PATH=$PATH:/usr/sbin:/sbin; set -f' && printf '%q ' "$@" && echo '</dev/null'; } | "${sudo[@]}" "${RUN_STDIN[@]}"
 }
 
 require_sudo() {

@@ -2,7 +2,7 @@
 # shellcheck disable=SC2154,SC2034 # The settings give the hooks, key, token, head_ip, expects_ray and strays; others read shim.
 
 use_node() {
-  folder=$(absolute "$folder")
+  [[ $folder == /* ]] || folder=$(absolute "$folder")
   node=$folder/nodes/$key shim=$folder/nodes/$key/shim
   [[ ! $container ]] || shim=/tmp/muster-${folder##*/}-$key
 }
@@ -10,16 +10,17 @@ use_node() {
 open_node() {
   open_site
   use_node
-  mkdir -p "$node" || exit
+  [[ -d $node ]] || mkdir -p "$node" || exit
 }
 
 boot_id() {
-  cat /proc/sys/kernel/random/boot_id 2>/dev/null
+  local boot
+  read -r boot 2>/dev/null </proc/sys/kernel/random/boot_id && echo "$boot"
 }
 
 # True if the node is up as the settings describe it. A repeated step, or one that only syncs files, then runs no hook.
 is_current() {
-  [[ $(cat "$node/token" 2>/dev/null) == "$token" ]] && is_alive "$key"
+  holds "$node/token" "$token" && is_alive "$key"
 }
 
 # The first part: on the host, each command in its own session. After a failure, those that passed are not repeated.
@@ -122,9 +123,9 @@ remove_strays() {
 # is_alive KEY: from its records alone. A node with neither Ray nor a container has nothing that could die.
 is_alive() {
   local key=$1 node=$folder/nodes/$1 container
-  [[ -e $node/token && $(cat "$node/boot") == "$(boot_id)" ]] && read -r container <"$node/container" || return
+  [[ -e $node/token ]] && holds "$node/boot" "$(boot_id)" && read -r container <"$node/container" || return
   [[ ! $container ]] || container_runs || return
-  ! grep -q '^vital ' "$node/ray" || on_node "are_running $(grep '^vital ' "$node/ray" | cut -d' ' -f2 | tr '\n' ' ')"
+  [[ $(<"$node/ray") != *"vital "* ]] || on_node "are_running $(grep '^vital ' "$node/ray" | cut -d' ' -f2 | tr '\n' ' ')"
 }
 
 report_nodes() {

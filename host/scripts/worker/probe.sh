@@ -9,7 +9,7 @@ tagged() {
 probe() {
   local path
   open_site
-  echo "machine $HOSTNAME $(cat /proc/sys/kernel/random/boot_id 2>/dev/null)"
+  echo "machine $HOSTNAME $(boot_id)"
   echo "cpus $(env -u OMP_NUM_THREADS nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)"
   for path in "${data_paths[@]}"; do
     [[ -r $(absolute "$path") ]] || echo "unreadable $path"

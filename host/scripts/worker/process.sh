@@ -22,7 +22,7 @@ marked_pids() {
   local mark pid command
   mark=$(mark "$1")
   if [[ $OSTYPE == linux* ]]; then
-    grep -lzas "^$mark" /proc/[0-9]*/environ | cut -d/ -f3
+    for pid in $(grep -lzas "^$mark" /proc/[0-9]*/environ); do echo "${pid//[^0-9]/}"; done
   else
     ps axeww -o pid=,command= | while read -r pid command; do
       [[ $command != *"$mark"* ]] || echo "$pid"
@@ -90,4 +90,10 @@ stop_owned() {
     ((SECONDS < patience)) || signal KILL $found
     ((SECONDS < patience + 10)) || { echo "these processes would not end:$found" >&2 && return 1; }
   done
+}
+
+# nap SECONDS: as sleep, for loops that go on for a whole run. It starts no process where bash can wait by itself.
+nap() {
+  [[ $nap_pipe || $OSTYPE != linux* ]] || ((BASH_VERSINFO[0] < 5)) || { exec {nap_pipe}<> <(:); } 2>/dev/null
+  if [[ $nap_pipe ]]; then read -r -t "$1" -u "$nap_pipe" || :; else sleep "$1"; fi
 }

@@ -4,8 +4,8 @@
 
 install_shim() {
   use_node
-  (umask 077 && mkdir -p "$shim" && [[ -O $shim ]]) || fail "Cannot create $shim on $name."
-  rm -f "$shim/started"
+  [[ -O $shim ]] || (umask 077 && mkdir -p "$shim" && [[ -O $shim ]]) || fail "Cannot create $shim on $name."
+  [[ ! -e $shim/started ]] || rm "$shim/started"
   printf '%s' "$python_sitecustomize" >"$shim/sitecustomize.py"
   {
     printf '%s\n' "$kit"

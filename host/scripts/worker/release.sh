@@ -3,7 +3,7 @@
 
 # The stack's folders on this host, one a line. A worker with a path of its own adds one.
 bases() {
-  cat "$folder/bases" 2>/dev/null
+  [[ ! -e $folder/bases ]] || cat "$folder/bases"
   echo "$folder"
 }
 

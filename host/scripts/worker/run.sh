@@ -37,7 +37,7 @@ ask_to_stop() {
 stop_runs() {
   local patience=$((SECONDS + 15))
   each_run '' ask_to_stop
-  while [[ $(each_run '' name_if_supervised) ]] && { ((SECONDS < patience)) || is_relayed; }; do sleep 0.1; done
+  while [[ $(each_run '' name_if_supervised) ]] && { ((SECONDS < patience)) || is_relayed; }; do nap 0.2; done
   stop_owned run/ 5
 }
 
@@ -89,20 +89,20 @@ start_worker() {
   pid=$!
   set +m
   until [[ -e $run/ready ]]; do
-    [[ ! -e $run/over ]] && ((SECONDS < patience)) && kill -0 $pid 2>/dev/null && sleep 0.05 && continue
+    [[ ! -e $run/over ]] && ((SECONDS < patience)) && kill -0 $pid 2>/dev/null && nap 0.05 && continue
     [[ -e $run/ready ]] || fail "The ranks on $name did not start." "$(log_tail "$run/supervisor.log")"
   done
 }
 
 # A process group's leader cannot start a session, so the job that job control made forks once more.
 detach_supervisor() {
-  script_of keep_supervisor | start_owned "run/$nonce/$key/supervisor" bash -s "$(mark "run/$nonce/$key/supervisor")"
+  script_of keep_supervisor | start_owned "run/$nonce/$key/supervisor" "${RUN_STDIN[@]}" "$(mark "run/$nonce/$key/supervisor")"
 }
 
 # Of the run that started last on this host.
 report() {
   local current
-  current=$(cat "$folder/current" 2>/dev/null) || return 0
+  read -r current 2>/dev/null <"$folder/current" || [[ $current ]] || return 0
   [[ ! -e $folder/relayed || -e $folder/runs/$current/joined/over ]] || is_relayed || return 1
   echo "run $current"
   each_run "$current" report_worker

@@ -1,6 +1,10 @@
 # Runs the user's commands, and ours that need the user's environment, in a login shell.
 # shellcheck disable=SC2154 # The caller sets kit, folder, settings, shell, secrets and progress.
 
+# As bash -s, which would read a pipe byte by byte.
+# shellcheck disable=SC2016,SC2034 # That shell expands it, and the other scripts use it.
+RUN_STDIN=(bash -c 'eval "$(cat)"')
+
 # login_shell SCOPE: runs the script on stdin. The profile sees neither the script nor our output, and the script's
 # own stdin is empty, so that a command that reads it swallows nothing.
 login_shell() {

@@ -15,6 +15,13 @@ absolute() {
   esac
 }
 
+# holds FILE TEXT: starts no process, which counts where it is asked of hundreds of hosts.
+holds() {
+  local line
+  IFS= read -r line 2>/dev/null <"$1"
+  [[ $line == "$2" ]]
+}
+
 # put FILE: writes stdin so that a reader sees all of it or none.
 put() {
   cat >"$1.$$.tmp" && mv -f "$1.$$.tmp" "$1"
@@ -28,45 +35,37 @@ make_base() {
 
 # Every step that changes the host starts here. The copy of the scripts is for deletes to use, however much later.
 open_site() {
-  folder=$(absolute "$folder")
+  [[ $folder == /* ]] || folder=$(absolute "$folder")
+  [[ -e $folder/kit.sh && $(<"$folder/kit.sh") == "$kit" ]] && return
   make_base "$folder"
-  [[ $(cat "$folder/kit.sh" 2>/dev/null) == "$kit" ]] || printf '%s\n' "$kit" | put "$folder/kit.sh" ||
-    fail "Cannot write to $folder on $HOSTNAME. Is the disk full?"
+  printf '%s\n' "$kit" | put "$folder/kit.sh" || fail "Cannot write to $folder on $HOSTNAME. Is the disk full?"
 }
 
 # add_base FOLDER: records a further folder of ours before it is made.
 add_base() {
+  [[ $1 != "$folder" ]] || return 0
   bases | grep -qxF -- "$1" || printf '%s\n' "$1" >>"$folder/bases" || exit
   make_base "$1"
 }
 
 claim() {
-  local tool
-  for tool in rsync grep "$([[ $OSTYPE == linux* ]] && echo setsid || echo perl)"; do
+  local tool detacher=setsid
+  [[ $OSTYPE == linux* ]] || detacher=perl
+  for tool in rsync grep $detacher; do
     command -v "$tool" >/dev/null || fail "$tool is not installed on $HOSTNAME."
   done
   [[ ! $sudo_for ]] || require_sudo "$sudo_for"
   open_site
-  if ((${#collect[@]} > 0)); then printf '%s\n' "${collect[@]}" | put "$folder/collect"; else rm -f "$folder/collect"; fi || exit
+  if ((${#collect[@]} > 0)); then printf '%s\n' "${collect[@]}" | put "$folder/collect"; elif [[ -e $folder/collect ]]; then rm "$folder/collect"; fi || exit
   echo "$HOSTNAME" >"$folder/claimed" && remove_strays
 }
 
 # The read-only look that the program takes before it declares anything.
 look() {
-  [[ $(cat "$folder/claimed" 2>/dev/null) != "$HOSTNAME" ]] || echo claimed
+  ! holds "$folder/claimed" "$HOSTNAME" || echo claimed
   report_nodes
   (report_parts)
   report
-}
-
-# receive DESTINATION: becomes the far end of an rsync, whose last argument it replaces.
-receive() {
-  local to name
-  open_site
-  to=$(absolute "$1") && name=${to%/} && name=${name##*/}
-  mkdir -p "${to%"$name"*}" && cd "${to%"$name"*}" || exit
-  server[${#server[@]} - 1]=./$name${to##*"$name"}
-  exec rsync "${server[@]}"
 }
 
 # Takes back whatever this stack has published from here.
@@ -86,5 +85,5 @@ begin_publish() {
 start_helper() {
   open_site
   stop_owned "$helper/" 2 && rm -f "$folder/$helper.log" || exit
-  { printf %s "$job" | start_owned "$helper/" "${program[@]}"; } &>"$folder/$helper.log" 3<&- &
+  { printf %s "$job" | start_owned "$helper/" "${program[@]}"; } &>"$folder/$helper.log" &
 }

@@ -22,7 +22,7 @@ supervise() {
   fi
   set +m
   : >"$run/ready"
-  until is_ending || { read_state && [[ $state != running ]]; }; do sleep 0.3; done
+  until is_ending || { read_state && [[ $state != running ]]; }; do nap 0.3; done
   : >"$run/halt"
   # A rank that was still starting carried no mark yet, hence the loop.
   while stop_owned "$scope" && [[ $(jobs -r) ]]; do sleep 0.05; done

@@ -34,7 +34,7 @@ stop_line() {
 
 start_line() {
   stop_line && mkdir "$line" && echo "$route" >"$line/route" && echo "$1" >"$line/forwards" || return
-  settings=$(declare -p part line) script_of keep_line | start_owned "network/$part_name/${line##*/}/" bash -s &>/dev/null &
+  settings=$(declare -p part line) script_of keep_line | start_owned "network/$part_name/${line##*/}/" "${RUN_STDIN[@]}" &>/dev/null &
   disown
 }
 

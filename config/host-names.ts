@@ -1,0 +1,4 @@
+// Apart from the schemas, so that a step which only names hosts need not load them.
+
+export const SSH_TARGET = /^[\w:][\w.:%@+-]*$/;
+export const PLACEHOLDER = /^@(\w[\w-]{0,62}):(0|[1-9]\d*)$/;
