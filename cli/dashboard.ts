@@ -42,7 +42,10 @@ export async function dashboard(file: string, options: StackOptions & { port?: n
       `The head on ${site.name} runs no dashboard. That needs a head that is up, ray[default], and no --include-dashboard=false.`,
     );
   const address = `${bound === "0.0.0.0" ? "127.0.0.1" : bound}:${port}`;
-  if (["*", hostname()].includes(site.here)) return console.log(`The dashboard is at http://${address}`);
+  if (["*", hostname()].includes(site.here)) {
+    console.log(`The dashboard is at http://${address}`);
+    return;
+  }
 
   const local =
     options.port === undefined ? ((await ifFree(Number(port))) ?? (await ifFree(0))) : await ifFree(options.port);

@@ -19,8 +19,14 @@ export async function list(options: { json?: boolean }): Promise<void> {
       file: setting(stack, "file") ?? null,
     };
   });
-  if (options.json) return printJson(stacks);
-  if (stacks.length === 0) return console.log("There is no stack yet. muster init writes a file to start from.");
+  if (options.json) {
+    printJson(stacks);
+    return;
+  }
+  if (stacks.length === 0) {
+    console.log("There is no stack yet. muster init writes a file to start from.");
+    return;
+  }
   const rows = stacks.map(({ stack, state, hosts, run, billing, file }) => {
     const sizes = billing.map(({ cloud, size }) => `${cloud} ${size}`);
     const counted = [...new Set(sizes)].map((size) => `${sizes.filter((each) => each === size).length} x ${size}`);

@@ -49,12 +49,17 @@ export async function wait(file: string, options: StackOptions & { timeout?: num
 export async function stop(file: string, options: StackOptions): Promise<void> {
   const recalled = await recallStack(file, options);
   ledgerOf(recalled);
-  if (!recalled.memory.run)
-    return console.log(`Stack ${recalled.stack} has no run to stop. muster down ends the rest.`);
+  if (!recalled.memory.run) {
+    console.log(`Stack ${recalled.stack} has no run to stop. muster down ends the rest.`);
+    return;
+  }
   const { stack, results, run, sites } = waitJob(recalled);
   const every = [...sites, ...(run.joiners ?? [])];
   const before = runStatus(run, await lookAt(every, "report"));
-  if (!mayBeRunning(before)) return console.log(`Run ${run.id} has ended already: it ${before.state}.`);
+  if (!mayBeRunning(before)) {
+    console.log(`Run ${run.id} has ended already: it ${before.state}.`);
+    return;
+  }
   const replies = await inParallel(every, (site) => call(site, "stop_runs", 7200));
   const missed = every.filter((_, index) => replies[index]?.status !== 0);
   const reached = sites.filter((site) => !missed.includes(site));

@@ -8,7 +8,10 @@ export async function runs(file: string, options: StackOptions & { json?: boolea
   const { stack, memory } = await recallStack(file, options);
   const results = memory.ledger?.results ?? resultsOf(stack, modelOf(file, stack));
   const kept = listRuns(results);
-  if (options.json) return printJson(kept);
+  if (options.json) {
+    printJson(kept);
+    return;
+  }
   const rows = kept.map(({ id, manifest: { published_epoch = 0, bin, args }, outcome }) => [
     id.slice(0, 8),
     new Date(published_epoch * 1000).toLocaleString("sv"),

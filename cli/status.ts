@@ -13,7 +13,11 @@ export async function status(file: string, options: StackOptions & { json?: bool
   for (let last = ""; ;) {
     const recalled = await recallStack(file, options);
     const seen = await observe(recalled);
-    if (!options.watch) return options.json ? printJson(asJson(recalled, seen)) : console.log(asText(recalled, seen));
+    if (!options.watch) {
+      if (options.json) printJson(asJson(recalled, seen));
+      else console.log(asText(recalled, seen));
+      return;
+    }
     const text = options.json ? JSON.stringify(asJson(recalled, seen)) : `${asText(recalled, seen)}\n`;
     if (text !== last && !options.json) console.clear();
     if (text !== last) console.log((last = text));

@@ -25,7 +25,7 @@ take_progress() {
 narrate() {
   local doing said='' next=2
   while sleep 1 2>&- && kill -0 $$ 2>/dev/null; do
-    ((SECONDS >= next)) && IFS= read -r doing 2>/dev/null <"$muster_doing" && [[ $doing != "$said" ]] || continue
+    { ((SECONDS >= next)) && IFS= read -r doing 2>/dev/null <"$muster_doing" && [[ $doing != "$said" ]]; } || continue
     said=$doing next=$((SECONDS + 1 + SECONDS / 8))
     printf '%s\n' "$doing" >&2
   done

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2154 # send exports muster_route.
 
 # receive DESTINATION RSYNC_ARGUMENT...: on the host, becomes the far end, whose last argument it replaces.
+# shellcheck disable=SC2317 # It is sent, not called.
 receive() {
   local to=$1 name
   [[ $to != \~ && $to != \~/* ]] || to=$HOME${to#\~}

@@ -33,6 +33,7 @@ reach_board() {
 }
 
 # Sets said.
+# shellcheck disable=SC2034 # The keeper reads it.
 read_board() {
   [[ $board_url ]] || { read -r said <"$folder/board/shared/verdict"; return; }
   over_rsync "$board_url/verdict" "$run/verdict" && read -r said <"$run/verdict"

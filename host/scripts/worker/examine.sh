@@ -1,5 +1,5 @@
 # Looks a host over for `muster doctor` and `muster sweep`, and leaves nothing on it. controller/checks.ts judges it.
-# shellcheck disable=SC2154,SC2016 # The settings give roots, ports, tools, nodes and docker, and those of the probe.
+# shellcheck disable=SC2154,SC2016,SC2030,SC2031 # The settings give roots, ports, tools, nodes and docker, and those of the probe.
 
 # aside FUNCTION: runs it with a folder that is removed afterwards. Its name keeps the stack's own GPUs from counting as held.
 aside() {

@@ -22,6 +22,7 @@ marked_pids() {
   local mark pid command
   mark=$(mark "$1")
   if [[ $OSTYPE == linux* ]]; then
+    # shellcheck disable=SC2013 # These paths are plain words.
     for pid in $(grep -lzas "^$mark" /proc/[0-9]*/environ); do echo "${pid//[^0-9]/}"; done
   else
     ps axeww -o pid=,command= | while read -r pid command; do
