@@ -1,7 +1,6 @@
 import { plural } from "../config/problems";
 import type { Memory } from "../controller/memory";
-import { groupBy } from "../plan/collections";
-import type { Workspace } from "./workspace";
+import { refreshOf, type Workspace } from "./workspace";
 
 /** For the end of an operation that has failed, or been interrupted. */
 export function warnOfBilling(stack: string, { machines }: Memory): void {
@@ -12,10 +11,9 @@ export function warnOfBilling(stack: string, { machines }: Memory): void {
   );
 }
 
-/** A provider may fail to delete a VM that is gone. Each cloud is asked by itself. True if any was gone. */
-export async function forgetEndedVms(workspace: Workspace): Promise<boolean> {
-  const { machines } = workspace.recall();
-  for (const ofCloud of groupBy(machines.values(), ({ cloud }) => cloud).values())
-    await workspace.operate(["refresh", "--yes", "--skip-preview", ...ofCloud.flatMap(({ urn }) => ["--target", urn])]);
-  return machines.size > 0 && workspace.recall().machines.size < machines.size;
+/** A provider may fail to delete what is gone. Each cloud is asked by itself. True if anything was gone. */
+export async function forgetWhatIsGone(workspace: Workspace): Promise<boolean> {
+  const before = workspace.cloudResources();
+  for (const ofCloud of before) await workspace.operate(refreshOf(ofCloud));
+  return workspace.cloudResources().flat().length < before.flat().length;
 }

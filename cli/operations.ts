@@ -10,7 +10,7 @@ import { failedCopies, replaying, runFolder } from "../controller/results";
 import { assertSourceExists } from "../controller/source";
 import { assertDistinctContainers } from "../plan/nodes";
 import { planCluster } from "../plan/plan";
-import { forgetEndedVms, warnOfBilling } from "./billing";
+import { forgetWhatIsGone, warnOfBilling } from "./billing";
 import { comment } from "./comment";
 import { EXIT } from "./exit";
 import { pictureOf } from "./picture";
@@ -131,13 +131,13 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
   }
   const env = options.forget ? { MUSTER_FORGET: options.forget } : {};
   configure(workspace.stack, {});
-  const clouds = [...memory.machines.values()].map(({ cloud }) => cloud);
+  const clouds = workspace.clouds();
   workspace.installPlugins(clouds);
   // One cloud's refusal must not spare the other's VMs.
   const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
   const destroy = (): Promise<boolean> => workspace.operate(["destroy", ...confirmation(options.yes), ...onward], env);
   let succeeded = await destroy();
-  if (!succeeded && clouds.length > 0 && (await forgetEndedVms(workspace))) succeeded = await destroy();
+  if (!succeeded && clouds.length > 0 && (await forgetWhatIsGone(workspace))) succeeded = await destroy();
   const { ledger, run } = memory;
   if (ledger?.results && run) {
     console.log(`The last run's results are in ${runFolder(ledger.results, run.id)}`);

@@ -12,7 +12,7 @@ import { dataFolder } from "../host/folders";
 import { digest } from "../plan/names";
 import { planCluster } from "../plan/plan";
 import { namesFor } from "./stacks";
-import { isAlive } from "./workspace";
+import { runs } from "./locks";
 
 export interface Point {
   readonly stack: string;
@@ -80,7 +80,7 @@ export class SweepRecord {
     const file = path.join(this.folder, "lock");
     fs.mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     const holder = fs.lstatSync(file, { throwIfNoEntry: false }) && Number(fs.readlinkSync(file));
-    if (holder && isAlive(holder))
+    if (holder && runs(holder, "sweep"))
       throw new UserError(`Sweep ${this.name} is being run by process ${holder}, says ${file}.`);
     if (holder) fs.rmSync(file);
     fs.symlinkSync(String(process.pid), file);

@@ -1,33 +1,31 @@
-import { spawn, spawnSync, type SpawnSyncReturns } from "node:child_process";
+import { spawn, spawnSync, type SpawnOptions, type SpawnSyncReturns } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
-import { hostname } from "node:os";
 import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as yaml from "yaml";
 import { UserError } from "../config/problems";
-import { Memory, type StoredCommand } from "../controller/memory";
+import { Memory } from "../controller/memory";
+import { cloudOf, settlePending, type Deployment, type Unrecorded } from "../controller/pending";
 import { PACKAGE_ROOT } from "../host/shell";
+import { groupBy } from "../plan/collections";
 import { digest } from "../plan/names";
 import { installCloudPlugins } from "../toolchain/cloud-plugins";
 import { cacheFolder, dataFolder } from "../host/folders";
 import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../toolchain/settings";
+import { locksIn, type Lock } from "./locks";
 import { chosenBackend, stackFile } from "./stacks";
 
 const PROJECT = "muster";
 // Steps mostly wait on hosts, and Pulumi's default is 4 for each core.
 const PARALLEL = 32;
 
-interface Deployment {
-  readonly resources?: { urn: string; type: string; id?: string; outputs?: StoredCommand; delete?: boolean }[];
-}
-
 /** One stack of a Pulumi project that is generated for the purpose, so that nothing is written beside the user's files. */
 export class Workspace {
   private constructor(
     readonly stack: string,
-    private readonly engine: string,
+    private readonly toolchain: Toolchain,
     private readonly project: string,
     private readonly env: NodeJS.ProcessEnv,
   ) {}
@@ -38,11 +36,12 @@ export class Workspace {
     const env = {
       ...process.env,
       ...NO_DOWNLOADS,
+      MUSTER_ENGINE: toolchain.engine,
       MUSTER_PWD: process.env.PWD ?? process.cwd(),
       PULUMI_BACKEND_URL: chosenBackend() ?? `file://${stateFolder()}`,
       ...passphrase(),
     };
-    return new Workspace(stack, toolchain.engine, generateProject(toolchain), env);
+    return new Workspace(stack, toolchain, generateProject(toolchain, "index.js"), env);
   }
 
   stacks(): string[] {
@@ -64,7 +63,7 @@ export class Workspace {
   }
 
   installPlugins(clouds: readonly string[]): void {
-    installCloudPlugins(this.engine, clouds);
+    installCloudPlugins(this.toolchain.engine, clouds);
   }
 
   create(): void {
@@ -102,7 +101,7 @@ export class Workspace {
 
   /** Pulumi prints the preview's own errors in its JSON. */
   previewAsJson(flags: readonly string[]): string {
-    this.recoverFromKill();
+    this.recover();
     const { stdout, stderr } = this.run(["preview", "--json", ...flags, ...this.flags]);
     if (!stdout.includes("{")) throw new UserError(stderr.trim());
     return stdout.slice(stdout.indexOf("{"));
@@ -110,9 +109,14 @@ export class Workspace {
 
   /** Through the Automation API, and printing nothing. @throws UserError with the operation's errors. */
   async automate(operation: "up" | "destroy"): Promise<void> {
-    this.recoverFromKill();
+    this.recover();
     const { automate } = await import("../toolchain/automation.js");
-    const { engine, project, env, stack } = this;
+    const {
+      toolchain: { engine },
+      project,
+      env,
+      stack,
+    } = this;
     await automate(operation, { engine, project, env, stack, configFile: stackFile(stack), parallel: PARALLEL });
   }
 
@@ -122,8 +126,8 @@ export class Workspace {
     env: NodeJS.ProcessEnv = {},
     watch?: (text: string) => void,
   ): Promise<boolean> {
-    this.recoverFromKill();
-    const child = spawn(this.engine, [...args, ...this.flags], {
+    this.recover();
+    const child = spawn(this.toolchain.engine, [...args, ...this.flags], {
       cwd: this.project,
       env: { ...this.env, ...env },
       stdio: ["inherit", watch ? "pipe" : "inherit", "inherit"],
@@ -144,10 +148,11 @@ export class Workspace {
     return status === 0;
   }
 
-  private run(args: readonly string[], input?: string): SpawnSyncReturns<string> {
-    return spawnSync(this.engine, [...args, "--non-interactive"], {
+  private run(args: readonly string[], input?: string, elsewhere: SpawnOptions = {}): SpawnSyncReturns<string> {
+    return spawnSync(this.toolchain.engine, [...args, "--non-interactive"], {
       cwd: this.project,
       env: this.env,
+      ...elsewhere,
       input,
       encoding: "utf8",
       maxBuffer: Infinity,
@@ -156,59 +161,65 @@ export class Workspace {
 
   private capture(args: readonly string[], input?: string): string {
     const result = this.run(args, input);
-    if (result.status !== 0) throw new UserError(result.error?.message ?? result.stderr.trim());
+    if (result.status !== 0) throw new UserError(result.error?.message ?? (result.stderr || result.stdout).trim());
     return result.stdout;
   }
 
-  /**
-   * A Pulumi that was killed leaves its lock and its pending steps, which take commands in a project that the user
-   * never sees. Every Command can be repeated, so both can go. A cloud's create may have gone through unrecorded.
-   */
-  private recoverFromKill(): void {
-    const locks = locksOf(this.stack);
-    if (locks.length === 0 || this.isBusy()) return;
-    for (const { file } of locks) fs.rmSync(file, { force: true });
-    const state = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as {
-      deployment: { pending_operations?: { type: string; resource: { urn: string; type: string } }[] };
-    };
-    if (!state.deployment.pending_operations) return;
-    for (const { type, resource } of state.deployment.pending_operations) {
-      if (type !== "creating" || !/^(aws|gcp):/.test(resource.type)) continue;
-      const tag = `muster-id=${String(this.recall().ledger?.stack.id)}`;
-      console.error(
-        `Pulumi was killed while it created ${resource.urn.replace(/.*::/, "")}, which may exist and be billed although the stack does not know of it. Look in the cloud's console for the tag ${tag}.`,
-      );
-    }
-    delete state.deployment.pending_operations;
-    this.capture(["stack", "import", "--stack", this.stack], JSON.stringify(state));
+  /** The clouds in which the stack has anything, or may have. */
+  clouds(): string[] {
+    const { resources = [], pending_operations: pending = [] } = this.deployment(this.stack);
+    return [
+      ...new Set([...resources, ...pending.map(({ resource }) => resource)].flatMap((each) => cloudOf(each) ?? [])),
+    ];
   }
+
+  /** The URNs of what the stack has in each cloud. */
+  cloudResources(): string[][] {
+    const resources = this.deployment(this.stack).resources?.filter(cloudOf) ?? [];
+    return [...groupBy(resources, cloudOf).values()].map((ofCloud) => ofCloud.map(({ urn }) => urn));
+  }
+
+  /**
+   * A Pulumi that was killed, or whose disk was full, leaves its lock or its pending steps. Clearing them takes
+   * commands in a project that the user never sees. Only muster's own backend tells whether their owner has gone.
+   */
+  private recover(): void {
+    if (chosenBackend() || this.isBusy()) return;
+    for (const { file } of locksOf(this.stack)) fs.rmSync(file, { force: true });
+    if (!this.deployment(this.stack).pending_operations?.length) return;
+    const state = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as { deployment: Deployment };
+    this.installPlugins(this.clouds());
+    const { deployment, doubtful } = settlePending(state.deployment, (wanted) => this.findInAws(wanted));
+    this.capture(["stack", "import", "--stack", this.stack], JSON.stringify({ ...state, deployment }));
+    if (doubtful.length === 0) return;
+    console.error("The last operation was cut short. Asking the cloud what became of its part.");
+    this.capture([...refreshOf(doubtful), ...this.flags]);
+  }
+
+  /** Only a program can ask a provider, so this previews one that declares nothing. */
+  private findInAws(wanted: readonly Unrecorded[]): string[][] {
+    const { status, stdout, stderr } = this.run(["preview", ...this.flags], undefined, {
+      cwd: generateProject(this.toolchain, "components/find-unrecorded.js"),
+      env: { ...this.env, MUSTER_UNRECORDED: JSON.stringify(wanted) },
+    });
+    const found = /^\s*found (.*)$/m.exec(stdout)?.[1];
+    if (status === 0 && found) return JSON.parse(found) as string[][];
+    throw new UserError(
+      `${stdout}${stderr}AWS could not be asked what it created, which may be billed. Check your credentials, and try again.`,
+    );
+  }
+}
+
+export function refreshOf(urns: readonly string[]): string[] {
+  return ["refresh", "--yes", "--skip-preview", ...urns.flatMap((urn) => ["--target", urn])];
 }
 
 function checkpoints(): string {
   return path.join(stateFolder(), ".pulumi", "stacks", PROJECT);
 }
 
-function locksOf(stack: string): { file: string; isStale: boolean }[] {
-  const folder = path.join(stateFolder(), ".pulumi", "locks", "organization", PROJECT, stack);
-  const names = !chosenBackend() && fs.existsSync(folder) ? fs.readdirSync(folder) : [];
-  return names.flatMap((name) => {
-    const file = path.join(folder, name);
-    try {
-      const lock = JSON.parse(fs.readFileSync(file, "utf8")) as { pid: number; hostname: string };
-      return name.endsWith(".json") ? [{ file, isStale: lock.hostname === hostname() && !isAlive(lock.pid) }] : [];
-    } catch {
-      // Its operation has just ended.
-      return [];
-    }
-  });
-}
-
-export function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code === "EPERM";
-  }
+function locksOf(stack: string): Lock[] {
+  return chosenBackend() ? [] : locksIn(path.join(stateFolder(), ".pulumi", "locks", "organization", PROJECT, stack));
 }
 
 function stateFolder(): string {
@@ -237,11 +248,11 @@ function passphrase(): NodeJS.ProcessEnv {
 }
 
 /** There is one project for each copy of muster, so that two of them can work at once on the same stacks' folder. */
-function generateProject({ provider, languageHost }: Toolchain): string {
+function generateProject({ provider, languageHost }: Toolchain, program: string): string {
   const text = yaml.stringify({
     name: PROJECT,
     runtime: { name: "nodejs", options: { typescript: false } },
-    main: path.join(PACKAGE_ROOT, "dist", "index.js"),
+    main: path.join(PACKAGE_ROOT, "dist", program),
     plugins: {
       providers: provider ? [{ name: "command", path: provider }] : [],
       languages: languageHost ? [{ name: "nodejs", path: languageHost }] : [],

@@ -1,11 +1,4 @@
-import { createRequire } from "node:module";
-import type * as getAmi from "@pulumi/aws/ec2/getAmi";
-import type * as getInstanceType from "@pulumi/aws/ec2/getInstanceType";
-import type * as getKeyPair from "@pulumi/aws/ec2/getKeyPair";
-import type * as getSubnet from "@pulumi/aws/ec2/getSubnet";
-import type * as instance from "@pulumi/aws/ec2/instance";
-import type * as securityGroup from "@pulumi/aws/ec2/securityGroup";
-import type * as provider from "@pulumi/aws/provider";
+import type { InstanceArgs } from "@pulumi/aws/ec2/instance";
 import * as pulumi from "@pulumi/pulumi";
 import { interfaceOf } from "../config/aws";
 import type { AwsMachine, Machine } from "../config/machines";
@@ -14,6 +7,7 @@ import { awsLocation, INSTANCE_TYPES } from "../controller/stored-machine";
 import { groupBy, lookUp } from "../plan/collections";
 import { slug } from "../plan/names";
 import { instanceArgs, tagsFor, withLifetime } from "./aws-instance";
+import { awsSdk } from "./aws-sdk";
 import {
   asking,
   expanded,
@@ -26,18 +20,6 @@ import {
   type Vm,
 } from "./fleet";
 import type { Prepared } from "./prepare";
-
-type Ec2 = typeof getAmi &
-  typeof getInstanceType &
-  typeof getKeyPair &
-  typeof getSubnet &
-  typeof instance &
-  typeof securityGroup;
-
-/** Loaded on first use, so that a cluster with no AWS nodes never loads it. */
-function sdk(): typeof provider & { ec2: Ec2 } {
-  return createRequire(__filename)("@pulumi/aws") as ReturnType<typeof sdk>;
-}
 
 export interface AwsNodesArgs {
   readonly prepared: Prepared;
@@ -77,7 +59,7 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
   ) {
     super("muster:index:AwsNodes", cluster, {}, opts);
     const region = (this.region = args.machines[0]?.section.region ?? "");
-    const { Provider } = sdk();
+    const { Provider } = awsSdk();
     const own = (): pulumi.ProviderResource => new Provider(`${cluster}-${region}`, { region }, { parent: this });
     const provider = this.getProvider(INSTANCE_TYPES.aws) ?? (isConfigured("aws") ? undefined : own());
     this.inside = { parent: this, provider };
@@ -100,13 +82,13 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
     const subnet = await asking(
       first,
       `the subnet ${id}`,
-      sdk().ec2.getSubnet({ id, region: this.region }, this.inside),
+      awsSdk().ec2.getSubnet({ id, region: this.region }, this.inside),
     );
     this.vpcs.set(first.network, subnet.vpcId);
   }
 
   private async checkAndFindImage(machine: AwsMachine, kept: string | undefined): Promise<Image> {
-    const { ec2 } = sdk();
+    const { ec2 } = awsSdk();
     const { InstanceType: instanceType, KeyName: keyName, ImageId = kept, BlockDeviceMappings } = machine.keys;
     const { region, inside } = this;
     const [{ supportedArchitectures }] = await Promise.all([
@@ -137,7 +119,7 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
     const { prepared } = this.args;
     const machines = this.args.machines.filter((machine) => machine.network === network);
     if (machines.length === 0) return new Map();
-    const { SecurityGroup } = sdk().ec2;
+    const { SecurityGroup } = awsSdk().ec2;
     const everything = { protocol: "-1", fromPort: 0, toPort: 0 };
     const group = new SecurityGroup(
       `${this.cluster}-${slug(network.replace(" ", "-"))}`,
@@ -164,8 +146,8 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
     const { max_lifetime: lifetime } = keys;
     const [image, marks] = [lookUp(this.images, machine), machineMarks(prepared, machine)];
     const own = keys.UserData === undefined ? undefined : expanded(prepared, keys.UserData);
-    const { Instance } = sdk().ec2;
-    const inputs: instance.InstanceArgs = {
+    const { Instance } = awsSdk().ec2;
+    const inputs: InstanceArgs = {
       ...instanceArgs(keys, image.rootDevice),
       region: this.region,
       ami: image.id,

@@ -79,7 +79,7 @@ export function claimSettings({ model, plan: { tunnels } }: Prepared, host: stri
   };
 }
 
-/** Changes when the host holds strays, so that its claim runs again. */
-export function sweptLabel({ strays, memory, attempt }: Prepared, host: string, role: string): string {
-  return [...strays.keys()].some(({ name }) => name === host) ? attempt : (memory.label(role, "swept") ?? "never");
+/** Changes when the host needs its claim to run again. */
+export function sweptLabel({ toReclaim, memory, attempt }: Prepared, host: string, role: string): string {
+  return toReclaim.has(host) && memory.has(role) ? attempt : (memory.label(role, "swept") ?? "never");
 }

@@ -9,7 +9,7 @@ import type { ClusterModel } from "../config/model";
 import { formatProblems, messageOf, UserError } from "../config/problems";
 import { assertKeysExist, diallersOf, publicAddresses } from "../controller/cloud-access";
 import { decide, type Intent, type Situation } from "../controller/intent";
-import { Memory, type LedgerSite, type StoredCommand } from "../controller/memory";
+import type { LedgerSite, Memory } from "../controller/memory";
 import { collectEarly } from "../controller/early-results";
 import { isListening } from "../controller/operator";
 import { resultsOf } from "../controller/results";
@@ -22,14 +22,16 @@ import { snapshotFolder } from "../controller/published";
 import { expectedLocations, surveyRented, type Locations } from "../controller/rented";
 import { describeRestarts } from "../controller/restarts";
 import { readSource, type SourceState } from "../controller/source";
-import { merged, recordStrays, recordSurvey, survey, type Sighting } from "../controller/survey";
+import { merged, recordStrays, recordSurvey, survey, unclaimedSites, type Sighting } from "../controller/survey";
 import { openTimeline } from "../controller/timeline";
 import { installKit } from "../host/call";
+import { keepConnections } from "../host/connections";
 import { PACKAGE_ROOT } from "../host/shell";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../host/site";
 import { assertDistinctContainers } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
 import { everyTemplate, planCluster } from "../plan/plan";
+import { recall } from "./recall";
 
 /** Everything that a Cluster's resources are declared from. `Cluster.create` works it out. */
 export interface Prepared extends Situation {
@@ -44,6 +46,8 @@ export interface Prepared extends Situation {
   readonly mounted: Mounted;
   /** By site, what is left there of nodes and tunnels that the stack no longer has. */
   readonly strays: ReadonlyMap<Site, readonly string[]>;
+  /** The hosts that hold strays, or that have lost the stack's folder, as to a `destroy` that was cut short. */
+  readonly toReclaim: ReadonlySet<string>;
   readonly brokenParts: ReadonlySet<string>;
   readonly listenerIsLost: boolean;
   /** The folder that results are copied to. */
@@ -133,6 +137,7 @@ export async function prepare(
   const assess = (locations: Locations, sighting: Sighting): Prepared => {
     const surveyed = merged({ ...owned, ledger, looks: new Map([...owned.looks, ...joinerLooks]) }, sighting);
     const nodeIntents = decideNodes(plan, memory, surveyed, attempt);
+    const strays = findStrays(plan, memory, surveyed);
     const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt };
     return {
       ...situation,
@@ -147,7 +152,8 @@ export async function prepare(
       },
       sites: new Map(surveyed.sites.map((site) => [site.name, site])),
       intent: decide(situation),
-      strays: findStrays(plan, memory, surveyed),
+      strays,
+      toReclaim: new Set([...strays.keys(), ...unclaimedSites(surveyed)].map(({ name }) => name)),
       brokenParts: brokenParts(plan.tunnels, memory, surveyed),
       lacksVariables: (templates) => unset(templates).length > 0,
     };
@@ -162,6 +168,7 @@ export async function prepare(
       recordStrays(stack, expected.strays);
       installKit(work, { node: stepProgram(), mount_sources: mounts.map(mountSource), timeline: openTimeline(stack) });
       inUse = true;
+      keepConnections(owned.sites);
       const failures = await collectEarly(expected);
       if (failures.length > 0) await pulumi.log.warn(failures.join("\n"));
     },
@@ -170,6 +177,7 @@ export async function prepare(
         ? expected
         : assess(locations, await surveyRented(stack, model, memory, locations, rented));
       if (!preview && actual !== expected) recordStrays(stack, actual.strays);
+      if (!preview) keepConnections(actual.survey.sites.filter((site) => model.machines.has(site.name)));
       const news = [
         ...machineNews(actual),
         ...hostNews(actual, usedHereBefore),
@@ -189,28 +197,6 @@ function tidy(stack: StackIdentity, inUse: boolean): void {
   rmSync(inUse ? snapshotFolder(stack) : work, { recursive: true, force: true });
   const emptyParents = ["..", "../..", "../../.."].map((up) => path.join(work, up));
   if (!inUse) spawnSync("rmdir", emptyParents);
-}
-
-async function recall(name: string): Promise<Memory> {
-  const [organization, stack] = [organizationName(), pulumi.getStack()];
-  // "organization" is what every self-managed backend reports, and the older ones take no qualified name.
-  const stackName = organization === "organization" ? stack : `${organization}/${pulumi.getProject()}/${stack}`;
-  const { outputs = {} } = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName })) as {
-    outputs?: Record<string, { type: string; outputs?: StoredCommand }>;
-  };
-  return new Memory(
-    name,
-    Object.entries(outputs).map(([urn, resource]) => ({ urn, ...resource })),
-  );
-}
-
-function organizationName(): string {
-  try {
-    return pulumi.getOrganization();
-  } catch {
-    // Pulumi's mocks set none unless they are told to.
-    return "organization";
-  }
 }
 
 function sourceOf(

@@ -12,7 +12,7 @@ import type { Memory } from "./memory";
 import { environmentOf, type NodeIntent } from "./node-intent";
 import { publishedTree } from "./published";
 import type { SourceState } from "./source";
-import { firstFailure, mayBeRunning, runStatus, summarise, type RunStatus } from "./status";
+import { firstFailure, mayBeRunning, runStatus, summarise, wasCutShort, type RunStatus } from "./status";
 import type { Survey } from "./survey";
 
 /** What this operation means to do about the run. */
@@ -44,8 +44,8 @@ export function decide(situation: Situation): Intent {
   const status = memory.run && runStatus(memory.run, survey.looks);
   const live = status && mayBeRunning(status) ? status : undefined;
   const pulledAway = live ? groundLost(situation, live) : [];
-  // Only muster stops a run, as when an earlier up ended it and then failed to start the next.
-  const pending = memory.label("launch", "key") !== key || pulledAway.length > 0 || status?.state === "stopped";
+  const cutShort = status !== undefined && wasCutShort(status);
+  const pending = memory.label("launch", "key") !== key || pulledAway.length > 0 || cutShort;
   const held = pending && live !== undefined && model.run.on_change === "keep";
   if (held && (pulledAway.length > 0 || !model.publish)) {
     const change = model.publish ? `takes ${pulledAway.join(", ")} away from` : "removes";
@@ -59,7 +59,10 @@ export function decide(situation: Situation): Intent {
     pending,
     held,
     publishes: memory.label("publish", "key") !== key || nonceIsSpent || manifestIsLost(situation, pending),
-    warnings: pending ? (live ? [describeChange(live, held)] : []) : status ? describeOutcome(status) : [],
+    warnings: [
+      ...(status ? describeFailure(status, pending) : []),
+      ...(pending && live ? [describeChange(live, held)] : []),
+    ],
   };
 }
 
@@ -134,13 +137,14 @@ function describeChange(status: RunStatus, held: boolean): string {
   return `This change ends ${run}. Set run.on_change: keep to let it finish.`;
 }
 
-function describeOutcome(status: RunStatus): string[] {
-  if (status.state !== "failed") return [];
+function describeFailure(status: RunStatus, pending: boolean): string[] {
+  if (status.state !== "failed" || (pending && !wasCutShort(status))) return [];
   const failed = firstFailure(status);
   const cause = status.lost
     ? `as ${status.lost} fell silent`
     : failed && `first at rank ${failed.rank} on ${failed.host}`;
-  return [
-    `Run ${status.id} has failed${cause ? `, ${cause}` : ""}. It runs again only after a change, or with muster:rerun.`,
-  ];
+  const next = pending
+    ? "Its program did not end it, so it starts again."
+    : "It runs again only after a change, or with muster:rerun.";
+  return [`Run ${status.id} has failed${cause ? `, ${cause}` : ""}. ${next}`];
 }

@@ -14,6 +14,8 @@ export interface RankStatus extends RankRow {
   readonly endedAt?: number;
   /** It was stopped by the workers, and not by the controller. */
   readonly halted?: boolean;
+  /** Its host still holds the run, but neither the rank nor a record of its end, as after a reboot. */
+  readonly vanished?: boolean;
 }
 
 export interface RunStatus {
@@ -95,7 +97,7 @@ function rankState(
   const supervised = records.all("supervised").includes(row.worker);
   const attempt = Number(records.words("attempt").find(([key]) => key === row.worker)?.[1] ?? 0);
   const [, code, how, stamp] = records.words("exit").find(([rank]) => rank === String(row.rank)) ?? [];
-  if (stamp === undefined) return { state: supervised ? "running" : "failed", exitCode: null };
+  if (stamp === undefined) return { state: supervised ? "running" : "failed", exitCode: null, vanished: !supervised };
   const ended = how !== "exited" ? "stopped" : code === "0" ? "succeeded" : "failed";
   const goesAgain =
     supervised &&
@@ -109,6 +111,11 @@ function rankState(
 /** The rank whose failure the others most likely followed. One that vanished unrecorded comes before all. */
 export function firstFailure({ ranks }: RunStatus): RankStatus | undefined {
   return ranks.filter((rank) => rank.state === "failed").sort((a, b) => (a.endedAt ?? 0) - (b.endedAt ?? 0))[0];
+}
+
+/** It was ended from outside: by muster, by a reboot, or by an outage. How its program would have done is not known. */
+export function wasCutShort({ state, ranks, lost }: RunStatus): boolean {
+  return state === "stopped" || lost !== undefined || ranks.some(({ vanished }) => vanished);
 }
 
 export function mayBeRunning({ ranks }: RunStatus): boolean {

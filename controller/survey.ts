@@ -38,6 +38,13 @@ export function merged(owned: Survey, rented: Sighting): Survey {
   };
 }
 
+export function unclaimedSites({ sites, looks }: Sighting): Site[] {
+  const bare = new Set(
+    [...looks].flatMap(([{ id }, { records }]) => (records.one("claimed") === undefined ? [id] : [])),
+  );
+  return sites.filter(({ id }) => bare.has(id));
+}
+
 /** The scripts leave this file once a site is known to hold nothing of the stack's. */
 function cleanMark(stack: StackIdentity, site: Site): string {
   return path.join(workFolder(stack), `clean.${site.id}`);

@@ -78,7 +78,7 @@ export async function runStep(
 
 /** Runs a function of the worker scripts on a site. */
 export function call(site: Site, name: string, seconds: number, options?: CallOptions): Promise<Reply> {
-  return runStep(site, `connect && call ${seconds} ${name}`, options);
+  return runStep(site, `log_in && call ${seconds} ${name}`, options);
 }
 
 /** Runs a line of attach.sh against a site, on the user's terminal unless its output is `piped`. */

@@ -52,10 +52,16 @@ export function sshOptions({ user, port, identityFile, options, forwardAgent }: 
   return [
     ...(user ? ["-l", user] : []),
     ...(port ? ["-p", String(port)] : []),
-    ...(identityFile ? ["-i", identityFile] : []),
+    ...(identityFile ? keyOption(identityFile) : []),
     ...options.map((option) => `-o${option}`),
     ...(forwardAgent ? ["-oForwardAgent=yes"] : []),
   ];
+}
+
+/** ssh expands `%` in a key's path, and looks for what follows -i before it has done so. */
+function keyOption(file: string): string[] {
+  if (!file.includes("%")) return ["-i", file];
+  return [`-oIdentityFile="${file.replaceAll("%", "%%").replace(/["\\]/g, "\\$&")}"`];
 }
 
 // No host's slug starts with a dot.

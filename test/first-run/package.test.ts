@@ -1,6 +1,7 @@
 // This installs from the package registries, so only CI runs it.
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
+import { dirname } from "node:path";
 import { ok, ROOT, run } from "../support/process";
 import { copyCheckout, User } from "../support/user";
 
@@ -10,13 +11,14 @@ describe("the package, installed outside the checkout", function () {
   async function install(what) {
     const user = new User({ "app/package.json": "{}" });
     // The user's own npm settings and cache serve the install. muster itself gets a new home.
-    const env = { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true" };
+    // With no pulumi on PATH, no package's script downloads a plugin.
+    const env = { ...process.env, PATH: `${dirname(process.execPath)}:/usr/bin:/bin` };
     const app = `${user.home}/app`;
-    await ok(run("npm", ["install", "--ignore-scripts", "--prefer-offline", "--no-audit", what], { cwd: app, env }));
+    await ok(run("npm", ["install", "--prefer-offline", "--no-audit", what], { cwd: app, env }));
     const shell = (script) => ok(user.shell(`PATH=${app}/node_modules/.bin:$PATH; ${script}`, app));
     assert.equal((await shell(`node -p 'typeof require("muster").Cluster.create'`)).stdout, "function\n");
     assert.match(
-      (await shell("muster init && muster up -y && muster logs && muster report")).stdout,
+      (await shell("muster init && muster preview && muster up -y && muster logs && muster report")).stdout,
       /unseen points: 99\.5%/,
     );
     await shell("muster down -y");

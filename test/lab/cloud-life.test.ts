@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import * as yaml from "yaml";
 import { Cloud, networkState } from "../support/cloud";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
-import { changes, exits, filesUnder, ok } from "../support/process";
+import { changes, eventually, exits, filesUnder, ok } from "../support/process";
 
 const CANARY = "canary-0f-the-vm";
 
@@ -222,6 +222,27 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       assert.deepEqual(cloud.news(), ["delete east+0", "create east+0"]);
       assert.equal(cloud.named("east+0").inputs.ami, "ami-us-west-2-arm64-2");
       assert.equal((await sleepers("east+0")).length, 1);
+    });
+
+    it("finds the VMs that a killed Pulumi was creating, and rents no others", async () => {
+      await write(
+        2,
+        { InstanceType: "c7g.large" },
+        { gcp_nodes: { project: "lab", spot: { machine_type: "e2-medium", count: 1, ...setup } } },
+      );
+      let booted = 0;
+      cloud.onBoot = async () => {
+        if (++booted === 2) await lab.ask("desk", "pkill -KILL -x pulumi");
+        await eventually(() => lab.ask("desk", "! pgrep -x pulumi"));
+      };
+      await exits(1, up());
+      await cloud.settled();
+      assert.deepEqual(cloud.news().sort(), ["create east+1", "create spot+0", "delete spot+0"]);
+      assert.match((await ok(up())).output, /The last operation was cut short/);
+      assert.deepEqual(
+        [cloud.news(), (await sleepers("east+1")).length, (await sleepers("spot+0")).length],
+        [[], 1, 1],
+      );
     });
 
     it("ends what it can with the head cut off and one cloud refusing, and the rest although the cloud has ended a VM", async () => {

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import * as yaml from "yaml";
 import { describeInLab } from "../support/lab";
-import { changes, exits, ok } from "../support/process";
+import { changes, exits, filesUnder, ok } from "../support/process";
 
 describeInLab("logging in", 3, (lab) => {
   const file = (overrides) =>
@@ -50,5 +51,43 @@ describeInLab("logging in", 3, (lab) => {
       "sudo sh -c 'cd /etc/ssh && rm ssh_host_* && ssh-keygen -A && kill -HUP $(cat /run/sshd.pid)'",
     );
     assert.match((await exits(1, up())).output, /Host key verification failed[^]*node2 could not be reached/);
+  });
+});
+
+describeInLab("many hosts behind one jump host, whose sshd has its default limits", 25, (lab) => {
+  const hosts = Array.from({ length: 24 }, (_, i) => `node${i + 2}`);
+
+  before(() =>
+    lab.write("desk", {
+      ".ssh/config": "Host node* !node1\nProxyJump node1",
+      "job/go": "#!/bin/sh\nexec sleep 100007",
+      "c.yaml": yaml.stringify({
+        available_node_types: { t: { num_workers: hosts.length, compatible_ips: hosts, local_devices: { cpu: 1 } } },
+        setup_commands: ["echo $SSH_CLIENT >from"],
+        publish: { source: "job", bin: "go" },
+      }),
+    }),
+  );
+
+  it("logs in to each once for a whole up", async () => {
+    await ok(lab.muster("up c.yaml -y"));
+    assert.deepEqual(
+      hosts.map((host) => lab.logins(host)),
+      hosts.map(() => 1),
+    );
+    for (const host of hosts) assert.match(lab.read(host, "from"), /^10\.77\.0\.11 /);
+  });
+
+  it("copies back every log and cleans every host, when a destroy has to log in to all at once", async () => {
+    await lab.ask("desk", "pkill -x ssh; while pgrep -x ssh; do sleep 0.1; done");
+    await ok(lab.muster("down c.yaml -y"));
+    const results = filesUnder(lab.home("desk", ".local/share/muster/results"));
+    assert.equal(results.filter((file) => /rank-\d+\.exit$/.test(file)).length, hosts.length);
+    assert.deepEqual(
+      results.filter((file) => file.includes("NOT-COPIED")),
+      [],
+    );
+    for (const host of hosts)
+      assert.deepEqual([await lab.processes(host), existsSync(lab.home(host, ".muster"))], [[], false]);
   });
 });

@@ -9,6 +9,8 @@ import { FIXTURES } from "./process";
 
 const isInstance = (urn) => /:Instance::/.test(urn);
 const nameOf = (urn) => urn.replace(/.*::cluster-/, "");
+const gcpId = (urn, { project, zone, name }) =>
+  `projects/${project}/${zone ? `zones/${zone}` : "global"}/${/compute\/(\w+):/.exec(urn)[1]}s/${name}`;
 
 /**
  * AWS and GCP for one lab. An instance is a cloud host that is booted afresh, and ending it switches the host off.
@@ -25,8 +27,11 @@ export class Cloud {
   refuses?: RegExp;
   /** Runs on each new host before the instance is reported. */
   onBoot?: (host, inputs) => Promise<unknown>;
+  /** Lets a test keep its own acts on a cloud host apart from the cloud's. */
+  inTurn = (act) => act();
   private server: http.Server;
   private serial = 0;
+  private calls = new Set<Promise<unknown>>();
 
   constructor(
     private lab: Lab,
@@ -46,7 +51,9 @@ export class Cloud {
           .split("$")
           .at(-1);
         if (this.refuses?.test(`${method} ${type}`)) throw new Error("the credentials have expired");
-        response.end(JSON.stringify({ result: await this[method](...params) }));
+        const call = this[method](...params);
+        this.calls.add(call);
+        response.end(JSON.stringify({ result: await call }));
       } catch (error) {
         response.end(JSON.stringify({ error: error.message }));
       }
@@ -65,6 +72,11 @@ export class Cloud {
 
   close() {
     this.server.close();
+  }
+
+  /** A cloud finishes what it was asked, although the caller has been killed. */
+  async settled() {
+    await Promise.allSettled(this.calls);
   }
 
   named(name) {
@@ -94,14 +106,14 @@ export class Cloud {
   async create(urn, inputs) {
     const [name, serial] = [nameOf(urn), ++this.serial];
     // As on GCP, an id may come back, and a name may not be taken twice.
-    const id = inputs.name ?? `${isInstance(urn) ? "i" : "sg"}-${serial}`;
+    const id = inputs.name ? gcpId(urn, inputs) : `${isInstance(urn) ? "i" : "sg"}-${serial}`;
     if (this.resources.has(id)) throw new Error(`${id} already exists`);
     let [host, outputs] = [undefined, {}];
     if (isInstance(urn)) {
       host = this.free.shift();
       if (!host) throw new Error("InsufficientInstanceCapacity");
       this.events.push(`create ${name}`);
-      await this.lab.control("start", host);
+      await this.inTurn(() => this.lab.control("start", host));
       await this.onBoot?.(host, inputs);
       const address = `203.0.113.${10 + Number(host.slice(5))}`;
       outputs = inputs.machineType
@@ -144,11 +156,19 @@ export class Cloud {
     this.resources.delete(id);
     if (!host) return;
     this.events.push(`delete ${name}`);
-    await this.lab.control("stop", host);
+    await this.inTurn(() => this.lab.control("stop", host));
     this.free.unshift(host);
   }
 
   invoke(token, args) {
+    const prefix = { getInstances: "i-", getSecurityGroups: "sg-" }[token.split(":").at(-1)];
+    if (prefix) {
+      const tags = Object.entries(args.instanceTags ?? args.tags);
+      const found = [...this.resources].filter(
+        ([id, { inputs }]) => id.startsWith(prefix) && tags.every(([key, value]) => inputs.tags[key] === value),
+      );
+      return { outputs: { ids: found.map(([id]) => id) } };
+    }
     return { outputs: lookUpInEc2(token, args, this.release) };
   }
 }

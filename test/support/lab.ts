@@ -18,15 +18,17 @@ export class Lab {
   env = {};
   checkout = `${STAGE}/muster`;
 
-  async up(nodes, clouds = 0) {
+  async up(nodes, clouds = 0, disk = "") {
     this.dir = path.join(scratch(), "lab");
     this.shared = scratch();
     fs.chownSync(this.shared, LAB_UID, LAB_UID);
-    await ok(run(LAB, ["up", this.dir, String(nodes), String(clouds)], { env: { LAB_SHARE: this.shared } }));
+    await ok(
+      run(LAB, ["up", this.dir, String(nodes), String(clouds)], { env: { LAB_SHARE: this.shared, LAB_DISK: disk } }),
+    );
     await this.write("desk", OFFLINE);
   }
 
-  control(verb: "cut" | "heal" | "stop" | "start" | "down", ...host: string[]) {
+  control(verb: "cut" | "heal" | "stop" | "start" | "reboot" | "down", ...host: string[]) {
     return ok(run(LAB, [verb, this.dir, ...host], { env: { LAB_SHARE: this.shared } }));
   }
 
@@ -84,7 +86,7 @@ export class Lab {
   }
 }
 
-/** A suite with a lab of its own. `size` is the number of nodes, or those of nodes and of cloud hosts. */
+/** A suite with a lab of its own. `size` is the number of nodes, or the arguments of `Lab.up`. */
 export function describeInLab(title, size, suite: (lab: Lab) => void) {
   if (!STAGE) {
     describe.skip(`${title} (skipped: the lab needs root on Debian or Ubuntu, and npm test to set it up)`, () =>

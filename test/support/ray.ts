@@ -8,20 +8,25 @@ export const IMAGE = "127.0.0.1:5000/worker";
 /** What the image lacks is mounted, so that it stays a few megabytes. */
 export const RUN_OPTIONS = "-v /opt/muster-test:/opt/muster-test:ro";
 
-/** Starts Docker and a registry on the host, which holds IMAGE:1 and IMAGE:2. Their user is not the host's. */
-export async function startDocker(lab: Lab, host) {
+/** Starts Docker and a registry on the host. What they hold outlasts a reboot. */
+export async function bootDocker(lab: Lab, host) {
   await lab.write(host, {
     "registry.yml":
-      "version: 0.1\nstorage: {filesystem: {rootdirectory: /tmp/registry}}\nhttp: {addr: '127.0.0.1:5000'}",
+      "version: 0.1\nstorage: {filesystem: {rootdirectory: /home/registry}}\nhttp: {addr: '127.0.0.1:5000'}",
   });
   await lab.ask(
     host,
-    `sudo mount -t cgroup2 none /sys/fs/cgroup && sudo mkdir -p /var/lib/docker && sudo mount -t tmpfs none /var/lib/docker &&
-     sudo mount -t tmpfs none /var/lib/containerd 2>/dev/null
+    `sudo mount -t cgroup2 none /sys/fs/cgroup && sudo mkdir -p /var/lib/docker /home/docker &&
+     sudo mount --bind /home/docker /var/lib/docker && sudo mount -t tmpfs none /var/lib/containerd 2>/dev/null
      sudo setsid -f dockerd --bridge=none --iptables=false --ip-masq=false --group lab &>/tmp/dockerd.log
      sudo setsid -f docker-registry serve registry.yml &>/tmp/registry.log`,
   );
   await eventually(() => lab.ask(host, "docker version && : </dev/tcp/127.0.0.1/5000"));
+}
+
+/** As bootDocker, with IMAGE:1 and IMAGE:2 in the registry. Their user is not the host's. */
+export async function startDocker(lab: Lab, host) {
+  await bootDocker(lab, host);
   await lab.ask(
     host,
     `set -e; mkdir /tmp/image; cd /tmp/image; mkdir -p usr/bin etc home/ray; mkdir -m 1777 tmp; ln -s usr/bin bin

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { previewUnderMocks } from "../support/mocks";
 import { ROOT } from "../support/process";
+import { STORED, VARIABLES } from "../upgrades/stored";
 
 const FILE = `
 available_node_types: {t: {num_workers: 3, compatible_ips: [a, b], local_devices: {cpu: 8}}}
@@ -51,6 +52,19 @@ describe("the resource graph", () => {
       "Head$Command::cluster-joined",
     ]);
   });
+
+  for (const name of readdirSync(STORED)) {
+    it(`has the resources that the stored stack "${name}" lists`, async () => {
+      const read = (file) => readFileSync(`${STORED}/${name}/${file}`, "utf8");
+      const ownTypeAndName = (urns) =>
+        urns
+          .map((urn) => urn.replace(/.*\$|^urn:.*?::.*?::/, ""))
+          .filter((urn) => !/::default|:Stack::/.test(urn))
+          .sort();
+      const declared = await previewUnderMocks(read("desk/c.yaml"), VARIABLES, { "job/go": "" });
+      assert.deepEqual(ownTypeAndName([...declared.keys()]), ownTypeAndName(read("resources.txt").trim().split("\n")));
+    });
+  }
 
   it("gives every Command the options that are safe under the official plugin", () => {
     for (const { name, props, opts } of commands) {

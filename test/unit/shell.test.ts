@@ -1,38 +1,48 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
+import * as yaml from "yaml";
 import { assignments } from "../../host/shell";
-import { SEEDED } from "../support/files";
+import { planOf, problemsOf, SEEDED } from "../support/files";
+import { hostileText } from "../support/hostile";
 
 describe("quoting", () => {
   it("carries any text through settings nested in settings", () => {
-    const piece = fc.constantFrom(
-      "'",
-      '"',
-      "\\",
-      "\n",
-      " ",
-      "$(false)",
-      "`",
-      "~",
-      "=~",
-      "*",
-      "-",
-      "!",
-      "#",
-      "é",
-      "😀",
-      "\u0001",
-      "\u007f",
-      "{a,b}",
-      "[0]=",
-    );
-    const values = fc.sample(
-      fc.array(piece, { maxLength: 6 }).map((pieces) => pieces.join("")),
-      { ...SEEDED, numRuns: 1000 },
-    );
+    const values = fc.sample(hostileText, { ...SEEDED, numRuns: 1000 });
     const input = `${assignments({ outer: assignments({ inner: [assignments({ values })] }) })}
       eval "$outer"; eval "$(printf 'again=%q' "\${inner[0]}")"; eval "$again"; printf '%s\\0' "\${values[@]}"`;
     assert.deepEqual(execFileSync("bash", ["-s"], { input, encoding: "utf8" }).split("\0").slice(0, -1), values);
   });
+});
+
+describe("words that ssh or Docker would read for themselves", () => {
+  const typed = (type, rest = {}) => ({ available_node_types: { t: { compatible_ips: ["a"], ...type } }, ...rest });
+  const worker = (keys) => ({
+    cluster: {
+      controller: { host: "desk", path: "~" },
+      workers: [{ host: "a", local_devices: { cpu: 1 }, nccl_socket_ifname: "eth0", path: "~", ...keys }],
+    },
+  });
+  const FILES = {
+    compatible_ips: (word) => typed({ compatible_ips: [word] }),
+    head_ip: (word) => typed({}, { provider: { head_ip: word } }),
+    ssh_user: (word) => typed({}, { auth: { ssh_user: word } }),
+    image: (word) => typed({ docker: { image: word } }),
+    container_name: (word) => typed({ docker: { image: "i", container_name: word } }),
+    host: (word) => worker({ host: word }),
+    target: (word) => worker({ ssh: { target: word } }),
+    user: (word) => worker({ ssh: { user: word } }),
+  };
+  const dangerous = fc.oneof(
+    fc.constantFrom("-oProxyCommand=sh", "--privileged", "-"),
+    hostileText.filter((text) => /['"`;&|<(\s]/.test(text)).map((text) => `a${text}b`),
+  );
+
+  for (const [key, fileWith] of Object.entries(FILES)) {
+    it(`are refused in ${key} with a leading dash or a shell's punctuation`, () => {
+      planOf(yaml.stringify(fileWith("plain")));
+      const isRefused = (word) => assert.match(problemsOf(yaml.stringify(fileWith(word))).join(), new RegExp(key));
+      fc.assert(fc.property(dangerous, isRefused), { ...SEEDED, numRuns: 40 });
+    });
+  }
 });

@@ -17,7 +17,7 @@ call() {
   status=${PIPESTATUS[0]}
   case $status in
     124) echo "$name did not answer within $1 s." >&2 ;;
-    255) echo "$name could not be reached. Check that ssh logs in there with no prompt." >&2 ;;
+    255) unreachable ;;
   esac
   return "$status"
 }
@@ -28,22 +28,18 @@ follow() {
   call "$3" "progress=$2 $4" take_progress "$1"
 }
 
-# Opens the shared connection. A busy sshd or jump host drops some handshakes, so those are tried again.
-connect() {
-  local pause said
-  [[ ! -S /tmp/muster-$UID/$id ]] || return 0
-  for pause in 1 2 3 5 8 last; do
-    said=$(worker_kit='' settings='' call 60 : 2>&1) && return
-    [[ $pause != last && $said =~ kex_exchange_identification|Connection\ (closed|reset) ]] || break
-    sleep "$pause.$((RANDOM % 10))"
-  done
-  echo "$said" >&2
+log_in() {
+  connect || unreachable
+}
+
+unreachable() {
+  echo "$name could not be reached. Check that ssh logs in there with no prompt." >&2
   return 255
 }
 
 claim() {
   phase login
-  connect || return
+  log_in || return
   phase claim
   # Only from here on can the host hold something of ours.
   rm -f "$work/clean.$id"

@@ -1,13 +1,33 @@
 # What a delete runs. It uses the host's own copy of the scripts, so it needs no checkout.
 # shellcheck disable=SC2154 # work and settings come with the step; id and folder from site.
 
-# undo SECONDS SCRIPT: a host that stays silent is not tried again in the same operation.
-undo() {
-  [[ -d $work ]] || mkdir -p "$work"
-  [[ ! -e $work/silent.$id.$PPID ]] || return
+# Opens the shared connection. A busy sshd or jump host drops some handshakes, so those are tried again.
+connect() {
+  local pause said
+  [[ ! -S /tmp/muster-$UID/$id ]] || return 0
+  for pause in 1 2 3 5 8 last; do
+    said=$(within 60 reach 2>&1 </dev/null) && return
+    [[ $pause != last && $said =~ kex_|Connection\ (closed|reset) ]] || break
+    sleep "$pause.$((RANDOM % 10))"
+  done
+  echo "$said" >&2
+  return 255
+}
+
+use_kit() {
   # shellcheck disable=SC2016 # The host expands these.
   within "$1" reach < <(printf '{ cd; folder=%q settings=%q; kit=$(<"$folder/kit.sh") && eval "$kit;$settings" && %s; } </dev/null' \
     "$folder" "$settings" "$2")
-  case $? in 0) return ;; 124 | 255) : >"$work/silent.$id.$PPID" ;; esac
+}
+
+# undo SECONDS SCRIPT: a host that stays silent is not tried again in the same operation.
+undo() {
+  local status soon=$((SECONDS + 8))
+  [[ -d $work ]] || mkdir -p "$work"
+  [[ ! -e $work/silent.$id.$PPID ]] || return
+  use_kit "$@"
+  status=$?
+  ((status != 255 || SECONDS > soon)) || { connect && use_kit "$@"; status=$?; }
+  case $status in 0) return 0 ;; 124 | 255) : >"$work/silent.$id.$PPID" ;; esac
   return 1
 }

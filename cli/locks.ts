@@ -1,0 +1,31 @@
+import { spawnSync } from "node:child_process";
+import * as fs from "node:fs";
+import { hostname } from "node:os";
+import * as path from "node:path";
+
+/** One of the file backend's locks. */
+export interface Lock {
+  readonly file: string;
+  /** Its Pulumi has gone. */
+  readonly isStale: boolean;
+}
+
+export function locksIn(folder: string): Lock[] {
+  const names = fs.existsSync(folder) ? fs.readdirSync(folder).filter((name) => name.endsWith(".json")) : [];
+  return names.flatMap((name) => {
+    const file = path.join(folder, name);
+    try {
+      const lock = JSON.parse(fs.readFileSync(file, "utf8")) as { pid: number; hostname: string };
+      return [{ file, isStale: lock.hostname === hostname() && !runs(lock.pid, "pulumi") }];
+    } catch {
+      // Its operation has just ended.
+      return [];
+    }
+  });
+}
+
+/** After a reboot, the pid may be another program's. */
+export function runs(pid: number, program: string): boolean {
+  const { error, stdout } = spawnSync("ps", ["-o", "args=", "-p", String(pid)], { encoding: "utf8" });
+  return error !== undefined || stdout.includes(program);
+}

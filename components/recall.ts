@@ -1,0 +1,45 @@
+import { spawnSync } from "node:child_process";
+import * as pulumi from "@pulumi/pulumi";
+import { Memory, type StoredCommand } from "../controller/memory";
+import type { Deployment } from "../controller/pending";
+
+/** What earlier operations left in the stack's state of the Cluster of this name. */
+export async function recall(name: string): Promise<Memory> {
+  const [organization, stack] = [organizationName(), pulumi.getStack()];
+  // "organization" is what every self-managed backend reports, and the older ones take no qualified name.
+  const stackName = organization === "organization" ? stack : `${organization}/${pulumi.getProject()}/${stack}`;
+  if (organization === "organization" && isFirstPreview()) return new Memory(name, []);
+  const { outputs = {} } = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName })) as {
+    outputs?: Record<string, { type: string; outputs?: StoredCommand }>;
+  };
+  return new Memory(
+    name,
+    Object.entries(outputs).map(([urn, resource]) => ({ urn, ...resource })),
+  );
+}
+
+function organizationName(): string {
+  try {
+    return pulumi.getOrganization();
+  } catch {
+    // Pulumi's mocks set none unless they are told to.
+    return "organization";
+  }
+}
+
+/** An older engine crashes when it is asked for the resources of a stack that it has never updated. */
+function isFirstPreview(): boolean {
+  if (!pulumi.runtime.isDryRun() || !pulumi.runtime.hasEngine()) return false;
+  const args = [
+    "stack",
+    "export",
+    "--non-interactive",
+    "--stack",
+    `organization/${pulumi.getProject()}/${pulumi.getStack()}`,
+  ];
+  const { status, stdout } = spawnSync(process.env.MUSTER_ENGINE ?? "pulumi", args, {
+    encoding: "utf8",
+    maxBuffer: Infinity,
+  });
+  return status === 0 && !(JSON.parse(stdout) as { deployment?: Deployment | null }).deployment?.resources;
+}

@@ -1,0 +1,60 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { FAULTS } from "../faults/faults";
+import { planRounds } from "../faults/plan";
+import { World } from "../faults/world";
+import { SEEDED } from "../support/files";
+import { describeInLab } from "../support/lab";
+import { ok } from "../support/process";
+
+const ROUNDS = Number(process.env.FAULT_ROUNDS ?? Object.keys(FAULTS).length);
+const SEED = Number(process.env.FAULT_SEED ?? SEEDED.seed);
+
+describeInLab(`one fault at a random moment, with seed ${SEED}`, [2, 3, "64m"], (lab) => {
+  const world = new World(lab);
+  const usualMs = {};
+  const assertReached = (operation) => (operation === "destroy" ? world.assertDown() : world.assertUp());
+
+  before(function () {
+    // Each round starts from what the last one left.
+    this.test.parent.bail(true);
+    return world.open();
+  });
+  after(() => world.cloud.close());
+
+  it("comes up, takes an edit and goes down when it is left alone", async () => {
+    for (const operation of ["up", "edit", "destroy"]) {
+      if (operation === "edit") await world.edit(7);
+      const began = Date.now();
+      await ok(world.operate(operation));
+      usualMs[operation] = Date.now() - began;
+      await assertReached(operation);
+    }
+  });
+
+  planRounds(ROUNDS, SEED).forEach(({ fault, during, at, dice, edits, then }, index) => {
+    it(`${index + 1}: after ${fault} at ${Math.round(at * 100)}% of ${during}, one ${then} is enough`, async function () {
+      if (during === "edit") await world.edit(edits);
+      let ended = false;
+      const operation = world.operate(during).finally(() => (ended = true));
+      // A small edit takes less time than the one that was timed.
+      await sleep(at * usualMs[during] * (during === "edit" && !(edits & 6) ? 0.5 : 1));
+      const late = ended;
+      const { what, mend, seconds } = await FAULTS[fault](world, dice);
+      await Promise.race([operation, sleep(1000 * (seconds ?? 3600), undefined, { ref: false })]);
+      await mend?.();
+      const struck = await operation;
+      await world.cloud.settled();
+      this.test.title += ` (${what}; ${late ? "it had just ended" : struck.status === 0 ? "it passed" : "it failed"})`;
+
+      let recovery;
+      try {
+        recovery = await ok(world.operate(then));
+        await assertReached(then);
+        await world.assertNeighbourUnharmed();
+      } catch (error) {
+        error.message += `\n\nThe ${during} printed:\n${struck.output}\n\nThe ${then} printed:\n${recovery?.output ?? "the above"}`;
+        throw error;
+      }
+    });
+  });
+});
