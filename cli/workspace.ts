@@ -8,6 +8,7 @@ import * as yaml from "yaml";
 import { UserError } from "../config/problems";
 import { Memory } from "../controller/memory";
 import { cloudOf, settlePending, type Deployment, type Unrecorded } from "../controller/pending";
+import { removeAbandonedWork } from "../controller/work-folder";
 import { PACKAGE_ROOT } from "../host/shell";
 import { groupBy } from "../plan/collections";
 import { digest } from "../plan/names";
@@ -186,7 +187,9 @@ export class Workspace {
   private recover(): void {
     if (chosenBackend() || this.isBusy()) return;
     for (const { file } of locksOf(this.stack)) fs.rmSync(file, { force: true });
-    if (!this.deployment(this.stack).pending_operations?.length) return;
+    const { resources = [], pending_operations: pending = [] } = this.deployment(this.stack);
+    if (!new Memory("cluster", resources).ledger) removeAbandonedWork(this.stack, String(this.env.PULUMI_BACKEND_URL));
+    if (pending.length === 0) return;
     const state = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as { deployment: Deployment };
     this.installPlugins(this.clouds());
     const { deployment, doubtful } = settlePending(state.deployment, (wanted) => this.findInAws(wanted));

@@ -1,4 +1,3 @@
-import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync, rmSync } from "node:fs";
 import * as path from "node:path";
@@ -24,6 +23,7 @@ import { describeRestarts } from "../controller/restarts";
 import { readSource, type SourceState } from "../controller/source";
 import { merged, recordStrays, recordSurvey, survey, unclaimedSites, type Sighting } from "../controller/survey";
 import { openTimeline } from "../controller/timeline";
+import { makeWorkFolder, removeWorkFolder } from "../controller/work-folder";
 import { installKit } from "../host/call";
 import { keepConnections } from "../host/connections";
 import { PACKAGE_ROOT } from "../host/shell";
@@ -95,6 +95,7 @@ export async function prepare(
   const mounted = digestMounts(mounts, mountOptions(model));
   let inUse = memory.ledger !== undefined;
   if (!preview) process.once("exit", () => tidy(stack, inUse));
+  if (!preview && !inUse) makeWorkFolder(stack, process.env.PULUMI_BACKEND_URL ?? "");
   const source = sourceOf(model, memory, stack, preview);
 
   const unset = (templates: readonly string[]): string[] =>
@@ -191,12 +192,9 @@ export async function prepare(
   };
 }
 
-/** A first `up` that fails this early has no ledger to remove its work folder. */
 function tidy(stack: StackIdentity, inUse: boolean): void {
-  const work = workFolder(stack);
-  rmSync(inUse ? snapshotFolder(stack) : work, { recursive: true, force: true });
-  const emptyParents = ["..", "../..", "../../.."].map((up) => path.join(work, up));
-  if (!inUse) spawnSync("rmdir", emptyParents);
+  if (inUse) rmSync(snapshotFolder(stack), { recursive: true, force: true });
+  else removeWorkFolder(stack);
 }
 
 function sourceOf(

@@ -23,6 +23,8 @@ export interface Intent {
   readonly pending: boolean;
   /** It is pending, but waits for the one that is running. */
   readonly held: boolean;
+  /** The one that is running is ended for it. */
+  readonly endsRun: boolean;
   readonly publishes: boolean;
   readonly warnings: readonly string[];
 }
@@ -58,6 +60,7 @@ export function decide(situation: Situation): Intent {
     key,
     pending,
     held,
+    endsRun: pending && live !== undefined && !held,
     publishes: memory.label("publish", "key") !== key || nonceIsSpent || manifestIsLost(situation, pending),
     warnings: [
       ...(status ? describeFailure(status, pending) : []),

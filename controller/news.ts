@@ -76,7 +76,7 @@ export function assertOnlyAdds(situation: Situation & { readonly intent: Intent 
     ...describeRestarts({ memory, nodeIntents: new Map([...nodeIntents].filter(([, { dead }]) => !dead)) }),
     ...leaving.map(({ node, host }) => `This removes ${String(node)} from ${host}.`),
     ...[...leavingMachines(model, memory), ...relaunchedMachines(model, memory)].map((name) => `This ends ${name}.`),
-    ...(intent.pending && !intent.held ? intent.warnings : []),
+    ...(intent.endsRun ? intent.warnings : []),
   ];
   if (harms.length > 0)
     throw new UserError(

@@ -119,7 +119,7 @@ export class World {
       `sudo grep -sHazo '^MUSTER_OWNER=.*' /proc/[0-9]*/environ | tr '\\0' '\\n'; exec ps -eww -o pid=,user=,stat=,args=`,
     );
     const marks = new Map([...listing.matchAll(/^\/proc\/(\d+)\/environ:(.*)/gm)].map(([, pid, mark]) => [pid, mark]));
-    return [...listing.matchAll(/^ *(\d+) (\S+) +[^Z ]\S* +(?!ps )(.*)/gm)].map(([, pid, user, command]) => ({
+    return [...listing.matchAll(/^ *(\d+) (\S+) +[^Z ]\S* +(?!ps )(\S.*)/gm)].map(([, pid, user, command]) => ({
       ...{ pid, user, command },
       mark: marks.get(pid) ?? "",
     }));
@@ -160,15 +160,21 @@ export class World {
   /** The cloud is empty, and every machine is as it was when only the neighbour was up. */
   async assertDown() {
     assert.deepEqual([...this.cloud.resources.keys()], []);
-    await eventually(async () => assert.deepEqual(await this.footprint(), this.footprintWas), 10);
+    await eventually(async () => {
+      assert.deepEqual(await this.footprint(), this.footprintWas);
+      for (const host of ["desk", ...OWNED]) assert.deepEqual(await this.strangers(host), [], host);
+    }, 10);
+  }
+
+  /** Processes that are neither the neighbour's nor the host's own. A shared ssh connection ends by itself. */
+  private async strangers(host) {
+    return (await this.processes(host))
+      .filter(({ user, mark }) => (mark ? !mark.includes(this.neighbourId) : user !== "root"))
+      .filter(({ command }) => !/^(sshd|ssh: |sleep infinity)/.test(command));
   }
 
   private async footprint() {
     const of = async (host) => ({
-      processes: (await this.processes(host))
-        .filter(({ user, mark }) => (mark ? !mark.includes(this.neighbourId) : user !== "root"))
-        .map(({ command }) => command)
-        .filter((command) => !/^(sshd|ssh: |sleep infinity|docker-registry)/.test(command)),
       network: (await networkState(this.lab, host))
         .split("\n")
         .filter((line) => !/^127.0.0.1:\d{5}$/.test(line))

@@ -228,7 +228,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       await write(
         2,
         { InstanceType: "c7g.large" },
-        { gcp_nodes: { project: "lab", spot: { machine_type: "e2-medium", count: 1, ...setup } } },
+        { gcp_nodes: { project: "lab", spot: { machine_type: "e2-small", disk_size_gb: 20, count: 1, ...setup } } },
       );
       let booted = 0;
       cloud.onBoot = async () => {

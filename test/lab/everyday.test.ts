@@ -70,7 +70,8 @@ describeInLab("everyday use", 3, (lab) => {
       /NOPASSWD/,
     ])
       assert.match(fixes, fix);
-    for (const host of ["node1", "node2"]) assert.equal(await lab.ask(host, "find . /tmp -name '*muster*'"), "");
+    for (const host of ["node1", "node2"])
+      assert.equal(await lab.ask(host, "find . /tmp -name '*muster*' ! -name 'muster-test-*'"), "");
   });
 
   it("shows a long step's progress, and works on the half-built stack that its failure leaves", async () => {
@@ -105,7 +106,7 @@ describeInLab("everyday use", 3, (lab) => {
 
   it("opens a shell on a terminal", async () => {
     const typed = `(sleep 1; echo 'echo $FLAVOUR on $(hostname) $(tty); exit 5'; sleep 30)`;
-    const script = `script -qc '${lab.checkout}/bin/muster ssh trainer:1; echo status $?' /dev/null < <(${typed} 2>&-)`;
+    const script = `script -qc '${lab.checkout}/bin/muster ssh trainer:1; echo status $?' /dev/null < <(exec 2>&-; ${typed})`;
     assert.match((await ok(lab.shell("desk", script, lab.env))).stdout, /mint on node2 \/dev\/pts[^]*status 5/);
   });
 

@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FAULTS } from "../faults/faults";
 import { planRounds } from "../faults/plan";
@@ -14,10 +15,13 @@ describeInLab(`one fault at a random moment, with seed ${SEED}`, [2, 3, "64m"], 
   const usualMs = {};
   const assertReached = (operation) => (operation === "destroy" ? world.assertDown() : world.assertUp());
 
-  before(function () {
-    // Each round starts from what the last one left.
-    this.test.parent.bail(true);
-    return world.open();
+  let isSpoilt = false;
+
+  before(() => world.open());
+  // Each round starts from what the last one left.
+  beforeEach(() => assert.ok(!isSpoilt, "the remaining rounds cannot run after one has failed"));
+  afterEach(function () {
+    isSpoilt ||= this.currentTest.state === "failed";
   });
   after(() => world.cloud.close());
 

@@ -27,8 +27,7 @@ const values = fc.record({
   name: fc.record(Object.fromEntries(NAMES.map((name) => [name, hostileName]))),
   texts: fc.array(hostileText, { minLength: 60, maxLength: 60 }),
 });
-// It notes its arguments, and leaves a process that passes for a raylet.
-const RAY = `#!/bin/bash\nprintf '%s\\n' "$@" >~/ray-was-given\n(exec -a /raylet bash -c 'sleep 900; :' --gcs-address=node1:1 &>/dev/null &)`;
+const RAY = `#!/bin/sh\nprintf '%s\\n' "$@" >~/ray-was-given`;
 const literally = (pattern) => pattern.replace(/[*?[\\]/g, "\\$&");
 
 describeInLab("hostile text in every value that reaches a shell", 2, (lab) => {
@@ -47,22 +46,26 @@ describeInLab("hostile text in every value that reaches a shell", 2, (lab) => {
         [`${name.mountFrom}/kept`]: "mounted",
         [`${name.mountFrom}/${name.excluded}`]: "",
         [name.key]: lab.read("desk", ".ssh/id_ed25519"),
-        [name.file]: yaml.stringify({
-          provider: { head_ip: "node1" },
-          auth: { ssh_private_key: `./${name.key}` },
-          available_node_types: { [name.type]: { num_workers: 2, compatible_ips: ["node1", "node2"], ...type } },
-          file_mounts: { [`${name.mountTo}/`]: `/home/lab/${name.folder}/${name.mountFrom}/` },
-          rsync_exclude: [literally(name.excluded)],
-          worker_start_ray_commands: ["PATH=~/bin:$PATH ray start"],
-          env: { ...env, KEPT: name.collected },
-          publish: { source: `./${name.source}`, cwd: name.cwd, bin: name.bin, to: name.to, args: texts },
-          run: {
-            interpreter: [`/home/lab/${name.interpreter}`],
-            collect: [literally(name.collected)],
-            results: name.results,
-            wait: true,
+        [name.file]: yaml.stringify(
+          {
+            provider: { head_ip: "node1" },
+            auth: { ssh_private_key: `./${name.key}` },
+            available_node_types: { [name.type]: { num_workers: 2, compatible_ips: ["node1", "node2"], ...type } },
+            file_mounts: { [`${name.mountTo}/`]: `/home/lab/${name.folder}/${name.mountFrom}/` },
+            rsync_exclude: [literally(name.excluded)],
+            // That ray only notes its arguments, so muster is told not to wait for it.
+            worker_start_ray_commands: ["PATH=~/bin:$PATH ray start", 'rm "$MUSTER_SHIM/started"'],
+            env: { ...env, KEPT: name.collected },
+            publish: { source: `./${name.source}`, cwd: name.cwd, bin: name.bin, to: name.to, args: texts },
+            run: {
+              interpreter: [`/home/lab/${name.interpreter}`],
+              collect: [literally(name.collected)],
+              results: name.results,
+              wait: true,
+            },
           },
-        }),
+          { lineWidth: 0 },
+        ),
       };
       await lab.write(
         "desk",
@@ -84,9 +87,7 @@ describeInLab("hostile text in every value that reaches a shell", 2, (lab) => {
       for (const rank of ranks) {
         const seen = await seenBy(lab, run.id, rank);
         assert.deepEqual([seen.args, texts.map((_, index) => seen.env[`V${index}`])], [texts, texts]);
-        assert.ok(
-          seen.env.PWD.startsWith(`/home/lab/${name.path}/.muster/`) && seen.env.PWD.endsWith(`/tree/${name.cwd}`),
-        );
+        assert.deepEqual(seen.env.PWD.split(/\/\.muster\/.*\/tree\//), [`/home/lab/${name.path}`, name.cwd]);
         assert.equal(seen.env.MUSTER_DATA_PATH, `/home/lab/${name.data}`);
         assert.deepEqual(readdirSync(lab.home(rank.host, name.mountTo)), ["kept"]);
         assert.deepEqual(

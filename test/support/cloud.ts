@@ -177,7 +177,7 @@ export class Cloud {
 export function networkState(lab: Lab, host) {
   return lab.ask(
     host,
-    `ip -br link | cut -d' ' -f1; ip -4 route show table all; ip rule; sudo iptables-save | grep '^-' || :
+    `ip -br link | grep -o '^[^@ ]*'; ip -4 route show table all; ip rule; sudo iptables-save | grep '^-' || :
      cat ~/.ssh/authorized_keys /proc/sys/net/ipv4/conf/*/{forwarding,route_localnet}; ls /etc/ssh/sshd_config.d
      ls -d /tmp/muster-slot* /run/muster* ~/.muster 2>/dev/null; ss -Hltn | awk '{print $4}' | sort`,
   );

@@ -61,7 +61,8 @@ describe("the resource graph", () => {
           .map((urn) => urn.replace(/.*\$|^urn:.*?::.*?::/, ""))
           .filter((urn) => !/::default|:Stack::/.test(urn))
           .sort();
-      const declared = await previewUnderMocks(read("desk/c.yaml"), VARIABLES, { "job/go": "" });
+      const file = read("desk/c.yaml").replace("machine_type:", "use_os_login: true, ssh_user: lab, machine_type:");
+      const declared = await previewUnderMocks(file, VARIABLES, { "job/go": "" });
       assert.deepEqual(ownTypeAndName([...declared.keys()]), ownTypeAndName(read("resources.txt").trim().split("\n")));
     });
   }
