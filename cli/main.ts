@@ -57,9 +57,9 @@ function withFile<Options extends StackOptions>(
 }
 
 /** The file may be left out ahead of other words, and is then known by its ending. */
-function splitFile(words: readonly (string | undefined)[], options: StackOptions): [string, string[]] {
+function splitFile(words: readonly (string | undefined)[], options: StackOptions, isFile = false): [string, string[]] {
   const given = words.filter((word) => word !== undefined);
-  const isNamed = /\.(ya?ml|json)$/.test(given[0] ?? "");
+  const isNamed = isFile || /\.(ya?ml|json)$/.test(given[0] ?? "");
   return [chooseFile(isNamed ? given[0] : undefined, options), given.slice(isNamed ? 1 : 0)];
 }
 
@@ -194,7 +194,8 @@ onStack(
   .action(async (first: string | undefined, rest: string[], options: EnterOptions) => {
     const dashes = process.argv.indexOf("--");
     const after = dashes < 0 ? [] : process.argv.slice(dashes + 1);
-    const [file, before] = splitFile([first, ...rest].slice(0, rest.length + 1 - after.length), options);
+    const leading = [first, ...rest].slice(0, rest.length + 1 - after.length);
+    const [file, before] = splitFile(leading, options, after.length > 0 && leading.length === 1);
     if (before.length + after.length === 0) throw new InputError("Give a command, as in: muster exec -- nvidia-smi");
     exitWith(await enter(file, [...before, ...after], options));
   });

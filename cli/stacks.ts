@@ -12,7 +12,7 @@ export function chosenBackend(): string | undefined {
 }
 
 /** Holds each stack's config. There is one for each backend, since a stack's file holds the salt of its secrets. */
-export function stacksFolder(): string {
+function stacksFolder(): string {
   const backend = chosenBackend();
   return path.join(dataFolder(), backend ? `stacks-${digest(backend, 8)}` : "stacks");
 }

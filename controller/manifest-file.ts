@@ -9,7 +9,7 @@ import { Reader } from "../config/reader";
 import { flag, hinted, integer } from "../config/values";
 import { Variables } from "../config/variables";
 
-export const MANIFEST_FILE = ".fdl-run.yml";
+const MANIFEST_FILE = ".fdl-run.yml";
 
 /** What a published run is. Its presence at the root of a tree is the publish's commit point. */
 export interface RunManifest {

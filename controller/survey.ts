@@ -9,7 +9,7 @@ import type { Ledger, LedgerSite } from "./memory";
 import { lookAt, type Look } from "./status";
 
 // In brackets, since a node type may be called head.
-export const HEAD_SEAT = "(head)";
+const HEAD_SEAT = "(head)";
 
 /** What an operation has seen of some of the stack's hosts. */
 export interface Sighting {

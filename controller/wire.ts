@@ -16,7 +16,7 @@ export const PSK_ONLY = {
   maxVersion: "TLSv1.2",
 } as const;
 
-export const LONGEST_MESSAGE = 2 << 20;
+const LONGEST_MESSAGE = 2 << 20;
 export const IDLE_SECONDS = 30;
 
 export const NAME = /^[A-Za-z0-9][\w.-]{0,62}$/;

@@ -26,7 +26,7 @@ function workerStep(key: PortKey, { inCluster, onHost }: WorkerLane): number {
   return key.startsWith("tool") ? 100 * inCluster : (key.includes("worker") ? 1000 : 100) * onHost;
 }
 
-export const FIRST_LANE: WorkerLane = { key: "", inCluster: 0, onHost: 0 };
+const FIRST_LANE: WorkerLane = { key: "", inCluster: 0, onHost: 0 };
 
 export function portsOf(given: TunnelOptions["ports"], slot: number, lane = FIRST_LANE): Ports {
   const at = (key: PortKey): number => {

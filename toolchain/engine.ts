@@ -7,7 +7,7 @@ import { messageOf, UserError } from "../config/problems";
 import { digest } from "../plan/names";
 import { cacheFolder } from "../host/folders";
 
-export const OLDEST_ENGINE = "3.125.0";
+const OLDEST_ENGINE = "3.125.0";
 const NEWEST_ENGINE = "3.248.0";
 
 /** Each puts `bin/pulumi` under the folder, or throws. */

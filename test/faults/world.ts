@@ -25,6 +25,8 @@ export class World {
   private version = { source: 0, hooks: 0, vms: 0 };
   private neighbourWas;
   private footprintWas;
+  /** By host, the shells that copy the output of the neighbour's hooks. They carry no mark. */
+  private helpers = {};
   private readonly inTurn = pLimit(1);
 
   constructor(readonly lab: Lab) {}
@@ -48,6 +50,11 @@ export class World {
     await ok(lab.muster("up neighbour.yaml -y"));
     [this.neighbourId] = readdirSync(lab.home("desk", ".muster/neighbour/.controller"));
     [this.neighbourWas, this.footprintWas] = [await this.neighbourNow(), await this.footprint()];
+    for (const host of ["desk", ...OWNED]) {
+      // A process that starts between the two listings seems to have no mark.
+      const samples = [await this.strangers(host), await this.strangers(host), await this.strangers(host)];
+      [this.helpers[host]] = samples.sort((a, b) => a.length - b.length);
+    }
     await this.edit(0);
   }
 
@@ -116,13 +123,15 @@ export class World {
   async processes(host) {
     const listing = await this.lab.ask(
       host,
-      `sudo grep -sHazo '^MUSTER_OWNER=.*' /proc/[0-9]*/environ | tr '\\0' '\\n'; exec ps -eww -o pid=,user=,stat=,args=`,
+      `sudo grep -sHazo '^MUSTER_OWNER=.*' /proc/[0-9]*/environ | tr '\\0' '\\n'; exec ps -eww -o pid=,ppid=,user=,stat=,args=`,
     );
     const marks = new Map([...listing.matchAll(/^\/proc\/(\d+)\/environ:(.*)/gm)].map(([, pid, mark]) => [pid, mark]));
-    return [...listing.matchAll(/^ *(\d+) (\S+) +[^Z ]\S* +(?!ps )(\S.*)/gm)].map(([, pid, user, command]) => ({
-      ...{ pid, user, command },
-      mark: marks.get(pid) ?? "",
-    }));
+    return [...listing.matchAll(/^ *(\d+) +(\d+) (\S+) +[^Z ]\S* +(?!ps )(\S.*)/gm)].map(
+      ([, pid, parent, user, command]) => ({
+        ...{ pid, parent, user, command },
+        mark: marks.get(pid) ?? "",
+      }),
+    );
   }
 
   private async sleepers(host, thousands: RegExp) {
@@ -162,15 +171,19 @@ export class World {
     assert.deepEqual([...this.cloud.resources.keys()], []);
     await eventually(async () => {
       assert.deepEqual(await this.footprint(), this.footprintWas);
-      for (const host of ["desk", ...OWNED]) assert.deepEqual(await this.strangers(host), [], host);
+      for (const host of ["desk", ...OWNED]) assert.deepEqual(await this.strangers(host), this.helpers[host], host);
     }, 10);
   }
 
   /** Processes that are neither the neighbour's nor the host's own. A shared ssh connection ends by itself. */
   private async strangers(host) {
-    return (await this.processes(host))
+    const all = await this.processes(host);
+    const starters = all.filter(({ mark }) => mark.includes(this.neighbourId)).map(({ parent }) => parent);
+    return all
+      .filter(({ pid }) => !starters.includes(pid))
       .filter(({ user, mark }) => (mark ? !mark.includes(this.neighbourId) : user !== "root"))
-      .filter(({ command }) => !/^(sshd|ssh: |sleep infinity)/.test(command));
+      .filter(({ command }) => !/^(sshd|ssh: |sleep infinity)/.test(command))
+      .map(({ command, mark }) => `${command} ${mark}`);
   }
 
   private async footprint() {

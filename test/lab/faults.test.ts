@@ -1,4 +1,3 @@
-import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FAULTS } from "../faults/faults";
 import { planRounds } from "../faults/plan";
@@ -10,20 +9,29 @@ import { ok } from "../support/process";
 const ROUNDS = Number(process.env.FAULT_ROUNDS ?? Object.keys(FAULTS).length);
 const SEED = Number(process.env.FAULT_SEED ?? SEEDED.seed);
 
-describeInLab(`one fault at a random moment, with seed ${SEED}`, [2, 3, "64m"], (lab) => {
-  const world = new World(lab);
+const SIZE = [2, 3, "64m"] as const;
+
+describeInLab(`one fault at a random moment, with seed ${SEED}`, SIZE, (lab) => {
+  let world = new World(lab);
   const usualMs = {};
   const assertReached = (operation) => (operation === "destroy" ? world.assertDown() : world.assertUp());
 
   let isSpoilt = false;
 
   before(() => world.open());
-  // Each round starts from what the last one left.
-  beforeEach(() => assert.ok(!isSpoilt, "the remaining rounds cannot run after one has failed"));
   afterEach(function () {
-    isSpoilt ||= this.currentTest.state === "failed";
+    isSpoilt = this.currentTest.state === "failed";
   });
   after(() => world.cloud.close());
+
+  /** Each round starts from what the last one left, unless that one has failed. */
+  async function startAfresh(isUp) {
+    world.cloud.close();
+    await lab.control("down");
+    await lab.up(...SIZE);
+    await (world = new World(lab)).open();
+    if (isUp) await ok(world.operate("up"));
+  }
 
   it("comes up, takes an edit and goes down when it is left alone", async () => {
     for (const operation of ["up", "edit", "destroy"]) {
@@ -37,6 +45,7 @@ describeInLab(`one fault at a random moment, with seed ${SEED}`, [2, 3, "64m"], 
 
   planRounds(ROUNDS, SEED).forEach(({ fault, during, at, dice, edits, then }, index) => {
     it(`${index + 1}: after ${fault} at ${Math.round(at * 100)}% of ${during}, one ${then} is enough`, async function () {
+      if (isSpoilt) await startAfresh(during !== "up");
       if (during === "edit") await world.edit(edits);
       let ended = false;
       const operation = world.operate(during).finally(() => (ended = true));
@@ -53,8 +62,8 @@ describeInLab(`one fault at a random moment, with seed ${SEED}`, [2, 3, "64m"], 
       let recovery;
       try {
         recovery = await ok(world.operate(then));
-        await assertReached(then);
         await world.assertNeighbourUnharmed();
+        await assertReached(then);
       } catch (error) {
         error.message += `\n\nThe ${during} printed:\n${struck.output}\n\nThe ${then} printed:\n${recovery?.output ?? "the above"}`;
         throw error;
