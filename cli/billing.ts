@@ -1,13 +1,15 @@
 import { plural } from "../config/problems";
-import type { Memory } from "../controller/memory";
 import { refreshOf, type Workspace } from "./workspace";
 
 /** For the end of an operation that has failed, or been interrupted. */
-export function warnOfBilling(stack: string, { machines }: Memory): void {
-  if (machines.size === 0) return;
-  const list = [...machines].map(([name, { size }]) => `${name} (${size})`).join(", ");
+export function warnOfBilling(workspace: Workspace): void {
+  const machines = [
+    ...[...workspace.recall().machines].map(([name, { size }]) => `${name} (${size})`),
+    ...workspace.unrecordedMachines().map((name) => `${name} (if its launch went through)`),
+  ];
+  if (machines.length === 0) return;
   console.error(
-    `Stack ${stack} is still billed for ${plural(machines.size, "VM")}: ${list}. muster down ends them. If the cloud has ended one, up needs --refresh.`,
+    `Stack ${workspace.stack} is still billed for ${plural(machines.length, "VM")}: ${machines.join(", ")}. muster down ends them. If the cloud has ended one, up needs --refresh.`,
   );
 }
 

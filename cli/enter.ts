@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { finished } from "node:stream/promises";
-import { InputError, UserError } from "../config/problems";
+import { formatProblems, InputError, UserError } from "../config/problems";
 import { hookWords } from "../controller/environment";
 import { attach, call, inParallel, succeeded } from "../host/call";
 import { pairs, words, type Settings } from "../host/shell";
@@ -35,6 +35,7 @@ function placesOf(recalled: Recalled, bare = false): Place[] {
   const { memory } = recalled;
   const { model, plan } = planOf(recalled);
   const { variables } = model;
+  if (model.unsetInEnv.length > 0) console.error(formatProblems(model.unsetInEnv));
   const nodes = new Map(plan.nodes.map((node) => [node.worker, node]));
   return [...(model.head ? [undefined] : []), ...plan.workers].flatMap((worker) => {
     const node = nodes.get(worker);

@@ -1,4 +1,4 @@
-import { InputError, UserError } from "../config/problems";
+import { InputError, messageOf, UserError } from "../config/problems";
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, changes: 3, timedOut: 4 } as const;
 
@@ -9,7 +9,9 @@ export function runToExit(command: () => Promise<unknown>): void {
     process.exit(error.code === "EPIPE" ? EXIT.done : EXIT.failed),
   );
   command().catch((error: unknown) => {
-    console.error(error instanceof UserError ? error.message : error);
+    const isDiskFull = /^(ENOSPC|EDQUOT)$/.test(String((error as NodeJS.ErrnoException).code));
+    if (isDiskFull) console.error(`${messageOf(error)}\nFree some space on this machine, and run the command again.`);
+    else console.error(error instanceof UserError ? error.message : error);
     process.exitCode = error instanceof InputError ? EXIT.badInput : EXIT.failed;
   });
 }

@@ -16,6 +16,7 @@ export async function list(options: { json?: boolean }): Promise<void> {
       hosts: sites.length,
       run: run ? { id: run.id, outcome: outcome ?? "started" } : null,
       billing: [...machines].map(([name, { cloud, size, location }]) => ({ name, cloud, size, id: location.id })),
+      maybe_billing: workspace.unrecordedMachines(stack),
       file: setting(stack, "file") ?? null,
     };
   });
@@ -35,4 +36,6 @@ export async function list(options: { json?: boolean }): Promise<void> {
   console.log(table(["STACK", "STATE", "HOSTS", "RUN", "BILLING", "FILE"], rows));
   const billed = stacks.flatMap(({ billing }) => billing).length;
   if (billed > 0) console.log(`\nStill billed: ${plural(billed, "VM")}. muster down --stack NAME ends a stack's.`);
+  for (const { stack, maybe_billing: names } of stacks)
+    if (names.length > 0) console.log(`Stack ${stack} has begun to rent ${names.join(", ")}, which may be billed too.`);
 }

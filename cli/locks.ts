@@ -17,9 +17,9 @@ export function locksIn(folder: string): Lock[] {
     try {
       const lock = JSON.parse(fs.readFileSync(file, "utf8")) as { pid: number; hostname: string };
       return [{ file, isStale: lock.hostname === hostname() && !runs(lock.pid, "pulumi") }];
-    } catch {
-      // Its operation has just ended.
-      return [];
+    } catch (error) {
+      // A power cut has emptied it, or else its operation has just ended.
+      return error instanceof SyntaxError ? [{ file, isStale: true }] : [];
     }
   });
 }

@@ -15,7 +15,7 @@ import { comment } from "./comment";
 import { EXIT } from "./exit";
 import { pictureOf } from "./picture";
 import { reviewOf } from "./review";
-import { chooseStack, configure, configuredVariables, DEFAULT_KEY, originOf, stackFile } from "./stacks";
+import { chooseStack, configure, configuredVariables, DEFAULT_KEY, originOf, stackFile, storedOrigin } from "./stacks";
 import { modelOf, otherStacks, planIfSound, recallStack, type StackOptions } from "./target";
 import { Workspace } from "./workspace";
 
@@ -61,25 +61,37 @@ function confirmation(yes: boolean | undefined): string[] {
   return [];
 }
 
-async function openForFile(
+/** Wishes for one operation. Left in the config, one that the user declined or interrupted would strike at the next. */
+const NO_WISHES = { "muster:rerun": undefined, "muster:replay": undefined, "muster:addOnly": undefined };
+
+interface Occasion extends StackOptions {
+  readonly config?: Readonly<Record<string, unknown>>;
+  readonly wishes?: Partial<Record<keyof typeof NO_WISHES, string>>;
+  /** A stack that is up then stays with the file that it has. */
+  readonly isPreview?: boolean;
+}
+
+async function withStack(
   file: string,
   stack: string,
-  options: StackOptions,
-  config: Readonly<Record<string, unknown>> = {},
-): Promise<Workspace> {
+  occasion: Occasion,
+  work: (workspace: Workspace) => Promise<number>,
+): Promise<number> {
   const workspace = await Workspace.open(stack);
   workspace.installPlugins(cloudsOf(file));
   if (!workspace.exists()) {
-    const hint = options.stack === undefined && otherStacks(file, workspace);
+    const hint = occasion.stack === undefined && otherStacks(file, workspace);
     if (hint) console.error(`Stack ${stack} is new. ${hint}`);
     workspace.create();
   }
-  configure(stack, { ...config, ...originOf(file), ...(options.stack === undefined ? { [DEFAULT_KEY]: "true" } : {}) });
-  return workspace;
+  const kept = occasion.isPreview && workspace.recall().ledger ? storedOrigin(stack) : {};
+  const asDefault = occasion.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
+  configure(stack, { ...NO_WISHES, ...occasion.config, ...occasion.wishes, ...originOf(file), ...asDefault });
+  return work(workspace).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
 }
 
 function outcome(workspace: Workspace, succeeded: boolean): number {
-  if (!succeeded) warnOfBilling(workspace.stack, workspace.recall());
+  if (!succeeded) warnOfBilling(workspace);
   return succeeded ? EXIT.done : EXIT.failed;
 }
 
@@ -87,27 +99,31 @@ export async function up(file: string, options: UpOptions): Promise<number> {
   const stack = chooseStack(file, options.stack);
   await check(file, stack, options.dryRun === true, options.run);
   const verb = options.dryRun ? ["preview"] : ["up", ...confirmation(options.yes)];
-  const once = {
-    ...((options.rerun === true || options.run !== undefined) && { "muster:rerun": randomUUID() }),
-    ...(options.run !== undefined && { "muster:replay": options.run }),
-    ...(options.add && { "muster:addOnly": "true" }),
+  const wishes = {
+    "muster:rerun": options.rerun === true || options.run !== undefined ? randomUUID() : undefined,
+    "muster:replay": options.run,
+    "muster:addOnly": options.add ? "true" : undefined,
   };
-  const workspace = await openForFile(file, stack, options, { ...options.config, ...once });
-  try {
-    return outcome(workspace, await workspace.operate([...verb, ...(options.refresh ? ["--refresh"] : [])]));
-  } finally {
-    // The stack remembers the last value. Left here, one that the user declined would strike at the next up.
-    configure(stack, Object.fromEntries(Object.keys(once).map((key) => [key, undefined])));
-  }
+  return withStack(file, stack, { ...options, wishes, isPreview: options.dryRun }, async (workspace) =>
+    outcome(workspace, await workspace.operate([...verb, ...(options.refresh ? ["--refresh"] : [])])),
+  );
 }
 
-export async function preview(
-  file: string,
-  options: StackOptions & { exitCode?: boolean; diff?: boolean; refresh?: boolean; markdown?: boolean },
-): Promise<number> {
+interface PreviewOptions extends StackOptions {
+  readonly exitCode?: boolean;
+  readonly diff?: boolean;
+  readonly refresh?: boolean;
+  readonly markdown?: boolean;
+}
+
+export async function preview(file: string, options: PreviewOptions): Promise<number> {
   const stack = chooseStack(file, options.stack);
   await check(file, stack, true);
-  const workspace = await openForFile(file, stack, options);
+  return withStack(file, stack, { ...options, isPreview: true }, (workspace) => showChanges(file, workspace, options));
+}
+
+async function showChanges(file: string, workspace: Workspace, options: PreviewOptions): Promise<number> {
+  const { stack } = workspace;
   const flags = (["diff", "refresh"] as const).filter((flag) => options[flag]).map((flag) => `--${flag}`);
   if (options.markdown) {
     const review = reviewOf(workspace.previewAsJson(flags));
@@ -137,7 +153,8 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
   const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
   const destroy = (): Promise<boolean> => workspace.operate(["destroy", ...confirmation(options.yes), ...onward], env);
   let succeeded = await destroy();
-  if (!succeeded && clouds.length > 0 && (await forgetWhatIsGone(workspace))) succeeded = await destroy();
+  if (!succeeded && clouds.length > 0 && !workspace.isInterrupted && (await forgetWhatIsGone(workspace)))
+    succeeded = await destroy();
   const { ledger, run } = memory;
   if (ledger?.results && run) {
     console.log(`The last run's results are in ${runFolder(ledger.results, run.id)}`);

@@ -16,11 +16,7 @@ export async function report(file: string, options: StackOptions & { output?: st
   const { stack } = ledgerOf(recalled);
   const [seen, planned] = [await observe(recalled), planIfSound(recalled)];
   const job = seen.started && { ...waitJob(recalled), sites: seen.hosts.map(({ site }) => site) };
-  // Without the file and its variables it is not known what to mask, and a page gets passed on.
-  const canMask = planned?.model.unsetInEnv.length === 0;
-  const tails = await inParallel(seen.started?.ranks ?? [], async (rank) =>
-    job && canMask ? lastLines(job, rank, LINES) : "(left out: the file or one of its variables is missing)",
-  );
+  const tails = job ? await inParallel(seen.started.ranks, (rank) => lastLines(job, rank, LINES)) : [];
   const output = options.output ?? `${recalled.stack}-report.html`;
   const picture = planned && pictureOf(planned);
   const html = page({ stack: recalled.stack, seen, picture, operations: readTimeline(stack), tails });

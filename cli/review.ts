@@ -49,8 +49,10 @@ export function reviewOf(json: string): Review {
   const acting = new Map(
     steps.filter(({ op }) => OPERATIONS.some((each) => each === op)).map((step) => [roleIn(step), step]),
   );
+  const changes = [...runChanges(acting), ...[...acting].flatMap(([role, step]) => changeOf(role, step, acting))];
+  const rest: Change = { topic: "Hosts and tunnels", what: "Settings change, and nothing restarts" };
   return {
-    changes: [...runChanges(acting), ...[...acting].flatMap(([role, step]) => changeOf(role, step, acting))],
+    changes: changes.length === 0 && acting.size > 0 ? [rest] : changes,
     warnings: said("warning").filter((text) => !/^(warning: )?using pulumi-/.test(text)),
   };
 }

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { UserError } from "../config/problems";
-import { runSecrets } from "../controller/environment";
-import type { RunRecord, WaitJob } from "../controller/jobs";
+import type { RunRecord, WaitJob, WatchJob } from "../controller/jobs";
 import { collect, resultsOf, runFolder } from "../controller/results";
 import { lookAt, mayBeRunning, runStatus } from "../controller/status";
 import { wait as waitFor } from "../controller/wait";
@@ -19,16 +18,18 @@ export async function awaitLaunch({ workspace }: Recalled): Promise<RunRecord | 
   }
 }
 
-export function waitJob(recalled: Recalled): WaitJob {
+function startedRun(recalled: Recalled): WatchJob {
   const { stack, results = resultsOf(stack.name) } = ledgerOf(recalled);
   const { run, sites } = recalled.memory;
   if (!run) throw new UserError(`Stack ${recalled.stack} has started no run.`);
-  const planned = planIfSound(recalled);
+  return { stack, results, run, sites: sites.filter(({ name }) => run.members.some(({ host }) => host === name)) };
+}
+
+export function waitJob(recalled: Recalled): WaitJob {
   return {
-    ...{ stack, results, run },
-    sites: sites.filter(({ name }) => run.members.some(({ host }) => host === name)),
-    unreachableSeconds: planned?.model.run.unreachable_timeout ?? 600,
-    secrets: planned ? runSecrets(planned).secrets : [],
+    ...startedRun(recalled),
+    unreachableSeconds: planIfSound(recalled)?.model.run.unreachable_timeout ?? 600,
+    secrets: recalled.workspace.secretsOfRun(),
   };
 }
 
@@ -53,7 +54,7 @@ export async function stop(file: string, options: StackOptions): Promise<void> {
     console.log(`Stack ${recalled.stack} has no run to stop. muster down ends the rest.`);
     return;
   }
-  const { stack, results, run, sites } = waitJob(recalled);
+  const { stack, results, run, sites } = startedRun(recalled);
   const every = [...sites, ...(run.joiners ?? [])];
   const before = runStatus(run, await lookAt(every, "report"));
   if (!mayBeRunning(before)) {

@@ -29,14 +29,14 @@ function readStackFile(stack: string): yaml.Document {
 export function configure(stack: string, config: Readonly<Record<string, unknown>>): void {
   const document = readStackFile(stack);
   for (const [key, value] of Object.entries(config)) {
-    if (value === undefined) document.deleteIn(["config", key]);
-    else document.setIn(["config", key], document.createNode(value));
+    if (value !== undefined) document.setIn(["config", key], document.createNode(value));
+    else if (document.hasIn(["config", key])) document.deleteIn(["config", key]);
   }
   fs.mkdirSync(stacksFolder(), { recursive: true, mode: 0o700 });
   writeFileAtomic.sync(stackFile(stack), document.toString(), { fsync: false });
 }
 
-export function setting(stack: string, key: "file" | "snapshot"): string | undefined {
+export function setting(stack: string, key: "file" | "fileDigest" | "snapshot"): string | undefined {
   const value: unknown = readStackFile(stack).getIn(["config", `muster:${key}`]);
   return typeof value === "string" ? value : undefined;
 }
@@ -54,6 +54,10 @@ export function configuredVariables(stack: string): Record<string, string> | und
 export function originOf(file: string): Record<string, string> {
   const content = fs.statSync(file, { throwIfNoEntry: false })?.isFile() ? fs.readFileSync(file, "utf8") : file;
   return { "muster:file": path.resolve(file), "muster:fileDigest": `d${digest(content)}` };
+}
+
+export function storedOrigin(stack: string): Record<string, string | undefined> {
+  return { "muster:file": setting(stack, "file"), "muster:fileDigest": setting(stack, "fileDigest") };
 }
 
 /** Marks the stack that a file has when `--stack` is left out. */

@@ -6,6 +6,7 @@ import type { ClusterModel } from "../config/model";
 import { readMerged } from "../config/overlay";
 import { UserError } from "../config/problems";
 import { readSweep, type Sweep } from "../config/sweep";
+import { Variables } from "../config/variables";
 import { loadPoint, readSnapshot, type Snapshot } from "../controller/point";
 import { readSource } from "../controller/source";
 import { dataFolder } from "../host/folders";
@@ -48,8 +49,10 @@ export function modelAt(snapshot: Snapshot, { variables }: Point): ClusterModel 
 export function draftOf(file: string): Snapshot {
   const overlay = process.env.FDL_ENV;
   const { root, texts } = readMerged(file, overlay);
-  const { metrics } = readSweep(root, process.env);
-  const draft = { format: 1, file: path.resolve(file), overlay, texts, sources: {}, metrics } as const;
+  const { metrics, points } = readSweep(root, process.env);
+  const used = [...new Variables(process.env).usedBy(Object.values(texts))];
+  const variables = digest(used.filter(([name]) => !(name in (points[0] ?? {}))));
+  const draft = { format: 1, file: path.resolve(file), overlay, texts, sources: {}, metrics, variables } as const;
   for (const point of pointsOf("", draft)) {
     const model = modelAt(draft, point);
     assertDeployable(model, { preview: false });
@@ -107,12 +110,13 @@ export class SweepRecord {
     return { ...draft, sources };
   }
 
-  /** True if the sweep was begun from the file and the source as they are now. How many points go at once may differ. */
+  /** True if the sweep was begun from the file, its variables and the source as they are now. How many points go at once may differ. */
   isOf(draft: Snapshot): boolean {
-    const essence = ({ texts, sources }: Snapshot): string =>
+    const essence = ({ texts, sources, variables }: Snapshot): string =>
       digest([
         Object.values(texts).map((text) => text.replace(/concurrency: *\d+/, "")),
         Object.values(sources).map((source) => source.digest),
+        variables,
       ]);
     const { snapshot } = this;
     return snapshot !== undefined && essence(snapshot) === essence(this.withSources(draft));

@@ -4,7 +4,7 @@ import { UserError } from "../config/problems";
 import type { Snapshot } from "../controller/point";
 import { runFolder } from "../controller/results";
 import { findSeats, gpuHostsOf } from "../controller/seating";
-import { wait } from "../controller/wait";
+import { OutOfSight, wait } from "../controller/wait";
 import type { Seat } from "../plan/placement";
 import { waitJob } from "./run-control";
 import { configure, originOf } from "./stacks";
@@ -25,7 +25,7 @@ async function failureOf(work: Promise<unknown>): Promise<string | undefined> {
     await work;
     return undefined;
   } catch (error) {
-    if (error instanceof UserError) return error.message;
+    if (error instanceof UserError && !(error instanceof OutOfSight)) return error.message;
     throw error;
   }
 }
@@ -46,8 +46,12 @@ export class SweepRunner {
 
   async run(point: Point): Promise<void> {
     if (!this.record.outcomeOf(point)) {
-      const outcome = await this.carryOut(point);
+      const outcome = await this.carryOut(point).catch((error: unknown) => {
+        if (!(error instanceof OutOfSight)) throw error;
+        tell(point, `is left up. ${error.message}`);
+      });
       this.interrupt.throwIfAborted();
+      if (!outcome) return;
       this.record.record(point, outcome);
       tell(point, [outcome.state, outcome.error?.replace(/^/gm, "  ")].filter(Boolean).join("\n"));
     }
@@ -82,7 +86,8 @@ export class SweepRunner {
     const needsGpus = !workspace.recall().run && gpuHostsOf(modelAt(this.snapshot, point)).length > 0;
     const bringUp = (): Promise<string | undefined> => this.bringUp(point, workspace);
     const refusal = await (needsGpus ? this.gpuQueue(bringUp) : bringUp());
-    if (refusal) return { state: "not started", error: refusal };
+    // One that was resumed may be running, whatever has kept this up from passing.
+    if (refusal && !workspace.recall().run) return { state: "not started", error: refusal };
     const job = waitJob(await recallStack(this.snapshot.file, { stack: point.stack }));
     tell(point, `running on ${job.sites.map(({ name }) => name).join(", ")}`);
     const error = await failureOf(wait(job, () => this.interrupt.throwIfAborted()));

@@ -34,6 +34,8 @@ export async function sweep(file: string, options: SweepOptions): Promise<number
 
   const last = record.snapshot;
   const lastPoints = last ? pointsOf(name, last) : [];
+  const ending = lastPoints.filter(isUp).map(({ stack }) => stack);
+  if (draft && options.rerun && !options.yes && ending.length > 0) await confirm(`End ${ending.join(", ")}?`);
   if (last && (!draft || options.rerun)) await takeEach(record, last, lastPoints.filter(isUp), "takeDown", 4);
   if (!draft) return reportLeftovers(lastPoints.filter(isUp));
 
@@ -51,6 +53,11 @@ export async function sweep(file: string, options: SweepOptions): Promise<number
   } else if (isUnfinished)
     console.error(`Resuming sweep ${name}${isSame ? "" : " from its snapshot. For the edits since, pass --rerun"}.`);
   else console.error(`Sweep ${name} is finished, and nothing has changed. --rerun runs it again.`);
+
+  if (isUnfinished && snapshot === last && last.variables !== undefined && last.variables !== draft.variables)
+    console.error(
+      "A variable of the file's has another value than when the sweep began. The remaining points get this one.",
+    );
 
   const points = pointsOf(name, snapshot);
   // Those that are up come first, since they hold what the others wait for.

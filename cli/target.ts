@@ -49,6 +49,12 @@ export async function recallStack(file: string, options: StackOptions): Promise<
   const workspace = await Workspace.open(chooseStack(file, options.stack));
   const memory = workspace.recall();
   const hint = memory.ledger ? undefined : otherStacks(file, workspace);
+  if (options.stack === undefined && !hint && !existsSync(file) && !workspace.exists()) {
+    const fix = workspace.exists(file)
+      ? `For the stack of that name, pass --stack ${file}.`
+      : "muster ls lists the stacks.";
+    throw new InputError(`There is no file ${file}, and no stack has had it. ${fix}`);
+  }
   return { file, workspace, stack: workspace.stack, memory, hint };
 }
 

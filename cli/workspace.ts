@@ -1,29 +1,35 @@
 import { spawn, spawnSync, type SpawnOptions, type SpawnSyncReturns } from "node:child_process";
-import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import * as path from "node:path";
-import writeFileAtomic from "write-file-atomic";
-import * as yaml from "yaml";
 import { UserError } from "../config/problems";
 import { Memory } from "../controller/memory";
-import { cloudOf, settlePending, type Deployment, type Unrecorded } from "../controller/pending";
+import {
+  cloudOf,
+  doubtfulOf,
+  settlePending,
+  unrecordedMachines,
+  type Deployment,
+  type Unrecorded,
+} from "../controller/pending";
 import { removeAbandonedWork } from "../controller/work-folder";
-import { PACKAGE_ROOT } from "../host/shell";
 import { groupBy } from "../plan/collections";
-import { digest } from "../plan/names";
 import { installCloudPlugins } from "../toolchain/cloud-plugins";
-import { cacheFolder, dataFolder } from "../host/folders";
+import { dataFolder } from "../host/folders";
 import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../toolchain/settings";
+import { Checkpoint } from "./checkpoint";
 import { locksIn, type Lock } from "./locks";
+import { generateProject, passphrase, PROJECT } from "./project";
 import { chosenBackend, stackFile } from "./stacks";
 
-const PROJECT = "muster";
 // Steps mostly wait on hosts, and Pulumi's default is 4 for each core.
 const PARALLEL = 32;
 
 /** One stack of a Pulumi project that is generated for the purpose, so that nothing is written beside the user's files. */
 export class Workspace {
+  /** By Ctrl-C, during an operation. */
+  isInterrupted = false;
+
   private constructor(
     readonly stack: string,
     private readonly toolchain: Toolchain,
@@ -77,15 +83,28 @@ export class Workspace {
     return new Memory("cluster", this.deployment(stack).resources?.filter((resource) => !resource.delete) ?? []);
   }
 
-  /** muster's own backend is read as it lies, which saves starting Pulumi. */
+  /** What the run was given of the file's variables. This shell's may be others by now. */
+  secretsOfRun(): readonly string[] {
+    const plain = this.recall().launchSecrets;
+    if (plain) return plain;
+    const { deployment } = JSON.parse(
+      this.capture(["stack", "export", "--show-secrets", "--stack", this.stack]),
+      reveal,
+    ) as { deployment: Deployment };
+    return new Memory("cluster", deployment.resources ?? []).launchSecrets ?? [];
+  }
+
   private deployment(stack: string): Deployment {
     if (chosenBackend())
       return (
         (JSON.parse(this.capture(["stack", "export", "--stack", stack])) as { deployment?: Deployment }).deployment ??
         {}
       );
-    const stored = fs.readFileSync(path.join(checkpoints(), `${stack}.json`), "utf8");
-    return (JSON.parse(stored) as { checkpoint: { latest?: Deployment } }).checkpoint.latest ?? {};
+    return checkpointOf(stack).read();
+  }
+
+  private guarded<T>(operation: () => Promise<T>): Promise<T> {
+    return chosenBackend() ? operation() : checkpointOf(this.stack).guard(operation);
   }
 
   private get flags(): string[] {
@@ -110,7 +129,7 @@ export class Workspace {
 
   /** Through the Automation API, and printing nothing. @throws UserError with the operation's errors. */
   async automate(operation: "up" | "destroy"): Promise<void> {
-    this.recover();
+    this.recoverFor(operation);
     const { automate } = await import("../toolchain/automation.js");
     const {
       toolchain: { engine },
@@ -118,7 +137,9 @@ export class Workspace {
       env,
       stack,
     } = this;
-    await automate(operation, { engine, project, env, stack, configFile: stackFile(stack), parallel: PARALLEL });
+    await this.guarded(() =>
+      automate(operation, { engine, project, env, stack, configFile: stackFile(stack), parallel: PARALLEL }),
+    );
   }
 
   /** Runs `up`, `preview` or `destroy` on the user's terminal. `watch` also gets what it prints. */
@@ -127,7 +148,7 @@ export class Workspace {
     env: NodeJS.ProcessEnv = {},
     watch?: (text: string) => void,
   ): Promise<boolean> {
-    this.recover();
+    const isRecovered = this.recoverFor(args[0]);
     const child = spawn(this.toolchain.engine, [...args, ...this.flags], {
       cwd: this.project,
       env: { ...this.env, ...env },
@@ -138,15 +159,14 @@ export class Workspace {
       watch?.(text);
     });
     // The terminal sends Ctrl-C to Pulumi as well, which then winds down and saves its state.
-    const interrupt = new AbortController();
-    process.on("SIGINT", () => interrupt.abort()).on("SIGTERM", () => child.kill("SIGINT"));
-    const [status] = (await once(child, "close")) as [number | null];
-    if (interrupt.signal.aborted && args[0] === "up") {
+    process.on("SIGINT", () => (this.isInterrupted = true)).on("SIGTERM", () => child.kill("SIGINT"));
+    const [status] = (await this.guarded(() => once(child, "close"))) as [number | null];
+    if (this.isInterrupted && args[0] === "up") {
       console.error(
         "Interrupted. What had started still runs: see it with muster status, go on with muster up, or end it with muster down.",
       );
     }
-    return status === 0;
+    return status === 0 && isRecovered;
   }
 
   private run(args: readonly string[], input?: string, elsewhere: SpawnOptions = {}): SpawnSyncReturns<string> {
@@ -164,6 +184,11 @@ export class Workspace {
     const result = this.run(args, input);
     if (result.status !== 0) throw new UserError(result.error?.message ?? (result.stderr || result.stdout).trim());
     return result.stdout;
+  }
+
+  /** The VMs that an operation is creating, or was when it was cut short. Only muster's own backend is asked. */
+  unrecordedMachines(stack = this.stack): string[] {
+    return chosenBackend() ? [] : unrecordedMachines(this.deployment(stack));
   }
 
   /** The clouds in which the stack has anything, or may have. */
@@ -185,18 +210,44 @@ export class Workspace {
    * commands in a project that the user never sees. Only muster's own backend tells whether their owner has gone.
    */
   private recover(): void {
-    if (chosenBackend() || this.isBusy()) return;
-    for (const { file } of locksOf(this.stack)) fs.rmSync(file, { force: true });
-    const { resources = [], pending_operations: pending = [] } = this.deployment(this.stack);
-    if (!new Memory("cluster", resources).ledger) removeAbandonedWork(this.stack, String(this.env.PULUMI_BACKEND_URL));
-    if (pending.length === 0) return;
-    const state = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as { deployment: Deployment };
-    this.installPlugins(this.clouds());
-    const { deployment, doubtful } = settlePending(state.deployment, (wanted) => this.findInAws(wanted));
-    this.capture(["stack", "import", "--stack", this.stack], JSON.stringify({ ...state, deployment }));
-    if (doubtful.length === 0) return;
-    console.error("The last operation was cut short. Asking the cloud what became of its part.");
-    this.capture([...refreshOf(doubtful), ...this.flags]);
+    const locks = locksOf(this.stack);
+    if (chosenBackend() || locks.some(({ isStale }) => !isStale)) return;
+    for (const { file } of locks) fs.rmSync(file, { force: true });
+    const checkpoint = checkpointOf(this.stack);
+    checkpoint.mend();
+    checkpoint.keep();
+    const stored = checkpoint.read();
+    if (!new Memory("cluster", stored.resources ?? []).ledger)
+      removeAbandonedWork(this.stack, String(this.env.PULUMI_BACKEND_URL));
+    const doubtful = doubtfulOf(stored);
+    if (doubtful.length > 0) {
+      console.error("The last operation was cut short. Asking the cloud what became of its part.");
+      this.installPlugins(this.clouds());
+    }
+    if (stored.pending_operations?.length) {
+      const state = JSON.parse(this.capture(["stack", "export", "--stack", this.stack])) as { deployment: Deployment };
+      const deployment = settlePending(state.deployment, (wanted) => this.findInAws(wanted));
+      this.capture(["stack", "import", "--stack", this.stack], JSON.stringify({ ...state, deployment }));
+    }
+    const present =
+      doubtful.length > 0
+        ? this.cloudResources()
+            .flat()
+            .filter((urn) => doubtful.includes(urn))
+        : [];
+    if (present.length > 0) this.capture([...refreshOf(present), ...this.flags]);
+  }
+
+  /** False if a cloud could not be asked. A destroy goes on all the same, so that it spares no other cloud's VMs. */
+  private recoverFor(operation: string | undefined): boolean {
+    try {
+      this.recover();
+      return true;
+    } catch (error) {
+      if (operation !== "destroy" || !(error instanceof UserError)) throw error;
+      console.error(error.message);
+      return false;
+    }
   }
 
   /** Only a program can ask a provider, so this previews one that declares nothing. */
@@ -213,6 +264,12 @@ export class Workspace {
   }
 }
 
+/** An exported secret holds its value as JSON. */
+function reveal(_key: string, value: unknown): unknown {
+  const { plaintext } = (value ?? {}) as { plaintext?: unknown };
+  return typeof plaintext === "string" ? JSON.parse(plaintext) : value;
+}
+
 export function refreshOf(urns: readonly string[]): string[] {
   return ["refresh", "--yes", "--skip-preview", ...urns.flatMap((urn) => ["--target", urn])];
 }
@@ -221,48 +278,14 @@ function checkpoints(): string {
   return path.join(stateFolder(), ".pulumi", "stacks", PROJECT);
 }
 
+function checkpointOf(stack: string): Checkpoint {
+  return new Checkpoint(path.join(checkpoints(), `${stack}.json`));
+}
+
 function locksOf(stack: string): Lock[] {
   return chosenBackend() ? [] : locksIn(path.join(stateFolder(), ".pulumi", "locks", "organization", PROJECT, stack));
 }
 
 function stateFolder(): string {
   return path.join(dataFolder(), "state");
-}
-
-/** The user's own passphrase goes with the user's own backend. Otherwise it is a random one that only they can read. */
-function passphrase(): NodeJS.ProcessEnv {
-  if (chosenBackend() && (process.env.PULUMI_CONFIG_PASSPHRASE || process.env.PULUMI_CONFIG_PASSPHRASE_FILE)) {
-    return { PULUMI_CONFIG_PASSPHRASE: process.env.PULUMI_CONFIG_PASSPHRASE || undefined };
-  }
-  const file = path.join(dataFolder(), "passphrase");
-  if (!fs.existsSync(file)) {
-    // A link fails if the name is taken, so two first runs at once agree on one passphrase.
-    const draft = `${file}.${process.pid}`;
-    fs.writeFileSync(draft, randomBytes(32).toString("base64"), { mode: 0o600, flush: true });
-    try {
-      fs.linkSync(draft, file);
-    } catch (error) {
-      if (!fs.existsSync(file)) throw error;
-    } finally {
-      fs.rmSync(draft);
-    }
-  }
-  return { PULUMI_CONFIG_PASSPHRASE: undefined, PULUMI_CONFIG_PASSPHRASE_FILE: file };
-}
-
-/** There is one project for each copy of muster, so that two of them can work at once on the same stacks' folder. */
-function generateProject({ provider, languageHost }: Toolchain, program: string): string {
-  const text = yaml.stringify({
-    name: PROJECT,
-    runtime: { name: "nodejs", options: { typescript: false } },
-    main: path.join(PACKAGE_ROOT, "dist", program),
-    plugins: {
-      providers: provider ? [{ name: "command", path: provider }] : [],
-      languages: languageHost ? [{ name: "nodejs", path: languageHost }] : [],
-    },
-  });
-  const folder = path.join(cacheFolder(), "projects", digest(text));
-  fs.mkdirSync(folder, { recursive: true });
-  writeFileAtomic.sync(path.join(folder, "Pulumi.yaml"), text, { fsync: false });
-  return folder;
 }

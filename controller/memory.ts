@@ -3,7 +3,7 @@ import type { Site, StackIdentity } from "../host/site";
 import { roleOf } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
 import type { Lane } from "../plan/tunnels";
-import type { Published, RunRecord } from "./jobs";
+import type { LaunchJob, Published, RunRecord } from "./jobs";
 import { storedMachine, type StoredMachine } from "./stored-machine";
 
 export const COMMAND_TYPE = "command:local:Command";
@@ -102,6 +102,16 @@ export class Memory {
 
   get run(): RunRecord | undefined {
     return readable(this.stdout("launch")) as RunRecord | undefined;
+  }
+
+  /** From the job that the launch was given. Undefined while that is encrypted, as it is if it has any. */
+  get launchSecrets(): readonly string[] | undefined {
+    const script = this.command("launch")?.stdin;
+    const job =
+      typeof script === "string"
+        ? /^job='([^\n]*)'$/m.exec(script.slice(script.lastIndexOf("\njob=")))?.[1]
+        : undefined;
+    return job === undefined ? undefined : (JSON.parse(job.replaceAll("'\\''", "'")) as LaunchJob).secrets;
   }
 
   get published(): Published | undefined {

@@ -6,6 +6,8 @@ interface StoredResource {
   readonly urn: string;
   readonly type: string;
   readonly id?: string;
+  readonly parent?: string;
+  readonly dependencies?: readonly string[];
   readonly inputs?: unknown;
   readonly outputs?: StoredCommand;
   /** It has been replaced, and waits to be deleted. */
@@ -37,29 +39,41 @@ export function cloudOf({ type }: StoredResource): string | undefined {
   return /^(aws|gcp):/.exec(type)?.[1];
 }
 
+/** The names of the VMs whose create has begun and not been recorded. */
+export function unrecordedMachines({ pending_operations: pending = [] }: Deployment): string[] {
+  return pending
+    .filter(({ type, resource }) => type === "creating" && Object.values(INSTANCE_TYPES).includes(resource.type))
+    .map(({ resource }) => resource.urn.replace(/^.*::cluster-(.*)\+/, "@$1:"));
+}
+
+/** The URNs of which only a refresh can say how they stand in their cloud. One with no outputs has yet to have it. */
+export function doubtfulOf({ pending_operations: pending = [], resources = [] }: Deployment): string[] {
+  const unread = resources.filter(({ outputs = {} }) => Object.keys(outputs).length === 0);
+  return [...pending.map(({ resource }) => resource), ...unread].filter(cloudOf).map(({ urn }) => urn);
+}
+
 /**
  * The state without its pending steps. A Command can be repeated, so its step is just dropped. What a cloud was
- * creating is put in under the id that it has there, and only a refresh of `doubtful` can say whether that is so.
+ * creating is put in under the id that it has there, or would have.
  */
 export function settlePending(
   { pending_operations: pending = [], resources: stored = [], ...rest }: Deployment,
   findInAws: (wanted: readonly Unrecorded[]) => string[][],
-): { deployment: Deployment; doubtful: string[] } {
-  const inCloud = pending.filter(({ resource }) => cloudOf(resource));
-  const created = inCloud.filter(({ type }) => type === "creating").map(({ resource }) => resource);
+): Deployment {
+  // A destroy may since have removed what it hangs on. That is then a firewall, since a VM keeps its own.
+  const urns = new Set(stored.map(({ urn }) => urn));
+  const created = pending
+    .filter(({ type, resource }) => type === "creating" && cloudOf(resource))
+    .map(({ resource }) => resource)
+    .filter(({ parent, dependencies = [] }) => [parent ?? [], dependencies].flat().every((urn) => urns.has(urn)));
   const taken = new Set(stored.map(({ id }) => id));
-  const ids = new Map([...awsIds(created, findInAws, taken), ...gcpIds(created)]);
   const resources = [...stored];
-  for (const [resource, id] of ids) {
+  for (const [resource, id] of [...awsIds(created, findInAws, taken), ...gcpIds(created)]) {
     // One that was deleted to make way for this one is still listed, ahead of what depends on it.
     const place = resources.findIndex(({ urn, delete: replaced }) => urn === resource.urn && !replaced);
     resources.splice(place < 0 ? resources.length : place, 1, { ...resource, id });
   }
-  const urns = new Set(inCloud.map(({ resource }) => resource.urn));
-  return {
-    deployment: { ...rest, resources },
-    doubtful: resources.map(({ urn }) => urn).filter((urn) => urns.has(urn)),
-  };
+  return { ...rest, resources };
 }
 
 function awsIds(

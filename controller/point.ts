@@ -16,6 +16,8 @@ export interface Snapshot {
   /** By origin, since a variable of the grid may choose the source. */
   readonly sources: Readonly<Record<string, SourceState & { readonly folder: string }>>;
   readonly metrics?: string;
+  /** A digest of the values that the file takes from the environment. */
+  readonly variables?: string;
 }
 
 export function readSnapshot(file: string): Snapshot {

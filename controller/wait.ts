@@ -9,6 +9,9 @@ import { firstFailure, lookAt, runStatus, summarise, type RunStatus } from "./st
 
 const AGAIN = "To run it again, use `muster up --rerun` or give muster:rerun a new value.";
 
+/** The wait is over, and the run may not be. */
+export class OutOfSight extends UserError {}
+
 /** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
 export async function wait(given: WaitJob, tell: (progress: string) => void = console.error): Promise<string> {
   const job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
@@ -49,8 +52,8 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
     }
     // The workers give up on a host a little later than we do, if they cannot reach it either.
     if (lostHosts(status, silentSince, job.unreachableSeconds + 30).length > 0)
-      throw new UserError(
-        `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so up has stopped waiting. Run ${status.id} may well go on: muster status tells.`,
+      throw new OutOfSight(
+        `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so muster has stopped waiting. Run ${status.id} may well go on: muster status tells.`,
       );
     await sleep(Math.min(3000, 300 + elapsed / 30));
   }
@@ -77,7 +80,7 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
   );
   const rank = firstFailure(runStatus(job.run, await lookAt(answering, "report"))) ?? firstFailure(seen);
   if (seen.lost ?? (!rank && lost.length > 0)) {
-    return `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped. ${AGAIN}`;
+    return `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped. The next up starts it again.`;
   }
   if (!rank && seen.state === "failed") return `Run ${seen.id} failed, on a host that does not answer. ${AGAIN}`;
   if (!rank) return `Run ${seen.id} was stopped before it finished. The next up starts it again.`;

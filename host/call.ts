@@ -1,6 +1,6 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, statSync } from "node:fs";
 import * as path from "node:path";
 import pLimit from "p-limit";
 import writeFileAtomic from "write-file-atomic";
@@ -34,7 +34,9 @@ function controllerKit(): string {
     const text = `${workerKit()}\n`;
     kitFile = path.join(cacheFolder(), "kits", digest(text));
     mkdirSync(path.dirname(kitFile), { recursive: true });
-    if (!existsSync(kitFile)) writeFileAtomic.sync(kitFile, text);
+    // A full disk may have cut it short.
+    if (statSync(kitFile, { throwIfNoEntry: false })?.size !== Buffer.byteLength(text))
+      writeFileAtomic.sync(kitFile, text);
   }
   return `${script("deadline", ...CONTROLLER_SCRIPTS)}\n${assignments({ worker_kit: kitFile })}`;
 }

@@ -90,6 +90,25 @@ describe("the muster command", () => {
     assert.ok(!existsSync(path.join(user.home, ".muster")));
   });
 
+  it("is misled neither by what a crash has left nor by a preview or a slip of the user's", async () => {
+    const user = new User({
+      "job.yaml": job("publish: {source: src, bin: go}"),
+      "try.yaml": job(""),
+      "src/go": "#!/bin/sh",
+    });
+    await ok(user.muster("up job.yaml -y"));
+    await ok(
+      user.shell(`cd .local/share/muster; echo '  muster:replay: abcdef' >>stacks/Pulumi.job.yaml; cd state/.pulumi
+        head -c 4096 stacks/muster/job.json >part; mv part stacks/muster/job.json
+        mkdir -p locks/organization/muster/job; : >locks/organization/muster/job/emptied.json`),
+    );
+    assert.match((await ok(user.muster("preview job.yaml --exit-code"))).output, /state was cut off[^]*\d+ unchanged/);
+    await ok(user.muster("preview try.yaml --stack job"));
+    assert.match((await exits(2, user.muster("down job -y"))).output, /There is no file job.* pass --stack job/);
+    await ok(user.muster("down job.yaml -y"));
+    assert.ok(!existsSync(path.join(user.home, ".muster")));
+  });
+
   it("runs and stops ranks as on a Mac, with ps in place of /proc and no setsid, flock or timeout", async () => {
     const absent = Object.fromEntries(
       ["setsid", "flock", "timeout"].map((name) => [`bin/${name}`, `#!/bin/sh\ntouch ~/used-${name}; exit 127`]),

@@ -183,7 +183,8 @@ export class World {
       .filter(({ pid }) => !starters.includes(pid))
       .filter(({ user, mark }) => (mark ? !mark.includes(this.neighbourId) : user !== "root"))
       .filter(({ command }) => !/^(sshd|ssh: |sleep infinity)/.test(command))
-      .map(({ command, mark }) => `${command} ${mark}`);
+      .map(({ command, mark }) => `${command} ${mark}`)
+      .sort();
   }
 
   private async footprint() {

@@ -235,8 +235,9 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
         if (++booted === 2) await lab.ask("desk", "pkill -KILL -x pulumi");
         await eventually(() => lab.ask("desk", "! pgrep -x pulumi"));
       };
-      await exits(1, up());
+      assert.match((await exits(1, up())).output, /@east:1 \(if its launch went through\)/);
       await cloud.settled();
+      assert.match((await ok(lab.muster("ls"))).stdout, /Stack c has begun to rent @\w+:\d, @/);
       assert.deepEqual(cloud.news().sort(), ["create east+1", "create spot+0", "delete spot+0"]);
       assert.match((await ok(up())).output, /The last operation was cut short/);
       assert.deepEqual(

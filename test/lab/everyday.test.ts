@@ -111,7 +111,7 @@ describeInLab("everyday use", 3, (lab) => {
   });
 
   it("writes a page that Chromium shows, where a log's markup stays text and no secret appears", async () => {
-    await ok(lab.muster("report -o page.html"));
+    await ok(lab.muster("report -o page.html", { TOKEN: "a-later-one" }));
     assert.ok(!lab.read("desk", "page.html").includes(CANARY));
     await openPage(lab.home("desk", "page.html"), async (page) => {
       assert.deepEqual(await page.locator("svg .name").allTextContents(), ["node1", "node2"]);

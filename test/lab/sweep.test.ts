@@ -35,6 +35,8 @@ sweep: {grid: {LR: [1, 2, 3]}, concurrency: 3, metrics: metrics.json}`,
     await lab.ask("desk", "pkill -INT -s $(cat terminal)");
     await exits(1, sweeping);
     assert.match(lab.read("desk", "said"), /Interrupted\. Points that are up go on/);
+    await exits(2, lab.muster("sweep grid.yaml --rerun"));
+    assert.equal((await lab.status("--stack grid-p0")).run.state, "running");
     assert.deepEqual(await started(), ["1 first node1", "2 first node2"]);
   });
 

@@ -9,7 +9,7 @@ import { copyHomes, MACHINES, readJson, STORED, VARIABLES } from "./stored";
 
 const STATE = ".local/share/muster/state/.pulumi/stacks/muster/c.json";
 // What is not muster's, what each up or start writes anew, and private keys.
-const LEFT_OUT = `/.ssh/ /.cache/ /.pulumi/ /plugins/ history/ backups/ *.bak *.attrs known_hosts
+const LEFT_OUT = `/.ssh/ /.cache/ /.pulumi/ /plugins/ history/ backups/ *.bak *.attrs *.whole known_hosts
   timeline/ controller.sh rsync-shell.sh shim/ source/ *.tmp kit.sh network/*/key board/secrets`.split(/\s+/);
 
 /** These name the checkout that ran up. */
