@@ -68,11 +68,15 @@ export function recordLaunch(results: string, stack: StackIdentity, run: RunReco
   };
   const folder = runFolder(results, run.id);
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-  fs.writeFileSync(path.join(folder, ".launch"), JSON.stringify(record, null, 2).slice(0, -2));
-  fs.writeFileSync(
-    path.join(folder, "run.json"),
-    `${JSON.stringify({ ...record, restarts: 0, exits: [] }, null, 2)}\n`,
-  );
+  const files = {
+    ".launch": JSON.stringify(record, null, 2).slice(0, -2),
+    "run.json": `${JSON.stringify({ ...record, restarts: 0, exits: [] }, null, 2)}\n`,
+  };
+  // A full disk must not leave a part of one, which every later publish would stumble on.
+  for (const [name, text] of Object.entries(files)) {
+    fs.writeFileSync(path.join(folder, ".draft"), text);
+    fs.renameSync(path.join(folder, ".draft"), path.join(folder, name));
+  }
 }
 
 /** Copies back whatever has not been yet. The result has a line for each host that it failed on. */

@@ -125,5 +125,10 @@ function fromGo(root: string): void {
   fs.mkdirSync(root);
   run("go", ["mod", "init", "engine"], root);
   run("go", ["get", "-tool", `${engine}@v${NEWEST_ENGINE}`], root);
-  run("go", ["build", "-ldflags", `-s -w -X ${version}`, "-o", "bin/pulumi", engine], root);
+  // The linker drops the debug information, so the compiler need not make it.
+  run(
+    "go",
+    ["build", "-gcflags=all=-dwarf=false", "-ldflags", `-s -w -X ${version}`, "-o", "bin/pulumi", engine],
+    root,
+  );
 }

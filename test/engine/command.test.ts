@@ -98,7 +98,7 @@ describe("the muster command", () => {
     });
     await ok(user.muster("up job.yaml -y"));
     await ok(
-      user.shell(`cd .local/share/muster; echo '  muster:replay: abcdef' >>stacks/Pulumi.job.yaml; cd state/.pulumi
+      user.shell(`cd .local/share/muster; sed -i.old 's/muster:fileDigest/muster:replay/' stacks/Pulumi.job.yaml; cd state/.pulumi
         head -c 4096 stacks/muster/job.json >part; mv part stacks/muster/job.json
         mkdir -p locks/organization/muster/job; : >locks/organization/muster/job/emptied.json`),
     );
