@@ -27,6 +27,11 @@ describe("plain pulumi in a checkout", () => {
     });
     await pulumi("preview --expect-no-changes");
 
+    // As a destroy that was cut short leaves it.
+    await pulumi("destroy --yes --skip-preview --target '**::cluster-launch' --target-dependents");
+    await pulumi("up --yes --skip-preview");
+    assert.equal((await ok(user.muster("logs any.yaml --stack dev --rank 0"))).stdout.match(/ weights/g).length, 2);
+
     await pulumi(`config set muster:args '["--steps", 100]'`);
     assert.ok(changes((await pulumi("up --yes --skip-preview")).output).includes("replace launch"));
     const { stdout: log } = await ok(user.muster("logs any.yaml --stack dev --rank 0"));

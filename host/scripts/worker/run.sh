@@ -5,9 +5,11 @@ hello() {
   each_worker say_hello && echo "port $(free_port) $(free_port)"
 }
 
+# A run that has been ended from outside, as by a destroy that got no further, counts as not started.
 say_hello() {
   echo "hello $key $(held_nonce)"
-  [[ ! -e $run/ready ]] || echo "started $key $(<"$run/started")"
+  [[ -e $run/ready && ! -e $run/stop && ! -e $run/lost ]] || return 0
+  [[ ! -e $run/over && ! $(name_if_supervised "$run") ]] || echo "started $key $(<"$run/started")"
 }
 
 # Below the range that the kernel hands out, and random, since another stack may be choosing too.
