@@ -56,6 +56,11 @@ arbitrate() {
     [[ $waiting != 0 && (! -e $run/stop || ! -e $run/over) ]] || break
     nap 0.3
   done
+  # A worker that was cut off in its last word would go on repeating it.
+  for ((each = 0; each < 30; each++)); do
+    [[ $(marked_pids run/board/) == *$'\n'* ]] || break
+    nap 0.1
+  done
   stop_owned run/board/ 1
 }
 
