@@ -18,7 +18,7 @@ hold_door() {
 }
 
 enter() {
-  local start='eval "$MUSTER_ENTRY"'
+  local start='eval "$MUSTER_ENTRY"' login=(bash --login -c)
   use_node
   if [[ $container ]] && ! container_runs 2>/dev/null; then
     ((${#command[@]} == 0)) || fail "The container $container of $name is not running. Run up, or pass --bare for the host itself."
@@ -26,9 +26,11 @@ enter() {
     container='' activate=()
   fi
   ((${#command[@]} > 0)) || start='exec bash --rcfile <(echo "[[ ! -r ~/.bashrc ]] || . ~/.bashrc; eval \"\$MUSTER_ENTRY\"") -i'
+  # Ray's shell is interactive, which most .bashrc files test for. It complains at its start if there is no terminal.
+  [[ $shell != ray ]] || ((${#command[@]} == 0)) || login=(bash -c 'exec bash --login -i -c "exec 2>&4 4>&-; $0" 4>&2 2>/dev/null')
   MUSTER_ENTRY=$(entry_script) && export MUSTER_ENTRY
-  [[ $container ]] || exec bash --login -c "$start"
-  docker_cli exec -i ${terminal:+-t} -e MUSTER_ENTRY -e TERM "$container" bash --login -c "$start"
+  [[ $container ]] || exec "${login[@]}" "$start"
+  docker_cli exec -i ${terminal:+-t} -e MUSTER_ENTRY -e TERM "$container" "${login[@]}" "$start"
 }
 
 # A hook that fails is no reason to keep out someone who may have come to mend it.
