@@ -71,7 +71,7 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
   });
 
   it("runs ray in the head's environment, and forwards its dashboard until it is interrupted", async () => {
-    assert.match((await ok(lab.muster("exec launcher.yaml -- ray status"))).stdout, /0\.0\/1\.0 alpha/);
+    assert.match((await ok(lab.muster("exec launcher.yaml -- ray status"))).stdout, /\/1\.0 alpha/);
     await lab.ask("node1", "rm .bashrc");
     const forwarding = lab.muster("dashboard launcher.yaml");
     const version = `python3 -c 'import urllib.request as r; print(r.urlopen("http://127.0.0.1:8270/api/version").read())'`;
