@@ -109,6 +109,13 @@ describe("the muster command", () => {
     assert.ok(!existsSync(path.join(user.home, ".muster")));
   });
 
+  it("has plugins that end if Pulumi has gone before they were ready", async () => {
+    for (const plugin of ["command-provider", "language-host"]) {
+      const script = `timeout 60 node ${ROOT}/dist/toolchain/${plugin}.js 127.0.0.1:1 | true; echo \${PIPESTATUS[0]}`;
+      assert.equal((await new User().shell(script)).stdout, "1\n", plugin);
+    }
+  });
+
   it("runs and stops ranks as on a Mac, with ps in place of /proc and no setsid, flock or timeout", async () => {
     const absent = Object.fromEntries(
       ["setsid", "flock", "timeout"].map((name) => [`bin/${name}`, `#!/bin/sh\ntouch ~/used-${name}; exit 127`]),
