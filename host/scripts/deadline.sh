@@ -8,7 +8,7 @@ within() {
   "$@" <&0 &
   job=$!
   {
-    while ((SECONDS < end)) && kill -0 $$ && kill -0 "${caller_pid:-$$}"; do sleep 0.5; done
+    while ((SECONDS < end)) && kill -0 $$ && kill -0 "${caller_pid:-$$}"; do nap 0.5; done
     kill -KILL $job
   } </dev/null &>/dev/null &
   guard=$!
@@ -17,4 +17,10 @@ within() {
   { kill -KILL $guard && wait $guard; } 2>/dev/null
   ((status != 137 || SECONDS < end)) || status=124
   return $status
+}
+
+# nap SECONDS: as sleep, for loops. It starts no program where bash can wait by itself.
+nap() {
+  [[ $nap_pipe || $OSTYPE != linux* ]] || ((BASH_VERSINFO[0] < 5)) || { exec {nap_pipe}<> <(:); } 2>/dev/null
+  if [[ $nap_pipe ]]; then read -r -t "$1" -u "$nap_pipe" || :; else sleep "$1"; fi
 }

@@ -24,7 +24,7 @@ take_progress() {
 # Pulumi stores these lines in the state, so they thin out as the step goes on.
 narrate() {
   local doing said='' next=2
-  while sleep 1 2>&- && kill -0 $$ 2>/dev/null; do
+  while nap 1 2>/dev/null && kill -0 $$ 2>/dev/null; do
     { ((SECONDS >= next)) && IFS= read -r doing 2>/dev/null <"$muster_doing" && [[ $doing != "$said" ]]; } || continue
     said=$doing next=$((SECONDS + 1 + SECONDS / 8))
     printf '%s\n' "$doing" >&2
@@ -41,6 +41,5 @@ begin_step() {
 end_step() {
   { kill -KILL "$narrator" && wait "$narrator"; } 2>/dev/null
   if (($1 == 0)); then phase "(end)"; else phase "(failed)"; fi
-  rm -f "$muster_doing"
   exit "$1"
 }

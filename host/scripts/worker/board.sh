@@ -58,7 +58,7 @@ arbitrate() {
   done
   # A worker that was cut off in its last word would go on repeating it.
   for ((each = 0; each < 30; each++)); do
-    [[ $(marked_pids run/board/) == *$'\n'* ]] || break
+    has_marked run/board/ 1 || break
     nap 0.1
   done
   stop_owned run/board/ 1

@@ -27,7 +27,7 @@ require_tools() {
 # A reboot undoes every change, after which the same names may be another stack's. So the journal is of one boot.
 use_part() {
   PATH=$PATH:/usr/sbin:/sbin
-  folder=$(absolute "$folder")
+  [[ $folder == /* ]] || folder=$HOME/$folder
   part=$folder/network/$part_name journal=$folder/network/$part_name/changes.$(boot_id)
 }
 

@@ -2,7 +2,7 @@
 # shellcheck disable=SC2154,SC2034 # The settings give the hooks, key, token, head_ip, expects_ray and strays; others read shim.
 
 use_node() {
-  [[ $folder == /* ]] || folder=$(absolute "$folder")
+  [[ $folder == /* ]] || folder=$HOME/$folder
   node=$folder/nodes/$key shim=$folder/nodes/$key/shim
   [[ ! $container ]] || shim=/tmp/muster-${folder##*/}-$key
 }
@@ -90,7 +90,7 @@ abandon_node() {
 # stop_node GRACE: Ray first, then whatever else the hooks left running.
 stop_node() {
   [[ ! $container ]] || container_runs || return 0
-  on_node "stop_ray $1 && stop_owned node/$key/session $1"
+  on_node "! has_marked node/$key/ || { stop_ray $1 && stop_owned node/$key/session $1; }"
 }
 
 # The node's delete. Its processes are stopped whatever the hooks do.

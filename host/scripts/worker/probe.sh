@@ -2,8 +2,8 @@
 # shellcheck disable=SC2154 # The caller sets folder, gpus, share, patience and data_paths.
 
 tagged() {
-  local line
-  head -n 300 | while IFS= read -r line || [[ $line ]]; do printf '%s %s\n' "$1" "${line:0:300}"; done
+  local line left=300
+  while ((left--)) && { IFS= read -r line || [[ $line ]]; }; do printf '%s %s\n' "$1" "${line:0:300}"; done
 }
 
 probe() {

@@ -4,31 +4,46 @@
 # A Mac that is its own host has no /proc and no setsid; there ps and process groups stand in.
 # shellcheck disable=SC2154 # The caller sets folder.
 
-mark() {
+# set_mark SCOPE: for what every step calls, where $(mark) would cost a process each time.
+set_mark() {
   local above=${folder%/*}
-  echo "MUSTER_OWNER=${above##*/}/${folder##*/}/$1"
+  mark=MUSTER_OWNER=${above##*/}/${folder##*/}/$1
+}
+
+mark() {
+  local mark
+  set_mark "$1" && echo "$mark"
 }
 
 # start_owned SCOPE COMMAND...: becomes the command. The mark is set only once the session is its own.
 start_owned() {
   local mark
-  mark=$(mark "$1")
+  set_mark "$1"
   shift
   [[ $OSTYPE != linux* ]] || exec setsid env "$mark" "$@"
   exec perl -MPOSIX -e 'POSIX::setsid; exec @ARGV' env "$mark" "$@"
 }
 
-marked_pids() {
+# Sets the array marked.
+find_marked() {
   local mark pid command
-  mark=$(mark "$1")
+  set_mark "$1"
+  marked=()
   if [[ $OSTYPE == linux* ]]; then
     # shellcheck disable=SC2013 # These paths are plain words.
-    for pid in $(grep -lzas "^$mark" /proc/[0-9]*/environ); do echo "${pid//[^0-9]/}"; done
+    for pid in $(grep -lzas "^$mark" /proc/[0-9]*/environ); do marked+=("${pid//[^0-9]/}"); done
   else
-    ps axeww -o pid=,command= | while read -r pid command; do
-      [[ $command != *"$mark"* ]] || echo "$pid"
-    done
+    while read -r pid command; do
+      [[ $command != *"$mark"* ]] || marked+=("$pid")
+    done < <(ps axeww -o pid=,command=)
   fi
+}
+
+# has_marked SCOPE [MORE_THAN]
+has_marked() {
+  local marked
+  find_marked "$1"
+  ((${#marked[@]} > ${2-0}))
 }
 
 # process_table [PID]: a line for each process, or for that one: pid, state, parent, session and start time.
@@ -51,8 +66,9 @@ process_table() {
 
 # Sets found. The caller's array born remembers each find, which may lose its parent or session later.
 find_owned() {
-  local pid state parent session start grew=1 parents=() sessions=() starts=() ours=() our_sessions=()
-  for pid in $(marked_pids "$1"); do ours[pid]=1; done
+  local pid state parent session start grew=1 marked parents=() sessions=() starts=() ours=() our_sessions=()
+  find_marked "$1"
+  for pid in "${marked[@]}"; do ours[pid]=1; done
   found=
   ((${#ours[@]} + ${#born[@]} > 0)) || return 0
   while read -r pid state parent session start; do
@@ -91,10 +107,4 @@ stop_owned() {
     ((SECONDS < patience)) || signal KILL $found
     ((SECONDS < patience + 10)) || { echo "these processes would not end:$found" >&2 && return 1; }
   done
-}
-
-# nap SECONDS: as sleep, for loops that go on for a whole run. It starts no process where bash can wait by itself.
-nap() {
-  [[ $nap_pipe || $OSTYPE != linux* ]] || ((BASH_VERSINFO[0] < 5)) || { exec {nap_pipe}<> <(:); } 2>/dev/null
-  if [[ $nap_pipe ]]; then read -r -t "$1" -u "$nap_pipe" || :; else sleep "$1"; fi
 }

@@ -114,7 +114,7 @@ await_ray() {
   use_node
   [[ ! -e $shim/started ]] || expects_ray=1
   while said=$(describe_ray) && [[ $expects_ray && $said != *gcs\ * ]]; do
-    ((SECONDS - began < 10)) || { ((SECONDS - began < 120)) && [[ $(marked_pids "node/$key/ray") ]]; } || return
+    ((SECONDS - began < 10)) || { ((SECONDS - began < 120)) && has_marked "node/$key/ray"; } || return
     sleep 0.5
   done
   echo "$said"

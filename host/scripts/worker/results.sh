@@ -21,7 +21,7 @@ list_if_wanted() {
     echo "missing it could not send them, and has kept them"
   elif [[ -e $folder/relayed && ! -e $1/over ]] && ! is_relayed; then
     echo "missing it has fallen silent. Its results are in its own folder, and its ranks may still be running"
-  elif [[ $(name_if_supervised "$1") ]]; then
+  elif is_supervised "$1"; then
     echo unfinished
   else
     echo "finished $1"

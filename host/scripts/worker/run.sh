@@ -9,7 +9,8 @@ hello() {
 say_hello() {
   echo "hello $key $(held_nonce)"
   [[ -e $run/ready && ! -e $run/stop && ! -e $run/lost ]] || return 0
-  [[ ! -e $run/over && ! $(name_if_supervised "$run") ]] || echo "started $key $(<"$run/started")"
+  [[ -e $run/over ]] || is_supervised "$run" || return 0
+  echo "started $key $(<"$run/started")"
 }
 
 # Below the range that the kernel hands out, and random, since another stack may be choosing too.
@@ -55,8 +56,12 @@ ask_if_own() {
 }
 
 name_if_supervised() {
+  is_supervised "$1" && echo "${1##*/}"
+}
+
+is_supervised() {
   local above=${1%/*}
-  [[ ! -e $1/over ]] && { is_relayed || [[ $(marked_pids "run/${above##*/}/${1##*/}/supervisor") ]]; } && echo "${1##*/}"
+  [[ ! -e $1/over ]] && { is_relayed || has_marked "run/${above##*/}/${1##*/}/supervisor"; }
 }
 
 # On the controller, a folder like a host's stands for each box that has dialled in. True while that box is heard from.
@@ -114,7 +119,7 @@ report() {
 # Who is alive is asked first, so that a supervisor found dead has written all that it will.
 report_worker() {
   local file line
-  name_if_supervised "$1" | tagged supervised
+  ! is_supervised "$1" || echo "supervised ${1##*/}"
   [[ ! -e $1/attempt ]] || echo "attempt ${1##*/} $(<"$1/attempt")"
   [[ ! -e $1/lost ]] || echo "lost $(<"$1/lost")"
   for file in "$1"/rank-*.exit; do

@@ -8,7 +8,8 @@ RUN_STDIN=(bash -c 'eval "$(cat)"')
 # login_shell SCOPE: runs the script on stdin. The profile sees neither the script nor our output, and the script's
 # own stdin is empty, so that a command that reads it swallows nothing.
 login_shell() {
-  local interactive=
+  local mark interactive=
+  set_mark "$1"
   [[ $shell != ray ]] || interactive=-i
   # A shell of its own moves the descriptors: one that reads its script from stdin cannot always copy stdin.
   # shellcheck disable=SC2016 # The inner shells expand these.
@@ -17,7 +18,7 @@ login_shell() {
     PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH
     muster_script=$(cat <&3)
     exec 3<&-
-    (eval "$muster_script")' "$(mark "$1")"
+    (eval "$muster_script")' "$mark"
 }
 
 # script_of FUNCTION: a script that runs one of these functions with the current worker's settings.

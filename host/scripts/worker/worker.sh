@@ -40,5 +40,8 @@ export_paths() {
 
 # The nonce in the manifest of the worker's own copy.
 held_nonce() {
-  grep -s '^run:' "$run/tree/.fdl-run.yml" | cut -d: -f2 | tr -cd 'a-f0-9'
+  local line
+  while IFS= read -r line || [[ $line ]]; do
+    [[ $line != run:* ]] || printf %s "${line//[^0123456789abcdef]/}"
+  done 2>/dev/null <"$run/tree/.fdl-run.yml"
 }
