@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
 import { UserError } from "../config/problems";
 import type { Deployment } from "../controller/pending";
+import { createOnce } from "./create-once";
 
 // A write that a full disk has cut short ends with a block.
 const BLOCK = 512;
@@ -15,6 +16,10 @@ export class Checkpoint {
 
   constructor(private readonly file: string) {
     this.spare = `${file}.whole`;
+  }
+
+  create(stack: string): void {
+    createOnce(this.file, JSON.stringify({ version: 3, checkpoint: { stack } }));
   }
 
   read(): Deployment {

@@ -7,6 +7,7 @@ import { cacheFolder, dataFolder } from "../host/folders";
 import { PACKAGE_ROOT } from "../host/shell";
 import { digest } from "../plan/names";
 import type { Toolchain } from "../toolchain/settings";
+import { createOnce } from "./create-once";
 import { chosenBackend } from "./stacks";
 
 // The Pulumi project that the command runs in, which the user never sees.
@@ -19,18 +20,7 @@ export function passphrase(): NodeJS.ProcessEnv {
     return { PULUMI_CONFIG_PASSPHRASE: process.env.PULUMI_CONFIG_PASSPHRASE || undefined };
   }
   const file = path.join(dataFolder(), "passphrase");
-  if (!fs.existsSync(file)) {
-    // A link fails if the name is taken, so two first runs at once agree on one passphrase.
-    const draft = `${file}.${process.pid}`;
-    fs.writeFileSync(draft, randomBytes(32).toString("base64"), { mode: 0o600, flush: true });
-    try {
-      fs.linkSync(draft, file);
-    } catch (error) {
-      if (!fs.existsSync(file)) throw error;
-    } finally {
-      fs.rmSync(draft);
-    }
-  }
+  createOnce(file, randomBytes(32).toString("base64"));
   return { PULUMI_CONFIG_PASSPHRASE: undefined, PULUMI_CONFIG_PASSPHRASE_FILE: file };
 }
 

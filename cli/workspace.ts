@@ -18,6 +18,7 @@ import { installCloudPlugins } from "../toolchain/cloud-plugins";
 import { dataFolder } from "../host/folders";
 import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../toolchain/settings";
 import { Checkpoint } from "./checkpoint";
+import { createOnce } from "./create-once";
 import { locksIn, type Lock } from "./locks";
 import { generateProject, passphrase, PROJECT } from "./project";
 import { chosenBackend, stackFile } from "./stacks";
@@ -73,8 +74,12 @@ export class Workspace {
     installCloudPlugins(this.toolchain.engine, clouds);
   }
 
+  /** On muster's own backend this writes the two files itself, which saves starting Pulumi and deriving a key. */
   create(): void {
-    this.capture(["stack", "init", "--no-select", this.stack]);
+    if (chosenBackend()) return void this.capture(["stack", "init", "--no-select", this.stack]);
+    // Without it, Pulumi takes the folder for one of the layout that has no projects.
+    createOnce(path.join(stateFolder(), ".pulumi", "meta.yaml"), "version: 1\n");
+    checkpointOf(this.stack).create(`organization/${PROJECT}/${this.stack}`);
   }
 
   /** What the stack's state says, with its secrets left encrypted. */
