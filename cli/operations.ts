@@ -152,9 +152,11 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
   // One cloud's refusal must not spare the other's VMs.
   const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
   const destroy = (): Promise<boolean> => workspace.operate(["destroy", ...confirmation(options.yes), ...onward], env);
+  const before = clouds.length > 0 && workspace.writtenAt();
   let succeeded = await destroy();
-  if (!succeeded && clouds.length > 0 && !workspace.isInterrupted && (await forgetWhatIsGone(workspace)))
-    succeeded = await destroy();
+  // Pulumi's exit status is the same for a failure as for the answer "no", after which nothing has been written.
+  const mayBeStuck = !succeeded && before && before !== workspace.writtenAt() && !workspace.isInterrupted;
+  if (mayBeStuck && (await forgetWhatIsGone(workspace))) succeeded = await destroy();
   const { ledger, run } = memory;
   if (ledger?.results && run) {
     console.log(`The last run's results are in ${runFolder(ledger.results, run.id)}`);

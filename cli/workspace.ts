@@ -108,6 +108,11 @@ export class Workspace {
     return checkpointOf(stack).read();
   }
 
+  /** When Pulumi last wrote the state, as it does at every step. */
+  writtenAt(): string | undefined {
+    return this.deployment(this.stack).manifest?.time;
+  }
+
   private guarded<T>(operation: () => Promise<T>): Promise<T> {
     return chosenBackend() ? operation() : checkpointOf(this.stack).guard(operation);
   }

@@ -16,6 +16,7 @@ interface StoredResource {
 
 /** A stack's state, as Pulumi stores and exports it. */
 export interface Deployment {
+  readonly manifest?: { readonly time: string };
   readonly resources?: readonly StoredResource[];
   readonly pending_operations?: readonly { readonly type: string; readonly resource: StoredResource }[];
 }

@@ -246,6 +246,16 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       );
     });
 
+    it("does nothing more once down has been answered with no", async () => {
+      const enter = "exec 2>&-; while sleep 1; do printf '\\r'; done";
+      // Pulumi asks other terminals for their colours, and waits for the answer.
+      const script = `TERM=screen script -qec '${lab.checkout}/bin/muster down c.yaml' /dev/null < <(${enter})`;
+      const { output } = await exits(1, lab.shell("desk", script, lab.env));
+      assert.match(output, /confirmation declined[^]*still billed for 3 VMs/);
+      assert.doesNotMatch(output, /Refreshing/);
+      assert.deepEqual(cloud.news(), []);
+    });
+
     it("ends what it can with the head cut off and one cloud refusing, and the rest although the cloud has ended a VM", async () => {
       await lab.control("cut", "node1");
       cloud.refuses = /^delete gcp/;
