@@ -109,7 +109,9 @@ describeInLab("runs that survive", 3, (lab) => {
   });
 
   it("loses nothing to a closed terminal, or to a 20 s partition of one worker", async () => {
-    await write("c", { max_restarts: 1, wait: true, collect: ["./out/", "*.txt", "latest/model"] }, "third");
+    const absent = Array.from({ length: 301 }, (_, index) => `absent-${index}`);
+    const collect = [...absent, "./out/", "*.txt", "latest/model"];
+    await write("c", { max_restarts: 1, wait: true, collect }, "third");
     const terminal = lab.shell(
       "desk",
       `setsid -w bash -c 'echo $$ >terminal; exec ${lab.checkout}/bin/muster up c.yaml -y'`,

@@ -31,6 +31,7 @@ narrate() {
   done
 }
 
+# The next up removes the file.
 begin_step() {
   export muster_doing=$work/doing.$$
   narrate </dev/null >/dev/null &

@@ -8,8 +8,8 @@ is_collected() {
 
 # The patterns, "copy RUN PLACE FOLDER" for each copy to make, and for each worker, whether its copy will be final.
 list_results() {
-  local outputs=0 listed=''
-  [[ ! -e $folder/collect ]] || tagged pattern <"$folder/collect"
+  local pattern outputs=0 listed=''
+  [[ ! -e $folder/collect ]] || while IFS= read -r pattern; do printf 'pattern %s\n' "$pattern"; done <"$folder/collect"
   each_run '' list_if_wanted
 }
 
