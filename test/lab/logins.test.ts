@@ -45,6 +45,21 @@ describeInLab("logging in", 3, (lab) => {
     assert.deepEqual(await sleepers(), []);
   });
 
+  it("waits for a jump host that is slow to answer, in up and in down", async () => {
+    await lab.write("desk", {
+      "slow.yaml": yaml.stringify({
+        auth: { ssh_proxy_command: "sh -c 'sleep 11; exec ssh -W %h:%p node1'" },
+        available_node_types: { t: { compatible_ips: ["node2"] } },
+        setup_commands: ["sleep 100006 &"],
+      }),
+    });
+    await ok(lab.muster("up slow.yaml -y"));
+    assert.equal((await sleepers()).length, 1);
+    await lab.ask("desk", "pkill -x ssh; while pgrep -x ssh; do sleep 0.1; done");
+    await ok(lab.muster("down slow.yaml -y"));
+    assert.deepEqual(await sleepers(), []);
+  });
+
   it("refuses a host whose key has changed", async () => {
     await lab.ask(
       "node2",

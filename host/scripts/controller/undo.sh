@@ -2,12 +2,18 @@
 # shellcheck disable=SC2154 # work and settings come with the step; id and folder from site.
 
 # Opens the shared connection. A busy sshd or jump host drops some handshakes, so those are tried again.
+# One that is only slow gets a single longer try, since a dead host behind a jump host looks the same.
 connect() {
-  local pause said
+  local pause said patient=''
   [[ ! -S /tmp/muster-$UID/$id ]] || return 0
   for pause in 1 2 3 5 8 last; do
     said=$(within 60 reach 2>&1 </dev/null) && return
-    [[ $pause != last && $said =~ kex_|Connection\ (closed|reset) ]] || break
+    [[ $pause != last ]] || break
+    if [[ ! $patient && $said =~ during\ banner|Connection\ to\ .*\ timed\ out ]]; then
+      patient=1 ssh+=(-oConnectTimeout=40)
+    elif [[ ! $said =~ kex_|Connection\ (closed|reset) ]]; then
+      break
+    fi
     sleep "$pause.$((RANDOM % 10))"
   done
   echo "$said" >&2
@@ -25,7 +31,7 @@ undo() {
   local status soon=$((SECONDS + 8))
   [[ -d $work ]] || mkdir -p "$work"
   [[ ! -e $work/silent.$id.$PPID ]] || return
-  use_kit "$@"
+  connect && use_kit "$@"
   status=$?
   ((status != 255 || SECONDS > soon)) || { connect && use_kit "$@"; status=$?; }
   case $status in 0) return 0 ;; 124 | 255) : >"$work/silent.$id.$PPID" ;; esac
