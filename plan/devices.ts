@@ -78,7 +78,8 @@ function choose(worker: RankWorker, probe: Records, taken: ReadonlySet<number>, 
     const theirs = devices.filter((device) => held.has(device));
     if (theirs.length === 0) return { ...present, devices };
     const why = theirs.map((device) => `GPU ${device} is held by ${String(held.get(device))}`).join(", and ");
-    return { why, fix: "wait for that run, ask for free ones with {gpu: N}, or set run.share_devices: true" };
+    const instead = Array.isArray(wanted) || wanted === "all" ? "ask for free ones with {gpu: N}" : "ask for fewer";
+    return { why, fix: `wait for that run, ${instead}, or set run.share_devices: true` };
   };
 
   if (Array.isArray(wanted)) {
