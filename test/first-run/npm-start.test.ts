@@ -10,6 +10,9 @@ describe("npm start in a fresh clone, with an empty home folder", () => {
     this.timeout(900_000);
     const user = new User();
     rmSync(path.join(user.home, ".cache"), { recursive: true });
+    user.env.PATH = user.env.PATH.split(":")
+      .filter((folder) => !existsSync(path.join(folder, "pulumi")))
+      .join(":");
     const clone = await copyCheckout();
 
     const { output } = await ok(user.shell("npm start", clone));

@@ -247,9 +247,9 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     });
 
     it("does nothing more once down has been answered with no", async () => {
-      const enter = "exec 2>&-; while sleep 1; do printf '\\r'; done";
+      const enter = "while printf '\\r'; do sleep 1; done";
       // Pulumi asks other terminals for their colours, and waits for the answer.
-      const script = `TERM=screen script -qec '${lab.checkout}/bin/muster down c.yaml' /dev/null < <(${enter})`;
+      const script = `${enter} | TERM=screen script -qec '${lab.checkout}/bin/muster down c.yaml' /dev/null`;
       const { output } = await exits(1, lab.shell("desk", script, lab.env));
       assert.match(output, /confirmation declined[^]*still billed for 3 VMs/);
       assert.doesNotMatch(output, /Refreshing/);

@@ -137,12 +137,11 @@ describeInLab("runs that survive", 3, (lab) => {
     // Nothing is asked of muster until the results are there.
     await everywhere("touch finish");
     await eventually(() => assert.equal(JSON.parse(text("c", run.id, "run.json")).exits.length, 3));
-    await eventually(() => assert.equal(text("c", run.id, "node3/w-2/out/deep/rank"), "2 third\n"));
-    assert.equal(
-      text("c", run.id, "node2/output/history.txt").replace(/(second\n)+/, "second\n"),
-      "first\nsecond\nthird\n",
-    );
-    assert.equal(text("c", run.id, "node3/w-2/best/model"), "yes\n");
+    await eventually(() => {
+      assert.equal(text("c", run.id, "node3/w-2/out/deep/rank"), "2 third\n");
+      assert.equal(text("c", run.id, "node3/w-2/best/model"), "yes\n");
+      assert.match(text("c", run.id, "node2/output/history.txt"), /^first\n(second\n)+third\n$/);
+    });
     assert.ok(!existsSync(results("c", run.id, "node3/w-2/skipped")));
     const record = JSON.parse(text("c", run.id, "run.json"));
     assert.deepEqual(
