@@ -13,6 +13,7 @@ import { planCluster } from "../plan/plan";
 import { forgetWhatIsGone, warnOfBilling } from "./billing";
 import { comment } from "./comment";
 import { EXIT } from "./exit";
+import { heapLimit } from "./heap-limit";
 import { pictureOf } from "./picture";
 import { reviewOf } from "./review";
 import { chooseStack, configure, configuredVariables, DEFAULT_KEY, originOf, stackFile, storedOrigin } from "./stacks";
@@ -75,10 +76,11 @@ async function withStack(
   file: string,
   stack: string,
   occasion: Occasion,
-  work: (workspace: Workspace) => Promise<number>,
+  work: (workspace: Workspace, clouds: readonly string[]) => Promise<number>,
 ): Promise<number> {
   const workspace = await Workspace.open(stack);
-  workspace.installPlugins(cloudsOf(file));
+  const clouds = cloudsOf(file);
+  workspace.installPlugins(clouds);
   if (!workspace.exists()) {
     const hint = occasion.stack === undefined && otherStacks(file, workspace);
     if (hint) console.error(`Stack ${stack} is new. ${hint}`);
@@ -87,7 +89,7 @@ async function withStack(
   const kept = occasion.isPreview && workspace.recall().ledger ? storedOrigin(stack) : {};
   const asDefault = occasion.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
   configure(stack, { ...NO_WISHES, ...occasion.config, ...occasion.wishes, ...originOf(file), ...asDefault });
-  return work(workspace).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
+  return work(workspace, clouds).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
 }
 
 function outcome(workspace: Workspace, succeeded: boolean): number {
@@ -104,8 +106,9 @@ export async function up(file: string, options: UpOptions): Promise<number> {
     "muster:replay": options.run,
     "muster:addOnly": options.add ? "true" : undefined,
   };
-  return withStack(file, stack, { ...options, wishes, isPreview: options.dryRun }, async (workspace) =>
-    outcome(workspace, await workspace.operate([...verb, ...(options.refresh ? ["--refresh"] : [])])),
+  const args = [...verb, ...(options.refresh ? ["--refresh"] : [])];
+  return withStack(file, stack, { ...options, wishes, isPreview: options.dryRun }, async (workspace, clouds) =>
+    outcome(workspace, await workspace.operate(args, heapLimit(clouds))),
   );
 }
 
@@ -145,10 +148,10 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
     console.log(`There is no stack ${workspace.stack}, so there is nothing to take down. ${hint ?? ""}`.trim());
     return hint ? EXIT.badInput : EXIT.done;
   }
-  const env = options.forget ? { MUSTER_FORGET: options.forget } : {};
   configure(workspace.stack, {});
   const clouds = workspace.clouds();
   workspace.installPlugins(clouds);
+  const env = { ...heapLimit(clouds), ...(options.forget ? { MUSTER_FORGET: options.forget } : {}) };
   // One cloud's refusal must not spare the other's VMs.
   const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
   const destroy = (): Promise<boolean> => workspace.operate(["destroy", ...confirmation(options.yes), ...onward], env);

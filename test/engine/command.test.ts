@@ -116,6 +116,20 @@ describe("the muster command", () => {
     }
   });
 
+  it("limits the engine's heap and not a rank's, and leaves the user's own limit alone", async () => {
+    const user = new User({
+      "bin/pulumi":
+        '#!/bin/sh\n[ "$1" != up ] || echo "engine $GOMEMLIMIT" >>~/limits\nPATH=${PATH#*:} exec pulumi "$@"',
+      "job.yaml": job("publish: {source: src, bin: go}\nrun: {wait: true}"),
+      "src/go": '#!/bin/sh\necho "rank $GOMEMLIMIT" >>~/limits',
+    });
+    user.env.PATH = `${user.home}/bin:${user.env.PATH}`;
+    await ok(user.muster("up job.yaml -y", { GOMEMLIMIT: "" }));
+    await ok(user.muster("up job.yaml -y --rerun", { GOMEMLIMIT: "3GiB" }));
+    await ok(user.muster("down job.yaml -y"));
+    assert.equal(readFileSync(`${user.home}/limits`, "utf8"), "engine 512MiB\nrank \nengine 3GiB\nrank 3GiB\n");
+  });
+
   it("runs and stops ranks as on a Mac, with ps in place of /proc and no setsid, flock or timeout", async () => {
     const absent = Object.fromEntries(
       ["setsid", "flock", "timeout"].map((name) => [`bin/${name}`, `#!/bin/sh\ntouch ~/used-${name}; exit 127`]),
