@@ -26,6 +26,9 @@ const CONTROLLER_SCRIPTS = ["reach", "undo", "collect", "progress", "steps", "ma
   (name) => `controller/${name}`,
 );
 
+// Where no shell is above it, bash takes Node's socket on its input for a remote login, and would read ~/.bashrc.
+const BASH_FLAGS = ["--norc", "-c"];
+
 let kitFile: string | undefined;
 
 /** The worker scripts are only passed on, so bash gets their file and not their text. */
@@ -58,7 +61,7 @@ export async function runStep(
   { settings = {}, sink }: CallOptions = {},
   locals: Settings = {},
 ): Promise<Reply> {
-  const child = spawn("bash", ["-c", 'eval "$(cat)"']);
+  const child = spawn("bash", [...BASH_FLAGS, 'eval "$(cat)"']);
   const [stdout, stderr]: [Buffer[], Buffer[]] = [[], []];
   if (sink) child.stdout.pipe(sink);
   else child.stdout.on("data", (chunk: Buffer) => stdout.push(chunk));
@@ -69,6 +72,8 @@ export async function runStep(
     name: site.name,
     settings: assignments({ name: site.name, ...settings }),
   });
+  // A shell that is killed before it has read its input says so by its status.
+  child.stdin.on("error", () => undefined);
   child.stdin.end(`${controllerKit()}\n${siteCommand(site)}\n${variables}\n{ ${line}; } </dev/null`);
   const [status] = (await once(child, "close")) as [number | null];
   return {
@@ -86,7 +91,7 @@ export function call(site: Site, name: string, seconds: number, options?: CallOp
 /** Runs a line of attach.sh against a site, on the user's terminal unless its output is `piped`. */
 export function attach(site: Site, line: string, piped = false): ChildProcess {
   const text = `${script("controller/reach", "controller/attach")}\n${siteCommand(site)}\n${line}`;
-  return spawn("bash", ["-c", text], { stdio: piped ? ["ignore", "pipe", "pipe"] : "inherit" });
+  return spawn("bash", [...BASH_FLAGS, text], { stdio: piped ? ["ignore", "pipe", "pipe"] : "inherit" });
 }
 
 /** The reply's output. */
