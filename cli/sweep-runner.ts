@@ -30,6 +30,11 @@ async function failureOf(work: Promise<unknown>): Promise<string | undefined> {
   }
 }
 
+/** For a failure, which may be that of a program that Ctrl-C has reached first. Rejects if so. */
+export function heedInterrupt(signal: AbortSignal): Promise<void> {
+  return sleep(100, undefined, { signal });
+}
+
 /** Takes points from their `up` to their `destroy`. Each can be taken up again from wherever it was left. */
 export class SweepRunner {
   // GPUs are held only once the ranks start, so points that need them come up one at a time.
@@ -72,11 +77,10 @@ export class SweepRunner {
 
   private async operate(workspace: Workspace, operation: "up" | "destroy"): Promise<string | undefined> {
     this.interrupt.throwIfAborted();
-    const work = failureOf(workspace.automate(operation));
+    const work = failureOf(workspace.automate(operation, this.interrupt));
     this.operations.add(work);
     const failure = await work.finally(() => this.operations.delete(work));
-    // Ctrl-C may reach Pulumi first.
-    if (failure) await sleep(100);
+    if (failure) await heedInterrupt(this.interrupt);
     this.interrupt.throwIfAborted();
     return failure;
   }

@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { createInterface } from "node:readline/promises";
 import pLimit from "p-limit";
 import { InputError, plural, UserError } from "../config/problems";
@@ -7,7 +7,7 @@ import type { Snapshot } from "../controller/point";
 import { EXIT } from "./exit";
 import { chooseStack, setting } from "./stacks";
 import { draftOf, pointsOf, sweepNameOf, sweepOf, SweepRecord, type Point } from "./sweep-record";
-import { SweepRunner } from "./sweep-runner";
+import { heedInterrupt, SweepRunner } from "./sweep-runner";
 import { printJson, table } from "./table";
 import type { StackOptions } from "./target";
 import { Workspace } from "./workspace";
@@ -85,15 +85,20 @@ async function takeEach(
   atOnce: number,
 ): Promise<void> {
   const interrupt = new AbortController();
-  const abort = (): void => interrupt.abort();
-  process.once("SIGINT", abort).once("SIGTERM", abort);
+  setMaxListeners(0, interrupt.signal);
+  const abort = (signal: NodeJS.Signals): void => interrupt.abort(signal);
+  // These stay once they have fired. With no listener, the Automation API would kill Pulumi and this process.
+  process.on("SIGINT", abort).on("SIGTERM", abort);
   const [runner, limit] = [new SweepRunner(record, snapshot, interrupt.signal), pLimit(atOnce)];
-  await Promise.race([
-    Promise.all(points.map((point) => limit(() => runner[step](point)))),
-    once(interrupt.signal, "abort"),
-  ]);
-  process.off("SIGINT", abort).off("SIGTERM", abort);
-  if (!interrupt.signal.aborted) return;
+  const all = Promise.all(points.map((point) => limit(() => runner[step](point)))).catch(async (error: unknown) => {
+    await heedInterrupt(interrupt.signal);
+    throw error;
+  });
+  await Promise.race([all, once(interrupt.signal, "abort")]);
+  if (!interrupt.signal.aborted) {
+    process.off("SIGINT", abort).off("SIGTERM", abort);
+    return;
+  }
   limit.clearQueue();
   await runner.settle();
   console.error(

@@ -138,18 +138,12 @@ export class Workspace {
   }
 
   /** Through the Automation API, and printing nothing. @throws UserError with the operation's errors. */
-  async automate(operation: "up" | "destroy"): Promise<void> {
+  async automate(operation: "up" | "destroy", interrupt: AbortSignal): Promise<void> {
     this.recoverFor(operation);
     const { automate } = await import("../toolchain/automation.js");
-    const {
-      toolchain: { engine },
-      project,
-      env,
-      stack,
-    } = this;
-    await this.guarded(() =>
-      automate(operation, { engine, project, env, stack, configFile: stackFile(stack), parallel: PARALLEL }),
-    );
+    const { toolchain, project, env, stack } = this;
+    const target = { engine: toolchain.engine, project, env, stack, configFile: stackFile(stack), parallel: PARALLEL };
+    await this.guarded(() => automate(operation, target, interrupt));
   }
 
   /** Runs `up`, `preview` or `destroy` on the user's terminal. `watch` also gets what it prints. */
