@@ -28,6 +28,16 @@ follow() {
   call "$3" "progress=$2 $4" take_progress "$1"
 }
 
+# interruptible COMMAND...: for what the next up can take over on the host. A shared connection keeps its stderr open
+# until the host has finished, and Pulumi would wait for that after Ctrl-C. So only this shell reads it.
+interruptible() {
+  local said status
+  { said=$("$@" 2>&1 >&7 7>&-); } 7>&1
+  status=$?
+  [[ ! $said ]] || printf '%s\n' "$said" >&2
+  return "$status"
+}
+
 log_in() {
   connect || unreachable
 }
@@ -78,7 +88,7 @@ build() {
   [[ $manifest ]] || { echo "No run is published on this machine. Run up again." >&2 && return 1; }
   send_tree "$work/published" || return
   settings+=$'\n'"manifest=$(printf %q "$manifest")"
-  follow build lines 86400 build
+  interruptible follow build lines 86400 build
 }
 
 # A node's bring-up, in the documented order. The sources of its mounts come with the kit, since another checkout has others.
@@ -96,7 +106,7 @@ bring_up() {
       { echo "On $name, file_mounts could not copy ${mount_sources[i]} to ${mounts[i]}." >&2 && return 1; }
   done
   rm -f "$work/syncing.$id.$key"
-  follow starting hooks 86400 node_start
+  interruptible follow starting hooks 86400 node_start
 }
 
 # in_node STEP: the steps that speak to every host at once are written in TypeScript.

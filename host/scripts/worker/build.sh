@@ -3,8 +3,18 @@
 
 build() {
   open_site
+  take_over "$folder/builder" stop_builds
   # A step that was killed may have left a build running.
   stop_owned build/ 2 && each_worker build_worker
+}
+
+stop_builds() {
+  stop_owned build/ 2
+  each_worker stop_build_in_container
+}
+
+stop_build_in_container() {
+  [[ ! $container ]] || on_node 'stop_owned build/ 2'
 }
 
 build_worker() {
@@ -13,7 +23,7 @@ build_worker() {
   [[ ! -e $run/tree/.fdl-run.yml || $(held_nonce) == "$nonce" ]] || rm -f "$run/built"
   if [[ ! -e $run/built ]]; then
     fresh_tree || fail "Cannot copy the source to $run on $HOSTNAME."
-    [[ ! $container ]] || { on_node 'stop_owned build/ 2' && chmod -R a+rwX "${run%/*}" 2>/dev/null; }
+    [[ ! $container ]] || { stop_build_in_container && chmod -R a+rwX "${run%/*}" 2>/dev/null; }
     logged "$run/build.log" 7200 in_worker build/ build_tree
     status=$?
     [[ ! $container ]] || share_files "$container"

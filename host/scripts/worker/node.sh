@@ -48,6 +48,7 @@ node_init() {
 node_start() {
   open_node
   if ! is_current; then
+    take_over "$node/starter" stop_node 2
     rm -f "$node/token"
     stop_node 2
     [[ ! $container ]] || start_container

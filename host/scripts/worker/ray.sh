@@ -87,19 +87,6 @@ dial() {
   : <>"/dev/tcp/$1/$2"
 }
 
-# A pid and a start time, which together name one process for good.
-identity_of() {
-  local pid state start
-  while read -r pid state _ _ start; do
-    [[ $state == Z* ]] || echo "$pid@${start// /_}"
-  done < <(process_table "$1")
-}
-
-are_running() {
-  local each
-  for each in "$@"; do [[ $(identity_of "${each%@*}") == "$each" ]] || return; done
-}
-
 # Prints what the node's Ray is, from the command lines of the processes that the node started.
 # shellcheck disable=SC2034 # find_owned reads born.
 describe_ray() {
