@@ -33,8 +33,6 @@ narrate() {
 
 # The next up removes the file.
 begin_step() {
-  # The limit is the engine's, and not for a hook or a rank on this machine.
-  [[ ! $muster_limits_heap ]] || unset GOMEMLIMIT
   export muster_doing=$work/doing.$$
   narrate </dev/null >/dev/null &
   narrator=$!

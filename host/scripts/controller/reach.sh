@@ -11,7 +11,8 @@ site() {
 # Becomes a bash on the host that reads its script from stdin.
 reach() {
   if [[ $here == \* || $here == "$HOSTNAME" ]]; then
-    unset "${!PULUMI_@}" "${!muster_@}" SSH_CONNECTION
+    # muster's heap limit is for the engine, and not for a hook or a rank on this machine.
+    unset "${!PULUMI_@}" "${!muster_@}" SSH_CONNECTION ${muster_limits_heap:+GOMEMLIMIT}
     MUSTER_PATH=$PATH exec bash -s
   fi
   [[ -d /tmp/muster-$UID ]] || mkdir -m 700 /tmp/muster-$UID 2>/dev/null
