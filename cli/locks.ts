@@ -16,7 +16,7 @@ export function locksIn(folder: string): Lock[] {
     const file = path.join(folder, name);
     try {
       const lock = JSON.parse(fs.readFileSync(file, "utf8")) as { pid: number; hostname: string };
-      return [{ file, isStale: lock.hostname === hostname() && !runs(lock.pid, "pulumi") }];
+      return [{ file, isStale: lock.hostname === hostname() && !isRunning(lock.pid, "pulumi") }];
     } catch (error) {
       // A power cut has emptied it, or else its operation has just ended.
       return error instanceof SyntaxError ? [{ file, isStale: true }] : [];
@@ -25,7 +25,7 @@ export function locksIn(folder: string): Lock[] {
 }
 
 /** After a reboot, the pid may be another program's. */
-export function runs(pid: number, program: string): boolean {
+export function isRunning(pid: number, program: string): boolean {
   const { error, stdout } = spawnSync("ps", ["-o", "args=", "-p", String(pid)], { encoding: "utf8" });
   return error !== undefined || stdout.includes(program);
 }

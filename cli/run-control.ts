@@ -3,8 +3,8 @@ import { UserError } from "../config/problems";
 import type { RunRecord, WaitJob, WatchJob } from "../controller/jobs";
 import { collect, resultsOf, runFolder } from "../controller/results";
 import { lookAt, mayBeRunning, runStatus } from "../controller/status";
+import { stopRuns } from "../controller/stop";
 import { wait as waitFor } from "../controller/wait";
-import { call, inParallel } from "../host/call";
 import { EXIT } from "./exit";
 import { ledgerOf, planIfSound, recallStack, type Recalled, type StackOptions } from "./target";
 
@@ -61,7 +61,7 @@ export async function stop(file: string, options: StackOptions): Promise<void> {
     console.log(`Run ${run.id} has ended already: it ${before.state}.`);
     return;
   }
-  const replies = await inParallel(every, (site) => call(site, "stop_runs", 7200));
+  const replies = await stopRuns(every);
   const missed = every.filter((_, index) => replies[index]?.status !== 0);
   const reached = sites.filter((site) => !missed.includes(site));
   const failures = [

@@ -12,8 +12,8 @@ import { readSource } from "../controller/source";
 import { dataFolder } from "../host/folders";
 import { digest } from "../plan/names";
 import { planCluster } from "../plan/plan";
+import { isRunning } from "./locks";
 import { namesFor } from "./stacks";
-import { runs } from "./locks";
 
 export interface Point {
   readonly stack: string;
@@ -83,7 +83,7 @@ export class SweepRecord {
     const file = path.join(this.folder, "lock");
     fs.mkdirSync(this.folder, { recursive: true, mode: 0o700 });
     const holder = fs.lstatSync(file, { throwIfNoEntry: false }) && Number(fs.readlinkSync(file));
-    if (holder && runs(holder, "sweep"))
+    if (holder && isRunning(holder, "sweep"))
       throw new UserError(`Sweep ${this.name} is being run by process ${holder}, says ${file}.`);
     if (holder) fs.rmSync(file);
     fs.symlinkSync(String(process.pid), file);

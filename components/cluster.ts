@@ -68,13 +68,9 @@ export class Cluster extends pulumi.ComponentResource {
   }
 
   private declareWork({ prepared, ledger, lastOnHost, tunnel }: Hosts): Outputs {
-    const [
-      name,
-      {
-        plan,
-        model: { publish },
-      },
-    ] = [this.clusterName, prepared];
+    const name = this.clusterName;
+    const { plan, model } = prepared;
+    const { publish } = model;
     const byType = groupBy(plan.nodes, (node) => node.worker?.type);
     const [node] = byType.get(undefined) ?? [];
     const head =

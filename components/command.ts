@@ -2,6 +2,7 @@ import { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
 import { assignments, quote, script, type Settings } from "../host/shell";
 import { controllerSite, siteCommand, type Site, type StackIdentity } from "../host/site";
+import type { Prepared } from "./prepare";
 
 export interface StepArgs {
   readonly stack: StackIdentity;
@@ -77,6 +78,15 @@ export function step(name: string, args: StepArgs, opts: pulumi.CustomResourceOp
       additionalSecretOutputs: args.secret ? ["stderr"] : undefined,
     },
   );
+}
+
+/** For a step that is given these hooks. What a variable brings into one is a secret. */
+export function secrecyOf(
+  { model, lacksVariables }: Prepared,
+  templates: readonly string[],
+): Pick<StepArgs, "secret" | "keepVariables"> {
+  const keepVariables = lacksVariables(templates);
+  return { secret: keepVariables || model.variables.usedBy(templates).size > 0, keepVariables };
 }
 
 /** The variables of a step that acts on one site. `settings` go on to the host. */

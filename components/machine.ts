@@ -5,7 +5,7 @@ import { assignments } from "../host/shell";
 import { lookUp } from "../plan/collections";
 import { digest, slug } from "../plan/names";
 import { AwsNodes } from "./aws-nodes";
-import { onSite, step } from "./command";
+import { onSite, secrecyOf, step } from "./command";
 import { claimSettings, sweptLabel } from "./controller";
 import type { Fleet } from "./fleet";
 import { GcpNodes } from "./gcp-nodes";
@@ -47,7 +47,7 @@ export function declareSetup(
       "run_own_setup",
     ],
   });
-  const secret = model.variables.usedBy(templates).size > 0 || prepared.lacksVariables(templates);
+  const { secret, keepVariables } = secrecyOf(prepared, templates);
   return step(
     `${cluster}-${role}`,
     {
@@ -58,7 +58,7 @@ export function declareSetup(
       records: { site },
       replaceOn: site.epoch,
       secret,
-      keepVariables: prepared.lacksVariables(templates),
+      keepVariables,
     },
     opts,
   );

@@ -10,9 +10,9 @@ import { baseAt } from "../host/site";
 import { lookUp } from "../plan/collections";
 import { usesGpus } from "../plan/devices";
 import { slug } from "../plan/names";
-import { roleOf, templatesOf, type PlannedNode } from "../plan/nodes";
+import { roleOf, startsRay, templatesOf, type PlannedNode } from "../plan/nodes";
 import { rayWiring, wiringShape, type HubFacts, type RayWiring } from "../plan/wiring";
-import { onSite, step, UNDO } from "./command";
+import { onSite, secrecyOf, step, UNDO } from "./command";
 import type { Prepared } from "./prepare";
 
 /** Ray takes these as flags of their own, and refuses them in --resources. */
@@ -59,7 +59,7 @@ export function declareNode(
     mounts,
     mount_options: options,
   });
-  const secret = model.variables.usedBy(templates).size > 0 || prepared.lacksVariables(templates);
+  const { secret, keepVariables } = secrecyOf(prepared, templates);
   const { tunnels } = plan;
   const wiring = tunnels && wiringShape(tunnels, node) && facts?.apply((known) => rayWiring(known, tunnels, node));
   return step(
@@ -87,7 +87,7 @@ export function declareNode(
       },
       replaceOn: token,
       secret,
-      keepVariables: prepared.lacksVariables(templates),
+      keepVariables,
     },
     opts,
   );
@@ -114,7 +114,7 @@ function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedN
   const { model } = prepared;
   const { variables, head } = model;
   const amounts = Object.entries(setup.resources);
-  const headStartsRay = head?.setup.start.some(({ typed }) => /\bray\s+start\b/.test(typed)) ?? false;
+  const headStartsRay = head?.setup.start.some(startsRay) ?? false;
   return {
     key,
     shell: setup.shell,

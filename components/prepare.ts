@@ -142,15 +142,13 @@ export async function prepare(
     const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt };
     return {
       ...situation,
-      ...{
-        stack,
-        attempt,
-        mounted,
-        locations,
-        publicAddresses: addresses,
-        results,
-        listenerIsLost: memory.has("listener") && !listens,
-      },
+      stack,
+      attempt,
+      mounted,
+      locations,
+      publicAddresses: addresses,
+      results,
+      listenerIsLost: memory.has("listener") && !listens,
       sites: new Map(surveyed.sites.map((site) => [site.name, site])),
       intent: decide(situation),
       strays,

@@ -1,15 +1,13 @@
 import * as pulumi from "@pulumi/pulumi";
 import { UserError } from "../config/problems";
 import { groupBy, lookUp } from "../plan/collections";
-import { usesGpus } from "../plan/devices";
-import { layOut, type Layout } from "../plan/layout";
+import { DRIVER_SECONDS, usesGpus } from "../plan/devices";
+import { anyLinks, layOut, type Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import type { Link } from "../plan/network";
 import { onSite, step } from "./command";
 import { halt } from "./errors";
 import type { Prepared } from "./prepare";
-
-const DRIVER_SECONDS = 20;
 
 /** Declares one probe for each host that carries ranks, and turns their answers into the layout of the run. */
 export function declareProbes(
@@ -59,10 +57,7 @@ function isSettled({ model, plan, memory, intent }: Prepared): boolean {
   const roles = plan.rankWorkers.map(({ host }) => [host, `${slug(host)}-probe`] as const);
   if (roles.some(([, role]) => memory.label(role, "key") !== intent.key)) return false;
   try {
-    const anyLinks = plan.tunnels?.carriesRanks
-      ? new Map(roles.map(([host]) => [host, { name: "", address: "" }]))
-      : undefined;
-    layOut(plan.rankWorkers, new Map(roles.map(([host, role]) => [host, memory.stdout(role) ?? ""])), anyLinks);
+    layOut(plan.rankWorkers, new Map(roles.map(([host, role]) => [host, memory.stdout(role) ?? ""])), anyLinks(plan));
     return true;
   } catch (error) {
     if (error instanceof UserError) return false;

@@ -11,7 +11,7 @@ import type { Link } from "../plan/network";
 import { portsIn, portsOf, SLOTS } from "../plan/ports";
 import { assertPortsFit, type Lane, type Spoke, type TunnelPlan } from "../plan/tunnels";
 import { hubFacts, portsWiring, routedLink, routedWiring, SUBNETS, type HubFacts } from "../plan/wiring";
-import { onSite, step, UNDO, withJob, type StepArgs } from "./command";
+import { onSite, secrecyOf, step, UNDO, withJob, type StepArgs } from "./command";
 import { halt } from "./errors";
 import type { Prepared } from "./prepare";
 
@@ -131,8 +131,7 @@ export class Tunnel extends pulumi.ComponentResource {
       apply: "in_node link",
       records: { lane: { host, number, workers } },
       replaceOn: digest([mode, spoke.dials]),
-      secret: prepared.model.variables.usedBy(templates).size > 0 || prepared.lacksVariables(templates),
-      keepVariables: prepared.lacksVariables(templates),
+      ...secrecyOf(prepared, templates),
     });
     const ports = portsIn(portsOf(options.ports, 0), "ray_worker").length;
     command.stdout.apply((report) => {

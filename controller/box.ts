@@ -7,7 +7,7 @@ import { InputError } from "../config/problems";
 import { call, runStep, succeeded, type Reply } from "../host/call";
 import { assignments, pairs, type Settings } from "../host/shell";
 import { baseFolder, type Site } from "../host/site";
-import { usesGpus } from "../plan/devices";
+import { DRIVER_SECONDS, usesGpus } from "../plan/devices";
 import { layOut } from "../plan/layout";
 import { digest } from "../plan/names";
 import { planCluster, type RankWorker } from "../plan/plan";
@@ -70,7 +70,12 @@ export class Box {
   async describe(share: boolean): Promise<Omit<Hello, "session">> {
     const { name, path: root, dataPath, interfaceName } = this.options;
     const gpus = this.workers.some(({ devices }) => usesGpus(devices));
-    const probe = await this.do("probe", { gpus, share, data_paths: dataPath ? [dataPath] : [], patience: 20 });
+    const probe = await this.do("probe", {
+      gpus,
+      share,
+      data_paths: dataPath ? [dataPath] : [],
+      patience: DRIVER_SECONDS,
+    });
     const [member] = withoutPlaces(() => layOut(this.workers, new Map([[name, probe]])).members);
     return {
       name,

@@ -3,9 +3,9 @@ import { InputError } from "../config/problems";
 import { call, type Reply } from "../host/call";
 import { assignments } from "../host/shell";
 import type { Site } from "../host/site";
-import { usesGpus } from "../plan/devices";
-import { layOut } from "../plan/layout";
-import { HEAD_KEY } from "../plan/nodes";
+import { DRIVER_SECONDS, usesGpus } from "../plan/devices";
+import { anyLinks, layOut } from "../plan/layout";
+import { HEAD_KEY, startsRay } from "../plan/nodes";
 import { describeWorker } from "../plan/placement";
 import type { Plan, PlannedHost } from "../plan/plan";
 import { Records } from "../plan/records";
@@ -39,7 +39,7 @@ export function finding(check: string, detail: string, fix?: string | false, sta
 }
 
 function rayPortOf({ model, host }: Subject): string | undefined {
-  const start = host.isHead ? model.head?.setup.start.find(({ typed }) => /\bray\s+start\b/.test(typed)) : undefined;
+  const start = host.isHead ? model.head?.setup.start.find(startsRay) : undefined;
   return start && (/--port[= ](\d+)/.exec(model.variables.expand(start.typed).text)?.[1] ?? "6379");
 }
 
@@ -53,7 +53,7 @@ function environmentsOf({
   const kinds = new Map(host.workers.map((worker) => [worker.type, worker]));
   const workers = [...kinds.values()].map((worker) => ({ ...worker.group, key: worker.key, title: worker.type }));
   return [...head, ...workers].flatMap(({ key, title, setup, devices }) => {
-    const expects_ray = setup.start.some(({ typed }) => /\bray\s+start\b/.test(typed));
+    const expects_ray = setup.start.some(startsRay);
     const interpreter = devices && model.publish && plan.rankWorkers.length > 0 ? model.run.interpreter[0] : undefined;
     const activate = hookWords(setup.activate, model.variables);
     const bash = assignments({ key, shell: setup.shell, activate, expects_ray, interpreter });
@@ -77,7 +77,7 @@ export function examine(subject: Subject, site: Site): Promise<Reply> {
     ports: [rayPortOf(subject) ?? []].flat(),
     nodes: environmentsOf(subject).map(({ bash }) => bash),
     data_paths: groups.flatMap(({ dataPath }) => dataPath ?? []),
-    ...{ sudo_for, gpus, docker: needsDocker(subject), patience: 20, share: model.run.share_devices },
+    ...{ sudo_for, gpus, docker: needsDocker(subject), patience: DRIVER_SECONDS, share: model.run.share_devices },
   };
   return call(site, "examine", 600, { settings });
 }
@@ -186,11 +186,8 @@ export function judgeEnvironments(subject: Subject, said: Records, headVersion: 
 /** As `up` would lay the ranks out, on the hosts that have answered. */
 export function judgeDevices(plan: Plan, replies: ReadonlyMap<string, string>): Check[] {
   const workers = plan.rankWorkers.filter(({ host }) => replies.has(host));
-  const routed = plan.tunnels?.carriesRanks
-    ? new Map(workers.map(({ host }) => [host, { name: "", address: "" }]))
-    : undefined;
   try {
-    return layOut(workers, replies, routed).members.map(({ host, key, vendor, devices }) => ({
+    return layOut(workers, replies, anyLinks(plan)).members.map(({ host, key, vendor, devices }) => ({
       where: host,
       ...finding(
         "devices",

@@ -1,7 +1,7 @@
-import { call, inParallel } from "../host/call";
 import type { Situation } from "./intent";
 import { collect } from "./results";
 import { isOver, runStatus } from "./status";
+import { stopRuns } from "./stop";
 
 /**
  * For the start of an `up`: collects a run that has ended meanwhile. A VM that is replaced is ended before the run's
@@ -16,7 +16,7 @@ export async function collectEarly({
   if (!run || !ledger.results) return [];
   const answering = [...looks].filter(([, { records }]) => records.one("run") === run.id).map(([site]) => site);
   const losesVm = leaving.some(({ name }) => model.machines.has(name) && run.members.some(({ host }) => host === name));
-  if (losesVm) await inParallel(answering, (site) => call(site, "stop_runs", 7200));
+  if (losesVm) await stopRuns(answering);
   else if (!isOver(runStatus(run, looks))) return [];
   return collect(ledger.stack, ledger.results, { ...run, joiners: [] }, answering);
 }

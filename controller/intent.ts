@@ -1,8 +1,6 @@
 import { createHmac } from "node:crypto";
-import { existsSync } from "node:fs";
 import type { ClusterModel } from "../config/model";
 import { plural, UserError } from "../config/problems";
-import { workFolder } from "../host/site";
 import { digest } from "../plan/names";
 import { roleOf, type PlannedNode } from "../plan/nodes";
 import { windowOf, type Plan } from "../plan/plan";
@@ -14,6 +12,7 @@ import { publishedTree } from "./published";
 import type { SourceState } from "./source";
 import { firstFailure, mayBeRunning, runStatus, summarise, wasCutShort, type RunStatus } from "./status";
 import type { Survey } from "./survey";
+import { hasKit } from "./work-folder";
 
 /** What this operation means to do about the run. */
 export interface Intent {
@@ -114,7 +113,7 @@ function optionsOf(model: ClusterModel): unknown[] {
 function manifestIsLost({ memory, survey }: Situation, pending: boolean): boolean {
   const { stack } = survey.ledger;
   // On a machine that did not publish, a run that has started needs no manifest.
-  if (!pending && !existsSync(`${workFolder(stack)}/kit.sh`)) return false;
+  if (!pending && !hasKit(stack)) return false;
   try {
     return readManifest(publishedTree(stack))?.run !== memory.published?.run;
   } catch (error) {

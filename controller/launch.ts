@@ -153,15 +153,13 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
   const byHost = groupBy(starts, ({ host }) => host);
   const { runId: nonce, cwd, command, secrets } = job;
   const settings = {
-    ...{
-      nonce,
-      port: world.masterPort,
-      cwd,
-      command,
-      secrets,
-      stack_name: slug(job.stack.name),
-      share: job.shareDevices,
-    },
+    nonce,
+    port: world.masterPort,
+    cwd,
+    command,
+    secrets,
+    stack_name: slug(job.stack.name),
+    share: job.shareDevices,
     ...{ max_restarts: job.maxRestarts, silence: job.unreachableSeconds, cohort: board && job.workers.length },
     flodl: job.flodl && [world.controller.host, String(world.controller.port)],
   };

@@ -55,14 +55,12 @@ export function keepPublish(results: string, snapshot: string, manifest: RunMani
 export function recordLaunch(results: string, stack: StackIdentity, run: RunRecord): void {
   const { commit = null, digest } = publishedMetadata(stack);
   const record = {
-    ...{
-      format: 1,
-      run: run.id,
-      stack: stack.name,
-      manifest: readManifest(publishedTree(stack)),
-      commit,
-      source_digest: digest,
-    },
+    format: 1,
+    run: run.id,
+    stack: stack.name,
+    manifest: readManifest(publishedTree(stack)),
+    commit,
+    source_digest: digest,
     ...{ started_epoch: Math.floor(Date.now() / 1000), max_restarts: run.maxRestarts },
     ranks: rankTable(run.members).map(({ rank, host, worker, device }) => ({ rank, host, worker, device })),
   };

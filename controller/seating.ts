@@ -2,7 +2,7 @@ import type { ClusterModel } from "../config/model";
 import { call, inParallel } from "../host/call";
 import { siteOf } from "../host/site";
 import { lookUp } from "../plan/collections";
-import { allot, usesGpus, type Findings } from "../plan/devices";
+import { allot, DRIVER_SECONDS, usesGpus, type Findings } from "../plan/devices";
 import { place, type Seat } from "../plan/placement";
 import type { RankWorker } from "../plan/plan";
 import { Records } from "../plan/records";
@@ -17,7 +17,7 @@ export function gpuHostsOf({ groups, machines }: ClusterModel): string[] {
 
 /** Undefined while GPUs that it needs are held. A point that could never fit gets seats, and its `up` says why. */
 export async function findSeats(model: ClusterModel, others: readonly Seat[]): Promise<Seat[] | undefined> {
-  const settings = { gpus: true, patience: 20, share: model.run.share_devices };
+  const settings = { gpus: true, patience: DRIVER_SECONDS, share: model.run.share_devices };
   const probes = await inParallel(gpuHostsOf(model), async (host) => {
     const site = siteOf({ name: "sweep", id: "sweep" }, host, lookUp(model.logins, host), "~");
     return [host, (await call(site, "probe_aside", 180, { settings })).stdout] as const;

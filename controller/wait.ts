@@ -1,11 +1,11 @@
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural, UserError } from "../config/problems";
-import { call, inParallel } from "../host/call";
 import type { WaitJob } from "./jobs";
 import { lastLines } from "./last-lines";
 import { collect } from "./results";
 import { firstFailure, lookAt, runStatus, summarise, type RunStatus } from "./status";
+import { stopRuns } from "./stop";
 
 const AGAIN = "To run it again, use `muster up --rerun` or give muster:rerun a new value.";
 
@@ -45,7 +45,7 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
       (lost.length > 0 && job.run.apart)
     ) {
       const reachable = job.sites.filter((site) => !silentSince.has(site.name));
-      await inParallel(reachable, (site) => call(site, "stop_runs", 7200));
+      await stopRuns(reachable);
       throw new UserError(
         [await explain(job, status, status.lost ? [status.lost] : lost), ...(await collected())].join("\n"),
       );

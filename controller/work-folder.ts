@@ -14,6 +14,11 @@ export function makeWorkFolder(stack: StackIdentity, backend: string): void {
   fs.writeFileSync(ownerFile(stack), ownerText(stack, backend));
 }
 
+/** True once the stack has published from this machine, or started a helper here. */
+export function hasKit(stack: StackIdentity): boolean {
+  return fs.existsSync(path.join(workFolder(stack), "kit.sh"));
+}
+
 export function removeWorkFolder(stack: StackIdentity): void {
   const work = workFolder(stack);
   fs.rmSync(work, { recursive: true, force: true });
@@ -29,6 +34,6 @@ export function removeAbandonedWork(name: string, backend: string): void {
     const isOwn =
       fs.existsSync(ownerFile(stack)) && fs.readFileSync(ownerFile(stack), "utf8") === ownerText(stack, backend);
     // With a kit, it has been at work, and the state has been lost since.
-    if (isOwn && !fs.existsSync(path.join(workFolder(stack), "kit.sh"))) removeWorkFolder(stack);
+    if (isOwn && !hasKit(stack)) removeWorkFolder(stack);
   }
 }

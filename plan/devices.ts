@@ -5,6 +5,9 @@ import { describeWorker } from "./placement";
 import { sharedDeviceProblems, type RankWorker } from "./plan";
 import type { Records } from "./records";
 
+/** How long a probe waits for a GPU's driver. */
+export const DRIVER_SECONDS = 20;
+
 export type Vendor = "nvidia" | "amd" | "cpu";
 
 export interface Allotment {

@@ -35,5 +35,10 @@ export function envelopeFor(
 
 /** The form in which `FLODL_INTERNAL_CLUSTER_JSON` holds an envelope. */
 export function encodeEnvelope(envelope: Envelope): string {
-  return Buffer.from(JSON.stringify(envelope)).toString("hex");
+  return hexJson(envelope);
+}
+
+/** How floDl carries JSON in a variable. */
+export function hexJson(value: unknown): string {
+  return Buffer.from(JSON.stringify(value)).toString("hex");
 }

@@ -1,9 +1,6 @@
+import { hexJson } from "./envelope";
 import type { Member } from "./layout";
 import { socketVariables, type RankEnvironment, type WorkerSettings, type World } from "./rank-environment";
-
-function hex(value: unknown): string {
-  return Buffer.from(JSON.stringify(value)).toString("hex");
-}
 
 /**
  * The variables that give a floDl binary its role. The launcher is told of no worker, so it dials none, and it admits
@@ -21,20 +18,18 @@ export function flodlEnvironment(
   const join = { min_rank_start: world.size, target_ranks: world.size, discovery: true, token };
   const agent = {
     ...{ host: name, controller_host: host, controller_port: port, salt_hex: token, local_devices: member.devices },
-    ...{
-      libtorch: settings.arch,
-      run_id: world.runId,
-      data_path: settings.dataPath,
-      gpu_ram_share: settings.gpuRamShare,
-    },
+    libtorch: settings.arch,
+    run_id: world.runId,
+    data_path: settings.dataPath,
+    gpu_ram_share: settings.gpuRamShare,
   };
   const { defaults, forced } = socketVariables(member, settings);
   return {
     defaults,
     shared: { MUSTER_RUN_ID: world.runId, ...forced, ...settings.env },
-    agent: { FLODL_INTERNAL_AGENT_JSON: hex(agent), FLODL_HOST_NAME: name },
+    agent: { FLODL_INTERNAL_AGENT_JSON: hexJson(agent), FLODL_HOST_NAME: name },
     launcher: {
-      FLODL_INTERNAL_FULL_CLUSTER_JSON: hex({ controller: { host, port, path: settings.path, join }, workers: [] }),
+      FLODL_INTERNAL_FULL_CLUSTER_JSON: hexJson({ controller: { host, port, path: settings.path, join }, workers: [] }),
     },
   };
 }

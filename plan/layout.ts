@@ -4,7 +4,7 @@ import { allot, type Allotment, type Findings } from "./devices";
 import { linksOf, type Seeker } from "./links";
 import type { Link } from "./network";
 import { describeWorker } from "./placement";
-import type { RankWorker } from "./plan";
+import type { Plan, RankWorker } from "./plan";
 import { Records } from "./records";
 
 /** One worker's part of a run. Its ranks are `firstRank` and on, one for each device. */
@@ -82,6 +82,11 @@ export function layOut(
     return member;
   });
   return { members, notes: findings.notes, probes: [...replies] };
+}
+
+/** Stands in for `routed` where only the devices are being judged. */
+export function anyLinks({ tunnels, rankWorkers }: Plan): Map<string, Link> | undefined {
+  return tunnels?.carriesRanks ? new Map(rankWorkers.map(({ host }) => [host, { name: "", address: "" }])) : undefined;
 }
 
 export function rankTable(members: readonly Member[]): RankRow[] {

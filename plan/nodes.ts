@@ -1,4 +1,4 @@
-import type { Head, NodeSetup } from "../config/model";
+import type { Head, Hook, NodeSetup } from "../config/model";
 import { InputError, problemAt } from "../config/problems";
 import { groupBy } from "./collections";
 import { slug } from "./names";
@@ -54,6 +54,10 @@ export function roleOf({ key, host }: { readonly key: string; readonly host: str
 export function rayAddressOf(host: string, report: string): string | undefined {
   const reported = new Records(report).one("gcs");
   return host.startsWith("@") ? reported : reported?.replace(/^.*:/, () => `${host}:`);
+}
+
+export function startsRay({ typed }: Hook): boolean {
+  return /\bray\s+start\b/.test(typed);
 }
 
 /** Every piece of shell that a node is given, as typed. */
