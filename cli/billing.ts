@@ -1,5 +1,6 @@
 import { plural } from "../config/problems";
-import { refreshOf, type Workspace } from "./workspace";
+import { refreshOf } from "./recovery";
+import type { Workspace } from "./workspace";
 
 /** For the end of an operation that has failed, or been interrupted. */
 export function warnOfBilling(workspace: Workspace): void {
