@@ -86,8 +86,13 @@ async function takeEach(
 ): Promise<void> {
   const interrupt = new AbortController();
   setMaxListeners(0, interrupt.signal);
-  const abort = (signal: NodeJS.Signals): void => interrupt.abort(signal);
-  // These stay once they have fired. With no listener, the Automation API would kill Pulumi and this process.
+  const stopListening = (): unknown => process.off("SIGINT", abort).off("SIGTERM", abort);
+  const abort = (signal: NodeJS.Signals): void => {
+    interrupt.abort(signal);
+    // With no listener, the Automation API kills Pulumi and this process. That is for a second Ctrl-C, and not for
+    // this one, nor for the copy of it that npx sends.
+    setTimeout(stopListening, 1000).unref();
+  };
   process.on("SIGINT", abort).on("SIGTERM", abort);
   const [runner, limit] = [new SweepRunner(record, snapshot, interrupt.signal), pLimit(atOnce)];
   const all = Promise.all(points.map((point) => limit(() => runner[step](point)))).catch(async (error: unknown) => {
@@ -95,15 +100,12 @@ async function takeEach(
     throw error;
   });
   await Promise.race([all, once(interrupt.signal, "abort")]);
-  if (!interrupt.signal.aborted) {
-    process.off("SIGINT", abort).off("SIGTERM", abort);
-    return;
-  }
+  if (!interrupt.signal.aborted) return void stopListening();
   limit.clearQueue();
-  await runner.settle();
   console.error(
     "Interrupted. Points that are up go on, and their VMs are billed. The same command resumes, and --down ends them.",
   );
+  await runner.settle();
   process.exit(EXIT.failed);
 }
 

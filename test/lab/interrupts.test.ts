@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { describeInLab } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
+import { IMAGE, startDocker } from "../support/ray";
 
 describeInLab("Ctrl-C", 1, (lab) => {
   const STATE = ".local/share/muster/state/.pulumi";
@@ -13,12 +14,12 @@ publish: {source: job, bin: go, args: ["\${LR}"], build: "[ $(hostname) = desk ]
 sweep: {grid: {LR: [1]}}`;
 
   /** Gives what the command printed, which must end long before the host does. */
-  async function interrupt(command, how) {
+  async function interrupt(command, how, sign = "begun") {
     const going = lab.shell(
       "desk",
       `LR=1 setsid -w bash -c 'echo $$ >terminal; exec ${lab.checkout}/bin/muster ${command} -y' &>said`,
     );
-    await eventually(() => lab.ask("node1", "rm begun"), 120);
+    await eventually(() => lab.ask("node1", `rm ${sign}`), 120);
     await lab.ask("desk", how);
     await exits(1, going);
     return lab.read("desk", "said");
@@ -57,9 +58,25 @@ sweep: {grid: {LR: [1]}}`;
       );
       assert.notEqual(left, "");
       await Promise.all([waking, ok(lab.muster("up job.yaml -y", { LR: "1" }))]);
-      assert.equal((await lab.processes("node1", /^sleep 86400/)).length, 1);
+      await eventually(async () => assert.equal((await lab.processes("node1", /^sleep 86400/)).length, 1));
     }
     await ok(lab.muster("down job.yaml -y"));
     assert.deepEqual(await lab.processes("node1", /sleep/), []);
+  });
+
+  it("leaves a container's setup command for the next up to stop, and not to wait out", async () => {
+    const boxed = (hook) => `
+available_node_types: {w: {compatible_ips: [node1]}}
+docker: {image: "${IMAGE}:1", run_options: ["-v ~/marks:/marks"], run_setup_commands: ["${hook}"]}`;
+    await startDocker(lab, "node1");
+    await lab.ask("node1", "mkdir -m 777 marks");
+    await lab.write("desk", {
+      "boxed.yaml": boxed("trap ': >/marks/stopped' TERM; touch /marks/begun; sleep 1000"),
+    });
+    await interrupt("up boxed.yaml", CTRL_C, "marks/begun");
+    // Removing the container would kill the command with no TERM.
+    await lab.write("desk", { "boxed.yaml": boxed("test -e /marks/stopped") });
+    await ok(lab.muster("up boxed.yaml -y"));
+    await ok(lab.muster("down boxed.yaml -y"));
   });
 });

@@ -18,9 +18,9 @@ are_running() {
 take_over() {
   local earlier='' patience=$((SECONDS + 60))
   read -r earlier 2>/dev/null <"$1"
+  identity_of $$ >"$1"
   while [[ $earlier ]] && are_running "$earlier" && ((SECONDS < patience)); do
     "${@:2}"
     nap 0.2
   done
-  identity_of $$ >"$1"
 }

@@ -48,7 +48,7 @@ node_init() {
 node_start() {
   open_node
   if ! is_current; then
-    take_over "$node/starter" stop_node 2
+    take_over "$node/starter" stop_starting
     rm -f "$node/token"
     stop_node 2
     [[ ! $container ]] || start_container
@@ -56,6 +56,14 @@ node_start() {
     { run_session && record_node; } || abandon_node
   fi
   cat "$node/ray"
+}
+
+# What run_setup_commands leave running stays, once they have all passed.
+stop_starting() {
+  stop_node 2
+  [[ $container && ! -e $node/prepared ]] && container_runs || return 0
+  on_node "stop_owned node/$key/container 2"
+  rm -f "$node/prepared"
 }
 
 run_session() {
