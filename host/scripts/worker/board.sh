@@ -1,7 +1,7 @@
 # Where a run's workers meet without the controller: a folder on the first worker's host. Each writes its state to
 # in/POSITION, and the arbiter writes the verdict. Other hosts get there through an rsync daemon, the one server
 # that every worker has. A verdict is an attempt's number and: run, halt, succeeded, failed, stopped or lost POSITION.
-# shellcheck disable=SC2154 # The settings give nonce, address, board_url, board_password, position, cohort and silence.
+# shellcheck disable=SC2154 # The settings give nonce, key, address, board_url, board_password, position, cohort and silence.
 
 open_board() {
   local port password board
@@ -21,8 +21,13 @@ open_board() {
   echo "password $password"
 }
 
+# rsync outwaits its own timeout if the link is cut as a transfer ends, and the keeper must go on to stop its ranks.
 over_rsync() {
-  RSYNC_PASSWORD=$board_password rsync --contimeout=3 --timeout=3 --ignore-times "$@" </dev/null
+  local scope=run/$nonce/$key/poll
+  RSYNC_PASSWORD=$board_password within 10 start_owned "$scope" rsync --contimeout=3 --timeout=3 --ignore-times "$@" </dev/null
+  set -- $?
+  (($1 != 124)) || stop_owned "$scope" 0
+  return "$1"
 }
 
 # Whether a firewall is in the way.
