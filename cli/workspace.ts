@@ -7,6 +7,7 @@ import { cloudOf, unrecordedMachines, type Deployment } from "../controller/pend
 import { groupBy } from "../plan/collections";
 import { installCloudPlugins } from "../toolchain/cloud-plugins";
 import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../toolchain/settings";
+import { warningOfFullDisk } from "./full-disk";
 import { checkpointOf, createOwnStack, locksOf, ownBackend, ownStacks, stateFolder } from "./own-backend";
 import { generateProject, passphrase } from "./project";
 import { recover, recoverFor } from "./recovery";
@@ -97,7 +98,8 @@ export class Workspace {
   }
 
   private guarded<T>(operation: () => Promise<T>): Promise<T> {
-    return chosenBackend() ? operation() : checkpointOf(this.stack).guard(operation);
+    if (chosenBackend()) return operation();
+    return warningOfFullDisk(stateFolder(), () => checkpointOf(this.stack).guard(operation));
   }
 
   get flags(): string[] {

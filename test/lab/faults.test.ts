@@ -9,6 +9,9 @@ import { ok } from "../support/process";
 const ROUNDS = Number(process.env.FAULT_ROUNDS ?? Object.keys(FAULTS).length);
 const SEED = Number(process.env.FAULT_SEED ?? SEEDED.seed);
 
+// With the desk's disk full, Pulumi spends half a minute on each write of the state before the operation fails.
+const ROUND_MS = 600_000;
+
 const SIZE = [2, 3, "64m"] as const;
 
 describeInLab(`one fault at a random moment, with seed ${SEED}`, SIZE, (lab) => {
@@ -68,6 +71,6 @@ describeInLab(`one fault at a random moment, with seed ${SEED}`, SIZE, (lab) => 
         error.message += `\n\nThe ${during} printed:\n${struck.output}\n\nThe ${then} printed:\n${recovery?.output ?? "the above"}`;
         throw error;
       }
-    });
+    }).timeout(ROUND_MS);
   });
 });
