@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { PassThrough, type Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { pipeline } from "node:stream/promises";
+import { finished } from "node:stream/promises";
 
 /** A folder's contents as a tar stream, which ends in an error unless all of them were read. */
 export function pack(folder: string): Readable {
@@ -27,10 +27,16 @@ export function pack(folder: string): Readable {
 export async function unpack(stream: Readable, folder: string): Promise<void> {
   mkdirSync(folder, { recursive: true });
   const tar = spawn("tar", ["-xf", "-", "--no-same-owner"], { cwd: folder, stdio: ["pipe", "ignore", "pipe"] });
+  // tar leaves at the archive's end mark, which may come before the stream ends and says whether all went well.
+  stream.pipe(tar.stdin);
+  tar.stdin.on("error", () => undefined).on("close", () => stream.unpipe(tar.stdin).resume());
   const [[status], said, sent] = await Promise.all([
     once(tar, "close") as Promise<[number | null]>,
     text(tar.stderr),
-    pipeline(stream, tar.stdin).catch((error: unknown) => error),
+    finished(stream).catch((error: unknown) => {
+      tar.stdin.destroy();
+      return error;
+    }),
   ]);
   if (status !== 0 || sent) throw new Error(said.trim() || String(sent));
 }
