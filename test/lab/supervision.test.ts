@@ -9,6 +9,7 @@ const JOB = `#!/bin/bash
 echo "rank $RANK, attempt $TORCHELASTIC_RESTART_COUNT of $TORCHELASTIC_MAX_RESTARTS, $*"
 mkdir -p out/deep skipped; echo $RANK "$@" >out/deep/rank; echo no >skipped/file; mkdir -p best; echo yes >best/model; ln -sfn best latest; echo "$1" >>"$MUSTER_OUTPUT_DIR/history.txt"
 trap 'date +%s%3N >~/termed' TERM
+[[ ! -e ~/prologue ]] || . ~/prologue
 until [[ -e ~/finish ]]; do
   [[ ! -e ~/fail ]] || { date +%s%3N >~/failed; exit 9; }
   [[ ! -e ~/termed || -e ~/stubborn ]] || exit 0
@@ -30,7 +31,7 @@ describeInLab("runs that survive", 3, (lab) => {
   const jobs = async () => (await Promise.all(HOSTS.map((host) => lab.processes(host, /\/go /)))).flat();
   const results = (stack, run, ...rest) => lab.home("desk", ".local/share/muster/results", stack, run, ...rest);
   const text = (...path: Parameters<typeof results>) => readFileSync(results(...path), "utf8");
-  beforeEach(() => everywhere("rm -f finish fail failed termed stubborn"));
+  beforeEach(() => everywhere("rm -f prologue finish fail failed termed stubborn"));
 
   it("resumes examples/pytorch-ddp from its checkpoint, with the controller cut off, to the uninterrupted weights", async () => {
     const example = `${lab.checkout}/examples/pytorch-ddp`;
@@ -97,8 +98,10 @@ describeInLab("runs that survive", 3, (lab) => {
 
   it("gives up after max_restarts, and has started the worker that had finished again too", async () => {
     await write("c", { max_restarts: 2, wait: true }, "second");
-    await lab.ask("node1", "touch finish");
-    await lab.ask("node3", "touch fail");
+    // A rank that failed at once could end an attempt before rank 0 had begun it.
+    const begun = `${lab.shared}/begun-$TORCHELASTIC_RESTART_COUNT`;
+    await lab.write("node1", { prologue: `touch ${begun}`, finish: "" });
+    await lab.write("node3", { prologue: `until [[ -e ${begun} ]]; do sleep 0.1; done`, fail: "" });
     await lab.ask("node2", "touch stubborn; (sleep 8; touch finish) &>/dev/null &");
     assert.match(
       (await exits(1, lab.muster("up c.yaml -y"))).output,
