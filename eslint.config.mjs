@@ -17,7 +17,10 @@ const usesPulumi = ["components", "toolchain"];
 
 function importRule(layer, allowed) {
   const others = Object.keys(layers).filter((name) => name !== layer && !allowed.includes(name));
-  const group = [...others.map((name) => `../${name}/*`), ...(usesPulumi.includes(layer) ? [] : ["@pulumi/*"])];
+  const group = [
+    ...others.flatMap((name) => [`../${name}/*`, `../../${name}/*`]),
+    ...(usesPulumi.includes(layer) ? [] : ["@pulumi/*"]),
+  ];
   return {
     files: [`${layer}/**/*.ts`],
     rules: { "no-restricted-imports": ["error", { patterns: [{ group, message: "See docs/development.md." }] }] },
@@ -47,5 +50,6 @@ export default defineConfig(
     extends: [typescript.configs.recommended],
     languageOptions: { globals: globals.mocha },
   },
+  { files: ["host/scripts/**/*.js"], languageOptions: { sourceType: "commonjs" } },
   Object.entries(layers).map(([layer, allowed]) => importRule(layer, allowed)),
 );

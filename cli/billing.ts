@@ -1,6 +1,12 @@
 import { plural } from "../config/problems";
+import { EXIT } from "./exit";
 import { refreshOf } from "./recovery";
 import type { Workspace } from "./workspace";
+
+export function outcome(workspace: Workspace, succeeded: boolean): number {
+  if (!succeeded) warnOfBilling(workspace);
+  return succeeded ? EXIT.done : EXIT.failed;
+}
 
 /** For the end of an operation that has failed, or been interrupted. */
 export function warnOfBilling(workspace: Workspace): void {

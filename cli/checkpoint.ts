@@ -1,4 +1,5 @@
 import * as fs from "node:fs";
+import writeFileAtomic from "write-file-atomic";
 import { UserError } from "../config/problems";
 import type { Deployment } from "../controller/pending";
 import { createOnce } from "./create-once";
@@ -20,6 +21,10 @@ export class Checkpoint {
 
   create(stack: string): void {
     createOnce(this.file, JSON.stringify({ version: 3, checkpoint: { stack } }));
+  }
+
+  replace(stack: string, latest: Deployment): void {
+    writeFileAtomic.sync(this.file, JSON.stringify({ version: 3, checkpoint: { stack, latest } }), { mode: 0o600 });
   }
 
   read(): Deployment {

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo } from "node:net";
-import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, UserError } from "../config/problems";
 import { attach, call, succeeded } from "../host/call";
 import { quote } from "../host/shell";
+import { isHere } from "../host/site";
 import { HEAD_KEY } from "../plan/nodes";
 import { ledgerOf, recallStack, sitesOf, type StackOptions } from "./target";
 
@@ -42,7 +42,7 @@ export async function dashboard(file: string, options: StackOptions & { port?: n
       `The head on ${site.name} runs no dashboard. That needs a head that is up, ray[default], and no --include-dashboard=false.`,
     );
   const address = `${bound === "0.0.0.0" ? "127.0.0.1" : bound}:${port}`;
-  if (["*", hostname()].includes(site.here)) {
+  if (isHere(site)) {
     console.log(`The dashboard is at http://${address}`);
     return;
   }

@@ -13,7 +13,9 @@ import {
 } from "../controller/checks";
 import { assertKeysExist } from "../controller/cloud-access";
 import { assertMountsExist } from "../controller/mounts";
+import { assertResultsWritable } from "../controller/results";
 import { assertSourceExists } from "../controller/source";
+import { installCommand, needsOfFile } from "../controller/tools";
 import { inParallel } from "../host/call";
 import { siteOf } from "../host/site";
 import { groupBy } from "../plan/collections";
@@ -34,9 +36,19 @@ export async function doctor(typed: string | undefined, options: StackOptions & 
   if (hasFile && checks.every(({ state }) => state !== "fail")) {
     const recalled = await recallStack(chooseFile(typed, options), options);
     const { model, plan } = planOf(recalled);
-    checks.push(...checkFile(model, plan), ...(await checkHosts(recalled, model, plan)));
+    const lacking = checkNeeds(model, plan);
+    checks.push(...lacking, ...checkFile(model, plan));
+    if (lacking.every(({ check }) => check !== "ssh")) checks.push(...(await checkHosts(recalled, model, plan)));
   }
-  const ordered = [...groupBy(checks, ({ where }) => where).values()].flat();
+  // A tool that the file needs has failed, and need not be warned of as well.
+  const telling = checks.filter(
+    ({ where, check, state }) =>
+      where !== HERE ||
+      state !== "warn" ||
+      check === "file" ||
+      !checks.some((other) => other.check === check && other.state === "fail"),
+  );
+  const ordered = [...groupBy(telling, ({ where }) => where).values()].flat();
   const failed = checks.filter(({ state }) => state === "fail").length;
   if (options.json) printJson(ordered);
   else {
@@ -53,8 +65,7 @@ export async function doctor(typed: string | undefined, options: StackOptions & 
 async function checkTools(): Promise<Check[]> {
   const programs = ["bash", "rsync", "ssh", "git"].map((name) => {
     const found = which.sync(name, { nothrow: true });
-    const isNeeded = name === "bash" || name === "rsync";
-    return finding(name, found ?? "not on PATH", !found && `install ${name}`, isNeeded ? "fail" : "warn");
+    return finding(name, found ?? "not on PATH", !found && installCommand([name]), name === "bash" ? "fail" : "warn");
   });
   const pulumi = await findToolchain().then(
     ({ engine, provider }) =>
@@ -64,10 +75,20 @@ async function checkTools(): Promise<Check[]> {
   return [finding("node", process.version), ...programs, pulumi].map((each) => ({ where: HERE, ...each }));
 }
 
+function checkNeeds(model: ClusterModel, plan: Plan): Check[] {
+  return Object.entries(needsOfFile(model, plan))
+    .filter(([tool]) => !which.sync(tool, { nothrow: true }))
+    .map(([tool, why]) => ({
+      where: HERE,
+      ...finding(tool, `not on PATH, and needed ${why}`, installCommand([tool])),
+    }));
+}
+
 function checkFile(model: ClusterModel, plan: Plan): Check[] {
   const refusals = [
     () => assertSourceExists(model),
     () => assertMountsExist(plan.nodes[0]?.setup.mounts ?? []),
+    () => assertResultsWritable(model),
     () => assertKeysExist(model, { preview: false }),
   ].flatMap((assertion) => {
     try {

@@ -26,6 +26,8 @@ export function locksIn(folder: string): Lock[] {
 
 /** After a reboot, the pid may be another program's. */
 export function isRunning(pid: number, program: string): boolean {
-  const { error, stdout } = spawnSync("ps", ["-o", "args=", "-p", String(pid)], { encoding: "utf8" });
-  return error !== undefined || stdout.includes(program);
+  // A small Linux has no ps, and a Mac has no /proc.
+  const [reader, ...args] =
+    process.platform === "linux" ? ["cat", `/proc/${pid}/cmdline`] : ["ps", "-o", "args=", "-p", String(pid)];
+  return spawnSync(reader, args, { encoding: "utf8" }).stdout.includes(program);
 }

@@ -6,20 +6,22 @@ import { PACKAGE_ROOT, quote } from "../host/shell";
 import { findToolchain, NO_DOWNLOADS, pathFolders } from "../toolchain/settings";
 import { dashboard } from "./dashboard";
 import { doctor } from "./doctor";
+import { down } from "./down";
 import { enter, type EnterOptions } from "./enter";
 import { EXIT, runToExit } from "./exit";
 import { init } from "./init";
 import { closeWindow, join, type JoinOptions } from "./join";
 import { list } from "./list";
 import { logs } from "./logs";
-import { down, preview, up, type UpOptions } from "./operations";
+import { preview, up, type UpOptions } from "./operations";
 import { plan } from "./plan";
+import { pull } from "./pull";
 import { report } from "./report";
 import { stop, wait } from "./run-control";
 import { runs } from "./runs";
 import { status, statusAfterUp } from "./status";
 import { sweep } from "./sweep";
-import { chooseFile, type StackOptions } from "./target";
+import { chooseFile, isClusterFile, type StackOptions } from "./target";
 
 const { version } = JSON.parse(readFileSync(path.join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string };
 
@@ -133,6 +135,18 @@ onStack("wait", "wait for the run to end, and fail if it does", "--timeout 3600"
   .action(withFile(wait));
 
 onStack("stop", "end the run and keep the cluster", "--stack lr-0.1").action(withFile(stop));
+
+onStack("pull", "copy the run's outputs to its results now", "", "cluster.yaml checkpoints '*.png'")
+  .argument("[path...]", "only these paths or patterns, whatever run.collect and its limit say")
+  .action(async (first: string | undefined, rest: string[], options: StackOptions) => {
+    // A path such as metrics.json has the ending of a file too.
+    const isFile = first !== undefined && isClusterFile(first);
+    await pull(
+      chooseFile(isFile ? first : undefined, options),
+      isFile || first === undefined ? rest : [first, ...rest],
+      options,
+    );
+  });
 
 onStack("down", "stop and remove all that the stack started", "-y", "--stack lr-0.1 --forget gpu3")
   .option(...YES)

@@ -2,7 +2,7 @@ import * as path from "node:path";
 import type { Memory } from "../controller/memory";
 import { isListening } from "../controller/operator";
 import { tunnelPart } from "../controller/parts";
-import { collect, runFolder } from "../controller/results";
+import { collect, runFolder, warningsOf } from "../controller/results";
 import { isOver, lookAt, runStatus, type RunStatus } from "../controller/status";
 import { workFolder, type Site } from "../host/site";
 import { HEAD_KEY, rayAddressOf } from "../plan/nodes";
@@ -48,9 +48,10 @@ export async function observe(recalled: Recalled): Promise<Observation> {
   const looks = await lookAt(sites);
   const answers = new Map([...looks].map(([site, { records }]) => [site.name, records]));
   const started = run && runStatus(run, looks);
-  if (ledger?.results && run && started && isOver(started))
-    for (const line of await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, [...looks.keys()]))
-      console.error(line);
+  if (ledger?.results && run && started && isOver(started)) {
+    const failures = await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, [...looks.keys()]);
+    for (const line of [...warningsOf(ledger.results, run.id), ...failures]) console.error(line);
+  }
   const address = memory.label("listener", "address");
   return {
     hosts: sites.map((site) => {

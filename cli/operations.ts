@@ -3,21 +3,21 @@ import { existsSync } from "node:fs";
 import { nodeAt } from "../config/document";
 import { assertDeployable } from "../config/load";
 import { readMerged } from "../config/overlay";
-import { InputError } from "../config/problems";
 import { assertKeysExist } from "../controller/cloud-access";
 import { assertMountsExist } from "../controller/mounts";
-import { failedCopies, replaying, runFolder } from "../controller/results";
+import { assertResultsWritable, replaying } from "../controller/results";
 import { assertSourceExists } from "../controller/source";
+import { assertInstalled, needsOfFile } from "../controller/tools";
 import { assertDistinctContainers } from "../plan/nodes";
 import { planCluster } from "../plan/plan";
-import { forgetWhatIsGone, warnOfBilling } from "./billing";
+import { outcome } from "./billing";
 import { comment } from "./comment";
 import { EXIT } from "./exit";
 import { heapLimit } from "./heap-limit";
 import { pictureOf } from "./picture";
 import { reviewOf } from "./review";
 import { chooseStack, configure, configuredVariables, DEFAULT_KEY, originOf, stackFile, storedOrigin } from "./stacks";
-import { modelOf, otherStacks, planIfSound, recallStack, type StackOptions } from "./target";
+import { assertCanConfirm, modelOf, otherStacks, planIfSound, type StackOptions } from "./target";
 import { Workspace } from "./workspace";
 
 export interface UpOptions extends StackOptions {
@@ -36,7 +36,8 @@ async function check(file: string, stack: string, preview: boolean, replay?: str
   const loaded = modelOf(file, stack);
   const model = replay === undefined ? loaded : replaying(loaded, stack, replay);
   assertDeployable(model, { preview });
-  const { nodes } = planCluster(model);
+  const plan = planCluster(model);
+  const { nodes } = plan;
   assertMountsExist(nodes[0]?.setup.mounts ?? []);
   try {
     assertDistinctContainers(nodes);
@@ -47,6 +48,9 @@ async function check(file: string, stack: string, preview: boolean, replay?: str
   }
   assertKeysExist(model, { preview });
   assertSourceExists(model);
+  if (preview) return;
+  assertResultsWritable(model);
+  assertInstalled(needsOfFile(model, plan));
 }
 
 /** From the bare document, since the file's variables may be ones that only Pulumi can read. */
@@ -57,8 +61,7 @@ function cloudsOf(file: string): string[] {
 
 function confirmation(yes: boolean | undefined): string[] {
   if (yes) return ["--yes", "--skip-preview"];
-  if (!process.stdin.isTTY || !process.stdout.isTTY)
-    throw new InputError("There is no terminal to confirm on. Pass -y to go ahead.");
+  assertCanConfirm();
   return [];
 }
 
@@ -90,11 +93,6 @@ async function withStack(
   const asDefault = occasion.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
   configure(stack, { ...NO_WISHES, ...occasion.config, ...occasion.wishes, ...originOf(file), ...asDefault });
   return work(workspace, clouds).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
-}
-
-function outcome(workspace: Workspace, succeeded: boolean): number {
-  if (!succeeded) warnOfBilling(workspace);
-  return succeeded ? EXIT.done : EXIT.failed;
 }
 
 export async function up(file: string, options: UpOptions): Promise<number> {
@@ -138,32 +136,4 @@ async function showChanges(file: string, workspace: Workspace, options: PreviewO
   const watch = options.exitCode ? (text: string): void => void (printed = (printed + text).slice(-4000)) : undefined;
   if (!(await workspace.operate(["preview", ...flags], {}, watch))) return EXIT.failed;
   return /^\s*[-+~]+ \d+ to (create|update|replace|delete)/m.test(printed) ? EXIT.changes : EXIT.done;
-}
-
-/** Works from the state alone, so the file may be broken or gone. */
-export async function down(file: string, options: StackOptions & { yes?: boolean; forget?: string }): Promise<number> {
-  const { workspace, memory, hint } = await recallStack(file, options);
-  if (hint && options.stack === undefined) throw new InputError(`Stack ${workspace.stack} is not up. ${hint}`);
-  if (!workspace.exists()) {
-    console.log(`There is no stack ${workspace.stack}, so there is nothing to take down. ${hint ?? ""}`.trim());
-    return hint ? EXIT.badInput : EXIT.done;
-  }
-  configure(workspace.stack, {});
-  const clouds = workspace.clouds();
-  workspace.installPlugins(clouds);
-  const env = { ...heapLimit(clouds), ...(options.forget ? { MUSTER_FORGET: options.forget } : {}) };
-  // One cloud's refusal must not spare the other's VMs.
-  const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
-  const destroy = (): Promise<boolean> => workspace.operate(["destroy", ...confirmation(options.yes), ...onward], env);
-  const before = clouds.length > 0 && workspace.writtenAt();
-  let succeeded = await destroy();
-  // Pulumi's exit status is the same for a failure as for the answer "no", after which nothing has been written.
-  const mayBeStuck = !succeeded && before && before !== workspace.writtenAt() && !workspace.isInterrupted;
-  if (mayBeStuck && (await forgetWhatIsGone(workspace))) succeeded = await destroy();
-  const { ledger, run } = memory;
-  if (ledger?.results && run) {
-    console.log(`The last run's results are in ${runFolder(ledger.results, run.id)}`);
-    for (const line of failedCopies(ledger.results, run.id)) console.error(line);
-  }
-  return outcome(workspace, succeeded);
 }

@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
+import type { Deployment } from "../controller/pending";
 import { dataFolder } from "../host/folders";
 import { Checkpoint } from "./checkpoint";
 import { createOnce } from "./create-once";
@@ -21,6 +22,34 @@ function checkpoints(): string {
   return path.join(stateFolder(), ".pulumi", "stacks", PROJECT);
 }
 
+/** These choose the form of a backend's files, and are meant for the user's other projects. */
+export const PLAIN_FILES = Object.fromEntries(
+  ["DIY_BACKEND", "SELF_MANAGED_STATE"].flatMap((prefix) =>
+    ["GZIP", "ZSTD", "LEGACY_LAYOUT"].map((form) => [`PULUMI_${prefix}_${form}`, "false"]),
+  ),
+);
+
+/** An earlier release let Pulumi compress a stack's state, and then could not see it. `exported` asks Pulumi for one. */
+export function unpackStacks(exported: (stack: string) => Deployment): void {
+  for (const name of checkpointFiles()) {
+    const stack = /^(.+)\.json\.(gz|zst)$/.exec(name)?.[1];
+    if (stack === undefined || locksOf(stack).some(({ isStale }) => !isStale)) continue;
+    const [packed, checkpoint] = [path.join(checkpoints(), name), checkpointOf(stack)];
+    // Pulumi reads the newer file, which may be the empty one of a stack that was taken for new.
+    if (ownStacks().includes(stack) && !checkpoint.read().resources) fs.utimesSync(packed, new Date(), new Date());
+    checkpoint.replace(fullName(stack), exported(stack));
+    fs.renameSync(packed, `${packed}.bak`);
+  }
+}
+
+function checkpointFiles(): string[] {
+  return fs.existsSync(checkpoints()) ? fs.readdirSync(checkpoints()) : [];
+}
+
+function fullName(stack: string): string {
+  return `organization/${PROJECT}/${stack}`;
+}
+
 export function checkpointOf(stack: string): Checkpoint {
   return new Checkpoint(path.join(checkpoints(), `${stack}.json`));
 }
@@ -30,8 +59,7 @@ export function locksOf(stack: string): Lock[] {
 }
 
 export function ownStacks(): string[] {
-  const names = fs.existsSync(checkpoints()) ? fs.readdirSync(checkpoints()) : [];
-  return names
+  return checkpointFiles()
     .flatMap((name) => /^(.+)\.json$/.exec(name)?.[1] ?? [])
     .sort(new Intl.Collator("en", { numeric: true }).compare);
 }
@@ -40,5 +68,5 @@ export function ownStacks(): string[] {
 export function createOwnStack(stack: string): void {
   // Without it, Pulumi takes the folder for one of the layout that has no projects.
   createOnce(path.join(stateFolder(), ".pulumi", "meta.yaml"), "version: 1\n");
-  checkpointOf(stack).create(`organization/${PROJECT}/${stack}`);
+  checkpointOf(stack).create(fullName(stack));
 }

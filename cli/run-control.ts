@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { UserError } from "../config/problems";
 import type { RunRecord, WaitJob, WatchJob } from "../controller/jobs";
-import { collect, resultsOf, runFolder } from "../controller/results";
+import { collect, resultsOf, runFolder, warningsOf } from "../controller/results";
 import { lookAt, mayBeRunning, runStatus } from "../controller/status";
 import { stopRuns } from "../controller/stop";
 import { wait as waitFor } from "../controller/wait";
@@ -18,7 +18,7 @@ export async function awaitLaunch({ workspace }: Recalled): Promise<RunRecord | 
   }
 }
 
-function startedRun(recalled: Recalled): WatchJob {
+export function startedRun(recalled: Recalled): WatchJob {
   const { stack, results = resultsOf(stack.name) } = ledgerOf(recalled);
   const { run, sites } = recalled.memory;
   if (!run) throw new UserError(`Stack ${recalled.stack} has started no run.`);
@@ -33,6 +33,10 @@ export function waitJob(recalled: Recalled): WaitJob {
   };
 }
 
+export function warn({ results, run }: Pick<WatchJob, "results" | "run">): void {
+  for (const line of warningsOf(results, run.id)) console.error(line);
+}
+
 export async function wait(file: string, options: StackOptions & { timeout?: number }): Promise<void> {
   const { timeout } = options;
   const giveUp = (): never => {
@@ -42,7 +46,7 @@ export async function wait(file: string, options: StackOptions & { timeout?: num
   if (timeout !== undefined) setTimeout(giveUp, Math.min(timeout * 1000, 2 ** 31 - 1)).unref();
   await awaitLaunch(await recallStack(file, options));
   const job = waitJob(await recallStack(file, options));
-  console.log(await waitFor(job));
+  console.log(await waitFor(job).finally(() => warn(job)));
   console.log(`Its results are in ${runFolder(job.results, job.run.id)}`);
 }
 
@@ -68,6 +72,7 @@ export async function stop(file: string, options: StackOptions): Promise<void> {
     ...missed.map(({ name }) => `${name} does not answer, so its ranks may still be running.`),
     ...(await collect(stack, results, run, reached)),
   ];
+  warn({ results, run });
   if (failures.length > 0) throw new UserError(failures.join("\n"));
   console.log(`Run ${run.id} is stopped, and its results are in ${runFolder(results, run.id)}`);
   console.log("The cluster is still up. muster up starts the run again, and muster down ends the rest.");

@@ -2,11 +2,13 @@
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import * as yaml from "yaml";
+import { runFolder } from "../controller/results";
 import { PACKAGE_ROOT, quote } from "../host/shell";
 import { EXIT, runToExit } from "./exit";
 import { logs } from "./logs";
 import { up } from "./operations";
 import { status } from "./status";
+import { recallStack } from "./target";
 
 runToExit(async () => {
   const stack = "dev";
@@ -21,6 +23,9 @@ runToExit(async () => {
   await status(file, { stack });
   console.log("\nRank 0 printed:");
   await logs(file, { stack, rank: 0, tail: 12, bare: true });
+  const { ledger, run } = (await recallStack(file, { stack })).memory;
+  if (ledger?.results && run)
+    console.log(`\nThe trained model is ${runFolder(ledger.results, run.id)}/localhost/trainer-0/model.json`);
   const target = `${quote(path.relative(process.cwd(), file))} --stack ${stack}`;
   console.log(`\nEvery rank's log:  bin/muster logs ${target}`);
   console.log(`Run it again:      bin/muster up ${target} --rerun`);

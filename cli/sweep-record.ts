@@ -8,7 +8,9 @@ import { UserError } from "../config/problems";
 import { readSweep, type Sweep } from "../config/sweep";
 import { Variables } from "../config/variables";
 import { loadPoint, readSnapshot, type Snapshot } from "../controller/point";
+import { assertResultsWritable } from "../controller/results";
 import { readSource } from "../controller/source";
+import { assertInstalled, needsOfFile } from "../controller/tools";
 import { dataFolder } from "../host/folders";
 import { digest } from "../plan/names";
 import { planCluster } from "../plan/plan";
@@ -46,7 +48,7 @@ export function modelAt(snapshot: Snapshot, { variables }: Point): ClusterModel 
 }
 
 /** The file as it is now, with every point checked and no source copied yet. */
-export function draftOf(file: string): Snapshot {
+export function draftOf(file: string, isDry = false): Snapshot {
   const overlay = process.env.FDL_ENV;
   const { root, texts } = readMerged(file, overlay);
   const { metrics, points } = readSweep(root, process.env);
@@ -56,7 +58,9 @@ export function draftOf(file: string): Snapshot {
   for (const point of pointsOf("", draft)) {
     const model = modelAt(draft, point);
     assertDeployable(model, { preview: false });
-    planCluster(model);
+    const plan = planCluster(model);
+    if (!isDry) assertResultsWritable(model);
+    if (!isDry) assertInstalled(needsOfFile(model, plan));
     if (!model.publish) throw new UserError(`${file} has no publish block, so its points would run nothing.`);
   }
   return draft;

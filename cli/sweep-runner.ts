@@ -6,6 +6,7 @@ import { runFolder } from "../controller/results";
 import { findSeats, gpuHostsOf } from "../controller/seating";
 import { OutOfSight, wait } from "../controller/wait";
 import type { Seat } from "../plan/placement";
+import { Farewell } from "./farewell";
 import { waitJob } from "./run-control";
 import { configure, originOf } from "./stacks";
 import { modelAt, type Outcome, type Point, type SweepRecord } from "./sweep-record";
@@ -65,7 +66,16 @@ export class SweepRunner {
 
   async takeDown(point: Point): Promise<void> {
     const workspace = await Workspace.open(point.stack);
-    const failure = workspace.recall().ledger && (await this.operate(workspace, "destroy"));
+    const farewell =
+      workspace.recall().ledger && new Farewell(await recallStack(this.snapshot.file, { stack: point.stack }));
+    const news = async (lines: Promise<string[]> | string[] = []): Promise<void> => {
+      const text = (await lines).join("\n  ");
+      if (text) tell(point, text);
+    };
+    await news(farewell?.discards());
+    await news(farewell?.prepare());
+    const failure = farewell && (await this.operate(workspace, "destroy"));
+    await news(farewell?.notes());
     this.seats.delete(point);
     if (failure) tell(point, `could not be taken down\n${failure.replace(/^/gm, "  ")}`);
   }

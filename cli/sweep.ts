@@ -23,7 +23,7 @@ interface SweepOptions extends StackOptions {
 export async function sweep(file: string, options: SweepOptions): Promise<number> {
   const name = options.stack === undefined ? sweepNameOf(file) : chooseStack(file, options.stack);
   if (options.dryRun) {
-    compare(pointsOf(name, draftOf(file)), undefined, undefined, options);
+    compare(pointsOf(name, draftOf(file, true)), undefined, undefined, options);
     return EXIT.done;
   }
   const draft = options.down ? undefined : draftOf(file);

@@ -29,6 +29,11 @@ export function chooseFile(typed: string | undefined, { stack }: StackOptions): 
   return file;
 }
 
+/** For a word that may as well be a path among a run's outputs. */
+export function isClusterFile(word: string): boolean {
+  return stacksNear(word).length > 0 || (USUAL_FILES.includes(word) && existsSync(word));
+}
+
 /** Names the other stacks that someone who gave this file may have meant. */
 export function otherStacks(file: string, workspace: Workspace): string | undefined {
   const others = stacksNear(file).filter((stack) => stack !== workspace.stack && workspace.recall(stack).ledger);
@@ -95,4 +100,9 @@ export function sitesOf(recalled: Recalled): Site[] {
     return ledger && model && location && isNew ? [rentedSite(ledger.stack, model, host, location)] : [];
   });
   return [...sites, ...unfinished];
+}
+
+export function assertCanConfirm(): void {
+  if (!process.stdin.isTTY || !process.stdout.isTTY)
+    throw new InputError("There is no terminal to confirm on. Pass -y to go ahead.");
 }

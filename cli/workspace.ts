@@ -8,7 +8,16 @@ import { groupBy } from "../plan/collections";
 import { installCloudPlugins } from "../toolchain/cloud-plugins";
 import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../toolchain/settings";
 import { warningOfFullDisk } from "./full-disk";
-import { checkpointOf, createOwnStack, locksOf, ownBackend, ownStacks, stateFolder } from "./own-backend";
+import {
+  checkpointOf,
+  createOwnStack,
+  locksOf,
+  ownBackend,
+  ownStacks,
+  PLAIN_FILES,
+  stateFolder,
+  unpackStacks,
+} from "./own-backend";
 import { generateProject, passphrase } from "./project";
 import { recover, recoverFor } from "./recovery";
 import { chosenBackend, stackFile } from "./stacks";
@@ -37,9 +46,12 @@ export class Workspace {
       MUSTER_ENGINE: toolchain.engine,
       MUSTER_PWD: process.env.PWD ?? process.cwd(),
       PULUMI_BACKEND_URL: chosenBackend() ?? ownBackend(),
+      ...(!chosenBackend() && PLAIN_FILES),
       ...passphrase(),
     };
-    return new Workspace(stack, toolchain, generateProject(toolchain, "index.js"), env);
+    const workspace = new Workspace(stack, toolchain, generateProject(toolchain, "index.js"), env);
+    if (!chosenBackend()) unpackStacks((packed) => workspace.exported(packed));
+    return workspace;
   }
 
   stacks(): string[] {
@@ -84,17 +96,14 @@ export class Workspace {
   }
 
   private deployment(stack: string): Deployment {
-    if (chosenBackend())
-      return (
-        (JSON.parse(this.capture(["stack", "export", "--stack", stack])) as { deployment?: Deployment }).deployment ??
-        {}
-      );
-    return checkpointOf(stack).read();
+    return chosenBackend() ? this.exported(stack) : checkpointOf(stack).read();
   }
 
-  /** When Pulumi last wrote the state, as it does at every step. */
-  writtenAt(): string | undefined {
-    return this.deployment(this.stack).manifest?.time;
+  private exported(stack: string): Deployment {
+    const { deployment } = JSON.parse(this.capture(["stack", "export", "--stack", stack])) as {
+      deployment?: Deployment;
+    };
+    return deployment ?? {};
   }
 
   private guarded<T>(operation: () => Promise<T>): Promise<T> {

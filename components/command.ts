@@ -1,5 +1,6 @@
 import { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
+import type { CollectJob } from "../controller/outputs/before-delete";
 import { assignments, quote, script, type Settings } from "../host/shell";
 import { controllerSite, siteCommand, type Site, type StackIdentity } from "../host/site";
 import type { Prepared } from "./prepare";
@@ -30,6 +31,8 @@ export interface StepArgs {
 
 /** What a `remove` needs to have a host undo something. */
 export const UNDO = ["deadline", "controller/reach", "controller/undo"];
+/** And to have results copied back first. It goes with the variable of `withCollectJob`. */
+export const COLLECT = [...UNDO, "controller/collect"];
 
 // Labels are environment variables, of which Linux limits the size.
 const LONGEST_LABEL = 2000;
@@ -97,4 +100,9 @@ export function onSite(site: Site, settings: Settings = {}): string {
 /** The variables of a step that runs in Node. */
 export function withJob(job: unknown): string {
   return assignments({ job: JSON.stringify(job) });
+}
+
+/** For the delete of a step that may be the last to see these sites. */
+export function withCollectJob({ stack, results }: Prepared, job: Omit<CollectJob, "stack" | "results">): string {
+  return assignments({ results, collect_job: JSON.stringify({ stack, results, ...job } satisfies CollectJob) });
 }

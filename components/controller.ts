@@ -1,11 +1,11 @@
 import * as pulumi from "@pulumi/pulumi";
-import { ledgerComment } from "../controller/memory";
-import { collectPatterns } from "../controller/results";
+import { GUARDS, ledgerComment } from "../controller/memory";
+import { keepingOf, ruleSettings } from "../controller/outputs/rule";
 import { assignments, script, type Settings } from "../host/shell";
 import { siteCommand } from "../host/site";
 import { slug } from "../plan/names";
 import { hostsNeedingSudo } from "../plan/tunnels";
-import { onSite, step, UNDO } from "./command";
+import { COLLECT, onSite, step, withCollectJob } from "./command";
 import type { Prepared } from "./prepare";
 
 export interface ControllerArgs {
@@ -29,8 +29,7 @@ export class Controller extends pulumi.ComponentResource {
     const { sites, retired } = survey.ledger;
     const everySite = [...sites, ...retired];
     const variables = assignments({
-      results: prepared.results,
-      rescue: script("worker/process", "worker/release"),
+      rescue: script("worker/process", "worker/stores", "worker/release"),
       names: everySite.map((site) => site.name),
       sites: everySite.map(siteCommand),
     });
@@ -39,9 +38,11 @@ export class Controller extends pulumi.ComponentResource {
       `${name}-ledger`,
       {
         stack,
-        variables: after(`${ledgerComment(survey.ledger)}\n${variables}`),
+        variables: after(
+          `${ledgerComment(survey.ledger)}\n${variables}\n${withCollectJob(prepared, { sites: everySite })}`,
+        ),
         apply: ":",
-        remove: [...UNDO, "controller/collect", "controller/ledger"],
+        remove: [...COLLECT, "controller/release", "controller/ledger"],
         labels: { salt: pulumi.secret(salt) },
       },
       { parent: this },
@@ -53,10 +54,12 @@ export class Controller extends pulumi.ComponentResource {
           `${name}-${slug(site.name)}-claim`,
           {
             stack,
-            variables: after(onSite(site, claimSettings(prepared, site.name))),
+            variables: after(
+              `${onSite(site, claimSettings(prepared, site.name))}\n${withCollectJob(prepared, { sites: [site] })}`,
+            ),
             apply: "claim 2>&1",
-            remove: [...UNDO, "controller/claim"],
-            labels: { swept: sweptLabel(prepared, site.name, `${slug(site.name)}-claim`) },
+            remove: [...COLLECT, "controller/release", "controller/claim"],
+            labels: { swept: sweptLabel(prepared, site.name, `${slug(site.name)}-claim`), ...GUARDS },
             replaceOn: site.epoch,
             deleteLast: true,
           },
@@ -70,12 +73,11 @@ export class Controller extends pulumi.ComponentResource {
 
 /** A claim is a host's first step, so it is the one to report that sudo is missing. It also leaves word of what to keep. */
 export function claimSettings({ model, plan: { tunnels } }: Prepared, host: string): Settings {
-  const collect = collectPatterns(model);
   const isStar = tunnels?.spokes.some((spoke) => spoke.host === host && spoke.mode === "ports");
   const sudo_for = isStar ? "sshd's settings and firewall rules" : "the routes and devices of mode: routed";
   return {
     ...(hostsNeedingSudo(tunnels).has(host) && { name: host, sudo_for }),
-    ...(collect.length > 0 && { collect }),
+    ...ruleSettings(keepingOf(model)),
   };
 }
 

@@ -2,7 +2,7 @@ import { createHmac } from "node:crypto";
 import * as pulumi from "@pulumi/pulumi";
 import { runSecrets } from "../controller/environment";
 import type { ListenJob } from "../controller/jobs";
-import { collectPatterns } from "../controller/results";
+import { keepingOf } from "../controller/outputs/rule";
 import { workFolder } from "../host/site";
 import { ClusterConfig } from "../plan/cluster-config";
 import { windowOf } from "../plan/plan";
@@ -29,7 +29,7 @@ export function declareListener(
       interpreter: model.run.interpreter,
       env: model.variables.expandEach(model.env),
       secrets: runSecrets(prepared).secrets,
-      collect: collectPatterns(model),
+      ...keepingOf(model),
       shareDevices: model.run.share_devices,
     },
   };

@@ -1,11 +1,12 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Machine } from "../config/machines";
 import { hookWords } from "../controller/environment";
+import { GUARDS } from "../controller/memory";
 import { assignments } from "../host/shell";
 import { lookUp } from "../plan/collections";
 import { digest, slug } from "../plan/names";
 import { AwsNodes } from "./aws-nodes";
-import { onSite, secrecyOf, step } from "./command";
+import { COLLECT, onSite, secrecyOf, step, withCollectJob } from "./command";
 import { claimSettings, sweptLabel } from "./controller";
 import type { Fleet } from "./fleet";
 import { GcpNodes } from "./gcp-nodes";
@@ -21,7 +22,7 @@ export async function fleetsOf(name: string, prepared: Prepared, parent: pulumi.
   ];
 }
 
-/** A VM's claim, which also waits for it and sets it up. It has no delete: all that it did ends with the VM. */
+/** A VM's claim, which also waits for it and sets it up. Its delete only copies results: the rest ends with the VM. */
 export function declareSetup(
   cluster: string,
   prepared: Prepared,
@@ -52,9 +53,14 @@ export function declareSetup(
     `${cluster}-${role}`,
     {
       stack,
-      variables: `${onSite(site, settings)}\n${local}`,
+      variables: `${onSite(site, settings)}\n${local}\n${withCollectJob(prepared, { sites: [site], rented: [host] })}`,
       apply: "claim_machine 2>&1",
-      labels: { swept: sweptLabel(prepared, host, role), ...(secret ? { hooks: JSON.stringify(templates) } : {}) },
+      remove: [...COLLECT, "controller/rented"],
+      labels: {
+        ...GUARDS,
+        swept: sweptLabel(prepared, host, role),
+        ...(secret ? { hooks: JSON.stringify(templates) } : {}),
+      },
       records: { site },
       replaceOn: site.epoch,
       secret,

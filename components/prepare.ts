@@ -9,9 +9,9 @@ import { formatProblems, messageOf, UserError } from "../config/problems";
 import { assertKeysExist, diallersOf, publicAddresses } from "../controller/cloud-access";
 import { decide, type Intent, type Situation } from "../controller/intent";
 import type { LedgerSite, Memory } from "../controller/memory";
-import { collectEarly } from "../controller/early-results";
+import { collectEarly, discardNews } from "../controller/early-results";
 import { isListening } from "../controller/operator";
-import { resultsOf } from "../controller/results";
+import { assertResultsWritable, resultsOf } from "../controller/results";
 import { lookAt } from "../controller/status";
 import { digestMounts, mountOptions, mountSource, type Mounted } from "../controller/mounts";
 import { assertOnlyAdds, hostNews, machineNews } from "../controller/news";
@@ -23,10 +23,10 @@ import { describeRestarts } from "../controller/restarts";
 import { readSource, type SourceState } from "../controller/source";
 import { merged, recordStrays, recordSurvey, survey, unclaimedSites, type Sighting } from "../controller/survey";
 import { openTimeline } from "../controller/timeline";
+import { assertInstalled, needsOfFile } from "../controller/tools";
 import { makeWorkFolder, removeWorkFolder } from "../controller/work-folder";
 import { installKit } from "../host/call";
 import { keepConnections } from "../host/connections";
-import { PACKAGE_ROOT } from "../host/shell";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../host/site";
 import { assertDistinctContainers } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
@@ -91,6 +91,8 @@ export async function prepare(
   const attempt = new Date().toISOString();
   const plan = planCluster(model, memory.ledger?.seats ?? seats, memory.lanes);
   assertDistinctContainers(plan.nodes);
+  if (!preview) assertResultsWritable(model);
+  if (!preview) assertInstalled(needsOfFile(model, plan));
   const mounts = plan.nodes[0]?.setup.mounts ?? [];
   const mounted = digestMounts(mounts, mountOptions(model));
   let inUse = memory.ledger !== undefined;
@@ -162,10 +164,12 @@ export async function prepare(
   return {
     expected,
     async begin() {
+      const discards = await discardNews(expected);
+      if (discards.length > 0) await pulumi.log.warn(discards.join("\n"));
       if (preview) return;
       recordSurvey(owned);
       recordStrays(stack, expected.strays);
-      installKit(work, { node: stepProgram(), mount_sources: mounts.map(mountSource), timeline: openTimeline(stack) });
+      installKit(work, { mount_sources: mounts.map(mountSource), timeline: openTimeline(stack) });
       inUse = true;
       keepConnections(owned.sites);
       const failures = await collectEarly(expected);
@@ -217,10 +221,4 @@ function sourceOf(
       commit: memory.label("publish", "commit") || undefined,
     };
   }
-}
-
-/** Plain `pulumi` in a checkout runs the TypeScript itself, and its steps must be the same code. */
-function stepProgram(): string[] {
-  const loader = __filename.endsWith(".ts") ? ["--require", require.resolve("tsx/cjs", { paths: [PACKAGE_ROOT] })] : [];
-  return [process.execPath, ...loader, require.resolve("../controller/step")];
 }

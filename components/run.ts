@@ -11,7 +11,7 @@ import type { Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import { windowOf } from "../plan/plan";
 import { Records } from "../plan/records";
-import { onSite, step, UNDO, withJob } from "./command";
+import { COLLECT, onSite, step, withCollectJob, withJob } from "./command";
 import type { Prepared } from "./prepare";
 import { buildSettings, workerIdentity } from "./worker-settings";
 
@@ -33,9 +33,9 @@ export class Run extends pulumi.ComponentResource {
     const { stack, model, plan, intent, memory, results } = args.prepared;
     const sites = [...new Set(plan.rankWorkers.map(({ host }) => lookUp(args.prepared.sites, host)))];
     const { secret, secrets } = runSecrets(args.prepared);
-    const rented = model.run.collect.length > 0 ? sites.filter((site) => model.machines.has(site.name)) : [];
-    const slugs = (some: readonly Site[]): string[] => some.map((site) => slug(site.name));
-    const forDelete = { results, sites: sites.map(siteCommand), names: slugs(sites), rented: slugs(rented) };
+    const rented = model.run.collect?.length === 0 ? [] : [...model.machines.keys()];
+    const forDelete = (run: string): string =>
+      `${assignments({ sites: sites.map(siteCommand) })}\n${withCollectJob(args.prepared, { sites, run, rented })}`;
 
     const launch = step(
       `${name}-launch`,
@@ -43,12 +43,9 @@ export class Run extends pulumi.ComponentResource {
         stack,
         variables: pulumi
           .all([args.published, args.layout])
-          .apply(
-            ([{ run }, layout]) =>
-              `${assignments({ ...forDelete, nonce: run })}\n${withJob(launchJob(args, run, layout, sites, secrets))}`,
-          ),
+          .apply(([{ run }, layout]) => `${forDelete(run)}\n${withJob(launchJob(args, run, layout, sites, secrets))}`),
         apply: "in_node launch",
-        remove: [...UNDO, "controller/collect", "controller/run"],
+        remove: [...COLLECT, "controller/run"],
         labels: {
           key: intent.key,
           env: JSON.stringify([

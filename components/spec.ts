@@ -1367,10 +1367,15 @@ export interface RunSpec {
    */
   readonly share_devices?: boolean;
   /**
-   * Paths to copy back from the workers. A change restarts nothing.
-   * @default none
+   * Paths or patterns to copy back from the workers. `[]` keeps only the logs. A change restarts nothing.
+   * @default all that the ranks wrote
    */
   readonly collect?: readonly Input<string>[];
+  /**
+   * How much is copied from each owned worker when `collect` is not set. The host keeps the rest. A change restarts nothing.
+   * @default 10GiB
+   */
+  readonly collect_limit?: number | Input<string>;
   /**
    * Where results go, relative to the file. Each stack has a folder in it. A change restarts nothing.
    * @default muster's data folder

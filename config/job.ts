@@ -1,6 +1,8 @@
+import { braceExpand } from "minimatch";
 import { z } from "zod";
+import { LIMITS } from "./limits";
 import { parseSource, SOURCE_FORMS } from "./source";
-import { flag, hinted, hook, integer, matching, oneOf, seconds, singleLine, text } from "./values";
+import { flag, hinted, hook, integer, matching, oneOf, seconds, singleLine, size, text } from "./values";
 
 const source = hinted(
   z.string().transform((typed, context) => {
@@ -11,9 +13,23 @@ const source = hinted(
   { expects: SOURCE_FORMS, secret: true },
 );
 
-export const insideTree = matching(
-  /^(?![/~])(?!(.*\/)?\.\.(\/|$))(?=.*\S)[^\p{Cc}]*$/u,
-  "a relative path that stays inside the source",
+const RELATIVE_PATH = /^(?![/~])(?!(.*\/)?\.\.(\/|$))(?=.*\S)[^\p{Cc}]*$/u;
+
+export const insideTree = matching(RELATIVE_PATH, "a relative path that stays inside the source");
+
+const MOST_FORMS = LIMITS.patternForms;
+
+export const outputPattern = hinted(
+  z
+    .string()
+    .regex(RELATIVE_PATH)
+    .refine(
+      (typed) => typed.length <= 4096 && braceExpand(typed, { braceExpandMax: MOST_FORMS + 1 }).length <= MOST_FORMS,
+    ),
+  {
+    expects: `a relative path or a pattern such as "**/*.pt", whose braces make at most ${MOST_FORMS} of them`,
+    keeps: "MUSTER_OUTPUT_DIR",
+  },
 );
 
 const recipe = hinted(
@@ -53,7 +69,8 @@ export const runSchema = z.object({
   max_restarts: integer(0, 1_000_000).default(0),
   unreachable_timeout: seconds.default(600),
   share_devices: flag.default(false),
-  collect: z.array(insideTree).default([]),
+  collect: z.array(outputPattern).optional(),
+  collect_limit: size.optional(),
   results: singleLine.optional(),
 });
 

@@ -13,6 +13,10 @@ export const LIMITS = {
   tunnels: 250,
   ranksPerWorker: 256,
   sweepPoints: 10_000,
+  /** What one pattern of `run.collect` stands for, with its braces expanded. */
+  patternForms: 10_000,
+  /** In the runs that one host holds, and in its output folders. */
+  filesOnHost: 2_000_000,
   sourceFiles: 200_000,
   sourceBytes: 4 * 1024 ** 3,
 } as const;

@@ -71,7 +71,7 @@ export function loadDocument({ root, texts }: MergedDocument, folder: string, va
     mountFilters: { exclude: keys.rsync_exclude, files: keys.rsync_filter },
     topology: keys.cluster,
     publish: keys.publish && { ...keys.publish, place: placeOf(root, ["publish", "source"]) },
-    run: keys.run,
+    run: { ...keys.run, place: placeOf(root, ["run", "results"]) },
     variables,
     warnings: [
       ...reader.warnings,

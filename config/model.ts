@@ -107,7 +107,8 @@ export interface ClusterModel {
   readonly mountFilters: { readonly exclude: readonly string[]; readonly files: readonly string[] };
   readonly topology?: Topology;
   readonly publish?: Publish & { readonly place: Place };
-  readonly run: RunOptions;
+  /** `place` is that of `results`. */
+  readonly run: RunOptions & { readonly place: Place };
   readonly variables: Variables;
   readonly warnings: readonly Problem[];
   /** What can be planned, but not brought up. */

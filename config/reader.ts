@@ -139,7 +139,10 @@ export class Reader {
   }
 
   private expand(typed: string, place: Place, path: Path, hint: Hint): string {
-    const { text, unset } = this.variables.expand(typed);
+    const { keeps } = hint;
+    const { text, unset } = this.variables.expand(
+      keeps ? typed.replace(new RegExp(`\\$+\\{${keeps}\\}`), () => `$${keeps}`) : typed,
+    );
     for (const variable of unset) {
       const fix = `export ${variable} or set it in muster:vars; write $\${ for a literal \${`;
       const problem = problemAt(place, `${formatPath(path)} uses \${${variable}}, which is not set`, fix);

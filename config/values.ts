@@ -9,6 +9,8 @@ export interface Hint {
   readonly reads?: "integer" | "number" | "boolean" | "false";
   /** Kept as typed and expanded on use, so that what is expanded stays secret. Only `env` needs its variables set. */
   readonly deferred?: "hook" | "env";
+  /** A variable that is the host's to fill in. `${NAME}` of it reads as `$NAME`. */
+  readonly keeps?: string;
   /** Never quoted in a message. */
   readonly secret?: boolean;
   /** An empty value is a mistake, not a request for the default. */
@@ -74,6 +76,20 @@ export const wholeAmount = hinted(z.string().transform(toNumber).pipe(z.int().mi
   reads: "integer",
   expects: "a whole number, 0 or more; Ray takes no fractions here",
 });
+/** `10GiB`, `500 MB` or a number of bytes. A bare `G` is binary, as `du -h` has it. */
+function toBytes(typed: string): number {
+  const [, digits = "", prefix = "", unit = ""] = /^([\d._]+) *(?:([KMGTP])(i?B?)|B)?$/i.exec(typed.trim()) ?? [];
+  const base = unit.toUpperCase() === "B" ? 1000 : 1024;
+  return Math.round(toNumber(digits) * base ** (prefix ? "KMGTP".indexOf(prefix.toUpperCase()) + 1 : 0));
+}
+
+export const size = hinted(
+  z.union([
+    hinted(z.string().transform(toInteger).pipe(z.int().min(0)), { reads: "integer" }),
+    z.string().transform(toBytes).pipe(z.int().min(0)),
+  ]),
+  { expects: "a size such as 10GiB or 500MB" },
+);
 export const flag = hinted(z.stringbool({ truthy: ["true", "yes", "on"], falsy: ["false", "no", "off"] }), {
   reads: "boolean",
   expects: "true or false",

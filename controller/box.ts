@@ -3,7 +3,7 @@ import { homedir } from "node:os";
 import * as path from "node:path";
 import type { Readable } from "node:stream";
 import { loadText } from "../config/load";
-import { InputError } from "../config/problems";
+import { InputError, UserError } from "../config/problems";
 import { call, runStep, succeeded, type Reply } from "../host/call";
 import { assignments, pairs, type Settings } from "../host/shell";
 import { baseFolder, type Site } from "../host/site";
@@ -15,6 +15,8 @@ import { Records } from "../plan/records";
 import { unpack } from "./archive";
 import type { Offer } from "./jobs";
 import { manifestText } from "./manifest-file";
+import { collectOutputs, verdictsFile, verdictsOn } from "./outputs/collect";
+import { ruleSettings, type Keeping } from "./outputs/rule";
 import { JOINED, type Hello, type Request } from "./wire";
 
 /** What is stable for a box that dials in. All else comes from the controller. */
@@ -28,11 +30,13 @@ export interface BoxOptions {
   readonly interfaceName?: string;
 }
 
+const [GATHERED, DELIVERED] = ["gathered", "delivered"];
+
 /** This machine as a worker. It runs the scripts that a listed host does. */
 export class Box {
   readonly folder: string;
-  /** Those of `run.collect`, as last heard. What they name is not deleted until it has been gathered. */
-  patterns: readonly string[] = [];
+  /** `run.collect`, as last heard. */
+  keeping: Keeping = { collect: [] };
   private readonly site: Site;
   private readonly workers: readonly RankWorker[];
 
@@ -88,9 +92,13 @@ export class Box {
     };
   }
 
+  private claim(): Promise<string> {
+    return this.do("claim", { ...ruleSettings(this.keeping), joins: true });
+  }
+
   /** The manifest stays behind. It follows once the copy is whole and built. */
   async receive(tree: Readable): Promise<void> {
-    await this.do("claim", { collect: this.patterns });
+    await this.claim();
     const source = path.join(this.folder, "source");
     fs.rmSync(source, { recursive: true, force: true });
     await unpack(tree, source);
@@ -114,7 +122,7 @@ export class Box {
   }
 
   perform({ errand, settings, worker }: Request): Promise<Reply> {
-    const workers = assignments({ workers: [`${worker}\n${assignments(this.identity)}`] });
+    const workers = assignments({ verdicts: this.verdicts, workers: [`${worker}\n${assignments(this.identity)}`] });
     return runStep(
       this.site,
       'settings+=$more; call 3600 "$errand"',
@@ -133,16 +141,32 @@ export class Box {
     const isUnsent =
       inside("runs").some((run) => has(run, "ready") && !has(run, "delivered")) || inside("outbox").length > 0;
     if (isUnsent || inside("output").length > 0) console.error(`Results or output are kept in ${this.folder}.`);
-    else await this.do("release");
+    else if ((await this.do("release", { verdicts: this.verdicts, keep_rest: true })).includes("muster-kept"))
+      console.error(
+        `What the controller has not had is kept in ${this.folder.replace(/^(.*)\.muster\//s, "$1muster-kept/")}.`,
+      );
   }
 
-  /** Gathers what `run.collect` names, and gives the folder that it is in. */
-  async gather(run: string): Promise<string> {
+  /** Puts the run's results in the outbox, and gives the run's folder there. */
+  async gather(run: string, paths?: readonly string[]): Promise<string> {
     const results = path.join(this.folder, "outbox");
-    await this.do("claim", { collect: this.patterns });
-    const reply = await runStep(this.site, "collect_now", {}, { work: this.folder, results, nonce: run, host: JOINED });
-    succeeded({ ...reply, stderr: reply.stdout });
-    return path.join(results, run, JOINED);
+    await this.claim();
+    const wishes = { work: this.folder, results, only: run, paths, host: JOINED };
+    const [failure] = (await collectOutputs({ ...wishes, sites: [this.site], run, operation: GATHERED })).failures;
+    if (failure) throw new UserError(failure.message);
+    return path.join(results, run);
+  }
+
+  /** What was gathered last has reached the controller, and may now be deleted here. */
+  confirmDelivery(): void {
+    fs.appendFileSync(
+      verdictsFile(this.folder, this.site, DELIVERED),
+      verdictsOn(this.folder, this.site, GATHERED) ?? "",
+    );
+  }
+
+  private get verdicts(): string | undefined {
+    return verdictsOn(this.folder, this.site, DELIVERED);
   }
 }
 

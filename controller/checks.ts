@@ -2,7 +2,7 @@ import type { ClusterModel } from "../config/model";
 import { InputError } from "../config/problems";
 import { call, type Reply } from "../host/call";
 import { assignments } from "../host/shell";
-import type { Site } from "../host/site";
+import { isHere, type Site } from "../host/site";
 import { DRIVER_SECONDS, usesGpus } from "../plan/devices";
 import { anyLinks, layOut } from "../plan/layout";
 import { HEAD_KEY, startsRay } from "../plan/nodes";
@@ -30,7 +30,12 @@ interface Subject {
   readonly host: PlannedHost;
 }
 
-const PACKAGES: Readonly<Record<string, string>> = { setsid: "util-linux", flock: "util-linux", ip: "iproute2" };
+const PACKAGES: Readonly<Record<string, string>> = {
+  setsid: "util-linux",
+  flock: "util-linux",
+  ip: "iproute2",
+  find: "findutils",
+};
 const [SCARCE_KIB, LITTLE_KIB] = [100 * 1024, 5 * 1024 ** 2];
 
 /** Passed, unless there is a fix. */
@@ -72,7 +77,14 @@ export function examine(subject: Subject, site: Site): Promise<Reply> {
   const groups = host.workers.map(({ group }) => group);
   const gpus = groups.some(({ devices }) => devices && usesGpus(devices));
   const settings = {
-    tools: ["rsync", "grep", "setsid", ...(gpus ? ["flock"] : []), ...(sudo_for ? ["ip", "iptables"] : [])],
+    tools: [
+      ...(isHere(site) ? [] : ["rsync"]),
+      "find",
+      "grep",
+      "setsid",
+      ...(gpus ? ["flock"] : []),
+      ...(sudo_for ? ["ip", "iptables"] : []),
+    ],
     roots: [...new Set([...(host.isHead ? ["~"] : []), ...groups.map(({ path }) => path)])],
     ports: [rayPortOf(subject) ?? []].flat(),
     nodes: environmentsOf(subject).map(({ bash }) => bash),
@@ -95,7 +107,7 @@ export function judgeHost(subject: Subject, site: Site, { status, stdout, stderr
     finding("reach", system),
     finding(
       "tools",
-      packages ? `lacks ${lacking.join(", ")}` : "rsync and the rest",
+      packages ? `lacks ${lacking.join(", ")}` : "all that muster needs",
       packages && `install ${packages} there`,
     ),
     ...(hostsNeedingSudo(subject.plan.tunnels).has(site.name)

@@ -1,5 +1,10 @@
-import type { Situation } from "./intent";
-import { collect } from "./results";
+import { workFolder } from "../host/site";
+import type { Intent, Situation } from "./intent";
+import { surveyOutputs } from "./outputs/collect";
+import type { Store } from "./outputs/inventory";
+import { keepingOf } from "./outputs/rule";
+import { describeDiscards, type Holding } from "./outputs/stock";
+import { collect, runFolder } from "./results";
 import { isOver, runStatus } from "./status";
 import { stopRuns } from "./stop";
 
@@ -18,5 +23,29 @@ export async function collectEarly({
   const losesVm = leaving.some(({ name }) => model.machines.has(name) && run.members.some(({ host }) => host === name));
   if (losesVm) await stopRuns(answering);
   else if (!isOver(runStatus(run, looks))) return [];
-  return collect(ledger.stack, ledger.results, { ...run, joiners: [] }, answering);
+  const options = { keeping: keepingOf(model) };
+  return collect(ledger.stack, ledger.results, { ...run, joiners: [] }, answering, options);
+}
+
+// As prune_runs in results.sh has it.
+const EARLIER_RUNS_KEPT = 2;
+
+/** What an `up` deletes uncopied: on the hosts that it gives up, and in the runs that a new one pushes out. */
+export async function discardNews(situation: Situation & { readonly intent: Intent }): Promise<string[]> {
+  const { model, plan, intent, survey } = situation;
+  const { ledger, looks, leaving } = survey;
+  if (!model.run.collect || !ledger.results) return [];
+  const starting = intent.pending && !intent.held ? plan.rankWorkers : [];
+  const isLeaving = ({ id }: { id: string }): boolean => leaving.some((site) => site.id === id);
+  const sites = [...looks]
+    .filter(([, { records }]) => records.one("run") !== undefined)
+    .map(([site]) => site)
+    .filter((site) => isLeaving(site) || starting.some(({ host }) => host === site.name));
+  const isDoomed = (store: Store, { site, stores }: Holding): boolean =>
+    isLeaving(site) ||
+    (starting.some(({ host, key }) => host === site.name && key === store.worker) &&
+      stores.filter(({ base, worker }) => base === store.base && worker === store.worker).indexOf(store) >=
+        EARLIER_RUNS_KEPT);
+  const wishes = { work: workFolder(ledger.stack), results: runFolder(ledger.results, ""), keeping: keepingOf(model) };
+  return describeDiscards(await surveyOutputs(sites, wishes), isDoomed);
 }

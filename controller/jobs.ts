@@ -8,6 +8,7 @@ import type { WorkerSettings } from "../plan/rank-environment";
 import type { Lane } from "../plan/tunnels";
 import type { HubFacts, Wiring } from "../plan/wiring";
 import type { RunManifest } from "./manifest-file";
+import type { Keeping } from "./outputs/rule";
 import type { SourceState } from "./source";
 
 // What the program hands, as JSON, to the steps that run in Node, and what they hand back through the stack's state.
@@ -65,12 +66,11 @@ export interface LaunchJob {
 }
 
 /** What a joiner is told of the published run. */
-export interface Offer {
+export interface Offer extends Keeping {
   readonly manifest: RunManifest;
   readonly interpreter: readonly string[];
   readonly env: Readonly<Record<string, string>>;
   readonly secrets: readonly string[];
-  readonly collect: readonly string[];
   readonly shareDevices: boolean;
 }
 

@@ -90,7 +90,7 @@ export class Joiner {
     const age =
       published_epoch === undefined ? "" : `, published ${describeAge(Date.now() / 1000 - published_epoch)} ago`;
     this.say(`Fetching ${run ? `run ${run}` : "a run that has no nonce"}${age}.`);
-    this.box.patterns = offer.collect;
+    this.box.keeping = offer;
     const failure: unknown = await this.client
       .open("/tree")
       .then((tree) => this.box.receive(tree))

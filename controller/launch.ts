@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { plural, UserError } from "../config/problems";
 import { call, inParallel, succeeded, type Reply } from "../host/call";
 import { assignments, pairs, type Settings } from "../host/shell";
-import type { Site } from "../host/site";
+import { workFolder, type Site, type StackIdentity } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
 import { flodlEnvironment } from "../plan/flodl-environment";
@@ -12,9 +12,11 @@ import { Records } from "../plan/records";
 import { admit } from "./admission";
 import { startHelper } from "./helper";
 import type { LaunchJob, LaunchWorker, RunRecord } from "./jobs";
-import { mirrorSite, openMirrors } from "./mirror";
+import { mirrorSite, mirrorsOf, openMirrors } from "./mirror";
 import { withListener } from "./operator";
-import { recordLaunch } from "./results";
+import { collectOutputs, verdictsOn } from "./outputs/collect";
+import { recordLaunch, runFolder } from "./results";
+import { stopRuns } from "./stop";
 import { refusals } from "./window";
 
 /** A host that a run is started on, whether the controller dials it or it has dialled in. */
@@ -24,19 +26,33 @@ export interface Peer {
   ask(name: string, seconds: number, settings: Settings, workers?: readonly Settings[]): Promise<Reply>;
 }
 
-function listedPeer(site: Site): Peer {
+function listedPeer(stack: StackIdentity, site: Site): Peer {
   return {
     name: site.name,
-    ask: (name, seconds, settings, workers = []) =>
-      call(site, name, seconds, { settings: { ...settings, workers: workers.map(assignments) } }),
+    ask: (name, seconds, settings, workers = []) => {
+      const verdicts = verdictsOn(workFolder(stack), site, process.env.muster_operation);
+      return call(site, name, seconds, { settings: { ...settings, verdicts, workers: workers.map(assignments) } });
+    },
   };
+}
+
+/** The last launch's delete has mostly done this. The new ranks may overwrite what is in an output folder. */
+async function saveEarlierRuns({ stack, results, runId }: LaunchJob, sites: readonly Site[]): Promise<void> {
+  const [work, operation] = [workFolder(stack), process.env.muster_operation];
+  const unsaved = sites.filter((site) => verdictsOn(work, site, operation) === undefined);
+  if (unsaved.length === 0) return;
+  await stopRuns(unsaved.filter((site) => !mirrorsOf(stack).some(({ id }) => id === site.id)));
+  const { failures } = await collectOutputs({ work, results: runFolder(results, ""), sites: unsaved, operation });
+  for (const { message } of failures) console.error(`Before run ${runId}: ${message}`);
 }
 
 /** Starts every rank, or none. It can be repeated: a run that every worker has already started is left as it is. */
 export async function launch(job: LaunchJob): Promise<RunRecord> {
-  const listed = job.sites.map(listedPeer);
+  const listed = job.sites.map((site) => listedPeer(job.stack, site));
   const answers = await greet(job.runId, listed, job.workers);
   const { window, stack } = job;
+  const hadRuns = job.sites.filter(({ name }) => lookUp(answers, name).one("earlier") !== undefined);
+  await saveEarlierRuns(job, [...hadRuns, ...mirrorsOf(stack)]);
   const run = window
     ? await withListener(stack, async (client) => {
         const { workers, peers } = await admit(job, window, client);

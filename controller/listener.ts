@@ -15,10 +15,21 @@ import { Lobby } from "./lobby";
 import { readManifest } from "./manifest-file";
 import { runFolderOf, takeReport } from "./mirror";
 import { operatorFile } from "./operator";
+import { note } from "./outputs/notes";
+import { recordMatched } from "./outputs/stock";
 import { publishedTree } from "./published";
 import { runFolder } from "./results";
 import type { Rules, Seat } from "./window";
-import { helloSchema, IDLE_SECONDS, PSK_ONLY, readJson, Refused, reportSchema, type Request } from "./wire";
+import {
+  helloSchema,
+  IDLE_SECONDS,
+  PSK_ONLY,
+  readJson,
+  Refused,
+  reportSchema,
+  type Receipt,
+  type Request,
+} from "./wire";
 
 type Handler = (request: IncomingMessage, query: URLSearchParams) => unknown;
 
@@ -49,10 +60,14 @@ export async function serve(job: ListenJob): Promise<string> {
       sessions.set(request.socket, hello.session);
       return lobby?.greet(hello) ?? { seated: false };
     },
-    "/report": async (request) => ({
-      ...takeReport(stack, reportSchema.parse(await readJson(request))),
-      collect: job.offer.collect,
-    }),
+    "/report": async (request): Promise<Receipt> => {
+      const report = reportSchema.parse(await readJson(request));
+      const { collect, logsOnly, collectLimit } = job.offer;
+      runFolderOf(stack, report);
+      recordMatched(workFolder(stack), report.run, report.matched ?? []);
+      if (report.kept) note(runFolder(job.results, report.run), `KEPT-ON-joiner-${report.name}`, report.kept);
+      return { ...takeReport(stack, report), collect, logsOnly, collectLimit };
+    },
     "/results": async (request, query) => {
       const from = reportSchema.pick({ name: true, run: true }).parse(Object.fromEntries(query));
       runFolderOf(stack, from);

@@ -1,5 +1,6 @@
 import { UserError } from "../config/problems";
 import type { Site, StackIdentity } from "../host/site";
+import { slug } from "../plan/names";
 import { roleOf } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
 import type { Lane } from "../plan/tunnels";
@@ -38,6 +39,9 @@ export interface StoredCommand {
   readonly stdout?: unknown;
   readonly environment?: Readonly<Record<string, unknown>>;
 }
+
+/** The label of a claim whose delete has the host's results copied first. Those of an earlier release lack it. */
+export const GUARDS = { guards: "results" };
 
 const LEDGER_LINE = "# ledger ";
 
@@ -80,6 +84,12 @@ export class Memory {
   /** Every host that the stack has set foot on. */
   get sites(): LedgerSite[] {
     return [...(this.ledger?.sites ?? []), ...this.rentedSites];
+  }
+
+  /** The hosts whose claim would delete results that have not been copied. */
+  get unguardedSites(): LedgerSite[] {
+    const isUnguarded = (role: string): boolean => this.has(role) && this.label(role, "guards") === undefined;
+    return this.sites.filter(({ name }) => ["claim", "setup"].some((kind) => isUnguarded(`${slug(name)}-${kind}`)));
   }
 
   get lanes(): Lane[] {

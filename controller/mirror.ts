@@ -1,9 +1,10 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import writeFileAtomic from "write-file-atomic";
 import { call, succeeded } from "../host/call";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../host/site";
-import { JOINED, LOG, RECORD, Refused, type Receipt, type Report } from "./wire";
+import { JOINED, LOG, RECORD, Refused, type Pull, type Receipt, type Report } from "./wire";
 
 // Nobody can dial a joiner. It reports to a folder here that is laid out like a host's, which is then asked like one.
 
@@ -15,6 +16,12 @@ export function mirrorSite(stack: StackIdentity, name: string): Site {
     here: "*",
     ssh: [],
   };
+}
+
+/** Of the boxes in the last run that was started. */
+export function mirrorsOf(stack: StackIdentity): Site[] {
+  const folder = mirrorOf(stack, "");
+  return (fs.existsSync(folder) ? fs.readdirSync(folder) : []).map((name) => mirrorSite(stack, name));
 }
 
 function mirrorOf(stack: StackIdentity, name: string): string {
@@ -61,5 +68,31 @@ export function takeReport(stack: StackIdentity, report: Report): Omit<Receipt, 
   for (const [name, text] of records) put(path.join(folder, name), text);
   noteHeard(mirrorOf(stack, report.name));
   const logs = present.filter((name) => LOG.test(name));
-  return { stop: present.includes("stop"), sizes: Object.fromEntries(logs.map((name) => [name, sizeOf(name)])) };
+  const pull = present.includes("asked")
+    ? (JSON.parse(fs.readFileSync(path.join(folder, "asked"), "utf8")) as Pull)
+    : undefined;
+  return { stop: present.includes("stop"), pull, sizes: Object.fromEntries(logs.map((name) => [name, sizeOf(name)])) };
+}
+
+const SILENT_SECONDS = 15;
+
+/** Has a box send its outputs now. False if it is not heard from. One whose ranks have ended has sent them. */
+export async function askForOutputs(
+  stack: StackIdentity,
+  from: Pick<Report, "name" | "run">,
+  pull: Pull,
+): Promise<boolean> {
+  const folder = runFolderOf(stack, from);
+  const read = (file: string): string | undefined => (fs.existsSync(file) ? fs.readFileSync(file, "utf8") : undefined);
+  put(path.join(folder, "asked"), JSON.stringify(pull));
+  for (; ; await sleep(300)) {
+    const answer = read(path.join(folder, "pulled"));
+    if (answer?.startsWith(pull.id)) return answer === pull.id;
+    if (fs.existsSync(path.join(folder, "over"))) return true;
+    if (Date.now() / 1000 - Number(read(path.join(mirrorOf(stack, from.name), "relayed"))) > SILENT_SECONDS)
+      return false;
+    // One of an earlier release would never answer.
+    if (answer === undefined && Date.now() - fs.statSync(path.join(folder, "asked")).mtimeMs > SILENT_SECONDS * 1000)
+      return false;
+  }
 }

@@ -5,12 +5,13 @@ import { tmpdir } from "node:os";
 import * as path from "node:path";
 import type { ClusterModel, Mount } from "../config/model";
 import { CORRECT_PATH } from "../config/overlay";
-import { InputError, problemAt } from "../config/problems";
+import { InputError, messageOf, problemAt } from "../config/problems";
 
 // Code is judged by its content, so that a fresh clone changes nothing. Data is too slow to read at every up.
 const LARGEST_READ = 1 << 20;
 
 const MOST_COMPARED = 256 << 20;
+const CORRECT_UNREADABLE = "correct it, or exclude what cannot be read";
 
 export interface Mounted {
   readonly digest: string;
@@ -40,7 +41,7 @@ export function assertMountsExist(mounts: readonly Mount[]): void {
     );
 }
 
-/** Changes when a sync would have something new to send. rsync itself says which files its filters let through. */
+/** Changes when a sync would have something new to send. Where there are filters, rsync itself says what they let through. */
 export function digestMounts(mounts: readonly Mount[], options: readonly string[]): Mounted {
   assertMountsExist(mounts);
   let bytes = 0;
@@ -49,7 +50,7 @@ export function digestMounts(mounts: readonly Mount[], options: readonly string[
     const source = mountSource(mount);
     const parent = source.endsWith("/") ? source : path.dirname(source);
     hash.update(JSON.stringify(mount.to));
-    for (const name of namesSent(source, options, mount)) {
+    for (const name of options.length > 0 ? namesSent(source, options, mount) : everyName(source, mount)) {
       const file = Buffer.concat([Buffer.from(`${parent}/`), name]);
       const stats = fs.lstatSync(file);
       bytes += stats.size;
@@ -62,17 +63,28 @@ export function digestMounts(mounts: readonly Mount[], options: readonly string[
   return { digest: hash.digest("hex").slice(0, 16), small: bytes <= MOST_COMPARED };
 }
 
+function everyName(source: string, { place }: Mount): Buffer[] {
+  const [parent, first] = source.endsWith("/") ? [source, "."] : [path.dirname(source), path.basename(source)];
+  const under = (name: Buffer): Buffer[] => {
+    const file = Buffer.concat([Buffer.from(`${parent}/`), name]);
+    if (!fs.lstatSync(file).isDirectory()) return [name];
+    const inside = fs.readdirSync(file, "buffer").sort((a, b) => a.compare(b));
+    return [name, ...inside.flatMap((each) => under(Buffer.concat([name, Buffer.from("/"), each])))];
+  };
+  try {
+    return under(Buffer.from(first));
+  } catch (error) {
+    throw new InputError([problemAt(place, `${source} cannot be read: ${messageOf(error)}`, CORRECT_UNREADABLE)]);
+  }
+}
+
 function namesSent(source: string, options: readonly string[], { place }: Mount): Buffer[] {
   const nowhere = path.join(tmpdir(), `muster-dry-run-${process.pid}`, "/");
   const args = ["-a", "--dry-run", "--out-format=name %n", ...options, "--", source, nowhere];
   const { status, stdout, stderr, error } = spawnSync("rsync", args, { encoding: "latin1", maxBuffer: Infinity });
   if (status !== 0)
     throw new InputError([
-      problemAt(
-        place,
-        `rsync cannot read ${source}: ${error?.message ?? stderr.trim()}`,
-        "correct it, or exclude what cannot be read",
-      ),
+      problemAt(place, `rsync cannot read ${source}: ${error?.message ?? stderr.trim()}`, CORRECT_UNREADABLE),
     ]);
   const lines = stdout
     .split("\n")

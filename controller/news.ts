@@ -23,7 +23,7 @@ export function hostNews(
       : []),
     ...hadRanks.map(
       (site) =>
-        `This deletes ${site.folder} on ${site.name}. Of MUSTER_OUTPUT_DIR, only what run.collect names is kept.`,
+        `This deletes ${site.folder} on ${site.name}. Its results, with those in MUSTER_OUTPUT_DIR, are copied back first.`,
     ),
     ...unclean.map(
       (site) => `${site.name} has left the file and may still hold ${site.folder}. Destroy tries it again.`,

@@ -29,7 +29,9 @@ export function readSnapshot(file: string): Snapshot {
 /** One point of a sweep. Its `up` does not wait, since the sweep follows the runs itself. */
 export function loadPoint({ file, overlay, texts, sources, metrics }: Snapshot, variables: Values): ClusterModel {
   const model = loadDocument(readMerged(file, overlay, texts), path.dirname(file), variables);
-  const collect = [...new Set([...model.run.collect, ...(metrics === undefined ? [] : [metrics])])];
+  const collect = model.run.collect && [
+    ...new Set([...model.run.collect, ...(metrics === undefined ? [] : [metrics])]),
+  ];
   const run = { ...model.run, wait: false, collect };
   const kept = model.publish && sources[model.publish.source.origin];
   if (!kept) return { ...model, run };

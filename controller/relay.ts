@@ -5,7 +5,9 @@ import { messageOf, UserError } from "../config/problems";
 import { Records } from "../plan/records";
 import { pack } from "./archive";
 import type { Box } from "./box";
-import { JOINED, LOG, RECORD, Refused, type Client, type Receipt, type Report } from "./wire";
+import { notesIn } from "./outputs/notes";
+import { matchedIn } from "./outputs/stock";
+import { JOINED, LOG, RECORD, Refused, type Client, type Pull, type Receipt, type Report } from "./wire";
 
 // A joiner's part once its ranks have started. They do not need it, nor does it need the controller to be there.
 
@@ -33,13 +35,16 @@ export async function relay(
   say(`Running ${run}. The logs are in ${folder}.`);
   let sizes: Receipt["sizes"] = {};
   let failures = 0;
+  let pull: Pull | undefined;
   let stopping: Promise<unknown> | undefined;
   const stop = (): Promise<unknown> => (stopping ??= box.do("stop_runs").catch(() => undefined));
   const report = async (last: boolean): Promise<boolean> => {
     const [records, logs] = [readRecords(folder, last), readLogs(folder, sizes)];
-    const receipt = await client.ask<Receipt>("/report", { name, run, records, logs } satisfies Report);
-    sizes = receipt.sizes;
-    box.patterns = receipt.collect;
+    const kept = last ? notesIn(path.join(box.folder, "outbox", run), /^KEPT-ON-/).join("\n") : undefined;
+    const matched = last ? matchedIn(box.folder, run) : undefined;
+    const receipt = await client.ask<Receipt>("/report", { name, run, records, logs, kept, matched } satisfies Report);
+    ({ sizes, pull } = receipt);
+    box.keeping = receipt;
     if (receipt.stop) void stop();
     return Object.keys(logs).length === 0;
   };
@@ -49,6 +54,7 @@ export async function relay(
     try {
       isOver = !new Records(await box.do("report")).all("supervised").includes(JOINED);
       for (let batch = 0; batch < 50 && !(await report(false));) batch++;
+      if (pull && !isOver) await answerPull(box, client, run, pull, () => report(false));
       if (isOver && (await report(false))) {
         const failure = await sendResults(box, client, run, () => report(false));
         if (failure && ++failures < UPLOADS) throw failure;
@@ -69,6 +75,7 @@ export async function relay(
     await sleep(1000);
   }
   fs.writeFileSync(path.join(folder, "delivered"), "");
+  box.confirmDelivery();
   fs.rmSync(path.join(box.folder, "outbox", run), { recursive: true, force: true });
   const exits = Object.entries(readRecords(folder, false)).filter(([file]) => file.endsWith(".exit"));
   const succeeded = exits.length > 0 && exits.every(([, text]) => /^\d+ 0 exited /.test(text));
@@ -104,15 +111,30 @@ function readLogs(folder: string, sizes: Receipt["sizes"]): Report["logs"] {
   );
 }
 
+async function answerPull(
+  box: Box,
+  client: Client,
+  run: string,
+  { id, paths }: Pull,
+  heartbeat: () => Promise<unknown>,
+): Promise<void> {
+  const record = path.join(box.runFolder(run), "pulled");
+  if (fs.existsSync(record) && fs.readFileSync(record, "utf8").startsWith(id)) return;
+  fs.writeFileSync(record, "sending");
+  const failure = await sendResults(box, client, run, heartbeat, paths);
+  fs.writeFileSync(record, failure ? `${id} failed` : id);
+}
+
 async function sendResults(
   box: Box,
   client: Client,
   run: string,
   heartbeat: () => Promise<unknown>,
+  paths?: readonly string[],
 ): Promise<Error | undefined> {
   const beating = setInterval(() => void heartbeat().catch(() => undefined), 3000);
   try {
-    const results = await box.gather(run);
+    const results = path.join(await box.gather(run, paths), JOINED);
     const query = new URLSearchParams({ name: box.options.name, run });
     if (fs.existsSync(results)) await client.ask(`/results?${query.toString()}`, pack(results));
     return undefined;

@@ -1,18 +1,22 @@
-import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { homedir } from "node:os";
 import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
 import type { ClusterModel } from "../config/model";
 import { resolveLocalPath } from "../config/overlay";
-import { InputError } from "../config/problems";
-import { inParallel, runStep } from "../host/call";
+import { InputError, messageOf, problemAt } from "../config/problems";
 import { dataFolder } from "../host/folders";
 import { workFolder, type Site, type StackIdentity } from "../host/site";
 import { rankTable } from "../plan/layout";
 import { slug } from "../plan/names";
 import type { RunRecord } from "./jobs";
 import { readManifest, writeManifest, type RunManifest } from "./manifest-file";
+import { collectOutputs, type Order } from "./outputs/collect";
+import { statsAt } from "./outputs/journal";
+import { notesIn, WARNINGS } from "./outputs/notes";
+import { bytesOf } from "./outputs/tree";
 import { publishedMetadata, publishedTree } from "./published";
+import { copySharing } from "./shared-copy";
 
 // A stack's results are a folder with one for each publish, named by its nonce. Nothing of muster's deletes them.
 
@@ -33,9 +37,24 @@ export function runFolder(results: string, run: string): string {
   return path.join(resolveLocalPath("/", results), run);
 }
 
-/** `run.collect` as rsync and the hosts take it. */
-export function collectPatterns({ run }: ClusterModel): string[] {
-  return run.collect.map((typed) => path.posix.normalize(typed).replace(/\/$/, "").replace(/^\.$/, "*"));
+/** Before any host is touched. It leaves no folder behind. */
+export function assertResultsWritable(model: ClusterModel): void {
+  const folder = path.dirname(runFolder(resultsOf("stack", model), ""));
+  const why = model.publish && whyNotWritable(folder);
+  if (!why) return;
+  const message = `results go to ${folder}, which cannot be written to: ${why}`;
+  throw new InputError([problemAt(model.run.place, message, "set run.results to a folder that you may write to")]);
+}
+
+export function whyNotWritable(folder: string): string | undefined {
+  let nearest = folder;
+  while (!statsAt(bytesOf(nearest))) nearest = path.dirname(nearest);
+  try {
+    fs.rmdirSync(fs.mkdtempSync(path.join(nearest, ".muster-")));
+    return undefined;
+  } catch (error) {
+    return messageOf(error).replace(/, mkdtemp .*/s, ` in ${nearest}`);
+  }
 }
 
 /** Keeps a publish, so that it can be run again. Files that the last one had too are shared with it. */
@@ -43,15 +62,15 @@ export function keepPublish(results: string, snapshot: string, manifest: RunMani
   const [last] = listRuns(results);
   const folder = runFolder(results, manifest.run);
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const shared = last ? [`--link-dest=${path.join(last.folder, KEPT_SOURCE)}`] : [];
-  const { status, stderr } = spawnSync("rsync", ["-rlpc", ...shared, `${snapshot}/`, path.join(folder, KEPT_SOURCE)], {
-    encoding: "utf8",
-  });
-  if (status === 0) writeManifest(folder, manifest);
-  else console.error(`This publish could not be kept in ${folder}: ${stderr}`);
+  try {
+    copySharing(snapshot, path.join(folder, KEPT_SOURCE), last && path.join(last.folder, KEPT_SOURCE));
+    writeManifest(folder, manifest);
+  } catch (error) {
+    console.error(`This publish could not be kept in ${folder}: ${messageOf(error)}`);
+  }
 }
 
-/** The start of run.json, which collect.sh finishes. */
+/** The start of run.json. Each copy of the results brings its exits up to date. */
 export function recordLaunch(results: string, stack: StackIdentity, run: RunRecord): void {
   const { commit = null, digest } = publishedMetadata(stack);
   const record = {
@@ -66,15 +85,10 @@ export function recordLaunch(results: string, stack: StackIdentity, run: RunReco
   };
   const folder = runFolder(results, run.id);
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const files = {
-    ".launch": JSON.stringify(record, null, 2).slice(0, -2),
-    "run.json": `${JSON.stringify({ ...record, restarts: 0, exits: [] }, null, 2)}\n`,
-  };
-  // A full disk must not leave a part of one, which every later publish would stumble on.
-  for (const [name, text] of Object.entries(files)) {
-    fs.writeFileSync(path.join(folder, ".draft"), text);
-    fs.renameSync(path.join(folder, ".draft"), path.join(folder, name));
-  }
+  writeFileAtomic.sync(
+    path.join(folder, "run.json"),
+    `${JSON.stringify({ ...record, restarts: 0, exits: [] }, null, 2)}\n`,
+  );
 }
 
 /** Copies back whatever has not been yet. The result has a line for each host that it failed on. */
@@ -83,21 +97,22 @@ export async function collect(
   results: string,
   run: RunRecord,
   sites: readonly Site[],
+  options: Pick<Order, "tell" | "keeping"> = {},
 ): Promise<string[]> {
   const hosts = new Set(run.members.map(({ host }) => host));
-  const replies = await inParallel(
-    [...sites, ...(run.joiners ?? [])].filter(({ name }) => hosts.has(name)),
-    (site) =>
-      runStep(site, "collect_now", {}, { work: workFolder(stack), results, nonce: run.id, host: slug(site.name) }),
-  );
-  return replies.filter(({ status }) => status !== 0).map(({ stdout, stderr }) => stdout.trim() || stderr);
+  const { failures } = await collectOutputs({
+    work: workFolder(stack),
+    results: runFolder(results, ""),
+    sites: [...sites, ...(run.joiners ?? [])].filter(({ name }) => hosts.has(name)),
+    run: run.id,
+    ...options,
+  });
+  return failures.map(({ message }) => message);
 }
 
-/** What is known to be missing from a run's results. */
-export function failedCopies(results: string, run: string): string[] {
-  const folder = runFolder(results, run);
-  const names = fs.existsSync(folder) ? fs.readdirSync(folder).filter((name) => name.startsWith("NOT-COPIED-")) : [];
-  return names.map((name) => fs.readFileSync(path.join(folder, name), "utf8").trim());
+/** What a host keeps of a run, and which patterns have matched nothing. */
+export function warningsOf(results: string, run: string): string[] {
+  return notesIn(runFolder(results, run), WARNINGS);
 }
 
 export interface KeptRun {

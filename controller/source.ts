@@ -43,11 +43,11 @@ export function readSource(model: ClusterModel, publish: Publish, cache: string,
     if (source.kind !== "local") fs.mkdirSync(folder, { recursive: true });
     const commit =
       source.kind === "git"
-        ? fetchGit(source, folder, identityFile)
+        ? namedKeyFirst(identityFile, (key) => fetchGit(source, folder, key))
         : source.kind === "local"
           ? source.commit
           : undefined;
-    if (source.kind === "rsync") fetchRsync(source, folder, identityFile);
+    if (source.kind === "rsync") namedKeyFirst(identityFile, (key) => fetchRsync(source, folder, key));
 
     // An edit of the cluster file must not count as new code, and a publish must not take in an earlier one, or its results.
     const served = publish.to ? [path.join(resolveLocalPath(model.folder, publish.to), "tree")] : [];
@@ -62,6 +62,17 @@ export function readSource(model: ClusterModel, publish: Publish, cache: string,
   } catch (error) {
     const message = `publish.source ${source.origin} cannot be read: ${messageOf(error)}`;
     throw new InputError([problemAt(publish.place, message, CORRECT_PATH)]);
+  }
+}
+
+/** `fetch` is given ssh's options. With the agent's keys on offer too, ssh might use up its attempts before the named one. */
+function namedKeyFirst<T>(identityFile: string | undefined, fetch: (key: readonly string[]) => T): T {
+  const key = sshOptions({ identityFile, options: [] });
+  try {
+    return fetch(identityFile ? [...key, "-oIdentitiesOnly=yes"] : key);
+  } catch (error) {
+    if (!identityFile || !messageOf(error).includes("Permission denied (")) throw error;
+    return fetch(key);
   }
 }
 
@@ -84,15 +95,14 @@ function run(
 ): string {
   const result = spawnSync(program, args, { ...options, encoding: "utf8", timeout: FETCH_SECONDS * 1000 });
   if (result.error) throw result.error;
-  if (result.status !== 0) throw new UserError(result.stderr.trim().split("\n").slice(-4).join(" / "));
+  if (result.status !== 0) throw new UserError(result.stderr.trim().split("\n").slice(-6).join(" / "));
   return result.stdout.trim();
 }
 
-function fetchGit({ url, ref, credentials }: Kind<"git">, cwd: string, identityFile: string | undefined): string {
+function fetchGit({ url, ref, credentials }: Kind<"git">, cwd: string, key: readonly string[]): string {
   const inherited = Object.entries(process.env).filter(([name]) => !/^GIT_(DIR|WORK_TREE|INDEX_FILE)$/.test(name));
   const env: NodeJS.ProcessEnv = { ...Object.fromEntries(inherited), GIT_TERMINAL_PROMPT: "0" };
-  if (identityFile || !env.GIT_SSH_COMMAND)
-    env.GIT_SSH_COMMAND = words([...QUIET_SSH, ...sshOptions({ identityFile, options: [] })]);
+  if (key.length > 0 || !env.GIT_SSH_COMMAND) env.GIT_SSH_COMMAND = words([...QUIET_SSH, ...key]);
   if (credentials) {
     // In the URL they would show in process lists, in git's messages and in FETCH_HEAD.
     const basic = Buffer.from(decodeURIComponent(credentials.includes(":") ? credentials : `${credentials}:`)).toString(
@@ -112,12 +122,8 @@ function fetchGit({ url, ref, credentials }: Kind<"git">, cwd: string, identityF
 }
 
 /** Two passes, so that an ignored folder of data is never pulled. The first brings only what decides that. */
-function fetchRsync(
-  { target, port, path: remote }: Kind<"rsync">,
-  cwd: string,
-  identityFile: string | undefined,
-): void {
-  const shell = [...QUIET_SSH, ...sshOptions({ port, identityFile, options: [] })].map(
+function fetchRsync({ target, port, path: remote }: Kind<"rsync">, cwd: string, key: readonly string[]): void {
+  const shell = [...QUIET_SSH, ...sshOptions({ port, options: [] }), ...key].map(
     (word) => `'${word.replaceAll("'", "''")}'`,
   );
   // rsync escapes a remote path itself only from 3.2.4 on. This makes every version leave it to us.

@@ -14,6 +14,7 @@ const STEPS: Readonly<Record<string, readonly [string, string]>> = {
   listen: ["./operator", "startListener"],
   launch: ["./launch", "launch"],
   wait: ["./wait", "wait"],
+  collect: ["./outputs/before-delete", "collectBeforeDelete"],
   listener: ["./listener", "serve"],
   watcher: ["./watcher", "watch"],
 };
@@ -27,7 +28,7 @@ if (!HELPERS.some((helper) => helper === name)) exitWithParent();
 json(process.stdin)
   .then(perform)
   .then(
-    (result) => console.log(JSON.stringify(result)),
+    (result) => result === undefined || console.log(JSON.stringify(result)),
     (error: unknown) => {
       console.log(error instanceof UserError ? error.message : error);
       process.exitCode = 1;

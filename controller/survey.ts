@@ -133,7 +133,8 @@ function isSamePlace(old: Site, site: Site, look: Look | undefined): boolean {
 export function recordSurvey({ ledger: { stack }, untouched }: Survey): void {
   const work = workFolder(stack);
   mkdirSync(work, { recursive: true, mode: 0o700 });
-  for (const name of readdirSync(work)) if (/^(silent|strays|doing)\./.test(name)) rmSync(path.join(work, name));
+  for (const name of readdirSync(work))
+    if (/^(silent|strays|doing|verdicts|discards)\./.test(name)) rmSync(path.join(work, name));
   for (const site of untouched) writeFileSync(cleanMark(stack, site), "");
 }
 

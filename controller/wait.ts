@@ -17,7 +17,7 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
   const job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
   const began = Date.now();
   const silentSince = new Map<string, number>();
-  const collected = (): Promise<string[]> => collect(job.stack, job.results, job.run, given.sites);
+  const collected = (): Promise<string[]> => collect(job.stack, job.results, job.run, given.sites, { tell });
   let nextProgress = 0;
   for (;;) {
     const status = runStatus(job.run, await lookAt(job.sites, "report"));

@@ -6,6 +6,7 @@ import { pipeline } from "node:stream/promises";
 import { z } from "zod";
 import { LIMITS } from "../config/limits";
 import { UserError } from "../config/problems";
+import type { Keeping } from "./outputs/rule";
 
 // HTTP over TLS with a pre-shared key, between the listener and those who dial it.
 
@@ -59,7 +60,7 @@ export interface Welcome {
 }
 
 /** The records of a run that a joiner keeps the controller's copy of up to date. */
-export const RECORD = /^(attempt|lost|unsent|over|rank-\d{1,8}\.exit)$/;
+export const RECORD = /^(attempt|lost|unsent|pulled|over|rank-\d{1,8}\.exit)$/;
 export const LOG = /^rank-\d{1,8}\.log$/;
 
 export const reportSchema = z.object({
@@ -67,13 +68,22 @@ export const reportSchema = z.object({
   run: z.string().regex(NONCE),
   records: z.record(z.string().regex(RECORD), z.string().regex(/^[\w ]{0,100}\n?$/)),
   logs: z.record(z.string().regex(LOG), z.object({ offset: z.int().min(0), bytes: z.base64() })),
+  /** With the last report: the patterns that have matched there, and what the box keeps. */
+  matched: z.array(z.string()).optional(),
+  kept: z.string().max(20_000).optional(),
 });
 export type Report = z.output<typeof reportSchema>;
 
-export interface Receipt {
+/** A `muster pull`. The box answers with its id in the record `pulled`. */
+export interface Pull {
+  readonly id: string;
+  readonly paths?: readonly string[];
+}
+
+/** It has `run.collect` as it is now. */
+export interface Receipt extends Keeping {
   readonly stop: boolean;
-  /** `run.collect` as it is now. */
-  readonly collect: readonly string[];
+  readonly pull?: Pull;
   /** How much of each log the controller has. */
   readonly sizes: Readonly<Record<string, number>>;
 }

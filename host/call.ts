@@ -7,7 +7,7 @@ import writeFileAtomic from "write-file-atomic";
 import { UserError } from "../config/problems";
 import { digest } from "../plan/names";
 import { cacheFolder } from "./folders";
-import { assignments, script, workerKit, type Settings } from "./shell";
+import { assignments, PACKAGE_ROOT, script, SCRIPTS, workerKit, type Settings } from "./shell";
 import { siteCommand, type Site } from "./site";
 
 export interface Reply {
@@ -22,7 +22,7 @@ export interface CallOptions {
   readonly sink?: NodeJS.WritableStream;
 }
 
-const CONTROLLER_SCRIPTS = ["reach", "undo", "collect", "progress", "steps", "machine"].map(
+const CONTROLLER_SCRIPTS = ["reach", "undo", "progress", "copy", "steps", "machine"].map(
   (name) => `controller/${name}`,
 );
 
@@ -41,17 +41,27 @@ function controllerKit(): string {
     if (statSync(kitFile, { throwIfNoEntry: false })?.size !== Buffer.byteLength(text))
       writeFileAtomic.sync(kitFile, text);
   }
-  return `${script("deadline", ...CONTROLLER_SCRIPTS)}\n${assignments({ worker_kit: kitFile })}`;
+  const paths = { worker_kit: kitFile, scripts: path.join(SCRIPTS, "controller"), node_program: process.execPath };
+  return `${script("deadline", ...CONTROLLER_SCRIPTS)}\n${assignments(paths)}`;
 }
 
 /** Puts the scripts where the stack's Commands find them, so that no Command's inputs point into this package. */
 export function installKit(work: string, variables: Settings): void {
-  const files = {
-    "controller.sh": `${controllerKit()}\n${assignments(variables)}\nbegin_step\n`,
-    "rsync-shell.sh": script("controller/reach", "controller/collect", "controller/rsync-shell"),
-  };
+  const text = `${controllerKit()}\n${assignments({ ...variables, node: stepProgram() })}\nbegin_step\n`;
+  installStep(work);
+  writeFileAtomic.sync(path.join(work, "controller.sh"), text, { fsync: false });
+}
+
+/** Tells deletes where muster is, for the copying of results. */
+export function installStep(work: string): void {
   mkdirSync(work, { recursive: true, mode: 0o700 });
-  for (const [name, text] of Object.entries(files)) writeFileAtomic.sync(path.join(work, name), text, { fsync: false });
+  writeFileAtomic.sync(path.join(work, "step.sh"), assignments({ node: stepProgram() }), { fsync: false });
+}
+
+/** Plain `pulumi` in a checkout runs the TypeScript itself, and its steps must be the same code. */
+function stepProgram(): string[] {
+  const loader = __filename.endsWith(".ts") ? ["--require", require.resolve("tsx/cjs", { paths: [PACKAGE_ROOT] })] : [];
+  return [process.execPath, ...loader, require.resolve("../controller/step")];
 }
 
 /** Runs one line of steps.sh against a site. `locals` are variables for that line. */
@@ -85,7 +95,7 @@ export async function runStep(
 
 /** Runs a function of the worker scripts on a site. */
 export function call(site: Site, name: string, seconds: number, options?: CallOptions): Promise<Reply> {
-  return runStep(site, `log_in && call ${seconds} ${name}`, options);
+  return runStep(site, `call ${seconds} ${name}`, options);
 }
 
 /** Runs a line of attach.sh against a site, on the user's terminal unless its output is `piped`. */

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import * as path from "node:path";
 
 export const PACKAGE_ROOT = path.dirname(require.resolve("muster/package.json"));
-const SCRIPTS = path.join(PACKAGE_ROOT, "host", "scripts");
+export const SCRIPTS = path.join(PACKAGE_ROOT, "host", "scripts");
 
 export type Settings = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
 

@@ -76,6 +76,11 @@ export function workFolder(stack: StackIdentity): string {
   return path.join(homedir(), controllerSite(stack).folder);
 }
 
+/** It is this machine, and is reached without ssh. */
+export function isHere({ here }: Site): boolean {
+  return here === "*" || here === hostname();
+}
+
 /** The line of bash that chooses this site; see reach.sh. */
 export function siteCommand({ id, folder, here, ssh }: Site): string {
   return `site ${words([id, folder, here, ...ssh])}`;

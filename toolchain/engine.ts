@@ -96,9 +96,18 @@ function assertSupported(engine: string): string {
   return engine;
 }
 
+/** Pulumi's own install script needs curl, which a new machine may lack. */
 async function download(root: string): Promise<void> {
-  const { PulumiCommand } = await import("@pulumi/pulumi/automation/cmd.js");
-  await PulumiCommand.install({ root, version: new semver.SemVer(NEWEST_ENGINE) });
+  const archive = `pulumi-v${NEWEST_ENGINE}-${process.platform}-${process.arch}.tar.gz`;
+  const response = await fetch(`https://get.pulumi.com/releases/sdk/${archive}`, {
+    signal: AbortSignal.timeout(3600_000),
+  });
+  if (!response.ok || !response.body) throw new Error(`${archive}: ${response.status} ${response.statusText}`);
+  const bin = path.join(root, "bin");
+  fs.mkdirSync(bin, { recursive: true });
+  await fs.promises.writeFile(path.join(root, archive), response.body);
+  run("tar", ["-xzf", path.join(root, archive), "--strip-components=1", "--no-same-owner"], bin);
+  fs.rmSync(path.join(root, archive));
 }
 
 function fromConda(root: string): void {

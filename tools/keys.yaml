@@ -133,7 +133,18 @@
       ["`keep` lets a running job finish. The first `up` after that starts the new one", restart, restarts nothing]
     max_restarts: [How often all ranks start again after a failure, "0", restarts the run]
     unreachable_timeout: [Seconds of a host's silence that fail the run, "600", restarts nothing]
-    collect: [Paths to copy back from the workers, none, restarts nothing]
+    collect:
+      [
+        "Paths or patterns to copy back from the workers. `[]` keeps only the logs",
+        all that the ranks wrote,
+        restarts nothing,
+      ]
+    collect_limit:
+      [
+        "How much is copied from each owned worker when `collect` is not set. The host keeps the rest",
+        10GiB,
+        restarts nothing,
+      ]
     results:
       ["Where results go, relative to the file. Each stack has a folder in it", muster's data folder, restarts nothing]
     share_devices: [Take GPUs that another stack holds, "false", restarts nothing]

@@ -47,4 +47,7 @@ const unseen = Array.from({ length: 1000 }, (_, i) => sample(TRAINING_POINTS + i
 const right = unseen.filter((point) => Math.round(predict(weights, point)) === point.label).length;
 console.log(`weights: ${weights.map((weight) => weight.toFixed(4)).join(" ")}`);
 console.log(`accuracy on ${unseen.length} unseen points: ${((100 * right) / unseen.length).toFixed(1)}%`);
-if (rank === 0) writeFileSync("metrics.json", JSON.stringify({ accuracy: right / unseen.length }));
+if (rank === 0) {
+  writeFileSync("model.json", JSON.stringify({ weights }));
+  writeFileSync("metrics.json", JSON.stringify({ accuracy: right / unseen.length }));
+}

@@ -1,10 +1,6 @@
 # Connections that belong to the user's terminal.
 # shellcheck disable=SC2154 # site sets here and ssh.
 
-is_here() {
-  [[ $here == \* || $here == "$HOSTNAME" ]]
-}
-
 # attach TERMINAL_FLAG DOOR: runs what the host has left at the door; see enter.sh.
 attach() {
   ! is_here || MUSTER_PATH=$PATH exec bash "$2"
@@ -13,6 +9,9 @@ attach() {
 
 # forward PORT:HOST:PORT: on a connection of its own, since a shared one would keep the port after we have gone.
 forward() {
+  # As connect does, in undo.sh.
+  ! names_key || ! "${ssh[@]}" -S none -oIdentitiesOnly=yes -oRemoteCommand=none -oConnectTimeout=10 -n true &>/dev/null ||
+    ssh+=(-oIdentitiesOnly=yes)
   exec "${ssh[@]}" -S none -N -L "127.0.0.1:$1" -oExitOnForwardFailure=yes -oRemoteCommand=none -oLogLevel=ERROR \
     -oConnectTimeout=10 -oServerAliveInterval=5
 }

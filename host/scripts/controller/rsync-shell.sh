@@ -1,10 +1,10 @@
 # Stands in for ssh under rsync. Paths travel on stdin as text, and a login's banner stays out of rsync's protocol.
-# Called in the work folder, after reach.sh and collect.sh, as: rsync-shell.sh HOST rsync --server OPTION... . .
-# shellcheck disable=SC2154 # send exports muster_route.
+# Called in its own folder as: rsync-shell.sh HOST rsync --server OPTION... . .
+# shellcheck disable=SC2154,SC1091 # rsync_at exports muster_route.
 
-# receive DESTINATION RSYNC_ARGUMENT...: on the host, becomes the far end, whose last argument it replaces.
+# serve PATH RSYNC_ARGUMENT...: on the host, becomes the far end, whose last argument it replaces.
 # shellcheck disable=SC2317 # It is sent, not called.
-receive() {
+serve() {
   local to=$1 name
   [[ $to != \~ && $to != \~/* ]] || to=$HOME${to#\~}
   [[ $to == /* ]] || to=$HOME/$to
@@ -13,9 +13,17 @@ receive() {
   mkdir -p "${to%"$name"*}" && cd "${to%"$name"*}" && exec rsync "${@:2:$#-2}" "./$name${to##*"$name"}"
 }
 
+# Only Linux tells.
+input_blocks() {
+  local flags
+  { read -r _ && read -r _ flags; } 2>/dev/null </proc/$$/fdinfo/7 && ((!(flags & 04000)))
+} 7<&0
+
 eval "$muster_route"
+[[ $muster_unblocked ]] || input_blocks || muster_unblocked=1 exec "$node_program" on-socket.js "$BASH" "$0" "$@"
+. ./reach.sh
 reach < <(
-  declare -f receive && printf '%q ' receive "$destination" "${@:3}" && echo '; exit 1'
-  exec cat
+  declare -f serve && printf '%q ' serve "$far_path" "${@:3}" && echo '; exit 1'
+  exec cat 2>/dev/null
 ) | skip_banner
 exit "${PIPESTATUS[0]}"

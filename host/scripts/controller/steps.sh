@@ -13,6 +13,7 @@ script_for() {
 # call SECONDS FUNCTION: runs a function of the worker scripts on the host, and prints what it prints.
 call() {
   local status
+  log_in || return
   within "$1" reach < <(script_for "$2") | "${3-skip_banner}" "$4"
   status=${PIPESTATUS[0]}
   case $status in
@@ -62,21 +63,6 @@ probe() {
   call 180 probe
 }
 
-# send FOLDER DESTINATION RSYNC_OPTION...
-send() {
-  local from=$1
-  local -x muster_route
-  muster_route=$(declare -p id folder here ssh && printf 'destination=%q' "$2")
-  shift 2
-  (cd "$work" && within 7200 rsync --blocking-io --rsh "bash rsync-shell.sh" "$@" -- "$from" host:.)
-}
-
-# send_tree TREE: the manifest stays behind. It follows once the copy is whole and built.
-send_tree() {
-  phase "copying the source"
-  send "$1/" "$folder/source/" -rlptc --delete --exclude /.fdl-run.yml >&2 || { echo "The source could not be copied to $name." >&2 && return 1; }
-}
-
 # The gate of a publish, on a tree that has no manifest yet.
 gate() {
   send_tree "$tree" && follow "build gate" lines 86400 build
@@ -102,7 +88,7 @@ bring_up() {
   : >"$work/syncing.$id.$key"
   for i in "${!mounts[@]}"; do
     phase file_mounts
-    send "${mount_sources[i]}" "${mounts[i]}" -az "${mount_options[@]}" >&2 ||
+    send_mount "${mount_sources[i]}" "${mounts[i]}" "${mount_options[@]}" >&2 ||
       { echo "On $name, file_mounts could not copy ${mount_sources[i]} to ${mounts[i]}." >&2 && return 1; }
   done
   rm -f "$work/syncing.$id.$key"
@@ -112,16 +98,10 @@ bring_up() {
 # in_node STEP: the steps that speak to every host at once are written in TypeScript.
 in_node() {
   id='' muster_doing='' phase "$1"
-  "${node[@]}" "$1" < <(printf %s "$job")
+  muster_operation=$PPID "${node[@]}" "$1" < <(printf %s "$job")
 }
 
 hub() {
   phase "tunnel hub"
   call 180 open_hub
-}
-
-# Unlike a delete, this gives a host that was silent earlier another chance.
-collect_now() {
-  rm -f "$work/silent.$id.$PPID"
-  collect_or_say "$host" "$nonce"
 }

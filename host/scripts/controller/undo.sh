@@ -3,13 +3,18 @@
 
 # Opens the shared connection. A busy sshd or jump host drops some handshakes, so those are tried again.
 # One that is only slow gets a single longer try, since a dead host behind a jump host looks the same.
+# ssh offers the agent's keys ahead of a named one, and may use up sshd's patience, so that one first goes alone.
+# shellcheck disable=SC2030,SC2031 # The option is for one try.
 connect() {
-  local pause said patient=''
-  [[ ! -S /tmp/muster-$UID/$id ]] || return 0
+  local pause said patient='' alone=''
+  ! is_here && [[ ! -S /tmp/muster-$UID/$id ]] || return 0
+  ! names_key || alone=-oIdentitiesOnly=yes
   for pause in 1 2 3 5 8 last; do
-    said=$(within 60 reach 2>&1 </dev/null) && return
+    said=$(ssh+=(${alone:+"$alone"}) && within 60 reach 2>&1 </dev/null) && return
     [[ $pause != last ]] || break
-    if [[ ! $patient && $said =~ during\ banner|Connection\ to\ .*\ timed\ out ]]; then
+    if [[ $alone && $said == *Permission\ denied* ]]; then
+      alone='' && continue
+    elif [[ ! $patient && $said =~ during\ banner|Connection\ to\ .*\ timed\ out ]]; then
       patient=1 ssh+=(-oConnectTimeout=40)
     elif [[ ! $said =~ kex_|Connection\ (closed|reset) ]]; then
       break
@@ -34,6 +39,6 @@ undo() {
   connect && use_kit "$@"
   status=$?
   ((status != 255 || SECONDS > soon)) || { connect && use_kit "$@"; status=$?; }
-  case $status in 0) return 0 ;; 124 | 255) : >"$work/silent.$id.$PPID" ;; esac
-  return 1
+  case $status in 124 | 255) : >"$work/silent.$id.$PPID" ;; esac
+  return $status
 }

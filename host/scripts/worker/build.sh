@@ -23,7 +23,7 @@ build_worker() {
   [[ ! -e $run/tree/.fdl-run.yml || $(held_nonce) == "$nonce" ]] || rm -f "$run/built"
   if [[ ! -e $run/built ]]; then
     fresh_tree || fail "Cannot copy the source to $run on $HOSTNAME."
-    [[ ! $container ]] || { stop_build_in_container && chmod -R a+rwX "${run%/*}" 2>/dev/null; }
+    [[ ! $container ]] || { stop_build_in_container && chmod a+rwx "${run%/*}" 2>/dev/null; chmod -R a+rwX "$run" 2>/dev/null; }
     logged "$run/build.log" 7200 in_worker build/ build_tree
     status=$?
     [[ ! $container ]] || share_files "$container"
@@ -33,6 +33,7 @@ build_worker() {
   if [[ $manifest ]]; then
     printf '%s\n' "$manifest" | put "$run/tree/.fdl-run.yml" || exit
     [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it fetched run $(held_nonce), not $nonce. Run up again."
+    record_baseline
   fi
   cat "$run/built"
 }
@@ -41,13 +42,15 @@ build_worker() {
 # The sources are then made newer than it, so that cargo compiles them again whatever their dates were.
 fresh_tree() {
   local last target
+  # Ranks have written in one that was started.
+  [[ ! -e $run/started ]] || mv "$run" "$run.$$" || return
   rm -rf "$run" && mkdir -p "$run" && cp -pPR "$folder/source" "$run/tree" || return
   last=$base/runs/$(cat "$base/last-built.$key" 2>/dev/null)/$key/tree
   for target in target "$cwd/target"; do
     [[ -e $last/$target/CACHEDIR.TAG && ! -e $run/tree/$target && -e $run/tree/${target%target}Cargo.toml ]] || continue
     cp -pPR "$last/$target" "$run/tree/$target" || rm -rf "${run:?}/tree/$target"
     [[ -e $folder/source/$cwd/$bin ]] || rm -f "$run/tree/$cwd/$bin"
-    rsync -rlI "$folder/source/" "$run/tree/" || return
+    cp -fPR "$folder/source/." "$run/tree" || return
   done
 }
 

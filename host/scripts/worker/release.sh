@@ -39,7 +39,10 @@ share_files() {
   while IFS= read -r from && IFS= read -r to; do
     [[ $from != */.muster/*/*/"${folder##*/}"/* ]] || ours+=("$to")
   done < <(docker_cli container inspect --format '{{range .Mounts}}{{println .Source}}{{println .Destination}}{{end}}' "$1")
-  ((${#ours[@]} == 0)) || { docker_cli start "$1" && docker_cli exec -u 0 "$1" chmod -R a+rwX "${ours[@]}"; } &>/dev/null
+  ((${#ours[@]} > 0)) && docker_cli start "$1" &>/dev/null || return 0
+  # A file that is touched needlessly would count as changed. The image may have no find.
+  docker_cli exec -u 0 "$1" find "${ours[@]}" ! -type l \( ! -perm -666 -o -type d ! -perm -111 \) -exec chmod a+rwX {} + &>/dev/null ||
+    docker_cli exec -u 0 "$1" chmod -R a+rwX "${ours[@]}" &>/dev/null
 }
 
 remove_container() {
@@ -67,7 +70,7 @@ release() {
     remove_containers '' 2>/dev/null
   fi
   rmdir "/tmp/muster-gpu",*,*,"${folder##*/}",* 2>/dev/null
-  ! { declare -F holds_results >/dev/null && holds_results; } || return
+  settle_stores || return
   while IFS= read -r base; do
     remove_base "$base" || return
   done < <(bases)

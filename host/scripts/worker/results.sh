@@ -1,39 +1,62 @@
-# Tells the controller what there is to copy back, and keeps it until that has been done.
-# The file collect has run.collect's patterns. A worker's collected has them as they were at its last whole copy.
-# shellcheck disable=SC2154 # The caller sets folder, and for mark_collected, finished.
+# Tells the controller what the stores hold, and by which rule it is to be copied back.
+# The file collect has run.collect's patterns, and is absent where that is not set.
+# shellcheck disable=SC2154 # The caller sets folder and dry; a claim sets collect, logs_only and collect_limit.
 
-is_collected() {
-  [[ -e $1/collected && $(<"$1/collected") == "$(cat "$folder/collect" 2>/dev/null)" ]]
+# No pattern starts with a slash. The rule /all stands for no file, and / ends each rule.
+print_rule() {
+  cat "$folder/collect" 2>/dev/null || echo /all
+  echo /
 }
 
-# The patterns, "copy RUN PLACE FOLDER" for each copy to make, and for each worker, whether its copy will be final.
-list_results() {
-  local pattern outputs=0 listed=''
-  [[ ! -e $folder/collect ]] || while IFS= read -r pattern; do printf 'pattern %s\n' "$pattern"; done <"$folder/collect"
-  each_run '' list_if_wanted
+set_rule() {
+  local before
+  before=$(print_rule)
+  [[ $before == "$(rule_of_claim)"$'\n/' || ($logs_only && $before == /) ]] || each_run '' remember_rule
+  if [[ $logs_only ]] || ((${#collect[@]} > 0)); then rule_of_claim | put "$folder/collect"; else rm -f "$folder/collect"; fi || return
+  if [[ $collect_limit ]]; then echo "$collect_limit" | put "$folder/collect-limit"; else rm -f "$folder/collect-limit"; fi
 }
 
-list_if_wanted() {
-  local above=${1%/*} nonce
-  nonce=${above##*/}
-  ! is_collected "$1" || return 0
+rule_of_claim() {
+  [[ $logs_only ]] || printf '%s\n' "${collect[@]:-/all}"
+}
+
+# What a run's earlier rules name is still copied.
+remember_rule() {
+  printf '%s\n' "$before" >>"$1/collect-before" || exit
+}
+
+# Pairs of fields, each ended by NUL: a tag and its value, or a file as list_paths gives it. It writes nothing to disk.
+inventory() {
+  local shared=''
+  printf '%s\0' now "$(date +%s)" rule "$(print_rule)" limit "$(cat "$folder/collect-limit" 2>/dev/null)" \
+    current "$(cat "$folder/current" 2>/dev/null)"
+  [[ ! -d $folder/machine ]] || printf 'rented\0\0'
+  each_store describe_store && printf 'whole\0\0'
+}
+
+describe_store() {
+  printf '%s\0' store "$1" base "$base" real "$(cd "$base" && pwd -P)" kept "$(kept_folder)"
+  [[ $1 == */output ]] || describe_run "$1"
+  printf 'files\0\0'
+  list_store "$1"
+  printf 'baseline\0\0'
+  [[ $1 == */output ]] || { cat "$1/baseline"; printf 'records\0\0' && (cd "$1" && list_paths ./started ./built); } 2>/dev/null
+  return 0
+}
+
+describe_run() {
+  local above=${1%/*} container=''
+  printf '%s\0' cwd "$(working_folder "$1")" before "$(cat "$1/collect-before" 2>/dev/null)"
+  ! holds "$base/last-built.${1##*/}" "${above##*/}" || printf 'newest\0\0'
   if [[ -e $1/unsent ]]; then
-    echo "missing it could not send them, and has kept them"
+    printf '%s\0' missing "it could not send them, and has kept them"
   elif [[ -e $folder/relayed && ! -e $1/over ]] && ! is_relayed; then
-    echo "missing it has fallen silent. Its results are in its own folder, and its ranks may still be running"
+    printf '%s\0' missing "it has fallen silent. Its results are in its own folder, and its ranks may still be running"
   elif is_supervised "$1"; then
-    echo unfinished
-  else
-    echo "finished $1"
+    printf 'live\0\0'
   fi
-  echo "copy $nonce logs $1"
-  [[ -s $folder/collect && -d $1/tree ]] || return 0
-  [[ ! -s $1/container ]] || share_files "$(<"$1/container")" 2>/dev/null
-  list_copy "${1##*/}" "$1/tree/$(working_folder "$1")"
-  # The output folder goes on from run to run, so what it holds now is the latest run's.
-  [[ $nonce == "$(cat "$folder/current")" && $listed != "$base" && -d $base/output ]] || return 0
-  listed=$base outputs=$((outputs + 1))
-  list_copy "output$( ((outputs == 1)) || echo "-$outputs")" "$base/output"
+  [[ $dry || ! -s $1/container ]] || container=$(<"$1/container")
+  [[ ! $container || $shared == *"/$container/"* ]] || { shared+=/$container/ && share_files "$container" 2>/dev/null; }
 }
 
 # A run that an earlier release started has it only in its manifest.
@@ -41,45 +64,22 @@ working_folder() {
   cat "$1/cwd" 2>/dev/null || grep -s '^cwd: ' "$1/tree/.fdl-run.yml" | cut -d'"' -f2
 }
 
-# list_copy PLACE FOLDER: where a pattern leads through a link to something in the folder, that is copied too.
-list_copy() (
-  local pattern match real root IFS=
-  exec <"$folder/collect"
-  cd "$2" 2>/dev/null && root=$(pwd -P) || exit 0
-  while read -r pattern; do
-    for match in $pattern; do
-      real=$(readlink -f -- "$match") || continue
-      [[ $real != "$root"/* || $real == "$root/$match" ]] || echo "pattern ${real#"$root"/}"
-    done
-  done
-  echo "copy $nonce $1 $2"
-)
-
-mark_collected() {
-  local each
-  for each in "${finished[@]}"; do
-    cat "$folder/collect" 2>/dev/null >"$each/collected"
-  done
-  return 0
+# What the tree held before any rank ran in it. The rest is theirs.
+record_baseline() {
+  [[ ! -e $run/started ]] || return 0
+  (cd "$run" && list_paths ./tree 2>/dev/null) | put "$run/baseline" || fail "Cannot write to $run on $HOSTNAME. Is the disk full?"
 }
 
-name_if_uncollected() {
-  is_collected "$1" || echo "$1"
-}
-
-holds_results() {
-  [[ -s $folder/collect && $(each_run '' name_if_uncollected) ]] || return
-  echo "What run.collect names has not been copied back, so it was not deleted." >&2
-}
-
-# Of the runs before this one, the last two stay, and any that has not been copied back.
+# Of the runs before this one, the last two stay, and any that has no verdict.
 prune_runs() {
   local other kept=0
   while IFS= read -r other; do
     other=${other%/started}
-    [[ $other != "$run" ]] || continue
-    if ((++kept <= 2)) || ! is_collected "$other"; then continue; fi
-    chmod -R u+rwX "$other"
-    rm -rf "$other" && rmdir "${other%/*}"
+    if [[ $other == "$run" ]] || ((++kept <= 2)); then continue; fi
+    case $(verdict_on "$other") in
+      delete) chmod -R u+rwX "$other"; rm -rf "$other" ;;
+      keep) keep_store "$other" ;;
+    esac
+    rmdir "${other%/*}"
   done < <(ls -td "$base"/runs/*/"$key"/started)
 } 2>/dev/null

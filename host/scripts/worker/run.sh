@@ -2,6 +2,7 @@
 # shellcheck disable=SC2154 # The settings give nonce, name, key, cwd, cohort and board_url.
 
 hello() {
+  [[ ! -e $folder/current ]] || holds "$folder/current" "$nonce" || echo earlier
   each_worker say_hello && echo "port $(free_port) $(free_port)"
 }
 
@@ -88,7 +89,7 @@ start() {
 start_worker() {
   local patience=$((SECONDS + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
-  rm -f "$run"/{stop,halt,lost,ready,over,collected,delivered,supervisor.log} "$run"/rank-*.{exit,earlier}
+  rm -f "$run"/{stop,halt,lost,ready,over,delivered,supervisor.log} "$run"/rank-*.{exit,earlier}
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
   prune_runs
   set -m

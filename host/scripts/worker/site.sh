@@ -1,5 +1,5 @@
 # The stack's folder on a host. docs/how-it-works.md shows what is in it.
-# shellcheck disable=SC2154,SC2034 # The caller sets folder, kit, base, collect and server; the other worker scripts read what is set here.
+# shellcheck disable=SC2154,SC2034 # The caller sets folder, kit, base and server; the other worker scripts read what is set here.
 
 fail() {
   printf '%s\n' "$@" >&2
@@ -49,14 +49,16 @@ add_base() {
 }
 
 claim() {
-  local tool detacher=setsid
-  [[ $OSTYPE == linux* ]] || detacher=perl
-  for tool in rsync grep $detacher; do
+  local tool tools=(find grep setsid)
+  [[ $OSTYPE == linux* ]] || tools=(find grep perl)
+  # The controller as its own host has been checked for what it needs.
+  [[ $MUSTER_PATH && ! $joins ]] || tools=(rsync "${tools[@]}")
+  for tool in "${tools[@]}"; do
     command -v "$tool" >/dev/null || fail "$tool is not installed on $HOSTNAME."
   done
   [[ ! $sudo_for ]] || require_sudo "$sudo_for"
   open_site
-  if ((${#collect[@]} > 0)); then printf '%s\n' "${collect[@]}" | put "$folder/collect"; elif [[ -e $folder/collect ]]; then rm "$folder/collect"; fi || exit
+  set_rule || exit
   echo "$HOSTNAME" >"$folder/claimed" && remove_strays
 }
 

@@ -1,0 +1,176 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { LIMITS } from "../../config/limits";
+import { messageOf, plural, sizeText, UserError } from "../../config/problems";
+import { inParallel } from "../../host/call";
+import type { Site } from "../../host/site";
+import { groupBy } from "../../plan/collections";
+import { slug } from "../../plan/names";
+import { Silence, takeInventory, type Inventory, type Store } from "./inventory";
+import { note, printable, recordExits } from "./notes";
+import { inTurn, type Progress } from "./progress";
+import { nameOf, recordMatched, takeStock, type Holding, type Stock, type Wishes } from "./stock";
+import { CANNOT_STORE } from "./transfer";
+import { textOf, type Entry } from "./tree";
+
+export interface Order extends Wishes {
+  readonly sites: readonly Site[];
+  /** The run that a host's failure is put down to. */
+  readonly run?: string;
+  /** Names the operation that is about to delete, which is given verdicts. */
+  readonly operation?: string;
+  readonly tell?: (line: string) => void;
+}
+
+export interface Failure {
+  readonly site: Site;
+  readonly message: string;
+  readonly cause: "silence" | "host" | "this machine";
+}
+
+export interface Haul {
+  readonly failures: readonly Failure[];
+  readonly stock: Stock;
+}
+
+// A file that changes while it is copied needs a new listing.
+const PASSES = 3;
+
+export function verdictsFile(work: string, site: Site, operation: string): string {
+  return path.join(work, `verdicts.${site.id}.${operation}`);
+}
+
+export function verdictsOn(work: string, site: Site, operation: string | undefined): string | undefined {
+  const file = operation && verdictsFile(work, site, operation);
+  return file && fs.existsSync(file) ? fs.readFileSync(file, "utf8") : undefined;
+}
+
+/** Copies back whatever the hosts have that the results lack. */
+export function collectOutputs(order: Order): Promise<Haul> {
+  return inTurn(order.work, order.tell ?? console.error, async (progress) => {
+    const failures: Failure[] = [];
+    const attempt = async <T>(site: Site, work: () => Promise<T>, stores: readonly Store[] = []): Promise<T[]> => {
+      try {
+        return [await work()];
+      } catch (error) {
+        failures.push(...failureOf(order, site, error, stores));
+        return [];
+      }
+    };
+    const pass = async (sites: readonly Site[], number: number): Promise<Stock> => {
+      const inventories = await inParallel(sites, (site) => attempt(site, () => inventoryOf(order, site)));
+      const stock = takeStock(inventories.flat(), order);
+      const unsettled = await inParallel(stock.holdings, async (holding) => {
+        const work = (): Promise<boolean> => bringHome(order, stock, holding, progress, number === PASSES);
+        return (await attempt(holding.site, work, holding.stores)).includes(false) ? [holding.site] : [];
+      });
+      if (unsettled.flat().length > 0) await pass(unsettled.flat(), number + 1);
+      return stock;
+    };
+    return { stock: await pass(order.sites, 1), failures };
+  });
+}
+
+/** What `collectOutputs` would copy. A host that does not answer is left out. */
+export async function surveyOutputs(sites: readonly Site[], wishes: Wishes): Promise<Stock> {
+  const inventories = await inParallel(sites, (site) => takeInventory(site, true).catch(() => []));
+  return takeStock(inventories.flat(), wishes);
+}
+
+/** As undo does, an operation asks a silent host only once. */
+async function inventoryOf({ work, operation }: Order, site: Site): Promise<Inventory> {
+  const mark = operation && path.join(work, `silent.${site.id}.${operation}`);
+  if (mark && fs.existsSync(mark)) throw new Silence("it does not answer");
+  return takeInventory(site).catch((error: unknown) => {
+    if (mark && error instanceof Silence) fs.writeFileSync(mark, "");
+    throw error;
+  });
+}
+
+function failureOf(
+  { results, run, host: alias }: Order,
+  site: Site,
+  error: unknown,
+  stores: readonly Store[],
+): Failure[] {
+  const [host, blamed] = [alias ?? slug(site.name), run ?? stores[0]?.run];
+  const folder = blamed && path.join(results, blamed);
+  const isLocal = !(error instanceof UserError) || CANNOT_STORE.test(error.message);
+  const cause = error instanceof Silence ? "silence" : isLocal ? "this machine" : "host";
+  // Nothing is missing of a host that gave all it had before it fell silent.
+  if (cause === "silence" && folder && fs.existsSync(path.join(folder, `.whole-${host}`))) return [];
+  const message = printable(
+    `The results${blamed ? ` of run ${blamed}` : ""} were NOT copied back from ${host}: ${messageOf(error)}`,
+  );
+  try {
+    if (folder) note(folder, `NOT-COPIED-${host}`, message);
+  } catch {
+    // The results' own disk may be what has failed.
+  }
+  return [{ site, message, cause }];
+}
+
+/** False if the host is to be listed again. */
+async function bringHome(
+  order: Order,
+  stock: Stock,
+  holding: Holding,
+  progress: Progress,
+  isLast: boolean,
+): Promise<boolean> {
+  const { site, inventory, stores, delivery } = holding;
+  const { work, results, paths, operation } = order;
+  if (!paths) for (const { run } of stores) recordMatched(work, run, stock.matched.get(run) ?? []);
+  const absent = await delivery.deliver(progress);
+  const byRun = groupBy(stores, ({ run }) => run);
+  for (const run of byRun.keys()) if (fs.existsSync(path.join(results, run))) recordExits(path.join(results, run));
+  if (inventory.missing) throw new UserError(inventory.missing);
+
+  const wanting = stores.filter((store) => !store.isLive && (absent.has(store) || store.gap === "unreadable"));
+  if (wanting.length > 0 && !isLast) return false;
+  const unlisted = wanting.find(({ gap }) => gap === "unreadable");
+  if (unlisted) throw new UserError(`${textOf(unlisted.folder)} could not be listed`);
+  if (wanting.length > 0 && delivery.error) throw new UserError(delivery.error);
+  if (paths) return true;
+
+  const reasons = new Map(stores.map((store) => [store, reasonToKeep(holding, store, absent.get(store))]));
+  const unkeepable = inventory.isRented ? [...reasons.values()].find(Boolean) : undefined;
+  if (unkeepable) throw new UserError(unkeepable);
+  const host = order.host ?? slug(site.name);
+  for (const [run, some] of byRun) {
+    const folder = path.join(results, run);
+    const kept = some.flatMap((store) => {
+      const reason = reasons.get(store);
+      const where = `until muster is done with it, and then in ${textOf(store.keptIn)}`;
+      return reason ? [`${site.name} keeps ${textOf(store.folder)} ${where}, as ${reason}.`] : [];
+    });
+    note(folder, `KEPT-ON-${host}`, kept.join("\n"));
+    note(folder, `NOT-COPIED-${host}`, undefined);
+    note(folder, "NO-MATCH", describeUnmatched(run, stock.unmatched.get(run)));
+    if (fs.existsSync(folder) && !some.some(({ isLive }) => isLive))
+      fs.writeFileSync(path.join(folder, `.whole-${host}`), "");
+  }
+  const verdicts = stores
+    .filter(({ isLive }) => !isLive)
+    .map((store) => `${store.fingerprint}:${reasons.get(store) ? "keep" : "delete"}\n`);
+  if (operation) writeFileAtomic.sync(verdictsFile(work, site, operation), verdicts.join(""), { fsync: false });
+  return true;
+}
+
+function reasonToKeep({ selection, limit }: Holding, store: Store, absent: readonly Entry[] = []): string | undefined {
+  const [size, first] = [selection.oversize.get(store), absent[0]];
+  if (store.gap === "too many") return `there are more than ${LIMITS.filesOnHost.toLocaleString("en")} files`;
+  if (size !== undefined)
+    return `its ${sizeText(size)} take the worker past run.collect_limit, ${sizeText(limit)}. Only small files were copied, and muster pull PATH copies others`;
+  return first && !store.isLive
+    ? `${plural(absent.length, "file")} such as ${nameOf(store, first)} could not be stored here`
+    : undefined;
+}
+
+function describeUnmatched(run: string, patterns: readonly string[] = []): string | undefined {
+  if (patterns.length === 0) return undefined;
+  const named = patterns.slice(0, 5).map((pattern) => JSON.stringify(pattern));
+  const list = `${named.join(", ")}${patterns.length > named.length ? ` and ${patterns.length - named.length} more` : ""}`;
+  return `In run.collect, ${list} matched nothing on any host, so all that run ${run.slice(0, 8)} wrote is collected.`;
+}

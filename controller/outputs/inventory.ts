@@ -1,0 +1,209 @@
+import { createHash, type Hash } from "node:crypto";
+import * as path from "node:path";
+import { Writable } from "node:stream";
+import { LIMITS } from "../../config/limits";
+import { UserError } from "../../config/problems";
+import { call } from "../../host/call";
+import type { Site } from "../../host/site";
+import { DEFAULT_LIMIT, readRules, type Rule } from "./rule";
+import { changedAt, everyEntry, followed, lookUpPath, newFolder, textOf, type Entry } from "./tree";
+
+/** A folder that ranks have written in: one worker's run, or an output folder. Its paths are strings of bytes. */
+export interface Store {
+  readonly folder: string;
+  readonly base: string;
+  /** An output folder goes on from run to run, so what it holds now is the latest one's. */
+  readonly run: string;
+  /** Undefined for an output folder. */
+  readonly worker?: string;
+  /** Its folder among the host's results. */
+  readonly place: string;
+  readonly top: Entry;
+  /** Where patterns start. */
+  readonly cwd?: Entry;
+  /** The rules that have applied to it before the present one, from the first. */
+  readonly earlierRules: readonly Rule[];
+  /** No later run has been built. */
+  readonly isNewest: boolean;
+  /** Its ranks are running. */
+  readonly isLive: boolean;
+  /** Why the listing does not show all that its ranks wrote. */
+  readonly gap?: "unreadable" | "too many";
+  /** Where it is moved to if the host has to keep it. */
+  readonly keptIn: string;
+  readonly fingerprint: string;
+}
+
+export interface Inventory {
+  readonly site: Site;
+  /** By the host's clock, in seconds. */
+  readonly now: number;
+  readonly rule: Rule;
+  /** For each worker. A VM has none, since it cannot keep anything. */
+  readonly limit: number;
+  readonly isRented: boolean;
+  /** Why a joiner's results are not here. */
+  readonly missing?: string;
+  readonly stores: readonly Store[];
+}
+
+export class Silence extends UserError {}
+
+/** A store while its listing arrives. */
+interface Draft {
+  readonly tags: Map<string, string>;
+  readonly folders: Map<string, Entry>;
+  readonly hash: Hash;
+  readonly records: Map<string, number>;
+  gap?: Store["gap"];
+  hasBaseline?: boolean;
+}
+
+const ENTRY = /^(\w) ((\d+) (\S+) \S+) (.*)$/s;
+const OURS = new Set(["./tree/.fdl-run.yml", "./tree/.muster-run.json"]);
+// The host chooses no path on this machine.
+const RUN_FOLDER = /^\/runs\/([\da-f]+)\/(\w[\w.+-]*)$/;
+const NO_RUN = "before-any-run";
+
+/** Reads what inventory in results.sh prints. */
+class Listing {
+  readonly tags = new Map<string, string>();
+  readonly drafts: Draft[] = [];
+  private readonly root = newFolder();
+  private section = "";
+  private count = 0;
+
+  take(key: string, value: string): void {
+    const [, kind, stamp = "", size, modified, name = ""] = ENTRY.exec(key) ?? [];
+    const draft = this.drafts.at(-1);
+    if (kind === undefined || !draft) return this.takeTag(key, value);
+    if (this.section === "records") return void draft.records.set(name, Number(modified));
+    const cut = name.lastIndexOf("/");
+    const [parent, own] = [draft.folders.get(name.slice(0, cut)), name.slice(cut + 1)];
+    if (this.section === "baseline") {
+      const entry = parent?.children?.get(own);
+      if (entry) entry.isPublished = entry.kind === kind && (kind === "d" || entry.stamp === stamp);
+      draft.hasBaseline = true;
+      return;
+    }
+    draft.hash.update(`${key}\0${value}\0`, "latin1");
+    if (++this.count > LIMITS.filesOnHost && !name.startsWith("./rank-")) draft.gap = "too many";
+    else if (!parent || /^\.{0,2}$/.test(own)) draft.gap ??= "unreadable";
+    else if (!OURS.has(name)) {
+      const target = kind === "l" ? this.realTarget(draft, value) : undefined;
+      const children = kind === "d" ? new Map<string, Entry>() : undefined;
+      const entry = { name: own, parent, kind, size: Number(size), stamp, target, children, isPublished: false };
+      parent.children?.set(own, entry);
+      if (children) draft.folders.set(name, entry);
+    }
+  }
+
+  private takeTag(tag: string, value: string): void {
+    if (tag === "store") {
+      const hash = createHash("sha256").update(value, "latin1");
+      this.drafts.push({ tags: new Map(), folders: new Map(), hash, records: new Map() });
+    }
+    const draft = this.drafts.at(-1);
+    (draft && tag !== "whole" ? draft.tags : this.tags).set(tag, value);
+    this.section = tag;
+    if (!draft || tag !== "files") return;
+    const names = `${tagOf(draft, "real")}${belowBase(draft)}`.split("/").filter(Boolean);
+    draft.folders.set(
+      ".",
+      names.reduce((above, name) => above.children?.get(name) ?? newFolder(name, above), this.root),
+    );
+  }
+
+  /** The home folder may itself be reached through a link. */
+  private realTarget(draft: Draft, target: string): string {
+    const [base, plain] = [path.posix.normalize(`${tagOf(draft, "base")}/`), path.posix.normalize(target)];
+    return plain.startsWith(base) ? `${tagOf(draft, "real")}/${plain.slice(base.length)}` : target;
+  }
+}
+
+function tagOf({ tags }: Pick<Draft, "tags">, tag: string): string {
+  return tags.get(tag) ?? "";
+}
+
+function belowBase(draft: Draft): string {
+  return tagOf(draft, "store").slice(tagOf(draft, "base").length);
+}
+
+function pairsInto(listing: Listing): Writable {
+  let rest = "";
+  return new Writable({
+    write(chunk: Buffer, _encoding, done) {
+      const fields = (rest + chunk.toString("latin1")).split("\0");
+      rest = fields.splice((fields.length - 1) & ~1).join("\0");
+      for (let index = 0; index < fields.length; index += 2) listing.take(fields[index] ?? "", fields[index + 1] ?? "");
+      done();
+    },
+  });
+}
+
+/** A `dry` one leaves the host as it is, and so may not see into what a container has written. */
+export async function takeInventory(site: Site, dry = false): Promise<Inventory> {
+  const listing = new Listing();
+  const { status, stderr } = await call(site, "inventory", 3600, { settings: { dry }, sink: pairsInto(listing) });
+  if (status === 124 || status === 255) throw new Silence("it does not answer");
+  if (!listing.tags.has("whole")) throw new UserError(stderr || "its files could not be listed");
+  const [isRented, limit] = [listing.tags.has("rented"), tagOf(listing, "limit")];
+  return {
+    site,
+    now: Number(tagOf(listing, "now")),
+    rule: readRules(textOf(tagOf(listing, "rule")))[0] ?? "all",
+    limit: limit ? Number(limit) : DEFAULT_LIMIT,
+    isRented,
+    missing: listing.drafts.find(({ tags }) => tags.has("missing"))?.tags.get("missing"),
+    stores: storesOf(listing),
+  };
+}
+
+/** The runs come first, from the latest to start. */
+function storesOf(listing: Listing): Store[] {
+  const startOf = ({ records }: Draft): number => records.get("./started") ?? 0;
+  const runs = listing.drafts
+    .toSorted((a, b) => startOf(b) - startOf(a))
+    .flatMap((draft): Store[] => {
+      const [, run, worker] = RUN_FOLDER.exec(belowBase(draft)) ?? [];
+      return run && worker ? [runStore(draft, run, worker)] : [];
+    });
+  const current = /^[\da-f]+$/.exec(tagOf(listing, "current"))?.[0] ?? NO_RUN;
+  const outputs: Store[] = [];
+  for (const draft of listing.drafts.filter((each) => belowBase(each) === "/output")) {
+    const common = commonOf(draft);
+    const onBase = runs.filter(({ base }) => base === common.base);
+    const { run = current, earlierRules = [], isNewest = true } = onBase[0] ?? {};
+    const number = outputs.filter((other) => other.run === run).length + 1;
+    const place = number === 1 ? "output" : `output-${number}`;
+    const isLive = onBase.some((store) => store.isLive);
+    outputs.push({ ...common, run, place, cwd: common.top, earlierRules, isNewest, isLive });
+  }
+  return [...runs, ...outputs];
+}
+
+function commonOf(draft: Draft): Pick<Store, "folder" | "base" | "top" | "gap" | "keptIn" | "fingerprint"> {
+  return {
+    folder: tagOf(draft, "store"),
+    base: tagOf(draft, "base"),
+    top: draft.folders.get(".") ?? newFolder(),
+    gap: draft.gap,
+    keptIn: `${tagOf(draft, "kept")}${belowBase(draft)}`,
+    fingerprint: draft.hash.digest("hex"),
+  };
+}
+
+function runStore(draft: Draft, run: string, worker: string): Store {
+  const common = commonOf(draft);
+  const [tree, built] = [draft.folders.get("./tree"), draft.records.get("./built")];
+  // An earlier release recorded only when the build ended.
+  if (tree && built && !draft.hasBaseline)
+    for (const entry of everyEntry(tree)) entry.isPublished = changedAt(entry) < built;
+  const cwd = tree && lookUpPath(tree, tagOf(draft, "cwd"));
+  return {
+    ...{ ...common, run, worker, place: worker, cwd: cwd && followed(cwd) },
+    earlierRules: readRules(textOf(tagOf(draft, "before"))),
+    isNewest: draft.tags.has("newest"),
+    isLive: draft.tags.has("live"),
+  };
+}

@@ -1,0 +1,45 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
+
+// What a run's results say of themselves, in files whose names catch the eye.
+
+export type NoteName = `NOT-COPIED-${string}` | `KEPT-ON-${string}` | "NO-MATCH";
+
+/** With no text, the note is removed. */
+export function note(folder: string, name: NoteName, text: string | undefined): void {
+  const file = path.join(folder, name);
+  if (!text) return fs.rmSync(file, { force: true });
+  fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+  fs.writeFileSync(file, `${printable(text)}\n`);
+}
+
+/** A file's name may hold what would drive a terminal. */
+export function printable(text: string): string {
+  return text.replace(/[^\P{Cc}\n]/gu, "?");
+}
+
+export function notesIn(folder: string, kind = /^(NOT-COPIED-|KEPT-ON-|NO-MATCH$)/): string[] {
+  const names = fs.existsSync(folder) ? fs.readdirSync(folder).filter((name) => kind.test(name)) : [];
+  return names.flatMap((name) => fs.readFileSync(path.join(folder, name), "utf8").trim().split("\n"));
+}
+
+export const WARNINGS = /^(KEPT-ON-|NO-MATCH$)/;
+
+/** Brings run.json up to date with how each rank has ended so far. */
+export function recordExits(folder: string): void {
+  const [file, logs] = [path.join(folder, "run.json"), path.join(folder, "logs")];
+  const linesOf = (ending: string): string[] =>
+    (fs.existsSync(logs) ? fs.readdirSync(logs) : [])
+      .filter((name) => name.endsWith(ending))
+      .flatMap((name) => fs.readFileSync(path.join(logs, name), "utf8").split("\n"));
+  const restarts = linesOf(".earlier").reduce((most, line) => Math.max(most, parseInt(line) + 1 || 0), 0);
+  const exits = linesOf(".exit").flatMap((line) => {
+    const [, rank, code, how, time] = /^(\d+) (\d+) ([a-z]+) (\d{1,10})/.exec(line) ?? [];
+    return how ? [{ rank: Number(rank), exit_code: Number(code), how, ended_epoch: Number(time) }] : [];
+  });
+  const before = fs.existsSync(file) ? fs.readFileSync(file, "utf8") : "";
+  const launch = before ? (JSON.parse(before) as object) : { format: 1, run: path.basename(folder) };
+  const text = `${JSON.stringify({ ...launch, restarts, exits: exits.sort((a, b) => a.rank - b.rank) }, null, 2)}\n`;
+  if (text !== before) writeFileAtomic.sync(file, text, { fsync: false });
+}

@@ -1,0 +1,87 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { lock } from "proper-lockfile";
+import { plural, sizeText } from "../../config/problems";
+import { statsAt } from "./journal";
+
+interface Sized {
+  readonly size: number;
+}
+
+const WATCHED_FROM = 1 << 20;
+// A holder renews its lock well within this, so one that is older has lost its holder.
+const STALE_MS = 20_000;
+
+/** How far the copying has got, over all hosts. */
+export class Progress {
+  private readonly total = { files: 0, bytes: 0 };
+  private readonly done = { files: 0, bytes: 0 };
+  private readonly underWay = new Set<() => number>();
+
+  get text(): string {
+    const { total, done } = this;
+    if (total.files === 0) return "Looking for results to copy";
+    const bytes = [...this.underWay].reduce((sum, arrived) => sum + arrived(), done.bytes);
+    return `Copying results: ${sizeText(bytes)} of ${sizeText(total.bytes)}, ${done.files} of ${plural(total.files, "file")}`;
+  }
+
+  expect(files: readonly Sized[]): void {
+    count(this.total, files);
+  }
+
+  async during<File extends Sized, T>(
+    files: readonly File[],
+    pathOf: (file: File) => string,
+    work: Promise<T>,
+  ): Promise<T> {
+    const large = files.filter(({ size }) => size >= WATCHED_FROM);
+    const arrived = (): number => large.reduce((sum, file) => sum + (statsAt(pathOf(file))?.size ?? 0), 0);
+    this.underWay.add(arrived);
+    const result = await work.finally(() => this.underWay.delete(arrived));
+    count(this.done, files);
+    return result;
+  }
+}
+
+function count(tally: { files: number; bytes: number }, files: readonly Sized[]): void {
+  tally.files += files.length;
+  for (const { size } of files) tally.bytes += size;
+}
+
+/** One process at a time copies a stack's results. One that waits for its turn tells the other's progress. */
+export async function inTurn<T>(
+  work: string,
+  tell: (line: string) => void,
+  copy: (progress: Progress) => Promise<T>,
+): Promise<T> {
+  const [file, progress, began] = [path.join(work, "copying"), new Progress(), Date.now()];
+  fs.mkdirSync(work, { recursive: true, mode: 0o700 });
+  let [release, next]: [(() => Promise<void>) | undefined, number] = [undefined, 2000];
+  const timer = setInterval(() => {
+    const elapsed = Date.now() - began;
+    if (release) fs.writeFile(file, progress.text, () => undefined);
+    if (elapsed < next) return;
+    // Pulumi stores a step's lines in the state, so they thin out.
+    next = elapsed + Math.max(2000, elapsed / 20);
+    if (release) tell(progress.text);
+    else fs.readFile(file, "utf8", (_error, text) => tell(text || "Waiting for another copy of the results to end"));
+  }, 1000);
+  try {
+    while (!(release = await tryLock(file))) await sleep(100);
+    return await copy(progress);
+  } finally {
+    clearInterval(timer);
+    await release?.().catch(() => undefined);
+  }
+}
+
+function tryLock(file: string): Promise<(() => Promise<void>) | undefined> {
+  // A holder that was suspended goes on beside the next, and each places only files that it has seen arrive.
+  return lock(file, { realpath: false, stale: STALE_MS, update: 2000, onCompromised: () => undefined }).catch(
+    (error: unknown) => {
+      if ((error as NodeJS.ErrnoException).code === "ELOCKED") return undefined;
+      throw error;
+    },
+  );
+}

@@ -1,0 +1,145 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { plural, sizeText } from "../../config/problems";
+import type { Site } from "../../host/site";
+import { groupBy } from "../../plan/collections";
+import { Delivery } from "./delivery";
+import type { Inventory, Store } from "./inventory";
+import { Journal } from "./journal";
+import { printable } from "./notes";
+import { DEFAULT_LIMIT, ruleOf, type Keeping, type Rule } from "./rule";
+import { rulesOf, Selection, writtenIn } from "./selection";
+import { pathFrom, textOf, type Entry } from "./tree";
+
+export interface Wishes {
+  /** The folder for the journals. */
+  readonly work: string;
+  readonly results: string;
+  /** What the file says now, where the hosts have not been told. */
+  readonly keeping?: Keeping;
+  /** Only this run's stores. */
+  readonly only?: string;
+  /** In place of the rules, and with no limit. */
+  readonly paths?: readonly string[];
+  /** The name of the host's folder among the results, if not its own. */
+  readonly host?: string;
+}
+
+/** What one host holds, and what is to be copied of it. */
+export interface Holding {
+  readonly site: Site;
+  readonly inventory: Inventory;
+  readonly stores: readonly Store[];
+  readonly selection: Selection;
+  readonly delivery: Delivery;
+  readonly limit: number;
+  /** The stores of which only what the patterns name is copied. */
+  readonly sifted: readonly Store[];
+}
+
+export interface Stock {
+  readonly holdings: readonly Holding[];
+  /** By run, the patterns that have matched something, and those that should have and have not. */
+  readonly matched: ReadonlyMap<string, ReadonlySet<string>>;
+  readonly unmatched: ReadonlyMap<string, readonly string[]>;
+}
+
+// A host that has matched a pattern may be gone by the time another is asked.
+const matchedFile = (work: string, run: string): string => path.join(work, `matched.${run}`);
+
+export function matchedIn(work: string, run: string): string[] {
+  const file = matchedFile(work, run);
+  return fs.existsSync(file) ? fs.readFileSync(file, "utf8").split("\n").filter(Boolean) : [];
+}
+
+export function recordMatched(work: string, run: string, patterns: Iterable<string>): void {
+  const known = new Set(matchedIn(work, run));
+  const fresh = [...patterns].filter((pattern) => !known.has(pattern));
+  if (fresh.length > 0) fs.appendFileSync(matchedFile(work, run), `${fresh.join("\n")}\n`);
+}
+
+/** Applies the rules to what the hosts hold. It changes nothing. */
+export function takeStock(inventories: readonly Inventory[], wishes: Wishes): Stock {
+  const { work, keeping, only, paths } = wishes;
+  const hosts = inventories.map((inventory) => ({
+    inventory,
+    stores: inventory.stores.filter(({ run }) => only === undefined || run === only),
+    selection: new Selection(inventory),
+    present: [inventory.rule, ...(keeping ? [ruleOf(keeping)] : [])],
+  }));
+  const held = hosts.flatMap((host) =>
+    host.stores.map((store) => ({ store, host, rules: paths ? [paths] : rulesOf(store, host.present) })),
+  );
+  const [matched, unmatched] = [new Map<string, Set<string>>(), new Map<string, string[]>()];
+  for (const [run, some] of groupBy(held, ({ store }) => store.run)) {
+    const found = new Set(paths ? [] : matchedIn(work, run));
+    for (const { store, host, rules } of some)
+      for (const pattern of new Set(rules.flatMap(patternsOf)))
+        if (host.selection.addPattern(pattern, store)) found.add(pattern);
+    // A rule that came with later code need not fit this run's.
+    const isNewest = some.every(({ store }) => store.isNewest);
+    const due = new Set(some.flatMap(({ rules }) => patternsOf(rules.at(isNewest ? -1 : 0))));
+    matched.set(run, found);
+    unmatched.set(
+      run,
+      [...due].filter((pattern) => !found.has(pattern)),
+    );
+  }
+  const holdings = hosts.map(({ inventory, stores, selection, present }): Holding => {
+    const { site, isRented } = inventory;
+    const takesAll = (store: Store): boolean =>
+      !paths && (rulesOf(store, present).includes("all") || (unmatched.get(store.run)?.length ?? 0) > 0);
+    const delivery = new Delivery(
+      selection,
+      new Journal(path.join(work, `copied.${site.id}`)),
+      wishes.results,
+      wishes.host,
+    );
+    const limit = isRented ? Infinity : keeping ? (keeping.collectLimit ?? DEFAULT_LIMIT) : inventory.limit;
+    selection.addLogs(stores);
+    selection.addWritten(stores.filter(takesAll), limit, (entry) => delivery.cameWithEarlierRun(entry));
+    return { site, inventory, stores, selection, delivery, limit, sifted: stores.filter((store) => !takesAll(store)) };
+  });
+  return { holdings, matched, unmatched };
+}
+
+function patternsOf(rule: Rule | undefined): readonly string[] {
+  return rule === undefined || rule === "all" ? [] : rule;
+}
+
+const LARGEST_NAMED = 3;
+
+/** What is lost if the `doomed` stores are deleted, in a few lines. */
+export function describeDiscards(
+  { holdings }: Pick<Stock, "holdings">,
+  doomed: (store: Store, holding: Holding) => boolean,
+): string[] {
+  const lost = holdings.flatMap((holding) => {
+    const { site, sifted, selection, delivery } = holding;
+    const isLost = (entry: Entry): boolean =>
+      entry.kind === "f" && !selection.wanted.has(entry) && !delivery.copyOf(entry);
+    return sifted
+      .filter((store) => doomed(store, holding))
+      .flatMap((store) =>
+        writtenIn(store)
+          .filter(isLost)
+          .map((entry) => ({ site, store, entry })),
+      );
+  });
+  if (lost.length === 0) return [];
+  const bytes = lost.reduce((sum, { entry }) => sum + entry.size, 0);
+  const largest = lost.sort((a, b) => b.entry.size - a.entry.size).slice(0, LARGEST_NAMED);
+  return [
+    `This discards ${plural(lost.length, "file")} (${sizeText(bytes)}) that the ranks wrote and run.collect leaves out. The largest:`,
+    ...largest.map(
+      ({ site, store, entry }) =>
+        `  ${sizeText(entry.size)}  ${nameOf(store, entry)} on ${site.name}, of run ${store.run.slice(0, 8)}`,
+    ),
+    "To keep them, add them to run.collect, or remove that key.",
+  ];
+}
+
+export function nameOf({ top, cwd = top, worker }: Store, entry: Entry): string {
+  const name = path.posix.relative(`/${pathFrom(top, cwd)}`, `/${pathFrom(top, entry)}`);
+  return printable(textOf(worker === undefined ? `$MUSTER_OUTPUT_DIR/${name}` : name)).replaceAll("\n", "?");
+}

@@ -1,0 +1,35 @@
+# Copies files to and from a host. This machine as its own host needs no rsync.
+# shellcheck disable=SC2154 # The kit sets scripts and node_program, and the step name; site sets id, folder, here and ssh.
+
+# rsync_at PATH RSYNC_ARGUMENT...: among the arguments, host:. stands for that path on the host.
+rsync_at() {
+  local -x muster_route
+  log_in || return
+  muster_route=$(declare -p id folder here ssh node_program && printf 'far_path=%q' "$1")
+  (cd "$scripts" && within 86400 rsync --blocking-io --rsh "bash rsync-shell.sh" "${@:2}")
+}
+
+# send_tree TREE: the manifest stays behind. It follows once the copy is whole and built.
+send_tree() {
+  phase "copying the source"
+  if is_here; then
+    (cd && rm -rf "$folder/source" && mkdir -p "$folder/source" && cp -pPR "$1/." "$folder/source" && rm -f "$folder/source/.fdl-run.yml")
+  else
+    rsync_at "$folder/source/" -rlptc --delete --exclude /.fdl-run.yml -- "$1/" host:.
+  fi >&2 || { echo "The source could not be copied to $name." >&2 && return 1; }
+}
+
+# send_mount SOURCE DESTINATION RSYNC_OPTION...: up has made sure of rsync wherever cp would not do.
+send_mount() {
+  local to=${2/#\~/$HOME}
+  ! command -v rsync >/dev/null || { rsync_at "$2" -az "${@:3}" -- "$1" host:.; return; }
+  [[ $to == /* ]] || to=$HOME/$to
+  if [[ -d $1 || $to == */ ]]; then mkdir -p "$to"; else mkdir -p "${to%/*}/"; fi || return
+  [[ $1 -ef $to ]] || cp -fpPR "${1/%\///.}" "$to"
+}
+
+# fetch_files FOLDER LIST INTO: the host's files that the list names. What a broken copy left in INTO is built upon.
+fetch_files() {
+  # A newer rsync would check each name against all the others.
+  RSYNC_OLD_ARGS=1 rsync_at "$1/" --files-from="$2" --from0 --inplace --ignore-times -pt --chmod=u+rwX --force -- host:. "$3/"
+}

@@ -1,0 +1,21 @@
+# Releases an owned host, once what its ranks wrote is safe.
+# shellcheck disable=SC2154,SC2034 # The step sets work and results; site sets id. with_verdicts reads keep_rest.
+
+# release_with HOST COMMAND...: the host keeps what goes on changing, and all of it if muster is not here to copy it.
+release_with() {
+  local try said line keep_rest='' notes=${results/#\~/$HOME}
+  for try in 1 2 3 4; do
+    said=$(with_verdicts "${@:2}") && break
+    [[ $? == 3 && ! $keep_rest ]] || return 1
+    collect "$id"
+    case $? in
+      0) ((try < 3)) || keep_rest=1 ;;
+      127) keep_rest=1 ;;
+      *) return 1 ;;
+    esac
+  done
+  while IFS= read -r line; do
+    [[ $line != muster-kept\ * ]] || { mkdir -p "$notes"; echo "$1 keeps outputs in ${line#* }" | tee -a "$notes/KEPT-ON-HOSTS" >&2; }
+  done <<<"$said"
+  : >"$work/clean.$id"
+}
