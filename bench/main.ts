@@ -1,9 +1,10 @@
 import { floods, offline, scale } from "./limits";
 import { peers } from "./peers";
 import { ray } from "./ray";
+import { results } from "./results";
 import { routed } from "./routed";
 
-const PARTS: Record<string, () => Promise<void>> = { peers, ray, scale, floods, offline, routed };
+const PARTS: Record<string, () => Promise<void>> = { peers, ray, scale, floods, offline, routed, results };
 
 void (async () => {
   const named = process.argv.slice(2);

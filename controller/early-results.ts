@@ -4,6 +4,7 @@ import { surveyOutputs } from "./outputs/collect";
 import type { Store } from "./outputs/inventory";
 import { keepingOf } from "./outputs/rule";
 import { describeDiscards, type Holding } from "./outputs/stock";
+import { saveFromOldDeletes } from "./outputs/unguarded";
 import { collect, runFolder } from "./results";
 import { isOver, runStatus } from "./status";
 import { stopRuns } from "./stop";
@@ -19,12 +20,16 @@ export async function collectEarly({
 }: Situation): Promise<string[]> {
   const { run } = memory;
   if (!run || !ledger.results) return [];
+  const keeping = keepingOf(model);
+  const unsaved = await saveFromOldDeletes(memory, leaving, { results: runFolder(ledger.results, ""), keeping });
   const answering = [...looks].filter(([, { records }]) => records.one("run") === run.id).map(([site]) => site);
   const losesVm = leaving.some(({ name }) => model.machines.has(name) && run.members.some(({ host }) => host === name));
   if (losesVm) await stopRuns(answering);
-  else if (!isOver(runStatus(run, looks))) return [];
-  const options = { keeping: keepingOf(model) };
-  return collect(ledger.stack, ledger.results, { ...run, joiners: [] }, answering, options);
+  else if (!isOver(runStatus(run, looks))) return unsaved;
+  return [
+    ...unsaved,
+    ...(await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, answering, { keeping })),
+  ];
 }
 
 // As prune_runs in results.sh has it.

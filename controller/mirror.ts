@@ -85,7 +85,8 @@ export async function askForOutputs(
   const folder = runFolderOf(stack, from);
   const read = (file: string): string | undefined => (fs.existsSync(file) ? fs.readFileSync(file, "utf8") : undefined);
   put(path.join(folder, "asked"), JSON.stringify(pull));
-  for (; ; await sleep(300)) {
+  for (;;) {
+    await sleep(300);
     const answer = read(path.join(folder, "pulled"));
     if (answer?.startsWith(pull.id)) return answer === pull.id;
     if (fs.existsSync(path.join(folder, "over"))) return true;

@@ -24,6 +24,9 @@ export function notesIn(folder: string, kind = /^(NOT-COPIED-|KEPT-ON-|NO-MATCH$
   return names.flatMap((name) => fs.readFileSync(path.join(folder, name), "utf8").trim().split("\n"));
 }
 
+/** In the stack's results, a line for each folder that a host has kept. release.sh writes it. */
+export const KEPT_LIST = "KEPT-ON-HOSTS";
+
 export const WARNINGS = /^(KEPT-ON-|NO-MATCH$)/;
 
 /** Brings run.json up to date with how each rank has ended so far. */

@@ -14,7 +14,7 @@ export interface Entry {
   isPublished?: boolean;
 }
 
-const NOT_ASCII = /[^\0-\x7f]/; // eslint-disable-line no-control-regex
+const NOT_ASCII = /[^\0-\x7f]/;
 const MOST_LINKS = 40;
 
 export function bytesOf(text: string): string {

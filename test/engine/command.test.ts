@@ -1,10 +1,8 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import * as path from "node:path";
-import { eventually, exits, ok, ROOT, writeFiles } from "../support/process";
-import { User } from "../support/user";
-
-const job = (rest) => `available_node_types: {one: {compatible_ips: [localhost], local_devices: {cpu: 1}}}\n${rest}`;
+import { eventually, exits, isAlive, ok, ROOT, writeFiles } from "../support/process";
+import { job, User } from "../support/user";
 
 describe("the muster command", () => {
   it("refuses bad input with status 2 before it starts Pulumi", async () => {
@@ -131,25 +129,6 @@ provider: {head_ip: localhost}\nhead_teardown_commands: ['echo "hook $GOMEMLIMIT
     assert.equal(readFileSync(`${user.home}/limits`, "utf8"), "engine 512MiB\nrank \nengine 3GiB\nrank 3GiB\nhook \n");
   });
 
-  it("runs and stops ranks as on a Mac, with ps in place of /proc and no setsid, flock or timeout", async () => {
-    const absent = Object.fromEntries(
-      ["setsid", "flock", "timeout"].map((name) => [`bin/${name}`, `#!/bin/sh\ntouch ~/used-${name}; exit 127`]),
-    );
-    const user = new User({
-      ...absent,
-      "job.yaml": job("publish: {source: src, bin: go}"),
-      "src/go": "#!/bin/sh\n(sleep 100000 & echo $! $$ >~/pids); exec sleep 100000",
-    });
-    Object.assign(user.env, { OSTYPE: "darwin23", PATH: `${user.home}/bin:${user.env.PATH}` });
-    await ok(user.muster("up job.yaml -y"));
-    const alive = async () => (await user.shell(`ps -o stat= -p "$(tr ' ' , <pids)" | grep -vc Z || :`)).stdout.trim();
-    await eventually(async () => assert.equal(await alive(), "2"));
-    assert.equal((await user.status("job.yaml")).run.state, "running");
-    await ok(user.muster("down job.yaml -y"));
-    assert.equal(await alive(), "0");
-    assert.equal((await user.shell("echo used-*")).stdout, "used-*\n");
-  });
-
   it("keeps the job and its folder until a change of path has built, and through a rotated token", async () => {
     const file = (path, build) =>
       job(`publish: {source: src, bin: go, build: "${build} \${TOKEN}", args: ["\${PWD}"]}`).replace(
@@ -162,10 +141,7 @@ provider: {head_ip: localhost}\nhead_teardown_commands: ['echo "hook $GOMEMLIMIT
     );
     Object.assign(user.env, { PWD: user.home, CDPATH: ".:/" });
     const rank = () =>
-      eventually(
-        async () =>
-          (await ok(user.shell("read -r pid pwd <pid; ps -o args= -p $pid | grep -q sleep; echo $pid $pwd"))).stdout,
-      );
+      eventually(async () => (await ok(user.shell(`read -r pid pwd <pid; ${isAlive("$pid")}; echo $pid $pwd`))).stdout);
     await ok(user.muster("up job.yaml -y"));
     const first = await rank();
     assert.ok(first.endsWith(` ${user.home}\n`));

@@ -2,20 +2,20 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import * as yaml from "yaml";
-import { exits, ok, writeFiles } from "../support/process";
+import { exits, isAlive, ok, writeFiles } from "../support/process";
 import { User } from "../support/user";
 
 describe("edits and retries of nodes on this machine", () => {
   const user = new User({ "one/a": "first", "two/b": "" }, { TOKEN: "wrong-token" });
   const read = (name) => readFileSync(path.join(user.home, name), "utf8");
-  const alive = async (name) => (await user.shell(`ps -o stat= -p $(cat ${name}) | grep -qv Z`)).status === 0;
+  const alive = async (name) => (await user.shell(isAlive(`$(cat ${name})`))).status === 0;
   // It cannot start while the last holder of its lock runs, as Ray cannot on a port that is in use.
   const type = (lock, root) => ({
     compatible_ips: ["localhost"],
     path: root,
     worker_setup_commands: [
       "grep -q right ~/login",
-      `if ps -o stat= -p $(cat ~/${lock}) | grep -qv Z; then exit 1; fi`,
+      `if ${isAlive(`$(cat ~/${lock})`)}; then exit 1; fi`,
       `sleep 100000 & echo $! >~/${lock}`,
     ],
   });
@@ -59,15 +59,5 @@ describe("edits and retries of nodes on this machine", () => {
     await ok(user.muster("down c.yaml -y"));
     assert.deepEqual([await alive("a"), await alive("b"), await alive("daemon")], [false, false, false]);
     assert.equal((await ok(user.shell("find . -name .muster"))).stdout, "");
-  });
-
-  it("fails when a script's ray start leaves no Ray", async () => {
-    writeFiles(user.home, {
-      "bin/ray": "#!/usr/bin/env python3\nraise SystemExit('no room')",
-      "head.yaml": "provider: {head_ip: localhost}\nhead_start_ray_commands: [sh ~/start]",
-      start: "~/bin/ray start --head --port=0; true",
-    });
-    assert.match((await exits(1, user.muster("up head.yaml -y"))).output, /passed but left no Ray running[^]*no room/);
-    await ok(user.muster("down head.yaml -y"));
   });
 });

@@ -7,7 +7,7 @@ import { copyCheckout, User } from "../support/user";
 describe("plain pulumi in a checkout", () => {
   it("runs the dev stack one step at a time, takes stack config, and destroys it after the checkout has moved", async () => {
     const user = new User({}, { PULUMI_CONFIG_PASSPHRASE: "only for this test" });
-    const clone = await copyCheckout();
+    const clone = copyCheckout();
     symlinkSync(path.join(ROOT, "node_modules"), path.join(clone, "node_modules"));
     user.env.PULUMI_BACKEND_URL = `file://${user.home}`;
     const { stdout: settings } = await ok(user.muster("env"));
@@ -39,7 +39,12 @@ describe("plain pulumi in a checkout", () => {
 
     const moved = path.join(user.home, "moved");
     await ok(user.shell(`mv ${clone} ${moved}`));
+    await ok(user.shell(`cp -R ${ROOT}/dist ${moved}; echo late >$(echo .muster/dev/*/*/output)/late`));
     await pulumi("destroy --yes --stack dev", moved);
+    assert.equal(
+      (await ok(user.shell("cat .local/share/muster/results/dev/*/localhost/output/late"))).stdout,
+      "late\n",
+    );
     assert.ok(!existsSync(path.join(user.home, ".muster")));
   });
 });

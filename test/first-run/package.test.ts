@@ -45,11 +45,11 @@ describe("the package, installed outside the checkout", function () {
     );
   });
 
-  it("runs the main job from a git URL", async () => install(`git+file://${await copyCheckout()}`));
+  it("runs the main job from a git URL", async () => install(`git+file://${copyCheckout()}`));
 });
 
 async function builtCopy() {
-  const clone = await copyCheckout();
+  const clone = copyCheckout();
   await ok(run("ln", ["-s", `${ROOT}/node_modules`, clone]));
   return clone;
 }

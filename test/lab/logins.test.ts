@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import * as yaml from "yaml";
+import { quote } from "../../host/shell";
 import { describeInLab } from "../support/lab";
 import { changes, exits, filesUnder, ok } from "../support/process";
 
@@ -43,6 +44,28 @@ describeInLab("logging in", 3, (lab) => {
     assert.deepEqual(await sleepers(), before);
     await ok(lab.muster("down c.yaml -y"));
     assert.deepEqual(await sleepers(), []);
+  });
+
+  it("tries the named key ahead of the agent's, which still work", async () => {
+    const keys = "for n in 1 2 3 4 5 6; do ssh-keygen -qt ed25519 -N '' -f keys/$n && ssh-add -q keys/$n; done";
+    await lab.write("desk", {
+      "job/go": "#!/bin/sh\necho 1 >model.pt",
+      "keys.yaml": yaml.stringify({
+        auth: { ssh_private_key: "keys/right", overrides: { node3: { ssh_private_key: "keys/1" } } },
+        available_node_types: { t: { compatible_ips: ["${HOST}"], local_devices: { cpu: 1 } } },
+        publish: { source: "job", bin: "go" },
+        run: { wait: true },
+      }),
+    });
+    const both = `${lab.checkout}/bin/muster up keys.yaml -y && pkill -x ssh; ${lab.checkout}/bin/muster down keys.yaml -y`;
+    await lab.ask("desk", "mv .ssh/id_ed25519 keys/right");
+    try {
+      await ok(lab.shell("desk", `ssh-agent bash -ec ${quote(`${keys}; ${both}`)}`, { HOST: "node2" }));
+      await ok(lab.shell("desk", `ssh-agent bash -ec ${quote(`ssh-add -q keys/right; ${both}`)}`, { HOST: "node3" }));
+    } finally {
+      await lab.ask("desk", "mv keys/right .ssh/id_ed25519");
+    }
+    assert.equal(await lab.ask("desk", "cat .local/share/muster/results/keys/*/node[23]/t-0/model.pt"), "1\n1");
   });
 
   it("waits for a jump host that is slow to answer, in up and in down", async () => {

@@ -112,8 +112,8 @@ describeInLab("runs that survive", 3, (lab) => {
   });
 
   it("loses nothing to a closed terminal, or to a 20 s partition of one worker", async () => {
-    const absent = Array.from({ length: 301 }, (_, index) => `absent-${index}`);
-    const collect = [...absent, "./out/", "*.txt", "latest/model"];
+    const many = Array.from({ length: 301 }, (_, index) => `{absent-${index},out}`);
+    const collect = [...many, "./out/", "*.txt", "latest/model"];
     await write("c", { max_restarts: 1, wait: true, collect }, "third");
     const terminal = lab.shell(
       "desk",
@@ -185,7 +185,7 @@ describeInLab("runs that survive", 3, (lab) => {
     await lab.ask("node2", `chmod 0 .muster/c/*/*/runs/${run.id}/*/tree/out/deep/rank`);
     const { output } = await exits(1, lab.muster("down c.yaml -y"));
     assert.match(output, /results of run \w+ were NOT copied back from node2: .*Permission denied/);
-    assert.match(output, /What run.collect names has not been copied back, so it was not deleted/);
+    assert.match(output, /node2 was not cleaned/);
     assert.deepEqual([await jobs(), await lab.ask("node1", "find . -name .muster")], [[], ""]);
 
     await lab.ask("node2", `chmod 644 .muster/c/*/*/runs/${run.id}/*/tree/out/deep/rank`);

@@ -74,13 +74,23 @@ for (const [name, count] of Object.entries({ running: 2, ray: 9 })) {
     const { run, nodes, tunnels } = await lab.status("c.yaml");
     assert.deepEqual([run.state, [...nodes, ...tunnels].filter(({ state }) => state !== "up")], ["running", []]);
     await muster("down c.yaml -y");
+    assert.deepEqual([collected(lab, "model.pt"), collected(lab, "checkpoint.pt")], [BOTH_RANKS, BOTH_RANKS]);
   });
 
   withStored(name, "goes down with no up before it", async (lab, muster) => {
     await muster("down c.yaml -y");
     assert.deepEqual([...collected(lab, "rank-0.log"), ...collected(lab, "rank-1.log")], BOTH_RANKS);
+    assert.deepEqual([collected(lab, "model.pt"), collected(lab, "checkpoint.pt")], [BOTH_RANKS, BOTH_RANKS]);
   });
 }
+
+withStored("running", "has the results of a host that its first up gives up", async (lab, muster) => {
+  await lab.ask("desk", "sed -i 's/num_workers: 2/num_workers: 1/; s/, node2//' c.yaml");
+  await muster("up c.yaml -y");
+  assert.ok(!existsSync(lab.home("node2", ".muster")));
+  assert.deepEqual(collected(lab, "model.pt"), BOTH_RANKS);
+  await muster("down c.yaml -y");
+});
 
 withStored("joiner", "has the results in its joiner's folder sent, and its run not repeated", async (lab, muster) => {
   await muster("up c.yaml -y");

@@ -89,7 +89,7 @@ export class Lab {
 /** A suite with a lab of its own. `size` is the number of nodes, or the arguments of `Lab.up`. */
 export function describeInLab(title, size, suite: (lab: Lab) => void) {
   if (!STAGE) {
-    describe.skip(`${title} (skipped: the lab needs root on Debian or Ubuntu, and npm test to set it up)`, () =>
+    describe.skip(`${title} (skipped: the lab needs root on Debian or Ubuntu, and npm run test:lab to set it up)`, () =>
       suite(new Lab()));
     return;
   }

@@ -77,3 +77,10 @@ export function changes(output) {
   const lines = [...output.matchAll(/Command cluster-(\S+) (created|updated|deleted|replaced) \(/g)];
   return [...new Set(lines.map(([, name, verb]) => `${verbs[verb]} ${name}`))].sort();
 }
+
+/** Shell that tests for a process which has not ended. A small Linux has no ps. */
+export function isAlive(pid) {
+  return process.platform === "linux"
+    ? `grep -qs '^State:.[^Z]' /proc/${pid}/status`
+    : `ps -o stat= -p ${pid} | grep -qv Z`;
+}

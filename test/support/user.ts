@@ -1,4 +1,6 @@
+import * as fs from "node:fs";
 import * as path from "node:path";
+import ignore from "ignore";
 import { ok, ROOT, run, scratch } from "./process";
 
 // With this file in place, muster does not try to download the command plugin.
@@ -32,10 +34,16 @@ export class User {
 }
 
 /** What a clone of the working tree would hold. */
-export async function copyCheckout() {
-  const clone = scratch();
-  const script = `git ls-files -z --cached --others --exclude-standard | tar --null -T - -cf - | tar -xf - -C "$0"
-    cd "$0" && git init -q && git add -A && git -c user.name=test -c user.email=test@localhost commit -qm clone`;
-  await ok(run("bash", ["-ec", script, clone], { cwd: ROOT }));
+export function copyCheckout() {
+  const [clone, ignored] = [
+    scratch(),
+    ignore().add([fs.readFileSync(`${ROOT}/.gitignore`, "utf8"), ".git"].join("\n")),
+  ];
+  const filter = (file) => file === ROOT || !ignored.ignores(`${path.relative(ROOT, file)}/`);
+  fs.cpSync(ROOT, clone, { recursive: true, verbatimSymlinks: true, filter });
   return clone;
 }
+
+/** A cluster file with one rank on this machine. */
+export const job = (rest) =>
+  `available_node_types: {one: {compatible_ips: [localhost], local_devices: {cpu: 1}}}\n${rest}`;

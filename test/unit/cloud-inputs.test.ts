@@ -1,24 +1,11 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { aws, cloudInputs, KEY } from "../support/cloud-inputs";
 import { previewUnderMocks } from "../support/mocks";
-import { ok, ROOT, run } from "../support/process";
-
-const KEY = "ssh-ed25519 AAAAC3Nza";
-
-/** What each cloud resource sends to its provider, by name, with the stack's random id and the digests named. */
-async function cloudInputs(text, vars = {}) {
-  const declared = [...(await previewUnderMocks(text, vars, { "id.pub": `${KEY} me@desk\n` })).values()];
-  const inputs = declared
-    .filter(({ type }) => /^(aws|gcp):/.test(type))
-    .map(({ name, inputs }) => [name.slice(8), inputs]);
-  const json = JSON.stringify(Object.fromEntries(inputs));
-  return JSON.parse(json.replace(/\b[\da-f]{12}\b(?![:/])/g, "ID").replace(/-[\da-f]{8}"/g, '-HASH"'));
-}
+import { ROOT } from "../support/process";
 
 const STACK = { "muster-project": "muster", "muster-stack": "dev", "muster-id": "ID" };
 const marks = (type, index = "0") => ({ ...STACK, "muster-type": type, "muster-index": index, "muster-launch": "ID" });
-const aws = (keys) =>
-  `aws_nodes:\n  ssh_allow: [198.51.100.0/24, 192.0.2.1]\n  w:\n    count: 1\n    KeyName: k\n${keys.replace(/^/gm, "    ")}`;
 const gcp = (keys) =>
   `gcp_nodes:\n  project: p\n  ssh_allow: [192.0.2.1]\n  w:\n    count: 1\n    ssh_user: me\n${keys.replace(/^/gm, "    ")}`;
 
@@ -210,18 +197,6 @@ PrivateDnsNameOptions: {HostnameType: ip-name, EnableResourceNameDnsARecord: tru
         enableResourceNameDnsAaaaRecord: false,
       },
     });
-  });
-
-  it("puts the timer of max_lifetime ahead of the user's own data, which is secret if it has a variable", async () => {
-    const file = aws(
-      'InstanceType: c5.large\nmax_lifetime: 1h30m\nUserData: "#cloud-config\\nruncmd: [echo ${TOKEN}]"',
-    );
-    const { userData } = (await cloudInputs(file, { TOKEN: "sésame" }))["w+0"];
-    const parts =
-      "import email, json, sys; print(json.dumps([(p.get_content_type(), p.get_payload(decode=True).decode()) for p in email.message_from_bytes(sys.stdin.buffer.read()).get_payload()]))";
-    const [hook, own] = JSON.parse((await ok(run("python3", ["-c", parts], { input: userData.value }))).stdout);
-    assert.deepEqual([hook[0], hook[1].split("\n", 2)], ["text/cloud-boothook", ["#!/bin/bash", "lifetime=5400"]]);
-    assert.deepEqual(own, ["text/plain", "#cloud-config\nruncmd: [echo sésame]"]);
   });
 
   it("is nothing, where the image does not fit", async () => {

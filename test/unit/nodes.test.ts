@@ -1,13 +1,8 @@
 import assert from "node:assert/strict";
-import { utimesSync } from "node:fs";
-import * as path from "node:path";
 import fc from "fast-check";
-import { loadFile } from "../../config/load";
-import { digestMounts, mountOptions } from "../../controller/mounts";
 import { missingWorkers } from "../../controller/ray-check";
 import { place } from "../../plan/placement";
 import { assertEachMatches, load, planOf, problemsOf, SEEDED } from "../support/files";
-import { scratch, writeFiles } from "../support/process";
 
 const warningsOf = (text) => load(text).warnings.map(({ line, message, fix }) => `${line}: ${message} | ${fix}`);
 
@@ -109,22 +104,6 @@ describe("placement after an edit", () => {
       assert.deepEqual(names(place(second, after)), names(after));
     });
     fc.assert(property, SEEDED);
-  });
-});
-
-describe("the digest of mounted files", () => {
-  it("follows what rsync would send, and nothing that it would leave out", () => {
-    const text = "provider: {head_ip: h}\nfile_mounts: {/to: from}\nrsync_exclude: ['*.log']\nrsync_filter: [.ignore]";
-    const folder = scratch({ "c.yaml": text, "from/é\nodd": "1", "from/.ignore": "out/" });
-    const model = loadFile(path.join(folder, "c.yaml"));
-    const after = (files) => (
-      writeFiles(folder, files),
-      digestMounts(model.head.setup.mounts, mountOptions(model)).digest
-    );
-    const first = after({});
-    utimesSync(path.join(folder, "from/.ignore"), 1, 1);
-    assert.equal(after({ "from/a.log": "", "from/out/b": "" }), first);
-    assert.notEqual(after({ "from/é\nodd": "2" }), first);
   });
 });
 

@@ -88,6 +88,8 @@ judge_store() {
 # Leaves only stores that may be deleted, and names the folders that hold the rest. Status 3 asks for a copy first.
 settle_stores() {
   local base to_keep=()
+  # Someone who cleans a host by hand has no verdicts.
+  [[ ${verdicts+given} ]] || keep_rest=1
   each_store judge_store || return
   set -- "${to_keep[@]}"
   while (($# > 0)); do

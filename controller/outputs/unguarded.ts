@@ -1,0 +1,34 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { call, inParallel } from "../../host/call";
+import { workFolder, type Site } from "../../host/site";
+import type { Memory } from "../memory";
+import { stopRuns } from "../stop";
+import { collectOutputs, verdictsOn } from "./collect";
+import { KEPT_LIST } from "./notes";
+import type { Wishes } from "./stock";
+
+/**
+ * The deletes that an earlier release has stored take results with them. For the hosts among `leaving` that still have
+ * those, this stops the ranks and saves what they wrote. The result has a line for each failure.
+ */
+export async function saveFromOldDeletes(
+  { ledger, run, unguardedSites }: Memory,
+  leaving: readonly Site[],
+  wishes: Pick<Wishes, "results" | "keeping">,
+): Promise<string[]> {
+  const asked = unguardedSites.filter((site) => leaving.some(({ id }) => id === site.id));
+  const replies = await stopRuns(asked);
+  const sites = asked.filter((_, index) => replies[index]?.status === 0);
+  if (!ledger || sites.length === 0) return [];
+  const [work, operation] = [workFolder(ledger.stack), `saving-${process.pid}`];
+  const { failures } = await collectOutputs({ ...wishes, work, sites, run: run?.id, operation });
+  const owned = sites.filter(({ id }) => ledger.sites.some((site) => site.id === id));
+  await inParallel(owned, async (site) => {
+    const settings = { verdicts: verdictsOn(work, site, operation), keep_rest: true };
+    const { stdout } = await call(site, "settle_stores", 3600, { settings });
+    for (const [, folder = ""] of stdout.matchAll(/^muster-kept (.*)$/gm))
+      fs.appendFileSync(path.join(wishes.results, KEPT_LIST), `${site.name} keeps outputs in ${folder}\n`);
+  });
+  return failures.map(({ message }) => message);
+}

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# `npm run test:lab`: sets up the lab, then runs the suites that need it or its tools. Arguments go to mocha in their place.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+# shellcheck source=test/lab/stage.sh
+. test/lab/stage.sh
+[[ ${MUSTER_TEST_STAGE-} ]] || { echo "The lab could not be set up. It needs root on Debian or Ubuntu." >&2 && exit 1; }
+
+(($# > 0)) || set -- --parallel --jobs 3 'test/lab/*.test.ts' 'test/tools/*.test.ts'
+node_modules/.bin/mocha --forbid-pending "$@"
