@@ -35,7 +35,6 @@ const write = fc.record({
   how: fc.constantFrom("plain", "plain", "old date", "large", "link", "absolute link"),
 });
 const step = fc.record({
-  act: fc.constantFrom("edit", "edit", "rerun", "stop", "pull", "one host", "sweep", "down"),
   rule: fc.constantFrom({}, {}, { collect_limit: "8KiB" }, { collect: ["**"] }, { collect: ["mistyped"] }),
   writes: fc.array(write, { minLength: 3, maxLength: 8 }),
 });
@@ -64,10 +63,14 @@ function scriptOf(writes, moment, id) {
 }
 
 const seed = Number(process.env.LOSS_SEED ?? 20261229);
-const histories = fc.sample(fc.array(step, { minLength: 9, maxLength: 9 }), {
-  seed,
-  numRuns: Number(process.env.LOSS_ROUNDS ?? 1),
-});
+const ACTS = ["edit", "edit", "edit", "edit", "rerun", "stop", "pull", "one host", "sweep", "down"];
+const history = fc
+  .tuple(
+    fc.shuffledSubarray(ACTS, { minLength: ACTS.length }),
+    fc.array(step, { minLength: ACTS.length + 1, maxLength: ACTS.length + 1 }),
+  )
+  .map(([acts, steps]) => ["edit", ...acts].map((act, index) => ({ act, ...steps[index] })));
+const histories = fc.sample(history, { seed, numRuns: Number(process.env.LOSS_ROUNDS ?? 1) });
 
 for (const [round, steps] of histories.entries()) {
   describeInLab(`files written among edits, reruns, sweeps and downs (seed ${seed}, round ${round})`, 2, (lab) => {

@@ -48,7 +48,7 @@ describe_run() {
   local above=${1%/*} container=''
   printf '%s\0' cwd "$(working_folder "$1")" before "$(cat "$1/collect-before" 2>/dev/null)"
   ! holds "$base/last-built.${1##*/}" "${above##*/}" || printf 'newest\0\0'
-  if [[ -e $1/unsent ]]; then
+  if [[ -e $folder/relayed && -e $1/unsent ]]; then
     printf '%s\0' missing "it could not send them, and has kept them"
   elif [[ -e $folder/relayed && ! -e $1/over ]] && ! is_relayed; then
     printf '%s\0' missing "it has fallen silent. Its results are in its own folder, and its ranks may still be running"
