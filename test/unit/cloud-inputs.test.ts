@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { aws, cloudInputs, KEY } from "../support/cloud-inputs";
 import { previewUnderMocks } from "../support/mocks";
-import { ROOT } from "../support/process";
+import { ok, ROOT, run } from "../support/process";
 
 const STACK = { "muster-project": "muster", "muster-stack": "dev", "muster-id": "ID" };
 const marks = (type, index = "0") => ({ ...STACK, "muster-type": type, "muster-index": index, "muster-launch": "ID" });

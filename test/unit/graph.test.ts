@@ -62,7 +62,7 @@ describe("the resource graph", () => {
           .filter((urn) => !/::default|:Stack::/.test(urn))
           .sort();
       const file = read("desk/c.yaml").replace("machine_type:", "use_os_login: true, ssh_user: lab, machine_type:");
-      const declared = await previewUnderMocks(file, VARIABLES, { "job/go": "" });
+      const declared = await previewUnderMocks(file, { ...VARIABLES, LR: "1" }, { "job/go": "" });
       assert.deepEqual(ownTypeAndName([...declared.keys()]), ownTypeAndName(read("resources.txt").trim().split("\n")));
     });
   }
