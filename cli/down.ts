@@ -42,13 +42,15 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
     return outcome(workspace, false);
 
   const unsaved = await farewell.prepare();
-  const env = { ...heapLimit(clouds), ...farewell.env, ...(options.forget ? { MUSTER_FORGET: options.forget } : {}) };
-  // One cloud's refusal must not spare the other's VMs.
-  const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
-  const destroy = (): Promise<boolean> => workspace.operate(["destroy", "--yes", "--skip-preview", ...onward], env);
-  let succeeded = await destroy();
-  const mayBeStuck = !succeeded && clouds.length > 0 && !workspace.isInterrupted;
-  if (mayBeStuck && (await forgetWhatIsGone(workspace))) succeeded = await destroy();
+  const [succeeded, late] = await farewell.during(async (wishes) => {
+    const env = { ...heapLimit(clouds), ...wishes, ...(options.forget ? { MUSTER_FORGET: options.forget } : {}) };
+    // One cloud's refusal must not spare the other's VMs.
+    const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
+    const destroy = (): Promise<boolean> => workspace.operate(["destroy", "--yes", "--skip-preview", ...onward], env);
+    if (await destroy()) return true;
+    return clouds.length > 0 && !workspace.isInterrupted && (await forgetWhatIsGone(workspace)) && destroy();
+  });
+  if (late.length > 0) console.error(["By the time the ranks had stopped:", ...late].join("\n"));
   if (memory.run) console.log(`The last run's results are in ${path.join(farewell.results, memory.run.id)}`);
   for (const line of new Set([...unsaved, ...farewell.notes()])) console.error(line);
   return outcome(workspace, succeeded && unsaved.length === 0);

@@ -1,10 +1,12 @@
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
 import * as path from "node:path";
 import type { ClusterModel } from "../config/model";
 import type { DownWishes } from "../controller/outputs/before-delete";
 import { surveyOutputs } from "../controller/outputs/collect";
 import { KEPT_LIST, notesIn } from "../controller/outputs/notes";
 import { keepingOf, ruleOf } from "../controller/outputs/rule";
-import { describeDiscards } from "../controller/outputs/stock";
+import { ADVICE, describeDiscards, STILL_RUNNING } from "../controller/outputs/stock";
 import { saveFromOldDeletes } from "../controller/outputs/unguarded";
 import { resultsOf, runFolder, whyNotWritable } from "../controller/results";
 import { assertInstalled, needsOfSites } from "../controller/tools";
@@ -27,6 +29,7 @@ export class Farewell {
   readonly results: string;
   private readonly wishes: DownWishes;
   private readonly sites: readonly Site[];
+  private readonly announced = new Map<string, string>();
 
   constructor(
     private readonly recalled: Recalled,
@@ -36,15 +39,23 @@ export class Farewell {
     const model = presentModel(recalled);
     const stored = ledger?.results ?? resultsOf(recalled.stack);
     // An edit of run.results is the way out of a folder that is full or gone.
-    const elsewhere = model && whyNotWritable(runFolder(stored, "")) ? resultsOf(recalled.stack, model) : undefined;
+    const isMoved = model && (model.run.results !== undefined || whyNotWritable(runFolder(stored, "")));
+    const elsewhere = isMoved ? resultsOf(recalled.stack, model) : undefined;
     this.results = runFolder(elsewhere ?? stored, "");
     this.wishes = { keeping: model && keepingOf(model), results: elsewhere };
     this.sites = sites.filter(({ name }) => !forgotten.includes(name));
   }
 
-  /** For the deletes. */
-  get env(): NodeJS.ProcessEnv {
-    return { MUSTER_DOWN: JSON.stringify(this.wishes) };
+  /** Gives `destroy` the variables for the deletes. The result also has the discards that were not announced. */
+  async during<T>(destroy: (env: NodeJS.ProcessEnv) => Promise<T>): Promise<[T, string[]]> {
+    const told = fs.mkdtempSync(path.join(tmpdir(), "muster-down-"));
+    try {
+      for (const [id, text] of this.announced) fs.writeFileSync(path.join(told, `${id}.said`), text);
+      const result = await destroy({ MUSTER_DOWN: JSON.stringify({ ...this.wishes, told } satisfies DownWishes) });
+      return [result, notesIn(told, /\.late$/).filter((line) => line && line !== ADVICE)];
+    } finally {
+      fs.rmSync(told, { recursive: true, force: true });
+    }
   }
 
   assertTools(): void {
@@ -55,7 +66,12 @@ export class Farewell {
     const [{ ledger }, { keeping }] = [this.recalled.memory, this.wishes];
     if (!ledger || (keeping && ruleOf(keeping) === "all") || !this.recalled.memory.has("publish")) return [];
     const wishes = { work: workFolder(ledger.stack), results: this.results, keeping };
-    return describeDiscards(await surveyOutputs(this.sites, wishes), () => true);
+    const stock = await surveyOutputs(this.sites, wishes);
+    for (const holding of stock.holdings) {
+      const lines = describeDiscards({ holdings: [holding] }, () => true).filter((line) => line !== STILL_RUNNING);
+      this.announced.set(holding.site.id, lines.join("\n"));
+    }
+    return describeDiscards(stock, () => true);
   }
 
   /** Comes before the destroy. The result has a line for each failure. */

@@ -16,6 +16,8 @@ import { unpack } from "./archive";
 import type { Offer } from "./jobs";
 import { manifestText } from "./manifest-file";
 import { collectOutputs, verdictsFile, verdictsOn } from "./outputs/collect";
+import { note } from "./outputs/notes";
+import { ADVICE, describeDiscards } from "./outputs/stock";
 import { ruleSettings, type Keeping } from "./outputs/rule";
 import { JOINED, type Hello, type Request } from "./wire";
 
@@ -152,8 +154,16 @@ export class Box {
     const results = path.join(this.folder, "outbox");
     await this.claim();
     const wishes = { work: this.folder, results, only: run, paths, host: JOINED };
-    const [failure] = (await collectOutputs({ ...wishes, sites: [this.site], run, operation: GATHERED })).failures;
-    if (failure) throw new UserError(failure.message);
+    const { failures, stock } = await collectOutputs({ ...wishes, sites: [this.site], run, operation: GATHERED });
+    if (failures[0]) throw new UserError(failures[0].message);
+    // It goes to the controller with the word of what is kept.
+    const discards = paths
+      ? ""
+      : describeDiscards(stock, ({ isLive }) => !isLive)
+          .filter((line) => line !== ADVICE)
+          .join("\n");
+    note(path.join(results, run), "KEPT-ON-discards", discards);
+    if (discards) console.error(discards);
     return path.join(results, run);
   }
 

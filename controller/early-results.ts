@@ -3,7 +3,7 @@ import type { Intent, Situation } from "./intent";
 import { surveyOutputs } from "./outputs/collect";
 import type { Store } from "./outputs/inventory";
 import { keepingOf } from "./outputs/rule";
-import { describeDiscards, type Holding } from "./outputs/stock";
+import { describeDiscards, describeUncopiedOutputs, type Holding } from "./outputs/stock";
 import { saveFromOldDeletes } from "./outputs/unguarded";
 import { collect, runFolder } from "./results";
 import { isOver, runStatus } from "./status";
@@ -35,15 +35,15 @@ export async function collectEarly({
 // As prune_runs in results.sh has it.
 const EARLIER_RUNS_KEPT = 2;
 
-/** What an `up` deletes uncopied: on the hosts that it gives up, and in the runs that a new one pushes out. */
+/** What an `up` deletes uncopied: on the hosts that it gives up, and in the runs that a new one pushes out. And what that may overwrite. */
 export async function discardNews(situation: Situation & { readonly intent: Intent }): Promise<string[]> {
   const { model, plan, intent, survey } = situation;
   const { ledger, looks, leaving } = survey;
-  if (!model.run.collect || !ledger.results) return [];
+  if (!ledger.results) return [];
   const starting = intent.pending && !intent.held ? plan.rankWorkers : [];
   const isLeaving = ({ id }: { id: string }): boolean => leaving.some((site) => site.id === id);
   const sites = [...looks]
-    .filter(([, { records }]) => records.one("run") !== undefined)
+    .filter(([, { records }]) => records.one(model.run.collect ? "run" : "output") !== undefined)
     .map(([site]) => site)
     .filter((site) => isLeaving(site) || starting.some(({ host }) => host === site.name));
   const isDoomed = (store: Store, { site, stores }: Holding): boolean =>
@@ -52,5 +52,7 @@ export async function discardNews(situation: Situation & { readonly intent: Inte
       stores.filter(({ base, worker }) => base === store.base && worker === store.worker).indexOf(store) >=
         EARLIER_RUNS_KEPT);
   const wishes = { work: workFolder(ledger.stack), results: runFolder(ledger.results, ""), keeping: keepingOf(model) };
-  return describeDiscards(await surveyOutputs(sites, wishes), isDoomed);
+  const stock = await surveyOutputs(sites, wishes);
+  const staying = stock.holdings.filter(({ site }) => !isLeaving(site));
+  return [...describeDiscards(stock, isDoomed), ...describeUncopiedOutputs({ ...stock, holdings: staying })];
 }

@@ -23,6 +23,8 @@ export interface CollectJob {
 export interface DownWishes {
   readonly keeping?: Keeping;
   readonly results?: string;
+  /** A folder in which `SITE.said` has the discards that were announced. `SITE.late` gets them if they have changed. */
+  readonly told?: string;
 }
 
 const CANNOT_STORE = 4;
@@ -30,7 +32,7 @@ const CANNOT_STORE = 4;
 /** The step that collect.sh runs. `muster_only` is a site's id, or `joiners`. */
 export async function collectBeforeDelete({ stack, run, rented = [], ...job }: CollectJob): Promise<void> {
   const { muster_operation: operation, muster_only: only, MUSTER_DOWN: given } = process.env;
-  const { keeping, results: elsewhere } = JSON.parse(given ?? "{}") as DownWishes;
+  const { keeping, results: elsewhere, told } = JSON.parse(given ?? "{}") as DownWishes;
   const [work, results] = [workFolder(stack), runFolder(elsewhere ?? job.results, "")];
   const joiners = run !== undefined || only === "joiners" ? mirrorsOf(stack) : [];
   const sites = [...job.sites.filter(({ id }) => !only || id === only), ...joiners];
@@ -43,10 +45,14 @@ export async function collectBeforeDelete({ stack, run, rented = [], ...job }: C
     if (!failure) fs.rmSync(file, { force: true });
     else if (run !== undefined || failure.cause !== "silence") fs.writeFileSync(file, `${failure.message}\n`);
   }
-  // muster down has said it already, and otherwise the delete that discards them does.
-  for (const holding of given ? [] : stock.holdings) {
-    const lines = describeDiscards({ holdings: [holding] }, () => true).map((line) => `${line}\n`);
-    fs.writeFileSync(path.join(work, `discards.${holding.site.id}.${String(operation)}`), lines.join(""));
+  // The delete that discards them says so first.
+  for (const holding of stock.holdings) {
+    const { id } = holding.site;
+    const text = describeDiscards({ holdings: [holding] }, () => true).join("\n");
+    const said = told && path.join(told, `${id}.said`);
+    const news = text && !(said && fs.existsSync(said) && fs.readFileSync(said, "utf8") === text) ? `${text}\n` : "";
+    fs.writeFileSync(path.join(work, `discards.${id}.${String(operation)}`), news);
+    if (told) fs.writeFileSync(path.join(told, `${id}.late`), news);
   }
   const lines = [...(run ? notesIn(path.join(results, run), WARNINGS) : []), ...failures.map(({ message }) => message)];
   for (const line of lines) console.error(line);

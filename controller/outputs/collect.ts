@@ -75,7 +75,7 @@ export function collectOutputs(order: Order): Promise<Haul> {
 /** What `collectOutputs` would copy. A host that does not answer is left out. */
 export async function surveyOutputs(sites: readonly Site[], wishes: Wishes): Promise<Stock> {
   const inventories = await inParallel(sites, (site) => takeInventory(site, true).catch(() => []));
-  return takeStock(inventories.flat(), wishes);
+  return takeStock(inventories.flat(), { ...wishes, isForecast: true });
 }
 
 /** As undo does, an operation asks a silent host only once. */
@@ -142,8 +142,9 @@ async function bringHome(
     const folder = path.join(results, run);
     const kept = some.flatMap((store) => {
       const reason = reasons.get(store);
-      const where = `until muster is done with it, and then in ${textOf(store.keptIn)}`;
-      return reason ? [`${site.name} keeps ${textOf(store.folder)} ${where}, as ${reason}.`] : [];
+      const what = store.worker === undefined ? "MUSTER_OUTPUT_DIR" : `the folder of ${store.worker}`;
+      const where = `In place of deleting it, muster moves it to ${textOf(store.keptIn)}`;
+      return reason ? [`${site.name} keeps ${what}, as ${reason}. ${where}`] : [];
     });
     note(folder, `KEPT-ON-${host}`, kept.join("\n"));
     note(folder, `NOT-COPIED-${host}`, undefined);
@@ -162,7 +163,7 @@ function reasonToKeep({ selection, limit }: Holding, store: Store, absent: reado
   const [size, first] = [selection.oversize.get(store), absent[0]];
   if (store.gap === "too many") return `there are more than ${LIMITS.filesOnHost.toLocaleString("en")} files`;
   if (size !== undefined)
-    return `its ${sizeText(size)} take the worker past run.collect_limit, ${sizeText(limit)}. Only small files were copied, and muster pull PATH copies others`;
+    return `its ${sizeText(size)} take the worker past run.collect_limit, ${sizeText(limit)}, and only its small files were copied`;
   return first && !store.isLive
     ? `${plural(absent.length, "file")} such as ${nameOf(store, first)} could not be stored here`
     : undefined;

@@ -23,6 +23,8 @@ export interface Wishes {
   readonly paths?: readonly string[];
   /** The name of the host's folder among the results, if not its own. */
   readonly host?: string;
+  /** For a look ahead, in which a pattern that a running job has yet to match is taken to match in the end. */
+  readonly isForecast?: boolean;
 }
 
 /** What one host holds, and what is to be copied of it. */
@@ -79,6 +81,7 @@ export function takeStock(inventories: readonly Inventory[], wishes: Wishes): St
     // A rule that came with later code need not fit this run's.
     const isNewest = some.every(({ store }) => store.isNewest);
     const due = new Set(some.flatMap(({ rules }) => patternsOf(rules.at(isNewest ? -1 : 0))));
+    if (wishes.isForecast && some.some(({ store }) => store.isLive)) due.clear();
     matched.set(run, found);
     unmatched.set(
       run,
@@ -108,6 +111,9 @@ function patternsOf(rule: Rule | undefined): readonly string[] {
 }
 
 const LARGEST_NAMED = 3;
+export const STILL_RUNNING =
+  "The ranks are running. What they write from now on is discarded, unless run.collect names it.";
+export const ADVICE = "To keep them, add them to run.collect, or remove that key.";
 
 /** What is lost if the `doomed` stores are deleted, in a few lines. */
 export function describeDiscards(
@@ -126,7 +132,9 @@ export function describeDiscards(
           .map((entry) => ({ site, store, entry })),
       );
   });
-  if (lost.length === 0) return [];
+  const goesOn = holdings.some((holding) => holding.sifted.some((store) => store.isLive && doomed(store, holding)));
+  const caveat = goesOn ? [STILL_RUNNING] : [];
+  if (lost.length === 0) return caveat;
   const bytes = lost.reduce((sum, { entry }) => sum + entry.size, 0);
   const largest = lost.sort((a, b) => b.entry.size - a.entry.size).slice(0, LARGEST_NAMED);
   return [
@@ -135,8 +143,21 @@ export function describeDiscards(
       ({ site, store, entry }) =>
         `  ${sizeText(entry.size)}  ${nameOf(store, entry)} on ${site.name}, of run ${store.run.slice(0, 8)}`,
     ),
-    "To keep them, add them to run.collect, or remove that key.",
+    ...caveat,
+    ADVICE,
   ];
+}
+
+/** The next run has the same output folder, and may overwrite what was too large to be copied. */
+export function describeUncopiedOutputs({ holdings }: Stock): string[] {
+  return holdings.flatMap(({ site, selection }) =>
+    [...selection.oversize]
+      .filter(([{ worker }]) => worker === undefined)
+      .map(
+        ([, size]) =>
+          `MUSTER_OUTPUT_DIR on ${site.name} holds ${sizeText(size)} that is past run.collect_limit, and the new run may overwrite it. To copy it first, raise the limit or use muster pull PATH.`,
+      ),
+  );
 }
 
 export function nameOf({ top, cwd = top, worker }: Store, entry: Entry): string {

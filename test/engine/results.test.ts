@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
-import { exits, isAlive, ok, ROOT, writeFiles } from "../support/process";
+import { eventually, exits, isAlive, ok, ROOT, writeFiles } from "../support/process";
 import { contentsOf } from "../support/results";
 import { job, User } from "../support/user";
 
@@ -55,6 +55,39 @@ describe("results on this machine", () => {
       "one-0/eval.json": "{}",
       "one-0/model.pt": "2",
     });
+  });
+
+  it("that are written as the ranks stop, and left out, are foretold and then counted", async () => {
+    const user = new User({
+      "c.yaml": job('publish: {source: src, bin: go}\nrun: {collect: ["*.pt"]}'),
+      "src/go":
+        "#!/bin/bash\necho 1 >early; trap 'echo 2 >final.pt; echo 34 >late; exit' TERM; touch ~/began; sleep 100000 & wait",
+    });
+    await ok(user.muster("up c.yaml -y"));
+    await eventually(() => ok(user.shell("test -e began")));
+    assert.match(
+      (await ok(user.muster("down c.yaml -y"))).output,
+      /^This discards 1 file .*\n.* early .*\nThe ranks are running[^]*\nBy the time .*\nThis discards 2 files \(5 bytes\).*\n.* late /,
+    );
+  });
+
+  it("past the limit are warned of before a run may overwrite them, and can be sent elsewhere at down", async () => {
+    const file = (rest) => job(`publish: {source: src, bin: go}\nrun: {wait: true, ${rest}}`);
+    const user = new User({
+      "c.yaml": file("collect_limit: 1"),
+      "src/go": "#!/bin/sh\necho 12 >$MUSTER_OUTPUT_DIR/model.pt",
+    });
+    await ok(user.muster("up c.yaml -y"));
+    assert.match(
+      (await ok(user.muster("up c.yaml --dry-run --rerun"))).output,
+      /MUSTER_OUTPUT_DIR on localhost holds 3 bytes .* may overwrite/,
+    );
+    writeFiles(user.home, { "c.yaml": file("results: roomy") });
+    await ok(user.muster("down c.yaml -y"));
+    assert.equal(
+      (await ok(user.shell("cat roomy/c/*/localhost/output/model.pt; find . -name muster-kept"))).stdout,
+      "12\n",
+    );
   });
 
   it("need a folder that can be written to, which is checked before any host is touched", async () => {

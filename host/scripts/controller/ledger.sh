@@ -37,7 +37,7 @@ remove() {
     [[ $left ]] || return 1
   fi
   if [[ $left ]]; then
-    echo "Everything else is gone. Destroy again once the host is back, or give it up by destroying with MUSTER_FORGET=$left"
+    echo "Everything else is gone. Destroy again once that is mended, or give the host up by destroying with MUSTER_FORGET=$left"
     return 1
   fi
   site none "$work" '*'

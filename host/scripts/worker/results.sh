@@ -59,6 +59,10 @@ describe_run() {
   [[ ! $container || $shared == *"/$container/"* ]] || { shared+=/$container/ && share_files "$container" 2>/dev/null; }
 }
 
+name_if_output() {
+  [[ $1 != */output ]] || echo output
+}
+
 # A run that an earlier release started has it only in its manifest.
 working_folder() {
   cat "$1/cwd" 2>/dev/null || grep -s '^cwd: ' "$1/tree/.fdl-run.yml" | cut -d'"' -f2

@@ -65,6 +65,7 @@ claim() {
 # The read-only look that the program takes before it declares anything.
 look() {
   ! holds "$folder/claimed" "$HOSTNAME" || echo claimed
+  [[ ! -e $folder/current ]] || each_store name_if_output
   report_nodes
   (report_parts)
   report

@@ -64,7 +64,7 @@ kept_folder() {
   printf %s "${base%.muster/*}muster-kept/${base##*.muster/}"
 }
 
-# keep_store STORE: moves it out of the stack's folders, with its links still leading to their files.
+# keep_store STORE: moves it out of the stack's folders, and points its absolute links at the new place.
 keep_store() {
   local kept to link target
   kept=$(kept_folder) && to=$kept${1#"$base"}
