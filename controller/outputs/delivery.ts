@@ -27,6 +27,7 @@ export class Delivery {
   error?: string;
   private readonly root: string;
   private readonly host: string;
+  private readonly placed = new Set<Parcel>();
   private readonly madeFolders = new Set<string>();
 
   constructor(
@@ -56,9 +57,17 @@ export class Delivery {
     const files = parcels.filter((parcel) => parcel.entry.kind === "f" && !this.isHome(parcel));
     const staging = path.join(this.results, `.incoming-${digest([this.selection.inventory.site.id], 12)}`);
     progress.expect(files);
-    for (const [store, some] of groupBy(files, (parcel) => parcel.store))
-      for (const batch of batchesOf(some))
+    const batches = [...groupBy(files, (parcel) => parcel.store)].flatMap(([store, some]) =>
+      batchesOf(some).map((batch) => ({ store, batch })),
+    );
+    // Two at a time, so that one arrives while the other is put in place.
+    const next = batches.values();
+    const carry = async (): Promise<void> => {
+      for (const { store, batch } of next)
         await this.fetch(store, batch, path.join(staging, digest([store.folder], 12)), progress);
+    };
+    for (const ended of await Promise.allSettled([carry(), carry()]))
+      if (ended.status === "rejected") throw ended.reason;
     fs.rmSync(staging, { recursive: true, force: true });
     for (const parcel of parcels) {
       if (parcel.entry.kind === "l") this.placeLink(parcel);
@@ -67,8 +76,12 @@ export class Delivery {
     this.journal.save();
     const unreadable = parcels.filter(({ entry }) => entry.kind === "x");
     for (const { store, path } of unreadable) this.error ??= `${textOf(`${store.folder}/${path}`)}: Permission denied`;
-    // Two names that differ in case may be one file here, so each is looked at once all are in place.
-    const absent = [...unreadable, ...files.filter((parcel) => !this.isHome(parcel))];
+    // Two names that differ in case or in accents may be one file here, so those are looked at once all are in place.
+    const alike = groupBy(files, ({ to }) => textOf(to).normalize().toLowerCase());
+    const doubtful = [...alike.values()].flatMap((some) =>
+      some.length > 1 ? some : some.filter((parcel) => !this.placed.has(parcel)),
+    );
+    const absent = [...unreadable, ...doubtful.filter((parcel) => !this.isHome(parcel))];
     return new Map(
       [...groupBy(absent, ({ store }) => store)].map(([store, some]) => [store, some.map(({ entry }) => entry)]),
     );
@@ -118,12 +131,12 @@ export class Delivery {
       const stats = statsAt(staged(parcel));
       if (!stats?.isFile() || (error !== undefined && stats.size !== entry.size)) continue;
       this.makeFolder(path.dirname(to));
-      if (statsAt(to)?.isDirectory()) this.clear(to);
-      fs.renameSync(fileAt(staged(parcel)), fileAt(to));
+      this.move(staged(parcel), to);
       // Where times are coarse, a further write in the same second would leave the stamp as it is.
       const mayChangeUnseen = store.isLive && changedAt(entry) > now - 2;
-      if (stats.size === entry.size && !mayChangeUnseen)
-        this.journal.add(`${store.folder}/${parcel.path}`, entry.stamp, to, stats);
+      if (stats.size !== entry.size || mayChangeUnseen) continue;
+      this.journal.add(`${store.folder}/${parcel.path}`, entry.stamp, to, stats);
+      this.placed.add(parcel);
     }
     this.journal.save();
   }
@@ -142,6 +155,16 @@ export class Delivery {
     );
     // Its target may be written later.
     if (copy !== undefined) this.journal.add(source, entry.stamp, to, fs.lstatSync(fileAt(to)));
+  }
+
+  private move(from: string, to: string): void {
+    try {
+      fs.renameSync(fileAt(from), fileAt(to));
+    } catch {
+      // A folder of that name is in the way.
+      this.clear(to);
+      fs.renameSync(fileAt(from), fileAt(to));
+    }
   }
 
   private clear(file: string): void {

@@ -4,6 +4,7 @@ import { setImmediate as yieldTurn } from "node:timers/promises";
 import { messageOf } from "../../config/problems";
 import { runStep } from "../../host/call";
 import { isHere, type Site } from "../../host/site";
+import { digest } from "../../plan/names";
 import { bytesOf, fileAt, textOf } from "./tree";
 
 // Brings files into a folder of their own, so that the results never hold a part of one.
@@ -34,7 +35,7 @@ export function transfer(job: Transfer): Promise<Outcome> {
 }
 
 async function fetch({ site, from, files, into }: Transfer): Promise<Outcome> {
-  const list = `${into}.list`;
+  const list = `${into}.${digest(files[0]?.path)}.list`;
   fs.writeFileSync(list, files.map((file) => `./${file.path}\0`).join(""), "latin1");
   const { status, stderr } = await runStep(
     site,
