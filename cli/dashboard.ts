@@ -35,7 +35,7 @@ export async function dashboard(file: string, options: StackOptions & { port?: n
   const site = sitesOf(recalled).find(({ name }) => name === host);
   if (!site) throw new UserError(`Stack ${recalled.stack} has no head, and so no Ray dashboard.`);
   const settings = { key: HEAD_KEY, container: recalled.memory.containerOf({ key: HEAD_KEY, host: site.name }) };
-  const flags = succeeded(await call(site, "find_dashboard", 60, { settings }));
+  const flags = succeeded(await call(site, "find_dashboard", settings)).stdout;
   const [bound, port] = ["host", "port"].map((flag) => new RegExp(` --${flag}=([\\w.]+)`).exec(flags)?.[1]);
   if (!bound || !port || flags.includes("--disable-frontend"))
     throw new UserError(

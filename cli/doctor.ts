@@ -8,6 +8,7 @@ import {
   judgeDevices,
   judgeEnvironments,
   judgeHost,
+  judgePorts,
   rayVersionOf,
   type Check,
 } from "../controller/checks";
@@ -16,7 +17,7 @@ import { assertMountsExist } from "../controller/mounts";
 import { assertResultsWritable } from "../controller/results";
 import { assertSourceExists } from "../controller/source";
 import { installCommand, needsOfFile } from "../controller/tools";
-import { inParallel } from "../host/call";
+import { inParallel, type Reply } from "../host/call";
 import { siteOf } from "../host/site";
 import { groupBy } from "../plan/collections";
 import { HEAD_KEY } from "../plan/nodes";
@@ -117,14 +118,17 @@ async function checkHosts(recalled: Recalled, model: ClusterModel, plan: Plan): 
     const site = model.machines.has(host.name) ? old : { ...fresh, folder: old?.folder ?? fresh.folder };
     return { subject, site, reply: site && (await examine(subject, site)) };
   });
+  const isWhole = ({ status, records }: Reply<"examine">): boolean =>
+    status === 0 && records.all("hijacked").length === 0;
   const replies = new Map(
-    answers.flatMap(({ subject, reply }) => (reply?.status === 0 ? [[subject.host.name, reply.stdout]] : [])),
+    answers.flatMap(({ subject, reply }) => (reply && isWhole(reply) ? [[subject.host.name, reply.stdout]] : [])),
   );
   const headVersion = rayVersionOf(new Records(replies.get(model.head?.host ?? "") ?? ""), HEAD_KEY);
   const checks = answers.flatMap(({ subject, site, reply }) => {
     const findings = site && reply ? judgeHost(subject, site, reply) : [finding("reach", "not checked: up rents it")];
-    if (reply?.status === 0) findings.push(...judgeEnvironments(subject, new Records(reply.stdout), headVersion));
+    if (reply && isWhole(reply)) findings.push(...judgeEnvironments(subject, reply.records, headVersion));
     return findings.map((each) => ({ where: subject.host.name, ...each }));
   });
-  return [...checks, ...judgeDevices(plan, replies)];
+  const sites = new Map(answers.flatMap(({ site }) => (site ? [[site.name, site]] : [])));
+  return [...checks, ...judgeDevices(plan, replies), ...(await judgePorts({ model, plan }, replies, sites))];
 }

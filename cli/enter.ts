@@ -3,7 +3,8 @@ import { finished } from "node:stream/promises";
 import { formatProblems, InputError, UserError } from "../config/problems";
 import { hookWords } from "../controller/environment";
 import { attach, call, inParallel, succeeded } from "../host/call";
-import { pairs, words, type Settings } from "../host/shell";
+import type { SettingsOf } from "../host/protocol";
+import { pairs, words } from "../host/shell";
 import { baseAt, type Site } from "../host/site";
 import { HEAD_KEY } from "../plan/nodes";
 import { describeWorker } from "../plan/placement";
@@ -23,7 +24,7 @@ interface Place {
   /** The first is its own. The others stand for several places. */
   readonly names: readonly string[];
   readonly site: Site;
-  readonly settings: Settings;
+  readonly settings: Omit<SettingsOf<"open_door">, "command" | "terminal">;
 }
 
 const NOT_FOUND = 127;
@@ -71,7 +72,7 @@ function choose(recalled: Recalled, { on, all, bare }: EnterOptions): Place[] {
 
 async function runAt({ site, settings, names }: Place, command: readonly string[], prefixed = false): Promise<number> {
   const terminal = !prefixed && process.stdin.isTTY && process.stdout.isTTY;
-  const door = succeeded(await call(site, "open_door", 60, { settings: { ...settings, command, terminal } })).trim();
+  const door = succeeded(await call(site, "open_door", { ...settings, command, terminal })).stdout.trim();
   const child = attach(site, `attach ${words([terminal ? "-t" : "-T", door])}`, prefixed);
   const prefix = `[${[...new Set([site.name, names[0]])].join(" ")}] `;
   const printers = [child.stdout?.pipe(printer(prefix)), child.stderr?.pipe(printer(prefix, process.stderr))];

@@ -10,7 +10,7 @@ import { ADVICE, describeDiscards, STILL_RUNNING } from "../controller/outputs/s
 import { saveFromOldDeletes } from "../controller/outputs/unguarded";
 import { resultsOf, runFolder, whyNotWritable } from "../controller/results";
 import { assertInstalled, needsOfSites } from "../controller/tools";
-import { installStep } from "../host/call";
+import { installSteps } from "../host/kit";
 import { workFolder, type Site } from "../host/site";
 import { modelOf, type Recalled } from "./target";
 
@@ -64,7 +64,7 @@ export class Farewell {
 
   async discards(): Promise<string[]> {
     const [{ ledger }, { keeping }] = [this.recalled.memory, this.wishes];
-    if (!ledger || (keeping && ruleOf(keeping) === "all") || !this.recalled.memory.has("publish")) return [];
+    if (!ledger || (keeping && ruleOf(keeping) === "all") || !this.recalled.memory.step("publish")) return [];
     const wishes = { work: workFolder(ledger.stack), results: this.results, keeping };
     const stock = await surveyOutputs(this.sites, wishes);
     for (const holding of stock.holdings) {
@@ -77,7 +77,7 @@ export class Farewell {
   /** Comes before the destroy. The result has a line for each failure. */
   async prepare(): Promise<string[]> {
     const { memory } = this.recalled;
-    if (memory.ledger) installStep(workFolder(memory.ledger.stack));
+    if (memory.ledger) installSteps(workFolder(memory.ledger.stack));
     return saveFromOldDeletes(memory, this.sites, { results: this.results, keeping: this.wishes.keeping });
   }
 

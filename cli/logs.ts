@@ -2,14 +2,13 @@ import type { Transform } from "node:stream";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, UserError } from "../config/problems";
-import type { RunRecord } from "../controller/jobs";
+import type { RunRecord } from "../controller/record-schema";
 import { listRuns, resultsOf } from "../controller/results";
 import { isOver, lookAt, runStatus } from "../controller/status";
 import { call, inParallel } from "../host/call";
 import { controllerSite, type Site } from "../host/site";
 import { groupBy } from "../plan/collections";
 import { rankTable } from "../plan/layout";
-import { Records } from "../plan/records";
 import { printer } from "./prefix";
 import { awaitLaunch } from "./run-control";
 import { ledgerOf, planIfSound, recallStack, sitesOf, type Recalled, type StackOptions } from "./target";
@@ -77,10 +76,10 @@ function whyNoRun(recalled: Recalled): string {
 
 async function list({ sites, run, silent }: Choice, { step, rank }: LogOptions): Promise<Log[]> {
   const found = await inParallel(sites, async (site) => {
-    const reply = await call(site, "list_logs", 60, { settings: { step: step ?? "ranks", nonce: run?.id } });
+    const reply = await call(site, "list_logs", { step: step ?? "ranks", nonce: run?.id });
     if (reply.status === 0) silent.delete(site);
     else silent.set(site, reply.stderr);
-    return new Records(reply.stdout).all("log").map((line): Log => {
+    return reply.records.all("log").map((line): Log => {
       const [name = "", ...rest] = line.split(" ");
       return { site, name, file: rest.join(" ") };
     });
@@ -96,8 +95,8 @@ function printerOf({ site, name }: Log, { bare }: LogOptions): Transform {
 /** Streams it, so a log's size costs no memory. */
 async function print(log: Log, { silent }: Choice, options: LogOptions): Promise<void> {
   if (silent.has(log.site)) return;
-  const [sink, settings] = [printerOf(log, options), { file: log.file, lines: options.tail ?? "+1" }];
-  const [reply] = await Promise.all([call(log.site, "print_file", 86400, { settings, sink }), finished(sink)]);
+  const [sink, settings] = [printerOf(log, options), { file: log.file, lines: String(options.tail ?? "+1") }];
+  const [reply] = await Promise.all([call(log.site, "print_file", settings, { sink }), finished(sink)]);
   if (reply.status !== 0) silent.set(log.site, reply.stderr);
 }
 
@@ -137,9 +136,9 @@ async function hasEnded(run: RunRecord, sites: readonly Site[]): Promise<boolean
 /** True if more is waiting. */
 async function readOn(site: Site, cursors: readonly Cursor[], { tail }: LogOptions): Promise<boolean> {
   const offsets = cursors.flatMap(({ file, offset }) => [file, String(offset ?? (tail === undefined ? 0 : ""))]);
-  const { stdout } = await call(site, "read_on", 120, { settings: { offsets, lines: tail, bytes: POLL_BYTES } });
+  const { records } = await call(site, "read_on", { offsets, lines: tail, bytes: POLL_BYTES });
   let more = false;
-  for (const [index, from, encoded = ""] of new Records(stdout).words("more")) {
+  for (const [index, from, encoded = ""] of records.words("more")) {
     const [cursor, bytes] = [cursors[Number(index)], Buffer.from(encoded, "base64")];
     if (!cursor) continue;
     cursor.offset = Number(from) + bytes.length;

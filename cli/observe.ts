@@ -52,7 +52,7 @@ export async function observe(recalled: Recalled): Promise<Observation> {
     const failures = await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, [...looks.keys()]);
     for (const line of [...warningsOf(ledger.results, run.id), ...failures]) console.error(line);
   }
-  const address = memory.label("listener", "address");
+  const address = memory.step("listener")?.address;
   return {
     hosts: sites.map((site) => {
       const isReady = joiners.includes(site) || answers.get(site.name)?.one("claimed") !== undefined;
@@ -76,7 +76,8 @@ export async function observe(recalled: Recalled): Promise<Observation> {
 }
 
 export function rayAddressIn(memory: Memory): string | undefined {
-  return rayAddressOf(memory.label(HEAD_KEY, "host") ?? "", memory.stdout(HEAD_KEY) ?? "");
+  const { host = "", stdout = "" } = memory.step("node", HEAD_KEY) ?? {};
+  return rayAddressOf(host, stdout);
 }
 
 function nodeStates(memory: Memory, answers: Answers): NodeState[] {

@@ -3,6 +3,7 @@ import { UserError } from "../config/problems";
 import { Memory } from "../controller/memory";
 import { doubtfulOf, settlePending, type Deployment, type Unrecorded } from "../controller/pending";
 import { removeAbandonedWork } from "../controller/work-folder";
+import { stopLeftovers } from "./leftovers";
 import { checkpointOf, locksOf, ownBackend } from "./own-backend";
 import { chosenBackend } from "./stacks";
 import type { Workspace } from "./workspace";
@@ -15,6 +16,7 @@ export function recover(workspace: Workspace): void {
   const { stack } = workspace;
   const locks = locksOf(stack);
   if (chosenBackend() || locks.some(({ isStale }) => !isStale)) return;
+  if (locks.length > 0) stopLeftovers(stack);
   for (const { file } of locks) fs.rmSync(file, { force: true });
   const checkpoint = checkpointOf(stack);
   checkpoint.mend();

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { UserError } from "../config/problems";
-import type { RunRecord, WaitJob, WatchJob } from "../controller/jobs";
+import type { WaitJob, WatchJob } from "../controller/jobs";
+import type { RunRecord } from "../controller/record-schema";
 import { collect, resultsOf, runFolder, warningsOf } from "../controller/results";
 import { lookAt, mayBeRunning, runStatus } from "../controller/status";
 import { stopRuns } from "../controller/stop";
@@ -65,7 +66,7 @@ export async function stop(file: string, options: StackOptions): Promise<void> {
     console.log(`Run ${run.id} has ended already: it ${before.state}.`);
     return;
   }
-  const replies = await stopRuns(every);
+  const replies = await stopRuns(every, run.id);
   const missed = every.filter((_, index) => replies[index]?.status !== 0);
   const reached = sites.filter((site) => !missed.includes(site));
   const failures = [

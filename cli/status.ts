@@ -29,7 +29,7 @@ export async function status(file: string, options: StackOptions & { json?: bool
 export async function statusAfterUp(file: string, options: StackOptions): Promise<void> {
   const { stack, memory } = await recallStack(file, options);
   const [{ run, published }, ray] = [memory, rayAddressIn(memory)];
-  if (memory.has("wait") || run?.id !== published?.run) return status(file, { stack });
+  if (memory.step("wait") !== undefined || run?.id !== published?.run) return status(file, { stack });
   console.log(`Stack ${stack} is up on ${plural(memory.sites.length, "host")}.${ray ? ` Ray is at ${ray}.` : ""}`);
   if (run)
     console.log(

@@ -18,6 +18,7 @@ import {
   stateFolder,
   unpackStacks,
 } from "./own-backend";
+import { engineMark } from "./leftovers";
 import { generateProject, passphrase } from "./project";
 import { recover, recoverFor } from "./recovery";
 import { chosenBackend, stackFile } from "./stacks";
@@ -141,7 +142,8 @@ export class Workspace {
   async automate(operation: "up" | "destroy", interrupt: AbortSignal): Promise<void> {
     recoverFor(this, operation);
     const { automate } = await import("../toolchain/automation.js");
-    const { toolchain, project, env, stack } = this;
+    const { toolchain, project, stack } = this;
+    const env = { ...this.env, ...engineMark(stack) };
     const target = { engine: toolchain.engine, project, env, stack, configFile: stackFile(stack), parallel: PARALLEL };
     await this.guarded(() => automate(operation, target, interrupt));
   }
@@ -155,7 +157,11 @@ export class Workspace {
     const isRecovered = recoverFor(this, args[0]);
     const child = spawn(this.toolchain.engine, [...args, ...this.flags], {
       cwd: this.project,
-      env: { ...this.env, ...env },
+      env: {
+        ...this.env,
+        ...env,
+        ...(args.includes("--preview-only") || args[0] === "preview" ? {} : engineMark(this.stack)),
+      },
       stdio: ["inherit", watch ? "pipe" : "inherit", "inherit"],
     });
     child.stdout?.setEncoding("utf8").on("data", (text: string) => {

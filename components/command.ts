@@ -1,74 +1,82 @@
 import { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
-import type { CollectJob } from "../controller/outputs/before-delete";
-import { assignments, quote, script, type Settings } from "../host/shell";
+import { variablesOf, type Facts, type StepKind } from "../controller/record-schema";
+import { assignments, quote, type Settings } from "../host/shell";
 import { controllerSite, siteCommand, type Site, type StackIdentity } from "../host/site";
 import type { Prepared } from "./prepare";
 
-export interface StepArgs {
+export interface StepArgs<Kind extends StepKind> {
   readonly stack: StackIdentity;
   /** Bash that sets the step's variables. */
-  readonly variables: pulumi.Input<string>;
+  readonly variables?: pulumi.Input<string>;
+  /** It is the first line of the input, in JSON: the job of a step that runs in Node, or the ledger. */
+  readonly record?: pulumi.Input<object>;
   /** A line of steps.sh to run on create and update. */
   readonly apply: string;
-  /** Scripts that define `remove`. They are stored with the step, so a delete needs no checkout. */
-  readonly remove?: readonly string[];
+  /** A function of deletes.sh. */
+  readonly remove?: string;
+  /** Bash for a delete that finds neither the work folder nor muster. By default it leaves its work to the ledger's. */
+  readonly withoutSteps?: string;
+  /** The whole script, for the one step that must do without the work folder. */
+  readonly script?: string;
   /** Shown in diffs, and read back by later operations. */
-  readonly labels?: Readonly<Record<string, pulumi.Input<string>>>;
-  /** As labels, but whole and in JSON. Later releases must go on reading them. */
-  readonly records?: Readonly<Record<string, unknown>>;
+  readonly facts: { readonly [Name in keyof Facts<Kind>]: Facts<Kind>[Name] | pulumi.Output<string> };
   /** A new value deletes the step and then creates it again. */
   readonly replaceOn?: pulumi.Input<string>;
   /** On a replacement, the old step is deleted only once everything else has been created. */
   readonly deleteLast?: boolean;
-  /** The variables hold a secret. */
+  /** The input holds a secret. */
   readonly secret?: boolean;
   /** Keep the stored inputs, so that a step that exists does not run. */
   readonly frozen?: boolean;
-  /** Keep the stored variables alone, for a preview that lacks some of their values. */
+  /** Keep the stored input alone, for a preview that lacks some of its values. */
   readonly keepVariables?: boolean;
 }
 
-/** What a `remove` needs to have a host undo something. */
-export const UNDO = ["deadline", "controller/reach", "controller/undo"];
-/** And to have results copied back first. It goes with the variable of `withCollectJob`. */
-export const COLLECT = [...UNDO, "controller/collect"];
+// Facts are environment variables, of which Linux limits the size.
+const LONGEST_TEXT = 2000;
 
-// Labels are environment variables, of which Linux limits the size.
-const LONGEST_LABEL = 2000;
+const PLAIN = ["bash", "-ps"];
+const WITH_RECORD = ["bash", "--norc", "-pc", 'IFS= read -r muster_record && eval "$(cat)"', "-"];
+
+/** The state has it twice for each step, and is rewritten at each, so it is short. */
+function loader<Kind extends StepKind>({ stack, remove, withoutSteps = ":" }: StepArgs<Kind>): string {
+  const file = `~/${quote(`${controllerSite(stack).folder}/steps.sh`)}`;
+  if (!remove) return `. ${file}||exit`;
+  return `set $1 ${file};[ -e "$2" ]||node -e 'require("muster/restore-steps")' "$2" 2>&-;. "$2"||{ [ $1 = remove ]&&${withoutSteps};exit;}`;
+}
 
 /** The one place where a Command is made. Only the words `apply` and `remove` reach a command line or an error. */
-export function step(name: string, args: StepArgs, opts: pulumi.CustomResourceOptions): local.Command {
-  const stdin = pulumi
-    .output(args.variables)
-    .apply((variables) =>
-      [
-        `work=~/${quote(controllerSite(args.stack).folder)}`,
-        args.remove ? script(...args.remove) : "",
-        `apply() { ${args.apply}; }`,
-        '[[ $1 == remove ]] || . "$work/controller.sh" || exit',
-        variables,
-        '"$1" </dev/null',
-      ].join("\n"),
-    );
-  const labels = Object.entries(args.labels ?? {}).map(
-    ([label, value]) => [`muster_${label}`, typeof value === "string" ? value.slice(0, LONGEST_LABEL) : value] as const,
+export function step<Kind extends StepKind>(
+  name: string,
+  args: StepArgs<Kind>,
+  opts: pulumi.CustomResourceOptions,
+): local.Command {
+  const { apply, remove, script } = args;
+  const stdin = pulumi.all([args.record, args.variables]).apply(([record, variables]) => {
+    const lines = script
+      ? [script, variables, '"$1" </dev/null']
+      : [loader(args), variables, `step $1 ${quote(apply)} ${remove ?? ""}`.trim()];
+    return [record && JSON.stringify(record), ...lines].filter(Boolean).join("\n");
+  });
+  const asVariable = (value: unknown): pulumi.Input<string> =>
+    typeof value === "string"
+      ? value.slice(0, LONGEST_TEXT)
+      : pulumi.Output.isInstance<string>(value)
+        ? value
+        : JSON.stringify(value);
+  const facts = variablesOf(args.facts).flatMap(([variable, value]) =>
+    value === undefined ? [] : [[variable, asVariable(value)] as const],
   );
-  const records = Object.entries(args.records ?? {}).map(
-    ([key, value]) => [`muster_${key}`, JSON.stringify(value)] as const,
-  );
+  const kept = args.frozen ? ["environment", "triggers"] : [];
   return new local.Command(
     name,
     {
-      interpreter: ["bash", "-s", "--"],
+      interpreter: args.record ? WITH_RECORD : PLAIN,
       create: "apply",
-      delete: args.remove && "remove",
+      delete: remove && "remove",
       stdin: args.secret ? pulumi.secret(stdin) : stdin,
-      environment: Object.fromEntries([
-        ...labels,
-        ...records,
-        ...(args.records ? [["muster_stack", args.stack.id] as const] : []),
-      ]),
+      environment: Object.fromEntries(facts),
       triggers: args.replaceOn === undefined ? undefined : [args.replaceOn],
       addPreviousOutputInEnv: false,
       // stderr is progress. stdout is the result, or else the error, which Pulumi then shows once.
@@ -77,7 +85,7 @@ export function step(name: string, args: StepArgs, opts: pulumi.CustomResourceOp
     {
       ...opts,
       deleteBeforeReplace: !args.deleteLast,
-      ignoreChanges: args.frozen ? ["stdin", "environment", "triggers"] : args.keepVariables ? ["stdin"] : undefined,
+      ignoreChanges: args.frozen === true || args.keepVariables ? ["stdin", "interpreter", ...kept] : undefined,
       additionalSecretOutputs: args.secret ? ["stderr"] : undefined,
     },
   );
@@ -87,22 +95,19 @@ export function step(name: string, args: StepArgs, opts: pulumi.CustomResourceOp
 export function secrecyOf(
   { model, lacksVariables }: Prepared,
   templates: readonly string[],
-): Pick<StepArgs, "secret" | "keepVariables"> {
+): { secret: boolean; keepVariables: boolean } {
   const keepVariables = lacksVariables(templates);
   return { secret: keepVariables || model.variables.usedBy(templates).size > 0, keepVariables };
 }
 
+/** As `assignments`, less what is empty. A sealed shell starts with none of these variables. */
+export function stored(settings: Settings): string {
+  const isEmpty = (value: Settings[string]): boolean =>
+    value === undefined || value === false || (typeof value !== "number" && value !== true && value.length === 0);
+  return assignments(Object.fromEntries(Object.entries(settings).filter(([, value]) => !isEmpty(value))));
+}
+
 /** The variables of a step that acts on one site. `settings` go on to the host. */
-export function onSite(site: Site, settings: Settings = {}): string {
-  return `${siteCommand(site)}\n${assignments({ name: site.name, settings: assignments(settings) })}`;
-}
-
-/** The variables of a step that runs in Node. */
-export function withJob(job: unknown): string {
-  return assignments({ job: JSON.stringify(job) });
-}
-
-/** For the delete of a step that may be the last to see these sites. */
-export function withCollectJob({ stack, results }: Prepared, job: Omit<CollectJob, "stack" | "results">): string {
-  return assignments({ results, collect_job: JSON.stringify({ stack, results, ...job } satisfies CollectJob) });
+export function onSite(site: Site, settings: Settings & { readonly name?: string }, local: Settings = {}): string {
+  return `${siteCommand(site)}\n${stored({ name: site.name, ...local, settings: stored(settings) })}`;
 }

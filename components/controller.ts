@@ -1,11 +1,13 @@
 import * as pulumi from "@pulumi/pulumi";
-import { GUARDS, ledgerComment } from "../controller/memory";
 import { keepingOf, ruleSettings } from "../controller/outputs/rule";
-import { assignments, script, type Settings } from "../host/shell";
+import type { Facts } from "../controller/record-schema";
+import { ledgerScript } from "../host/kit";
+import type { SettingsOf } from "../host/protocol";
+import { assignments } from "../host/shell";
 import { siteCommand } from "../host/site";
 import { slug } from "../plan/names";
 import { hostsNeedingSudo } from "../plan/tunnels";
-import { COLLECT, onSite, step, withCollectJob } from "./command";
+import { onSite, step } from "./command";
 import type { Prepared } from "./prepare";
 
 export interface ControllerArgs {
@@ -28,38 +30,35 @@ export class Controller extends pulumi.ComponentResource {
     const { stack, survey, salt } = prepared;
     const { sites, retired } = survey.ledger;
     const everySite = [...sites, ...retired];
+    const { results } = prepared;
     const variables = assignments({
-      rescue: script("worker/process", "worker/stores", "worker/release"),
+      results,
       names: everySite.map((site) => site.name),
       sites: everySite.map(siteCommand),
     });
     const after = (text: string): pulumi.Input<string> => upstream?.apply(() => text) ?? text;
-    this.ledger = step(
+    this.ledger = step<"ledger">(
       `${name}-ledger`,
       {
-        stack,
-        variables: after(
-          `${ledgerComment(survey.ledger)}\n${variables}\n${withCollectJob(prepared, { sites: everySite })}`,
-        ),
-        apply: ":",
-        remove: [...COLLECT, "controller/release", "controller/ledger"],
-        labels: { salt: pulumi.secret(salt) },
+        ...{ stack, apply: "apply", remove: "remove" },
+        record: survey.ledger,
+        script: ledgerScript(stack),
+        variables: after(variables),
+        facts: { salt: pulumi.secret(salt) },
       },
       { parent: this },
     );
     this.claims = new Map(
       sites.map((site) => [
         site.name,
-        step(
+        step<"claim">(
           `${name}-${slug(site.name)}-claim`,
           {
             stack,
-            variables: after(
-              `${onSite(site, claimSettings(prepared, site.name))}\n${withCollectJob(prepared, { sites: [site] })}`,
-            ),
+            variables: after(onSite(site, claimSettings(prepared, site.name), { results })),
             apply: "claim 2>&1",
-            remove: [...COLLECT, "controller/release", "controller/claim"],
-            labels: { swept: sweptLabel(prepared, site.name, `${slug(site.name)}-claim`), ...GUARDS },
+            remove: "release_claim",
+            facts: claimFacts(prepared, "claim", site.name),
             replaceOn: site.epoch,
             deleteLast: true,
           },
@@ -72,16 +71,21 @@ export class Controller extends pulumi.ComponentResource {
 }
 
 /** A claim is a host's first step, so it is the one to report that sudo is missing. It also leaves word of what to keep. */
-export function claimSettings({ model, plan: { tunnels } }: Prepared, host: string): Settings {
+export function claimSettings({ model, plan: { tunnels } }: Prepared, host: string): SettingsOf<"claim"> {
   const isStar = tunnels?.spokes.some((spoke) => spoke.host === host && spoke.mode === "ports");
   const sudo_for = isStar ? "sshd's settings and firewall rules" : "the routes and devices of mode: routed";
   return {
     ...(hostsNeedingSudo(tunnels).has(host) && { name: host, sudo_for }),
+    silence: model.publish && model.run.unreachable_timeout,
     ...ruleSettings(keepingOf(model)),
   };
 }
 
-/** Changes when the host needs its claim to run again. */
-export function sweptLabel({ toReclaim, memory, attempt }: Prepared, host: string, role: string): string {
-  return toReclaim.has(host) && memory.has(role) ? attempt : (memory.label(role, "swept") ?? "never");
+export function claimFacts(
+  { toReclaim, memory, attempt }: Prepared,
+  kind: "claim" | "setup",
+  host: string,
+): Facts<"claim"> {
+  const before = memory.onHost(kind, host);
+  return { swept: before && toReclaim.has(host) ? attempt : (before?.swept ?? "never"), guards: "results" };
 }

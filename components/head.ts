@@ -1,9 +1,9 @@
 import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
-import type { StartedNode } from "../controller/jobs";
+import type { JoinJob, StartedNode } from "../controller/jobs";
 import { lookUp } from "../plan/collections";
 import { rayAddressOf, type PlannedNode } from "../plan/nodes";
-import { step, withJob } from "./command";
+import { step } from "./command";
 import { declareNode, type Upstream } from "./node";
 import type { Prepared } from "./prepare";
 
@@ -60,13 +60,13 @@ export class Head extends pulumi.ComponentResource {
     // A host that did not answer, or whose tunnel was down, may have lost its worker, and only Ray can say.
     const silent = [head, ...workers.keys()].some(({ host }) => survey.silent.includes(host));
     const doubt = !pulumi.runtime.isDryRun() && (silent || prepared.brokenParts.size > 0);
-    return step(
+    return step<"joined">(
       `${this.cluster}-joined`,
       {
         stack,
-        variables: job.apply(([first, rest]) => withJob({ head: first, workers: rest })),
+        record: job.apply(([first, rest]): JoinJob => ({ head: first, workers: rest })),
         apply: "in_node joined",
-        labels: { attempt: doubt ? attempt : (memory.label("joined", "attempt") ?? "first") },
+        facts: { attempt: doubt ? attempt : (memory.step("joined")?.attempt ?? "first") },
       },
       { parent: this },
     );

@@ -6,7 +6,7 @@ import { keepingOf } from "../controller/outputs/rule";
 import { workFolder } from "../host/site";
 import { ClusterConfig } from "../plan/cluster-config";
 import { windowOf } from "../plan/plan";
-import { step, withJob } from "./command";
+import { step } from "./command";
 import type { Prepared } from "./prepare";
 
 /** The process on this machine that joiners dial. It is declared only for a file whose window needs one. */
@@ -37,16 +37,16 @@ export function declareListener(
   const command = `muster join ${address} --token-file FILE`;
   if (join.discovery && prepared.intent.pending && !pulumi.runtime.isDryRun())
     void pulumi.log.info(`Each box joins with "${command}", where FILE is a copy of ${workFolder(stack)}/token.`);
-  return step(
+  return step<"listener">(
     `${name}-listener`,
     {
       stack,
-      variables: withJob(job),
+      record: job,
       apply: "in_node listen",
-      remove: ["controller/listener"],
-      labels: {
+      remove: "stop_listener",
+      facts: {
         address,
-        started: listenerIsLost ? attempt : (memory.label("listener", "started") ?? "first"),
+        started: listenerIsLost ? attempt : (memory.step("listener")?.started ?? "first"),
       },
       secret: true,
       keepVariables: model.unsetInEnv.length > 0,

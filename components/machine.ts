@@ -1,13 +1,13 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Machine } from "../config/machines";
 import { hookWords } from "../controller/environment";
-import { GUARDS } from "../controller/memory";
-import { assignments } from "../host/shell";
+import type { SettingsOf } from "../host/protocol";
+import { quote } from "../host/shell";
 import { lookUp } from "../plan/collections";
 import { digest, slug } from "../plan/names";
 import { AwsNodes } from "./aws-nodes";
-import { COLLECT, onSite, secrecyOf, step, withCollectJob } from "./command";
-import { claimSettings, sweptLabel } from "./controller";
+import { onSite, secrecyOf, step } from "./command";
+import { claimFacts, claimSettings } from "./controller";
 import type { Fleet } from "./fleet";
 import { GcpNodes } from "./gcp-nodes";
 import type { Prepared } from "./prepare";
@@ -29,39 +29,39 @@ export function declareSetup(
   { host, keys, setup, cloud }: Machine,
   opts: pulumi.CustomResourceOptions,
 ): pulumi.Resource {
-  const { stack, model, sites } = prepared;
-  const [site, role] = [lookUp(sites, host), `${slug(host)}-setup`];
+  const { stack, model, sites, results } = prepared;
+  const site = lookUp(sites, host);
   const templates = setup.map(({ typed }) => typed);
-  const settings = {
+  const settings: SettingsOf<"run_own_setup"> = {
     ...claimSettings(prepared, host),
     name: host,
     setup: hookWords(setup, model.variables),
     setup_token: digest(templates),
     secrets: model.variables.secretsOf(templates),
   };
-  const local = assignments({
-    ssh_seconds: keys.ssh_timeout,
-    setup_seconds: keys.setup_timeout,
+  const local = {
+    ...{ results, rented: [host], ssh_seconds: keys.ssh_timeout, setup_seconds: keys.setup_timeout },
     stages: [
       ...(cloud === "aws" && keys.max_lifetime ? ["check_lifetime"] : []),
       ...(keys.skip_default_setup ? [] : ["run_default_setup"]),
       "run_own_setup",
     ],
-  });
+  };
   const { secret, keepVariables } = secrecyOf(prepared, templates);
-  return step(
-    `${cluster}-${role}`,
+  const hooks = secret ? JSON.stringify(templates) : undefined;
+  const refusal = `muster is not here to copy the results of ${host}, so that VM is still billed. Install it in this project, or give them up by destroying with MUSTER_FORGET=${host}`;
+  const mayHoldResults = model.publish !== undefined && model.run.collect?.length !== 0;
+  return step<"setup">(
+    `${cluster}-${slug(host)}-setup`,
     {
       stack,
-      variables: `${onSite(site, settings)}\n${local}\n${withCollectJob(prepared, { sites: [site], rented: [host] })}`,
+      variables: onSite(site, settings, local),
       apply: "claim_machine 2>&1",
-      remove: [...COLLECT, "controller/rented"],
-      labels: {
-        ...GUARDS,
-        swept: sweptLabel(prepared, host, role),
-        ...(secret ? { hooks: JSON.stringify(templates) } : {}),
-      },
-      records: { site },
+      remove: "empty_machine",
+      withoutSteps: mayHoldResults
+        ? `{ [[ ,$MUSTER_FORGET, = *,${quote(host)},* ]]||! echo ${quote(refusal)};}`
+        : undefined,
+      facts: { ...claimFacts(prepared, "setup", host), hooks, site, stack: stack.id },
       replaceOn: site.epoch,
       secret,
       keepVariables,

@@ -3,11 +3,12 @@ import * as pulumi from "@pulumi/pulumi";
 import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
 import { runSecrets } from "../controller/environment";
-import type { Published, PublishJob } from "../controller/jobs";
+import type { PublishJob } from "../controller/jobs";
+import type { Published } from "../controller/record-schema";
 import { readManifest, removeManifest, writeManifest, type RunManifest } from "../controller/manifest-file";
 import { baseFolder, CONTROLLER, controllerSite, workFolder } from "../host/site";
 import { lookUp } from "../plan/collections";
-import { step, withJob } from "./command";
+import { step } from "./command";
 import type { Prepared } from "./prepare";
 import { buildSettings } from "./worker-settings";
 
@@ -53,14 +54,14 @@ export class Manifest extends pulumi.ComponentResource {
     super("muster:index:Manifest", name, {}, opts);
     const { stack, intent, attempt } = prepared;
     const job = publishJob(prepared, publish);
-    const command = step(
+    const command = step<"publish">(
       `${name}-publish`,
       {
         stack,
-        variables: after.apply(() => withJob(job)),
+        record: after.apply(() => job),
         apply: "in_node publish",
-        remove: ["controller/manifest"],
-        labels: {
+        remove: "withdraw_publish",
+        facts: {
           key: intent.key,
           attempt,
           source: job.source.digest,

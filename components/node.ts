@@ -5,15 +5,19 @@ import type { Variables } from "../config/variables";
 import { mountOptions } from "../controller/mounts";
 import { hookWords } from "../controller/environment";
 import { containerToken } from "../controller/node-intent";
-import { assignments, pairs, type Settings } from "../host/shell";
+import type { SettingsOf } from "../host/protocol";
+import { pairs } from "../host/shell";
 import { baseAt } from "../host/site";
 import { lookUp } from "../plan/collections";
 import { usesGpus } from "../plan/devices";
 import { slug } from "../plan/names";
 import { roleOf, startsRay, templatesOf, type PlannedNode } from "../plan/nodes";
 import { rayWiring, wiringShape, type HubFacts, type RayWiring } from "../plan/wiring";
-import { onSite, secrecyOf, step, UNDO } from "./command";
+import { onSite, secrecyOf, step } from "./command";
 import type { Prepared } from "./prepare";
+
+type NodeSettings = SettingsOf<"node_start">;
+type OwnSettings = Omit<NodeSettings, "token">;
 
 /** Ray takes these as flags of their own, and refuses them in --resources. */
 const RAY_FLAGS = new Map([
@@ -52,36 +56,35 @@ export function declareNode(
     ...(mounted.small ? ["--checksum"] : []),
     ...(binds.length > 0 ? ["--inplace"] : []),
   ];
-  const local = assignments({
+  const local = {
     name: node.title,
     key: node.key,
     has_init: node.setup.init.length > 0,
     mounts,
-    mount_options: options,
-  });
+    mount_options: mounts.length > 0 ? options : [],
+  };
   const { secret, keepVariables } = secrecyOf(prepared, templates);
   const { tunnels } = plan;
   const wiring = tunnels && wiringShape(tunnels, node) && facts?.apply((known) => rayWiring(known, tunnels, node));
-  return step(
+  return step<"node">(
     `${cluster}-${roleOf(node)}`,
     {
       stack,
       variables: pulumi
         .all([token, wiring])
-        .apply(
-          ([value, wired]) =>
-            `${onSite(site, { ...settings, ...tunnelSettings(settings, wired), token: value })}\n${local}`,
+        .apply(([value, wired]) =>
+          onSite(site, { ...settings, ...tunnelSettings(settings, wired), token: value } satisfies NodeSettings, local),
         ),
       apply: "bring_up 2>&1",
-      remove: [...UNDO, "controller/node"],
-      labels: {
+      remove: "take_node_down",
+      facts: {
         token: own,
         generation,
         made_of: madeOf,
         host: node.host,
         files: mounted.digest,
         synced,
-        container: node.container ?? "",
+        container: node.container,
         // A secret hides all of stdin from a diff.
         ...(secret ? { hooks: JSON.stringify(templates) } : {}),
       },
@@ -93,10 +96,10 @@ export function declareNode(
   );
 }
 
-function tunnelSettings(settings: Settings, wiring: RayWiring | undefined): Settings {
+function tunnelSettings(settings: OwnSettings, wiring: RayWiring | undefined): Partial<NodeSettings> {
   if (!wiring) return {};
   return {
-    ray_flags: [settings.ray_flags as string[], wiring.flags].flat(),
+    ray_flags: [...settings.ray_flags, ...wiring.flags],
     head_ip: wiring.headIp,
     tunnel_address: wiring.address,
     tunnel_env: pairs(wiring.env ?? {}),
@@ -110,7 +113,7 @@ function headIp({ model: { head, machines }, locations }: Prepared, host: string
   return machines.get(host)?.network === machines.get(head.host)?.network ? location.privateAddress : location.address;
 }
 
-function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedNode): Settings {
+function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedNode): OwnSettings {
   const { model } = prepared;
   const { variables, head } = model;
   const amounts = Object.entries(setup.resources);
@@ -137,9 +140,9 @@ function containerSettings(
   { stack, model, sites }: Prepared,
   node: PlannedNode,
   mountBinds: readonly string[],
-): Settings {
+): Partial<NodeSettings> {
   const { container } = node.setup;
-  if (!container) return { container: undefined };
+  if (!container) return {};
   const group = node.worker?.group;
   const base = group?.devices && baseAt(stack, lookUp(sites, node.host), group.path);
   return {

@@ -8,7 +8,8 @@ import type { ClusterModel } from "../config/model";
 import { formatProblems, messageOf, UserError } from "../config/problems";
 import { assertKeysExist, diallersOf, publicAddresses } from "../controller/cloud-access";
 import { decide, type Intent, type Situation } from "../controller/intent";
-import type { LedgerSite, Memory } from "../controller/memory";
+import type { Memory } from "../controller/memory";
+import type { LedgerSite } from "../controller/record-schema";
 import { collectEarly, discardNews } from "../controller/early-results";
 import { isListening } from "../controller/operator";
 import { assertResultsWritable, resultsOf } from "../controller/results";
@@ -25,8 +26,8 @@ import { merged, recordStrays, recordSurvey, survey, unclaimedSites, type Sighti
 import { openTimeline } from "../controller/timeline";
 import { assertInstalled, needsOfFile } from "../controller/tools";
 import { makeWorkFolder, removeWorkFolder } from "../controller/work-folder";
-import { installKit } from "../host/call";
 import { keepConnections } from "../host/connections";
+import { installForUp } from "../host/kit";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../host/site";
 import { assertDistinctContainers } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
@@ -135,7 +136,7 @@ export async function prepare(
     preview,
   );
   const ledger = { ...owned.ledger, addresses: addresses.size > 0 ? Object.fromEntries(addresses) : undefined };
-  const salt = memory.label("ledger", "salt") ?? randomBytes(16).toString("hex");
+  const salt = memory.step("ledger")?.salt ?? randomBytes(16).toString("hex");
 
   const assess = (locations: Locations, sighting: Sighting): Prepared => {
     const surveyed = merged({ ...owned, ledger, looks: new Map([...owned.looks, ...joinerLooks]) }, sighting);
@@ -150,7 +151,7 @@ export async function prepare(
       locations,
       publicAddresses: addresses,
       results,
-      listenerIsLost: memory.has("listener") && !listens,
+      listenerIsLost: memory.step("listener") !== undefined && !listens,
       sites: new Map(surveyed.sites.map((site) => [site.name, site])),
       intent: decide(situation),
       strays,
@@ -169,7 +170,7 @@ export async function prepare(
       if (preview) return;
       recordSurvey(owned);
       recordStrays(stack, expected.strays);
-      installKit(work, { mount_sources: mounts.map(mountSource), timeline: openTimeline(stack) });
+      installForUp(work, { mount_sources: mounts.map(mountSource), timeline: openTimeline(stack) });
       inUse = true;
       keepConnections(owned.sites);
       const failures = await collectEarly(expected);
@@ -217,8 +218,8 @@ function sourceOf(
     if (!preview || !isRemote) throw error;
     void pulumi.log.warn(`${messageOf(error)}\nThis preview takes the source to be unchanged.`);
     return {
-      digest: memory.label("publish", "source") ?? "not fetched",
-      commit: memory.label("publish", "commit") || undefined,
+      digest: memory.step("publish")?.source ?? "not fetched",
+      commit: memory.step("publish")?.commit || undefined,
     };
   }
 }

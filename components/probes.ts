@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { UserError } from "../config/problems";
+import type { SettingsOf } from "../host/protocol";
 import { groupBy, lookUp } from "../plan/collections";
 import { DRIVER_SECONDS, usesGpus } from "../plan/devices";
 import { anyLinks, layOut, type Layout } from "../plan/layout";
@@ -20,19 +21,19 @@ export function declareProbes(
   const { stack, plan, sites, intent, attempt } = prepared;
   const frozen = isSettled(prepared);
   const probes = [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
-    const settings = {
+    const settings: SettingsOf<"probe"> = {
       gpus: workers.some(({ devices }) => usesGpus(devices)),
       data_paths: workers.flatMap(({ group }) => group.dataPath ?? []),
       patience: DRIVER_SECONDS,
       share: prepared.model.run.share_devices,
     };
-    const probe = step(
+    const probe = step<"probe">(
       `${name}-${slug(host)}-probe`,
       {
         stack,
         variables: onSite(lookUp(sites, host), settings),
         apply: "probe 2>&1",
-        labels: { key: intent.key, attempt },
+        facts: { key: intent.key, attempt },
         frozen,
       },
       { parent, dependsOn: [lookUp(lastOnHost, host), ...(joined ? [joined] : [])] },
@@ -54,10 +55,10 @@ export function declareProbes(
 /** Hosts are probed before each new run. With nothing to run, they are probed until their answers fit the file. */
 function isSettled({ model, plan, memory, intent }: Prepared): boolean {
   if (model.publish) return !intent.pending;
-  const roles = plan.rankWorkers.map(({ host }) => [host, `${slug(host)}-probe`] as const);
-  if (roles.some(([, role]) => memory.label(role, "key") !== intent.key)) return false;
+  const probes = plan.rankWorkers.map(({ host }) => [host, memory.onHost("probe", host)] as const);
+  if (probes.some(([, probe]) => probe?.key !== intent.key)) return false;
   try {
-    layOut(plan.rankWorkers, new Map(roles.map(([host, role]) => [host, memory.stdout(role) ?? ""])), anyLinks(plan));
+    layOut(plan.rankWorkers, new Map(probes.map(([host, probe]) => [host, probe?.stdout ?? ""])), anyLinks(plan));
     return true;
   } catch (error) {
     if (error instanceof UserError) return false;

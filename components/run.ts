@@ -1,9 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { ClusterModel } from "../config/model";
 import { runSecrets } from "../controller/environment";
-import type { LaunchJob, Published, RunRecord, WaitJob } from "../controller/jobs";
+import type { LaunchJob, WaitJob } from "../controller/jobs";
+import type { Published, RunRecord } from "../controller/record-schema";
+import { describeApart } from "../controller/reachability";
 import { leavingMachines } from "../controller/news";
-import { assignments } from "../host/shell";
 import { siteCommand, type Site } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
@@ -11,7 +12,7 @@ import type { Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import { windowOf } from "../plan/plan";
 import { Records } from "../plan/records";
-import { COLLECT, onSite, step, withCollectJob, withJob } from "./command";
+import { onSite, step, stored } from "./command";
 import type { Prepared } from "./prepare";
 import { buildSettings, workerIdentity } from "./worker-settings";
 
@@ -33,20 +34,22 @@ export class Run extends pulumi.ComponentResource {
     const { stack, model, plan, intent, memory, results } = args.prepared;
     const sites = [...new Set(plan.rankWorkers.map(({ host }) => lookUp(args.prepared.sites, host)))];
     const { secret, secrets } = runSecrets(args.prepared);
-    const rented = model.run.collect?.length === 0 ? [] : [...model.machines.keys()];
-    const forDelete = (run: string): string =>
-      `${assignments({ sites: sites.map(siteCommand) })}\n${withCollectJob(args.prepared, { sites, run, rented })}`;
+    const names = sites.map((site) => site.name);
+    const rented = model.run.collect?.length === 0 ? [] : names.filter((host) => model.machines.has(host));
 
-    const launch = step(
+    const launch = step<"launch">(
       `${name}-launch`,
       {
         stack,
-        variables: pulumi
+        record: pulumi
           .all([args.published, args.layout])
-          .apply(([{ run }, layout]) => `${forDelete(run)}\n${withJob(launchJob(args, run, layout, sites, secrets))}`),
+          .apply(([{ run }, layout]) => launchJob(args, run, layout, sites, secrets)),
+        variables: args.published.apply(({ run }) =>
+          stored({ results, nonce: run, names, sites: sites.map(siteCommand), rented }),
+        ),
         apply: "in_node launch",
-        remove: [...COLLECT, "controller/run"],
-        labels: {
+        remove: "end_run",
+        facts: {
           key: intent.key,
           env: JSON.stringify([
             ...new Set(
@@ -65,8 +68,7 @@ export class Run extends pulumi.ComponentResource {
     );
     this.record = launch.stdout.apply((text) => JSON.parse(text) as RunRecord);
     this.record.apply(({ apart }) => {
-      if (intent.pending && apart)
-        void pulumi.log.warn(`${apart}, so a failed rank stops those on other hosts only while up waits.`, this);
+      if (intent.pending && apart) void pulumi.log.warn(describeApart(apart), this);
     });
 
     const leaving = leavingMachines(model, memory);
@@ -82,16 +84,16 @@ export class Run extends pulumi.ComponentResource {
         unreachableSeconds: model.run.unreachable_timeout,
         secrets,
       });
-      step(
+      step<"wait">(
         `${name}-wait`,
         {
           stack,
-          variables: this.record.apply((run) => withJob(job(run))),
+          record: this.record.apply(job),
           apply: "in_node wait",
-          labels: { key: intent.key },
+          facts: { key: intent.key },
           replaceOn: args.prepared.attempt,
           secret,
-          frozen: !intent.pending && memory.label("wait", "key") === intent.key,
+          frozen: !intent.pending && memory.step("wait")?.key === intent.key,
         },
         { parent: this },
       );
@@ -108,13 +110,13 @@ export class Run extends pulumi.ComponentResource {
     const { stack, plan, sites, intent, attempt } = prepared;
     return [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
       const settings = buildSettings(prepared, publish, workers, secrets);
-      const build = step(
+      const build = step<"build">(
         `${name}-${slug(host)}-build`,
         {
           stack,
           variables: published.apply(({ run }) => onSite(lookUp(sites, host), { ...settings, nonce: run })),
           apply: "build 2>&1",
-          labels: { attempt },
+          facts: { attempt },
           secret,
           frozen: !intent.pending,
         },
@@ -153,8 +155,7 @@ function launchJob(
       gpuRamShare: model.topology?.gpu_ram_share,
     },
     controller: controller && { host: controller.host, port: controller.port ?? DEFAULT_CONTROLLER_PORT },
-    cwd: publish.cwd ?? ".",
-    command: [...model.run.interpreter, `./${publish.bin.replace(/^\.\//, "")}`, ...publish.args],
+    interpreter: model.run.interpreter,
     secrets,
     workers: plan.rankWorkers.map((worker) => {
       const { path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env } = worker.group;

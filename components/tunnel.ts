@@ -3,6 +3,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { hookWords } from "../controller/environment";
 import type { LinkJob, NeighbourJob } from "../controller/jobs";
 import { HUB_PART, tunnelPart } from "../controller/parts";
+import type { SettingsOf } from "../host/protocol";
 import { assignments } from "../host/shell";
 import { siteCommand } from "../host/site";
 import { lookUp, range } from "../plan/collections";
@@ -11,7 +12,7 @@ import type { Link } from "../plan/network";
 import { portsIn, portsOf, SLOTS } from "../plan/ports";
 import { assertPortsFit, type Lane, type Spoke, type TunnelPlan } from "../plan/tunnels";
 import { hubFacts, portsWiring, routedLink, routedWiring, SUBNETS, type HubFacts } from "../plan/wiring";
-import { onSite, secrecyOf, step, UNDO, withJob, type StepArgs } from "./command";
+import { onSite, secrecyOf, step, type StepArgs } from "./command";
 import { halt } from "./errors";
 import type { Prepared } from "./prepare";
 
@@ -57,16 +58,16 @@ export class Tunnel extends pulumi.ComponentResource {
   private declareHub(): local.Command {
     const { prepared, tunnels, checks } = this.args;
     const { pinned, routed, hub } = tunnels;
-    const settings = {
+    const settings: SettingsOf<"open_hub"> = {
       name: hub,
       part_name: HUB_PART,
       target: prepared.locations.get(hub)?.privateAddress ?? lookUp(prepared.model.logins, hub).target,
       slot_ports: pinned ? range(SLOTS).map((slot) => String(portsOf(pinned, slot).head_node_manager_port)) : [],
       // At random, so that stacks with different hubs can share a neighbour.
-      first_subnet: routed && parseInt(prepared.stack.id, 16) % SUBNETS,
+      first_subnet: routed ? parseInt(prepared.stack.id, 16) % SUBNETS : undefined,
     };
     const variables = onSite(lookUp(prepared.sites, hub), settings);
-    return this.declarePart(prepared, HUB_PART, hub, { variables, apply: "hub 2>&1" }, checks);
+    return this.declarePart(prepared, HUB_PART, hub, { variables, apply: "hub 2>&1", facts: {} }, checks);
   }
 
   private declareNeighbour(lane: Lane): local.Command {
@@ -76,10 +77,8 @@ export class Tunnel extends pulumi.ComponentResource {
       lookUp(prepared.sites, tunnels.hub),
       lookUp(prepared.sites, lane.host),
     ];
-    const variables = this.facts.apply((facts) =>
-      withJob({ part, hub, neighbour, lane, facts } satisfies NeighbourJob),
-    );
-    return this.declarePart(prepared, part, lane.host, { variables, apply: "in_node neighbour", records: { lane } });
+    const record = this.facts.apply((facts): NeighbourJob => ({ part, hub, neighbour, lane, facts }));
+    return this.declarePart(prepared, part, lane.host, { record, apply: "in_node neighbour", facts: { lane } });
   }
 
   /**
@@ -123,13 +122,11 @@ export class Tunnel extends pulumi.ComponentResource {
   ): void {
     const { host, number, workers, mode, options } = spoke;
     const templates = options.prepare?.map(({ typed }) => typed) ?? [];
-    const job = pulumi
-      .all([facts, neighbours])
-      .apply((known) => withJob(linkJob(prepared, this.args.tunnels, spoke, ...known)));
+    const job = pulumi.all([facts, neighbours]).apply((known) => linkJob(prepared, this.args.tunnels, spoke, ...known));
     const command = this.declarePart(prepared, tunnelPart(host), host, {
-      variables: job,
+      record: job,
       apply: "in_node link",
-      records: { lane: { host, number, workers } },
+      facts: { lane: { host, number, workers } },
       replaceOn: digest([mode, spoke.dials]),
       ...secrecyOf(prepared, templates),
     });
@@ -147,21 +144,21 @@ export class Tunnel extends pulumi.ComponentResource {
     { stack, sites, memory, brokenParts, attempt }: Prepared,
     part: string,
     host: string,
-    args: Omit<StepArgs, "stack" | "replaceOn"> & { replaceOn?: string },
+    args: Omit<StepArgs<"part">, "stack" | "replaceOn"> & { replaceOn?: string },
     after: pulumi.Resource[] = [],
   ): local.Command {
     const { tunnels, lastOnHost } = this.args;
     const ends = [...new Set([tunnels.hub, host])].map((end) => lookUp(sites, end));
     const forDelete = assignments({ sites: ends.map(siteCommand), settings: assignments({ part_name: part }) });
-    const command = step(
+    const repaired = brokenParts.has(part) ? attempt : (memory.step("part", part)?.repaired ?? "never");
+    const command = step<"part">(
       `${this.cluster}-${part}`,
       {
         ...args,
         stack,
-        variables: pulumi.interpolate`${forDelete}\n${args.variables}`,
-        remove: [...UNDO, "controller/part"],
-        labels: { repaired: brokenParts.has(part) ? attempt : (memory.label(part, "repaired") ?? "never") },
-        records: { ...args.records, ends: ends.map(({ name }) => name) },
+        variables: pulumi.interpolate`${forDelete}\n${args.variables ?? ""}`,
+        remove: "undo_part",
+        facts: { ...args.facts, repaired, ends: ends.map(({ name }) => name), stack: stack.id },
         replaceOn: digest([ends.map(({ epoch }) => epoch), args.replaceOn]),
       },
       { parent: this, dependsOn: [...ends.map(({ name }) => lookUp(lastOnHost, name)), ...after] },

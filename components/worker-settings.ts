@@ -1,7 +1,8 @@
 import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
 import { hookWords } from "../controller/environment";
-import { assignments, pairs, type Settings } from "../host/shell";
+import type { SettingsOf, WorkerValues } from "../host/protocol";
+import { assignments, pairs } from "../host/shell";
 import { baseAt, controllerSite } from "../host/site";
 import { lookUp } from "../plan/collections";
 import { vendorOfArch } from "../plan/devices";
@@ -12,13 +13,13 @@ import type { Prepared } from "./prepare";
 
 // The variables that the build and run scripts read, worked out from the file.
 
-function archSettings(arch: string | undefined): Settings {
+function archSettings(arch: string | undefined): WorkerValues {
   const vendor = vendorOfArch(arch);
   return { arch, gpu_feature: vendor && { nvidia: "cuda", amd: "rocm" }[vendor] };
 }
 
 /** Who and where a worker is, and how to enter its environment. */
-export function workerIdentity({ stack, sites, model }: Prepared, worker: RankWorker): Settings {
+export function workerIdentity({ stack, sites, model }: Prepared, worker: RankWorker): WorkerValues {
   const { path, arch, dataPath, setup } = worker.group;
   return {
     name: describeWorker(worker),
@@ -38,14 +39,14 @@ export function buildSettings(
   publish: Publish,
   workers: readonly RankWorker[],
   secrets: readonly string[],
-): Settings {
+): Omit<SettingsOf<"build">, "nonce"> {
   const { variables, run, topology, folder, env } = prepared.model;
   const own = workers.map((worker) => ({
     ...workerIdentity(prepared, worker),
     env: pairs(variables.expandEach(worker.group.env)),
     runs_here: true,
   }));
-  const controller = (): Settings => ({
+  const controller = (): WorkerValues => ({
     name: "the controller",
     key: "gate",
     base: controllerSite(prepared.stack).folder,
@@ -56,7 +57,7 @@ export function buildSettings(
   });
   return {
     cwd: publish.cwd ?? ".",
-    recipe: publish.build && variables.expand(publish.build).text,
+    recipe: publish.build ? variables.expand(publish.build).text : undefined,
     bin: publish.bin,
     interpreter: run.interpreter,
     manifest: undefined,

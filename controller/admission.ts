@@ -1,16 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, plural, UserError, type Problem } from "../config/problems";
-import type { Reply } from "../host/call";
+import { replyOf, type Ending } from "../host/call";
+import { rowOf } from "../host/protocol";
 import { assignments } from "../host/shell";
 import { ClusterConfig } from "../plan/cluster-config";
 import { linksOf, type Seeker } from "../plan/links";
 import { lookUp, range } from "../plan/collections";
 import { Records } from "../plan/records";
 import type { LaunchJob, LaunchWorker, WindowJob } from "./jobs";
-import type { Peer } from "./launch";
+import type { Peer } from "./peer";
 import type { LobbyState } from "./lobby";
 import type { Rules } from "./window";
-import { JOINED, type Client, type Errand } from "./wire";
+import { JOINED, type Client, type Request } from "./wire";
 
 /** Holds the window open until it has formed. The result has the listed workers, then the joiners, and a peer for each joiner. */
 export async function admit(
@@ -33,14 +34,15 @@ export async function admit(
 
   const peers = joiners.map(({ name, session }): Peer => ({
     name,
-    ask: (errand, seconds, settings, workers = []) => {
-      const request = {
-        errand: errand as Errand,
+    ask: async (errand, settings, workers = []) => {
+      const { seconds } = rowOf(errand);
+      const request: Request = {
+        errand,
         run: job.runId,
         settings: assignments(settings),
         worker: assignments(workers[0] ?? {}),
       };
-      return client.ask<Reply>("/send", { session, errand: request, seconds }, seconds + 20);
+      return replyOf(await client.ask<Ending>("/send", { session, errand: request, seconds }, seconds + 20));
     },
   }));
   const joined = joiners.map(({ name, firstRank, vendor, devices, probe, path, dataPath, interfaceName }) => ({

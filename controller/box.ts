@@ -4,14 +4,14 @@ import * as path from "node:path";
 import type { Readable } from "node:stream";
 import { loadText } from "../config/load";
 import { InputError, UserError } from "../config/problems";
-import { call, runStep, succeeded, type Reply } from "../host/call";
-import { assignments, pairs, type Settings } from "../host/shell";
+import { call, succeeded, type Ending, type Reply } from "../host/call";
+import type { SettingsOf, Verb, WorkerValues } from "../host/protocol";
+import { assignments, pairs } from "../host/shell";
 import { baseFolder, type Site } from "../host/site";
 import { DRIVER_SECONDS, usesGpus } from "../plan/devices";
 import { layOut } from "../plan/layout";
 import { digest } from "../plan/names";
 import { planCluster, type RankWorker } from "../plan/plan";
-import { Records } from "../plan/records";
 import { unpack } from "./archive";
 import type { Offer } from "./jobs";
 import { manifestText } from "./manifest-file";
@@ -19,7 +19,7 @@ import { collectOutputs, verdictsFile, verdictsOn } from "./outputs/collect";
 import { note } from "./outputs/notes";
 import { ADVICE, describeDiscards } from "./outputs/stock";
 import { ruleSettings, type Keeping } from "./outputs/rule";
-import { JOINED, type Hello, type Request } from "./wire";
+import { JOINED, type Errand, type Hello, type Request } from "./wire";
 
 /** What is stable for a box that dials in. All else comes from the controller. */
 export interface BoxOptions {
@@ -59,7 +59,7 @@ export class Box {
     this.site = { name, id: JOINED, folder: this.folder, here: "*", ssh: [] };
   }
 
-  private get identity(): Settings {
+  private get identity(): WorkerValues {
     const { name, path: root, dataPath } = this.options;
     return { name, key: JOINED, base: this.folder, root, data_path: dataPath, activate: [] };
   }
@@ -68,15 +68,15 @@ export class Box {
     return path.join(this.folder, "runs", run, JOINED);
   }
 
-  async do(name: string, settings: Settings = {}): Promise<string> {
-    return succeeded(await call(this.site, name, 86400, { settings }));
+  async do<V extends Verb>(verb: V, settings: SettingsOf<V>): Promise<Reply<V>> {
+    return succeeded(await call(this.site, verb, settings));
   }
 
   /** @throws InputError if the box does not have the devices that it is to offer, or another stack holds them. */
   async describe(share: boolean): Promise<Omit<Hello, "session">> {
     const { name, path: root, dataPath, interfaceName } = this.options;
     const gpus = this.workers.some(({ devices }) => usesGpus(devices));
-    const probe = await this.do("probe", {
+    const { stdout: probe } = await this.do("probe", {
       gpus,
       share,
       data_paths: dataPath ? [dataPath] : [],
@@ -94,7 +94,7 @@ export class Box {
     };
   }
 
-  private claim(): Promise<string> {
+  private claim(): Promise<unknown> {
     return this.do("claim", { ...ruleSettings(this.keeping), joins: true });
   }
 
@@ -120,30 +120,27 @@ export class Box {
       interpreter,
       secrets,
     };
-    return new Records(await this.do("build", { ...settings, workers: [worker] })).one("rustc") || undefined;
+    return (await this.do("build", { ...settings, workers: [worker] })).records.one("rustc") || undefined;
   }
 
-  perform({ errand, settings, worker }: Request): Promise<Reply> {
-    const workers = assignments({ verdicts: this.verdicts, workers: [`${worker}\n${assignments(this.identity)}`] });
-    return runStep(
-      this.site,
-      'settings+=$more; call 3600 "$errand"',
-      {},
-      { errand, more: `\n${settings}\n${workers}` },
-    );
+  async perform({ errand, settings, worker }: Request): Promise<Ending> {
+    const workers = [`${worker}\n${assignments(this.identity)}`];
+    const more = `${settings}\n${assignments({ verdicts: this.verdicts, workers })}`;
+    const { status, stdout, stderr } = await call<Errand>(this.site, errand, {}, { more });
+    return { status, stdout, stderr };
   }
 
   /** Stops the ranks. The box's folder goes too, unless it holds output, or results that the controller has not had. */
   async leave(): Promise<void> {
     if (!fs.existsSync(this.folder)) return;
-    await this.do("stop_runs");
+    await this.do("stop_runs", {});
     const inside = (name: string): string[] =>
       fs.existsSync(path.join(this.folder, name)) ? fs.readdirSync(path.join(this.folder, name)) : [];
     const has = (run: string, name: string): boolean => fs.existsSync(path.join(this.runFolder(run), name));
     const isUnsent =
       inside("runs").some((run) => has(run, "ready") && !has(run, "delivered")) || inside("outbox").length > 0;
     if (isUnsent || inside("output").length > 0) console.error(`Results or output are kept in ${this.folder}.`);
-    else if ((await this.do("release", { verdicts: this.verdicts, keep_rest: true })).includes("muster-kept"))
+    else if ((await this.do("release", { verdicts: this.verdicts, keep_rest: true })).records.one("muster-kept"))
       console.error(
         `What the controller has not had is kept in ${this.folder.replace(/^(.*)\.muster\//s, "$1muster-kept/")}.`,
       );

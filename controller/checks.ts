@@ -1,16 +1,17 @@
 import type { ClusterModel } from "../config/model";
 import { InputError } from "../config/problems";
-import { call, type Reply } from "../host/call";
+import { call, STATUS, type Reply } from "../host/call";
 import { assignments } from "../host/shell";
 import { isHere, type Site } from "../host/site";
 import { DRIVER_SECONDS, usesGpus } from "../plan/devices";
-import { anyLinks, layOut } from "../plan/layout";
+import { anyLinks, layOut, type Member } from "../plan/layout";
 import { HEAD_KEY, startsRay } from "../plan/nodes";
 import { describeWorker } from "../plan/placement";
 import type { Plan, PlannedHost } from "../plan/plan";
-import { Records } from "../plan/records";
+import type { Records } from "../plan/records";
 import { hostsNeedingSudo } from "../plan/tunnels";
 import { hookWords } from "./environment";
+import { PORTS_FIX, tryPorts } from "./reachability";
 
 // What `muster doctor` asks of each host, and what it makes of the answers.
 
@@ -36,6 +37,7 @@ const PACKAGES: Readonly<Record<string, string>> = {
   ip: "iproute2",
   find: "findutils",
 };
+const ONLY_AT_A_TERMINAL = "run that line only at a terminal, as in: if [ -t 0 ]; then exec zsh -l; fi";
 const [SCARCE_KIB, LITTLE_KIB] = [100 * 1024, 5 * 1024 ** 2];
 
 /** Passed, unless there is a fix. */
@@ -71,7 +73,7 @@ function needsDocker({ plan, host }: Subject): boolean {
   return plan.nodes.some((node) => node.host === host.name && node.container);
 }
 
-export function examine(subject: Subject, site: Site): Promise<Reply> {
+export function examine(subject: Subject, site: Site): Promise<Reply<"examine">> {
   const { model, plan, host } = subject;
   const sudo_for = hostsNeedingSudo(plan.tunnels).has(host.name);
   const groups = host.workers.map(({ group }) => group);
@@ -91,13 +93,22 @@ export function examine(subject: Subject, site: Site): Promise<Reply> {
     data_paths: groups.flatMap(({ dataPath }) => dataPath ?? []),
     ...{ sudo_for, gpus, docker: needsDocker(subject), patience: DRIVER_SECONDS, share: model.run.share_devices },
   };
-  return call(site, "examine", 600, { settings });
+  return call(site, "examine", settings);
 }
 
-export function judgeHost(subject: Subject, site: Site, { status, stdout, stderr }: Reply): Finding[] {
+export function judgeHost(
+  subject: Subject,
+  site: Site,
+  { status, records: said, stderr }: Reply<"examine">,
+): Finding[] {
+  if (status === STATUS.neverBegan) return [finding("login", stderr.split("\n").at(-1) ?? "", ONLY_AT_A_TERMINAL)];
   if (status !== 0) return [finding("reach", stderr.split("\n")[0] ?? "", loginFix(site, stderr))];
-  const said = new Records(stdout);
   const system = said.one("system") ?? "";
+  if (said.all("hijacked").length > 0) {
+    const suspects = said.all("hijacked").filter(Boolean).join(", ") || "~/.bash_profile, ~/.profile or what they read";
+    const detail = `bash --login never comes to its command, so no hook or rank could start. See ${suspects}`;
+    return [finding("reach", system), finding("login", detail, ONLY_AT_A_TERMINAL)];
+  }
   const lacking = said.all("lacks").filter((tool) => system.startsWith("Linux") || !(tool in PACKAGES));
   const packages = [...new Set(lacking.map((tool) => PACKAGES[tool] ?? tool))].join(" ");
   const [port, docker] = [rayPortOf(subject), said.one("docker") ?? "FAILED"];
@@ -213,4 +224,29 @@ export function judgeDevices(plan: Plan, replies: ReadonlyMap<string, string>): 
       ...finding("devices", message, fix),
     }));
   }
+}
+
+/** Whether the hosts can open the ports at which the ranks meet. Tunnels, which are not there yet, carry their own. */
+export async function judgePorts(
+  { model, plan }: Omit<Subject, "host">,
+  replies: ReadonlyMap<string, string>,
+  sites: ReadonlyMap<string, Site>,
+): Promise<Check[]> {
+  if (!model.publish || plan.tunnels?.carriesRanks) return [];
+  let members: readonly Member[];
+  try {
+    ({ members } = layOut(
+      plan.rankWorkers.filter(({ host }) => replies.has(host)),
+      replies,
+    ));
+  } catch (error) {
+    if (error instanceof InputError) return [];
+    throw error;
+  }
+  const [leader, ...others] = [...new Set(members.map(({ host }) => host))].flatMap((host) => sites.get(host) ?? []);
+  if (!leader || others.length === 0) return [];
+  const apart = await tryPorts(leader, members[0]?.link.address ?? "", others);
+  const state = model.run.max_restarts > 0 ? "fail" : "warn";
+  const detail = apart ? `${apart}, so ranks that talk to each other would hang` : "the other hosts can reach it";
+  return [{ where: leader.name, ...finding("network", detail, apart && PORTS_FIX.toLowerCase(), state) }];
 }

@@ -30,7 +30,7 @@ export async function publicAddresses(
   const open = [...model.machines.values()].find(({ section }) => !section.ssh_allow);
   if (!open) return new Map();
   const found = await inParallel(sites, async (site) => {
-    const reply = preview ? undefined : await call(site, "public_address", 60);
+    const reply = preview ? undefined : await call(site, "public_address", {});
     const said = reply?.stdout.trim() ?? "";
     const address = isIPv4(said) ? said : remembered?.[site.name];
     if (address !== undefined || !reply) return [site.name, address] as const;

@@ -24,7 +24,7 @@ export async function collectEarly({
   const unsaved = await saveFromOldDeletes(memory, leaving, { results: runFolder(ledger.results, ""), keeping });
   const answering = [...looks].filter(([, { records }]) => records.one("run") === run.id).map(([site]) => site);
   const losesVm = leaving.some(({ name }) => model.machines.has(name) && run.members.some(({ host }) => host === name));
-  if (losesVm) await stopRuns(answering);
+  if (losesVm) await stopRuns(answering, run.id);
   else if (!isOver(runStatus(run, looks))) return unsaved;
   return [
     ...unsaved,

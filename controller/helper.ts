@@ -12,8 +12,6 @@ export async function startHelper(
   job: unknown,
 ): Promise<string> {
   const program = [process.execPath, ...process.execArgv, ...process.argv.slice(1, 2), helper];
-  succeeded(
-    await call(controllerSite(stack), "start_helper", 60, { settings: { helper, program, job: JSON.stringify(job) } }),
-  );
+  succeeded(await call(controllerSite(stack), "start_helper", { helper, program, job: JSON.stringify(job) }));
   return path.join(workFolder(stack), `${helper}.log`);
 }

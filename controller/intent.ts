@@ -46,7 +46,7 @@ export function decide(situation: Situation): Intent {
   const live = status && mayBeRunning(status) ? status : undefined;
   const pulledAway = live ? groundLost(situation, live) : [];
   const cutShort = status !== undefined && wasCutShort(status);
-  const pending = memory.label("launch", "key") !== key || pulledAway.length > 0 || cutShort;
+  const pending = memory.step("launch")?.key !== key || pulledAway.length > 0 || cutShort;
   const held = pending && live !== undefined && model.run.on_change === "keep";
   if (held && (pulledAway.length > 0 || !model.publish)) {
     const change = model.publish ? `takes ${pulledAway.join(", ")} away from` : "removes";
@@ -60,7 +60,7 @@ export function decide(situation: Situation): Intent {
     pending,
     held,
     endsRun: pending && live !== undefined && !held,
-    publishes: memory.label("publish", "key") !== key || nonceIsSpent || manifestIsLost(situation, pending),
+    publishes: memory.step("publish")?.key !== key || nonceIsSpent || manifestIsLost(situation, pending),
     warnings: [
       ...(status ? describeFailure(status, pending) : []),
       ...(pending && live ? [describeChange(live, held)] : []),
@@ -94,7 +94,7 @@ function runKey({ model, plan, memory, survey: { ledger, sites }, source, salt }
   const values = JSON.stringify([...model.variables.usedBy(envTemplates(model, plan))].sort());
   const hidden = createHmac("sha256", salt).update(values).digest("hex").slice(0, 8);
   // A preview without the variables cannot tell whether they have changed.
-  const remembered = model.unsetInEnv.length > 0 ? memory.label("publish", "key")?.split("-")[1] : undefined;
+  const remembered = model.unsetInEnv.length > 0 ? memory.step("publish")?.key?.split("-")[1] : undefined;
   return `${open}-${remembered ?? hidden}`;
 }
 

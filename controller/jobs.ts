@@ -1,6 +1,6 @@
 import type { Place } from "../config/problems";
 import type { ClusterJoin } from "../config/topology";
-import type { Settings } from "../host/shell";
+import type { SettingsOf, WorkerValues } from "../host/protocol";
 import type { Site, StackIdentity } from "../host/site";
 import type { Envelope } from "../plan/envelope";
 import type { Member } from "../plan/layout";
@@ -9,6 +9,7 @@ import type { Lane } from "../plan/tunnels";
 import type { HubFacts, Wiring } from "../plan/wiring";
 import type { RunManifest } from "./manifest-file";
 import type { Keeping } from "./outputs/rule";
+import type { RunRecord } from "./record-schema";
 import type { SourceState } from "./source";
 
 // What the program hands, as JSON, to the steps that run in Node, and what they hand back through the stack's state.
@@ -21,19 +22,14 @@ export interface PublishJob {
   readonly source: SourceState;
   readonly results: string;
   readonly manifest: Omit<RunManifest, "built">;
-  readonly gate?: { readonly site: Site; readonly settings: Settings };
-}
-
-export interface Published {
-  readonly run: string;
-  readonly rustc?: string;
+  readonly gate?: { readonly site: Site; readonly settings: Omit<SettingsOf<"build">, "nonce"> };
 }
 
 export interface LaunchWorker {
   readonly member: Member;
   readonly settings: WorkerSettings;
   /** What the worker scripts need to know of the worker. */
-  readonly bash: Settings;
+  readonly bash: WorkerValues;
 }
 
 export interface WindowJob {
@@ -52,8 +48,8 @@ export interface LaunchJob {
   readonly runId: string;
   readonly sites: readonly Site[];
   readonly controller?: Envelope["controller"];
-  readonly cwd: string;
-  readonly command: readonly string[];
+  /** The rest of the command is in the manifest. */
+  readonly interpreter: readonly string[];
   readonly secrets: readonly string[];
   /** The listed ones, in rank order. */
   readonly workers: readonly LaunchWorker[];
@@ -83,19 +79,6 @@ export interface ListenJob {
   readonly offer: Omit<Offer, "manifest">;
 }
 
-/** A run that has started. It is stored in the stack's state, so later releases must go on reading it. */
-export interface RunRecord {
-  readonly format: 1;
-  readonly id: string;
-  readonly master: string;
-  readonly members: readonly Member[];
-  readonly maxRestarts?: number;
-  /** The folders that stand for the boxes which have dialled in. */
-  readonly joiners?: readonly Site[];
-  /** Why the workers cannot stop each other, if they cannot. */
-  readonly apart?: string;
-}
-
 export interface WatchJob {
   readonly stack: StackIdentity;
   readonly run: RunRecord;
@@ -111,7 +94,7 @@ export interface WaitJob extends WatchJob {
 /** One end of a tunnel, with whatever it needs beside the wiring. */
 export interface TunnelEnd {
   readonly site: Site;
-  readonly settings?: Settings;
+  readonly settings?: Pick<SettingsOf<"open_gate">, "prepare" | "prepare_token" | "secrets">;
 }
 
 export interface LinkJob {

@@ -2,7 +2,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { InputError, messageOf, UserError } from "../config/problems";
-import type { Reply } from "../host/call";
+import type { Ending } from "../host/call";
 import type { Box } from "./box";
 import type { Offer } from "./jobs";
 import { relay, unsentRun } from "./relay";
@@ -110,7 +110,7 @@ export class Joiner {
 
   /** Runs the launch's errands, if it has any. The result is the run that one of them has started. */
   private async greet(held: Held, hello: Hello): Promise<string | undefined> {
-    let [reply, started]: [Reply | undefined, string | undefined] = [undefined, undefined];
+    let [reply, started]: [Ending | undefined, string | undefined] = [undefined, undefined];
     for (;;) {
       const { seated, refusal, request }: Welcome = await this.client.ask<Welcome>("/hello", { ...hello, reply });
       if (refusal) this.say(`Refused: ${refusal}.`);

@@ -12,9 +12,7 @@ export async function lastLines(
 ): Promise<string> {
   const site = sites.find(({ name }) => name === rank?.host);
   if (!site || !rank || rank.state === "unreachable") return "";
-  const { stdout } = await call(site, "print_log", 30, {
-    settings: { nonce: run.id, rank: rank.rank, bytes: 16384, lines },
-  });
+  const { stdout } = await call(site, "print_log", { nonce: run.id, rank: rank.rank, bytes: 16384, lines });
   // Of a progress bar, only the last state is worth showing. The cut comes after the mask, so it splits no secret.
   const text = stripVTControlCharacters(mask(stdout, secrets)).replace(/^.*\r(?=.)/gm, "");
   return text

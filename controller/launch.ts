@@ -1,47 +1,37 @@
 import { randomBytes } from "node:crypto";
 import { plural, UserError } from "../config/problems";
 import { call, inParallel, succeeded, type Reply } from "../host/call";
-import { assignments, pairs, type Settings } from "../host/shell";
-import { workFolder, type Site, type StackIdentity } from "../host/site";
+import type { SettingsOf, TagOf } from "../host/protocol";
+import { pairs } from "../host/shell";
+import { workFolder, type Site } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
 import { flodlEnvironment } from "../plan/flodl-environment";
 import { slug } from "../plan/names";
 import { rankEnvironment, type World } from "../plan/rank-environment";
-import { Records } from "../plan/records";
 import { admit } from "./admission";
 import { startHelper } from "./helper";
-import type { LaunchJob, LaunchWorker, RunRecord } from "./jobs";
-import { mirrorSite, mirrorsOf, openMirrors } from "./mirror";
+import type { LaunchJob, LaunchWorker } from "./jobs";
+import type { RunRecord } from "./record-schema";
+import { readManifest, type RunManifest } from "./manifest-file";
+import { mirrorSite, mirrorsIn, openMirrors } from "./mirror";
 import { withListener } from "./operator";
 import { collectOutputs, verdictsOn } from "./outputs/collect";
+import { listedPeer, type Peer } from "./peer";
+import { publishedTree } from "./published";
+import { cannotOpen, describeApart, PORTS_FIX } from "./reachability";
 import { recordLaunch, runFolder } from "./results";
 import { stopRuns } from "./stop";
 import { refusals } from "./window";
 
-/** A host that a run is started on, whether the controller dials it or it has dialled in. */
-export interface Peer {
-  readonly name: string;
-  /** Runs a function of the worker scripts there, with settings for the host and for each of its workers. */
-  ask(name: string, seconds: number, settings: Settings, workers?: readonly Settings[]): Promise<Reply>;
-}
-
-function listedPeer(stack: StackIdentity, site: Site): Peer {
-  return {
-    name: site.name,
-    ask: (name, seconds, settings, workers = []) => {
-      const verdicts = verdictsOn(workFolder(stack), site, process.env.muster_operation);
-      return call(site, name, seconds, { settings: { ...settings, verdicts, workers: workers.map(assignments) } });
-    },
-  };
-}
+type Hello = Reply<"hello">["records"];
 
 /** The last launch's delete has mostly done this. The new ranks may overwrite what is in an output folder. */
 async function saveEarlierRuns({ stack, results, runId }: LaunchJob, sites: readonly Site[]): Promise<void> {
   const [work, operation] = [workFolder(stack), process.env.muster_operation];
   const unsaved = sites.filter((site) => verdictsOn(work, site, operation) === undefined);
   if (unsaved.length === 0) return;
-  await stopRuns(unsaved.filter((site) => !mirrorsOf(stack).some(({ id }) => id === site.id)));
+  await stopRuns(unsaved.filter((site) => !mirrorsIn(workFolder(stack)).some(({ id }) => id === site.id)));
   const { failures } = await collectOutputs({ work, results: runFolder(results, ""), sites: unsaved, operation });
   for (const { message } of failures) console.error(`Before run ${runId}: ${message}`);
 }
@@ -52,7 +42,7 @@ export async function launch(job: LaunchJob): Promise<RunRecord> {
   const answers = await greet(job.runId, listed, job.workers);
   const { window, stack } = job;
   const hadRuns = job.sites.filter(({ name }) => lookUp(answers, name).one("earlier") !== undefined);
-  await saveEarlierRuns(job, [...hadRuns, ...mirrorsOf(stack)]);
+  await saveEarlierRuns(job, [...hadRuns, ...mirrorsIn(workFolder(stack))]);
   const run = window
     ? await withListener(stack, async (client) => {
         const { workers, peers } = await admit(job, window, client);
@@ -76,17 +66,12 @@ async function greet(
   runId: string,
   peers: readonly Peer[],
   workers: readonly LaunchWorker[],
-): Promise<Map<string, Records>> {
+): Promise<Map<string, Hello>> {
   const byHost = groupBy(workers, ({ member }) => member.host);
   const answers = new Map(
     await inParallel(peers, async (peer) => {
-      const reply = await peer.ask(
-        "hello",
-        600,
-        { nonce: runId },
-        lookUp(byHost, peer.name).map(({ bash }) => bash),
-      );
-      return [peer.name, new Records(succeeded(reply))] as const;
+      const own = lookUp(byHost, peer.name).map(({ bash }) => bash);
+      return [peer.name, succeeded(await peer.ask("hello", { nonce: runId }, own)).records] as const;
     }),
   );
   const hellos = workers
@@ -101,7 +86,7 @@ async function greet(
   return answers;
 }
 
-function said(answers: ReadonlyMap<string, Records>, tag: string, { member }: LaunchWorker): string | undefined {
+function said(answers: ReadonlyMap<string, Hello>, tag: TagOf<"hello">, { member }: LaunchWorker): string | undefined {
   return lookUp(answers, member.host)
     .words(tag)
     .find(([key]) => key === member.key)?.[1];
@@ -110,7 +95,7 @@ function said(answers: ReadonlyMap<string, Records>, tag: string, { member }: La
 async function startRun(
   job: LaunchJob,
   peers: readonly Peer[],
-  answers: ReadonlyMap<string, Records>,
+  answers: ReadonlyMap<string, Hello>,
   joiners: Site[],
 ): Promise<RunRecord> {
   const [first] = job.workers;
@@ -134,9 +119,7 @@ async function startRun(
   try {
     if (!earlierPort) apart = await startAll(job, peers, world);
   } catch (error) {
-    await inParallel([...job.sites, ...joiners], (site) =>
-      call(site, "abort_start", 90, { settings: { nonce: job.runId } }),
-    );
+    await inParallel([...job.sites, ...joiners], (site) => call(site, "abort_start", { nonce: job.runId }));
     throw error;
   }
   return {
@@ -148,6 +131,13 @@ async function startRun(
     joiners,
     apart,
   };
+}
+
+function manifestOf({ stack, runId }: LaunchJob): RunManifest {
+  const manifest = readManifest(publishedTree(stack));
+  if (manifest?.run !== runId)
+    throw new UserError(`Run ${runId} is no longer published on this machine. Run up again.`);
+  return manifest;
 }
 
 /** The result says why the workers cannot reach each other's board, if they cannot. */
@@ -167,22 +157,22 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
     return { host: member.host, own };
   });
   const byHost = groupBy(starts, ({ host }) => host);
-  const { runId: nonce, cwd, command, secrets } = job;
+  const { runId: nonce, secrets } = job;
+  const { cwd = ".", bin, args } = manifestOf(job);
   const settings = {
     nonce,
     port: world.masterPort,
     cwd,
-    command,
+    command: [...job.interpreter, `./${bin.replace(/^\.\//, "")}`, ...args],
     secrets,
     stack_name: slug(job.stack.name),
     share: job.shareDevices,
     ...{ max_restarts: job.maxRestarts, silence: job.unreachableSeconds, cohort: board && job.workers.length },
-    flodl: job.flodl && [world.controller.host, String(world.controller.port)],
+    flodl: job.flodl ? [world.controller.host, String(world.controller.port)] : [],
   };
   const replies = await inParallel(peers, (peer) =>
     peer.ask(
       "start",
-      3600,
       { ...settings, ...(peer.name !== starts[0]?.host && board) },
       lookUp(byHost, peer.name).map(({ own }) => own),
     ),
@@ -194,23 +184,23 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
 
 /** `board` is how the other hosts reach it. Ranks that never talk to each other may run where a firewall forbids that. */
 async function openBoard(
-  { workers, maxRestarts }: LaunchJob,
+  { workers, maxRestarts, runId }: LaunchJob,
   peers: readonly Peer[],
-): Promise<{ board?: Settings; apart?: string }> {
+): Promise<{ board?: SettingsOf<"reach_board">; apart?: string }> {
   const { member } = workers[0] ?? {};
   const leader = peers.find(({ name }) => name === member?.host);
   if (!leader || (workers.length === 1 && maxRestarts === 0)) return {};
   const others = peers.filter((peer) => peer !== leader);
-  const opened = new Records(
-    succeeded(await leader.ask("open_board", 90, { address: others.length > 0 && member?.link.address })),
-  );
+  const address = others.length > 0 ? member?.link.address : undefined;
+  const opened = succeeded(await leader.ask("open_board", { nonce: runId, address, cohort: workers.length })).records;
   const board = { board_url: opened.one("url"), board_password: opened.one("password") };
-  const replies = await inParallel(others, (peer) => peer.ask("reach_board", 60, board));
+  const replies = await inParallel(others, (peer) => peer.ask("reach_board", board));
   const cutOff = others.filter((_, index) => replies[index]?.status !== 0).map(({ name }) => name);
   if (cutOff.length === 0) return { board };
-  const apart = `${cutOff.join(", ")} cannot reach ${leader.name} at ${String(board.board_url?.replace(/^.*@|\/.*$/g, ""))}`;
-  if (maxRestarts === 0) return { apart };
-  throw new UserError(
-    `${apart}, and run.max_restarts needs the workers to reach each other. Open ports 20000 to 28999 between them.`,
-  );
+  const apart = cannotOpen(cutOff, leader.name, new URL(board.board_url ?? "").host);
+  if (maxRestarts === 0) {
+    console.error(describeApart(apart));
+    return { apart };
+  }
+  throw new UserError(`${apart}, and run.max_restarts needs the workers to reach each other. ${PORTS_FIX}.`);
 }

@@ -1,22 +1,23 @@
 import { spawnSync } from "node:child_process";
 import { call, succeeded } from "../host/call";
-import { words, type Settings } from "../host/shell";
+import type { SettingsOf, TagOf, Verb } from "../host/protocol";
+import { words } from "../host/shell";
 import type { Site } from "../host/site";
 import type { Link } from "../plan/network";
 import { Records } from "../plan/records";
 import { neighbourWiring } from "../plan/wiring";
 import type { LinkJob, NeighbourJob, TunnelEnd } from "./jobs";
 
-// pre_tunnel_commands are hooks, and have their deadline.
-const SECONDS = 7500;
-
-async function ask(site: Site, name: string, settings: Settings): Promise<Records> {
-  return new Records(succeeded(await call(site, name, SECONDS, { settings })));
+async function ask<V extends Verb>(site: Site, verb: V, settings: SettingsOf<V>): Promise<Records<TagOf<V>>> {
+  return succeeded(await call(site, verb, settings)).records;
 }
 
 /** Makes both ends of a tunnel as the job describes them. Whatever is already so is left running. */
 export async function link({ part, wiring, privateAddress, ...job }: LinkJob): Promise<{ cpus: number }> {
-  const end = ({ site, settings }: TunnelEnd, changes: readonly string[]): Required<TunnelEnd> => ({
+  const end = (
+    { site, settings }: TunnelEnd,
+    changes: readonly string[],
+  ): { site: Site; settings: TunnelEnd["settings"] & { part_name: string; changes: readonly string[] } } => ({
     site,
     settings: { ...settings, part_name: part, changes },
   });

@@ -1,4 +1,4 @@
-import type { Reply } from "../host/call";
+import type { Ending } from "../host/call";
 import { advance, joinedRanks, LEASE_SECONDS, openWindow, worldOf } from "./window";
 import type { Rules, Seat, Window, WindowEvent } from "./window";
 import type { Hello, Request, Welcome } from "./wire";
@@ -14,7 +14,7 @@ export interface LobbyState {
 
 interface Errand {
   readonly request: Request;
-  readonly settle: (reply: Reply) => void;
+  readonly settle: (reply: Ending) => void;
   sent: boolean;
 }
 
@@ -65,7 +65,7 @@ export class Lobby {
   }
 
   /** The joiner picks the request up with its next hello, and brings the reply with a later one. */
-  send(session: string, request: Request, seconds: number): Promise<Reply> {
+  send(session: string, request: Request, seconds: number): Promise<Ending> {
     return new Promise((resolve) => {
       const gone = {
         status: 255,

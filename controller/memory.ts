@@ -1,37 +1,25 @@
+import { z } from "zod";
 import { UserError } from "../config/problems";
-import type { Site, StackIdentity } from "../host/site";
 import { slug } from "../plan/names";
 import { roleOf } from "../plan/nodes";
-import type { Seat } from "../plan/placement";
 import type { Lane } from "../plan/tunnels";
-import type { LaunchJob, Published, RunRecord } from "./jobs";
+import { recordOfFormat1 } from "./migrate";
+import {
+  factsIn,
+  FORMAT,
+  ledgerSchema,
+  publishedSchema,
+  runSchema,
+  type Facts,
+  type Ledger,
+  type LedgerSite,
+  type Published,
+  type RunRecord,
+  type StepKind,
+} from "./record-schema";
 import { storedMachine, type StoredMachine } from "./stored-machine";
 
 export const COMMAND_TYPE = "command:local:Command";
-
-export interface LedgerSite extends Site {
-  /** Changes when the host's name comes to mean another machine or folder. */
-  readonly epoch: string;
-}
-
-/** What a stack knows of itself. It is stored in the stack's state, so later releases must go on reading it. */
-export interface Ledger {
-  readonly format: 1;
-  readonly stack: StackIdentity;
-  /** The owned hosts. A VM needs no cleaning, and its site is known only later. */
-  readonly sites: readonly LedgerSite[];
-  /** Sites that have left the file, and that may not have been cleaned. */
-  readonly retired: readonly Site[];
-  /** The head and the workers. `node` is the key of one that has anything to bring up. */
-  readonly seats: readonly (Seat & { readonly node?: string })[];
-  /** The names of the variables that the last `up` expanded into hooks. */
-  readonly variables: readonly string[];
-  readonly rerun?: string;
-  /** The folder that results are copied to. */
-  readonly results?: string;
-  /** The public address of each machine that dials VMs. */
-  readonly addresses?: Readonly<Record<string, string | undefined>>;
-}
 
 /** A Command's outputs, which repeat its inputs. A secret that is not decrypted is not a string. */
 export interface StoredCommand {
@@ -40,22 +28,19 @@ export interface StoredCommand {
   readonly environment?: Readonly<Record<string, unknown>>;
 }
 
-/** The label of a claim whose delete has the host's results copied first. Those of an earlier release lack it. */
-export const GUARDS = { guards: "results" };
+/** A step's facts, and what it printed unless that is encrypted. */
+export type Step<Kind extends StepKind> = Facts<Kind> & { readonly stdout?: string };
 
-const LEDGER_LINE = "# ledger ";
+const versioned = z.object({ format: z.int() });
 
-/** The ledger rides in its Command's script, which has no limit on size. */
-export function ledgerComment(ledger: Ledger): string {
-  return LEDGER_LINE + JSON.stringify(ledger);
-}
-
-/** The state that earlier operations left of one Cluster. */
+/** The state that earlier operations left of one Cluster. Nothing else reads it. */
 export class Memory {
   readonly ledger: Ledger | undefined;
   /** By `@type:index`. */
   readonly machines = new Map<string, StoredMachine & { readonly urn: string }>();
   readonly rentedSites: readonly LedgerSite[];
+  readonly run: RunRecord | undefined;
+  readonly published: Published | undefined;
   private readonly commands: ReadonlyMap<string, StoredCommand>;
 
   constructor(
@@ -64,12 +49,12 @@ export class Memory {
   ) {
     const ours = resources.filter(({ type, urn }) => type === COMMAND_TYPE && urn.includes("muster:index:"));
     this.commands = new Map(ours.map(({ urn, outputs }) => [urn.slice(urn.lastIndexOf("::") + 2), outputs ?? {}]));
-    const script = this.command("ledger")?.stdin;
-    const line =
-      typeof script === "string" ? script.split("\n").find((text) => text.startsWith(LEDGER_LINE)) : undefined;
-    this.ledger = readable(line?.slice(LEDGER_LINE.length)) as Ledger | undefined;
-    this.rentedSites = this.records("site") as LedgerSite[];
-    for (const { urn, type, id, outputs } of resources.toSorted((a, b) =>
+    this.ledger = checked(ledgerSchema, this.recordOf("ledger"), "ledger");
+    this.run = checked(runSchema, this.printed("launch"), "run");
+    this.published = checked(publishedSchema, this.printed("publish"), "publish");
+    this.rentedSites = this.every("setup").flatMap(({ site }) => site ?? []);
+    const others = resources.filter(({ type }) => type !== COMMAND_TYPE);
+    for (const { urn, type, id, outputs } of others.sort((a, b) =>
       a.urn.localeCompare(b.urn, "en", { numeric: true }),
     )) {
       const machine = storedMachine(type, { id, ...outputs });
@@ -81,6 +66,26 @@ export class Memory {
     }
   }
 
+  /** Undefined if the stack has no such step. One that there is only one of has its kind for its role. */
+  step<Kind extends StepKind>(kind: Kind, role: string = kind): Step<Kind> | undefined {
+    const command = this.commands.get(`${this.cluster}-${role}`);
+    return (
+      command && {
+        ...factsIn(kind, command.environment),
+        stdout: typeof command.stdout === "string" ? command.stdout : undefined,
+      }
+    );
+  }
+
+  /** Of a step that each host has. */
+  onHost<Kind extends "claim" | "setup" | "probe">(kind: Kind, host: string): Step<Kind> | undefined {
+    return this.step(kind, `${slug(host)}-${kind}`);
+  }
+
+  node(node: { readonly key: string; readonly host: string }): Step<"node"> | undefined {
+    return this.step("node", roleOf(node));
+  }
+
   /** Every host that the stack has set foot on. */
   get sites(): LedgerSite[] {
     return [...(this.ledger?.sites ?? []), ...this.rentedSites];
@@ -88,74 +93,64 @@ export class Memory {
 
   /** The hosts whose claim would delete results that have not been copied. */
   get unguardedSites(): LedgerSite[] {
-    const isUnguarded = (role: string): boolean => this.has(role) && this.label(role, "guards") === undefined;
-    return this.sites.filter(({ name }) => ["claim", "setup"].some((kind) => isUnguarded(`${slug(name)}-${kind}`)));
+    return this.sites.filter(({ name }) => {
+      const claim = this.onHost("claim", name) ?? this.onHost("setup", name);
+      return claim && claim.guards === undefined;
+    });
   }
 
   get lanes(): Lane[] {
-    return (this.records("lane") as Lane[]).sort((a, b) => a.number - b.number);
+    return this.every("part")
+      .flatMap(({ lane }) => lane ?? [])
+      .sort((a, b) => a.number - b.number);
   }
 
   /** The hosts at the ends of the hub or of a tunnel. */
   endsOf(part: string): string[] {
-    return JSON.parse(this.label(part, "ends") ?? "[]") as string[];
+    return this.step("part", part)?.ends ?? [];
   }
 
-  /** The record of this name, from each of the stack's Commands that has one. */
-  private records(name: string): unknown[] {
-    const ours = [...this.commands.values()].filter(
-      ({ environment }) => environment?.muster_stack === this.ledger?.stack.id,
-    );
-    const texts = ours.map(({ environment }) => environment?.[`muster_${name}`]);
-    return texts.filter((text) => typeof text === "string").map((text): unknown => JSON.parse(text));
-  }
-
-  get run(): RunRecord | undefined {
-    return readable(this.stdout("launch")) as RunRecord | undefined;
+  containerOf(node: { readonly key: string; readonly host: string }): string | undefined {
+    return this.node(node)?.container || undefined;
   }
 
   /** From the job that the launch was given. Undefined while that is encrypted, as it is if it has any. */
   get launchSecrets(): readonly string[] | undefined {
-    const script = this.command("launch")?.stdin;
-    const job =
-      typeof script === "string"
-        ? /^job='([^\n]*)'$/m.exec(script.slice(script.lastIndexOf("\njob=")))?.[1]
-        : undefined;
-    return job === undefined ? undefined : (JSON.parse(job.replaceAll("'\\''", "'")) as LaunchJob).secrets;
+    return checked(z.object({ secrets: z.array(z.string()) }), this.recordOf("launch"), "launch")?.secrets;
   }
 
-  get published(): Published | undefined {
-    const text = this.stdout("publish");
-    return text ? (JSON.parse(text) as Published) : undefined;
+  /** The steps that name this stack, among all of the program's. */
+  private every<Kind extends "setup" | "part">(kind: Kind): Facts<Kind>[] {
+    const marked = [...this.commands.values()].filter(({ environment }) => environment?.muster_stack !== undefined);
+    return marked
+      .map(({ environment }) => factsIn(kind, environment))
+      .filter(({ stack }) => stack === this.ledger?.stack.id);
   }
 
-  has(role: string): boolean {
-    return this.command(role) !== undefined;
+  /** A step that has a record gets it as the first line of its input. */
+  private recordOf(role: string): unknown {
+    const stdin = this.commands.get(`${this.cluster}-${role}`)?.stdin;
+    if (typeof stdin !== "string") return undefined;
+    return stdin.startsWith("{") ? JSON.parse(stdin.slice(0, stdin.indexOf("\n"))) : recordOfFormat1(stdin);
   }
 
-  /** One of the labels that a Command was declared with. */
-  label(role: string, name: string): string | undefined {
-    const value = this.command(role)?.environment?.[`muster_${name}`];
-    return typeof value === "string" ? value : undefined;
-  }
-
-  containerOf(node: { readonly key: string; readonly host: string }): string | undefined {
-    return this.label(roleOf(node), "container") || undefined;
-  }
-
-  stdout(role: string): string | undefined {
-    const value = this.command(role)?.stdout;
-    return typeof value === "string" ? value : undefined;
-  }
-
-  private command(role: string): StoredCommand | undefined {
-    return this.commands.get(`${this.cluster}-${role}`);
+  private printed(kind: "launch" | "publish"): unknown {
+    const text = this.step(kind)?.stdout;
+    return text ? JSON.parse(text) : undefined;
   }
 }
 
-function readable(text: string | undefined): unknown {
-  if (!text) return undefined;
-  const record = JSON.parse(text) as { format: unknown };
-  if (record.format !== 1) throw new UserError("This stack was made by a newer release of muster. Upgrade muster.");
-  return record;
+function checked<Schema extends z.ZodType>(
+  schema: Schema,
+  stored: unknown,
+  what: string,
+): z.output<Schema> | undefined {
+  if (stored === undefined) return undefined;
+  const { data, error } = schema.safeParse(stored);
+  if (!error) return data;
+  const isNewer = (versioned.safeParse(stored).data?.format ?? 0) > (what === "ledger" ? FORMAT : 1);
+  if (isNewer) throw new UserError("This stack was made by a newer release of muster. Upgrade muster.");
+  throw new UserError(
+    `The stack's record of its ${what} is damaged. An earlier copy of the state may be whole.\n${z.prettifyError(error)}`,
+  );
 }

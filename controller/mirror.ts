@@ -1,4 +1,5 @@
 import * as fs from "node:fs";
+import { homedir } from "node:os";
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import writeFileAtomic from "write-file-atomic";
@@ -19,9 +20,16 @@ export function mirrorSite(stack: StackIdentity, name: string): Site {
 }
 
 /** Of the boxes in the last run that was started. */
-export function mirrorsOf(stack: StackIdentity): Site[] {
-  const folder = mirrorOf(stack, "");
-  return (fs.existsSync(folder) ? fs.readdirSync(folder) : []).map((name) => mirrorSite(stack, name));
+export function mirrorsIn(work: string): Site[] {
+  const joined = path.join(work, "joined");
+  const names = fs.existsSync(joined) ? fs.readdirSync(joined) : [];
+  return names.map((name) => ({
+    name,
+    id: `joined-${name}`,
+    folder: path.relative(homedir(), path.join(joined, name)),
+    here: "*",
+    ssh: [],
+  }));
 }
 
 function mirrorOf(stack: StackIdentity, name: string): string {
@@ -40,7 +48,7 @@ function noteHeard(mirror: string): void {
 export async function openMirrors(stack: StackIdentity, run: string, names: readonly string[]): Promise<void> {
   fs.rmSync(mirrorOf(stack, ""), { recursive: true, force: true });
   for (const name of names) {
-    succeeded(await call(mirrorSite(stack, name), "open_site", 60));
+    succeeded(await call(mirrorSite(stack, name), "open_site", {}));
     const mirror = mirrorOf(stack, name);
     fs.mkdirSync(path.join(mirror, "runs", run, JOINED), { recursive: true });
     put(path.join(mirror, "runs", run, JOINED, "started"), "");

@@ -5,7 +5,7 @@ import { workFolder, type Site } from "../host/site";
 import { groupBy } from "../plan/collections";
 import { usesGpus } from "../plan/devices";
 import { digest } from "../plan/names";
-import { HEAD_KEY, roleOf, type PlannedNode } from "../plan/nodes";
+import { HEAD_KEY, type PlannedNode } from "../plan/nodes";
 import type { Plan } from "../plan/plan";
 import { wiringShape } from "../plan/wiring";
 import type { Memory } from "./memory";
@@ -57,16 +57,16 @@ export function decideNodes(
   let head: NodeIntent | undefined;
   const decide = (node: PlannedNode): NodeIntent => {
     const { init, start, resources } = node.setup;
-    const [role, site] = [roleOf(node), sites.get(node.host)];
+    const [stored, site] = [memory.node(node), sites.get(node.host)];
     const gone =
       answers
         .get(site?.id ?? "")
         ?.all("alive")
         .includes(node.key) === false;
-    const dead = gone && memory.label(role, "host") === node.host;
+    const dead = gone && stored?.host === node.host;
     const cutShort = existsSync(path.join(workFolder(ledger.stack), `syncing.${String(site?.id)}.${node.key}`));
-    const synced = cutShort ? attempt : (memory.label(role, "synced") ?? "first");
-    const generation = dead ? attempt : (memory.label(role, "generation") ?? "first");
+    const synced = cutShort ? attempt : (stored?.synced ?? "first");
+    const generation = dead ? attempt : (stored?.generation ?? "first");
     const commands = [init, start].map((hooks) => hooks.map(({ typed }) => typed));
     const follows = start.length > 0 ? head : undefined;
     const own = [
@@ -85,7 +85,7 @@ export function decideNodes(
       synced,
       madeOf: madeOf(node, site?.epoch, plan.tunnels),
       dead,
-      restarts: memory.has(role) && memory.label(role, "token") !== token,
+      restarts: stored !== undefined && stored.token !== token,
     };
     if (!node.worker) head = intent;
     return intent;
@@ -103,8 +103,8 @@ export function findStrays(plan: Plan, memory: Memory, { sites, looks }: Survey)
   const parts = partsOf(plan.tunnels);
   const found = [...looks].map(([site, { records }]) => {
     const here = planned.get(site.name) ?? [];
-    const arrival = here.some((node) => !memory.has(roleOf(node)));
-    const inState = (key: string): boolean => memory.label(roleOf({ key, host: site.name }), "host") === site.name;
+    const arrival = here.some((node) => !memory.node(node));
+    const inState = (key: string): boolean => memory.node({ key, host: site.name })?.host === site.name;
     const unplanned = records.all("node").filter((key) => here.every((node) => node.key !== key));
     const nodes = unplanned.filter((key) => !inState(key) || (arrival && key !== HEAD_KEY));
     const loose = records

@@ -3,9 +3,11 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { UserError } from "../config/problems";
 import { call, runStep, succeeded } from "../host/call";
+import { assignments } from "../host/shell";
 import { controllerSite, workFolder } from "../host/site";
 import { Records } from "../plan/records";
-import type { Published, PublishJob } from "./jobs";
+import type { PublishJob } from "./jobs";
+import type { Published } from "./record-schema";
 import { writeManifest } from "./manifest-file";
 import { METADATA_FILE, publishedTree, snapshotFolder } from "./published";
 import { keepPublish } from "./results";
@@ -16,7 +18,7 @@ import { keepPublish } from "./results";
  */
 export async function publish(job: PublishJob): Promise<Published> {
   const { stack, base } = job;
-  succeeded(await call(controllerSite(stack), "begin_publish", 600, { settings: { base } }));
+  succeeded(await call(controllerSite(stack), "begin_publish", { base }));
   const tree = path.join(base, "tree");
   if (job.to) serve(job.to, tree);
   fs.rmSync(publishedTree(stack), { force: true });
@@ -50,7 +52,11 @@ async function passGate(
   work: string,
 ): Promise<string | undefined> {
   console.error(`Building on ${site.name}`);
-  const reply = await runStep(site, "gate", { settings: { ...settings, nonce } }, { tree, work });
+  const reply = await runStep(site, "gate", {
+    tree,
+    work,
+    settings: assignments({ name: site.name, ...settings, nonce }),
+  });
   if (reply.status !== 0) throw new UserError(`${reply.stderr}\nNothing is published, and no running job was touched.`);
   return new Records(reply.stdout).one("rustc") || undefined;
 }

@@ -29,13 +29,13 @@ export async function checkJoined({ head, workers }: JoinJob): Promise<string> {
     python: ray.one("python"),
     gcs: ray.one("gcs"),
   };
-  const reply = await call(head.site, "list_nodes", 180, { settings: { ...settings, count: workers.length + 1, ids } });
+  const reply = await call(head.site, "list_nodes", { ...settings, count: workers.length + 1, ids });
   if (reply.status !== 0) throw new UserError(`Ray did not answer on ${head.site.name}:\n${reply.stderr.slice(-3000)}`);
 
-  const listed = new Records(reply.stdout).all("listed").map((line) => JSON.parse(line) as ListedNode);
+  const listed = reply.records.all("listed").map((line) => JSON.parse(line) as ListedNode);
   const missing = missingWorkers(workers, listed, ray.one("gcs") ?? "");
   if (missing.size === 0) return `Ray lists all ${workers.length} workers.`;
-  await inParallel([...missing.keys()], ({ site, key }) => call(site, "node_disown", 30, { settings: { key } }));
+  await inParallel([...missing.keys()], ({ site, key }) => call(site, "node_disown", { key }));
   const lines = [...missing].map(([{ title }, why]) => `  ${title}: ${why}`);
   throw new UserError(
     `Ray lacks ${missing.size} of ${workers.length} workers. The next up starts them again.\n${lines.join("\n")}`,

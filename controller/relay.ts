@@ -2,9 +2,9 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, UserError } from "../config/problems";
-import { Records } from "../plan/records";
 import { pack } from "./archive";
 import type { Box } from "./box";
+import { endOf, exitsIn, outcomeOf } from "./outcome";
 import { notesIn } from "./outputs/notes";
 import { matchedIn } from "./outputs/stock";
 import { JOINED, LOG, RECORD, Refused, type Client, type Pull, type Receipt, type Report } from "./wire";
@@ -37,7 +37,7 @@ export async function relay(
   let failures = 0;
   let pull: Pull | undefined;
   let stopping: Promise<unknown> | undefined;
-  const stop = (): Promise<unknown> => (stopping ??= box.do("stop_runs").catch(() => undefined));
+  const stop = (): Promise<unknown> => (stopping ??= box.do("stop_runs", {}).catch(() => undefined));
   const report = async (last: boolean): Promise<boolean> => {
     const [records, logs] = [readRecords(folder, last), readLogs(folder, sizes)];
     const kept = last ? notesIn(path.join(box.folder, "outbox", run), /^KEPT-ON-/).join("\n") : undefined;
@@ -52,7 +52,7 @@ export async function relay(
     if (leaving.aborted) void stop();
     let isOver = false;
     try {
-      isOver = !new Records(await box.do("report")).all("supervised").includes(JOINED);
+      isOver = !(await box.do("report", {})).records.all("supervised").includes(JOINED);
       for (let batch = 0; batch < 50 && !(await report(false));) batch++;
       if (pull && !isOver) await answerPull(box, client, run, pull, () => report(false));
       if (isOver && (await report(false))) {
@@ -78,12 +78,10 @@ export async function relay(
   box.confirmDelivery();
   fs.rmSync(path.join(box.folder, "outbox", run), { recursive: true, force: true });
   const exits = Object.entries(readRecords(folder, false)).filter(([file]) => file.endsWith(".exit"));
-  const succeeded = exits.length > 0 && exits.every(([, text]) => /^\d+ 0 exited /.test(text));
-  const isStopped = exits.some(([, text]) => text.includes("stopped"));
-  say(
-    `Run ${run} ${succeeded ? "has succeeded" : isStopped ? "was stopped" : "has failed"} here. Its logs and results are with the controller.`,
-  );
-  return succeeded;
+  const ends = exitsIn(exits.map(([, text]) => text)).map(endOf);
+  const state = ends.length > 0 ? outcomeOf(ends) : "failed";
+  say(`Run ${run} ${state === "stopped" ? "was" : "has"} ${state} here. Its logs and results are with the controller.`);
+  return state === "succeeded";
 }
 
 /** `over` is held back until all else has arrived, since the controller then takes the run's results as whole. */

@@ -3,7 +3,8 @@ import { baseFolder, controllerSite, siteIn, type Site, type StackIdentity } fro
 import { lookUp } from "../plan/collections";
 import { launchKey } from "../plan/machines";
 import { slug } from "../plan/names";
-import type { LedgerSite, Memory } from "./memory";
+import type { Memory } from "./memory";
+import type { LedgerSite } from "./record-schema";
 import { lookAt, type Look } from "./status";
 import type { Sighting } from "./survey";
 

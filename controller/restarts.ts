@@ -1,6 +1,6 @@
 import type { Hook } from "../config/model";
 import { digest } from "../plan/names";
-import { roleOf, type PlannedNode } from "../plan/nodes";
+import type { PlannedNode } from "../plan/nodes";
 import type { TunnelPlan } from "../plan/tunnels";
 import { wiringShape } from "../plan/wiring";
 import type { Situation } from "./intent";
@@ -55,7 +55,7 @@ export function describeRestarts({ memory, nodeIntents }: Pick<Situation, "memor
   const headRestarts = restarting.some(([node]) => !node.worker);
   return restarting.map(([node, { dead, madeOf: after }]) => {
     const followsHead = headRestarts && node.worker !== undefined && node.setup.start.length > 0;
-    const before = memory.label(roleOf(node), "made_of");
+    const before = memory.node(node)?.made_of;
     return `This restarts ${node.title}: ${whyRestarts({ dead, followsHead, before, after })}.`;
   });
 }

@@ -9,8 +9,9 @@ import { dataFolder } from "../host/folders";
 import { workFolder, type Site, type StackIdentity } from "../host/site";
 import { rankTable } from "../plan/layout";
 import { slug } from "../plan/names";
-import type { RunRecord } from "./jobs";
+import type { RunRecord } from "./record-schema";
 import { readManifest, writeManifest, type RunManifest } from "./manifest-file";
+import { endOf, outcomeOf } from "./outcome";
 import { collectOutputs, type Order } from "./outputs/collect";
 import { statsAt } from "./outputs/journal";
 import { notesIn, WARNINGS } from "./outputs/notes";
@@ -141,8 +142,8 @@ function outcomeIn(folder: string): KeptRun["outcome"] {
     ranks?: unknown[];
     exits: { exit_code: number; how: string }[];
   };
-  if (exits.some(({ exit_code, how }) => how === "halted" || (how === "exited" && exit_code !== 0))) return "failed";
-  if (exits.some(({ how }) => how === "stopped")) return "stopped";
+  const state = outcomeOf(exits.map(({ exit_code, how }) => endOf({ code: exit_code, how })));
+  if (state === "failed" || state === "stopped") return state;
   return exits.length > 0 && exits.length === ranks.length ? "succeeded" : "started";
 }
 

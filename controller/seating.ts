@@ -20,7 +20,7 @@ export async function findSeats(model: ClusterModel, others: readonly Seat[]): P
   const settings = { gpus: true, patience: DRIVER_SECONDS, share: model.run.share_devices };
   const probes = await inParallel(gpuHostsOf(model), async (host) => {
     const site = siteOf({ name: "sweep", id: "sweep" }, host, lookUp(model.logins, host), "~");
-    return [host, (await call(site, "probe_aside", 180, { settings })).stdout] as const;
+    return [host, (await call(site, "probe_aside", settings)).stdout] as const;
   });
   const ifAllWereFree = probes.map(([host, reply]) => [host, reply.replace(/^held .*$/gm, "")] as const);
   return seat(model, others, probes) ?? (seat(model, others, ifAllWereFree) ? undefined : []);

@@ -1,10 +1,8 @@
-import { call, inParallel } from "../host/call";
+import { call, inParallel, type Reply } from "../host/call";
 import type { Site } from "../host/site";
 import { rankTable, type RankRow } from "../plan/layout";
-import { Records } from "../plan/records";
-import type { RunRecord } from "./jobs";
-
-export type RunState = "running" | "restarting" | "succeeded" | "failed" | "stopped" | "unreachable";
+import { blamedHost, endOf, exitsIn, outcomeOf, toMilliseconds, type RunState } from "./outcome";
+import type { RunRecord } from "./record-schema";
 
 export interface RankStatus extends RankRow {
   readonly state: RunState;
@@ -26,11 +24,13 @@ export interface RunStatus {
   readonly restarts: number;
   /** The host whose silence made the workers give up. */
   readonly lost?: string;
+  /** The run that a host has started in its place. */
+  readonly replacedBy?: string;
 }
 
 /** What a host said of itself, and how far its clock is ahead of ours. */
 export interface Look {
-  readonly records: Records;
+  readonly records: Reply<"look">["records"];
   readonly clockAhead: number;
 }
 
@@ -39,19 +39,14 @@ export async function lookAt(sites: readonly Site[], question: "look" | "report"
   const looks = new Map<Site, Look>();
   await inParallel(sites, async (site) => {
     const asked = Date.now();
-    const reply = await call(site, question, 60);
+    const reply = await call(site, question, {});
     if (reply.status !== 0) return;
-    const records = new Records(reply.stdout);
+    const { records } = reply;
     const now = toMilliseconds(records.one("now") ?? "");
     // The host read its clock somewhere between the two moments, so only what lies outside them is skew.
     looks.set(site, { records, clockAhead: now - Math.min(Math.max(now, asked), Date.now()) });
   });
   return looks;
-}
-
-/** `date +%s%N`, where an older Mac leaves the N as it is. */
-function toMilliseconds(stamp: string): number {
-  return Number(stamp.replace(/\D/g, "").padEnd(13, "0").slice(0, 13));
 }
 
 export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunStatus {
@@ -65,24 +60,22 @@ export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunSt
     0,
     ...reports.flatMap((records) => records.words("attempt").map(([, number]) => Number(number))),
   );
-  const lost = reports.flatMap((records) => records.all("lost")).map((position) => run.members[Number(position)]?.host);
+  const named = new Map(
+    [...byHost].flatMap(([host, { records }]) => {
+      const missed = records.one("run") === run.id ? run.members[Number(records.one("lost"))]?.host : undefined;
+      return missed === undefined ? [] : [[host, missed] as const];
+    }),
+  );
   const ranks = rankTable(run.members).map((row) => ({
     ...row,
     ...rankState(run, restarts, row, byHost.get(row.host)),
   }));
-  const some = (state: RunState): boolean => ranks.some((rank) => rank.state === state);
-  const worst = (["failed", "restarting", "unreachable", "running", "stopped"] as const).find(some);
-  // Ranks are halted only when one has failed or a host is lost, perhaps where we cannot see.
-  const hasFailed = lost.length > 0 || ranks.some(({ halted }) => halted);
-  // Where one worker has seen its host lost and all ranks have succeeded, only the board was out of reach.
-  const state = worst === undefined ? "succeeded" : hasFailed ? "failed" : worst;
-  return {
-    id: run.id,
-    state,
-    ranks,
-    restarts,
-    lost: state === "failed" ? (lost.find((host) => host !== run.members[0]?.host) ?? lost[0]) : undefined,
-  };
+  const state = outcomeOf(ranks, named.size > 0);
+  const lost = state === "failed" ? blamedHost(named, run.members[0]?.host) : undefined;
+  const replacedBy = [...byHost.values()]
+    .map(({ records }) => records.one("run"))
+    .find((id) => id !== undefined && id !== run.id);
+  return { id: run.id, state, ranks, restarts, lost, replacedBy };
 }
 
 function rankState(
@@ -96,16 +89,15 @@ function rankState(
   if (records.one("run") !== run.id) return { state: "failed", exitCode: null };
   const supervised = records.all("supervised").includes(row.worker);
   const attempt = Number(records.words("attempt").find(([key]) => key === row.worker)?.[1] ?? 0);
-  const [, code, how, stamp] = records.words("exit").find(([rank]) => rank === String(row.rank)) ?? [];
-  if (stamp === undefined) return { state: supervised ? "running" : "failed", exitCode: null, vanished: !supervised };
-  const ended = how !== "exited" ? "stopped" : code === "0" ? "succeeded" : "failed";
+  const exit = exitsIn(records.all("exit")).find(({ rank }) => rank === row.rank);
+  if (!exit) return { state: supervised ? "running" : "failed", exitCode: null, vanished: !supervised };
+  const end = endOf(exit);
   const goesAgain =
     supervised &&
-    how !== "stopped" &&
+    exit.how !== "stopped" &&
     attempt < (run.maxRestarts ?? 0) &&
-    (ended !== "succeeded" || attempt < restarts);
-  const end = { exitCode: Number(code), endedAt: toMilliseconds(stamp) - clockAhead };
-  return goesAgain ? { state: "restarting", ...end } : { state: ended, halted: how === "halted", ...end };
+    (end.state !== "succeeded" || attempt < restarts);
+  return { ...(goesAgain ? { state: "restarting" } : end), exitCode: exit.code, endedAt: exit.at - clockAhead };
 }
 
 /** The rank whose failure the others most likely followed. One that vanished unrecorded comes before all. */

@@ -1,6 +1,6 @@
 // The program that a Command runs for the steps written in TypeScript: `step NAME`, with its job on stdin.
 import { createRequire } from "node:module";
-import { json } from "node:stream/consumers";
+import { json, text } from "node:stream/consumers";
 import { UserError } from "../config/problems";
 import { exitWithParent } from "../host/parent";
 import { HELPERS } from "./helper";
@@ -25,12 +25,10 @@ const perform =
   file && (createRequire(__filename)(file) as Record<string, (job: unknown) => Promise<unknown>>)[exported];
 if (!perform) throw new Error(`unknown step ${name}`);
 if (!HELPERS.some((helper) => helper === name)) exitWithParent();
-json(process.stdin)
-  .then(perform)
-  .then(
-    (result) => result === undefined || console.log(JSON.stringify(result)),
-    (error: unknown) => {
-      console.log(error instanceof UserError ? error.message : error);
-      process.exitCode = 1;
-    },
-  );
+(name === "collect" ? text(process.stdin) : json(process.stdin)).then(perform).then(
+  (result) => result === undefined || console.log(JSON.stringify(result)),
+  (error: unknown) => {
+    console.log(error instanceof UserError ? error.message : error);
+    process.exitCode = 1;
+  },
+);

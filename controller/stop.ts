@@ -1,10 +1,7 @@
-import { call, inParallel, type Reply } from "../host/call";
+import { call, inParallel, type Ending } from "../host/call";
 import type { Site } from "../host/site";
 
-// A box that has dialled in has stopped only once it has sent its results.
-const SECONDS = 7200;
-
-/** Ends the ranks on each site. */
-export function stopRuns(sites: readonly Site[]): Promise<Reply[]> {
-  return inParallel(sites, (site) => call(site, "stop_runs", SECONDS));
+/** Ends the ranks on each site: those of one run, or of any. */
+export function stopRuns(sites: readonly Site[], only?: string): Promise<Ending[]> {
+  return inParallel(sites, (site) => call(site, "stop_runs", { only }));
 }

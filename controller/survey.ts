@@ -5,7 +5,7 @@ import writeFileAtomic from "write-file-atomic";
 import { identityAt, siteIn, siteOf, workFolder, type Site, type StackIdentity } from "../host/site";
 import { digest } from "../plan/names";
 import type { Plan, PlannedHost } from "../plan/plan";
-import type { Ledger, LedgerSite } from "./memory";
+import { FORMAT, type Ledger, type LedgerSite } from "./record-schema";
 import { lookAt, type Look } from "./status";
 
 // In brackets, since a node type may be called head.
@@ -38,9 +38,12 @@ export function merged(owned: Survey, rented: Sighting): Survey {
   };
 }
 
+/** Those that have lost the stack's folder, or hold another release's scripts. */
 export function unclaimedSites({ sites, looks }: Sighting): Site[] {
   const bare = new Set(
-    [...looks].flatMap(([{ id }, { records }]) => (records.one("claimed") === undefined ? [id] : [])),
+    [...looks].flatMap(([{ id }, { records }]) =>
+      records.one("claimed") === undefined || records.one("outdated") !== undefined ? [id] : [],
+    ),
   );
   return sites.filter(({ id }) => bare.has(id));
 }
@@ -106,7 +109,7 @@ export async function survey(
     })),
   ];
   return {
-    ledger: { format: 1, ...rest, sites, retired, seats },
+    ledger: { format: FORMAT, ...rest, sites, retired, seats },
     sites,
     looks,
     silent,

@@ -21,6 +21,8 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
   let nextProgress = 0;
   for (;;) {
     const status = runStatus(job.run, await lookAt(job.sites, "report"));
+    if (status.replacedBy)
+      throw new UserError(`Run ${status.id} was replaced by run ${status.replacedBy}, which goes on.`);
     const elapsed = Date.now() - began;
     if (elapsed >= nextProgress) {
       const latest = await lastLines(job, status.ranks[0], 1);
@@ -45,7 +47,7 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
       (lost.length > 0 && job.run.apart)
     ) {
       const reachable = job.sites.filter((site) => !silentSince.has(site.name));
-      await stopRuns(reachable);
+      await stopRuns(reachable, job.run.id);
       throw new UserError(
         [await explain(job, status, status.lost ? [status.lost] : lost), ...(await collected())].join("\n"),
       );

@@ -1,114 +1,166 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, statSync } from "node:fs";
-import * as path from "node:path";
+import { statSync } from "node:fs";
+import { Writable } from "node:stream";
 import pLimit from "p-limit";
-import writeFileAtomic from "write-file-atomic";
 import { UserError } from "../config/problems";
-import { digest } from "../plan/names";
-import { cacheFolder } from "./folders";
-import { assignments, PACKAGE_ROOT, script, SCRIPTS, workerKit, type Settings } from "./shell";
-import { siteCommand, type Site } from "./site";
+import { Records } from "../plan/records";
+import { controllerSteps, OPENING, reaching, SEALED_BASH, SSH, workerKit } from "./kit";
+import { rowOf, type SettingsOf, type TagOf, type Verb } from "./protocol";
+import { assignments, quote, script, type Settings } from "./shell";
+import { isHere, siteCommand, socketOf, type Site } from "./site";
 
-export interface Reply {
+export interface Ending {
   readonly status: number;
   readonly stdout: string;
   readonly stderr: string;
 }
 
+export interface Reply<V extends Verb = Verb> extends Ending {
+  readonly records: Records<TagOf<V>>;
+}
+
 export interface CallOptions {
-  readonly settings?: Settings;
   /** Takes the output as it comes, in place of the reply. */
-  readonly sink?: NodeJS.WritableStream;
+  readonly sink?: Writable;
+  /** Bash that sets further variables, as a controller has sent it to a joiner. */
+  readonly more?: string;
 }
 
-const CONTROLLER_SCRIPTS = ["reach", "undo", "progress", "copy", "steps", "machine"].map(
-  (name) => `controller/${name}`,
-);
+/** As in reach.sh. */
+export const STATUS = { lacksKit: 96, neverBegan: 97, outOfTime: 124, unreachable: 255 } as const;
 
+const BEGINS = "\nmuster-begins\n";
 // Where no shell is above it, bash takes Node's socket on its input for a remote login, and would read ~/.bashrc.
-const BASH_FLAGS = ["--norc", "-c"];
+const BASH_FLAGS = ["--norc", "-p", "-c"];
 
-let kitFile: string | undefined;
-
-/** The worker scripts are only passed on, so bash gets their file and not their text. */
-function controllerKit(): string {
-  if (!kitFile || !existsSync(kitFile)) {
-    const text = `${workerKit()}\n`;
-    kitFile = path.join(cacheFolder(), "kits", digest(text));
-    mkdirSync(path.dirname(kitFile), { recursive: true });
-    // A full disk may have cut it short.
-    if (statSync(kitFile, { throwIfNoEntry: false })?.size !== Buffer.byteLength(text))
-      writeFileAtomic.sync(kitFile, text);
-  }
-  const paths = { worker_kit: kitFile, scripts: path.join(SCRIPTS, "controller"), node_program: process.execPath };
-  return `${script("deadline", ...CONTROLLER_SCRIPTS)}\n${assignments(paths)}`;
-}
-
-/** Puts the scripts where the stack's Commands find them, so that no Command's inputs point into this package. */
-export function installKit(work: string, variables: Settings): void {
-  const text = `${controllerKit()}\n${assignments({ ...variables, node: stepProgram() })}\nbegin_step\n`;
-  installStep(work);
-  writeFileAtomic.sync(path.join(work, "controller.sh"), text, { fsync: false });
-}
-
-/** Tells deletes where muster is, for the copying of results. */
-export function installStep(work: string): void {
-  mkdirSync(work, { recursive: true, mode: 0o700 });
-  writeFileAtomic.sync(path.join(work, "step.sh"), assignments({ node: stepProgram() }), { fsync: false });
-}
-
-/** Plain `pulumi` in a checkout runs the TypeScript itself, and its steps must be the same code. */
-function stepProgram(): string[] {
-  const loader = __filename.endsWith(".ts") ? ["--require", require.resolve("tsx/cjs", { paths: [PACKAGE_ROOT] })] : [];
-  return [process.execPath, ...loader, require.resolve("../controller/step")];
-}
-
-/** Runs one line of steps.sh against a site. `locals` are variables for that line. */
-export async function runStep(
+/** Asks a host one verb. It never throws: a host that does not answer is a status like any other. */
+export async function call<V extends Verb>(
   site: Site,
-  line: string,
-  { settings = {}, sink }: CallOptions = {},
-  locals: Settings = {},
-): Promise<Reply> {
-  const child = spawn("bash", [...BASH_FLAGS, 'eval "$(cat)"']);
-  const [stdout, stderr]: [Buffer[], Buffer[]] = [[], []];
-  if (sink) child.stdout.pipe(sink);
-  else child.stdout.on("data", (chunk: Buffer) => stdout.push(chunk));
-  child.stderr.on("data", (chunk: Buffer) => stderr.push(chunk));
-  const variables = assignments({
-    ...locals,
-    caller_pid: process.pid,
-    name: site.name,
-    settings: assignments({ name: site.name, ...settings }),
-  });
-  // A shell that is killed before it has read its input says so by its status.
-  child.stdin.on("error", () => undefined);
-  child.stdin.end(`${controllerKit()}\n${siteCommand(site)}\n${variables}\n{ ${line}; } </dev/null`);
-  const [status] = (await once(child, "close")) as [number | null];
-  return {
-    status: status ?? 1,
-    stdout: Buffer.concat(stdout).toString(),
-    stderr: Buffer.concat(stderr).toString().trim(),
-  };
+  verb: V,
+  settings: SettingsOf<V>,
+  options: CallOptions = {},
+): Promise<Reply<V>> {
+  const { seconds, isFirstContact } = rowOf(verb);
+  const { text, version } = workerKit();
+  const variables = `${assignments({ name: site.name, ...(settings as Settings) })}\n${options.more ?? ""}`;
+  const line = `folder=${quote(site.folder)} settings=${quote(variables)}; eval "$settings"; printf '%s' ${quote(BEGINS)}; cd && ${verb}`;
+  const withKit = `muster_script=$(cat); eval "$muster_script"\n${text}\n{ ${line}; } </dev/null`;
+  const lacking = `[[ $muster_script == ${version}* ]] || exit ${STATUS.lacksKit}`;
+  const withoutKit = `{ cd; { muster_script=$(<${quote(`${site.folder}/kit.sh`)}); } 2>/dev/null; ${lacking}; eval "$muster_script"; ${line}; } </dev/null`;
+
+  let ending = await logIn(site);
+  if (!ending && !isFirstContact && !isHere(site)) ending = await send(site, withoutKit, seconds, options.sink);
+  if (!ending || ending.status === STATUS.lacksKit) ending = await send(site, withKit, seconds, options.sink);
+  options.sink?.end();
+  return replyOf(ending);
 }
 
-/** Runs a function of the worker scripts on a site. */
-export function call(site: Site, name: string, seconds: number, options?: CallOptions): Promise<Reply> {
-  return runStep(site, `call ${seconds} ${name}`, options);
+export function replyOf<V extends Verb>(ending: Ending): Reply<V> {
+  return { ...ending, records: new Records(ending.stdout) };
+}
+
+/** Opens the shared connection, unless it is open. The result is the failure. */
+export async function logIn(site: Site): Promise<Ending | undefined> {
+  if (isHere(site) || statSync(socketOf(site), { throwIfNoEntry: false })?.isSocket()) return undefined;
+  const ending = await runScript(reaching(), site, "log_in", {});
+  return ending.status === 0 ? undefined : ending;
+}
+
+/** As reach does in reach.sh, with no shell in between. */
+function startShell(site: Site): ChildProcess {
+  if (!isHere(site))
+    return spawn("ssh", [...SSH.shared, "-S", socketOf(site), ...site.ssh, ...SSH.call, ...SEALED_BASH]);
+  const isOurs = (name: string): boolean =>
+    /^(PULUMI_|muster_|SSH_CONNECTION$)/.test(name) || (name === "GOMEMLIMIT" && "muster_limits_heap" in process.env);
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)));
+  return spawn(SEALED_BASH[0], SEALED_BASH.slice(1), { env: { ...env, MUSTER_PATH: env.PATH } });
+}
+
+async function send(site: Site, text: string, seconds: number, sink?: Writable): Promise<Ending> {
+  const child = startShell(site);
+  const chunks: Buffer[] = [];
+  // Whatever the login prints comes first.
+  let banner: Buffer | undefined = Buffer.alloc(0);
+  const output = new Writable({
+    write(chunk: Buffer, _encoding, done) {
+      if (banner) {
+        banner = Buffer.concat([banner.subarray(-BEGINS.length), chunk]);
+        const at = banner.indexOf(BEGINS);
+        if (at < 0) return done();
+        [chunk, banner] = [banner.subarray(at + BEGINS.length), undefined];
+      }
+      if (sink) sink.write(chunk, done);
+      else {
+        chunks.push(chunk);
+        done();
+      }
+    },
+  });
+  let isLate = false;
+  const timer = setTimeout(() => {
+    isLate = true;
+    child.kill("SIGKILL");
+    // A shared connection holds these for as long as the host's side runs.
+    for (const stream of [child.stdout, child.stderr]) stream?.destroy();
+    output.end();
+  }, seconds * 1000);
+  child.stdout?.pipe(output);
+  const [{ status, stderr }] = await Promise.all([endingOf(child, `${OPENING}\n${text}\n`), once(output, "finish")]);
+  clearTimeout(timer);
+  const explained = (code: number, why: string): Ending => ({
+    status: code,
+    stdout: "",
+    stderr: `${stderr}\n${why}`.trim(),
+  });
+  if (isLate as boolean) return explained(STATUS.outOfTime, `${site.name} did not answer within ${seconds} s.`);
+  if (status === STATUS.unreachable)
+    return explained(status, `${site.name} could not be reached. Check that ssh logs in there with no prompt.`);
+  if ((banner as Buffer | undefined) && status !== STATUS.lacksKit)
+    return explained(
+      STATUS.neverBegan,
+      `The login on ${site.name} did not run muster's script. Does ~/.bashrc there run exec, exit or read?`,
+    );
+  return { status, stdout: Buffer.concat(chunks).toString(), stderr };
+}
+
+async function endingOf(child: ChildProcess, input: string): Promise<Omit<Ending, "stdout">> {
+  const stderr: Buffer[] = [];
+  child.stderr?.on("data", (chunk: Buffer) => stderr.push(chunk));
+  // A shell that is killed before it has read its input says so by its status.
+  child.stdin?.on("error", () => undefined).end(input);
+  const [status] = (await once(child, "close").catch((error: unknown) => {
+    stderr.push(Buffer.from(String(error)));
+    return [STATUS.unreachable];
+  })) as [number | null];
+  return { status: status ?? 1, stderr: Buffer.concat(stderr).toString().trim() };
+}
+
+async function runScript(scripts: string, site: Site, line: string, variables: Settings): Promise<Ending> {
+  const child = spawn("bash", [...BASH_FLAGS, 'eval "$(cat)"']);
+  const stdout: Buffer[] = [];
+  child.stdout.on("data", (chunk: Buffer) => stdout.push(chunk));
+  const own = assignments({ ...variables, caller_pid: process.pid, name: site.name });
+  const ending = await endingOf(child, `${scripts}\n${siteCommand(site)}\n${own}\n{ ${line}; } </dev/null`);
+  return { ...ending, stdout: Buffer.concat(stdout).toString() };
+}
+
+/** Runs a line of the controller's scripts against a site, for what takes rsync. */
+export function runStep(site: Site, line: string, variables: Settings): Promise<Ending> {
+  return runScript(controllerSteps(), site, line, variables);
 }
 
 /** Runs a line of attach.sh against a site, on the user's terminal unless its output is `piped`. */
 export function attach(site: Site, line: string, piped = false): ChildProcess {
-  const text = `${script("controller/reach", "controller/attach")}\n${siteCommand(site)}\n${line}`;
+  const text = `${reaching()}\n${script("controller/attach")}\n${siteCommand(site)}\n${line}`;
   return spawn("bash", [...BASH_FLAGS, text], { stdio: piped ? ["ignore", "pipe", "pipe"] : "inherit" });
 }
 
-/** The reply's output. */
-export function succeeded(reply: Reply): string {
-  if (reply.status !== 0)
-    throw new UserError(reply.stderr || `a step on a host failed with exit status ${reply.status}`);
-  return reply.stdout;
+/** @throws UserError with what the host said, unless it is a success. */
+export function succeeded<E extends Ending>(ending: E): E {
+  if (ending.status !== 0)
+    throw new UserError(ending.stderr || `a step on a host failed with exit status ${ending.status}`);
+  return ending;
 }
 
 const AT_ONCE = 32;

@@ -1,14 +1,13 @@
 import { connect } from "node:net";
-import { userInfo } from "node:os";
-import type { Site } from "./site";
+import { socketOf, type Site } from "./site";
 
 /**
- * A shared connection closes after two idle minutes (see reach.sh), which a long build elsewhere would outlast.
+ * A shared connection closes after two idle minutes (see kit.ts), which a long build elsewhere would outlast.
  * A visit to its socket starts that count again. They go on for as long as this process does.
  */
 export function keepConnections(sites: readonly Site[]): void {
-  const visit = ({ id }: Site): void => {
-    const socket = connect(`/tmp/muster-${userInfo().uid}/${id}`).unref();
+  const visit = (site: Site): void => {
+    const socket = connect(socketOf(site)).unref();
     socket.on("data", () => socket.end()).on("error", () => undefined);
   };
   setInterval(() => sites.forEach(visit), 45_000).unref();

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import * as path from "node:path";
 
 export const PACKAGE_ROOT = path.dirname(require.resolve("muster/package.json"));
@@ -40,15 +40,4 @@ export function script(...names: readonly string[]): string {
     return text.join("\n");
   };
   return names.map((name) => loaded.get(name) ?? load(name)).join("\n");
-}
-
-/** Every function that runs on a host. They are also left in `$kit`, for the host to keep and to pass on. */
-export function workerKit(): string {
-  const names = readdirSync(path.join(SCRIPTS, "worker")).map((file) => `worker/${path.basename(file, ".sh")}`);
-  const python = (name: string): string => readFileSync(path.join(SCRIPTS, "python", `${name}.py`), "utf8");
-  const programs = assignments({
-    python_sitecustomize: python("sitecustomize"),
-    python_list_nodes: python("list_nodes"),
-  });
-  return `${assignments({ kit: `${programs}\n${script("deadline", ...names)}` })}; eval "$kit"`;
 }

@@ -81,6 +81,11 @@ export function isHere({ here }: Site): boolean {
   return here === "*" || here === hostname();
 }
 
+/** Of the site's shared connection. A Mac allows only a short path. */
+export function socketOf({ id }: Site): string {
+  return `/tmp/muster-${String(process.getuid?.())}/${id}`;
+}
+
 /** The line of bash that chooses this site; see reach.sh. */
 export function siteCommand({ id, folder, here, ssh }: Site): string {
   return `site ${words([id, folder, here, ...ssh])}`;

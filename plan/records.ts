@@ -1,7 +1,7 @@
 import { groupBy } from "./collections";
 
 /** A host's answer: lines that each start with a word that says what the rest is. */
-export class Records {
+export class Records<Tag extends string = string> {
   private readonly byTag: ReadonlyMap<string, string[]>;
 
   constructor(text: string) {
@@ -9,15 +9,15 @@ export class Records {
   }
 
   /** The rest of every line that starts with `tag`. */
-  all(tag: string): string[] {
+  all(tag: Tag): string[] {
     return (this.byTag.get(tag) ?? []).map((line) => line.slice(tag.length + 1));
   }
 
-  one(tag: string): string | undefined {
+  one(tag: Tag): string | undefined {
     return this.all(tag)[0];
   }
 
-  words(tag: string): string[][] {
+  words(tag: Tag): string[][] {
     return this.all(tag).map((rest) => rest.trim().split(/\s+/));
   }
 }

@@ -1,23 +1,13 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
-import { workFolder, type Site, type StackIdentity } from "../../host/site";
-import { mirrorsOf } from "../mirror";
+import { parseArgs } from "node:util";
+import type { Site } from "../../host/site";
+import { mirrorsIn } from "../mirror";
 import { runFolder } from "../results";
 import { collectOutputs } from "./collect";
 import { notesIn, WARNINGS } from "./notes";
 import type { Keeping } from "./rule";
 import { describeDiscards } from "./stock";
-
-/** Deletes replay this from the stack's state, so later releases must go on reading it. */
-export interface CollectJob {
-  readonly stack: StackIdentity;
-  readonly results: string;
-  readonly sites: readonly Site[];
-  /** The run that is ending. Its joiners are asked too. */
-  readonly run?: string;
-  /** The sites that are ended whatever they still hold. */
-  readonly rented?: readonly string[];
-}
 
 /** What `muster down` passes to the deletes, as JSON in MUSTER_DOWN. */
 export interface DownWishes {
@@ -29,13 +19,35 @@ export interface DownWishes {
 
 const CANNOT_STORE = 4;
 
-/** The step that collect.sh runs. `muster_only` is a site's id, or `joiners`. */
-export async function collectBeforeDelete({ stack, run, rented = [], ...job }: CollectJob): Promise<void> {
-  const { muster_operation: operation, muster_only: only, MUSTER_DOWN: given } = process.env;
-  const { keeping, results: elsewhere, told } = JSON.parse(given ?? "{}") as DownWishes;
-  const [work, results] = [workFolder(stack), runFolder(elsewhere ?? job.results, "")];
-  const joiners = run !== undefined || only === "joiners" ? mirrorsOf(stack) : [];
-  const sites = [...job.sites.filter(({ id }) => !only || id === only), ...joiners];
+const OPTIONS = {
+  work: { type: "string", default: "" },
+  results: { type: "string", default: "" },
+  operation: { type: "string" },
+  /** The run that is ending. */
+  run: { type: "string" },
+  /** The hosts that are ended whatever they still hold. */
+  rented: { type: "string", multiple: true },
+  joiners: { type: "boolean" },
+} as const;
+
+/** As print_site in collect.sh writes them. */
+function sitesIn(text: string): Site[] {
+  const [words, sites] = [text.split("\0").slice(0, -1), [] as Site[]];
+  while (words.length > 0) {
+    const [name = "", id = "", folder = "", here = "", count] = words.splice(0, 5);
+    sites.push({ name, id, folder, here, ssh: words.splice(0, Number(count)) });
+  }
+  return sites;
+}
+
+/** The step that collect.sh runs. A stored ledger may call it, so later releases must go on taking these options. */
+export async function collectBeforeDelete(input: string): Promise<void> {
+  const { values } = parseArgs({ args: process.argv.slice(3), options: OPTIONS });
+  const { work, operation, run, rented = [] } = values;
+  const { keeping, results: elsewhere, told } = JSON.parse(process.env.MUSTER_DOWN ?? "{}") as DownWishes;
+  const results = runFolder(elsewhere ?? values.results, "");
+  const joiners = values.joiners ? mirrorsIn(work) : [];
+  const sites = [...sitesIn(input), ...joiners];
   const { failures, stock } = await collectOutputs({ work, results, sites, run, operation, keeping });
 
   // These cannot be asked again, so this operation's ledger is left word.

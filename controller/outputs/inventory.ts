@@ -3,7 +3,7 @@ import * as path from "node:path";
 import { Writable } from "node:stream";
 import { LIMITS } from "../../config/limits";
 import { UserError } from "../../config/problems";
-import { call } from "../../host/call";
+import { call, STATUS } from "../../host/call";
 import type { Site } from "../../host/site";
 import { DEFAULT_LIMIT, readRules, type Rule } from "./rule";
 import { changedAt, everyEntry, followed, lookUpPath, newFolder, textOf, type Entry } from "./tree";
@@ -144,8 +144,8 @@ function pairsInto(listing: Listing): Writable {
 /** A `dry` one leaves the host as it is, and so may not see into what a container has written. */
 export async function takeInventory(site: Site, dry = false): Promise<Inventory> {
   const listing = new Listing();
-  const { status, stderr } = await call(site, "inventory", 3600, { settings: { dry }, sink: pairsInto(listing) });
-  if (status === 124 || status === 255) throw new Silence("it does not answer");
+  const { status, stderr } = await call(site, "inventory", { dry }, { sink: pairsInto(listing) });
+  if (status === STATUS.outOfTime || status === STATUS.unreachable) throw new Silence("it does not answer");
   if (!listing.tags.has("whole")) throw new UserError(stderr || "its files could not be listed");
   const [isRented, limit] = [listing.tags.has("rented"), tagOf(listing, "limit")];
   return {

@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
+import { exitsIn } from "../outcome";
 
 // What a run's results say of themselves, in files whose names catch the eye.
 
@@ -37,10 +38,12 @@ export function recordExits(folder: string): void {
       .filter((name) => name.endsWith(ending))
       .flatMap((name) => fs.readFileSync(path.join(logs, name), "utf8").split("\n"));
   const restarts = linesOf(".earlier").reduce((most, line) => Math.max(most, parseInt(line) + 1 || 0), 0);
-  const exits = linesOf(".exit").flatMap((line) => {
-    const [, rank, code, how, time] = /^(\d+) (\d+) ([a-z]+) (\d{1,10})/.exec(line) ?? [];
-    return how ? [{ rank: Number(rank), exit_code: Number(code), how, ended_epoch: Number(time) }] : [];
-  });
+  const exits = exitsIn(linesOf(".exit")).map(({ rank, code, how, at }) => ({
+    rank,
+    exit_code: code,
+    how,
+    ended_epoch: Math.floor(at / 1000),
+  }));
   const before = fs.existsSync(file) ? fs.readFileSync(file, "utf8") : "";
   const launch = before ? (JSON.parse(before) as object) : { format: 1, run: path.basename(folder) };
   const text = `${JSON.stringify({ ...launch, restarts, exits: exits.sort((a, b) => a.rank - b.rank) }, null, 2)}\n`;

@@ -37,12 +37,11 @@ export function transfer(job: Transfer): Promise<Outcome> {
 async function fetch({ site, from, files, into }: Transfer): Promise<Outcome> {
   const list = `${into}.${digest(files[0]?.path)}.list`;
   fs.writeFileSync(list, files.map((file) => `./${file.path}\0`).join(""), "latin1");
-  const { status, stderr } = await runStep(
-    site,
-    'fetch_files "$from" "$list" "$into"',
-    {},
-    { from: textOf(from), list, into },
-  );
+  const { status, stderr } = await runStep(site, 'fetch_files "$from" "$list" "$into"', {
+    from: textOf(from),
+    list,
+    into,
+  });
   if (status === 0) return { isBroken: false };
   const lines = stderr.split("\n").filter((line) => !line.startsWith("rsync error: "));
   const isBroken = !SOME_WERE_NOT_SENT.includes(status) || CANNOT_STORE.test(stderr);

@@ -26,8 +26,8 @@ export async function saveFromOldDeletes(
   const owned = sites.filter(({ id }) => ledger.sites.some((site) => site.id === id));
   await inParallel(owned, async (site) => {
     const settings = { verdicts: verdictsOn(work, site, operation), keep_rest: true };
-    const { stdout } = await call(site, "settle_stores", 3600, { settings });
-    for (const [, folder = ""] of stdout.matchAll(/^muster-kept (.*)$/gm))
+    const { records } = await call(site, "settle_stores", settings);
+    for (const folder of records.all("muster-kept"))
       fs.appendFileSync(path.join(wishes.results, KEPT_LIST), `${site.name} keeps outputs in ${folder}\n`);
   });
   return failures.map(({ message }) => message);

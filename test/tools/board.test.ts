@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo } from "node:net";
-import { assignments, workerKit } from "../../host/shell";
 import { Records } from "../../plan/records";
+import { withKit } from "../support/kit";
 import { exits, ok, run, scratch } from "../support/process";
 
 /** Leads to a port until `lastWords` have passed either way, and from then on loses everything, as a cut link does. */
@@ -26,8 +26,7 @@ async function failingLink(port, lastWords) {
 
 describe("the workers' board", () => {
   const folder = `${scratch()}/host/stack`;
-  const onHost = (line, settings = {}) =>
-    run("bash", ["--norc", "-s"], { input: `${workerKit()}\n${assignments({ folder, ...settings })}\n${line}` });
+  const onHost = (line, settings = {}) => withKit(line, { folder, nonce: "1", cohort: 2, ...settings });
   after(() => onHost("stop_owned '' 1"));
 
   it("is given up on, with no process left, when the link is cut as a transfer ends", async () => {

@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import * as path from "node:path";
 import { ok, ROOT, run, scratch } from "../support/process";
 
 describe("a step on the controller", () => {
@@ -9,7 +8,7 @@ describe("a step on the controller", () => {
     const program = `
       const site = require("./host/site").controllerSite({ name: "s", id: "1" });
       const locals = { filler: "x".repeat(1 << 20) };
-      require("./host/call").runStep(site, "echo answer", {}, locals).then((reply) => console.log(JSON.stringify(reply)));`;
+      require("./host/call").runStep(site, "echo answer", locals).then((reply) => console.log(JSON.stringify(reply)));`;
     const { stdout } = await ok(
       run(process.execPath, ["--require", "tsx/cjs", "-e", program], {
         cwd: ROOT,
@@ -20,8 +19,8 @@ describe("a step on the controller", () => {
   }
 
   it("fails, and nothing crashes, when Ctrl-C ends its shell before that has read it", async () => {
-    const BASH_ENV = path.join(scratch({ first: "kill -INT $$" }), "first");
-    assert.deepEqual(await replyWith({}, { BASH_ENV, SHLVL: "1" }), { status: 1, stdout: "", stderr: "" });
+    const PATH = scratch({ bash: "#!/bin/sh\nkill -INT $$" });
+    assert.deepEqual(await replyWith({}, { PATH }), { status: 1, stdout: "", stderr: "" });
   });
 
   it("does not read .bashrc when no shell started muster, as under cron", async () => {

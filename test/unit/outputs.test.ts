@@ -7,6 +7,7 @@ import { keepingOf, ruleSettings } from "../../controller/outputs/rule";
 import { describeDiscards } from "../../controller/outputs/stock";
 import { call, succeeded } from "../../host/call";
 import { load, problemsOf } from "../support/files";
+import { withKit } from "../support/kit";
 import { ok, run, scratch, writeFiles } from "../support/process";
 import { contentsOf, namesIn } from "../support/results";
 
@@ -21,7 +22,7 @@ class Host {
   }
 
   async claim(keys) {
-    succeeded(await call(this.site, "claim", 60, { settings: ruleSettings(keepingOf(load(fileWith(keys)))) }));
+    succeeded(await call(this.site, "claim", ruleSettings(keepingOf(load(fileWith(keys))))));
     return this;
   }
 
@@ -29,7 +30,7 @@ class Host {
   async run(id, script, cwd = ".") {
     const folder = `${this.site.folder}/runs/${id}/w-0`;
     writeFiles(folder, { "tree/train.py": "code", "tree/data/set": "data", built: "", cwd });
-    succeeded(await call(this.site, "record_baseline", 60, { settings: { run: folder } }));
+    await ok(withKit("record_baseline", { run: folder }));
     writeFiles(folder, { started: "", over: "", "rank-0.log": "said", "rank-0.exit": "0 0 exited 1700000000" });
     writeFiles(this.site.folder, { current: `${id}\n`, "last-built.w-0": `${id}\n` });
     return this.exec(id, script, cwd);
@@ -56,7 +57,7 @@ class Desk {
   }
 
   release({ site }) {
-    return call(site, "release", 60, { settings: { verdicts: verdictsOn(this.work, site, "op") } });
+    return call(site, "release", { verdicts: verdictsOn(this.work, site, "op") });
   }
 
   notes(id = "a1") {

@@ -10,7 +10,7 @@ import { copyHomes, JOIN_TOKEN, MACHINES, readJson, STORED, VARIABLES } from "./
 
 // What is not muster's, what each up or start writes anew, and private keys.
 const LEFT_OUT = `/.ssh/ /.cache/ /.pulumi/ /plugins/ /calls/ /said history/ backups/ *.bak *.attrs *.whole known_hosts
-  timeline/ controller.sh rsync-shell.sh shim/ source/ *.tmp kit.sh network/ board/ listener.json`.split(/\s+/);
+  timeline/ controller.sh steps.sh node.sh shim/ source/ *.tmp kit.sh network/ board/ listener.json`.split(/\s+/);
 
 const STARTING = /\b(open_hub|make_tunnel_key|open_gate|dial_tunnel|node_start|open_board|start); \} <\/dev\/null$/;
 // It notes each call that is not a copy, and its reply.

@@ -1,10 +1,9 @@
 # Connections that belong to the user's terminal.
-# shellcheck disable=SC2154 # site sets here and ssh.
 
 # attach TERMINAL_FLAG DOOR: runs what the host has left at the door; see enter.sh.
 attach() {
-  ! is_here || MUSTER_PATH=$PATH exec bash "$2"
-  exec "${ssh[@]}" "$1" -oClearAllForwardings=yes -oRemoteCommand=none -oLogLevel=ERROR bash "$2"
+  ! is_here || MUSTER_PATH=$PATH exec bash --norc -p "$2"
+  exec "${ssh[@]}" "$1" -oClearAllForwardings=yes -oRemoteCommand=none -oLogLevel=ERROR bash --norc -p "$2"
 }
 
 # forward PORT:HOST:PORT: on a connection of its own, since a shared one would keep the port after we have gone.

@@ -1,12 +1,11 @@
 # Copies files to and from a host. This machine as its own host needs no rsync.
-# shellcheck disable=SC2154 # The kit sets scripts and node_program, and the step name; site sets id, folder, here and ssh.
 
 # rsync_at PATH RSYNC_ARGUMENT...: among the arguments, host:. stands for that path on the host.
 rsync_at() {
   local -x muster_route
   log_in || return
-  muster_route=$(declare -p id folder here ssh node_program && printf 'far_path=%q' "$1")
-  (cd "$scripts" && within 86400 rsync --blocking-io --rsh "bash rsync-shell.sh" "${@:2}")
+  muster_route=$(declare -p id folder here ssh node_program call_options sealed_bash opening muster_unseal && printf 'far_path=%q' "$1")
+  (cd "$scripts" && within 86400 rsync --blocking-io --rsh "bash --norc -p rsync-shell.sh" "${@:2}")
 }
 
 # send_tree TREE: the manifest stays behind. It follows once the copy is whole and built.

@@ -1,29 +1,29 @@
 # The ledger's delete, which runs last. It tries again each host that is not known to be clean, with scripts of
 # its own in case the host has lost its copy, and fails if something may remain.
-# shellcheck disable=SC2154 # The step sets work, settings, rescue, names and sites; site sets id, folder and ssh.
 
 release_site() {
   # shellcheck disable=SC2016 # The host expands these.
-  within 3600 reach < <(printf '{ cd; folder=%q; [ ! -e "$folder/kit.sh" ] || . "$folder/kit.sh"\n%s\n%s; release; } </dev/null' \
-    "$folder" "$rescue" "${settings:-:}")
+  ask "$seconds_release" skip_banner < <(
+    printf '%s\n{ cd; %s\nseal; folder=%q; [ ! -e "$folder/kit.sh" ] || . "$folder/kit.sh"\n%s\n' "$opening" "$sealing" "$folder" "$rescue"
+    verb_line release && echo '; } </dev/null'
+  )
 }
 
 settle() {
-  [[ -e $work/clean.$id || ,$MUSTER_FORGET, == *,"$1",* ]] && return
-  { connect && release_with "$1" release_site; } 2>"$work/why.$id" && cat "$work/why.$id" >&2
+  [[ -e $work/clean.$id || ,$MUSTER_FORGET, == *,"$name",* ]] && return
+  { connect && release_with "$name" release_site; } 2>"$work/why.$id" && cat "$work/why.$id" >&2
   "${ssh[@]}" -O exit 2>/dev/null
+}
+
+apply() {
+  :
 }
 
 remove() {
   local i left=
   mkdir -p "$work"
-  [[ ! -d $work/joined ]] || collect joiners 2>/dev/null
-  for i in "${!sites[@]}"; do
-    (eval "${sites[i]}" && settle "${names[i]}") &
-    # sshd drops logins beyond the tenth that is under way, and a jump host sees them all.
-    (($(jobs -r | wc -l) < 8)) || wait
-  done
-  wait
+  [[ ! -d $work/joined ]] || collect --joiners 2>/dev/null </dev/null
+  in_turns settle
   for i in "${!sites[@]}"; do
     eval "${sites[i]}"
     [[ -e $work/clean.$id || ,$MUSTER_FORGET, == *,"${names[i]}",* ]] && continue

@@ -1,5 +1,4 @@
 # The claim of a rented VM, which first waits for it and sets it up.
-# shellcheck disable=SC2154 # The step sets name, ssh_seconds, setup_seconds and stages; site sets ssh.
 
 claim_machine() {
   phase "waiting for ssh"
@@ -11,7 +10,7 @@ claim_machine() {
 # Any failure may pass: a VM refuses its own key until its first boot has installed it.
 await_login() {
   local said end=$((SECONDS + ssh_seconds))
-  until said=$(worker_kit='' settings='' call 30 : 2>&1); do
+  until said=$({ log_in && { within 30 reach </dev/null || unreachable; }; } 2>&1); do
     ((SECONDS < end)) && sleep 2 && continue
     printf '%s\n' "$name did not let ssh in within its ssh_timeout of $ssh_seconds s. The last attempt said:" "${said%$'\n'*}" \
       "Check ssh_user and ssh_private_key, and that ssh_allow has this machine's address." >&2
@@ -24,7 +23,7 @@ set_up_machine() {
   local stage said left end=$((SECONDS + setup_seconds))
   for stage in "${stages[@]}"; do
     left=$((end - SECONDS))
-    if ! said=$(settings+=$'\n'"seconds_left=$left" && follow "VM setup" hooks $((left + 90)) "$stage"); then
+    if ! said=$(settings+=$'\n'"seconds_left=$left" && seconds=$((left + 90)) follow "VM setup" hooks "$stage"); then
       ((SECONDS < end)) || echo "Its setup_timeout is $setup_seconds s." >&2
       return 1
     fi

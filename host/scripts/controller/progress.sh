@@ -1,5 +1,4 @@
 # Says what a step is doing: in Pulumi's display once it has taken a while, and in the timeline of `muster report`.
-# shellcheck disable=SC2154 # controller.sh sets timeline; the step sets work; site sets id.
 
 # phase NAME: it lasts until the step's next one.
 phase() {
@@ -10,7 +9,7 @@ phase() {
 # As skip_banner, and takes the host's word of its progress out of the output.
 take_progress() {
   local LC_ALL=C line current=$1
-  while IFS= read -r line && [[ $line != muster-begins ]]; do :; done
+  until [[ $line == muster-begins ]]; do IFS= read -r line || return; done
   while IFS= read -r line || [[ $line ]]; do
     case $line in
       "muster-phase "*) current=${line#* } && current=${current##*.} && phase "$current" ;;
@@ -19,6 +18,7 @@ take_progress() {
       *) printf '%s\n' "$line" ;;
     esac
   done
+  return 0
 }
 
 # Pulumi stores these lines in the state, so they thin out as the step goes on.

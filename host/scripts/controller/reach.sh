@@ -1,11 +1,11 @@
 # The one way to a host. Every delete carries a copy of this in the stack's state, so it is kept short.
-# shellcheck disable=SC2034 # The other controller scripts read what site sets.
 
 # site ID FOLDER HERE SSH_ARGUMENT...: chooses the host. HERE is the machine on which it needs no ssh, or *.
 site() {
   id=$1 folder=$2 here=$3
   shift 3
-  ssh=(ssh -oBatchMode=yes -oControlMaster=auto -oControlPersist=120 -S "/tmp/muster-$UID/$id" "$@")
+  route=("$@")
+  ssh=(ssh "${shared_options[@]}" -S "/tmp/muster-$UID/$id" "$@")
 }
 
 is_here() {
@@ -21,18 +21,47 @@ reach() {
   if is_here; then
     # muster's heap limit is for the engine, and not for a hook or a rank on this machine.
     unset "${!PULUMI_@}" "${!muster_@}" SSH_CONNECTION ${muster_limits_heap:+GOMEMLIMIT}
-    MUSTER_PATH=$PATH exec bash -s
+    MUSTER_PATH=$PATH exec "${sealed_bash[@]}"
   fi
   [[ -d /tmp/muster-$UID ]] || mkdir -m 700 /tmp/muster-$UID 2>/dev/null
   [[ -O /tmp/muster-$UID && ! -L /tmp/muster-$UID ]] || { echo "/tmp/muster-$UID is not yours" >&2 && exit 255; }
-  exec "${ssh[@]}" -T -oForwardAgent=no -oClearAllForwardings=yes -oRemoteCommand=none -oLogLevel=ERROR \
-    -oStrictHostKeyChecking=accept-new -oConnectTimeout=10 -oServerAliveInterval=5 -oServerAliveCountMax=3 bash -s
+  set -- "${ssh[@]}" "${call_options[@]}" "${sealed_bash[@]}"
+  # A ProxyCommand may read the user's variables.
+  eval "$muster_unseal"
+  exec "$@"
 }
 
-# Drops whatever a login prints before our own output starts.
+# Drops whatever a login prints before our own output starts, and fails if that never does.
 skip_banner() {
   local line
   while IFS= read -r line; do
     [[ $line == muster-begins ]] && exec cat
   done
+  return 1
+}
+
+# verb_line VERB: the end of a script for the host, once its scripts are loaded.
+# shellcheck disable=SC2016 # The host expands it.
+verb_line() {
+  printf 'folder=%q settings=%q progress=%q; eval "$settings"; printf "\\nmuster-begins\\n"; cd && %s' "$folder" "$settings" "$progress" "$1"
+}
+
+# with_stored_kit VERSION VERB: a script that uses the host's own copy of the scripts, if its first line starts so.
+# The braces make bash read it all first.
+# shellcheck disable=SC2016 # The host expands it.
+with_stored_kit() {
+  printf '%s\n{ cd; { muster_script=$(<%q); } 2>/dev/null; [[ $muster_script == %q?* ]] || exit 96\n' "$opening" "$folder/kit.sh" "$1"
+  printf 'eval "$muster_script"; kit=${kit:-$muster_script}; '
+  verb_line "$2"
+  printf '; } </dev/null\n'
+}
+
+# ask SECONDS READER...: sends the script on stdin. 96 is the status where the host lacks the scripts, 97 where the
+# script never began, 124 where it ran out of time and 255 where ssh failed.
+ask() {
+  within "$1" reach | "${@:2}"
+  set -- "${PIPESTATUS[@]}"
+  case $1:$2 in 96:* | 124:* | 255:* | *:0) return "$1" ;; esac
+  echo "The login on ${name:-a host} did not run muster's script. Does ~/.bashrc there run exec, exit or read?" >&2
+  return 97
 }

@@ -1,5 +1,4 @@
 # Releases an owned host, once what its ranks wrote is safe.
-# shellcheck disable=SC2154,SC2034 # The step sets work and results; site sets id. with_verdicts reads keep_rest.
 
 # release_with HOST COMMAND...: the host keeps what goes on changing, and all of it if muster is not here to copy it.
 release_with() {
@@ -7,7 +6,7 @@ release_with() {
   for try in 1 2 3 4; do
     said=$(with_verdicts "${@:2}") && break
     [[ $? == 3 && ! $keep_rest ]] || return 1
-    collect "$id"
+    collect < <(print_site)
     case $? in
       0) ((try < 3)) || keep_rest=1 ;;
       127) keep_rest=1 ;;
@@ -16,6 +15,6 @@ release_with() {
   done
   while IFS= read -r line; do
     [[ $line != muster-kept\ * ]] || { mkdir -p "$notes"; echo "$1 keeps outputs in ${line#* }" | tee -a "$notes/KEPT-ON-HOSTS" >&2; }
-  done <<<"$said"
+  done < <(echo "$said")
   : >"$work/clean.$id"
 }

@@ -1,13 +1,12 @@
 # The delete of a VM's setup, which is the last chance for its results. Nothing that is wrong with the VM spares it.
-# shellcheck disable=SC2154 # The step sets name; site sets id.
 
-remove() {
+empty_machine() {
   local _
   [[ ,$MUSTER_FORGET, != *,"$name",* ]] || return 0
   for _ in 1 2; do
-    with_verdicts undo 3600 'each_store judge_store' >/dev/null
+    with_verdicts undo check_stores >/dev/null
     (($? == 3)) || return 0
-    collect "$id"
+    collect < <(print_site)
     case $? in
       0) continue ;;
       4) echo "This machine cannot store the results of $name, so that VM was not ended and is still billed." ;;

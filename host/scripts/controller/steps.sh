@@ -1,32 +1,38 @@
 # What the Commands' creates and updates run. The program puts this in the stack's work folder at each `up`.
-# shellcheck disable=SC2154 # The step sets work, worker_kit, name and settings; site sets id and folder.
 
-# The host's side of a call: its scripts, the settings, then the function. The braces make bash read it all first.
-# bash reads a pipe byte by byte, which would take longer than most calls do, so cat reads it.
-# shellcheck disable=SC2016 # The host expands it.
-script_for() {
-  [[ ! $worker_kit ]] || { echo 'eval "$(cat)"' && cat "$worker_kit"; }
-  printf '{ folder=%q settings=%q; eval "$settings"; printf "\\nmuster-begins\\n"; cd && %s; } </dev/null\n' \
-    "$folder" "$settings" "$1"
+# step apply|remove CREATE DELETE: what each Command's script ends with.
+# shellcheck disable=SC1091 # up writes it.
+step() {
+  if [[ $1 == remove ]]; then "$3"; else . "$work/controller.sh" && eval "$2"; fi </dev/null
 }
 
-# call SECONDS FUNCTION: runs a function of the worker scripts on the host, and prints what it prints.
+# bash reads a pipe byte by byte, which would take longer than most calls do, so cat reads it.
+# shellcheck disable=SC2016 # The host expands it.
+with_kit() {
+  printf '%s\n%s\n' "$opening" 'muster_script=$(cat); eval "$muster_script"'
+  cat "$worker_kit" && printf '{ ' && verb_line "$1" && printf '; } </dev/null\n'
+}
+
+# call VERB [READER...]: prints the host's reply. The scripts are sent only if it lacks them, or if is_new says so.
 call() {
-  local status
+  local status=96 verb=$1 own=seconds_$1
+  local limit=${seconds:-${!own}}
+  shift
   log_in || return
-  within "$1" reach < <(script_for "$2") | "${3-skip_banner}" "$4"
-  status=${PIPESTATUS[0]}
+  (($# > 0)) || set -- skip_banner
+  [[ $is_new ]] || { ask "$limit" "$@" < <(with_stored_kit "$kit_version" "$verb"); status=$?; }
+  ((status != 96)) || { ask "$limit" "$@" < <(with_kit "$verb"); status=$?; }
   case $status in
-    124) echo "$name did not answer within $1 s." >&2 ;;
+    124) echo "$name did not answer within $limit s." >&2 ;;
     255) unreachable ;;
   esac
   return "$status"
 }
 
-# follow PHASE KIND SECONDS FUNCTION: as call, for one that may take long. Of KIND hooks, each is a phase of its own.
+# follow PHASE KIND VERB: as call, for one that may take long. Of KIND hooks, each is a phase of its own.
 follow() {
   phase "$1"
-  call "$3" "progress=$2 $4" take_progress "$1"
+  progress=$2 call "$3" take_progress "$1"
 }
 
 # interruptible COMMAND...: for what the next up can take over on the host. A shared connection keeps its stderr open
@@ -39,33 +45,25 @@ interruptible() {
   return "$status"
 }
 
-log_in() {
-  connect || unreachable
-}
-
-unreachable() {
-  echo "$name could not be reached. Check that ssh logs in there with no prompt." >&2
-  return 255
-}
-
 claim() {
+  local is_new=''
   phase login
   log_in || return
   phase claim
   # Only from here on can the host hold something of ours.
-  rm -f "$work/clean.$id"
+  [[ ! -e $work/clean.$id ]] || { is_new=1 && rm "$work/clean.$id"; }
   [[ ! -e $work/strays.$id ]] || settings+=$'\n'"strays=$(printf %q "$(<"$work/strays.$id")")"
-  call 600 claim
+  call claim
 }
 
 probe() {
   phase probe
-  call 180 probe
+  call probe
 }
 
 # The gate of a publish, on a tree that has no manifest yet.
 gate() {
-  send_tree "$tree" && follow "build gate" lines 86400 build
+  send_tree "$tree" && follow "build gate" lines build
 }
 
 build() {
@@ -74,14 +72,14 @@ build() {
   [[ $manifest ]] || { echo "No run is published on this machine. Run up again." >&2 && return 1; }
   send_tree "$work/published" || return
   settings+=$'\n'"manifest=$(printf %q "$manifest")"
-  interruptible follow build lines 86400 build
+  interruptible follow build lines build
 }
 
 # A node's bring-up, in the documented order. The sources of its mounts come with the kit, since another checkout has others.
 bring_up() {
   local said i
   if [[ $has_init ]]; then
-    said=$(follow initialization hooks 86400 node_init) || return
+    said=$(follow initialization hooks node_init) || return
     [[ ! $said ]] || "${ssh[@]}" -O stop 2>/dev/null
   fi
   # A failed step keeps its old inputs, so only this file says that the host may hold something else.
@@ -92,16 +90,16 @@ bring_up() {
       { echo "On $name, file_mounts could not copy ${mount_sources[i]} to ${mounts[i]}." >&2 && return 1; }
   done
   rm -f "$work/syncing.$id.$key"
-  interruptible follow starting hooks 86400 node_start
+  interruptible follow starting hooks node_start
 }
 
 # in_node STEP: the steps that speak to every host at once are written in TypeScript.
 in_node() {
   id='' muster_doing='' phase "$1"
-  muster_operation=$PPID "${node[@]}" "$1" < <(printf %s "$job")
+  muster_operation=$PPID "${node[@]}" "$1" < <(printf %s "$muster_record")
 }
 
 hub() {
   phase "tunnel hub"
-  call 180 open_hub
+  call open_hub
 }

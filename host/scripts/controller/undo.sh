@@ -1,5 +1,4 @@
 # What a delete runs. It uses the host's own copy of the scripts, so it needs no checkout.
-# shellcheck disable=SC2154 # work and settings come with the step; id and folder from site.
 
 # Opens the shared connection. A busy sshd or jump host drops some handshakes, so those are tried again.
 # One that is only slow gets a single longer try, since a dead host behind a jump host looks the same.
@@ -25,20 +24,23 @@ connect() {
   return 255
 }
 
-use_kit() {
-  # shellcheck disable=SC2016 # The host expands these.
-  within "$1" reach < <(printf '{ cd; folder=%q settings=%q; kit=$(<"$folder/kit.sh") && eval "$kit;$settings" && %s; } </dev/null' \
-    "$folder" "$settings" "$2")
+log_in() {
+  connect || unreachable
 }
 
-# undo SECONDS SCRIPT: a host that stays silent is not tried again in the same operation.
+unreachable() {
+  echo "$name could not be reached. Check that ssh logs in there with no prompt." >&2
+  return 255
+}
+
+# undo VERB: a host that stays silent is not tried again in the same operation.
 undo() {
-  local status soon=$((SECONDS + 8))
+  local status seconds=seconds_$1 soon=$((SECONDS + 8))
   [[ -d $work ]] || mkdir -p "$work"
   [[ ! -e $work/silent.$id.$PPID ]] || return
-  connect && use_kit "$@"
+  connect && ask "${!seconds}" skip_banner < <(with_stored_kit '' "$1")
   status=$?
-  ((status != 255 || SECONDS > soon)) || { connect && use_kit "$@"; status=$?; }
+  ((status != 255 || SECONDS > soon)) || { connect && ask "${!seconds}" skip_banner < <(with_stored_kit '' "$1"); status=$?; }
   case $status in 124 | 255) : >"$work/silent.$id.$PPID" ;; esac
   return $status
 }

@@ -11,7 +11,8 @@ HERE: str = os.path.dirname(os.path.abspath(__file__))
 ARGUMENTS: "list[str]" = getattr(sys, "argv", None) or [""]
 
 if os.path.basename(ARGUMENTS[0]) == "ray" and {"start", "stop"} & set(ARGUMENTS[1:]):
-    os.execvp("bash", ["bash", os.path.join(HERE, "ray.sh"), sys.executable, ARGUMENTS[0], "--", *ARGUMENTS[1:]])
+    SHIM: str = os.path.join(HERE, "ray.sh")
+    os.execvp("bash", ["bash", "--norc", "-p", SHIM, sys.executable, ARGUMENTS[0], "--", *ARGUMENTS[1:]])
 
 # Any other program gets the sitecustomize that this one hides.
 sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != HERE]

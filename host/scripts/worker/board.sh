@@ -1,13 +1,13 @@
 # Where a run's workers meet without the controller: a folder on the first worker's host. Each writes its state to
 # in/POSITION, and the arbiter writes the verdict. Other hosts get there through an rsync daemon, the one server
 # that every worker has. A verdict is an attempt's number and: run, halt, succeeded, failed, stopped or lost POSITION.
-# shellcheck disable=SC2154 # The settings give nonce, key, address, board_url, board_password, position, cohort and silence.
 
 open_board() {
-  local port password board
+  local port password board each
   open_site
   board=$folder/board
-  stop_runs && rm -rf "$board" && mkdir -p "$board/shared/in" && echo '0 run' >"$board/shared/verdict" || exit
+  stop_runs && rm -rf "$board" && mkdir -p "$board/shared/in" && overwrite "$board/shared/verdict" '0 run' || exit
+  for ((each = 0; each < cohort; each++)); do overwrite "$board/shared/in/$each" '' || exit; done
   [[ $address ]] || return 0
   port=$(free_port) password=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
   (umask 077 && echo "muster:$password" >"$board/secrets")
@@ -16,7 +16,7 @@ open_board() {
       'auth users = muster' 'secrets file = %BOARD%/secrets' 'read only = no' 'list = no' 'timeout = 10'
     ((EUID != 0)) || printf '%s\n' 'uid = 0' 'gid = 0'
   } >"$board/rsyncd.conf"
-  (BOARD=$board start_owned run/board/ rsync --daemon --no-detach --config="$board/rsyncd.conf" --address="$address" --port="$port" </dev/null &>/dev/null &)
+  (BOARD=$board start_owned "run/$nonce/board/" rsync --daemon --no-detach --config="$board/rsyncd.conf" --address="$address" --port="$port" </dev/null &>/dev/null &)
   echo "url rsync://muster@$address:$port/board"
   echo "password $password"
 }
@@ -24,7 +24,7 @@ open_board() {
 # rsync outwaits its own timeout if the link is cut as a transfer ends, and the keeper must go on to stop its ranks.
 over_rsync() {
   local scope=run/$nonce/$key/poll
-  RSYNC_PASSWORD=$board_password within 10 start_owned "$scope" rsync --contimeout=3 --timeout=3 --ignore-times "$@" </dev/null
+  RSYNC_PASSWORD=$board_password within 10 start_owned "$scope" rsync --contimeout=3 --timeout=3 --ignore-times --inplace "$@" </dev/null
   set -- $?
   (($1 != 124)) || stop_owned "$scope" 0
   return "$1"
@@ -38,15 +38,14 @@ reach_board() {
 }
 
 # Sets said.
-# shellcheck disable=SC2034 # The keeper reads it.
 read_board() {
   [[ $board_url ]] || { read -r said <"$folder/board/shared/verdict"; return; }
   over_rsync "$board_url/verdict" "$run/verdict" && read -r said <"$run/verdict"
 }
 
 write_board() {
-  [[ $board_url ]] || { echo "$1" | put "$folder/board/shared/in/$position"; return; }
-  echo "$1" >"$run/told" && over_rsync "$run/told" "$board_url/in/$position"
+  [[ $board_url ]] || { overwrite "$folder/board/shared/in/$position" "$1"; return; }
+  overwrite "$run/told" "$1" && over_rsync "$run/told" "$board_url/in/$position"
 }
 
 # Runs beside the first worker's keeper until every worker has left or been given up, and then takes the daemon with it.
@@ -56,21 +55,22 @@ arbitrate() {
   # The others' logins and containers may take as long to start as start_worker allows.
   for ((each = 0; each < cohort; each++)); do heard[each]=$((SECONDS + 300)); done
   while count_workers && rule; do
-    [[ $ruling == "$published" ]] || echo "$attempt $ruling" | put "$shared/verdict"
+    [[ $ruling == "$published" ]] || overwrite "$shared/verdict" "$attempt $ruling"
     published=$ruling
     [[ $waiting != 0 && (! -e $run/stop || ! -e $run/over) ]] || break
     nap 0.3
   done
   # A worker that was cut off in its last word would go on repeating it.
   for ((each = 0; each < 30; each++)); do
-    has_marked run/board/ 1 || break
+    has_marked "run/$nonce/board/" 1 || break
     nap 0.1
   done
-  stop_owned run/board/ 1
+  stop_owned "run/$nonce/board/" 1
 }
 
 count_workers() {
   local line their_attempt state left
+  read_silence
   failing=0 ok=0 ended=0 gone=0 stopped=0 lost='' waiting=0
   for ((each = 0; each < cohort; each++)); do
     line=''

@@ -1,5 +1,4 @@
 # Gives each worker its own built copy of the published tree.
-# shellcheck disable=SC2154 # The settings give nonce, manifest, cwd, recipe, bin, interpreter, env, name and runs_here.
 
 build() {
   open_site
@@ -63,11 +62,6 @@ drop_unstarted() {
   done
 }
 
-with_env() (
-  ((${#env[@]} == 0)) || export "${env[@]}"
-  "$@"
-)
-
 # Runs in the worker's environment.
 build_tree() {
   local rustc=
@@ -77,14 +71,14 @@ build_tree() {
   if [[ $recipe ]]; then
     # The recipe may hold a secret, so it is not an argument.
     # shellcheck disable=SC2016 # The inner shell expands it.
-    printf %s "$recipe" | with_env exec sh -c 'recipe=$(cat) && eval "$recipe" </dev/null' build || exit
-    rustc=$(with_env rustc -V 2>/dev/null)
+    printf %s "$recipe" | as_user sh -c 'muster_recipe=$(cat) && eval "$muster_recipe" </dev/null' build || exit
+    rustc=$(as_user rustc -V 2>/dev/null)
   fi
   [[ -f $bin ]] || fail "publish.bin is $bin, and there is no such file${recipe:+ after the build}. Ignored files are not published."
   if ((${#interpreter[@]} == 0)); then
     [[ -x $bin ]] || fail "$bin is not executable. Run chmod +x on it, or set run.interpreter."
   elif [[ $runs_here ]]; then
-    with_env command -v -- "${interpreter[0]}" >/dev/null ||
+    is_on_path "${interpreter[0]}" ||
       fail "run.interpreter is ${interpreter[0]}, which is not on the login's PATH. Give its path; for several words, write a list."
   fi
   echo "rustc $rustc" >"$run/built"

@@ -1,22 +1,21 @@
 # A node's container. It is known for ours by its labels, never by its name.
-# shellcheck disable=SC2154 # The settings give container, image, pull, run_options, binds, gpus and container_token.
 
 # on_node COMMAND: runs a line of these functions where the node's processes are.
 on_node() {
   if [[ $container ]]; then
-    script_of "$1" | docker_cli exec -i "$container" "${RUN_STDIN[@]}"
+    script_of "$1" | docker_cli exec -i "$container" "${run_stdin[@]}"
   else
     (eval "$1")
   fi
 }
 
-# node_shell SCOPE: becomes a login shell of the node, which runs the script on stdin.
+# node_shell SCOPE [FUNCTION]: as login_shell, in the node's container if it has one.
 node_shell() {
-  [[ $container ]] || login_shell "$1"
+  [[ $container ]] || login_shell "$@"
   local script
   script=$(cat)
   # Docker carries the two streams apart, which would lose the order of their lines.
-  on_node "printf %s $(printf %q "$script") | login_shell $1 2>&1"
+  on_node "printf %s $(printf %q "$script") | login_shell $1 $(printf %q "$2") 2>&1"
 }
 
 container_runs() {
@@ -96,8 +95,7 @@ hide_secret_variables() {
     [[ $flag || ($i != 0 && ${options[i - 1]} =~ ^(-e|--env)$ && ${options[i]} == *=*) ]] || continue
     pair=${options[i]#"$flag"}
     for secret in "${secrets[@]}"; do
-      # shellcheck disable=SC2163 # pair is NAME=VALUE.
-      [[ $pair != *"$secret"* ]] || { export "$pair" && options[i]=$flag${pair%%=*}; }
+      [[ $pair != *"$secret"* ]] || { export "MUSTER_HIDDEN_$pair" && options[i]=$flag${pair%%=*}; }
     done
   done
 }

@@ -1,5 +1,4 @@
 # What a new VM gets unless skip_default_setup is set. It runs as a hook, under set -e, and each part can be repeated.
-# shellcheck disable=SC2034 # machine.sh reads the list.
 
 default_setup_functions=(default_setup install_packages install_conda install_chia_env)
 

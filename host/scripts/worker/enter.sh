@@ -1,5 +1,5 @@
 # Puts the user's terminal, or one command of theirs, in a node's environment.
-# shellcheck disable=SC2154,SC2016 # The settings give name, key, container, activate, env, command and terminal.
+# shellcheck disable=SC2016 # Other shells expand what is in single quotes.
 
 # The terminal takes ssh's stdin, and the hooks may hold secrets. So the script waits in a pipe, whose path is printed.
 open_door() {
@@ -11,7 +11,7 @@ open_door() {
 
 hold_door() {
   local patience=$((SECONDS + 60))
-  printf 'kit=%q folder=%q settings=%q; eval "$kit"; eval "$settings"; cd && enter\n' "$kit" "$folder" "$settings" >"$1/in" &
+  printf 'muster_script=%q; eval "$muster_script"\n' "$(script_of 'cd && enter' '')" >"$1/in" &
   while kill -0 $! && ((SECONDS < patience)); do sleep 0.1; done
   kill $!
   rm -rf "$1"
@@ -29,7 +29,8 @@ enter() {
   # Ray's shell is interactive, which most .bashrc files test for. It complains at its start if there is no terminal.
   [[ $shell != ray ]] || ((${#command[@]} == 0)) || login=(bash -c 'exec bash --login -i -c "exec 2>&4 4>&-; $0" 4>&2 2>/dev/null')
   MUSTER_ENTRY=$(entry_script) && export MUSTER_ENTRY
-  [[ $container ]] || exec "${login[@]}" "$start"
+  [[ $container ]] || ((${#command[@]} == 0)) || become_guest
+  [[ $container ]] || exec "${muster_unsealed[@]}" "${login[@]}" "$start"
   docker_cli exec -i ${terminal:+-t} -e MUSTER_ENTRY -e TERM "$container" "${login[@]}" "$start"
 }
 

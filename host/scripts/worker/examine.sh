@@ -1,5 +1,5 @@
 # Looks a host over for `muster doctor` and `muster sweep`, and leaves nothing on it. controller/checks.ts judges it.
-# shellcheck disable=SC2154,SC2016,SC2030,SC2031 # The settings give roots, ports, tools, nodes and docker, and those of the probe.
+# shellcheck disable=SC2016,SC2030,SC2031 # Other shells expand what is in single quotes.
 
 # aside FUNCTION: runs it with a folder that is removed afterwards. Its name keeps the stack's own GPUs from counting as held.
 aside() {
@@ -37,11 +37,34 @@ examine_root() {
 
 examine_logins() {
   local own
+  [[ $(ask_login 'echo ran >&3') ]] || { name_hijacker && return; }
   probe
   [[ ! $docker ]] || ask_login "echo docker \$(docker version --format '{{.Server.Version}}' 2>&1 || echo FAILED) >&3"
   for own in "${nodes[@]}"; do
     (eval "$own" && ask_login "$(versions_script)")
   done
+}
+
+# For a login shell that never came to our script: the lines that may be why.
+name_hijacker() {
+  echo hijacked
+  grep -HnsE '^[^#]*(^|[^[:alnum:]_])(exec|exit|read|logout)( |$)' ~/.bash_profile ~/.bash_login ~/.profile ~/.bashrc | cut -d: -f1,2 | tagged hijacked
+}
+
+# Listens on a port such as the ranks meet on, for a minute at most.
+open_trial() {
+  local port
+  port=$(free_port)
+  (start_owned trial/ timeout 60 rsync --daemon --no-detach --config=/dev/null --log-file=/dev/null --address="$address" --port="$port" </dev/null &>/dev/null &)
+  await_port "$address" "$port" 5 && echo "port $port"
+}
+
+try_port() {
+  await_port "$address" "$port" 0
+}
+
+close_trial() {
+  stop_owned trial/ 1
 }
 
 # ask_login SCRIPT: prints only what the script writes to descriptor 3, since a hook's output may hold a secret.

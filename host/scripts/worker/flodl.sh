@@ -1,6 +1,5 @@
 # Under run.launcher: flodl, a worker starts the binary as an agent, which starts the ranks itself. The first worker
 # also starts it as the launcher. Both exit 0 when ranks have crashed, so the verdict is read from what they print.
-# shellcheck disable=SC2154 # The settings give flodl (address and port), agent_env, launcher_env and the ranks.
 
 watch_flodl() {
   local log=$run/rank-$first_rank.log from launcher='' status rank own

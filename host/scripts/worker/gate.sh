@@ -1,5 +1,4 @@
 # The end of a tunnel that listens: sshd, and a key that may carry the tunnel and do nothing else.
-# shellcheck disable=SC2154 # The settings give public_key, permits, sshd_setting, device, changes and proof; use_part sets part.
 
 open_gate() {
   local command
@@ -20,7 +19,6 @@ open_gate() {
 
 # The file's pre_tunnel_commands, once for each wording of them.
 prepare_for_tunnel() {
-  # shellcheck disable=SC2034 # hooks.sh reads them.
   local node=$part shim=$part
   ((${#prepare[@]} > 0)) && [[ $(cat "$part/prepared" 2>/dev/null) != "$prepare_token" ]] || return 0
   together "network/$part_name/" "${prepare[@]}" && echo "$prepare_token" >"$part/prepared" || exit

@@ -1,6 +1,5 @@
 # Keeps two stacks, of any users, off one GPU. A worker locks an empty folder in /tmp for each of its GPUs, and the
 # folder's name says who it is. A lock ends with its holder, so neither a crash nor a reboot leaves one behind.
-# shellcheck disable=SC2154 # The settings give vendor, devices, share, stack_name, name and key.
 
 # "VENDOR NUMBER WHO" for each GPU that another stack holds.
 held_gpus() {

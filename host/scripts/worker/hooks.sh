@@ -1,13 +1,12 @@
 # Runs the user's hooks. A list of hooks has three words for each: its key, the command as typed, and the command.
-# shellcheck disable=SC2154 # The settings give name, shell and container; use_node sets node and shim.
 
-HOOK_SECONDS=7200
+hook_seconds=7200
 
 # hook_lines HOOK...: bash that runs them in order. Each first writes its key to the log, on a descriptor of its
 # own in case an earlier hook has redirected the output. eval makes a failure on the left of && count as one.
 hook_lines() {
   while (($# > 0)); do
-    printf 'printf "\\n+ hook %%s\\n" %q >&19\neval %q\n' "$1" "$3"
+    printf 'builtin printf "\\n+ hook %%s\\n" %q >&19\neval %q\n' "$1" "$3"
     shift 3
   done
 }
@@ -28,7 +27,7 @@ hook_preamble() {
 # Not defined for setup commands, where it would fool `command -v ray`. It also catches a ray that ignores PYTHONPATH.
 ray_function() {
   # shellcheck disable=SC2016 # The session expands these.
-  echo 'ray() { bash "$MUSTER_SHIM/ray.sh" ray -- "$@"; }'
+  echo 'ray() { "$BASH" --norc -p "$MUSTER_SHIM/ray.sh" ray -- "$@"; }'
 }
 
 # session SCOPE SCRIPT HOOK...: runs the script, which was made from these hooks, in one login shell of the node.
@@ -36,7 +35,7 @@ session() {
   local scope=$1 script=$2 log=$node/setup.log status from
   shift 2
   : >>"$log" && from=$(($(wc -c <"$log") + 1)) || exit
-  logged "$log" $HOOK_SECONDS node_shell "$scope" < <(hook_preamble && printf '%s\n' "$script")
+  logged "$log" $hook_seconds node_shell "$scope" < <(hook_preamble && printf '%s\n' "$script")
   status=$?
   local at part=$node/last.log
   at=$(tail -c "+$from" "$log" | grep -a '^+ hook ') && at=${at##*$'\n'}

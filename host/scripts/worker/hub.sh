@@ -1,5 +1,4 @@
 # The host on which a stack's tunnels end, and what others need to know of it.
-# shellcheck disable=SC2154 # The settings give target, slot_ports, first_subnet and hub_address.
 
 # Chooses what the stack shares with no other on this host, and says what it chose.
 open_hub() {

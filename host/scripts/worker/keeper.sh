@@ -1,10 +1,11 @@
 # Stays with one worker for the whole run, on the host and detached. It starts a supervisor for each attempt, and
 # agrees with the other workers, by way of the board, when to stop and when to start again.
-# shellcheck disable=SC2154 # The settings give nonce, key, first_rank, position, cohort, max_restarts and silence.
 
 keep_supervisor() {
   local attempt=0 state verdict='0 run' heard=$SECONDS arbiter=''
   use_worker
+  # From here on, staying in touch takes no free space.
+  [[ ! $cohort ]] || { overwrite "$run/told" '' && overwrite "$run/verdict" '' && overwrite "$run/.spare-lost" ''; }
   if [[ $cohort && $position == 0 ]]; then
     arbitrate &
     arbiter=$!
@@ -22,7 +23,7 @@ keep_supervisor() {
 
 # Sets state. It is false if the ranks could not even be started.
 run_attempt() {
-  echo "$attempt" | put "$run/attempt"
+  echo "$attempt" 1<>"$run/attempt"
   (
     settings+=$'\n'attempt=$attempt
     logged "$run/supervisor.log" 999999999 in_worker "run/$nonce/$key/session" supervise
@@ -69,11 +70,13 @@ confer() {
   if [[ $SECONDS != "$asked_at" ]]; then
     read_board && [[ $said ]] && heard=$SECONDS && verdict=$said
     asked_at=$SECONDS
+    # An edit of unreachable_timeout comes by way of the claim.
+    read_silence
   fi
   ((SECONDS - heard <= silence)) || verdict="$attempt lost 0"
   case $verdict in
     *stopped) : >"$run/stop" ;;
-    *lost*) echo "${verdict##* }" | put "$run/lost" ;;
+    *lost*) [[ -e $run/lost ]] || { overwrite "$run/.spare-lost" "${verdict##* }" && mv -f "$run/.spare-lost" "$run/lost"; } ;;
   esac
   return 0
 }
@@ -83,4 +86,9 @@ tell() {
   [[ $cohort ]] || return 0
   [[ "$attempt $1" != "$told" ]] || ((SECONDS - told_at > (silence < 30 ? silence / 3 : 10))) || return 0
   write_board "$SECONDS $attempt $1" && told="$attempt $1" told_at=$SECONDS
+}
+
+read_silence() {
+  local seconds
+  ! read -r seconds 2>/dev/null <"$folder/silence" || silence=$seconds
 }

@@ -1,5 +1,4 @@
 # Finds and reads the logs on a host.
-# shellcheck disable=SC2154 # The settings give nonce, step, rank, lines, bytes, file and offsets.
 
 # "log NAME PATH" for each log of the step.
 list_logs() {

@@ -1,10 +1,9 @@
 # Sets up a rented VM, before anything else is done on it.
-# shellcheck disable=SC2154,SC2034 # The settings give setup, setup_token and seconds_left; hooks.sh reads the rest.
 
 # machine_stage STAGE TOKEN HOOK...: runs the hooks in one login, unless the stage has passed with this token.
 machine_stage() {
   open_site
-  local node=$folder/machine shim=$folder/machine HOOK_SECONDS=$seconds_left
+  local node=$folder/machine shim=$folder/machine hook_seconds=$seconds_left
   mkdir -p "$node" || exit
   (($# > 2)) && [[ $(cat "$node/$1" 2>/dev/null) != "$2" ]] || return 0
   together "machine/$1/" "${@:3}" || { stop_owned "machine/$1/" 2; exit 1; }

@@ -1,13 +1,12 @@
 # What tunnels change on a host, as root. The hub and each end of a tunnel is a part, with its records in network/PART.
 # A change is a line of plain words: a kind, and the arguments of its change_KIND. Hosts store these lines.
-# shellcheck disable=SC2154 # The settings give name and part_name.
 
 # as_root FUNCTION ARGUMENT...
 as_root() {
   local sudo=(sudo -n)
   ((EUID != 0)) || sudo=()
   # shellcheck disable=SC2016 # Root's shell expands it.
-  { declare -f && echo 'PATH=$PATH:/usr/sbin:/sbin; set -f' && printf '%q ' "$@" && echo '</dev/null'; } | "${sudo[@]}" "${RUN_STDIN[@]}"
+  { declare -f && echo 'PATH=$PATH:/usr/sbin:/sbin; set -f' && printf '%q ' "$@" && echo '</dev/null'; } | "${sudo[@]}" "${run_stdin[@]}"
 }
 
 require_sudo() {

@@ -1,5 +1,4 @@
 # Brings one node, which is the head or a worker, up and down. Its records are in nodes/KEY of the stack's folder.
-# shellcheck disable=SC2154,SC2034 # The settings give the hooks, key, token, head_ip, expects_ray and strays; others read shim.
 
 use_node() {
   [[ $folder == /* ]] || folder=$HOME/$folder
@@ -107,7 +106,7 @@ node_down() {
   use_node
   [[ -d $node ]] || return 0
   rm -f "$node/token" "$node/initialised"
-  HOOK_SECONDS=600 going_down=1
+  hook_seconds=600 going_down=1
   if [[ ! $container ]] || container_runs; then
     [[ ! $container ]] || stop_ranks_of "$key"
     set -- "${activate[@]}" "${teardown[@]}"

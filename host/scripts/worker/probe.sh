@@ -1,5 +1,4 @@
 # Reports a host's devices and network as they are. plan/layout.ts judges the report.
-# shellcheck disable=SC2154 # The caller sets folder, gpus, share, patience and data_paths.
 
 tagged() {
   local line left=300
@@ -39,7 +38,7 @@ probe_gpus() {
   rm -rf "$out" && mkdir "$out" || exit
   echo "amd $(grep -lsx 'vendor_id 4098' /sys/class/kfd/kfd/topology/nodes/*/properties | grep -c .)"
   held_gpus | tagged "$([[ $share ]] && echo shared || echo held)"
-  within "$patience" login_shell probe/ < <(script_of ask_driver) &>"$out/log"
+  within "$patience" login_shell probe/ ask_driver </dev/null &>"$out/log"
   if [[ $? == 124 ]]; then
     echo "nvidia-exit timeout $patience"
   else
@@ -55,8 +54,8 @@ ask_driver() {
   {
     [[ ! ${CUDA_VISIBLE_DEVICES+set} ]] || echo "nvidia-mask $CUDA_VISIBLE_DEVICES"
     [[ ! ${ROCR_VISIBLE_DEVICES+set}${HIP_VISIBLE_DEVICES+set} ]] || echo "amd-mask ${ROCR_VISIBLE_DEVICES-$HIP_VISIBLE_DEVICES}"
-    if command -v nvidia-smi >/dev/null; then
-      nvidia-smi --query-gpu=index,uuid,name,memory.total --format=csv,noheader >stdout 2>stderr
+    if is_on_path nvidia-smi; then
+      (as_user nvidia-smi --query-gpu=index,uuid,name,memory.total --format=csv,noheader) >stdout 2>stderr
       echo "nvidia-exit $?"
     else
       echo "nvidia-exit absent"

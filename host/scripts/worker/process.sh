@@ -2,12 +2,11 @@
 # the host's name, the stack's random id and a scope. Ours are those that carry the mark, their descendants, and
 # whatever shares a session with one of them, so a process that clears its environment or detaches is still found.
 # A Mac that is its own host has no /proc and no setsid; there ps and process groups stand in.
-# shellcheck disable=SC2154 # The caller sets folder.
 
 # set_mark SCOPE: for what every step calls, where $(mark) would cost a process each time.
 set_mark() {
   local above=${folder%/*}
-  mark=MUSTER_OWNER=${above##*/}/${folder##*/}/$1
+  mark=${marker:-MUSTER_OWNER}=${above##*/}/${folder##*/}/$1
 }
 
 mark() {
@@ -20,8 +19,27 @@ start_owned() {
   local mark
   set_mark "$1"
   shift
+  mark_window
   [[ $OSTYPE != linux* ]] || exec setsid env "$mark" "$@"
   exec perl -MPOSIX -e 'POSIX::setsid; exec @ARGV' env "$mark" "$@"
+}
+
+# A tmux server hands our mark to every later session, the user's too. But WINDOWID it takes from whoever asked for one.
+mark_window() {
+  export WINDOWID=0 MUSTER_WINDOW=0
+}
+
+# For a command of muster exec. It stays in the user's session, so it has a mark of its own, which no session shares.
+become_guest() {
+  local mark marker=MUSTER_GUEST
+  set_mark '' && export "${mark?}" && mark_window
+  { : >"$folder/guests"; } 2>/dev/null
+}
+
+stop_guests() {
+  local mark marker=MUSTER_GUEST
+  set_mark ''
+  [[ $mark == "$marker=$MUSTER_GUEST" ]] || stop_owned '' 5
 }
 
 # Sets the array marked.
@@ -60,13 +78,14 @@ process_table() {
     [[ $stat ]] || continue
     # shellcheck disable=SC2086 # The fields after the command's name are plain words.
     set -- ${stat##*) }
+    [[ $stat != *"(tmux: server)"* ]] || set -- "$1,tmux" "${@:2}"
     echo "${stat%% *} $1 $2 $4 ${20}"
   done 2>/dev/null
 }
 
 # Sets found. The caller's array born remembers each find, which may lose its parent or session later.
 find_owned() {
-  local pid state parent session start grew=1 marked parents=() sessions=() starts=() ours=() our_sessions=()
+  local pid state parent session start grew=1 marked parents=() sessions=() starts=() ours=() our_sessions=() servers=()
   find_marked "$1"
   for pid in "${marked[@]}"; do ours[pid]=1; done
   found=
@@ -75,15 +94,33 @@ find_owned() {
     [[ $state != Z* ]] || continue
     parents[pid]=$parent sessions[pid]=$session starts[pid]=$start
     [[ ${born[pid]} != "$start" ]] || ours[pid]=1
+    [[ $state != *,tmux ]] || servers[pid]=1
   done < <(process_table)
+  ((${#servers[@]} == 0)) || spare_users_panes
   while ((grew)); do
     grew=0
     for pid in "${!parents[@]}"; do
       parent=${parents[pid]} session=${sessions[pid]}
-      [[ $session != "${sessions[$$]}" && ${ours[pid]} != 2 ]] || continue
+      [[ ($marker || $session != "${sessions[$$]}") && ${ours[pid]} != 2 ]] || continue
       [[ ${ours[pid]} || ${ours[parent]} == 2 || ${our_sessions[session]} ]] || continue
-      ours[pid]=2 our_sessions[session]=1 born[pid]=${starts[pid]} found+=" $pid" grew=1
+      ours[pid]=2 born[pid]=${starts[pid]} found+=" $pid" grew=1
+      [[ $marker ]] || our_sessions[session]=1
     done
+  done
+}
+
+# Takes out of find_owned's table what the user has started in a tmux server of ours, and that server with it.
+spare_users_panes() {
+  local pid pair has parent
+  for pid in "${marked[@]}"; do
+    has=''
+    while IFS= read -r -d '' pair; do
+      case $pair in TMUX=*) has+=t ;; MUSTER_WINDOW=0) has+=m ;; WINDOWID=0) has+=w ;; esac
+    done 2>/dev/null <"/proc/$pid/environ"
+    [[ $has == tm || $has == mt ]] || continue
+    parent=${parents[pid]}
+    [[ ! $parent || ! ${servers[parent]} ]] || unset "parents[parent]"
+    unset "parents[pid]"
   done
 }
 

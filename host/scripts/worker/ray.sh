@@ -1,6 +1,5 @@
 # Ray on a node. Hooks are never edited. Their `ray` calls pass through a shim, which completes `ray start`, marks
 # what it starts as this node's, and has `ray stop` end only that.
-# shellcheck disable=SC2154 # The settings give key, resources, ray_flags and tunnel_address; use_node sets shim; the kit has the Python.
 
 install_shim() {
   use_node
@@ -8,16 +7,16 @@ install_shim() {
   [[ ! -e $shim/started ]] || rm "$shim/started"
   printf '%s' "$python_sitecustomize" >"$shim/sitecustomize.py"
   {
-    printf '%s\n' "$kit"
-    declare -p folder key resources ray_flags
-    printf 'tunnel_address=%q\n' "$tunnel_address"
+    printf 'muster_script=shim\n%s\n' "$kit"
+    printf 'folder=%q key=%q resources=%q tunnel_address=%q\n' "$folder" "$key" "$resources" "$tunnel_address"
+    ((${#ray_flags[@]} == 0)) || declare -p ray_flags
     echo 'ray_shim "$@"'
   } >"$shim/ray.sh"
 }
 
 # ray_shim PROGRAM... -- ARGUMENT...
 ray_shim() {
-  local ray=() word
+  local ray=("${muster_unsealed[@]}") word
   while [[ $1 != -- ]]; do ray+=("$1") && shift; done
   shift
   PYTHONPATH=:$PYTHONPATH: && PYTHONPATH=${PYTHONPATH//":$MUSTER_SHIM:"/:} && PYTHONPATH=${PYTHONPATH#:} && PYTHONPATH=${PYTHONPATH%:}
@@ -76,8 +75,9 @@ is_listened_on() {
   grep -qsi "^ *[0-9]*: [0-9a-f]*:$(printf %04x "$1" 2>/dev/null) [0-9a-f:]* 0A " /proc/net/tcp /proc/net/tcp6
 }
 
+# await_port HOST PORT [SECONDS]
 await_port() {
-  local patience=$((SECONDS + 15))
+  local patience=$((SECONDS + ${3-15}))
   until within 5 dial "$1" "$2" 2>/dev/null; do
     ((SECONDS < patience)) && sleep 1 || return
   done
@@ -88,7 +88,6 @@ dial() {
 }
 
 # Prints what the node's Ray is, from the command lines of the processes that the node started.
-# shellcheck disable=SC2034 # find_owned reads born.
 describe_ray() {
   local pid found born=()
   find_owned "node/$key/"
@@ -125,7 +124,6 @@ describe_process() {
 }
 
 # The flags with which the node's dashboard was started.
-# shellcheck disable=SC2034 # find_owned reads born.
 describe_dashboard() {
   local pid words found born=()
   find_owned "node/$key/"
@@ -158,8 +156,7 @@ list_nodes() {
 ask_ray() {
   local pair
   [[ $OSTYPE != linux* ]] || while IFS= read -r -d '' pair; do
-    # shellcheck disable=SC2163 # pair is NAME=VALUE.
-    [[ $pair == MUSTER_OWNER=* ]] || export "$pair" 2>/dev/null
+    [[ $pair == MUSTER_OWNER=* ]] || export "MUSTER_HIDDEN_$pair" 2>/dev/null
   done <"/proc/$raylet/environ"
-  printf %s "$python_list_nodes" | within 120 start_owned "node/$key/ask" "$python" - "$gcs" "$count" "${ids[@]}"
+  printf %s "$python_list_nodes" | within 120 start_owned "node/$key/ask" "${muster_unsealed[@]}" "$python" - "$gcs" "$count" "${ids[@]}"
 }

@@ -1,5 +1,4 @@
 # Undoes all that the stack did on a host.
-# shellcheck disable=SC2154 # The caller sets folder.
 
 # The stack's folders on this host, one a line. A worker with a path of its own adds one.
 bases() {
@@ -26,7 +25,7 @@ owner_label() {
 docker_cli_from() {
   local client=docker address=
   [[ ! -e $1 ]] || { read -r client && read -r address; } <"$1"
-  "$client" ${address:+--host "$address"} "${@:2}"
+  "${muster_unsealed[@]}" "$client" ${address:+--host "$address"} "${@:2}"
 }
 
 docker_cli() {
@@ -62,6 +61,7 @@ remove_containers() {
 release() {
   local base
   stop_owned '' || return
+  [[ ! -e $folder/guests ]] || stop_guests || return
   [[ ! -d $folder/network ]] || (remove_parts) || return
   if [[ -e $folder/docker ]]; then
     remove_containers '' || return
@@ -69,7 +69,8 @@ release() {
     # With the records gone, it is not known whether this host ever had Docker.
     remove_containers '' 2>/dev/null
   fi
-  rmdir "/tmp/muster-gpu",*,*,"${folder##*/}",* 2>/dev/null
+  set -- "/tmp/muster-gpu",*,*,"${folder##*/}",*
+  [[ ! -e $1 ]] || rmdir "$@" 2>/dev/null
   settle_stores || return
   while IFS= read -r base; do
     remove_base "$base" || return

@@ -1,6 +1,5 @@
 # Tells the controller what the stores hold, and by which rule it is to be copied back.
 # The file collect has run.collect's patterns, and is absent where that is not set.
-# shellcheck disable=SC2154 # The caller sets folder and dry; a claim sets collect, logs_only and collect_limit.
 
 # No pattern starts with a slash. The rule /all stands for no file, and / ends each rule.
 print_rule() {

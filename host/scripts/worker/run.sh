@@ -1,5 +1,4 @@
 # What the controller asks of a host about runs: who is ready, start, stop, and how is it going.
-# shellcheck disable=SC2154 # The settings give nonce, name, key, cwd, cohort and board_url.
 
 hello() {
   [[ ! -e $folder/current ]] || holds "$folder/current" "$nonce" || echo earlier
@@ -38,11 +37,12 @@ ask_to_stop() {
 }
 
 # The supervisors stop their ranks and record how each ended. Whatever outlasts them is stopped from here.
+# With only set, any other run is left alone.
 stop_runs() {
   local patience=$((SECONDS + 15))
-  each_run '' ask_to_stop
-  while [[ $(each_run '' name_if_supervised) ]] && { ((SECONDS < patience)) || is_relayed; }; do nap 0.2; done
-  stop_owned run/ 5
+  each_run "$only" ask_to_stop
+  while [[ $(each_run "$only" name_if_supervised) ]] && { ((SECONDS < patience)) || is_relayed; }; do nap 0.2; done
+  stop_owned "run/${only:+$only/}" 5
 }
 
 # For a worker whose container is about to go.
@@ -89,7 +89,7 @@ start() {
 start_worker() {
   local patience=$((SECONDS + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
-  rm -f "$run"/{stop,halt,lost,ready,over,delivered,supervisor.log} "$run"/rank-*.{exit,earlier}
+  rm -f "$run"/{stop,halt,lost,ready,over,attempt,delivered,supervisor.log} "$run"/rank-*.{exit,earlier}
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
   prune_runs
   set -m
@@ -104,7 +104,7 @@ start_worker() {
 
 # A process group's leader cannot start a session, so the job that job control made forks once more.
 detach_supervisor() {
-  script_of keep_supervisor | start_owned "run/$nonce/$key/supervisor" "${RUN_STDIN[@]}" "$(mark "run/$nonce/$key/supervisor")"
+  script_of keep_supervisor | start_owned "run/$nonce/$key/supervisor" "${run_stdin[@]}" "$(mark "run/$nonce/$key/supervisor")"
 }
 
 # Of the run that started last on this host.
@@ -122,7 +122,7 @@ report_worker() {
   local file line
   ! is_supervised "$1" || echo "supervised ${1##*/}"
   [[ ! -e $1/attempt ]] || echo "attempt ${1##*/} $(<"$1/attempt")"
-  [[ ! -e $1/lost ]] || echo "lost $(<"$1/lost")"
+  [[ ! -e $1/lost ]] || { read -r line <"$1/lost" && echo "lost $line"; }
   for file in "$1"/rank-*.exit; do
     read -r line 2>/dev/null <"$file" && echo "exit $line"
   done

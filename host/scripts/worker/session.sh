@@ -1,30 +1,46 @@
 # Runs the user's commands, and ours that need the user's environment, in a login shell.
-# shellcheck disable=SC2154 # The caller sets kit, folder, settings, shell, secrets and progress.
 
-# As bash -s, which would read a pipe byte by byte.
-# shellcheck disable=SC2016,SC2034 # That shell expands it, and the other scripts use it.
-RUN_STDIN=(bash -c 'eval "$(cat)"')
+# As bash -s, which would read a pipe byte by byte. It takes what script_of prints.
+# shellcheck disable=SC2016 # That shell expands it.
+run_stdin=(bash --norc -p -c 'muster_script=$(cat); eval "$muster_script"')
 
-# login_shell SCOPE: runs the script on stdin. The profile sees neither the script nor our output, and the script's
-# own stdin is empty, so that a command that reads it swallows nothing.
+# login_shell SCOPE [FUNCTION]: runs the script on stdin. The profile sees neither the script nor our output, and the
+# script's own stdin is empty, so that a command that reads it swallows nothing.
+# The function follows in a sealed shell, which has only the variables that the login and the script have exported.
+# shellcheck disable=SC2016 # The inner shells expand these.
 login_shell() {
-  local mark interactive=
+  local mark interactive='' ending=''
   set_mark "$1"
   [[ $shell != ray ]] || interactive=-i
+  if [[ $2 ]]; then exec 7< <(script_of "$2"); else exec 7</dev/null; fi
+  [[ ! $2 ]] || ending='{ set +eux; trap - HUP INT TERM CHLD; } 2>/dev/null
+    builtin exec "$BASH" --norc -p -c "muster_script=\$(</dev/fd/3); exec 3<&-; eval \"\$muster_script\"" "$0" 19>&- 3< <(builtin printf %s "$muster_ours")'
+  export MUSTER_OWN_PATH=$PATH
   # A shell of its own moves the descriptors: one that reads its script from stdin cannot always copy stdin.
-  # shellcheck disable=SC2016 # The inner shells expand these.
-  start_owned "$1" bash -c 'exec "$@" 3<&0 4>&1 5>&2 </dev/null &>/dev/null' - bash --login $interactive -c '
-    exec >&4 2>&5 4>&- 5>&-
+  start_owned "$1" "$BASH" --norc -p -c "$muster_unseal"'; exec "$@" 3<&0 4>&1 5>&2 </dev/null &>/dev/null' - "$BASH" --login $interactive -c '
+    { muster_theirs=$(</dev/fd/3) muster_ours=$(</dev/fd/7); export -n muster_theirs muster_ours; } 2>/dev/null
+    exec >&4 2>&5 3<&- 4>&- 5>&- 7<&-
     PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH
-    muster_script=$(cat <&3)
-    exec 3<&-
-    (eval "$muster_script")' "$mark"
+    (eval "$muster_theirs"
+    '"$ending"')' "$mark"
 }
 
 # script_of FUNCTION: a script that runs one of these functions with the current worker's settings.
 script_of() {
-  # shellcheck disable=SC2016 # The script expands these.
-  printf '{ kit=%q folder=%q settings=%q; eval "$kit"; eval "$settings"; %s; } </dev/null\n' "$kit" "$folder" "$settings" "$1"
+  # shellcheck disable=SC2016 # The script expands it.
+  printf '%s\n{ folder=%q settings=%q; eval "$settings"; %s; } %s\n' "$kit" "$folder" "$settings" "$1" "${2-</dev/null}"
+}
+
+# as_user COMMAND...: becomes it, with the user's variables and the worker's env.
+as_user() {
+  ((${#env[@]} == 0)) || export "${env[@]/#/MUSTER_HIDDEN_}"
+  exec "${muster_unsealed[@]}" "$@"
+}
+
+# is_on_path PROGRAM: on the user's.
+is_on_path() {
+  # shellcheck disable=SC2016 # That shell expands it.
+  (as_user "$BASH" --norc -p -c 'command -v -- "$0"' "$1") >/dev/null
 }
 
 # Copies lines with the secrets masked, up to the line given. Then it returns 0, and at the end of input 1.

@@ -1,5 +1,4 @@
 # The stack's folder on a host. docs/how-it-works.md shows what is in it.
-# shellcheck disable=SC2154,SC2034 # The caller sets folder, kit, base and server; the other worker scripts read what is set here.
 
 fail() {
   printf '%s\n' "$@" >&2
@@ -25,6 +24,11 @@ holds() {
 # put FILE: writes stdin so that a reader sees all of it or none.
 put() {
   cat >"$1.$$.tmp" && mv -f "$1.$$.tmp" "$1"
+}
+
+# overwrite FILE TEXT: in place and at one length, which takes no free space once the file is there.
+overwrite() {
+  printf '%-47s\n' "$2" 1<>"$1"
 }
 
 make_base() {
@@ -59,6 +63,7 @@ claim() {
   [[ ! $sudo_for ]] || require_sudo "$sudo_for"
   open_site
   set_rule || exit
+  [[ ! $silence ]] || overwrite "$folder/silence" "$silence" || exit
   echo "$HOSTNAME" >"$folder/claimed" && remove_strays
 }
 
@@ -66,6 +71,7 @@ claim() {
 look() {
   ! holds "$folder/claimed" "$HOSTNAME" || echo claimed
   [[ ! -e $folder/current ]] || each_store name_if_output
+  holds "$folder/kit.sh" "muster_version=$muster_version" || echo outdated
   report_nodes
   (report_parts)
   report

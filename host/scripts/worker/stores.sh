@@ -1,6 +1,5 @@
 # A store is a folder that ranks have written in: a worker's run, or an output folder. It is deleted only on a verdict.
 # The controller gives one for a listing once it has copied from it, so a store that has changed since has none.
-# shellcheck disable=SC2154 # The caller sets folder, verdicts and keep_rest.
 
 # each_store FUNCTION: calls it with each store, and with base set.
 each_store() {
@@ -41,7 +40,7 @@ list_store() (
   for name in *; do
     [[ $1 == */output ]] || case $name in
       rank-* | built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log) continue ;;
-      attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled) continue ;;
+      attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-*) continue ;;
     esac
     names+=("./$name")
   done
@@ -83,6 +82,12 @@ judge_store() {
     keep) to_keep+=("$base" "$1") ;;
     *) return 3 ;;
   esac
+}
+
+# Status 3 asks for a copy.
+check_stores() {
+  local to_keep=()
+  each_store judge_store
 }
 
 # Leaves only stores that may be deleted, and names the folders that hold the rest. Status 3 asks for a copy first.

@@ -1,5 +1,4 @@
 # Starts one attempt of one worker's ranks, and stays until they have ended. It runs in the worker's environment.
-# shellcheck disable=SC2154 # The settings give nonce, key, attempt, first_rank, rank_count, cwd, command, defaults, env and flodl.
 
 supervise() {
   local slot pair state scope=run/$nonce/$key/rank
@@ -11,6 +10,7 @@ supervise() {
   export_paths
   unset ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL "${!FLODL_INTERNAL_@}" MUSTER_PATH
   env+=("MUSTER_OUTPUT_DIR=$base/output" "TORCHELASTIC_RESTART_COUNT=$attempt")
+  for ((slot = 0; slot < rank_count; slot++)); do echo >"$run/.spare-$((first_rank + slot))"; done
   # Without job control, a background process would ignore SIGINT for good.
   set -m
   if [[ $flodl ]]; then
@@ -44,7 +44,11 @@ record_exit() {
   local how=exited
   [[ ! -e $run/halt ]] || how=halted
   [[ ! -e $run/stop ]] || how=stopped
-  echo "$1 $2 $how $(date +%s%N)" | put "$run/rank-$1.exit"
+  set -- "$1" "$1 $2 $how $(date +%s%N)"
+  # The rank may have filled the disk. The spare has its room already, except where every write takes new blocks.
+  until echo "$2" 1<>"$run/.spare-$1" && mv -f "$run/.spare-$1" "$run/rank-$1.exit"; do
+    [[ -d $run ]] && sleep 1 || return
+  done 2>/dev/null
 }
 
 # start_rank NAME=VALUE...: the rank leads its own session. A sleeping process that carries our mark stays in that
@@ -52,9 +56,10 @@ record_exit() {
 # come on a pipe, and last, since they may be secret or change PATH.
 start_rank() {
   # shellcheck disable=SC2016 # The inner shell expands these.
-  start_owned "$scope" "$BASH" -c '
+  start_owned "$scope" "$BASH" --norc -p -c '
     [[ $OSTYPE == linux* ]] && muster_name=sleep || muster_name=$0
     (exec -a "$muster_name" sleep 2147483647 3<&- &>/dev/null &)
+    '"$muster_unseal"'
     while IFS= read -r -d "" -u 3 muster_pair; do export "$muster_pair"; done
     exec -- "$@" 3<&-' "$(mark "$scope")" "${command[@]}" 3< <(printf '%s\0' "${env[@]}" "$@")
 }

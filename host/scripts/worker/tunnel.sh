@@ -1,5 +1,4 @@
 # The end of a tunnel that dials. Each line is one ssh, with a supervisor that starts it again whenever it ends.
-# shellcheck disable=SC2154 # The settings give route, host_keys, lines and changes; use_part sets part.
 
 # The private key stays here.
 make_tunnel_key() {
@@ -34,7 +33,7 @@ stop_line() {
 
 start_line() {
   stop_line && mkdir "$line" && echo "$route" >"$line/route" && echo "$1" >"$line/forwards" || return
-  settings=$(declare -p part line) script_of keep_line | start_owned "network/$part_name/${line##*/}/" "${RUN_STDIN[@]}" &>/dev/null &
+  settings=$(declare -p part line) script_of keep_line | start_owned "network/$part_name/${line##*/}/" "${run_stdin[@]}" &>/dev/null &
   disown
 }
 

@@ -1,5 +1,5 @@
 # A step's settings hold one piece of bash for each worker on the host. This file turns one into variables.
-# shellcheck disable=SC2154,SC2034,SC2030,SC2031 # The settings give nonce, workers, key, base, root, arch, gpu_feature and data_path.
+# shellcheck disable=SC2030,SC2031 # What a subshell sets is meant for it alone.
 
 # each_worker FUNCTION: in turn, and no further than the first failure.
 each_worker() {
@@ -23,10 +23,7 @@ use_worker() {
 # The paths are settled here, since a container has another home folder.
 in_worker() {
   settings+=$'\n'$(printf 'base=%q root=%q data_path=%q' "$base" "$(absolute "$root")" "${data_path:+$(absolute "$data_path")}")
-  node_shell "$1" < <(
-    printf '%s\n' 'exec 19>&1; set -e' "$(hook_lines "${activate[@]}")" 'set +eu; exec 19>&-'
-    script_of "use_worker && $2"
-  )
+  node_shell "$1" "use_worker && $2" < <(echo 'exec 19>&1; set -e' && hook_lines "${activate[@]}")
 }
 
 # What builds and ranks both get, ahead of the file's env.

@@ -1,0 +1,272 @@
+// Every verb that a host can be asked: a function of host/scripts/worker, its deadline, the variables that it reads,
+// and the tags that start the lines of its reply. The type checker holds callers to this, and shellcheck the scripts.
+
+interface Kinds {
+  text: string;
+  number: number;
+  flag: boolean;
+  list: readonly string[];
+}
+
+/** With a question mark it may be left out, and is then empty. */
+type Kind = keyof Kinds | `${keyof Kinds}?`;
+type Fields = Readonly<Record<string, Kind>>;
+
+export type Values<F extends Fields> = {
+  readonly [Name in keyof F as F[Name] extends keyof Kinds ? Name : never]: Kinds[F[Name] & keyof Kinds];
+} & {
+  readonly [
+    Name in keyof F as F[Name] extends keyof Kinds ? never : Name
+  ]?: F[Name] extends `${infer K extends keyof Kinds}?` ? Kinds[K] : never;
+};
+
+interface Row {
+  readonly seconds: number;
+  readonly settings?: Fields;
+  /** Absent where the reply is empty, or is the user's own text. */
+  readonly reply?: readonly string[];
+  /** The host is not expected to have the scripts, so they go with the first try. */
+  readonly isFirstContact?: true;
+}
+
+const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
+
+/** Who and where a worker is. A verb's `workers` holds one piece of bash for each, which sets these. */
+export const WORKER = {
+  name: "text?",
+  key: "text?",
+  base: "text?",
+  root: "text?",
+  data_path: "text?",
+  container: "text?",
+  activate: "list?",
+  arch: "text?",
+  gpu_feature: "text?",
+  env: "list?",
+  // For a build.
+  runs_here: "flag?",
+  // For a start.
+  position: "number?",
+  first_rank: "number?",
+  rank_count: "number?",
+  vendor: "text?",
+  devices: "list?",
+  defaults: "list?",
+  agent_env: "list?",
+  launcher_env: "list?",
+} as const;
+
+const RULE = { collect: "list?", logs_only: "flag?", collect_limit: "number?" } as const;
+const CLAIM = { ...RULE, sudo_for: "text?", joins: "flag?", strays: "text?", silence: "number?" } as const;
+const VM = { ...CLAIM, setup: "list", setup_token: "text", secrets: "list", seconds_left: "number?" } as const;
+const PROBE = { gpus: "flag", data_paths: "list?", patience: "number", share: "flag" } as const;
+const VERDICTS = { verdicts: "text?", keep_rest: "flag?" } as const;
+const BOARD = { board_url: "text?", board_password: "text?" } as const;
+const PART = { part_name: "text" } as const;
+const END = { ...PART, changes: "list", prepare: "list?", prepare_token: "text?", secrets: "list?" } as const;
+const IN_NODE = { key: "text", container: "text?" } as const;
+const NODE = {
+  ...IN_NODE,
+  shell: "text",
+  token: "text",
+  secrets: "list",
+  head_ip: "text?",
+  expects_ray: "flag",
+  init: "list",
+  activate: "list",
+  setup: "list",
+  start: "list",
+  teardown: "list",
+  resources: "text",
+  ray_flags: "list",
+  tunnel_address: "text?",
+  tunnel_env: "list?",
+  container_token: "text?",
+  stack_name: "text?",
+  image: "text?",
+  pull: "flag?",
+  pull_seconds: "number?",
+  run_options: "text?",
+  container_setup: "list?",
+  gpus: "flag?",
+  detect_runtime: "flag?",
+  binds: "list?",
+} as const;
+
+const REPORT = ["run", "supervised", "attempt", "lost", "exit", "now"] as const;
+const DEVICES = [
+  ...["machine", "cpus", "unreadable", "dialled", "loopback", "address", "route", "proc-route", "proc-address"],
+  ...["amd", "amd-mask", "nvidia", "nvidia-mask", "nvidia-exit", "nvidia-error", "held", "shared"],
+] as const;
+
+export const VERBS = {
+  open_site: { seconds: MINUTE },
+  claim: { seconds: 10 * MINUTE, settings: CLAIM },
+  look: {
+    seconds: MINUTE,
+    reply: [...REPORT, "claimed", "outdated", "output", "node", "alive", "part", "sound", "reconnecting"],
+  },
+  release: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },
+  probe: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES },
+  probe_aside: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES, isFirstContact: true },
+  examine: {
+    seconds: 10 * MINUTE,
+    settings: {
+      ...PROBE,
+      tools: "list",
+      roots: "list",
+      ports: "list",
+      nodes: "list",
+      sudo_for: "flag",
+      docker: "flag",
+    },
+    reply: [
+      ...DEVICES,
+      "system",
+      "lacks",
+      "sudo",
+      "busy",
+      "disk",
+      "node",
+      "alive",
+      "docker",
+      "entered",
+      "ray",
+      "interpreter",
+      "hijacked",
+    ],
+    isFirstContact: true,
+  },
+  open_trial: { seconds: MINUTE, settings: { address: "text" }, reply: ["port"], isFirstContact: true },
+  try_port: { seconds: MINUTE, settings: { address: "text", port: "number" }, isFirstContact: true },
+  close_trial: { seconds: MINUTE, isFirstContact: true },
+  public_address: { seconds: MINUTE, isFirstContact: true },
+
+  check_lifetime: { seconds: HOUR, settings: VM },
+  run_default_setup: { seconds: HOUR, settings: VM },
+  run_own_setup: { seconds: HOUR, settings: VM },
+
+  node_init: { seconds: DAY, settings: NODE },
+  node_start: { seconds: DAY, settings: NODE, reply: ["vital", "raylet", "id", "gcs", "temp", "python"] },
+  node_down: { seconds: 15 * MINUTE, settings: NODE },
+  node_disown: { seconds: 30, settings: { key: "text" } },
+  list_nodes: {
+    seconds: 3 * MINUTE,
+    settings: { ...IN_NODE, raylet: "text?", python: "text?", gcs: "text?", count: "number", ids: "list" },
+    reply: ["listed"],
+  },
+  find_dashboard: { seconds: MINUTE, settings: IN_NODE, reply: ["dashboard"] },
+  open_door: {
+    seconds: MINUTE,
+    settings: {
+      ...IN_NODE,
+      shell: "text?",
+      activate: "list?",
+      env: "list?",
+      base: "text?",
+      nonce: "text?",
+      command: "list",
+      terminal: "flag",
+    },
+  },
+
+  open_hub: {
+    seconds: 3 * MINUTE,
+    settings: { ...PART, target: "text", slot_ports: "list", first_subnet: "number?" },
+    reply: ["address", "interface", "slot", "subnet"],
+  },
+  describe_way_to_hub: { seconds: MINUTE, settings: { hub_address: "text" }, reply: ["address", "interface"] },
+  open_empty_part: { seconds: MINUTE, settings: PART },
+  make_tunnel_key: { seconds: MINUTE, settings: PART, reply: ["ssh-ed25519"] },
+  // These two run pre_tunnel_commands, which have the deadline of hooks.
+  open_gate: {
+    seconds: 2 * HOUR + 5 * MINUTE,
+    settings: { ...END, public_key: "text", permits: "text", device: "text?", sshd_setting: "text?" },
+    reply: ["user", "cpus", "port", "host-key"],
+  },
+  dial_tunnel: {
+    seconds: 2 * HOUR + 5 * MINUTE,
+    settings: { ...END, route: "text", host_keys: "list", lines: "list" },
+  },
+  prove_gate: { seconds: MINUTE, settings: { proof: "list" } },
+  remove_part: { seconds: MINUTE, settings: PART },
+
+  begin_publish: { seconds: 10 * MINUTE, settings: { base: "text" } },
+  start_helper: { seconds: MINUTE, settings: { helper: "text", program: "list", job: "text" } },
+  build: {
+    seconds: DAY,
+    settings: {
+      nonce: "text",
+      manifest: "text?",
+      cwd: "text",
+      recipe: "text?",
+      bin: "text",
+      interpreter: "list",
+      secrets: "list",
+      workers: "list",
+    },
+    reply: ["rustc"],
+  },
+  hello: {
+    seconds: 10 * MINUTE,
+    settings: { nonce: "text", workers: "list?" },
+    reply: ["earlier", "hello", "started", "port"],
+  },
+  open_board: {
+    seconds: 90,
+    settings: { nonce: "text", address: "text?", cohort: "number" },
+    reply: ["url", "password"],
+  },
+  reach_board: { seconds: MINUTE, settings: BOARD },
+  start: {
+    seconds: HOUR,
+    settings: {
+      ...BOARD,
+      ...VERDICTS,
+      nonce: "text",
+      workers: "list?",
+      port: "number",
+      cwd: "text",
+      command: "list",
+      secrets: "list",
+      stack_name: "text",
+      share: "flag",
+      max_restarts: "number",
+      silence: "number",
+      cohort: "number?",
+      flodl: "list?",
+    },
+  },
+  abort_start: { seconds: 90, settings: { nonce: "text" } },
+  report: { seconds: MINUTE, reply: REPORT },
+  // A box that has dialled in has stopped only once it has sent its results.
+  stop_runs: { seconds: 2 * HOUR, settings: { only: "text?" } },
+
+  inventory: { seconds: HOUR, settings: { dry: "flag" } },
+  check_stores: { seconds: HOUR, settings: VERDICTS },
+  settle_stores: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },
+
+  list_logs: { seconds: MINUTE, settings: { step: "text", nonce: "text?" }, reply: ["log"] },
+  print_file: { seconds: DAY, settings: { file: "text", lines: "text" } },
+  print_log: { seconds: 30, settings: { nonce: "text", rank: "number", bytes: "number", lines: "number" } },
+  read_on: { seconds: 2 * MINUTE, settings: { offsets: "list", lines: "number?", bytes: "number" }, reply: ["more"] },
+} as const satisfies Record<string, Row>;
+
+export type Verb = keyof typeof VERBS;
+
+/** Every verb is also told the host's name, for its messages. */
+export type SettingsOf<V extends Verb> = V extends Verb
+  ? { readonly name?: string } & ((typeof VERBS)[V] extends { settings: infer F extends Fields } ? Values<F> : unknown)
+  : never;
+
+export type TagOf<V extends Verb> = V extends Verb
+  ? (typeof VERBS)[V] extends { reply: readonly (infer Tag extends string)[] }
+    ? Tag
+    : never
+  : never;
+
+export type WorkerValues = Values<typeof WORKER>;
+
+export function rowOf(verb: Verb): Row {
+  return VERBS[verb];
+}

@@ -1,0 +1,74 @@
+// Runs shellcheck on each bundle of scripts as a whole, with the variables that its callers set. So it finds a variable that
+// nothing sets, and one that nothing reads.
+import { spawnSync } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { rowOf, VERBS, WORKER, type Verb } from "../host/protocol";
+import { PACKAGE_ROOT } from "../host/shell";
+
+const verbs = Object.keys(VERBS) as Verb[];
+const inFolder = (folder: string): string[] =>
+  readdirSync(`${PACKAGE_ROOT}/host/scripts/${folder}`).flatMap((file) =>
+    file.endsWith(".sh") && file !== "rsync-shell.sh" ? `${folder}/${file}` : [],
+  );
+
+const BUNDLES = [
+  {
+    files: ["seal.sh", "deadline.sh", ...inFolder("worker")],
+    given: [
+      ...verbs.flatMap((verb) => Object.keys(rowOf(verb).settings ?? {})),
+      ...Object.keys(WORKER),
+      // From kit.ts and call.ts.
+      ...["muster_version", "kit", "python_sitecustomize", "python_list_nodes", "folder", "settings", "progress"],
+    ],
+  },
+  {
+    files: ["seal.sh", "deadline.sh", ...inFolder("controller"), "controller/rsync-shell.sh"],
+    given: [
+      ...verbs.map((verb) => `seconds_${verb}`),
+      // From kit.ts.
+      ...[
+        "shared_options",
+        "call_options",
+        "sealed_bash",
+        "opening",
+        "worker_kit",
+        "kit_version",
+        "scripts",
+        "node_program",
+      ],
+      ...["work", "timeline", "mount_sources", "sealing", "rescue", "muster_limits_heap"],
+      // From the steps.
+      ...[
+        "muster_record",
+        "name",
+        "settings",
+        "results",
+        "names",
+        "sites",
+        "nonce",
+        "rented",
+        "tree",
+        "far_path",
+        "progress",
+        "muster_unsealed",
+      ],
+      ...["key", "has_init", "mounts", "mount_options", "ssh_seconds", "setup_seconds", "stages"],
+    ],
+  },
+];
+
+for (const { files, given } of BUNDLES) {
+  const input = [
+    "#!/bin/bash",
+    `read -r ${[...new Set(given)].join(" ")}`,
+    `export ${[...new Set(given)].join(" ")}`,
+    ...files.map((file) => `. host/scripts/${file}`),
+  ].join("\n");
+  const flags = ["--external-sources", "--check-sourced", "--include=SC2154,SC2034", "--format=gcc", "-"];
+  const { status } = spawnSync("shellcheck", flags, {
+    cwd: PACKAGE_ROOT,
+    input,
+    stdio: ["pipe", "inherit", "inherit"],
+  });
+  if (status !== 0) process.exitCode = 1;
+}
