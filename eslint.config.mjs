@@ -18,7 +18,7 @@ const usesPulumi = ["components", "toolchain"];
 function importRule(layer, allowed) {
   const others = Object.keys(layers).filter((name) => name !== layer && !allowed.includes(name));
   const group = [
-    ...others.flatMap((name) => [`../${name}/*`, `../../${name}/*`]),
+    ...others.flatMap((name) => ["..", "../..", "../../.."].map((up) => `${up}/${name}/**`)),
     ...(usesPulumi.includes(layer) ? [] : ["@pulumi/*"]),
   ];
   return {

@@ -1,7 +1,7 @@
-export { AwsNodes } from "./components/aws-nodes";
+export { AwsNodes } from "./components/cloud/aws/nodes";
 export { Cluster } from "./components/cluster";
 export type { ClusterArgs } from "./components/cluster-args";
-export { GcpNodes } from "./components/gcp-nodes";
+export { GcpNodes } from "./components/cloud/gcp/nodes";
 export { Manifest } from "./components/manifest";
 export type * from "./components/spec";
 export { Tunnel } from "./components/tunnel";
@@ -15,7 +15,7 @@ export type {
   LocalDevices,
   Topology,
 } from "./config/topology";
-export type { RunManifest } from "./controller/manifest-file";
+export type { RunManifest } from "./controller/publish/manifest-file";
 export { ClusterConfig, type JoinWindow } from "./plan/cluster-config";
 export { encodeEnvelope, type Envelope } from "./plan/envelope";
 export type { RankRow } from "./plan/layout";

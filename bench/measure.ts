@@ -1,4 +1,4 @@
-import { table } from "../cli/table";
+import { table } from "../cli/render/table";
 import { Lab } from "../test/support/lab";
 import { ok } from "../test/support/process";
 

@@ -1,5 +1,5 @@
 // The throughput of a routed tunnel, beside that of a plain `ssh -L` to the same host.
-import { table } from "../cli/table";
+import { table } from "../cli/render/table";
 import type { Lab } from "../test/support/lab";
 import { eventually, ok } from "../test/support/process";
 import { inLab, median, ROUNDS } from "./measure";

@@ -1,4 +1,5 @@
-import { InputError, messageOf, UserError } from "../config/problems";
+import { InputError } from "../config/problems";
+import { messageOf, UserError } from "../config/user-error";
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, changes: 3, timedOut: 4 } as const;
 

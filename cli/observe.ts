@@ -1,9 +1,9 @@
 import * as path from "node:path";
-import type { Memory } from "../controller/memory";
-import { isListening } from "../controller/operator";
-import { tunnelPart } from "../controller/parts";
-import { collect, runFolder, warningsOf } from "../controller/results";
-import { isOver, lookAt, runStatus, type RunStatus } from "../controller/status";
+import { isListening } from "../controller/join/server/operator";
+import { tunnelPart } from "../controller/network/parts";
+import { collect, runFolder, warningsOf } from "../controller/run/results";
+import { isOver, lookAt, runStatus, type RunStatus } from "../controller/run/status";
+import type { StackRecord } from "../controller/state/record";
 import { workFolder, type Site } from "../host/site";
 import { HEAD_KEY, rayAddressOf } from "../plan/nodes";
 import type { Records } from "../plan/records";
@@ -75,12 +75,12 @@ export async function observe(recalled: Recalled): Promise<Observation> {
   };
 }
 
-export function rayAddressIn(memory: Memory): string | undefined {
+export function rayAddressIn(memory: StackRecord): string | undefined {
   const { host = "", stdout = "" } = memory.step("node", HEAD_KEY) ?? {};
   return rayAddressOf(host, stdout);
 }
 
-function nodeStates(memory: Memory, answers: Answers): NodeState[] {
+function nodeStates(memory: StackRecord, answers: Answers): NodeState[] {
   return (memory.ledger?.seats ?? []).flatMap(({ type, index, host, node: key }) => {
     if (key === undefined) return [];
     const alive = answers.get(host)?.all("alive").includes(key);
@@ -90,7 +90,7 @@ function nodeStates(memory: Memory, answers: Answers): NodeState[] {
 }
 
 /** A tunnel that is down has lost a device, a rule, its key or its supervisor, and the next `up` repairs it. */
-function tunnelStates(memory: Memory, answers: Answers): TunnelState[] {
+function tunnelStates(memory: StackRecord, answers: Answers): TunnelState[] {
   return memory.lanes.map(({ host }) => {
     const part = tunnelPart(host);
     const ends = memory.endsOf(part).map((end) => answers.get(end));

@@ -2,12 +2,12 @@
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import * as yaml from "yaml";
-import { runFolder } from "../controller/results";
+import { runFolder } from "../controller/run/results";
 import { PACKAGE_ROOT, quote } from "../host/shell";
+import { logs } from "./commands/logs";
+import { status } from "./commands/status";
+import { up } from "./commands/up";
 import { EXIT, runToExit } from "./exit";
-import { logs } from "./logs";
-import { up } from "./operations";
-import { status } from "./status";
 import { recallStack } from "./target";
 
 runToExit(async () => {

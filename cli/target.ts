@@ -1,15 +1,16 @@
 import { existsSync } from "node:fs";
 import { loadFile } from "../config/load";
 import type { ClusterModel } from "../config/model";
-import { InputError, UserError } from "../config/problems";
-import type { Memory } from "../controller/memory";
-import type { Ledger } from "../controller/record-schema";
-import { loadPoint, readSnapshot } from "../controller/point";
-import { rentedSite } from "../controller/rented";
+import { InputError } from "../config/problems";
+import { UserError } from "../config/user-error";
+import { rentedSite } from "../controller/reconcile/rented";
+import type { StackRecord } from "../controller/state/record";
+import type { Ledger } from "../controller/state/schema";
+import { loadPoint, readSnapshot } from "../controller/sweep/snapshot";
 import type { Site } from "../host/site";
 import { planCluster, type Plan } from "../plan/plan";
-import { chooseStack, configuredVariables, setting, stacksNear } from "./stacks";
-import { Workspace } from "./workspace";
+import { chooseStack, configuredVariables, setting, stacksNear } from "./pulumi/stacks";
+import { Workspace } from "./pulumi/workspace";
 
 // Which file and stack a command is about, and what is known of them.
 
@@ -46,7 +47,7 @@ export interface Recalled {
   readonly file: string;
   readonly workspace: Workspace;
   readonly stack: string;
-  readonly memory: Memory;
+  readonly memory: StackRecord;
   /** If it is not up, a word on the stacks that are. */
   readonly hint?: string;
 }

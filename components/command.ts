@@ -1,6 +1,6 @@
 import { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
-import { variablesOf, type Facts, type StepKind } from "../controller/record-schema";
+import { variablesOf, type Facts, type StepKind } from "../controller/state/schema";
 import { assignments, quote, type Settings } from "../host/shell";
 import { controllerSite, siteCommand, type Site, type StackIdentity } from "../host/site";
 import type { Prepared } from "./prepare";

@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { keepingOf, ruleSettings } from "../controller/outputs/rule";
-import type { Facts } from "../controller/record-schema";
+import type { Facts } from "../controller/state/schema";
 import { ledgerScript } from "../host/kit";
 import type { SettingsOf } from "../host/protocol";
 import { assignments } from "../host/shell";

@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import { UserError } from "../config/problems";
+import { UserError } from "../config/user-error";
 
 /** Pulumi prints a RunError's message without a stack trace. */
 export function forPulumi(error: unknown): unknown {

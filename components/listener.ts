@@ -1,8 +1,8 @@
 import { createHmac } from "node:crypto";
 import * as pulumi from "@pulumi/pulumi";
-import { runSecrets } from "../controller/environment";
 import type { ListenJob } from "../controller/jobs";
 import { keepingOf } from "../controller/outputs/rule";
+import { runSecrets } from "../controller/reconcile/environment";
 import { workFolder } from "../host/site";
 import { ClusterConfig } from "../plan/cluster-config";
 import { windowOf } from "../plan/plan";

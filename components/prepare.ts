@@ -5,27 +5,34 @@ import { isDeepStrictEqual } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
 import { assertDeployable } from "../config/load";
 import type { ClusterModel } from "../config/model";
-import { formatProblems, messageOf, UserError } from "../config/problems";
-import { assertKeysExist, diallersOf, publicAddresses } from "../controller/cloud-access";
-import { decide, type Intent, type Situation } from "../controller/intent";
-import type { Memory } from "../controller/memory";
-import type { LedgerSite } from "../controller/record-schema";
-import { collectEarly, discardNews } from "../controller/early-results";
-import { isListening } from "../controller/operator";
-import { assertResultsWritable, resultsOf } from "../controller/results";
-import { lookAt } from "../controller/status";
-import { digestMounts, mountOptions, mountSource, type Mounted } from "../controller/mounts";
-import { assertOnlyAdds, hostNews, machineNews } from "../controller/news";
-import { decideNodes, findStrays } from "../controller/node-intent";
-import { brokenParts } from "../controller/parts";
-import { snapshotFolder } from "../controller/published";
-import { expectedLocations, surveyRented, type Locations } from "../controller/rented";
-import { describeRestarts } from "../controller/restarts";
-import { readSource, type SourceState } from "../controller/source";
-import { merged, recordStrays, recordSurvey, survey, unclaimedSites, type Sighting } from "../controller/survey";
-import { openTimeline } from "../controller/timeline";
-import { assertInstalled, needsOfFile } from "../controller/tools";
-import { makeWorkFolder, removeWorkFolder } from "../controller/work-folder";
+import { formatProblems } from "../config/problems";
+import { messageOf, UserError } from "../config/user-error";
+import { assertInstalled, needsOfFile } from "../controller/checks/tools";
+import { isListening } from "../controller/join/server/operator";
+import { brokenParts } from "../controller/network/parts";
+import { snapshotFolder, type SourceState } from "../controller/publish/published";
+import { readSource } from "../controller/publish/source";
+import { assertOnlyAdds, describeRestarts, hostNews, machineNews } from "../controller/reconcile/announce";
+import { assertKeysExist, diallersOf, publicAddresses } from "../controller/reconcile/cloud-access";
+import { digestMounts, mountOptions, mountSource, type Mounted } from "../controller/reconcile/mounts";
+import { decideNodes, findStrays } from "../controller/reconcile/node-changes";
+import { expectedLocations, surveyRented, type Locations } from "../controller/reconcile/rented";
+import { decide, type Intent, type Situation } from "../controller/reconcile/run-changes";
+import {
+  merged,
+  recordStrays,
+  recordSurvey,
+  survey,
+  unclaimedSites,
+  type Sighting,
+} from "../controller/reconcile/survey";
+import { collectEarly, discardNews } from "../controller/run/early-results";
+import { assertResultsWritable, resultsOf } from "../controller/run/results";
+import { lookAt } from "../controller/run/status";
+import type { StackRecord } from "../controller/state/record";
+import type { LedgerSite } from "../controller/state/schema";
+import { openTimeline } from "../controller/state/timeline";
+import { makeWorkFolder, removeWorkFolder } from "../controller/state/work-folder";
 import { keepConnections } from "../host/connections";
 import { installForUp } from "../host/kit";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../host/site";
@@ -202,7 +209,7 @@ function tidy(stack: StackIdentity, inUse: boolean): void {
 
 function sourceOf(
   model: ClusterModel,
-  memory: Memory,
+  memory: StackRecord,
   stack: StackIdentity,
   preview: boolean,
 ): SourceState | undefined {

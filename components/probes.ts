@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import { UserError } from "../config/problems";
+import { UserError } from "../config/user-error";
 import type { SettingsOf } from "../host/protocol";
 import { groupBy, lookUp } from "../plan/collections";
 import { DRIVER_SECONDS, usesGpus } from "../plan/devices";

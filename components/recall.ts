@@ -1,18 +1,18 @@
 import { spawnSync } from "node:child_process";
 import * as pulumi from "@pulumi/pulumi";
-import { Memory, type StoredCommand } from "../controller/memory";
-import type { Deployment } from "../controller/pending";
+import type { Deployment } from "../controller/state/interrupted";
+import { StackRecord, type StoredCommand } from "../controller/state/record";
 
 /** What earlier operations left in the stack's state of the Cluster of this name. */
-export async function recall(name: string): Promise<Memory> {
+export async function recall(name: string): Promise<StackRecord> {
   const [organization, stack] = [organizationName(), pulumi.getStack()];
   // "organization" is what every self-managed backend reports, and the older ones take no qualified name.
   const stackName = organization === "organization" ? stack : `${organization}/${pulumi.getProject()}/${stack}`;
-  if (organization === "organization" && isFirstPreview()) return new Memory(name, []);
+  if (organization === "organization" && isFirstPreview()) return new StackRecord(name, []);
   const { outputs = {} } = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName })) as {
     outputs?: Record<string, { type: string; outputs?: StoredCommand }>;
   };
-  return new Memory(
+  return new StackRecord(
     name,
     Object.entries(outputs).map(([urn, resource]) => ({ urn, ...resource })),
   );

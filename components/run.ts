@@ -1,10 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { ClusterModel } from "../config/model";
-import { runSecrets } from "../controller/environment";
 import type { LaunchJob, WaitJob } from "../controller/jobs";
-import type { Published, RunRecord } from "../controller/record-schema";
-import { describeApart } from "../controller/reachability";
-import { leavingMachines } from "../controller/news";
+import { describeApart } from "../controller/network/reachability";
+import { leavingMachines } from "../controller/reconcile/announce";
+import { runSecrets } from "../controller/reconcile/environment";
+import type { Published, RunRecord } from "../controller/state/schema";
 import { siteCommand, type Site } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";

@@ -1,8 +1,8 @@
 import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
-import { hookWords } from "../controller/environment";
 import type { LinkJob, NeighbourJob } from "../controller/jobs";
-import { HUB_PART, tunnelPart } from "../controller/parts";
+import { HUB_PART, tunnelPart } from "../controller/network/parts";
+import { hookWords } from "../controller/reconcile/environment";
 import type { SettingsOf } from "../host/protocol";
 import { assignments } from "../host/shell";
 import { siteCommand } from "../host/site";

@@ -1,6 +1,6 @@
 import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
-import { hookWords } from "../controller/environment";
+import { hookWords } from "../controller/reconcile/environment";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
 import { assignments, pairs } from "../host/shell";
 import { baseAt, controllerSite } from "../host/site";

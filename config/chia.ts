@@ -4,8 +4,23 @@ import { gcpSchema } from "./gcp";
 import { LIMITS } from "./limits";
 import { interfaceName, localDevices } from "./topology";
 import { hostTunnel, tunnelDefaults } from "./tunnel";
-import { environment, flag, hinted, hooks, integer, matching, oneOf, port, remotePath, seconds } from "./values";
-import { hostName, singleLine, sshUser, unread, wholeAmount } from "./values";
+import {
+  environment,
+  flag,
+  hinted,
+  hooks,
+  hostName,
+  integer,
+  matching,
+  oneOf,
+  port,
+  remotePath,
+  seconds,
+  singleLine,
+  sshUser,
+  unread,
+  wholeAmount,
+} from "./values";
 
 function lenient<S extends z.ZodType>(schema: S, advice?: Record<string, string>): S {
   return hinted(schema, { lenient: true, advice });

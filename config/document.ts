@@ -1,7 +1,8 @@
 import { readFileSync, statSync } from "node:fs";
 import * as yaml from "yaml";
 import { LIMITS } from "./limits";
-import { InputError, messageOf, problemAt, type Place, type Problem } from "./problems";
+import { InputError, problemAt, type Place, type Problem } from "./problems";
+import { messageOf } from "./user-error";
 
 /**
  * YAML with its line numbers. Scalars stay as typed, and each key's schema decides what the text means.

@@ -1,10 +1,10 @@
 import { awsTypeFaults, interfaceOf, type AwsKeys, type AwsType } from "./aws";
-import { PLACEHOLDER } from "./host-names";
 import { placeOf, type Node, type Path } from "./document";
 import type { FileKeys } from "./file";
 import { gcpTypeFaults, type GcpKeys, type GcpType } from "./gcp";
+import type { Hook } from "./groups";
+import { PLACEHOLDER } from "./host-names";
 import { LIMITS } from "./limits";
-import type { Hook } from "./model";
 import { hooksAt, type Keyed } from "./nodes";
 import { problemAt, type Place, type Problem } from "./problems";
 import { fault, under, type Fault } from "./topology-rules";

@@ -1,7 +1,7 @@
 import { countOf, type DockerKeys } from "./chia";
 import { placeOf, type MapNode, type Path } from "./document";
 import type { FileKeys, RayFileKeys } from "./file";
-import type { Container, Head, Hook, Mount, NodeSetup, WorkerGroup } from "./model";
+import type { Container, Head, Hook, Mount, NodeSetup, WorkerGroup } from "./groups";
 import { resolveLocalPath } from "./overlay";
 import { formatPath } from "./reader";
 

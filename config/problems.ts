@@ -1,3 +1,5 @@
+import { UserError } from "./user-error";
+
 /** A line of a file. What was written in code has line 0. */
 export interface Place {
   readonly file: string;
@@ -9,9 +11,6 @@ export interface Problem extends Place {
   readonly message: string;
   readonly fix: string;
 }
-
-/** A failure whose message is meant for the user, and so is shown without a stack trace. */
-export class UserError extends Error {}
 
 /** Bad input, found before any machine was touched. */
 export class InputError extends UserError {
@@ -43,17 +42,4 @@ export function formatProblems(problems: readonly Problem[]): string {
 export function shown(value: unknown): string {
   const text = JSON.stringify(value ?? null);
   return text.length > 80 ? `${text.slice(0, 77)}...` : text;
-}
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
-
-export function sizeText(bytes: number): string {
-  const power = Math.min(5, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return power === 0 ? plural(bytes, "byte") : `${(bytes / 1024 ** power).toFixed(1)} ${"KMGTP".charAt(power - 1)}iB`;
-}
-
-export function plural(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }

@@ -1,5 +1,6 @@
+import { plural } from "./amounts";
 import type { Path } from "./document";
-import { plural, shown } from "./problems";
+import { shown } from "./problems";
 import type { Salvaged } from "./reader";
 import type { ClusterJoin, ClusterWorker, LocalDevices, Topology } from "./topology";
 import { hostName } from "./values";

@@ -1,7 +1,21 @@
 import { z } from "zod";
 import { LIMITS } from "./limits";
-import { amount, environment, flag, hinted, integer, matching, oneOf, port, remotePath, seconds } from "./values";
-import { singleLine, hostName, sshUser, text } from "./values";
+import {
+  amount,
+  environment,
+  flag,
+  hinted,
+  hostName,
+  integer,
+  matching,
+  oneOf,
+  port,
+  remotePath,
+  seconds,
+  singleLine,
+  sshUser,
+  text,
+} from "./values";
 
 /** Which devices carry a worker's ranks: all of its GPUs, the listed ones, any N, or N ranks with no GPU. */
 export type LocalDevices = "all" | number[] | { gpu: number } | { cpu: number };

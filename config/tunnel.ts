@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Hook } from "./model";
+import type { Hook } from "./groups";
 import type { Place } from "./problems";
 import { flag, hinted, hook, oneOf, port, singleLine } from "./values";
 

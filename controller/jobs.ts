@@ -7,10 +7,10 @@ import type { Member } from "../plan/layout";
 import type { WorkerSettings } from "../plan/rank-environment";
 import type { Lane } from "../plan/tunnels";
 import type { HubFacts, Wiring } from "../plan/wiring";
-import type { RunManifest } from "./manifest-file";
 import type { Keeping } from "./outputs/rule";
-import type { RunRecord } from "./record-schema";
-import type { SourceState } from "./source";
+import type { RunManifest } from "./publish/manifest-file";
+import type { SourceState } from "./publish/published";
+import type { RunRecord } from "./state/schema";
 
 // What the program hands, as JSON, to the steps that run in Node, and what they hand back through the stack's state.
 

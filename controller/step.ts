@@ -1,22 +1,22 @@
 // The program that a Command runs for the steps written in TypeScript: `step NAME`, with its job on stdin.
 import { createRequire } from "node:module";
 import { json, text } from "node:stream/consumers";
-import { UserError } from "../config/problems";
+import { UserError } from "../config/user-error";
 import { exitWithParent } from "../host/parent";
-import { HELPERS } from "./helper";
+import { HELPERS } from "./daemon/helper";
 
 /** Each step's module and function. Only the one that runs is loaded, since an `up` starts many. */
 const STEPS: Readonly<Record<string, readonly [string, string]>> = {
-  link: ["./link", "link"],
-  neighbour: ["./link", "linkNeighbour"],
-  joined: ["./ray-check", "checkJoined"],
-  publish: ["./publish", "publish"],
-  listen: ["./operator", "startListener"],
-  launch: ["./launch", "launch"],
-  wait: ["./wait", "wait"],
+  link: ["./network/tunnels", "link"],
+  neighbour: ["./network/tunnels", "linkNeighbour"],
+  joined: ["./network/ray-check", "checkJoined"],
+  publish: ["./publish/publish", "publish"],
+  listen: ["./join/server/operator", "startListener"],
+  launch: ["./run/launch", "launch"],
+  wait: ["./run/wait", "wait"],
   collect: ["./outputs/before-delete", "collectBeforeDelete"],
-  listener: ["./listener", "serve"],
-  watcher: ["./watcher", "watch"],
+  listener: ["./join/server/listener", "serve"],
+  watcher: ["./daemon/watcher", "watch"],
 };
 
 const name = process.argv[2] ?? "";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { statSync } from "node:fs";
 import { Writable } from "node:stream";
 import pLimit from "p-limit";
-import { UserError } from "../config/problems";
+import { UserError } from "../config/user-error";
 import { Records } from "../plan/records";
 import { controllerSteps, OPENING, reaching, SEALED_BASH, SSH, workerKit } from "./kit";
 import { rowOf, type SettingsOf, type TagOf, type Verb } from "./protocol";
@@ -85,10 +85,9 @@ async function send(site: Site, text: string, seconds: number, sink?: Writable):
   const output = new Writable({
     write(chunk: Buffer, _encoding, done) {
       if (banner) {
-        banner = Buffer.concat([banner.subarray(-BEGINS.length), chunk]);
-        const at = banner.indexOf(BEGINS);
-        if (at < 0) return done();
-        [chunk, banner] = [banner.subarray(at + BEGINS.length), undefined];
+        const seen: Buffer = Buffer.concat([banner.subarray(-BEGINS.length), chunk]);
+        const at = seen.indexOf(BEGINS);
+        [chunk, banner] = at < 0 ? [Buffer.alloc(0), seen] : [seen.subarray(at + BEGINS.length), undefined];
       }
       if (sink) sink.write(chunk, done);
       else {

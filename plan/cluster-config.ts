@@ -1,6 +1,7 @@
+import { plural } from "../config/amounts";
 import { loadFile, loadText, type LoadOptions } from "../config/load";
 import type { ClusterModel } from "../config/model";
-import { InputError, plural } from "../config/problems";
+import { InputError } from "../config/problems";
 import { formatPath } from "../config/reader";
 import type { ClusterController, ClusterWorker, Topology } from "../config/topology";
 import { DEFAULT_JOIN_TIMEOUT, rankFaults, topologyFaults } from "../config/topology-rules";

@@ -1,4 +1,5 @@
-import { plural, problemAt, type Problem } from "../config/problems";
+import { plural } from "../config/amounts";
+import { problemAt, type Problem } from "../config/problems";
 import type { LocalDevices } from "../config/topology";
 import { range } from "./collections";
 import { describeWorker } from "./placement";

@@ -1,4 +1,4 @@
-import type { Head, Hook, NodeSetup } from "../config/model";
+import type { Head, Hook, NodeSetup } from "../config/groups";
 import { InputError, problemAt } from "../config/problems";
 import { groupBy } from "./collections";
 import { slug } from "./names";

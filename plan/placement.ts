@@ -1,4 +1,4 @@
-import type { WorkerGroup } from "../config/model";
+import type { WorkerGroup } from "../config/groups";
 import { slug } from "./names";
 
 /** Where one worker of a node type runs. */

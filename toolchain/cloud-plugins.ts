@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { UserError } from "../config/problems";
+import { UserError } from "../config/user-error";
 import { downloadPlugin, isInstalled, isOnPath } from "./plugins";
 
 /** Automatic downloads are off, so each cloud's plugin is fetched here, and only for a stack that needs it. */

@@ -3,9 +3,9 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import semver from "semver";
 import which from "which";
-import { messageOf, UserError } from "../config/problems";
-import { digest } from "../plan/names";
+import { messageOf, UserError } from "../config/user-error";
 import { cacheFolder } from "../host/folders";
+import { digest } from "../plan/names";
 
 const OLDEST_ENGINE = "3.125.0";
 const NEWEST_ENGINE = "3.248.0";

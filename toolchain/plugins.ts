@@ -4,9 +4,9 @@ import { userInfo } from "node:os";
 import * as path from "node:path";
 import which from "which";
 import writeFileAtomic from "write-file-atomic";
-import { digest } from "../plan/names";
-import { words } from "../host/shell";
 import { cacheFolder } from "../host/folders";
+import { words } from "../host/shell";
+import { digest } from "../plan/names";
 import { COMMAND_PLUGIN_VERSION } from "./local-command";
 
 const PROVIDER = "pulumi-resource-command";

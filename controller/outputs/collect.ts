@@ -1,8 +1,9 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
+import { plural, sizeText } from "../../config/amounts";
 import { LIMITS } from "../../config/limits";
-import { messageOf, plural, sizeText, UserError } from "../../config/problems";
+import { messageOf, UserError } from "../../config/user-error";
 import { inParallel } from "../../host/call";
 import type { Site } from "../../host/site";
 import { groupBy } from "../../plan/collections";

@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
-import { UserError } from "../../config/problems";
+import { UserError } from "../../config/user-error";
 import { groupBy } from "../../plan/collections";
 import { digest, slug } from "../../plan/names";
 import type { Store } from "./inventory";

@@ -2,7 +2,7 @@ import { createHash, type Hash } from "node:crypto";
 import * as path from "node:path";
 import { Writable } from "node:stream";
 import { LIMITS } from "../../config/limits";
-import { UserError } from "../../config/problems";
+import { UserError } from "../../config/user-error";
 import { call, STATUS } from "../../host/call";
 import type { Site } from "../../host/site";
 import { DEFAULT_LIMIT, readRules, type Rule } from "./rule";

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { exitsIn } from "../outcome";
+import { exitsIn } from "../run/outcome";
 
 // What a run's results say of themselves, in files whose names catch the eye.
 

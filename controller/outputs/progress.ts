@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { lock } from "proper-lockfile";
-import { plural, sizeText } from "../../config/problems";
+import { plural, sizeText } from "../../config/amounts";
 import { statsAt } from "./journal";
 
 interface Sized {

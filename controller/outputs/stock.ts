@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
-import { plural, sizeText } from "../../config/problems";
+import { plural, sizeText } from "../../config/amounts";
 import type { Site } from "../../host/site";
 import { groupBy } from "../../plan/collections";
 import { Delivery } from "./delivery";

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import { setImmediate as yieldTurn } from "node:timers/promises";
-import { messageOf } from "../../config/problems";
+import { messageOf } from "../../config/user-error";
 import { runStep } from "../../host/call";
 import { isHere, type Site } from "../../host/site";
 import { digest } from "../../plan/names";

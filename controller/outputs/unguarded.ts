@@ -2,8 +2,8 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { call, inParallel } from "../../host/call";
 import { workFolder, type Site } from "../../host/site";
-import type { Memory } from "../memory";
-import { stopRuns } from "../stop";
+import { stopRuns } from "../run/stop";
+import type { StackRecord } from "../state/record";
 import { collectOutputs, verdictsOn } from "./collect";
 import { KEPT_LIST } from "./notes";
 import type { Wishes } from "./stock";
@@ -13,7 +13,7 @@ import type { Wishes } from "./stock";
  * those, this stops the ranks and saves what they wrote. The result has a line for each failure.
  */
 export async function saveFromOldDeletes(
-  { ledger, run, unguardedSites }: Memory,
+  { ledger, run, unguardedSites }: StackRecord,
   leaving: readonly Site[],
   wishes: Pick<Wishes, "results" | "keeping">,
 ): Promise<string[]> {

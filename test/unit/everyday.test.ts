@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
-import { comment } from "../../cli/comment";
-import { pictureOf } from "../../cli/picture";
+import { comment } from "../../cli/render/comment";
+import { pictureOf } from "../../cli/render/picture";
 import { parseDocument } from "../../config/document";
 import { readSweep } from "../../config/sweep";
-import { readMetrics } from "../../controller/metrics";
+import { readMetrics } from "../../controller/sweep/metrics";
 import { planCluster } from "../../plan/plan";
 import { load, problemsOf } from "../support/files";
 import { exits, ok, scratch } from "../support/process";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { firstFailure, runStatus } from "../../controller/status";
-import { refusals } from "../../controller/window";
+import { refusals } from "../../controller/join/window";
+import { firstFailure, runStatus } from "../../controller/run/status";
 import { Records } from "../../plan/records";
 
 const member = (host, firstRank) => ({ host, key: "w", firstRank, vendor: "cpu", devices: [0] });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { advance, joinedRanks, LEASE_SECONDS, openWindow, worldOf } from "../../controller/window";
+import { advance, joinedRanks, LEASE_SECONDS, openWindow, worldOf } from "../../controller/join/window";
 import { SEEDED } from "../support/files";
 
 const RULES = {

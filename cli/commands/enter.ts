@@ -1,0 +1,105 @@
+import { once } from "node:events";
+import { finished } from "node:stream/promises";
+import { formatProblems, InputError } from "../../config/problems";
+import { UserError } from "../../config/user-error";
+import { hookWords } from "../../controller/reconcile/environment";
+import { attach, call, inParallel, succeeded } from "../../host/call";
+import type { SettingsOf } from "../../host/protocol";
+import { pairs, words } from "../../host/shell";
+import { baseAt, type Site } from "../../host/site";
+import { HEAD_KEY } from "../../plan/nodes";
+import { describeWorker } from "../../plan/placement";
+import { EXIT } from "../exit";
+import { printer } from "../render/prefix";
+import { ledgerOf, planOf, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
+
+// `muster ssh` and `muster exec`.
+
+export interface EnterOptions extends StackOptions {
+  readonly on?: string;
+  readonly all?: boolean;
+  readonly bare?: boolean;
+}
+
+interface Place {
+  /** The first is its own. The others stand for several places. */
+  readonly names: readonly string[];
+  readonly site: Site;
+  readonly settings: Omit<SettingsOf<"open_door">, "command" | "terminal">;
+}
+
+const NOT_FOUND = 127;
+
+function placesOf(recalled: Recalled, bare = false): Place[] {
+  const { stack } = ledgerOf(recalled);
+  const sites = new Map(sitesOf(recalled).map((site) => [site.name, site]));
+  if (bare) return [...sites].map(([name, site]) => ({ names: [name], site, settings: { key: "host" } }));
+  const { memory } = recalled;
+  const { model, plan } = planOf(recalled);
+  const { variables } = model;
+  if (model.unsetInEnv.length > 0) console.error(formatProblems(model.unsetInEnv));
+  const nodes = new Map(plan.nodes.map((node) => [node.worker, node]));
+  return [...(model.head ? [undefined] : []), ...plan.workers].flatMap((worker) => {
+    const node = nodes.get(worker);
+    const [host, key] = [worker?.host ?? node?.host ?? "", worker?.key ?? HEAD_KEY];
+    const site = sites.get(host);
+    if (!site) return [];
+    const settings = {
+      key,
+      name: worker ? describeWorker(worker) : node?.title,
+      container: memory.containerOf({ key, host }) ?? node?.container,
+      shell: node?.setup.shell,
+      activate: hookWords(node?.setup.activate ?? [], variables),
+      env: pairs(variables.expandEach(worker?.group.env ?? model.env)),
+      base: worker?.group.devices && memory.run && baseAt(stack, site, worker.group.path),
+      nonce: memory.run?.id,
+    };
+    const isTyped = worker?.group.listedAt === undefined;
+    const own = worker ? (isTyped ? [`${worker.type}:${worker.index}`, worker.type] : []) : [HEAD_KEY];
+    return [{ names: [...own, host], site, settings }];
+  });
+}
+
+function choose(recalled: Recalled, { on, all, bare }: EnterOptions): Place[] {
+  const places = placesOf(recalled, bare);
+  const matching = places.filter(({ names }) => on === undefined || names.includes(on));
+  if (matching.length > 0) return all ? matching : matching.slice(0, 1);
+  if (on === undefined) throw new UserError(`Stack ${recalled.stack} has no host yet.`);
+  const known = [...new Set(places.flatMap(({ names }) => names))];
+  throw new InputError(
+    `Stack ${recalled.stack} has no ${JSON.stringify(on)}. It has ${known.slice(0, 60).join(", ")}.`,
+  );
+}
+
+async function runAt({ site, settings, names }: Place, command: readonly string[], prefixed = false): Promise<number> {
+  const terminal = !prefixed && process.stdin.isTTY && process.stdout.isTTY;
+  const door = succeeded(await call(site, "open_door", { ...settings, command, terminal })).stdout.trim();
+  const child = attach(site, `attach ${words([terminal ? "-t" : "-T", door])}`, prefixed);
+  const prefix = `[${[...new Set([site.name, names[0]])].join(" ")}] `;
+  const printers = [child.stdout?.pipe(printer(prefix)), child.stderr?.pipe(printer(prefix, process.stderr))];
+  const [closed] = await Promise.all([
+    once(child, "close"),
+    ...printers.flatMap((each) => (each ? finished(each) : [])),
+  ]);
+  return (closed as [number | null])[0] ?? EXIT.failed;
+}
+
+/** Without a command it opens a shell. The result is the command's exit status, or of several, the first that is not 0. */
+export async function enter(file: string, command: readonly string[], options: EnterOptions): Promise<number> {
+  const places = choose(await recallStack(file, options), options);
+  // Ctrl-C is for the command.
+  process.on("SIGINT", () => undefined);
+  const statuses = await inParallel(places, (place) =>
+    runAt(place, command, options.all).catch((error: unknown) => {
+      if (!(error instanceof UserError)) throw error;
+      console.error(error.message);
+      return EXIT.failed;
+    }),
+  );
+  if (statuses.includes(NOT_FOUND) && command.length === 1 && /\s/.test(command.join()))
+    console.error(`The words after -- are not read by a shell. For that, write: -- bash -c ${words(command)}`);
+  for (const [index, { names, site }] of places.entries())
+    if (options.all && statuses[index] !== 0)
+      console.error(`${String(names[0])} on ${site.name}: exit status ${String(statuses[index])}`);
+  return statuses.find((status) => status !== 0) ?? EXIT.done;
+}

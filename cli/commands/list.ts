@@ -1,0 +1,41 @@
+import { plural } from "../../config/amounts";
+import { listRuns } from "../../controller/run/results";
+import { setting } from "../pulumi/stacks";
+import { Workspace } from "../pulumi/workspace";
+import { printJson, table } from "../render/table";
+
+/** Every stack, from the state alone. It asks no host and no cloud. */
+export async function list(options: { json?: boolean }): Promise<void> {
+  const workspace = await Workspace.open("");
+  const stacks = workspace.stacks().map((stack) => {
+    const { ledger, sites, machines, run } = workspace.recall(stack);
+    const outcome = ledger?.results && listRuns(ledger.results).find(({ id }) => id === run?.id)?.outcome;
+    return {
+      stack,
+      state: workspace.isBusy(stack) ? "changing" : ledger ? "up" : "down",
+      hosts: sites.length,
+      run: run ? { id: run.id, outcome: outcome ?? "started" } : null,
+      billing: [...machines].map(([name, { cloud, size, location }]) => ({ name, cloud, size, id: location.id })),
+      maybe_billing: workspace.unrecordedMachines(stack),
+      file: setting(stack, "file") ?? null,
+    };
+  });
+  if (options.json) {
+    printJson(stacks);
+    return;
+  }
+  if (stacks.length === 0) {
+    console.log("There is no stack yet. muster init writes a file to start from.");
+    return;
+  }
+  const rows = stacks.map(({ stack, state, hosts, run, billing, file }) => {
+    const sizes = billing.map(({ cloud, size }) => `${cloud} ${size}`);
+    const counted = [...new Set(sizes)].map((size) => `${sizes.filter((each) => each === size).length} x ${size}`);
+    return [stack, state, hosts, run?.outcome, counted.join(", ") || undefined, file];
+  });
+  console.log(table(["STACK", "STATE", "HOSTS", "RUN", "BILLING", "FILE"], rows));
+  const billed = stacks.flatMap(({ billing }) => billing).length;
+  if (billed > 0) console.log(`\nStill billed: ${plural(billed, "VM")}. muster down --stack NAME ends a stack's.`);
+  for (const { stack, maybe_billing: names } of stacks)
+    if (names.length > 0) console.log(`Stack ${stack} has begun to rent ${names.join(", ")}, which may be billed too.`);
+}

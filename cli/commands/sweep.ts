@@ -1,0 +1,147 @@
+import { once, setMaxListeners } from "node:events";
+import { createInterface } from "node:readline/promises";
+import pLimit from "p-limit";
+import { plural } from "../../config/amounts";
+import { InputError } from "../../config/problems";
+import { UserError } from "../../config/user-error";
+import { readMetrics } from "../../controller/sweep/metrics";
+import type { Snapshot } from "../../controller/sweep/snapshot";
+import { EXIT } from "../exit";
+import { chooseStack, setting } from "../pulumi/stacks";
+import { Workspace } from "../pulumi/workspace";
+import { printJson, table } from "../render/table";
+import { draftOf, pointsOf, sweepNameOf, sweepOf, SweepRecord, type Point } from "../sweep/record";
+import { heedInterrupt, SweepRunner } from "../sweep/runner";
+import type { StackOptions } from "../target";
+
+interface SweepOptions extends StackOptions {
+  readonly yes?: boolean;
+  readonly dryRun?: boolean;
+  readonly rerun?: boolean;
+  readonly down?: boolean;
+  readonly json?: boolean;
+}
+
+export async function sweep(file: string, options: SweepOptions): Promise<number> {
+  const name = options.stack === undefined ? sweepNameOf(file) : chooseStack(file, options.stack);
+  if (options.dryRun) {
+    compare(pointsOf(name, draftOf(file, true)), undefined, undefined, options);
+    return EXIT.done;
+  }
+  const draft = options.down ? undefined : draftOf(file);
+  const record = new SweepRecord(name);
+  const workspace = await Workspace.open(name);
+  const isUp = ({ stack }: Point): boolean => workspace.recall(stack).ledger !== undefined;
+  record.lock();
+
+  const last = record.snapshot;
+  const lastPoints = last ? pointsOf(name, last) : [];
+  const ending = lastPoints.filter(isUp).map(({ stack }) => stack);
+  if (draft && options.rerun && !options.yes && ending.length > 0) await confirm(`End ${ending.join(", ")}?`);
+  if (last && (!draft || options.rerun)) await takeEach(record, last, lastPoints.filter(isUp), "takeDown", 4);
+  if (!draft) return reportLeftovers(lastPoints.filter(isUp));
+
+  const isUnfinished = lastPoints.some((point) => !record.outcomeOf(point) || isUp(point));
+  const isSame = !options.rerun && record.isOf(draft);
+  let snapshot = last && !options.rerun && (isUnfinished || isSame) ? last : undefined;
+  if (!snapshot) {
+    const points = pointsOf(name, draft);
+    const taken = [...lastPoints, ...points].find(
+      (point) => isUp(point) || (workspace.exists(point.stack) && !setting(point.stack, "snapshot")),
+    );
+    if (taken) throw new UserError(`Stack ${taken.stack} is in use. Take it down, or name this sweep with --stack.`);
+    if (!options.yes) await confirm(`Run ${plural(points.length, "point")}, ${sweepOf(draft).concurrency} at a time?`);
+    snapshot = record.begin(draft);
+  } else if (isUnfinished)
+    console.error(`Resuming sweep ${name}${isSame ? "" : " from its snapshot. For the edits since, pass --rerun"}.`);
+  else console.error(`Sweep ${name} is finished, and nothing has changed. --rerun runs it again.`);
+
+  if (isUnfinished && snapshot === last && last.variables !== undefined && last.variables !== draft.variables)
+    console.error(
+      "A variable of the file's has another value than when the sweep began. The remaining points get this one.",
+    );
+
+  const points = pointsOf(name, snapshot);
+  // Those that are up come first, since they hold what the others wait for.
+  const open = [...points.filter(isUp), ...points.filter((point) => !isUp(point) && !record.outcomeOf(point))];
+  await takeEach(record, snapshot, open, "run", sweepOf(draft).concurrency);
+  compare(points, record, snapshot.metrics, options);
+  const succeeded = points.every((point) => record.outcomeOf(point)?.state === "succeeded");
+  return Math.max(reportLeftovers(points.filter(isUp)), succeeded ? EXIT.done : EXIT.failed);
+}
+
+async function confirm(question: string): Promise<void> {
+  if (!process.stdin.isTTY || !process.stderr.isTTY)
+    throw new InputError("There is no terminal to confirm on. Pass -y to go ahead.");
+  const terminal = createInterface(process.stdin, process.stderr);
+  const answer = await terminal.question(`${question} [y/N] `).catch(() => "");
+  terminal.close();
+  if (!/^y/i.test(answer)) throw new UserError("Nothing was started.");
+}
+
+async function takeEach(
+  record: SweepRecord,
+  snapshot: Snapshot,
+  points: readonly Point[],
+  step: "run" | "takeDown",
+  atOnce: number,
+): Promise<void> {
+  const interrupt = new AbortController();
+  setMaxListeners(0, interrupt.signal);
+  const stopListening = (): unknown => process.off("SIGINT", abort).off("SIGTERM", abort);
+  const abort = (signal: NodeJS.Signals): void => {
+    interrupt.abort(signal);
+    // With no listener, the Automation API kills Pulumi and this process. That is for a second Ctrl-C, and not for
+    // this one, nor for the copy of it that npx sends.
+    setTimeout(stopListening, 1000).unref();
+  };
+  process.on("SIGINT", abort).on("SIGTERM", abort);
+  const [runner, limit] = [new SweepRunner(record, snapshot, interrupt.signal), pLimit(atOnce)];
+  const all = Promise.all(points.map((point) => limit(() => runner[step](point)))).catch(async (error: unknown) => {
+    await heedInterrupt(interrupt.signal);
+    throw error;
+  });
+  await Promise.race([all, once(interrupt.signal, "abort")]);
+  if (!interrupt.signal.aborted) return void stopListening();
+  limit.clearQueue();
+  console.error(
+    "Interrupted. Points that are up go on, and their VMs are billed. The same command resumes, and --down ends them.",
+  );
+  await runner.settle();
+  process.exit(EXIT.failed);
+}
+
+function reportLeftovers(up: readonly Point[]): number {
+  if (up.length === 0) return EXIT.done;
+  console.error(
+    `Still up: ${up.map(({ stack }) => stack).join(", ")}. Run the sweep again, or muster down --stack NAME.`,
+  );
+  return EXIT.failed;
+}
+
+function compare(
+  points: readonly Point[],
+  record: SweepRecord | undefined,
+  file: string | undefined,
+  { json }: SweepOptions,
+): void {
+  const rows = points.map((point) => {
+    const { state = "pending", results = null, error = null } = record?.outcomeOf(point) ?? {};
+    const { metrics = {}, doubt } = results && file ? readMetrics(results, file) : {};
+    if (doubt && state === "succeeded") console.error(`${point.stack}: ${doubt}`);
+    return { stack: point.stack, values: point.values, state, metrics, results, error };
+  });
+  if (json) return printJson(rows);
+  const names = [...new Set(rows.flatMap(({ metrics }) => Object.keys(metrics)))];
+  const shown = (value: number | undefined): string | undefined =>
+    value === undefined ? undefined : String(Number.isInteger(value) ? value : Number(value.toPrecision(6)));
+  const cells = rows.map(({ stack, values, state, metrics }) => [
+    stack,
+    ...Object.values(values),
+    state,
+    ...names.map((each) => shown(metrics[each])),
+  ]);
+  console.log(table(["STACK", ...Object.keys(points[0]?.values ?? {}), "STATE", ...names], cells));
+  const [folder] = rows.flatMap(({ results }) => results?.replace(/(\/[^/]+){2}$/, "") ?? []);
+  if (folder) console.log(`\nEach stack's logs and results are in ${folder}`);
+}

@@ -1,0 +1,77 @@
+import * as fs from "node:fs";
+import writeFileAtomic from "write-file-atomic";
+import { UserError } from "../../config/user-error";
+import type { Deployment } from "../../controller/state/interrupted";
+import { createOnce } from "./create-once";
+
+// A write that a full disk has cut short ends with a block.
+const BLOCK = 512;
+
+/**
+ * One stack's state in the file backend, read as it lies, which saves starting Pulumi. On a full disk Pulumi puts a
+ * part of the new state in place of the old, and then of its own backup. So the last whole one is kept aside, as a
+ * hard link, which takes no room.
+ */
+export class Checkpoint {
+  private readonly spare: string;
+
+  constructor(private readonly file: string) {
+    this.spare = `${file}.whole`;
+  }
+
+  create(stack: string): void {
+    createOnce(this.file, JSON.stringify({ version: 3, checkpoint: { stack } }));
+  }
+
+  replace(stack: string, latest: Deployment): void {
+    writeFileAtomic.sync(this.file, JSON.stringify({ version: 3, checkpoint: { stack, latest } }), { mode: 0o600 });
+  }
+
+  read(): Deployment {
+    const state = parsed(this.file) ?? parsed(this.spare);
+    if (!state) throw new UserError(`${this.file} is damaged. Put the newest copy from .pulumi/history in its place.`);
+    return state.checkpoint.latest ?? {};
+  }
+
+  /** Only while no operation is under way. */
+  mend(): void {
+    if (parsed(this.file) || !parsed(this.spare)) return;
+    console.error("The stack's state was cut off, as by a full disk. Going on from the last whole one.");
+    fs.rmSync(`${this.file}.attrs`, { force: true });
+    fs.renameSync(this.spare, this.file);
+  }
+
+  keep(): void {
+    const draft = `${this.spare}.${process.pid}`;
+    try {
+      fs.linkSync(this.file, draft);
+      const { ino, size } = fs.statSync(draft);
+      const isNew = ino !== fs.statSync(this.spare, { throwIfNoEntry: false })?.ino;
+      if (isNew && (size % BLOCK !== 0 || parsed(draft))) fs.renameSync(draft, this.spare);
+    } catch {
+      // A file system without links, or without room even for one, leaves the state as safe as Pulumi alone does.
+    }
+    fs.rmSync(draft, { force: true });
+  }
+
+  /** Keeps each state that Pulumi writes meanwhile. */
+  async guard<T>(operation: () => Promise<T>): Promise<T> {
+    const timer = setInterval(() => this.keep(), 50);
+    this.keep();
+    try {
+      return await operation();
+    } finally {
+      clearInterval(timer);
+      this.keep();
+    }
+  }
+}
+
+function parsed(file: string): { checkpoint: { latest?: Deployment } } | undefined {
+  try {
+    return JSON.parse(fs.readFileSync(file, "utf8")) as ReturnType<typeof parsed>;
+  } catch (error) {
+    if (error instanceof SyntaxError || !fs.existsSync(file)) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,72 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import type { Deployment } from "../../controller/state/interrupted";
+import { dataFolder } from "../../host/folders";
+import { Checkpoint } from "./checkpoint";
+import { createOnce } from "./create-once";
+import { locksIn, type Lock } from "./locks";
+import { PROJECT } from "./project";
+import { chosenBackend } from "./stacks";
+
+// The file backend that the command uses unless the user has chosen another, read and written without Pulumi.
+
+export function stateFolder(): string {
+  return path.join(dataFolder(), "state");
+}
+
+export function ownBackend(): string {
+  return `file://${stateFolder()}`;
+}
+
+function checkpoints(): string {
+  return path.join(stateFolder(), ".pulumi", "stacks", PROJECT);
+}
+
+/** These choose the form of a backend's files, and are meant for the user's other projects. */
+export const PLAIN_FILES = Object.fromEntries(
+  ["DIY_BACKEND", "SELF_MANAGED_STATE"].flatMap((prefix) =>
+    ["GZIP", "ZSTD", "LEGACY_LAYOUT"].map((form) => [`PULUMI_${prefix}_${form}`, "false"]),
+  ),
+);
+
+/** An earlier release let Pulumi compress a stack's state, and then could not see it. `exported` asks Pulumi for one. */
+export function unpackStacks(exported: (stack: string) => Deployment): void {
+  for (const name of checkpointFiles()) {
+    const stack = /^(.+)\.json\.(gz|zst)$/.exec(name)?.[1];
+    if (stack === undefined || locksOf(stack).some(({ isStale }) => !isStale)) continue;
+    const [packed, checkpoint] = [path.join(checkpoints(), name), checkpointOf(stack)];
+    // Pulumi reads the newer file, which may be the empty one of a stack that was taken for new.
+    if (ownStacks().includes(stack) && !checkpoint.read().resources) fs.utimesSync(packed, new Date(), new Date());
+    checkpoint.replace(fullName(stack), exported(stack));
+    fs.renameSync(packed, `${packed}.bak`);
+  }
+}
+
+function checkpointFiles(): string[] {
+  return fs.existsSync(checkpoints()) ? fs.readdirSync(checkpoints()) : [];
+}
+
+function fullName(stack: string): string {
+  return `organization/${PROJECT}/${stack}`;
+}
+
+export function checkpointOf(stack: string): Checkpoint {
+  return new Checkpoint(path.join(checkpoints(), `${stack}.json`));
+}
+
+export function locksOf(stack: string): Lock[] {
+  return chosenBackend() ? [] : locksIn(path.join(stateFolder(), ".pulumi", "locks", "organization", PROJECT, stack));
+}
+
+export function ownStacks(): string[] {
+  return checkpointFiles()
+    .flatMap((name) => /^(.+)\.json$/.exec(name)?.[1] ?? [])
+    .sort(new Intl.Collator("en", { numeric: true }).compare);
+}
+
+/** Writing the two files saves starting Pulumi and deriving a key. */
+export function createOwnStack(stack: string): void {
+  // Without it, Pulumi takes the folder for one of the layout that has no projects.
+  createOnce(path.join(stateFolder(), ".pulumi", "meta.yaml"), "version: 1\n");
+  checkpointOf(stack).create(fullName(stack));
+}

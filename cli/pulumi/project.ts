@@ -1,0 +1,42 @@
+import { randomBytes } from "node:crypto";
+import * as fs from "node:fs";
+import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import * as yaml from "yaml";
+import { cacheFolder, dataFolder } from "../../host/folders";
+import { PACKAGE_ROOT } from "../../host/shell";
+import { digest } from "../../plan/names";
+import type { Toolchain } from "../../toolchain/settings";
+import { createOnce } from "./create-once";
+import { chosenBackend } from "./stacks";
+
+// The Pulumi project that the command runs in, which the user never sees.
+
+export const PROJECT = "muster";
+
+/** The user's own passphrase goes with the user's own backend. Otherwise it is a random one that only they can read. */
+export function passphrase(): NodeJS.ProcessEnv {
+  if (chosenBackend() && (process.env.PULUMI_CONFIG_PASSPHRASE || process.env.PULUMI_CONFIG_PASSPHRASE_FILE)) {
+    return { PULUMI_CONFIG_PASSPHRASE: process.env.PULUMI_CONFIG_PASSPHRASE || undefined };
+  }
+  const file = path.join(dataFolder(), "passphrase");
+  createOnce(file, randomBytes(32).toString("base64"));
+  return { PULUMI_CONFIG_PASSPHRASE: undefined, PULUMI_CONFIG_PASSPHRASE_FILE: file };
+}
+
+/** There is one project for each copy of muster, so that two of them can work at once on the same stacks' folder. */
+export function generateProject({ provider, languageHost }: Toolchain, program: string): string {
+  const text = yaml.stringify({
+    name: PROJECT,
+    runtime: { name: "nodejs", options: { typescript: false } },
+    main: path.join(PACKAGE_ROOT, "dist", program),
+    plugins: {
+      providers: provider ? [{ name: "command", path: provider }] : [],
+      languages: languageHost ? [{ name: "nodejs", path: languageHost }] : [],
+    },
+  });
+  const folder = path.join(cacheFolder(), "projects", digest(text));
+  fs.mkdirSync(folder, { recursive: true });
+  writeFileAtomic.sync(path.join(folder, "Pulumi.yaml"), text, { fsync: false });
+  return folder;
+}

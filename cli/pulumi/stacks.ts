@@ -1,0 +1,126 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import * as yaml from "yaml";
+import { InputError } from "../../config/problems";
+import { dataFolder } from "../../host/folders";
+import { digest } from "../../plan/names";
+
+/** The user's own backend, if they have set one. */
+export function chosenBackend(): string | undefined {
+  return process.env.PULUMI_BACKEND_URL || undefined;
+}
+
+/** Holds each stack's config. There is one for each backend, since a stack's file holds the salt of its secrets. */
+function stacksFolder(): string {
+  const backend = chosenBackend();
+  return path.join(dataFolder(), backend ? `stacks-${digest(backend, 8)}` : "stacks");
+}
+
+export function stackFile(stack: string): string {
+  return path.join(stacksFolder(), `Pulumi.${stack}.yaml`);
+}
+
+function readStackFile(stack: string): yaml.Document {
+  return yaml.parseDocument(fs.existsSync(stackFile(stack)) ? fs.readFileSync(stackFile(stack), "utf8") : "");
+}
+
+/** Sets these keys, removes those that are undefined, and keeps the rest of the stack's config. */
+export function configure(stack: string, config: Readonly<Record<string, unknown>>): void {
+  const document = readStackFile(stack);
+  for (const [key, value] of Object.entries(config)) {
+    if (value !== undefined) document.setIn(["config", key], document.createNode(value));
+    else if (document.hasIn(["config", key])) document.deleteIn(["config", key]);
+  }
+  fs.mkdirSync(stacksFolder(), { recursive: true, mode: 0o700 });
+  writeFileAtomic.sync(stackFile(stack), document.toString(), { fsync: false });
+}
+
+export function setting(stack: string, key: "file" | "fileDigest" | "snapshot"): string | undefined {
+  const value: unknown = readStackFile(stack).getIn(["config", `muster:${key}`]);
+  return typeof value === "string" ? value : undefined;
+}
+
+/** The stack's `muster:vars`, or undefined if some are encrypted and only Pulumi can read them. */
+export function configuredVariables(stack: string): Record<string, string> | undefined {
+  const values: unknown = readStackFile(stack).getIn(["config", "muster:vars"]);
+  if (values === undefined) return {};
+  const entries = yaml.isMap(values) ? Object.entries(values.toJSON() as Record<string, unknown>) : undefined;
+  if (!entries || entries.some(([, value]) => typeof value === "object")) return undefined;
+  return Object.fromEntries(entries.map(([name, value]) => [name, String(value)]));
+}
+
+/** The file that a stack was last given, and a digest of what it held then. */
+export function originOf(file: string): Record<string, string> {
+  const content = fs.statSync(file, { throwIfNoEntry: false })?.isFile() ? fs.readFileSync(file, "utf8") : file;
+  return { "muster:file": path.resolve(file), "muster:fileDigest": `d${digest(content)}` };
+}
+
+export function storedOrigin(stack: string): Record<string, string | undefined> {
+  return { "muster:file": setting(stack, "file"), "muster:fileDigest": setting(stack, "fileDigest") };
+}
+
+/** Marks the stack that a file has when `--stack` is left out. */
+export const DEFAULT_KEY = "muster:fileDefault";
+
+interface KnownStack {
+  readonly stack: string;
+  /** Its file is this one, or is gone and held what this one holds, as after a move. */
+  readonly isOfFile: boolean;
+  /** Its file is gone, and had this one's name. */
+  readonly isNamesake: boolean;
+  /** It was made without `--stack`. */
+  readonly isDefault: boolean;
+}
+
+function knownStacks(file: string): KnownStack[] {
+  const origin = originOf(file);
+  const names = fs.existsSync(stacksFolder()) ? fs.readdirSync(stacksFolder()) : [];
+  return names
+    .flatMap((name) => /^Pulumi\.(.+)\.yaml$/.exec(name)?.[1] ?? [])
+    .map((stack) => {
+      const document = readStackFile(stack);
+      const same = (key: string): boolean => document.getIn(["config", key]) === origin[key];
+      const owner = String(document.getIn(["config", "muster:file"]));
+      const gone = !fs.existsSync(owner);
+      const isNamesake = gone && path.basename(owner) === path.basename(file);
+      return {
+        stack,
+        isOfFile: same("muster:file") || (gone && same("muster:fileDigest")),
+        isNamesake,
+        isDefault: document.getIn(["config", DEFAULT_KEY]) === "true",
+      };
+    });
+}
+
+/** The stacks that someone who names this file may mean. */
+export function stacksNear(file: string): string[] {
+  return knownStacks(file).flatMap(({ stack, isOfFile, isNamesake }) => (isOfFile || isNamesake ? [stack] : []));
+}
+
+function tidy(text: string): string {
+  return text
+    .replace(/[^\w.-]+/g, "_")
+    .replace(/^\W/, "_")
+    .slice(0, 40);
+}
+
+/** Without `--stack`, a stack is named after its file. Where another file has that name, the folder's is added. */
+export function chooseStack(file: string, named: string | undefined): string {
+  if (named !== undefined) {
+    if (/^\w[\w.-]{0,99}$/.test(named)) return named;
+    throw new InputError(`--stack cannot be ${JSON.stringify(named)}: use up to 100 letters, digits, ".", "-" and "_"`);
+  }
+  const known = knownStacks(file);
+  const own = known.find((stack) => stack.isOfFile && stack.isDefault);
+  if (own) return own.stack;
+  const names = namesFor(file);
+  return names.find((name) => known.every(({ stack, isOfFile }) => stack !== name || isOfFile)) ?? names[2];
+}
+
+/** From the shortest to one that no other file has. */
+export function namesFor(file: string): [string, string, string] {
+  const absolute = path.resolve(file);
+  const [stem, folder] = [tidy(path.parse(absolute).name), tidy(path.basename(path.dirname(absolute)))];
+  return [stem, `${folder}-${stem}`, `${folder}-${digest(absolute, 6)}-${stem}`];
+}

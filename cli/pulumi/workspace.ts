@@ -1,0 +1,241 @@
+import {
+  spawn,
+  spawnSync,
+  type ChildProcess,
+  type SpawnOptions,
+  type SpawnSyncReturns,
+  type StdioOptions,
+} from "node:child_process";
+import { once } from "node:events";
+import * as fs from "node:fs";
+import { text } from "node:stream/consumers";
+import { UserError } from "../../config/user-error";
+import { cloudOf, unrecordedMachines, type Deployment } from "../../controller/state/interrupted";
+import { StackRecord } from "../../controller/state/record";
+import { groupBy } from "../../plan/collections";
+import { installCloudPlugins } from "../../toolchain/cloud-plugins";
+import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../../toolchain/settings";
+import { withEventLog } from "./event-log";
+import { warningOfFullDisk } from "./full-disk";
+import { engineMark } from "./leftovers";
+import {
+  checkpointOf,
+  createOwnStack,
+  locksOf,
+  ownBackend,
+  ownStacks,
+  PLAIN_FILES,
+  stateFolder,
+  unpackStacks,
+} from "./own-backend";
+import { generateProject, passphrase } from "./project";
+import { recover, recoverFor } from "./recovery";
+import { chosenBackend, stackFile } from "./stacks";
+
+// Steps mostly wait on hosts, and Pulumi's default is 4 for each core.
+const PARALLEL = 32;
+
+/** One stack of a Pulumi project that is generated for the purpose, so that nothing is written beside the user's files. */
+export class Workspace {
+  /** By Ctrl-C, during an operation. */
+  isInterrupted = false;
+
+  private constructor(
+    readonly stack: string,
+    private readonly toolchain: Toolchain,
+    private readonly project: string,
+    private readonly env: NodeJS.ProcessEnv,
+  ) {}
+
+  static async open(stack: string): Promise<Workspace> {
+    const toolchain = await findToolchain();
+    fs.mkdirSync(stateFolder(), { recursive: true, mode: 0o700 });
+    const env = {
+      ...process.env,
+      ...NO_DOWNLOADS,
+      MUSTER_ENGINE: toolchain.engine,
+      MUSTER_PWD: process.env.PWD ?? process.cwd(),
+      PULUMI_BACKEND_URL: chosenBackend() ?? ownBackend(),
+      ...(!chosenBackend() && PLAIN_FILES),
+      ...passphrase(),
+    };
+    const workspace = new Workspace(stack, toolchain, generateProject(toolchain, "index.js"), env);
+    if (!chosenBackend()) unpackStacks((packed) => workspace.exported(packed));
+    return workspace;
+  }
+
+  stacks(): string[] {
+    if (chosenBackend())
+      return (JSON.parse(this.capture(["stack", "ls", "--json"])) as { name: string }[]).map(({ name }) => name);
+    return ownStacks();
+  }
+
+  exists(stack = this.stack): boolean {
+    return this.stacks().includes(stack);
+  }
+
+  /** An operation is under way. Only muster's own backend tells. */
+  isBusy(stack = this.stack): boolean {
+    return locksOf(stack).some(({ isStale }) => !isStale);
+  }
+
+  installPlugins(clouds: readonly string[]): void {
+    installCloudPlugins(this.toolchain.engine, clouds);
+  }
+
+  create(): void {
+    if (chosenBackend()) this.capture(["stack", "init", "--no-select", this.stack]);
+    else createOwnStack(this.stack);
+  }
+
+  /** What the stack's state says, with its secrets left encrypted. */
+  recall(stack = this.stack): StackRecord {
+    if (!this.exists(stack)) return new StackRecord("cluster", []);
+    return new StackRecord("cluster", this.deployment(stack).resources?.filter((resource) => !resource.delete) ?? []);
+  }
+
+  /** What the run was given of the file's variables. This shell's may be others by now. */
+  secretsOfRun(): readonly string[] {
+    const plain = this.recall().launchSecrets;
+    if (plain) return plain;
+    const { deployment } = JSON.parse(
+      this.capture(["stack", "export", "--show-secrets", "--stack", this.stack]),
+      reveal,
+    ) as { deployment: Deployment };
+    return new StackRecord("cluster", deployment.resources ?? []).launchSecrets ?? [];
+  }
+
+  private deployment(stack: string): Deployment {
+    return chosenBackend() ? this.exported(stack) : checkpointOf(stack).read();
+  }
+
+  private exported(stack: string): Deployment {
+    const { deployment } = JSON.parse(this.capture(["stack", "export", "--stack", stack])) as {
+      deployment?: Deployment;
+    };
+    return deployment ?? {};
+  }
+
+  private guarded<T>(operation: () => Promise<T>): Promise<T> {
+    if (chosenBackend()) return operation();
+    return warningOfFullDisk(stateFolder(), () => checkpointOf(this.stack).guard(operation));
+  }
+
+  get flags(): string[] {
+    return [
+      "--stack",
+      this.stack,
+      "--config-file",
+      stackFile(this.stack),
+      "--parallel",
+      String(PARALLEL),
+      "--suppress-outputs",
+    ];
+  }
+
+  /** Pulumi prints the preview's own errors in its JSON. */
+  previewAsJson(flags: readonly string[]): string {
+    recover(this);
+    const { stdout, stderr } = this.run(["preview", "--json", ...flags, ...this.flags]);
+    if (!stdout.includes("{")) throw new UserError(stderr.trim());
+    return stdout.slice(stdout.indexOf("{"));
+  }
+
+  /** Previews another program of this package in the stack's name. */
+  previewProgram(program: string, env: NodeJS.ProcessEnv): SpawnSyncReturns<string> {
+    const cwd = generateProject(this.toolchain, program);
+    return this.run(["preview", ...this.flags], undefined, { cwd, env: { ...this.env, ...env } });
+  }
+
+  private start(args: readonly string[], env: NodeJS.ProcessEnv, stdio: StdioOptions): ChildProcess {
+    const holdsLock = args[0] !== "preview" && !args.includes("--preview-only");
+    return spawn(this.toolchain.engine, [...args, ...this.flags], {
+      cwd: this.project,
+      env: { ...this.env, ...env, ...(holdsLock && engineMark(this.stack)) },
+      stdio,
+    });
+  }
+
+  /** As `operate`, and printing nothing. The reason of `interrupt` is a signal's name. @throws UserError with the errors. */
+  async operateQuietly(operation: "up" | "destroy", interrupt: AbortSignal): Promise<void> {
+    recoverFor(this, operation);
+    interrupt.throwIfAborted();
+    // One cloud's refusal must not spare the other's VMs.
+    const args = [
+      operation,
+      "--yes",
+      "--skip-preview",
+      "--non-interactive",
+      ...(operation === "up" ? [] : ["--continue-on-error"]),
+    ];
+    const [[[status], said], { errors }] = await withEventLog((flags, env) => {
+      const child = this.start([...args, ...flags], env, ["ignore", "ignore", "pipe"]);
+      // The terminal sends Ctrl-C to Pulumi as well, and a second one would end it before it had saved its state.
+      const passOn = (): unknown => interrupt.reason === "SIGINT" || child.kill("SIGINT");
+      interrupt.addEventListener("abort", passOn);
+      const ending = Promise.all([
+        once(child, "close") as Promise<[number | null]>,
+        child.stderr ? text(child.stderr) : "",
+      ]);
+      return this.guarded(() => ending).finally(() => interrupt.removeEventListener("abort", passOn));
+    });
+    if (status !== 0) throw new UserError(errors.join("\n") || said.trim() || `pulumi ${operation} was ended`);
+  }
+
+  /** Runs `up`, `preview`, `refresh` or `destroy` on the user's terminal. */
+  async operate(args: readonly string[], env: NodeJS.ProcessEnv = {}): Promise<boolean> {
+    const isRecovered = recoverFor(this, args[0]);
+    const child = this.start(args, env, "inherit");
+    // The terminal sends Ctrl-C to Pulumi as well, which then winds down and saves its state.
+    process.on("SIGINT", () => (this.isInterrupted = true)).on("SIGTERM", () => child.kill("SIGINT"));
+    const [status] = (await this.guarded(() => once(child, "close"))) as [number | null];
+    if (this.isInterrupted && args[0] === "up") {
+      console.error(
+        "Interrupted. What had started still runs: see it with muster status, go on with muster up, or end it with muster down.",
+      );
+    }
+    return status === 0 && isRecovered;
+  }
+
+  private run(args: readonly string[], input?: string, elsewhere: SpawnOptions = {}): SpawnSyncReturns<string> {
+    return spawnSync(this.toolchain.engine, [...args, "--non-interactive"], {
+      cwd: this.project,
+      env: this.env,
+      ...elsewhere,
+      input,
+      encoding: "utf8",
+      maxBuffer: Infinity,
+    });
+  }
+
+  capture(args: readonly string[], input?: string): string {
+    const result = this.run(args, input);
+    if (result.status !== 0) throw new UserError(result.error?.message ?? (result.stderr || result.stdout).trim());
+    return result.stdout;
+  }
+
+  /** The VMs that an operation is creating, or was when it was cut short. Only muster's own backend is asked. */
+  unrecordedMachines(stack = this.stack): string[] {
+    return chosenBackend() ? [] : unrecordedMachines(this.deployment(stack));
+  }
+
+  /** The clouds in which the stack has anything, or may have. */
+  clouds(): string[] {
+    const { resources = [], pending_operations: pending = [] } = this.deployment(this.stack);
+    return [
+      ...new Set([...resources, ...pending.map(({ resource }) => resource)].flatMap((each) => cloudOf(each) ?? [])),
+    ];
+  }
+
+  /** The URNs of what the stack has in each cloud. */
+  cloudResources(): string[][] {
+    const resources = this.deployment(this.stack).resources?.filter(cloudOf) ?? [];
+    return [...groupBy(resources, cloudOf).values()].map((ofCloud) => ofCloud.map(({ urn }) => urn));
+  }
+}
+
+/** An exported secret holds its value as JSON. */
+function reveal(_key: string, value: unknown): unknown {
+  const { plaintext } = (value ?? {}) as { plaintext?: unknown };
+  return typeof plaintext === "string" ? JSON.parse(plaintext) : value;
+}

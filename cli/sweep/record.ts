@@ -1,0 +1,146 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { assertDeployable } from "../../config/load";
+import type { ClusterModel } from "../../config/model";
+import { readMerged } from "../../config/overlay";
+import { readSweep, type Sweep } from "../../config/sweep";
+import { UserError } from "../../config/user-error";
+import { Variables } from "../../config/variables";
+import { assertInstalled, needsOfFile } from "../../controller/checks/tools";
+import { readSource } from "../../controller/publish/source";
+import { assertResultsWritable } from "../../controller/run/results";
+import { loadPoint, readSnapshot, type Snapshot } from "../../controller/sweep/snapshot";
+import { dataFolder } from "../../host/folders";
+import { digest } from "../../plan/names";
+import { planCluster } from "../../plan/plan";
+import { isRunning } from "../pulumi/locks";
+import { namesFor } from "../pulumi/stacks";
+
+export interface Point {
+  readonly stack: string;
+  readonly values: Readonly<Record<string, string>>;
+  /** The values, and `SWEEP_POINT`. */
+  readonly variables: Readonly<Record<string, string>>;
+}
+
+/** How a point has ended. It is stored, so later releases must go on reading it. */
+export interface Outcome {
+  readonly state: "succeeded" | "failed" | "not started";
+  readonly results?: string;
+  readonly error?: string;
+}
+
+export function sweepOf(snapshot: Snapshot): Sweep {
+  return readSweep(readMerged(snapshot.file, snapshot.overlay, snapshot.texts).root, process.env);
+}
+
+export function pointsOf(name: string, snapshot: Snapshot): Point[] {
+  return sweepOf(snapshot).points.map((values, index) => ({
+    stack: `${name}-p${index}`,
+    values,
+    variables: { ...values, SWEEP_POINT: String(index) },
+  }));
+}
+
+export function modelAt(snapshot: Snapshot, { variables }: Point): ClusterModel {
+  return loadPoint(snapshot, { ...process.env, ...variables });
+}
+
+/** The file as it is now, with every point checked and no source copied yet. */
+export function draftOf(file: string, isDry = false): Snapshot {
+  const overlay = process.env.FDL_ENV;
+  const { root, texts } = readMerged(file, overlay);
+  const { metrics, points } = readSweep(root, process.env);
+  const used = [...new Variables(process.env).usedBy(Object.values(texts))];
+  const variables = digest(used.filter(([name]) => !(name in (points[0] ?? {}))));
+  const draft = { format: 1, file: path.resolve(file), overlay, texts, sources: {}, metrics, variables } as const;
+  for (const point of pointsOf("", draft)) {
+    const model = modelAt(draft, point);
+    assertDeployable(model, { preview: false });
+    const plan = planCluster(model);
+    if (!isDry) assertResultsWritable(model);
+    if (!isDry) assertInstalled(needsOfFile(model, plan));
+    if (!model.publish) throw new UserError(`${file} has no publish block, so its points would run nothing.`);
+  }
+  return draft;
+}
+
+/** The file's name, unless that is another file's sweep. */
+export function sweepNameOf(file: string): string {
+  const names = namesFor(file);
+  const ownerOf = (name: string): string | undefined => new SweepRecord(name).snapshot?.file;
+  return names.find((name) => ownerOf(name) === path.resolve(file)) ?? names.find((name) => !ownerOf(name)) ?? names[2];
+}
+
+/** One sweep's folder: its snapshot, and a file for each point that has ended. */
+export class SweepRecord {
+  private readonly folder: string;
+  readonly snapshotFile: string;
+
+  constructor(private readonly name: string) {
+    this.folder = path.join(dataFolder(), "sweeps", name);
+    this.snapshotFile = path.join(this.folder, "snapshot.json");
+  }
+
+  lock(): void {
+    const file = path.join(this.folder, "lock");
+    fs.mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+    const holder = fs.lstatSync(file, { throwIfNoEntry: false }) && Number(fs.readlinkSync(file));
+    if (holder && isRunning(holder, "sweep"))
+      throw new UserError(`Sweep ${this.name} is being run by process ${holder}, says ${file}.`);
+    if (holder) fs.rmSync(file);
+    fs.symlinkSync(String(process.pid), file);
+    process.once("exit", () => fs.rmSync(file, { force: true }));
+  }
+
+  get snapshot(): Snapshot | undefined {
+    return fs.existsSync(this.snapshotFile) ? readSnapshot(this.snapshotFile) : undefined;
+  }
+
+  /** The draft with each source that a point names: digested, and under `into` copied too. */
+  private withSources(draft: Snapshot, into?: string): Snapshot {
+    const sources: Record<string, Snapshot["sources"][string]> = {};
+    for (const point of pointsOf(this.name, draft)) {
+      const model = modelAt(draft, point);
+      const origin = model.publish?.source.origin ?? "";
+      if (!model.publish || origin in sources) continue;
+      const [cache, folder] = [
+        path.join(this.folder, "fetched", digest(origin)),
+        path.join(into ?? "", digest(origin)),
+      ];
+      sources[origin] = { ...readSource(model, model.publish, cache, into && folder), folder };
+    }
+    return { ...draft, sources };
+  }
+
+  /** True if the sweep was begun from the file, its variables and the source as they are now. How many points go at once may differ. */
+  isOf(draft: Snapshot): boolean {
+    const essence = ({ texts, sources, variables }: Snapshot): string =>
+      digest([
+        Object.values(texts).map((text) => text.replace(/concurrency: *\d+/, "")),
+        Object.values(sources).map((source) => source.digest),
+        variables,
+      ]);
+    const { snapshot } = this;
+    return snapshot !== undefined && essence(snapshot) === essence(this.withSources(draft));
+  }
+
+  begin(draft: Snapshot): Snapshot {
+    for (const name of ["snapshot.json", "sources", "points"])
+      fs.rmSync(path.join(this.folder, name), { recursive: true, force: true });
+    const snapshot = this.withSources(draft, path.join(this.folder, "sources"));
+    writeFileAtomic.sync(this.snapshotFile, JSON.stringify(snapshot));
+    return snapshot;
+  }
+
+  outcomeOf({ stack }: Point): Outcome | undefined {
+    const file = path.join(this.folder, "points", `${stack}.json`);
+    return fs.existsSync(file) ? (JSON.parse(fs.readFileSync(file, "utf8")) as Outcome) : undefined;
+  }
+
+  record({ stack }: Point, outcome: Outcome): void {
+    fs.mkdirSync(path.join(this.folder, "points"), { recursive: true });
+    writeFileAtomic.sync(path.join(this.folder, "points", `${stack}.json`), JSON.stringify(outcome));
+  }
+}

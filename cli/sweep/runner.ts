@@ -1,0 +1,141 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
+import { UserError } from "../../config/user-error";
+import { runFolder } from "../../controller/run/results";
+import { OutOfSight, wait } from "../../controller/run/wait";
+import { findSeats, gpuHostsOf } from "../../controller/sweep/find-gpus";
+import type { Snapshot } from "../../controller/sweep/snapshot";
+import type { Seat } from "../../plan/placement";
+import { waitJob } from "../commands/run-control";
+import { Farewell } from "../farewell";
+import { configure, originOf } from "../pulumi/stacks";
+import { Workspace } from "../pulumi/workspace";
+import { recallStack } from "../target";
+import { modelAt, type Outcome, type Point, type SweepRecord } from "./record";
+
+const QUEUE_PAUSE = 3000;
+const LOST_THE_RACE = /GPU \d+ (is held|has just been taken) by/;
+
+function tell({ stack, values }: Point, news: string): void {
+  const named = Object.entries(values).map((pair) => pair.join("="));
+  console.error(`${new Date().toLocaleTimeString("sv")} ${stack} (${named.join(" ")}): ${news}`);
+}
+
+async function failureOf(work: Promise<unknown>): Promise<string | undefined> {
+  try {
+    await work;
+    return undefined;
+  } catch (error) {
+    if (error instanceof UserError && !(error instanceof OutOfSight)) return error.message;
+    throw error;
+  }
+}
+
+/** For a failure, which may be that of a program that Ctrl-C has reached first. Rejects if so. */
+export function heedInterrupt(signal: AbortSignal): Promise<void> {
+  return sleep(100, undefined, { signal });
+}
+
+/** Takes points from their `up` to their `destroy`. Each can be taken up again from wherever it was left. */
+export class SweepRunner {
+  // GPUs are held only once the ranks start, so points that need them come up one at a time.
+  private readonly gpuQueue = pLimit(1);
+  private readonly seating = pLimit(1);
+  private readonly seats = new Map<Point, readonly Seat[]>();
+  private readonly operations = new Set<Promise<unknown>>();
+
+  constructor(
+    private readonly record: SweepRecord,
+    private readonly snapshot: Snapshot,
+    private readonly interrupt: AbortSignal,
+  ) {}
+
+  async run(point: Point): Promise<void> {
+    if (!this.record.outcomeOf(point)) {
+      const outcome = await this.carryOut(point).catch((error: unknown) => {
+        if (!(error instanceof OutOfSight)) throw error;
+        tell(point, `is left up. ${error.message}`);
+      });
+      this.interrupt.throwIfAborted();
+      if (!outcome) return;
+      this.record.record(point, outcome);
+      tell(point, [outcome.state, outcome.error?.replace(/^/gm, "  ")].filter(Boolean).join("\n"));
+    }
+    await this.takeDown(point);
+  }
+
+  async takeDown(point: Point): Promise<void> {
+    const workspace = await Workspace.open(point.stack);
+    const farewell =
+      workspace.recall().ledger && new Farewell(await recallStack(this.snapshot.file, { stack: point.stack }));
+    const news = async (lines: Promise<string[]> | string[] = []): Promise<void> => {
+      const text = (await lines).join("\n  ");
+      if (text) tell(point, text);
+    };
+    await news(farewell?.discards());
+    await news(farewell?.prepare());
+    const failure = farewell && (await this.operate(workspace, "destroy"));
+    await news(farewell?.notes());
+    this.seats.delete(point);
+    if (failure) tell(point, `could not be taken down\n${failure.replace(/^/gm, "  ")}`);
+  }
+
+  /** Pulumi must be left to save its state. */
+  async settle(): Promise<void> {
+    await Promise.allSettled(this.operations);
+  }
+
+  private async operate(workspace: Workspace, operation: "up" | "destroy"): Promise<string | undefined> {
+    this.interrupt.throwIfAborted();
+    const work = failureOf(workspace.operateQuietly(operation, this.interrupt));
+    this.operations.add(work);
+    const failure = await work.finally(() => this.operations.delete(work));
+    if (failure) await heedInterrupt(this.interrupt);
+    this.interrupt.throwIfAborted();
+    return failure;
+  }
+
+  private async carryOut(point: Point): Promise<Outcome> {
+    const workspace = await Workspace.open(point.stack);
+    const needsGpus = !workspace.recall().run && gpuHostsOf(modelAt(this.snapshot, point)).length > 0;
+    const bringUp = (): Promise<string | undefined> => this.bringUp(point, workspace);
+    const refusal = await (needsGpus ? this.gpuQueue(bringUp) : bringUp());
+    // One that was resumed may be running, whatever has kept this up from passing.
+    if (refusal && !workspace.recall().run) return { state: "not started", error: refusal };
+    const job = waitJob(await recallStack(this.snapshot.file, { stack: point.stack }));
+    tell(point, `running on ${job.sites.map(({ name }) => name).join(", ")}`);
+    const error = await failureOf(wait(job, () => this.interrupt.throwIfAborted()));
+    const results = runFolder(job.results, job.run.id);
+    return error
+      ? { state: "failed", results, error: error.replace(/ To run it again, .*/, "") }
+      : { state: "succeeded", results };
+  }
+
+  private async bringUp(point: Point, workspace: Workspace): Promise<string | undefined> {
+    const model = modelAt(this.snapshot, point);
+    workspace.installPlugins([...model.machines.values()].map(({ cloud }) => cloud));
+    if (!workspace.exists()) workspace.create();
+    for (let isQueued = false; ; isQueued = true) {
+      const seats = workspace.recall().ledger?.seats ?? (await this.takeSeats(point));
+      if (seats) {
+        configure(point.stack, {
+          ...originOf(this.snapshot.file),
+          ...{ "muster:snapshot": this.record.snapshotFile, "muster:vars": point.variables, "muster:seats": seats },
+        });
+        const failure = await this.operate(workspace, "up");
+        if (!failure || !LOST_THE_RACE.test(failure)) return failure;
+        await this.takeDown(point);
+      }
+      if (!isQueued) tell(point, "waits for free GPUs");
+      await sleep(QUEUE_PAUSE, undefined, { signal: this.interrupt });
+    }
+  }
+
+  private takeSeats(point: Point): Promise<readonly Seat[] | undefined> {
+    return this.seating(async () => {
+      const seats = await findSeats(modelAt(this.snapshot, point), [...this.seats.values()].flat());
+      if (seats) this.seats.set(point, seats);
+      return seats;
+    });
+  }
+}

@@ -1,0 +1,20 @@
+// The program that the muster command previews to learn the ids of what AWS created for a Pulumi that was then killed.
+import * as pulumi from "@pulumi/pulumi";
+import type { Unrecorded } from "../../../controller/state/interrupted";
+import { isConfigured } from "../fleet";
+import { awsSdk } from "./sdk";
+
+async function idsOf({ isInstance, region, tags, vpcId }: Unrecorded, opts: pulumi.InvokeOptions): Promise<string[]> {
+  const { ec2 } = awsSdk();
+  const instanceStateNames = ["pending", "running", "stopping", "stopped"];
+  if (isInstance) return (await ec2.getInstances({ region, instanceTags: tags, instanceStateNames }, opts)).ids;
+  const filters = vpcId ? [{ name: "vpc-id", values: [vpcId] }] : undefined;
+  return (await ec2.getSecurityGroups({ region, tags, filters }, opts)).ids;
+}
+
+export = async (): Promise<void> => {
+  const wanted = JSON.parse(process.env.MUSTER_UNRECORDED ?? "[]") as Unrecorded[];
+  const { Provider } = awsSdk();
+  const provider = isConfigured("aws") ? undefined : new Provider("finder", { region: wanted[0]?.region });
+  await pulumi.log.info(`found ${JSON.stringify(await Promise.all(wanted.map((each) => idsOf(each, { provider }))))}`);
+};

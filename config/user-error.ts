@@ -1,0 +1,6 @@
+/** A failure whose message is meant for the user, and so is shown without a stack trace. */
+export class UserError extends Error {}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

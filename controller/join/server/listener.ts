@@ -1,0 +1,151 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import * as https from "node:https";
+import type { Socket } from "node:net";
+import * as path from "node:path";
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import writeFileAtomic from "write-file-atomic";
+import { messageOf } from "../../../config/user-error";
+import { workFolder } from "../../../host/site";
+import type { ListenJob, Offer } from "../../jobs";
+import { note } from "../../outputs/notes";
+import { recordMatched } from "../../outputs/stock";
+import { readManifest } from "../../publish/manifest-file";
+import { publishedTree } from "../../publish/published";
+import { runFolder } from "../../run/results";
+import { pack, unpack } from "../archive";
+import {
+  helloSchema,
+  IDLE_SECONDS,
+  PSK_ONLY,
+  readJson,
+  Refused,
+  reportSchema,
+  type Receipt,
+  type Request,
+} from "../protocol";
+import type { Rules, Seat } from "../window";
+import { Lobby } from "./lobby";
+import { runFolderOf, takeReport } from "./mirror";
+import { operatorFile } from "./operator";
+
+type Handler = (request: IncomingMessage, query: URLSearchParams) => unknown;
+
+const MOST_CONNECTIONS = 2000;
+
+/** Serves the published tree, the window and the joiners' reports, until the stack stops it. */
+export async function serve(job: ListenJob): Promise<string> {
+  const { stack, port, bind } = job;
+  const keys = new Map([
+    ["joiner", job.token],
+    ["operator", randomBytes(16).toString("hex")],
+  ]);
+  const [operators, sessions] = [new WeakSet<Socket>(), new WeakMap<Socket, string>()];
+  let lobby: Lobby | undefined;
+  const openLobby = (): Lobby => {
+    if (!lobby) throw new Refused(409, "no window is open");
+    return lobby;
+  };
+
+  const forJoiners: Record<string, Handler> = {
+    "/run": (): Offer | null => {
+      const manifest = readManifest(publishedTree(stack));
+      return manifest ? { manifest, ...job.offer } : null;
+    },
+    "/tree": () => pack(publishedTree(stack)),
+    "/hello": async (request) => {
+      const hello = helloSchema.parse(await readJson(request));
+      sessions.set(request.socket, hello.session);
+      return lobby?.greet(hello) ?? { seated: false };
+    },
+    "/report": async (request): Promise<Receipt> => {
+      const report = reportSchema.parse(await readJson(request));
+      const { collect, logsOnly, collectLimit } = job.offer;
+      runFolderOf(stack, report);
+      recordMatched(workFolder(stack), report.run, report.matched ?? []);
+      if (report.kept) note(runFolder(job.results, report.run), `KEPT-ON-joiner-${report.name}`, report.kept);
+      return { ...takeReport(stack, report), collect, logsOnly, collectLimit };
+    },
+    "/results": async (request, query) => {
+      const from = reportSchema.pick({ name: true, run: true }).parse(Object.fromEntries(query));
+      runFolderOf(stack, from);
+      await unpack(request, path.join(runFolder(job.results, from.run), from.name));
+    },
+  };
+  const forOperator: Record<string, Handler> = {
+    "/ping": () => true,
+    "/open": async (request) => {
+      const { rules, listed } = (await readJson(request)) as { rules: Rules; listed: Seat[] };
+      lobby = new Lobby(rules, listed);
+    },
+    "/window": () => openLobby().state,
+    "/start": () => {
+      const refusal = openLobby().apply({ kind: "start" });
+      if (refusal) throw new Refused(409, refusal);
+    },
+    "/send": async (request) => {
+      const { session, errand, seconds } = (await readJson(request)) as {
+        session: string;
+        errand: Request;
+        seconds: number;
+      };
+      request.socket.setTimeout((seconds + IDLE_SECONDS) * 1000);
+      return openLobby().send(session, errand, seconds);
+    },
+  };
+
+  const pskCallback = (socket: Socket, identity: string): Buffer | null => {
+    if (identity === "operator") operators.add(socket);
+    const key = keys.get(identity);
+    return key ? Buffer.from(key, "hex") : null;
+  };
+  // A resumed session would skip the callback. Results may take any time, as long as they keep coming.
+  const options = {
+    ...PSK_ONLY,
+    pskCallback,
+    sessionTimeout: 1,
+    handshakeTimeout: 5000,
+    requestTimeout: 0,
+    headersTimeout: 10_000,
+  };
+  const server = https.createServer(options, (request, response) => {
+    void answer(operators.has(request.socket) ? forOperator : forJoiners, request, response);
+  });
+  server.on("secureConnection", (socket) =>
+    socket.on("close", () => {
+      const session = sessions.get(socket);
+      if (session) lobby?.apply({ kind: "leave", session });
+    }),
+  );
+  Object.assign(server, {
+    maxConnections: MOST_CONNECTIONS,
+    timeout: IDLE_SECONDS * 1000,
+    keepAliveTimeout: IDLE_SECONDS * 1000,
+  });
+  await once(server.listen(port, bind), "listening");
+  const secret = { mode: 0o600, fsync: false };
+  writeFileAtomic.sync(path.join(workFolder(stack), "token"), `${job.token}\n`, secret);
+  writeFileAtomic.sync(operatorFile(stack), JSON.stringify({ port, key: keys.get("operator") }), secret);
+  return `Listening on ${bind}:${port}`;
+}
+
+async function answer(
+  handlers: Record<string, Handler>,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
+  try {
+    const { pathname, searchParams } = new URL(request.url ?? "", "https://controller");
+    const handler = handlers[pathname];
+    if (!handler) throw new Refused(404, "this release of muster has no such request");
+    const result = await handler(request, searchParams);
+    if (result instanceof Readable) await pipeline(result, response);
+    else response.end(JSON.stringify(result ?? null));
+  } catch (error) {
+    if (response.headersSent || response.destroyed) return void response.destroy();
+    response.writeHead(error instanceof Refused ? error.status : 400, { connection: "close" });
+    response.end(JSON.stringify(messageOf(error).slice(0, 1000)));
+  }
+}

@@ -1,0 +1,101 @@
+import { spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import * as path from "node:path";
+import type { Mount } from "../../config/groups";
+import type { ClusterModel } from "../../config/model";
+import { CORRECT_PATH } from "../../config/overlay";
+import { InputError, problemAt } from "../../config/problems";
+import { messageOf } from "../../config/user-error";
+
+// Code is judged by its content, so that a fresh clone changes nothing. Data is too slow to read at every up.
+const LARGEST_READ = 1 << 20;
+
+const MOST_COMPARED = 256 << 20;
+const CORRECT_UNREADABLE = "correct it, or exclude what cannot be read";
+
+export interface Mounted {
+  readonly digest: string;
+  /** Small enough for rsync to compare by content. By size and date it would miss some edits. */
+  readonly small: boolean;
+}
+
+export function mountOptions({ mountFilters }: ClusterModel): string[] {
+  return [
+    ...mountFilters.exclude.map((pattern) => `--exclude=${pattern}`),
+    ...mountFilters.files.map((name) => `--filter=:- ${name}`),
+  ];
+}
+
+/** The source as rsync is given it. */
+export function mountSource({ from, contentsOnly }: Mount): string {
+  return contentsOnly && fs.statSync(from).isDirectory() ? `${from}/` : from;
+}
+
+export function assertMountsExist(mounts: readonly Mount[]): void {
+  const absent = mounts.filter(({ from }) => !fs.existsSync(from));
+  if (absent.length > 0)
+    throw new InputError(
+      absent.map(({ from, place }) =>
+        problemAt(place, `file_mounts names ${from}, which does not exist`, CORRECT_PATH),
+      ),
+    );
+}
+
+/** Changes when a sync would have something new to send. Where there are filters, rsync itself says what they let through. */
+export function digestMounts(mounts: readonly Mount[], options: readonly string[]): Mounted {
+  assertMountsExist(mounts);
+  let bytes = 0;
+  const hash = createHash("sha256");
+  for (const mount of mounts) {
+    const source = mountSource(mount);
+    const parent = source.endsWith("/") ? source : path.dirname(source);
+    hash.update(JSON.stringify(mount.to));
+    for (const name of options.length > 0 ? namesSent(source, options, mount) : everyName(source, mount)) {
+      const file = Buffer.concat([Buffer.from(`${parent}/`), name]);
+      const stats = fs.lstatSync(file);
+      bytes += stats.size;
+      hash.update(name).update(`\0${stats.mode & 0o170100}\0`);
+      if (stats.isSymbolicLink()) hash.update(fs.readlinkSync(file));
+      else if (stats.isFile())
+        hash.update(`${stats.size} `).update(stats.size > LARGEST_READ ? String(stats.mtimeMs) : fs.readFileSync(file));
+    }
+  }
+  return { digest: hash.digest("hex").slice(0, 16), small: bytes <= MOST_COMPARED };
+}
+
+function everyName(source: string, { place }: Mount): Buffer[] {
+  const [parent, first] = source.endsWith("/") ? [source, "."] : [path.dirname(source), path.basename(source)];
+  const under = (name: Buffer): Buffer[] => {
+    const file = Buffer.concat([Buffer.from(`${parent}/`), name]);
+    if (!fs.lstatSync(file).isDirectory()) return [name];
+    const inside = fs.readdirSync(file, "buffer").sort((a, b) => a.compare(b));
+    return [name, ...inside.flatMap((each) => under(Buffer.concat([name, Buffer.from("/"), each])))];
+  };
+  try {
+    return under(Buffer.from(first));
+  } catch (error) {
+    throw new InputError([problemAt(place, `${source} cannot be read: ${messageOf(error)}`, CORRECT_UNREADABLE)]);
+  }
+}
+
+function namesSent(source: string, options: readonly string[], { place }: Mount): Buffer[] {
+  const nowhere = path.join(tmpdir(), `muster-dry-run-${process.pid}`, "/");
+  const args = ["-a", "--dry-run", "--out-format=name %n", ...options, "--", source, nowhere];
+  const { status, stdout, stderr, error } = spawnSync("rsync", args, { encoding: "latin1", maxBuffer: Infinity });
+  if (status !== 0)
+    throw new InputError([
+      problemAt(place, `rsync cannot read ${source}: ${error?.message ?? stderr.trim()}`, CORRECT_UNREADABLE),
+    ]);
+  const lines = stdout
+    .split("\n")
+    .filter((line) => line.startsWith("name "))
+    .map((line) => line.slice("name ".length));
+  return lines.map((line) =>
+    Buffer.from(
+      line.replace(/\\#(\d{3})/g, (_, octal: string) => String.fromCharCode(parseInt(octal, 8))),
+      "latin1",
+    ),
+  );
+}

@@ -1,0 +1,58 @@
+import { workFolder } from "../../host/site";
+import { surveyOutputs } from "../outputs/collect";
+import type { Store } from "../outputs/inventory";
+import { keepingOf } from "../outputs/rule";
+import { describeDiscards, describeUncopiedOutputs, type Holding } from "../outputs/stock";
+import { saveFromOldDeletes } from "../outputs/unguarded";
+import type { Intent, Situation } from "../reconcile/run-changes";
+import { collect, runFolder } from "./results";
+import { isOver, runStatus } from "./status";
+import { stopRuns } from "./stop";
+
+/**
+ * For the start of an `up`: collects a run that has ended meanwhile. A VM that is replaced is ended before the run's
+ * own delete, so a run that is on one is stopped and collected here. The result has a line for each failure.
+ */
+export async function collectEarly({
+  model,
+  memory,
+  survey: { ledger, looks, leaving },
+}: Situation): Promise<string[]> {
+  const { run } = memory;
+  if (!run || !ledger.results) return [];
+  const keeping = keepingOf(model);
+  const unsaved = await saveFromOldDeletes(memory, leaving, { results: runFolder(ledger.results, ""), keeping });
+  const answering = [...looks].filter(([, { records }]) => records.one("run") === run.id).map(([site]) => site);
+  const losesVm = leaving.some(({ name }) => model.machines.has(name) && run.members.some(({ host }) => host === name));
+  if (losesVm) await stopRuns(answering, run.id);
+  else if (!isOver(runStatus(run, looks))) return unsaved;
+  return [
+    ...unsaved,
+    ...(await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, answering, { keeping })),
+  ];
+}
+
+// As prune_runs in results.sh has it.
+const EARLIER_RUNS_KEPT = 2;
+
+/** What an `up` deletes uncopied: on the hosts that it gives up, and in the runs that a new one pushes out. And what that may overwrite. */
+export async function discardNews(situation: Situation & { readonly intent: Intent }): Promise<string[]> {
+  const { model, plan, intent, survey } = situation;
+  const { ledger, looks, leaving } = survey;
+  if (!ledger.results) return [];
+  const starting = intent.pending && !intent.held ? plan.rankWorkers : [];
+  const isLeaving = ({ id }: { id: string }): boolean => leaving.some((site) => site.id === id);
+  const sites = [...looks]
+    .filter(([, { records }]) => records.one(model.run.collect ? "run" : "output") !== undefined)
+    .map(([site]) => site)
+    .filter((site) => isLeaving(site) || starting.some(({ host }) => host === site.name));
+  const isDoomed = (store: Store, { site, stores }: Holding): boolean =>
+    isLeaving(site) ||
+    (starting.some(({ host, key }) => host === site.name && key === store.worker) &&
+      stores.filter(({ base, worker }) => base === store.base && worker === store.worker).indexOf(store) >=
+        EARLIER_RUNS_KEPT);
+  const wishes = { work: workFolder(ledger.stack), results: runFolder(ledger.results, ""), keeping: keepingOf(model) };
+  const stock = await surveyOutputs(sites, wishes);
+  const staying = stock.holdings.filter(({ site }) => !isLeaving(site));
+  return [...describeDiscards(stock, isDoomed), ...describeUncopiedOutputs({ ...stock, holdings: staying })];
+}

@@ -1,0 +1,207 @@
+import { randomBytes } from "node:crypto";
+import { plural } from "../../config/amounts";
+import { UserError } from "../../config/user-error";
+import { call, inParallel, succeeded, type Reply } from "../../host/call";
+import type { SettingsOf, TagOf } from "../../host/protocol";
+import { pairs } from "../../host/shell";
+import { workFolder, type Site } from "../../host/site";
+import { groupBy, lookUp } from "../../plan/collections";
+import { DEFAULT_CONTROLLER_PORT } from "../../plan/envelope";
+import { flodlEnvironment } from "../../plan/flodl-environment";
+import { slug } from "../../plan/names";
+import { rankEnvironment, type World } from "../../plan/rank-environment";
+import { startHelper } from "../daemon/helper";
+import type { LaunchJob, LaunchWorker } from "../jobs";
+import { admit } from "../join/server/admission";
+import { mirrorSite, mirrorsIn, openMirrors } from "../join/server/mirror";
+import { withListener } from "../join/server/operator";
+import { refusals } from "../join/window";
+import { cannotOpen, describeApart, PORTS_FIX } from "../network/reachability";
+import { collectOutputs, verdictsOn } from "../outputs/collect";
+import { readManifest, type RunManifest } from "../publish/manifest-file";
+import { publishedTree } from "../publish/published";
+import type { RunRecord } from "../state/schema";
+import { listedPeer, type Peer } from "./peer";
+import { recordLaunch, runFolder } from "./results";
+import { stopRuns } from "./stop";
+
+type Hello = Reply<"hello">["records"];
+
+/** The last launch's delete has mostly done this. The new ranks may overwrite what is in an output folder. */
+async function saveEarlierRuns({ stack, results, runId }: LaunchJob, sites: readonly Site[]): Promise<void> {
+  const [work, operation] = [workFolder(stack), process.env.muster_operation];
+  const unsaved = sites.filter((site) => verdictsOn(work, site, operation) === undefined);
+  if (unsaved.length === 0) return;
+  await stopRuns(unsaved.filter((site) => !mirrorsIn(workFolder(stack)).some(({ id }) => id === site.id)));
+  const { failures } = await collectOutputs({ work, results: runFolder(results, ""), sites: unsaved, operation });
+  for (const { message } of failures) console.error(`Before run ${runId}: ${message}`);
+}
+
+/** Starts every rank, or none. It can be repeated: a run that every worker has already started is left as it is. */
+export async function launch(job: LaunchJob): Promise<RunRecord> {
+  const listed = job.sites.map((site) => listedPeer(job.stack, site));
+  const answers = await greet(job.runId, listed, job.workers);
+  const { window, stack } = job;
+  const hadRuns = job.sites.filter(({ name }) => lookUp(answers, name).one("earlier") !== undefined);
+  await saveEarlierRuns(job, [...hadRuns, ...mirrorsIn(workFolder(stack))]);
+  const run = window
+    ? await withListener(stack, async (client) => {
+        const { workers, peers } = await admit(job, window, client);
+        const theirs = await greet(job.runId, peers, workers);
+        await openMirrors(
+          stack,
+          job.runId,
+          peers.map(({ name }) => name),
+        );
+        const joiners = peers.map(({ name }) => mirrorSite(stack, name));
+        return startRun({ ...job, workers }, [...listed, ...peers], new Map([...answers, ...theirs]), joiners);
+      })
+    : await startRun(job, listed, answers, []);
+  recordLaunch(job.results, stack, run);
+  await startHelper(stack, "watcher", { stack, run, sites: job.sites, results: job.results });
+  return run;
+}
+
+/** What each host says of its workers. @throws UserError unless they all hold this run. */
+async function greet(
+  runId: string,
+  peers: readonly Peer[],
+  workers: readonly LaunchWorker[],
+): Promise<Map<string, Hello>> {
+  const byHost = groupBy(workers, ({ member }) => member.host);
+  const answers = new Map(
+    await inParallel(peers, async (peer) => {
+      const own = lookUp(byHost, peer.name).map(({ bash }) => bash);
+      return [peer.name, succeeded(await peer.ask("hello", { nonce: runId }, own)).records] as const;
+    }),
+  );
+  const hellos = workers
+    .filter(({ member }) => answers.has(member.host))
+    .map((worker) => ({
+      worker: `${worker.member.host} (${worker.member.key})`,
+      nonce: said(answers, "hello", worker),
+    }));
+  const refused = refusals(runId, hellos);
+  if (refused.length > 0)
+    throw new UserError(`${refused.join("\n")}\nNo rank was started. Run up again to fetch it anew.`);
+  return answers;
+}
+
+function said(answers: ReadonlyMap<string, Hello>, tag: TagOf<"hello">, { member }: LaunchWorker): string | undefined {
+  return lookUp(answers, member.host)
+    .words(tag)
+    .find(([key]) => key === member.key)?.[1];
+}
+
+async function startRun(
+  job: LaunchJob,
+  peers: readonly Peer[],
+  answers: ReadonlyMap<string, Hello>,
+  joiners: Site[],
+): Promise<RunRecord> {
+  const [first] = job.workers;
+  if (!first) throw new UserError("There is no worker to run on.");
+  const startedOn = new Set(job.workers.map((worker) => said(answers, "started", worker)));
+  const [earlierPort] = startedOn.size === 1 && !job.window ? startedOn : [];
+  const [freePort, otherFreePort] = lookUp(answers, first.member.host).words("port")[0] ?? [];
+  const { address } = first.member.link;
+  const world: World = {
+    runId: job.runId,
+    size: job.workers.reduce((sum, { member }) => sum + member.devices.length, 0),
+    workers: job.workers.length,
+    masterAddress: first.settings.env.MASTER_ADDR ?? address,
+    masterPort: Number(earlierPort ?? first.settings.env.MASTER_PORT ?? freePort),
+    controller: job.flodl
+      ? { host: address, port: Number(otherFreePort) }
+      : (job.controller ?? { host: address, port: DEFAULT_CONTROLLER_PORT }),
+    maxRestarts: job.maxRestarts,
+  };
+  let apart: string | undefined;
+  try {
+    if (!earlierPort) apart = await startAll(job, peers, world);
+  } catch (error) {
+    await inParallel([...job.sites, ...joiners], (site) => call(site, "abort_start", { nonce: job.runId }));
+    throw error;
+  }
+  return {
+    format: 1,
+    id: job.runId,
+    master: `${world.masterAddress}:${world.masterPort}`,
+    members: job.workers.map((w) => w.member),
+    maxRestarts: job.maxRestarts,
+    joiners,
+    apart,
+  };
+}
+
+function manifestOf({ stack, runId }: LaunchJob): RunManifest {
+  const manifest = readManifest(publishedTree(stack));
+  if (manifest?.run !== runId)
+    throw new UserError(`Run ${runId} is no longer published on this machine. Run up again.`);
+  return manifest;
+}
+
+/** The result says why the workers cannot reach each other's board, if they cannot. */
+async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<string | undefined> {
+  const { board, apart } = await openBoard(job, peers);
+  console.error(`Starting ${plural(world.size, "rank")}`);
+  const token = randomBytes(16).toString("hex");
+  const starts = job.workers.map(({ member, settings, bash }, position) => {
+    const flodl = job.flodl ? flodlEnvironment(world, member, settings, token) : undefined;
+    const { defaults, shared } = flodl ?? rankEnvironment(world, member, position, settings);
+    const own = {
+      ...{ ...bash, position, first_rank: member.firstRank, rank_count: member.devices.length },
+      ...{ vendor: member.vendor, devices: member.vendor === "cpu" ? [] : member.devices.map(String) },
+      ...{ defaults: pairs(defaults), env: pairs(shared) },
+      ...(flodl && { agent_env: pairs(flodl.agent), launcher_env: pairs(flodl.launcher) }),
+    };
+    return { host: member.host, own };
+  });
+  const byHost = groupBy(starts, ({ host }) => host);
+  const { runId: nonce, secrets } = job;
+  const { cwd = ".", bin, args } = manifestOf(job);
+  const settings = {
+    nonce,
+    port: world.masterPort,
+    cwd,
+    command: [...job.interpreter, `./${bin.replace(/^\.\//, "")}`, ...args],
+    secrets,
+    stack_name: slug(job.stack.name),
+    share: job.shareDevices,
+    ...{ max_restarts: job.maxRestarts, silence: job.unreachableSeconds, cohort: board && job.workers.length },
+    flodl: job.flodl ? [world.controller.host, String(world.controller.port)] : [],
+  };
+  const replies = await inParallel(peers, (peer) =>
+    peer.ask(
+      "start",
+      { ...settings, ...(peer.name !== starts[0]?.host && board) },
+      lookUp(byHost, peer.name).map(({ own }) => own),
+    ),
+  );
+  const failures = replies.filter((reply) => reply.status !== 0).map((reply) => reply.stderr);
+  if (failures.length > 0) throw new UserError(`${failures.join("\n")}\nThe ranks that had started were stopped.`);
+  return apart;
+}
+
+/** `board` is how the other hosts reach it. Ranks that never talk to each other may run where a firewall forbids that. */
+async function openBoard(
+  { workers, maxRestarts, runId }: LaunchJob,
+  peers: readonly Peer[],
+): Promise<{ board?: SettingsOf<"reach_board">; apart?: string }> {
+  const { member } = workers[0] ?? {};
+  const leader = peers.find(({ name }) => name === member?.host);
+  if (!leader || (workers.length === 1 && maxRestarts === 0)) return {};
+  const others = peers.filter((peer) => peer !== leader);
+  const address = others.length > 0 ? member?.link.address : undefined;
+  const opened = succeeded(await leader.ask("open_board", { nonce: runId, address, cohort: workers.length })).records;
+  const board = { board_url: opened.one("url"), board_password: opened.one("password") };
+  const replies = await inParallel(others, (peer) => peer.ask("reach_board", board));
+  const cutOff = others.filter((_, index) => replies[index]?.status !== 0).map(({ name }) => name);
+  if (cutOff.length === 0) return { board };
+  const apart = cannotOpen(cutOff, leader.name, new URL(board.board_url ?? "").host);
+  if (maxRestarts === 0) {
+    console.error(describeApart(apart));
+    return { apart };
+  }
+  throw new UserError(`${apart}, and run.max_restarts needs the workers to reach each other. ${PORTS_FIX}.`);
+}

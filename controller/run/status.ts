@@ -1,0 +1,126 @@
+import { call, inParallel, type Reply } from "../../host/call";
+import type { Site } from "../../host/site";
+import { rankTable, type RankRow } from "../../plan/layout";
+import type { RunRecord } from "../state/schema";
+import { blamedHost, endOf, exitsIn, outcomeOf, toMilliseconds, type RunState } from "./outcome";
+
+export interface RankStatus extends RankRow {
+  readonly state: RunState;
+  /** Null while the rank runs, and where its end went unrecorded. 128 + N stands for signal N. */
+  readonly exitCode: number | null;
+  /** On this machine's clock, in milliseconds. */
+  readonly endedAt?: number;
+  /** It was stopped by the workers, and not by the controller. */
+  readonly halted?: boolean;
+  /** Its host still holds the run, but neither the rank nor a record of its end, as after a reboot. */
+  readonly vanished?: boolean;
+}
+
+export interface RunStatus {
+  readonly id: string;
+  readonly state: RunState;
+  readonly ranks: readonly RankStatus[];
+  /** How often the ranks have been started again. */
+  readonly restarts: number;
+  /** The host whose silence made the workers give up. */
+  readonly lost?: string;
+  /** The run that a host has started in its place. */
+  readonly replacedBy?: string;
+}
+
+/** What a host said of itself, and how far its clock is ahead of ours. */
+export interface Look {
+  readonly records: Reply<"look">["records"];
+  readonly clockAhead: number;
+}
+
+/** Takes one read-only look at each site, or asks only for its run's report. One that does not answer has no entry. */
+export async function lookAt(sites: readonly Site[], question: "look" | "report" = "look"): Promise<Map<Site, Look>> {
+  const looks = new Map<Site, Look>();
+  await inParallel(sites, async (site) => {
+    const asked = Date.now();
+    const reply = await call(site, question, {});
+    if (reply.status !== 0) return;
+    const { records } = reply;
+    const now = toMilliseconds(records.one("now") ?? "");
+    // The host read its clock somewhere between the two moments, so only what lies outside them is skew.
+    looks.set(site, { records, clockAhead: now - Math.min(Math.max(now, asked), Date.now()) });
+  });
+  return looks;
+}
+
+export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunStatus {
+  const byHost = new Map<string, Look>();
+  for (const [site, look] of looks) {
+    // A host that has moved is looked at in both places.
+    if (!byHost.has(site.name) || look.records.one("run") === run.id) byHost.set(site.name, look);
+  }
+  const reports = [...byHost.values()].map(({ records }) => records).filter((records) => records.one("run") === run.id);
+  const restarts = Math.max(
+    0,
+    ...reports.flatMap((records) => records.words("attempt").map(([, number]) => Number(number))),
+  );
+  const named = new Map(
+    [...byHost].flatMap(([host, { records }]) => {
+      const missed = records.one("run") === run.id ? run.members[Number(records.one("lost"))]?.host : undefined;
+      return missed === undefined ? [] : [[host, missed] as const];
+    }),
+  );
+  const ranks = rankTable(run.members).map((row) => ({
+    ...row,
+    ...rankState(run, restarts, row, byHost.get(row.host)),
+  }));
+  const state = outcomeOf(ranks, named.size > 0);
+  const lost = state === "failed" ? blamedHost(named, run.members[0]?.host) : undefined;
+  const replacedBy = [...byHost.values()]
+    .map(({ records }) => records.one("run"))
+    .find((id) => id !== undefined && id !== run.id);
+  return { id: run.id, state, ranks, restarts, lost, replacedBy };
+}
+
+function rankState(
+  run: RunRecord,
+  restarts: number,
+  row: RankRow,
+  look: Look | undefined,
+): Omit<RankStatus, keyof RankRow> {
+  if (!look) return { state: "unreachable", exitCode: null };
+  const { records, clockAhead } = look;
+  if (records.one("run") !== run.id) return { state: "failed", exitCode: null };
+  const supervised = records.all("supervised").includes(row.worker);
+  const attempt = Number(records.words("attempt").find(([key]) => key === row.worker)?.[1] ?? 0);
+  const exit = exitsIn(records.all("exit")).find(({ rank }) => rank === row.rank);
+  if (!exit) return { state: supervised ? "running" : "failed", exitCode: null, vanished: !supervised };
+  const end = endOf(exit);
+  const goesAgain =
+    supervised &&
+    exit.how !== "stopped" &&
+    attempt < (run.maxRestarts ?? 0) &&
+    (end.state !== "succeeded" || attempt < restarts);
+  return { ...(goesAgain ? { state: "restarting" } : end), exitCode: exit.code, endedAt: exit.at - clockAhead };
+}
+
+/** The rank whose failure the others most likely followed. One that vanished unrecorded comes before all. */
+export function firstFailure({ ranks }: RunStatus): RankStatus | undefined {
+  return ranks.filter((rank) => rank.state === "failed").sort((a, b) => (a.endedAt ?? 0) - (b.endedAt ?? 0))[0];
+}
+
+/** It was ended from outside: by muster, by a reboot, or by an outage. How its program would have done is not known. */
+export function wasCutShort({ state, ranks, lost }: RunStatus): boolean {
+  return state === "stopped" || lost !== undefined || ranks.some(({ vanished }) => vanished);
+}
+
+export function mayBeRunning({ ranks }: RunStatus): boolean {
+  return ranks.some(({ state }) => state === "running" || state === "restarting" || state === "unreachable");
+}
+
+/** Its outcome is settled, and every rank that can be seen has ended. */
+export function isOver({ state, ranks }: RunStatus): boolean {
+  return state !== "unreachable" && ranks.every((rank) => rank.state !== "running" && rank.state !== "restarting");
+}
+
+/** Such as "4 running, 2 succeeded". */
+export function summarise({ ranks }: RunStatus): string {
+  const states = [...new Set(ranks.map((rank) => rank.state))].sort();
+  return states.map((state) => `${ranks.filter((rank) => rank.state === state).length} ${state}`).join(", ");
+}

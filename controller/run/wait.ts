@@ -1,0 +1,102 @@
+import { constants } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { plural } from "../../config/amounts";
+import { UserError } from "../../config/user-error";
+import type { WaitJob } from "../jobs";
+import { lastLines } from "./last-lines";
+import { collect } from "./results";
+import { firstFailure, lookAt, runStatus, summarise, type RunStatus } from "./status";
+import { stopRuns } from "./stop";
+
+const AGAIN = "To run it again, use `muster up --rerun` or give muster:rerun a new value.";
+
+/** The wait is over, and the run may not be. */
+export class OutOfSight extends UserError {}
+
+/** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
+export async function wait(given: WaitJob, tell: (progress: string) => void = console.error): Promise<string> {
+  const job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
+  const began = Date.now();
+  const silentSince = new Map<string, number>();
+  const collected = (): Promise<string[]> => collect(job.stack, job.results, job.run, given.sites, { tell });
+  let nextProgress = 0;
+  for (;;) {
+    const status = runStatus(job.run, await lookAt(job.sites, "report"));
+    if (status.replacedBy)
+      throw new UserError(`Run ${status.id} was replaced by run ${status.replacedBy}, which goes on.`);
+    const elapsed = Date.now() - began;
+    if (elapsed >= nextProgress) {
+      const latest = await lastLines(job, status.ranks[0], 1);
+      tell(
+        `${Math.round(elapsed / 1000)} s: ${summarise(status)}${status.restarts > 0 ? `, after ${plural(status.restarts, "restart")}` : ""}${latest ? ` | ${latest.slice(-120)}` : ""}`,
+      );
+      // Pulumi stores these lines in the state, so they thin out as the run goes on.
+      nextProgress = elapsed + Math.max(2000, elapsed / 30);
+    }
+    if (status.state === "succeeded" && (await joinersAreDone(job))) {
+      const failures = await collected();
+      if (failures.length > 0)
+        throw new UserError(
+          [`Run ${status.id} succeeded, but:`, ...failures, "The next up, status or destroy tries again."].join("\n"),
+        );
+      return `Run ${status.id} succeeded.`;
+    }
+    const lost = lostHosts(status, silentSince, job.unreachableSeconds);
+    if (
+      status.state === "failed" ||
+      status.ranks.some((rank) => rank.state === "stopped") ||
+      (lost.length > 0 && job.run.apart)
+    ) {
+      const reachable = job.sites.filter((site) => !silentSince.has(site.name));
+      await stopRuns(reachable, job.run.id);
+      throw new UserError(
+        [await explain(job, status, status.lost ? [status.lost] : lost), ...(await collected())].join("\n"),
+      );
+    }
+    // The workers give up on a host a little later than we do, if they cannot reach it either.
+    if (lostHosts(status, silentSince, job.unreachableSeconds + 30).length > 0)
+      throw new OutOfSight(
+        `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so muster has stopped waiting. Run ${status.id} may well go on: muster status tells.`,
+      );
+    await sleep(Math.min(3000, 300 + elapsed / 30));
+  }
+}
+
+/** A joiner sends its results after its ranks have ended. */
+async function joinersAreDone({ run }: WaitJob): Promise<boolean> {
+  const looks = await lookAt(run.joiners ?? [], "report");
+  return [...looks.values()].every(({ records }) => records.all("supervised").length === 0);
+}
+
+function lostHosts({ ranks }: RunStatus, silentSince: Map<string, number>, seconds: number): string[] {
+  for (const { host, state } of ranks) {
+    if (state !== "unreachable") silentSince.delete(host);
+    else if (!silentSince.has(host)) silentSince.set(host, Date.now());
+  }
+  return [...silentSince].filter(([, since]) => Date.now() - since >= seconds * 1000).map(([host]) => host);
+}
+
+async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): Promise<string> {
+  // A host that was asked a moment earlier may by now know of an earlier failure.
+  const answering = job.sites.filter(
+    (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
+  );
+  const rank = firstFailure(runStatus(job.run, await lookAt(answering, "report"))) ?? firstFailure(seen);
+  if (seen.lost ?? (!rank && lost.length > 0)) {
+    return `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped. The next up starts it again.`;
+  }
+  if (!rank && seen.state === "failed") return `Run ${seen.id} failed, on a host that does not answer. ${AGAIN}`;
+  if (!rank) return `Run ${seen.id} was stopped before it finished. The next up starts it again.`;
+  const lines = await lastLines(job, rank, 25);
+  return [
+    `Run ${seen.id} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`,
+    lines ? `Its last lines:\n${lines.replace(/^/gm, "  ")}` : "It printed nothing.",
+    `The other ranks were stopped. ${AGAIN}`,
+  ].join("\n");
+}
+
+function describeExit(code: number | null): string {
+  if (code === null) return "it is gone with no exit status, as after a reboot";
+  const signal = Object.entries(constants.signals).find(([, number]) => number === code - 128)?.[0];
+  return `exit status ${code}${signal ? ` (${signal})` : ""}`;
+}

@@ -1,0 +1,31 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import * as yaml from "yaml";
+import { slug } from "../../plan/names";
+
+const LARGEST = 1 << 20;
+
+// Python's json module writes these, which JSON itself does not have.
+const NOT_FINITE = /^(NaN|-?Infinity)$/;
+
+/** The numbers in a run's collected file. It is looked for rank by rank, in the working folder and in MUSTER_OUTPUT_DIR. */
+export function readMetrics(results: string, name: string): { metrics?: Record<string, number>; doubt?: string } {
+  const record = path.join(results, "run.json");
+  const { ranks = [] } = (fs.existsSync(record) ? JSON.parse(fs.readFileSync(record, "utf8")) : {}) as {
+    ranks?: { host: string; worker: string }[];
+  };
+  const file = ranks
+    .flatMap(({ host, worker }) => [worker, "output"].map((place) => path.join(results, slug(host), place, name)))
+    .find((each) => fs.statSync(each, { throwIfNoEntry: false })?.isFile());
+  if (!file) return { doubt: `no rank wrote ${name}` };
+  const document =
+    fs.statSync(file).size <= LARGEST && yaml.parseDocument(fs.readFileSync(file, "utf8"), { uniqueKeys: false });
+  if (!document || document.errors.length > 0 || !yaml.isMap(document.contents))
+    return { doubt: `${file} is not one JSON object of at most 1 MiB` };
+  const numbers = document.contents.items.flatMap(({ key, value }) => {
+    const given = yaml.isScalar(value) ? value.value : undefined;
+    const isNumber = typeof given === "number" || (typeof given === "string" && NOT_FINITE.test(given));
+    return isNumber ? [[String(key).replace(/\p{Cc}/gu, " "), Number(given)] as const] : [];
+  });
+  return { metrics: Object.fromEntries(numbers) };
+}

@@ -1,0 +1,46 @@
+import { readFileSync } from "node:fs";
+import * as path from "node:path";
+import { loadDocument } from "../../config/load";
+import type { ClusterModel } from "../../config/model";
+import { readMerged, type Texts } from "../../config/overlay";
+import { UserError } from "../../config/user-error";
+import type { Values } from "../../config/variables";
+import type { SourceState } from "../publish/published";
+
+/** The file and its source as they were when a sweep began. It is stored, so later releases must go on reading it. */
+export interface Snapshot {
+  readonly format: 1;
+  readonly file: string;
+  readonly overlay?: string;
+  readonly texts: Texts;
+  /** By origin, since a variable of the grid may choose the source. */
+  readonly sources: Readonly<Record<string, SourceState & { readonly folder: string }>>;
+  readonly metrics?: string;
+  /** A digest of the values that the file takes from the environment. */
+  readonly variables?: string;
+}
+
+export function readSnapshot(file: string): Snapshot {
+  const snapshot = JSON.parse(readFileSync(file, "utf8")) as Omit<Snapshot, "format"> & { format: unknown };
+  if (snapshot.format !== 1) throw new UserError("This sweep was begun by a newer release of muster. Upgrade muster.");
+  return { ...snapshot, format: 1 };
+}
+
+/** One point of a sweep. Its `up` does not wait, since the sweep follows the runs itself. */
+export function loadPoint({ file, overlay, texts, sources, metrics }: Snapshot, variables: Values): ClusterModel {
+  const model = loadDocument(readMerged(file, overlay, texts), path.dirname(file), variables);
+  const collect = model.run.collect && [
+    ...new Set([...model.run.collect, ...(metrics === undefined ? [] : [metrics])]),
+  ];
+  const run = { ...model.run, wait: false, collect };
+  const kept = model.publish && sources[model.publish.source.origin];
+  if (!kept) return { ...model, run };
+  const source = {
+    kind: "local",
+    origin: model.publish.source.origin,
+    path: kept.folder,
+    commit: kept.commit,
+    kept: true,
+  } as const;
+  return { ...model, run, publish: { ...model.publish, source } };
+}

@@ -1,0 +1,86 @@
+// What speed follows from, as counts. The times are the benchmark's.
+import assert from "node:assert/strict";
+import * as fs from "node:fs";
+import { describeInLab } from "../support/lab";
+import { ok } from "../support/process";
+
+// It notes the verb of each call to node2, and whether the scripts went with it.
+const NOTING_SSH = `#!/bin/bash
+[[ " $* " == *" node2 "* && $* != *"-O exit"* ]] || exec /usr/bin/ssh "$@"
+[[ ! $muster_route ]] || { echo rsync >>~/calls; exec /usr/bin/ssh "$@"; }
+text=$(cat; echo .); verb=$(grep -oP 'cd && \\K\\w+(?=; } </dev/null$)' <<<"$text" | tail -n 1)
+echo "\${verb:-login}$( ((\${#text} < 30000)) || echo +kit)" >>~/calls
+exec /usr/bin/ssh "$@" < <(printf %s "\${text%.}")`;
+
+describeInLab("what an operation costs each host", 6, (lab) => {
+  const muster = (args) => ok(lab.shell("desk", `PATH=~/noting:$PATH ${lab.checkout}/bin/muster ${args}`));
+  before(() =>
+    lab.write("desk", { "noting/ssh": NOTING_SSH, "payload/note": "mounted", "job/go": "#!/bin/sh\nexec sleep 86400" }),
+  );
+
+  async function callsOf(args) {
+    await lab.write("desk", { calls: "" });
+    await muster(args);
+    // The watcher asks in its own time.
+    return lab
+      .read("desk", "calls")
+      .split("\n")
+      .filter((verb) => verb && verb !== "report")
+      .join(" ");
+  }
+
+  const hooks = (count) => `
+provider: {head_ip: node1}
+available_node_types:
+  plain: {num_workers: ${count - 1}, compatible_ips: [node2, node3, node4, node5, node6], worker_env_commands: ["export A=b"]}
+file_mounts: {~/to/: payload/}
+initialization_commands: ["true"]
+setup_commands: ["true"]`;
+
+  it("is these calls for a node, and the scripts are sent once", async () => {
+    await lab.write("desk", { "node.yaml": hooks(2) });
+    assert.equal(await callsOf("up node.yaml -y"), "login claim+kit node_init rsync node_start");
+    assert.equal(await callsOf("up node.yaml -y"), "look");
+    assert.equal(await callsOf("down node.yaml -y"), "node_down release");
+  });
+
+  it("is these calls for a run", async () => {
+    const file =
+      "available_node_types: {w: {num_workers: 2, compatible_ips: [node1, node2], local_devices: {cpu: 1}}}\npublish: {source: job, bin: go}";
+    await lab.write("desk", { "run.yaml": file });
+    assert.equal(await callsOf("up run.yaml -y"), "login claim+kit probe rsync build hello reach_board start");
+    await lab.ask("desk", "echo >>job/go");
+    assert.equal(
+      await callsOf("up run.yaml -y"),
+      "look probe rsync build stop_runs inventory rsync hello reach_board start",
+    );
+    assert.equal(await callsOf("down run.yaml -y"), "stop_runs inventory rsync release");
+  });
+
+  it("is the scripts once more after an upgrade", async () => {
+    await lab.write("desk", { "old.yaml": hooks(2) });
+    await muster("up old.yaml -y");
+    await lab.ask("node2", "sed -i '1s/=./=x/' .muster/old/*/*/kit.sh");
+    assert.equal(await callsOf("up old.yaml -y"), "look look+kit claim claim+kit");
+    assert.equal(await callsOf("up old.yaml -y"), "look");
+    await muster("down old.yaml -y");
+  });
+
+  it("is at most 6 KiB of state", async () => {
+    const sizes = [];
+    for (const count of [2, 6]) {
+      await lab.write("desk", { "size.yaml": hooks(count) });
+      await muster("up size.yaml -y");
+      // An older engine indents it.
+      sizes.push(
+        JSON.stringify(
+          JSON.parse(
+            fs.readFileSync(lab.home("desk", ".local/share/muster/state/.pulumi/stacks/muster/size.json"), "utf8"),
+          ),
+        ).length,
+      );
+    }
+    await muster("down size.yaml -y");
+    assert.ok((sizes[1] - sizes[0]) / 4 <= 6 * 1024, `${(sizes[1] - sizes[0]) / 4} bytes`);
+  });
+});
