@@ -10,6 +10,7 @@ import { keepingOf, ruleOf } from "../controller/outputs/rule";
 import { ADVICE, describeDiscards, STILL_RUNNING } from "../controller/outputs/stock";
 import { saveFromOldDeletes } from "../controller/outputs/unguarded";
 import { resultsOf, runFolder, whyNotWritable } from "../controller/run/results";
+import { logInEarly } from "../host/connections";
 import { installSteps } from "../host/kit";
 import { workFolder, type Site } from "../host/site";
 import { modelOf, type Recalled } from "./target";
@@ -77,6 +78,7 @@ export class Farewell {
   /** Comes before the destroy. The result has a line for each failure. */
   async prepare(): Promise<string[]> {
     const { memory } = this.recalled;
+    logInEarly(this.sites);
     if (memory.ledger) installSteps(workFolder(memory.ledger.stack));
     return saveFromOldDeletes(memory, this.sites, { results: this.results, keeping: this.wishes.keeping });
   }

@@ -35,7 +35,7 @@ import { openTimeline } from "../controller/state/timeline";
 import { makeWorkFolder, removeWorkFolder } from "../controller/state/work-folder";
 import { keepConnections } from "../host/connections";
 import { installForUp } from "../host/kit";
-import { controllerSite, workFolder, type Site, type StackIdentity } from "../host/site";
+import { controllerSite, newIdentity, workFolder, type Site, type StackIdentity } from "../host/site";
 import { assertDistinctContainers } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
 import { everyTemplate, planCluster } from "../plan/plan";
@@ -93,7 +93,7 @@ export async function prepare(
   assertKeysExist(model, { preview });
 
   const memory = await recall(name);
-  const stack = memory.ledger?.stack ?? { name: pulumi.getStack(), id: randomBytes(6).toString("hex") };
+  const stack = memory.ledger?.stack ?? newIdentity(pulumi.getStack(), process.env.muster_new_id);
   const work = workFolder(stack);
   const usedHereBefore = existsSync(work);
   const attempt = new Date().toISOString();

@@ -168,6 +168,7 @@ export const VERBS = {
       command: "list",
       terminal: "flag",
     },
+    reply: ["door"],
   },
 
   open_hub: {

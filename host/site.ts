@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { homedir, hostname, networkInterfaces, userInfo } from "node:os";
 import * as path from "node:path";
 import type { Login } from "../config/model";
@@ -8,6 +9,10 @@ import { words } from "./shell";
 export interface StackIdentity {
   readonly name: string;
   readonly id: string;
+}
+
+export function newIdentity(name: string, id = randomBytes(6).toString("hex")): StackIdentity {
+  return { name, id };
 }
 
 /** A stack's foothold on one host: how to get there, and the folder that is ours. */

@@ -1,10 +1,19 @@
-// Preloaded into a compiled program. The SDK loads TypeScript and Arborist at every start, which takes half of its time, and uses
-// them only to serialize closures. Here each is loaded when something first reads from it.
+// Preloaded into a compiled program. The SDK loads these at every start, which takes most of its time, and uses
+// them only to serialize closures or to trace. Here each is loaded when something first reads from it.
 import { createRequire, Module } from "node:module";
 
 const fromSdk = createRequire(require.resolve("@pulumi/pulumi"));
 
-for (const name of ["./typescript-shim", "@npmcli/arborist"]) {
+const TRACERS = [
+  "resources",
+  "sdk-trace-base",
+  "sdk-trace-node",
+  "exporter-zipkin",
+  "instrumentation",
+  "instrumentation-grpc",
+];
+
+for (const name of ["./typescript-shim", "@npmcli/arborist", ...TRACERS.map((each) => `@opentelemetry/${each}`)]) {
   const file = fromSdk.resolve(name);
   const standIn = Object.assign(new Module(file), { loaded: true });
   const real = (): Record<PropertyKey, unknown> => {

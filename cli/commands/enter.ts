@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { finished } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { formatProblems, InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import { hookWords } from "../../controller/reconcile/environment";
-import { attach, call, inParallel, succeeded } from "../../host/call";
+import { attach, call, inParallel, STATUS, succeeded } from "../../host/call";
 import type { SettingsOf } from "../../host/protocol";
 import { pairs, words } from "../../host/shell";
 import { baseAt, type Site } from "../../host/site";
@@ -73,15 +74,18 @@ function choose(recalled: Recalled, { on, all, bare }: EnterOptions): Place[] {
 
 async function runAt({ site, settings, names }: Place, command: readonly string[], prefixed = false): Promise<number> {
   const terminal = !prefixed && process.stdin.isTTY && process.stdout.isTTY;
-  const door = succeeded(await call(site, "open_door", { ...settings, command, terminal })).stdout.trim();
+  const door = succeeded(await call(site, "open_door", { ...settings, command, terminal })).records.one("door") ?? "";
   const child = attach(site, `attach ${words([terminal ? "-t" : "-T", door])}`, prefixed);
   const prefix = `[${[...new Set([site.name, names[0]])].join(" ")}] `;
   const printers = [child.stdout?.pipe(printer(prefix)), child.stderr?.pipe(printer(prefix, process.stderr))];
-  const [closed] = await Promise.all([
-    once(child, "close"),
-    ...printers.flatMap((each) => (each ? finished(each) : [])),
-  ]);
-  return (closed as [number | null])[0] ?? EXIT.failed;
+  const [status] = (await once(child, "exit")) as [number | null];
+  const printed = Promise.all(printers.flatMap((each) => (each ? finished(each) : [])));
+  // A shared connection holds the output open for as long as the command runs there, though our ssh has been interrupted.
+  if (status === null || status === STATUS.unreachable) {
+    await Promise.race([printed, sleep(500)]);
+    for (const stream of [child.stdout, child.stderr]) stream?.destroy();
+  } else await printed;
+  return status ?? EXIT.failed;
 }
 
 /** Without a command it opens a shell. The result is the command's exit status, or of several, the first that is not 0. */

@@ -8,8 +8,11 @@ import { assertSourceExists } from "../../controller/publish/source";
 import { assertKeysExist } from "../../controller/reconcile/cloud-access";
 import { assertMountsExist } from "../../controller/reconcile/mounts";
 import { assertResultsWritable, replaying } from "../../controller/run/results";
+import { chooseSite } from "../../controller/reconcile/survey";
+import { logInEarly } from "../../host/connections";
+import { newIdentity } from "../../host/site";
 import { assertDistinctContainers } from "../../plan/nodes";
-import { planCluster } from "../../plan/plan";
+import { planCluster, type PlannedHost } from "../../plan/plan";
 import { EXIT } from "../exit";
 import { outcome } from "../pulumi/billing";
 import { withEventLog } from "../pulumi/event-log";
@@ -17,6 +20,7 @@ import { heapLimit } from "../pulumi/heap-limit";
 import { reviewOf } from "../pulumi/review";
 import {
   chooseStack,
+  chosenBackend,
   configure,
   configuredVariables,
   DEFAULT_KEY,
@@ -40,8 +44,8 @@ export interface UpOptions extends StackOptions {
 }
 
 /** Finds bad input before Pulumi starts, so that it has its own exit status. The program checks it all again. */
-async function check(file: string, stack: string, preview: boolean, replay?: string): Promise<void> {
-  if (!configuredVariables(stack)) return;
+async function check(file: string, stack: string, preview: boolean, replay?: string): Promise<PlannedHost[]> {
+  if (!configuredVariables(stack)) return [];
   const loaded = modelOf(file, stack);
   const model = replay === undefined ? loaded : replaying(loaded, stack, replay);
   assertDeployable(model, { preview });
@@ -57,9 +61,10 @@ async function check(file: string, stack: string, preview: boolean, replay?: str
   }
   assertKeysExist(model, { preview });
   assertSourceExists(model);
-  if (preview) return;
+  if (preview) return [];
   assertResultsWritable(model);
   assertInstalled(needsOfFile(model, plan));
+  return plan.hosts.filter(({ name }) => !model.machines.has(name));
 }
 
 /** From the bare document, since the file's variables may be ones that only Pulumi can read. */
@@ -104,9 +109,18 @@ async function withStack(
   return work(workspace, clouds).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
 }
 
+/** A connection is named after the stack's id, so a new stack gets that here. The result tells the program. */
+function headStart(workspace: Workspace, owned: readonly PlannedHost[]): NodeJS.ProcessEnv {
+  // Another backend takes longer to ask than this saves.
+  if (chosenBackend() || workspace.isBusy()) return {};
+  const [{ ledger }, fresh] = [workspace.recall(), newIdentity(workspace.stack)];
+  logInEarly(ledger?.sites ?? owned.map((host) => chooseSite(fresh, host, undefined)));
+  return { muster_new_id: fresh.id };
+}
+
 export async function up(file: string, options: UpOptions): Promise<number> {
   const stack = chooseStack(file, options.stack);
-  await check(file, stack, options.dryRun === true, options.run);
+  const owned = await check(file, stack, options.dryRun === true, options.run);
   const verb = options.dryRun ? ["preview"] : ["up", ...confirmation(options.yes)];
   const wishes = {
     "muster:rerun": options.rerun === true || options.run !== undefined ? randomUUID() : undefined,
@@ -114,9 +128,10 @@ export async function up(file: string, options: UpOptions): Promise<number> {
     "muster:addOnly": options.add ? "true" : undefined,
   };
   const args = [...verb, ...(options.refresh ? ["--refresh"] : [])];
-  return withStack(file, stack, { ...options, wishes, isPreview: options.dryRun }, async (workspace, clouds) =>
-    outcome(workspace, await workspace.operate(args, heapLimit(clouds))),
-  );
+  return withStack(file, stack, { ...options, wishes, isPreview: options.dryRun }, async (workspace, clouds) => {
+    const env = { ...heapLimit(clouds), ...(options.yes && headStart(workspace, owned)) };
+    return outcome(workspace, await workspace.operate(args, env));
+  });
 }
 
 interface PreviewOptions extends StackOptions {

@@ -31,7 +31,7 @@ export async function publicAddresses(
   if (!open) return new Map();
   const found = await inParallel(sites, async (site) => {
     const reply = preview ? undefined : await call(site, "public_address", {});
-    const said = reply?.stdout.trim() ?? "";
+    const said = reply?.stdout.trim().split("\n")[0] ?? "";
     const address = isIPv4(said) ? said : remembered?.[site.name];
     if (address !== undefined || !reply) return [site.name, address] as const;
     const message = `The VMs must let in ${site.name}, whose public address could not be learnt: ${reply.stderr}`;

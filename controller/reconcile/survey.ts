@@ -119,7 +119,7 @@ export async function survey(
 }
 
 /** A site stays in its folder while any node on the host still has that `path`. The head has `~`. */
-function chooseSite(stack: StackIdentity, host: PlannedHost, old: Site | undefined): Site {
+export function chooseSite(stack: StackIdentity, host: PlannedHost, old: Site | undefined): Site {
   const at = (root: string): Site => siteOf(stack, host.name, host.login, root);
   const choices = host.workers.map((worker) => at(worker.group.path));
   if (host.isHead) choices.unshift(at("~"));

@@ -44,6 +44,7 @@ describe("what a destroy can do without", () => {
       const { stdout } = await ok(
         user.shell("find . -name .muster -o -name torn -o -name model.pt | cut -d/ -f2 | sort"),
       );
-      assert.equal(stdout, hasMuster ? ".local\ntorn\n" : "muster-kept\n");
+      // The run's watcher may have copied the model once more.
+      assert.match(stdout, hasMuster ? /^\.local\ntorn\n$/ : /^(\.local\n)?muster-kept\n$/);
     });
 });

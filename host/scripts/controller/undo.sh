@@ -1,16 +1,40 @@
 # What a delete runs. It uses the host's own copy of the scripts, so it needs no checkout.
 
-# Opens the shared connection. A busy sshd or jump host drops some handshakes, so those are tried again.
+# Opens the shared connection, unless it is open. If another shell is at it, that is given two seconds.
+connect() {
+  local socket=/tmp/muster-$UID/$id tries=40 other status
+  ! is_here && [[ ! -S $socket ]] || return 0
+  while ((tries--)) && read -r other 2>/dev/null <"$socket.soon" && kill -0 "$other" 2>/dev/null; do
+    nap 0.05
+    [[ ! -S $socket ]] || return 0
+  done
+  [[ ! $is_early ]] || echo $$ 2>/dev/null >"$socket.soon"
+  dial_host
+  status=$?
+  [[ ! $is_early ]] || rm -f "$socket.soon"
+  return $status
+}
+
+# log_in_early SITE...: for the time in which Pulumi starts. Each is a line that chooses a site.
+log_in_early() {
+  local each is_early=1
+  [[ -d /tmp/muster-$UID ]] || mkdir -m 700 "/tmp/muster-$UID"
+  for each in "$@"; do
+    (eval "$each" && connect) &
+  done
+  wait
+}
+
+# A busy sshd or jump host drops some handshakes, so those are tried again.
 # One that is only slow gets a single longer try, since a dead host behind a jump host looks the same.
 # ssh offers the agent's keys ahead of a named one, and may use up sshd's patience, so that one first goes alone.
 # shellcheck disable=SC2030,SC2031 # The option is for one try.
-connect() {
+dial_host() {
   local pause said patient='' alone=''
-  ! is_here && [[ ! -S /tmp/muster-$UID/$id ]] || return 0
   ! names_key || alone=-oIdentitiesOnly=yes
   for pause in 1 2 3 5 8 last; do
     said=$(ssh+=(${alone:+"$alone"}) && within 60 reach 2>&1 </dev/null) && return
-    [[ $pause != last ]] || break
+    [[ $pause != last && ! $is_early ]] || break
     if [[ $alone && $said == *Permission\ denied* ]]; then
       alone='' && continue
     elif [[ ! $patient && $said =~ during\ banner|Connection\ to\ .*\ timed\ out ]]; then

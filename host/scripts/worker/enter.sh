@@ -6,7 +6,7 @@ open_door() {
   local door
   door=$(mktemp -d /tmp/muster-door.XXXXXX) && mkfifo "$door/in" || exit
   hold_door "$door" &>/dev/null &
-  echo "$door/in"
+  echo "door $door/in"
 }
 
 hold_door() {

@@ -37,6 +37,7 @@ examine_root() {
 
 examine_logins() {
   local own
+  open_site
   [[ $(ask_login 'echo ran >&3') ]] || { name_hijacker && return; }
   probe
   [[ ! $docker ]] || ask_login "echo docker \$(docker version --format '{{.Server.Version}}' 2>&1 || echo FAILED) >&3"
