@@ -17,8 +17,10 @@ const hostFor = ({ cloud }: World, dice, ...others) =>
   pick([...others, ...OWNED, ...cloud.running.map((name) => cloud.hostOf(name))], dice);
 
 export const FAULTS = {
-  "Ctrl-C": async ({ lab }: World, dice) => {
-    const times = 1 + (dice % 2);
+  "Ctrl-C": async (world: World, dice) => {
+    const [{ lab }, times] = [world, 1 + (dice % 2)];
+    // Two signals that wait for a stopped process become one.
+    await world.resume();
     for (let i = 0; i < times; i++)
       await lab.shell("desk", "kill -INT -- -$(cat operation.pid)").then(() => sleep(200));
     return { what: `Ctrl-C ${times === 1 ? "once" : "twice"}` };

@@ -5,6 +5,7 @@ import pLimit from "p-limit";
 import * as yaml from "yaml";
 import { Cloud, networkState } from "../support/cloud";
 import type { Lab } from "../support/lab";
+import { ODD_LOGIN } from "../support/odd-login";
 import { eventually, ok } from "../support/process";
 import { IMAGE, startDocker } from "../support/ray";
 
@@ -38,6 +39,7 @@ export class World {
     this.cloud.onBoot = () => sleep(1500);
     this.cloud.inTurn = this.inTurn;
     await startDocker(lab, "node2");
+    for (const host of ["node2", "cloud3"]) await lab.write(host, ODD_LOGIN);
     await lab.write("desk", {
       "next/go": `#!/bin/sh\nexec sleep ${NEIGHBOUR + 1}`,
       "neighbour.yaml": yaml.stringify({
@@ -108,10 +110,27 @@ export class World {
   }
 
   /** In a process group of its own, as a terminal would run it. */
-  operate(operation) {
+  async operate(operation) {
     const verb = operation === "destroy" ? "down" : "up";
-    const command = `echo $$ >operation.pid; exec setsid ${this.lab.checkout}/bin/muster ${verb} victim.yaml -y`;
-    return this.lab.shell("desk", command, this.lab.env);
+    const command = `echo $$ >operation.pid; exec setsid ${this.lab.checkout}/bin/muster ${verb} victim.yaml -y &>/tmp/said`;
+    const { status } = await this.lab.shell("desk", command, this.lab.env);
+    return { status, output: (await this.lab.shell("desk", "cat /tmp/said")).stdout };
+  }
+
+  /** Holds Pulumi once it has begun the step, so that the operation cannot end before `resume`. */
+  async operateUntil(operation, step) {
+    await this.lab.ask("desk", ": >/tmp/said; rm -f operation.pid");
+    const ending = this.operate(operation);
+    await this.lab.ask(
+      "desk",
+      `until [ -s operation.pid ]; do sleep 0.05; done; pid=$(cat operation.pid)
+       grep -qF ' cluster-${step} ' < <(tail -n +1 -s 0.05 --pid $pid -f /tmp/said) && pkill -STOP -g $pid -x pulumi`,
+    );
+    return { ending };
+  }
+
+  resume() {
+    return this.lab.shell("desk", "pkill -CONT -g $(cat operation.pid) -x pulumi");
   }
 
   /** The cloud may end a VM at any moment. */

@@ -14,9 +14,8 @@ const ROUND_MS = 600_000;
 
 const SIZE = [2, 3, "64m"] as const;
 
-describeInLab(`one fault at a random moment, with seed ${SEED}`, SIZE, (lab) => {
+describeInLab(`one fault at a named step, with seed ${SEED}`, SIZE, (lab) => {
   let world = new World(lab);
-  const usualMs = {};
   const assertReached = (operation) => (operation === "destroy" ? world.assertDown() : world.assertUp());
 
   let isSpoilt = false;
@@ -39,28 +38,23 @@ describeInLab(`one fault at a random moment, with seed ${SEED}`, SIZE, (lab) => 
   it("comes up, takes an edit and goes down when it is left alone", async () => {
     for (const operation of ["up", "edit", "destroy"]) {
       if (operation === "edit") await world.edit(7);
-      const began = Date.now();
       await ok(world.operate(operation));
-      usualMs[operation] = Date.now() - began;
       await assertReached(operation);
     }
   });
 
   planRounds(ROUNDS, SEED).forEach(({ fault, during, at, dice, edits, then }, index) => {
-    it(`${index + 1}: after ${fault} at ${Math.round(at * 100)}% of ${during}, one ${then} is enough`, async function () {
+    it(`${index + 1}: after ${fault} at ${at} in ${during}, one ${then} is enough`, async function () {
       if (isSpoilt) await startAfresh(during !== "up");
       if (during === "edit") await world.edit(edits);
-      let ended = false;
-      const operation = world.operate(during).finally(() => (ended = true));
-      // A small edit takes less time than the one that was timed.
-      await sleep(at * usualMs[during] * (during === "edit" && !(edits & 6) ? 0.5 : 1));
-      const late = ended;
+      const { ending: operation } = await world.operateUntil(during, at);
       const { what, mend, seconds } = await FAULTS[fault](world, dice);
+      await world.resume();
       await Promise.race([operation, sleep(1000 * (seconds ?? 3600), undefined, { ref: false })]);
       await mend?.();
       const struck = await operation;
       await world.cloud.settled();
-      this.test.title += ` (${what}; ${late ? "it had just ended" : struck.status === 0 ? "it passed" : "it failed"})`;
+      this.test.title += ` (${what}; it ${struck.status === 0 ? "passed" : "failed"})`;
 
       let recovery;
       try {

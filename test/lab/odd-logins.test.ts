@@ -1,14 +1,10 @@
 import assert from "node:assert/strict";
 import * as yaml from "yaml";
 import { describeInLab } from "../support/lab";
+import { ODD_LOGIN } from "../support/odd-login";
 import { eventually, exits, ok } from "../support/process";
 import { IMAGE, startDocker } from "../support/ray";
 
-// Options, aliases, functions, traps and variables that have the names of muster's own.
-const ODD = `set -o noclobber -o noglob -o pipefail -a; shopt -s expand_aliases failglob nocasematch; export SHELLOPTS
-alias rm='rm -i' ls='ls -l' cat=false; mv() { return 1; }; grep() { return 2; }; cat() { echo meow; }; export -f mv grep
-trap 'echo bye' EXIT; IFS=:; export TMOUT=1 CDPATH=/tmp QUOTING_STYLE=c
-export folder=f key=k run=r base=b env=e workers=w command=c container=podman settings=s progress=p shell=ray nonce=n`;
 const KEPT = "f k r b e w c podman s p ray n";
 const SHOW = 'echo "$folder $key $run $base $env $workers $command $container $settings $progress $shell $nonce"';
 
@@ -35,8 +31,7 @@ describeInLab("the user's shell and muster's", 2, (lab) => {
   }
 
   it("share nothing of what a login file sets, through a restart and a heartbeat's timeout", async () => {
-    for (const host of HOSTS)
-      await lab.write(host, { ".bashrc": `read -r line\n${ODD}`, ".bash_profile": ". ~/.bashrc" });
+    for (const host of HOSTS) await lab.write(host, ODD_LOGIN);
     const script = `${SHOW}; echo 1 >model.pt; [ $TORCHELASTIC_RESTART_COUNT = 1 ] || exit 1; sleep 12`;
     await write("odd", script, {
       type: { worker_setup_commands: [`${SHOW} >|~/hook`] },

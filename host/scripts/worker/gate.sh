@@ -7,8 +7,8 @@ open_gate() {
   make_changes "${changes[@]}" || exit
   [[ ! $sshd_setting ]] || as_root allow_in_sshd "$(sshd_file)" "$sshd_setting" || exit
   mkdir -p "$part/sessions"
-  printf '. %q; part=%q device=%q; pass_gate\n' "$folder/kit.sh" "$part" "$device" | put "$part/gate.sh" || exit
-  command=$(printf 'exec bash %q' "$part/gate.sh")
+  printf 'muster_script=gate; . %q; part=%q device=%q; pass_gate\n' "$folder/kit.sh" "$part" "$device" | put "$part/gate.sh" || exit
+  command=$(printf 'exec bash --norc -p %q' "$part/gate.sh")
   set_key "restrict,$permits,command=\"${command//\"/\\\"}\" $public_key" || exit
   : >"$part/whole"
   echo "user $(id -un)"

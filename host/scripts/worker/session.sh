@@ -22,7 +22,8 @@ login_shell() {
     exec >&4 2>&5 3<&- 4>&- 5>&- 7<&-
     PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH
     (eval "$muster_theirs"
-    '"$ending"')' "$mark"
+    '"$ending"')
+    { set -- $?; } 2>/dev/null; exec >/dev/null 2>&1; exit "$1"' "$mark"
 }
 
 # script_of FUNCTION: a script that runs one of these functions with the current worker's settings.

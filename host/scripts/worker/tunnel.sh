@@ -76,6 +76,9 @@ keep_line() {
   # An input that never ends keeps the far end waiting.
   exec 7<> <(:)
   while [[ -d $line ]]; do
+    # For a .bashrc there that reads a line. What the last try has left is dropped.
+    while read -r -t 0.01 -u 7 word; do :; done
+    printf '\n\n\n\n' >&7
     "${ssh[@]}" "${forwards[@]}" tunnel hold "${line##*/}" <&7 2>&1 >"$line/said" | tail -n 5 | put "$line/log"
     pause=0.1
     if grep -qx up "$line/said"; then
