@@ -3,7 +3,7 @@ import * as yaml from "yaml";
 import { describeInLab } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
 
-describeInLab("a run's state", [3, 0, "64m"], (lab) => {
+describeInLab("a run's state", [3, 0, "200m"], (lab) => {
   const HOSTS = ["node1", "node2", "node3"];
   const write = (stack, count, script, run = {}) =>
     lab.write("desk", {
@@ -55,13 +55,17 @@ describeInLab("a run's state", [3, 0, "64m"], (lab) => {
   it("is left alone by a wait for the run before", async () => {
     await write("stale", 2, "exec sleep 86400");
     await ok(muster("up", "stale", "-y"));
-    const waiting = lab.shell("desk", `exec ${lab.checkout}/bin/muster wait stale.yaml &>waited`);
+    await lab.ask(
+      "desk",
+      `setsid -f sh -c '"$0" wait stale.yaml; echo "status $?"' ${lab.checkout}/bin/muster &>waited`,
+    );
     await eventually(() => assert.match(lab.read("desk", "waited"), /2 running/));
     await lab.ask("desk", "pkill -STOP -f 'muster wai[t]'");
     await ok(muster("up", "stale", "-y --rerun"));
     await lab.ask("desk", "pkill -CONT -f 'muster wai[t]'");
-    await exits(1, waiting);
-    assert.match(lab.read("desk", "waited"), /was replaced by run \w+, which goes on/);
+    await eventually(() =>
+      assert.match(lab.read("desk", "waited"), /was replaced by run \w+, which goes on.\nstatus 1/),
+    );
     assert.equal(await stateOf("stale"), "running");
     await ok(muster("down", "stale", "-y"));
   });
