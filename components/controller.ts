@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { keepingOf, ruleSettings } from "../controller/outputs/rule";
-import type { Facts } from "../controller/state/schema";
+import { ledgerSchema, type Facts } from "../controller/state/schema";
 import { ledgerScript } from "../host/kit";
 import type { SettingsOf } from "../host/protocol";
 import { assignments } from "../host/shell";
@@ -41,7 +41,8 @@ export class Controller extends pulumi.ComponentResource {
       `${name}-ledger`,
       {
         ...{ stack, apply: "apply", remove: "remove" },
-        record: survey.ledger,
+        // Parsed, it has its keys in one order, whether they were just made or read back.
+        record: ledgerSchema.parse(survey.ledger),
         script: ledgerScript(stack),
         variables: after(variables),
         facts: { salt: pulumi.secret(salt) },

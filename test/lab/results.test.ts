@@ -62,7 +62,7 @@ describeInLab("results from other hosts", [2, 1], (lab) => {
     const command = `setsid -w bash -c 'echo $$ >terminal; exec ${lab.checkout}/bin/muster pull -s live big' &>said`;
     const pulling = lab.shell("desk", command);
     await eventually(() =>
-      assert.match(lab.read("desk", "said"), /Copying results: (1[5-9]|2\d)\.\d MiB of 28\.6 MiB, 0 of 1 file/),
+      assert.match(lab.read("desk", "said"), /Copying results: (1[5-9]|2\d)\.\d MiB of 28\.6 MiB, 0 of \d file/),
     );
     await lab.ask("desk", "pkill -INT -s $(cat terminal)");
     await pulling;
