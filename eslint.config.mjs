@@ -50,6 +50,6 @@ export default defineConfig(
     extends: [typescript.configs.recommended],
     languageOptions: { globals: globals.mocha },
   },
-  { files: ["host/scripts/**/*.js"], languageOptions: { sourceType: "commonjs" } },
+  { files: ["{host/scripts,bench}/**/*.js"], languageOptions: { sourceType: "commonjs" } },
   Object.entries(layers).map(([layer, allowed]) => importRule(layer, allowed)),
 );

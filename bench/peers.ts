@@ -1,7 +1,22 @@
 // muster beside CHIA, Ansible and bare ssh, with hooks that do nothing.
+import { readFileSync } from "node:fs";
+import type { Lab } from "../test/support/lab";
 import { closeConnections, CHIA, Figures, hostsFrom, inLab, ROUNDS, writeTrivial } from "./measure";
 
-const SIZES = (process.env.BENCH_HOSTS ?? "4,16,64").split(",").map(Number);
+/** A number of hosts, and after a slash the milliseconds of a round trip to them. */
+const CASES = (process.env.BENCH_HOSTS ?? "4,16,64,4/40").split(",").map((each) => each.split("/").map(Number));
+
+/** The lab's kernel may have no way to delay packets, so ssh is sent through a relay. */
+async function putFarAway(lab: Lab, hosts: readonly string[], trip: number): Promise<void> {
+  const config = hosts.map(
+    (host, index) => `Host ${host}\nHostName 127.0.0.1\nPort ${2201 + index}\nHostKeyAlias ${host}\n`,
+  );
+  await lab.write("desk", { "far-link.js": readFileSync(`${__dirname}/far-link.js`), ".ssh/config": config.join("") });
+  await lab.ask(
+    "desk",
+    `setsid -f node far-link.js ${trip} ${hosts.join(" ")} &>/dev/null; until ssh node1 true; do sleep 0.1; done`,
+  );
+}
 
 const PLAYBOOK = `
 - hosts: all
@@ -14,13 +29,14 @@ const PLAYBOOK = `
 
 export async function peers(): Promise<void> {
   const [seconds, ratios] = [new Figures(), new Figures()];
-  for (const size of SIZES) {
-    const [column, hosts] = [`${size} HOSTS`, hostsFrom(1, size)];
+  for (const [size, trip] of CASES) {
+    const [column, hosts] = [`${size} HOSTS${trip ? `, ${trip} MS` : ""}`, hostsFrom(1, size)];
     await inLab(size, 0, async (lab) => {
       const time = (row: string, command: string): Promise<void> => seconds.time(row, column, lab, command);
       const muster = `${lab.checkout}/bin/muster`;
       const ranks = `available_node_types: {w: {num_workers: ${size}, compatible_ips: [${hosts}], local_devices: {cpu: 1}}}`;
       await writeTrivial(lab, size);
+      if (trip) await putFarAway(lab, hosts, trip);
       await lab.write("desk", {
         "play.yaml": PLAYBOOK,
         "job.yaml": `${ranks}\npublish: {source: job, bin: go}`,
@@ -46,7 +62,6 @@ export async function peers(): Promise<void> {
         await closeConnections(lab);
         await time("muster down", ours("down"));
       }
-      if (size !== 16) return;
       await lab.ask("desk", `${muster} up job.yaml -y`);
       for (let round = 0; round < ROUNDS; round++)
         await time("muster up, edited source", `echo >>job/go; ${muster} up job.yaml -y`);

@@ -63,11 +63,13 @@ next_attempt() {
 
 # confer STATE: tells the board, and sets verdict.
 confer() {
-  local said
+  local said pause=1
   [[ $cohort ]] || return 0
   # Told anything else, the others would halt, and a run that was stopped would count as failed.
   if [[ -e $run/stop ]]; then tell stopped; else tell "$1"; fi
-  if [[ $SECONDS != "$asked_at" ]]; then
+  # Each question costs the first worker's host a process or two, so a large run that is going well asks less often.
+  [[ $1 != running || $verdict != "$attempt run" ]] || ((cohort <= 8 || silence < 30)) || pause=3
+  if ((SECONDS - ${asked_at:--3} >= pause)); then
     read_board && [[ $said ]] && heard=$SECONDS && verdict=$said
     asked_at=$SECONDS
     # An edit of unreachable_timeout comes by way of the claim.

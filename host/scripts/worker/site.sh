@@ -40,7 +40,7 @@ make_base() {
 # Every step that changes the host starts here. The copy of the scripts is for deletes to use, however much later.
 open_site() {
   [[ $folder == /* ]] || folder=$HOME/$folder
-  [[ -e $folder/kit.sh && $(<"$folder/kit.sh") == "$kit" ]] && return
+  holds "$folder/kit.sh" "muster_version=$muster_version" && return
   make_base "$folder"
   printf '%s\n' "$kit" | put "$folder/kit.sh" || fail "Cannot write to $folder on $HOSTNAME. Is the disk full?"
 }
