@@ -147,7 +147,7 @@ export const VERBS = {
   run_own_setup: { seconds: HOUR, settings: VM },
 
   node_init: { seconds: DAY, settings: NODE },
-  node_start: { seconds: DAY, settings: NODE, reply: ["vital", "raylet", "id", "gcs", "temp", "python"] },
+  node_start: { seconds: DAY, settings: NODE, reply: ["vital", "store", "raylet", "id", "gcs", "temp", "python"] },
   node_down: { seconds: 15 * MINUTE, settings: NODE },
   node_disown: { seconds: 30, settings: { key: "text" } },
   list_nodes: {

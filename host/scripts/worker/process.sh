@@ -83,7 +83,7 @@ process_table() {
   done 2>/dev/null
 }
 
-# Sets found. The caller's array born remembers each find, which may lose its parent or session later.
+# Sets found, less the pids in spared. The caller's array born remembers each find, which may lose its parent or session later.
 find_owned() {
   local pid state parent session start grew=1 marked parents=() sessions=() starts=() ours=() our_sessions=() servers=()
   find_marked "$1"
@@ -103,7 +103,8 @@ find_owned() {
       parent=${parents[pid]} session=${sessions[pid]}
       [[ ($marker || $session != "${sessions[$$]}") && ${ours[pid]} != 2 ]] || continue
       [[ ${ours[pid]} || ${ours[parent]} == 2 || ${our_sessions[session]} ]] || continue
-      ours[pid]=2 born[pid]=${starts[pid]} found+=" $pid" grew=1
+      ours[pid]=2 born[pid]=${starts[pid]} grew=1
+      [[ "$spared " == *" $pid "* ]] || found+=" $pid"
       [[ $marker ]] || our_sessions[session]=1
     done
   done

@@ -111,7 +111,7 @@ describe_process() {
   while IFS= read -r -d '' word; do words+=("$word"); done 2>/dev/null <"/proc/$1/cmdline"
   [[ $OSTYPE == linux* ]] || read -ra words < <(ps -ww -o command= -p "$1")
   case ${words[0]} in */raylet | */gcs_server) echo "vital $(identity_of "$1")" ;; *) return ;; esac
-  [[ ${words[0]} == */raylet ]] || return
+  [[ ${words[0]} == */raylet ]] || { echo "store $1" && return; }
   echo "raylet $1"
   for word in "${words[@]}"; do
     case $word in
@@ -139,11 +139,13 @@ find_dashboard() {
 
 # stop_ray GRACE: also removes Ray's note of this cluster's address, which a later ray.init() would try to join.
 stop_ray() {
-  local tag value gcs='' temp=''
+  local tag value gcs='' temp='' store=''
   while read -r tag value; do
-    case $tag in gcs) gcs=$value ;; temp) temp=$value ;; esac
+    case $tag in gcs) gcs=$value ;; temp) temp=$value ;; store) store+=" $value" ;; esac
   done < <(describe_ray)
   ! grep -qsxF "$gcs" "$temp/ray_current_cluster" || rm -f "$temp/ray_current_cluster"
+  # The others take leave of the GCS as they end, and would wait for one that had gone.
+  [[ ! $store ]] || spared=$store stop_owned "node/$key/ray" "$1"
   stop_owned "node/$key/ray" "$1"
 }
 
