@@ -43,7 +43,7 @@ const WITH_RECORD = ["bash", "--norc", "-pc", 'IFS= read -r muster_record && eva
 function loader<Kind extends StepKind>({ stack, remove, withoutSteps = ":" }: StepArgs<Kind>): string {
   const file = `~/${quote(`${controllerSite(stack).folder}/steps.sh`)}`;
   if (!remove) return `. ${file}||exit`;
-  return `set $1 ${file};[ -e "$2" ]||node -e 'require("muster/restore-steps")' "$2" 2>&-;. "$2"||{ [ $1 = remove ]&&${withoutSteps};exit;}`;
+  return `set $1 ${file};[ -s "$2" ]||node -e 'require("muster/restore-steps")' "$2" 2>&-;. "$2"||{ [ $1 = remove ]&&${withoutSteps};exit;}`;
 }
 
 /** The one place where a Command is made. Only the words `apply` and `remove` reach a command line or an error. */

@@ -169,7 +169,7 @@ function syntaxFix(fault: yaml.YAMLError, line: string): string {
   if (fault.code === "TAG_RESOLVE_FAILED") return "put quotes around a value that starts with !";
   if (line.includes("${")) return 'inside [...] or {...}, put quotes around a variable: "${NAME}"';
   if (line.includes("@")) return 'put quotes around a value that starts with @: "@name:0"';
-  return "check the indentation, brackets and quotes here and just above; quote a value that contains ': '";
+  return "check the indentation, brackets and quotes here and just above; quote a value that contains ': ' or starts with {";
 }
 
 /** Resolves aliases and merge keys. An alias shares its anchor's node, and counts as its full size. */

@@ -115,7 +115,9 @@ export function installSteps(work: string): void {
 /** With the variables of one `up`, which only creates and updates read. */
 export function installForUp(work: string, variables: Settings): void {
   installSteps(work);
-  const text = `${assignments({ ...variables, node: stepProgram() })}\nbegin_step\n`;
+  // A step that an earlier release has stored loads only this file.
+  const refusal = "This step was stored by an earlier release. Run up with --rerun, or give muster:rerun a new value.";
+  const text = `[[ $muster_unseal ]] || ! echo ${quote(refusal)} || exit\n${assignments({ ...variables, node: stepProgram() })}\nbegin_step\n`;
   writeFileAtomic.sync(path.join(work, "controller.sh"), text, { fsync: false });
 }
 

@@ -97,7 +97,9 @@ function run(
 }
 
 function fetchGit({ url, ref, credentials }: Kind<"git">, cwd: string, key: readonly string[]): string {
-  const inherited = Object.entries(process.env).filter(([name]) => !/^GIT_(DIR|WORK_TREE|INDEX_FILE)$/.test(name));
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !/^(GIT_(DIR|WORK_TREE|INDEX_FILE)|muster_engine)$/.test(name),
+  );
   const env: NodeJS.ProcessEnv = { ...Object.fromEntries(inherited), GIT_TERMINAL_PROMPT: "0" };
   if (key.length > 0 || !env.GIT_SSH_COMMAND) env.GIT_SSH_COMMAND = words([...QUIET_SSH, ...key]);
   if (credentials) {

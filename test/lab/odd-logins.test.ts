@@ -95,17 +95,25 @@ describeInLab("the user's shell and muster's", 2, (lab) => {
     assert.match(second, /^node2: .*~\/\.bashrc/);
   });
 
-  it("spares the user's session in a tmux server that a hook has started", async () => {
+  it("spares the user's sessions in a tmux server that a hook has started", async () => {
     await write("tmux", "", { type: { worker_setup_commands: ["tmux new -d -s board 'sleep 7001'"] } });
-    await ok(lab.muster("up tmux.yaml -y"));
-    await lab.ask("node1", "tmux new -d -s thesis '(setsid sleep 7002 &); sleep 7002'");
-    await eventually(async () => assert.equal((await lab.processes("node1", /^sleep 700/)).length, 3));
-    await goesDownClean("tmux");
-    assert.equal(
-      await lab.ask("node1", "tmux ls -F '#S'; pgrep -xf 'sleep 700.' | wc -l; tmux kill-server; pkill -x sleep"),
-      "thesis\n2",
-    );
-    await eventually(async () => assert.deepEqual(await lab.processes("node2", /tmux|sleep/), []), 5);
+    const theirs =
+      "tmux new -d -s thesis '(setsid sleep 7002 &); sleep 7002'; tmux new -d -s bare 'exec env -i sleep 7002'";
+    // The second host has only the stack's session, and then a setting under which muster cannot tell.
+    for (const [config, left] of [
+      ["", []],
+      ["set -g update-environment DISPLAY", ["7001", "7002", "7002", "7002"]],
+    ] as const) {
+      await lab.write("node2", { ".tmux.conf": config });
+      await ok(lab.muster("up tmux.yaml -y"));
+      for (const host of config ? HOSTS : ["node1"]) await lab.ask(host, theirs);
+      const sleepers = async (host) => (await lab.processes(host, /^sleep 700/)).map((line) => line.slice(-4)).sort();
+      await eventually(async () => assert.equal((await sleepers("node1")).length, 4));
+      await goesDownClean("tmux");
+      assert.deepEqual([await sleepers("node1"), await sleepers("node2")], [["7002", "7002", "7002"], left]);
+      assert.equal(await lab.ask("node1", "tmux ls -F '#S'"), "bare\nthesis");
+      for (const host of HOSTS) await lab.shell(host, "tmux kill-server; pkill -x sleep");
+    }
   });
 
   it("stops what exec has left, and not the terminal that it was typed in", async () => {

@@ -4,7 +4,7 @@
 rsync_at() {
   local -x muster_route
   log_in || return
-  muster_route=$(declare -p id folder here ssh node_program call_options sealed_bash opening muster_unseal && printf 'far_path=%q' "$1")
+  muster_route=$(declare -p id folder here ssh node_program call_options sealed_bash muster_unseal && printf 'opening=%q far_path=%q' "$opening" "$1")
   (cd "$scripts" && within 86400 rsync --blocking-io --rsh "bash --norc -p rsync-shell.sh" "${@:2}")
 }
 

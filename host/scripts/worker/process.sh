@@ -20,6 +20,7 @@ start_owned() {
   set_mark "$1"
   shift
   mark_window
+  unset MUSTER_GUEST
   [[ $OSTYPE != linux* ]] || exec setsid env "$mark" "$@"
   exec perl -MPOSIX -e 'POSIX::setsid; exec @ARGV' env "$mark" "$@"
 }
@@ -33,6 +34,7 @@ mark_window() {
 become_guest() {
   local mark marker=MUSTER_GUEST
   set_mark '' && export "${mark?}" && mark_window
+  unset MUSTER_OWNER
   { : >"$folder/guests"; } 2>/dev/null
 }
 
@@ -104,24 +106,41 @@ find_owned() {
       [[ ($marker || $session != "${sessions[$$]}") && ${ours[pid]} != 2 ]] || continue
       [[ ${ours[pid]} || ${ours[parent]} == 2 || ${our_sessions[session]} ]] || continue
       ours[pid]=2 born[pid]=${starts[pid]} grew=1
-      [[ "$spared " == *" $pid "* ]] || found+=" $pid"
+      [[ "${spared-} " == *" $pid "* ]] || found+=" $pid"
       [[ $marker ]] || our_sessions[session]=1
     done
   done
 }
 
-# Takes out of find_owned's table what the user has started in a tmux server of ours, and that server with it.
+# Sets has to t for a process in tmux, m if it has the mark of mark_window, and w if it has our WINDOWID. Sets socket too.
+read_window() {
+  local pair in_tmux='' of_ours='' asked_for=''
+  while IFS= read -r -d '' pair; do
+    case $pair in TMUX=*) in_tmux=t socket=${pair#*=} ;; MUSTER_WINDOW=0) of_ours=m ;; WINDOWID=0) asked_for=w ;; esac
+  done 2>/dev/null <"/proc/$1/environ"
+  has=$in_tmux$of_ours$asked_for
+}
+
+# is_our_pane PID SERVER: a server that is set not to take WINDOWID from its clients gives ours to every pane.
+is_our_pane() {
+  local has socket
+  read_window "$1"
+  [[ $has == tmw && $("/proc/$2/exe" -S "${socket%,*,*}" show-options -g update-environment 2>/dev/null) == *WINDOWID* ]]
+}
+
+# Takes out of find_owned's table what the user may have started in a tmux server of ours, and that server with it.
 spare_users_panes() {
-  local pid pair has parent
-  for pid in "${marked[@]}"; do
-    has=''
-    while IFS= read -r -d '' pair; do
-      case $pair in TMUX=*) has+=t ;; MUSTER_WINDOW=0) has+=m ;; WINDOWID=0) has+=w ;; esac
-    done 2>/dev/null <"/proc/$pid/environ"
-    [[ $has == tm || $has == mt ]] || continue
+  local pid has socket parent theirs=()
+  for pid in "${!parents[@]}"; do
     parent=${parents[pid]}
-    [[ ! $parent || ! ${servers[parent]} ]] || unset "parents[parent]"
-    unset "parents[pid]"
+    [[ ${servers[parent]} && ${ours[parent]} ]] || continue
+    read_window "$parent"
+    [[ $has != *m* ]] || is_our_pane "$pid" "$parent" || theirs[pid]=1 theirs[parent]=1
+  done
+  for pid in "${!parents[@]}"; do
+    has=''
+    [[ ! ${ours[pid]} ]] || read_window "$pid"
+    [[ $has != tm && ! ${theirs[${sessions[pid]}]} ]] || unset "parents[pid]"
   done
 }
 
