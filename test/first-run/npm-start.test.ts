@@ -3,20 +3,14 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import * as path from "node:path";
 import { ok, ROOT } from "../support/process";
-import { copyCheckout, User } from "../support/user";
+import { cloneCheckout, User } from "../support/user";
 
 describe("npm start in a fresh clone, with an empty home folder and no rsync, ssh, git or python", () => {
   it("installs what it needs, trains, says how to go on, and leaves the checkout clean", async function () {
     this.timeout(900_000);
     const user = new User();
     rmSync(path.join(user.home, ".cache"), { recursive: true });
-    const clone = copyCheckout();
-    await ok(
-      user.shell(
-        "git init -q && git add -A && git -c user.name=test -c user.email=test@localhost commit -qm clone",
-        clone,
-      ),
-    );
+    const clone = await cloneCheckout();
     // Where Pulumi's own download cannot be reached, micromamba brings it.
     await ok(user.shell(`bash ${ROOT}/test/bare-path.sh ~/bare micromamba`));
     const bare = (script) => ok(user.shell(`PATH=~/bare; ${script}`, clone));

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { ok, ROOT, run } from "../support/process";
-import { copyCheckout, User } from "../support/user";
+import { cloneCheckout, copyCheckout, User } from "../support/user";
 
 describe("the package, installed outside the checkout", function () {
   this.timeout(900_000);
@@ -45,7 +45,7 @@ describe("the package, installed outside the checkout", function () {
     );
   });
 
-  it("runs the main job from a git URL", async () => install(`git+file://${copyCheckout()}`));
+  it("runs the main job from a git URL", async () => install(`git+file://${await cloneCheckout()}`));
 });
 
 async function builtCopy() {

@@ -44,6 +44,14 @@ export function copyCheckout() {
   return clone;
 }
 
+/** The same, as a repository. */
+export async function cloneCheckout() {
+  const clone = copyCheckout();
+  const script = "git init -q && git add -A && git -c user.name=test -c user.email=test@localhost commit -qm clone";
+  await ok(run("bash", ["-ec", script], { cwd: clone }));
+  return clone;
+}
+
 /** A cluster file with one rank on this machine. */
 export const job = (rest) =>
   `available_node_types: {one: {compatible_ips: [localhost], local_devices: {cpu: 1}}}\n${rest}`;
