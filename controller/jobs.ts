@@ -87,6 +87,8 @@ export interface WatchJob {
 }
 
 export interface WaitJob extends WatchJob {
+  /** It is a sweep's, which is not run again by itself. */
+  readonly isPoint?: boolean;
   readonly unreachableSeconds: number;
   readonly secrets: readonly string[];
 }

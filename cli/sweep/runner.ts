@@ -104,11 +104,9 @@ export class SweepRunner {
     if (refusal && !workspace.recall().run) return { state: "not started", error: refusal };
     const job = waitJob(await recallStack(this.snapshot.file, { stack: point.stack }));
     tell(point, `running on ${job.sites.map(({ name }) => name).join(", ")}`);
-    const error = await failureOf(wait(job, () => this.interrupt.throwIfAborted()));
+    const error = await failureOf(wait({ ...job, isPoint: true }, () => this.interrupt.throwIfAborted()));
     const results = runFolder(job.results, job.run.id);
-    return error
-      ? { state: "failed", results, error: error.replace(/ To run it again, .*/, "") }
-      : { state: "succeeded", results };
+    return error ? { state: "failed", results, error } : { state: "succeeded", results };
   }
 
   private async bringUp(point: Point, workspace: Workspace): Promise<string | undefined> {

@@ -8,7 +8,7 @@ import { collect } from "./results";
 import { firstFailure, lookAt, runStatus, summarise, type RunStatus } from "./status";
 import { stopRuns } from "./stop";
 
-const AGAIN = "To run it again, use `muster up --rerun` or give muster:rerun a new value.";
+const AGAIN = " To run it again, use `muster up --rerun` or give muster:rerun a new value.";
 
 /** The wait is over, and the run may not be. */
 export class OutOfSight extends UserError {}
@@ -77,6 +77,7 @@ function lostHosts({ ranks }: RunStatus, silentSince: Map<string, number>, secon
 }
 
 async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): Promise<string> {
+  const again = job.isPoint ? "" : AGAIN;
   // A host that was asked a moment earlier may by now know of an earlier failure.
   const answering = job.sites.filter(
     (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
@@ -85,13 +86,13 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
   if (seen.lost ?? (!rank && lost.length > 0)) {
     return `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped. The next up starts it again.`;
   }
-  if (!rank && seen.state === "failed") return `Run ${seen.id} failed, on a host that does not answer. ${AGAIN}`;
+  if (!rank && seen.state === "failed") return `Run ${seen.id} failed, on a host that does not answer.${again}`;
   if (!rank) return `Run ${seen.id} was stopped before it finished. The next up starts it again.`;
   const lines = await lastLines(job, rank, 25);
   return [
     `Run ${seen.id} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`,
     lines ? `Its last lines:\n${lines.replace(/^/gm, "  ")}` : "It printed nothing.",
-    `The other ranks were stopped. ${AGAIN}`,
+    `The other ranks were stopped.${again}`,
   ].join("\n");
 }
 

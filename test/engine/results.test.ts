@@ -112,6 +112,8 @@ describe("results on this machine", () => {
     );
     await ok(user.muster("up c.yaml -y"));
     const { run } = await user.status("c.yaml");
+    // As an earlier release left the state under that setting.
+    await ok(user.shell("cd .local/share/muster/state/.pulumi/stacks/muster; rm -f c.json.*; gzip c.json"));
     await ok(user.shell("cd .muster/c/.controller/*; mkdir copying.lock; touch -t 202001010000 copying.lock"));
     await ok(user.muster("down c.yaml -y"));
     await exits(1, user.shell(`test -s pid || exit 2; ${isAlive("$(cat pid)")} || exit 1`));

@@ -7,7 +7,7 @@ import * as path from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import writeFileAtomic from "write-file-atomic";
-import { messageOf } from "../../../config/user-error";
+import { messageOf, UserError } from "../../../config/user-error";
 import { workFolder } from "../../../host/site";
 import type { ListenJob, Offer } from "../../jobs";
 import { note } from "../../outputs/notes";
@@ -36,7 +36,7 @@ type Handler = (request: IncomingMessage, query: URLSearchParams) => unknown;
 const MOST_CONNECTIONS = 2000;
 
 /** Serves the published tree, the window and the joiners' reports, until the stack stops it. */
-export async function serve(job: ListenJob): Promise<string> {
+export async function serve(job: ListenJob): Promise<void> {
   const { stack, port, bind } = job;
   const keys = new Map([
     ["joiner", job.token],
@@ -124,11 +124,13 @@ export async function serve(job: ListenJob): Promise<string> {
     timeout: IDLE_SECONDS * 1000,
     keepAliveTimeout: IDLE_SECONDS * 1000,
   });
-  await once(server.listen(port, bind), "listening");
+  await once(server.listen(port, bind), "listening").catch((error: unknown) => {
+    if ((error as NodeJS.ErrnoException).code !== "EADDRINUSE") throw error;
+    throw new UserError(`Port ${port} is in use on this machine. Give this stack its own controller.port.`);
+  });
   const secret = { mode: 0o600, fsync: false };
   writeFileAtomic.sync(path.join(workFolder(stack), "token"), `${job.token}\n`, secret);
   writeFileAtomic.sync(operatorFile(stack), JSON.stringify({ port, key: keys.get("operator") }), secret);
-  return `Listening on ${bind}:${port}`;
 }
 
 async function answer(

@@ -36,9 +36,7 @@ export async function startListener(job: ListenJob): Promise<string> {
   for (let tries = 0; tries < 300; tries++) {
     if (await isListening(stack)) return `Listening on port ${port}.`;
     const said = existsSync(log) ? readFileSync(log, "utf8") : "";
-    if (said.includes("EADDRINUSE"))
-      throw new UserError(`Port ${port} is in use on this machine. Give this stack its own controller.port.`);
-    if (said && !said.includes("Listening")) throw new UserError(`The listener did not start:\n${said}`);
+    if (said) throw new UserError(`The listener did not start:\n${said}`);
     await sleep(100);
   }
   throw new UserError(`The listener did not start. See ${log}.`);
