@@ -8,9 +8,9 @@ const layers = {
   config: [],
   plan: ["config"],
   host: ["config", "plan"],
-  controller: ["config", "plan", "host"],
-  components: ["config", "plan", "host", "controller"],
   toolchain: ["config", "plan", "host"],
+  controller: ["config", "plan", "host", "toolchain"],
+  components: ["config", "plan", "host", "toolchain", "controller"],
   cli: ["config", "plan", "host", "controller", "toolchain"],
 };
 const usesPulumi = ["components", "toolchain"];
@@ -20,6 +20,7 @@ function importRule(layer, allowed) {
   const group = [
     ...others.flatMap((name) => ["..", "../..", "../../.."].map((up) => `${up}/${name}/**`)),
     ...(usesPulumi.includes(layer) ? [] : ["@pulumi/*"]),
+    ...(layer === "toolchain" ? [] : ["@pulumi/pulumi/*"]),
   ];
   return {
     files: [`${layer}/**/*.ts`],

@@ -1,11 +1,9 @@
 import * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { Cluster } from "./components/cluster";
+import { dropStackTraces } from "./toolchain/internals/stack-traces";
 
-// The SDK takes a stack trace for every input of every resource, and looks each frame up in source maps. Compiled, there are none.
-if (__filename.endsWith(".js")) Object.assign(Error, { prepareStackTrace: undefined });
-// It also stores one with each resource. Here they all point into muster, and the whole state is rewritten at each step.
-Object.assign(pulumi.Resource, { stackTrace: () => [] });
+dropStackTraces();
 
 // Stack config keeps numbers and booleans as such, and a rank takes only text.
 const word = z.union([z.string(), z.number(), z.boolean()]).transform(String);

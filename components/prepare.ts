@@ -29,7 +29,7 @@ import {
 import { collectEarly, discardNews } from "../controller/run/early-results";
 import { assertResultsWritable, resultsOf } from "../controller/run/results";
 import { lookAt } from "../controller/run/status";
-import type { StackRecord } from "../controller/state/record";
+import { StackRecord } from "../controller/state/record";
 import type { LedgerSite } from "../controller/state/schema";
 import { openTimeline } from "../controller/state/timeline";
 import { makeWorkFolder, removeWorkFolder } from "../controller/state/work-folder";
@@ -39,7 +39,7 @@ import { controllerSite, newIdentity, workFolder, type Site, type StackIdentity 
 import { assertDistinctContainers } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
 import { everyTemplate, planCluster } from "../plan/plan";
-import { recall } from "./recall";
+import { ownResources } from "../toolchain/internals/own-resources";
 
 /** Everything that a Cluster's resources are declared from. `Cluster.create` works it out. */
 export interface Prepared extends Situation {
@@ -92,7 +92,7 @@ export async function prepare(
   assertDeployable(model, { preview });
   assertKeysExist(model, { preview });
 
-  const memory = await recall(name);
+  const memory = new StackRecord(name, await ownResources());
   const stack = memory.ledger?.stack ?? newIdentity(pulumi.getStack(), process.env.muster_new_id);
   const work = workFolder(stack);
   const usedHereBefore = existsSync(work);

@@ -1,5 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
+import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
+import { noteLostRace } from "../controller/sweep/lost-race";
 import type { SettingsOf } from "../host/protocol";
 import { groupBy, lookUp } from "../plan/collections";
 import { DRIVER_SECONDS, usesGpus } from "../plan/devices";
@@ -47,6 +49,8 @@ export function declareProbes(
       if (!frozen) for (const note of layout.notes) void pulumi.log.info(note, parent);
       return layout;
     } catch (error) {
+      const isHeld = error instanceof InputError && error.problems.some((problem) => problem.isHeld);
+      if (isHeld && !pulumi.runtime.isDryRun()) noteLostRace(stack);
       return halt(error);
     }
   });

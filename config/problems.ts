@@ -10,6 +10,10 @@ export interface Place {
 export interface Problem extends Place {
   readonly message: string;
   readonly fix: string;
+  /** The host on which it was found. */
+  readonly host?: string;
+  /** Another stack holds the GPUs, so it will pass by itself. */
+  readonly isHeld?: boolean;
 }
 
 /** Bad input, found before any machine was touched. */

@@ -237,6 +237,7 @@ export const VERBS = {
       cohort: "number?",
       flodl: "list?",
     },
+    reply: ["taken"],
   },
   abort_start: { seconds: 90, settings: { nonce: "text" } },
   report: { seconds: MINUTE, reply: REPORT },

@@ -25,6 +25,7 @@ export interface Findings {
 interface Refusal {
   readonly why: string;
   readonly fix: string;
+  readonly isHeld?: boolean;
 }
 
 export function usesGpus(devices: LocalDevices): boolean {
@@ -53,7 +54,8 @@ export function allot(workers: readonly RankWorker[], probe: Records, findings: 
     const outcome = choose(worker, probe, taken, wantAll);
     if (worker.devices === "all") wantAll--;
     if ("why" in outcome) {
-      findings.problems.push(problemAt(worker.group.place, `${describeWorker(worker)}: ${outcome.why}`, outcome.fix));
+      const problem = problemAt(worker.group.place, `${describeWorker(worker)}: ${outcome.why}`, outcome.fix);
+      findings.problems.push({ ...problem, host: worker.host, isHeld: outcome.isHeld });
       continue;
     }
     allotted.set(worker, outcome);
@@ -83,7 +85,7 @@ function choose(worker: RankWorker, probe: Records, taken: ReadonlySet<number>, 
     if (theirs.length === 0) return { ...present, devices };
     const why = theirs.map((device) => `GPU ${device} is held by ${String(held.get(device))}`).join(", and ");
     const instead = Array.isArray(wanted) || wanted === "all" ? "ask for free ones with {gpu: N}" : "ask for fewer";
-    return { why, fix: `wait for that run, ${instead}, or set run.share_devices: true` };
+    return { why, fix: `wait for that run, ${instead}, or set run.share_devices: true`, isHeld: true };
   };
 
   if (Array.isArray(wanted)) {

@@ -57,7 +57,7 @@ export function layOut(
   const seekers = new Map(
     workers.map((worker): [RankWorker, Seeker] => [
       worker,
-      { ...worker.group, title: describeWorker(worker), probe: probeOf(worker) },
+      { ...worker.group, host: worker.host, title: describeWorker(worker), probe: probeOf(worker) },
     ]),
   );
   const links = linksOf(routed ? [] : [...seekers.values()], findings.problems);
@@ -65,7 +65,8 @@ export function layOut(
     const { dataPath, place } = worker.group;
     if (dataPath === undefined || !probeOf(worker).all("unreadable").includes(dataPath)) continue;
     const message = `${describeWorker(worker)}: data_path ${dataPath} is missing or unreadable there`;
-    findings.problems.push(problemAt(place, message, "mount or copy the data first; muster never copies it"));
+    const problem = problemAt(place, message, "mount or copy the data first; muster never copies it");
+    findings.problems.push({ ...problem, host: worker.host });
   }
   if (findings.problems.length > 0) throw new InputError(findings.problems);
 

@@ -6,6 +6,7 @@ import type { Records } from "./records";
 /** A worker in need of a way to rank 0. */
 export interface Seeker {
   readonly title: string;
+  readonly host?: string;
   readonly place: Place;
   readonly interfaceName?: string;
   readonly probe: Records;
@@ -23,9 +24,8 @@ export function linksOf(workers: readonly Seeker[], problems: Problem[]): Map<Se
   const networks = new Map(workers.map((worker) => [worker, new Network(worker.probe)]));
   const refuse = (worker: Seeker, why: string, fix: string): void => {
     const has = lookUp(networks, worker).links.map((link) => `${link.name} (${link.address})`);
-    problems.push(
-      problemAt(worker.place, `${worker.title}: ${why}; it has ${has.join(", ") || "no IPv4 address"}`, fix),
-    );
+    const message = `${worker.title}: ${why}; it has ${has.join(", ") || "no IPv4 address"}`;
+    problems.push({ ...problemAt(worker.place, message, fix), host: worker.host });
   };
   const allowed = (worker: Seeker): readonly Link[] =>
     worker.interfaceName ? lookUp(networks, worker).matching(worker.interfaceName) : lookUp(networks, worker).links;

@@ -27,7 +27,7 @@ function start(request: RunRequest): ChildProcess {
   };
   const compiles = info?.getOptions()?.toJavaScript().typescript !== false;
   const args = [
-    ...(compiles ? [] : ["--require", require.resolve("./lazy-sdk")]),
+    ...(compiles ? [] : ["--require", require.resolve("./internals/lazy-sdk")]),
     require.resolve("@pulumi/pulumi/cmd/run", { paths: [cwd, __dirname] }),
     ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`),
     ...(request.getDryrun() ? ["--dry-run"] : []),

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { isDeepStrictEqual } from "node:util";
 import type { provider } from "@pulumi/pulumi";
+import { nameIn, reveal, typeIn } from "./internals/deployment";
 
 export const COMMAND_PLUGIN_VERSION = "1.2.1";
 
@@ -37,17 +38,6 @@ const INPUTS = [
   "triggers",
 ];
 
-// How the engine marks a secret on the wire.
-const [SIGNATURE, SECRET] = ["4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"];
-
-function reveal(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(reveal);
-  if (typeof value !== "object" || value === null) return value;
-  const object = value as Properties;
-  if (object[SIGNATURE] === SECRET) return reveal(object.value);
-  return Object.fromEntries(Object.entries(object).map(([key, inner]) => [key, reveal(inner)]));
-}
-
 /** `command:local:Command` as the official plugin serves it, for machines that cannot download that. */
 export class LocalCommandProvider implements provider.Provider {
   readonly version = COMMAND_PLUGIN_VERSION;
@@ -56,7 +46,7 @@ export class LocalCommandProvider implements provider.Provider {
   constructor(private readonly showStatus: (urn: string, line: string) => void) {}
 
   check(urn: string, _olds: Properties, news: Properties): Promise<provider.CheckResult> {
-    const type = urn.split("::")[2]?.split("$").at(-1);
+    const type = typeIn(urn);
     const needs = "needs the official command plugin; muster's own provider does not implement it";
     const failures =
       type === TYPE
@@ -74,7 +64,7 @@ export class LocalCommandProvider implements provider.Provider {
 
   async create(urn: string, inputs: Properties): Promise<provider.CreateResult> {
     const command = reveal(inputs) as Command;
-    const id = urn.slice(urn.lastIndexOf("::") + 2) + randomBytes(4).toString("hex");
+    const id = nameIn(urn) + randomBytes(4).toString("hex");
     return { id, outs: { ...inputs, ...(await this.run(urn, command.create, command)) } };
   }
 

@@ -13,14 +13,14 @@ import { logInEarly } from "../../host/connections";
 import { newIdentity } from "../../host/site";
 import { assertDistinctContainers } from "../../plan/nodes";
 import { planCluster, type PlannedHost } from "../../plan/plan";
+import { withEventLog } from "../../toolchain/internals/event-log";
+import { chosenBackend } from "../../toolchain/internals/own-backend";
 import { EXIT } from "../exit";
 import { outcome } from "../pulumi/billing";
-import { withEventLog } from "../pulumi/event-log";
 import { heapLimit } from "../pulumi/heap-limit";
 import { reviewOf } from "../pulumi/review";
 import {
   chooseStack,
-  chosenBackend,
   configure,
   configuredVariables,
   DEFAULT_KEY,

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { script } from "../../host/shell";
 import { digest } from "../../plan/names";
-import { stateFolder } from "./own-backend";
+import { stateFolder } from "../../toolchain/internals/own-backend";
 
 // A Pulumi that is killed leaves its plugins and its steps running. They are known by a mark in their environment,
 // which is kept from what runs on this machine as a host.

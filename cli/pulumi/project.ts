@@ -6,13 +6,11 @@ import * as yaml from "yaml";
 import { cacheFolder, dataFolder } from "../../host/folders";
 import { PACKAGE_ROOT } from "../../host/shell";
 import { digest } from "../../plan/names";
+import { createOnce } from "../../toolchain/internals/create-once";
+import { chosenBackend, PROJECT } from "../../toolchain/internals/own-backend";
 import type { Toolchain } from "../../toolchain/settings";
-import { createOnce } from "./create-once";
-import { chosenBackend } from "./stacks";
 
 // The Pulumi project that the command runs in, which the user never sees.
-
-export const PROJECT = "muster";
 
 /** The user's own passphrase goes with the user's own backend. Otherwise it is a random one that only they can read. */
 export function passphrase(): NodeJS.ProcessEnv {

@@ -1,11 +1,12 @@
 import * as fs from "node:fs";
+import * as path from "node:path";
 import { UserError } from "../../config/user-error";
-import { doubtfulOf, settlePending, type Deployment, type Unrecorded } from "../../controller/state/interrupted";
+import { doubtfulOf, settlePending, type Unrecorded } from "../../controller/state/interrupted";
 import { StackRecord } from "../../controller/state/record";
 import { removeAbandonedWork } from "../../controller/state/work-folder";
+import type { Deployment } from "../../toolchain/internals/deployment";
+import { checkpointOf, chosenBackend, locksOf, ownBackend, stateFolder } from "../../toolchain/internals/own-backend";
 import { stopLeftovers } from "./leftovers";
-import { checkpointOf, locksOf, ownBackend } from "./own-backend";
-import { chosenBackend } from "./stacks";
 
 /** As much of a Workspace as a recovery needs. */
 interface Workspace {
@@ -62,11 +63,13 @@ export function recoverFor(workspace: Workspace, operation: string | undefined):
 
 /** Only a program can ask a provider, so this previews one that declares nothing. */
 function findInAws(workspace: Workspace, wanted: readonly Unrecorded[]): string[][] {
+  const file = path.join(stateFolder(), `unrecorded.${process.pid}`);
   const { status, stdout, stderr } = workspace.previewProgram("components/cloud/aws/find-unrecorded.js", {
-    MUSTER_UNRECORDED: JSON.stringify(wanted),
+    MUSTER_UNRECORDED: JSON.stringify({ wanted, file }),
   });
-  const found = /^\s*found (.*)$/m.exec(stdout)?.[1];
-  if (status === 0 && found) return JSON.parse(found) as string[][];
+  const found = status === 0 && fs.readFileSync(file, "utf8");
+  fs.rmSync(file, { force: true });
+  if (found) return JSON.parse(found) as string[][];
   throw new UserError(
     `${stdout}${stderr}AWS could not be asked what it created, which may be billed. Check your credentials, and try again.`,
   );

@@ -4,6 +4,7 @@ import { whyRestarts } from "../../controller/reconcile/restarts";
 import { COMMAND_TYPE } from "../../controller/state/record";
 import { INSTANCE_TYPES } from "../../controller/state/stored-machine";
 import { HEAD_KEY } from "../../plan/nodes";
+import { nameIn } from "../../toolchain/internals/deployment";
 
 // Puts Pulumi's preview in the user's terms. It reads only names and labels, which hold no secret.
 
@@ -53,12 +54,12 @@ export function reviewOf(json: string): Review {
   const rest: Change = { topic: "Hosts and tunnels", what: "Settings change, and nothing restarts" };
   return {
     changes: changes.length === 0 && acting.size > 0 ? [rest] : changes,
-    warnings: said("warning").filter((text) => !/^(warning: )?using pulumi-/.test(text)),
+    warnings: said("warning"),
   };
 }
 
 function roleIn({ urn }: Step): string {
-  return urn.slice(urn.lastIndexOf("::") + 2).replace(/^cluster-/, "");
+  return nameIn(urn).replace(/^cluster-/, "");
 }
 
 function label(state: State | undefined, name: string): string | undefined {

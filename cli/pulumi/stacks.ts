@@ -5,11 +5,7 @@ import * as yaml from "yaml";
 import { InputError } from "../../config/problems";
 import { dataFolder } from "../../host/folders";
 import { digest } from "../../plan/names";
-
-/** The user's own backend, if they have set one. */
-export function chosenBackend(): string | undefined {
-  return process.env.PULUMI_BACKEND_URL || undefined;
-}
+import { chosenBackend } from "../../toolchain/internals/own-backend";
 
 /** Holds each stack's config. There is one for each backend, since a stack's file holds the salt of its secrets. */
 function stacksFolder(): string {

@@ -10,16 +10,15 @@ import { once } from "node:events";
 import * as fs from "node:fs";
 import { text } from "node:stream/consumers";
 import { UserError } from "../../config/user-error";
-import { cloudOf, unrecordedMachines, type Deployment } from "../../controller/state/interrupted";
+import { cloudOf, unrecordedMachines } from "../../controller/state/interrupted";
 import { StackRecord } from "../../controller/state/record";
 import { groupBy } from "../../plan/collections";
 import { installCloudPlugins } from "../../toolchain/cloud-plugins";
-import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../../toolchain/settings";
-import { withEventLog } from "./event-log";
-import { warningOfFullDisk } from "./full-disk";
-import { engineMark } from "./leftovers";
+import { reveal, type Deployment } from "../../toolchain/internals/deployment";
+import { withEventLog } from "../../toolchain/internals/event-log";
 import {
   checkpointOf,
+  chosenBackend,
   createOwnStack,
   locksOf,
   ownBackend,
@@ -27,10 +26,13 @@ import {
   PLAIN_FILES,
   stateFolder,
   unpackStacks,
-} from "./own-backend";
+} from "../../toolchain/internals/own-backend";
+import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../../toolchain/settings";
+import { warningOfFullDisk } from "./full-disk";
+import { engineMark } from "./leftovers";
 import { generateProject, passphrase } from "./project";
 import { recover, recoverFor } from "./recovery";
-import { chosenBackend, stackFile } from "./stacks";
+import { stackFile } from "./stacks";
 
 // Steps mostly wait on hosts, and Pulumi's default is 4 for each core.
 const PARALLEL = 32;
@@ -98,19 +100,16 @@ export class Workspace {
   secretsOfRun(): readonly string[] {
     const plain = this.recall().launchSecrets;
     if (plain) return plain;
-    const { deployment } = JSON.parse(
-      this.capture(["stack", "export", "--show-secrets", "--stack", this.stack]),
-      reveal,
-    ) as { deployment: Deployment };
-    return new StackRecord("cluster", deployment.resources ?? []).launchSecrets ?? [];
+    const { resources = [] } = reveal(this.exported(this.stack, "--show-secrets")) as Deployment;
+    return new StackRecord("cluster", resources).launchSecrets ?? [];
   }
 
   private deployment(stack: string): Deployment {
     return chosenBackend() ? this.exported(stack) : checkpointOf(stack).read();
   }
 
-  private exported(stack: string): Deployment {
-    const { deployment } = JSON.parse(this.capture(["stack", "export", "--stack", stack])) as {
+  private exported(stack: string, ...flags: string[]): Deployment {
+    const { deployment } = JSON.parse(this.capture(["stack", "export", ...flags, "--stack", stack])) as {
       deployment?: Deployment;
     };
     return deployment ?? {};
@@ -232,10 +231,4 @@ export class Workspace {
     const resources = this.deployment(this.stack).resources?.filter(cloudOf) ?? [];
     return [...groupBy(resources, cloudOf).values()].map((ofCloud) => ofCloud.map(({ urn }) => urn));
   }
-}
-
-/** An exported secret holds its value as JSON. */
-function reveal(_key: string, value: unknown): unknown {
-  const { plaintext } = (value ?? {}) as { plaintext?: unknown };
-  return typeof plaintext === "string" ? JSON.parse(plaintext) : value;
 }

@@ -14,7 +14,7 @@ import { loadPoint, readSnapshot, type Snapshot } from "../../controller/sweep/s
 import { dataFolder } from "../../host/folders";
 import { digest } from "../../plan/names";
 import { planCluster } from "../../plan/plan";
-import { isRunning } from "../pulumi/locks";
+import { isRunning } from "../../toolchain/internals/locks";
 import { namesFor } from "../pulumi/stacks";
 
 export interface Point {

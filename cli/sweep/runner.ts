@@ -4,6 +4,7 @@ import { UserError } from "../../config/user-error";
 import { runFolder } from "../../controller/run/results";
 import { OutOfSight, wait } from "../../controller/run/wait";
 import { findSeats, gpuHostsOf } from "../../controller/sweep/find-gpus";
+import { hasLostRace } from "../../controller/sweep/lost-race";
 import type { Snapshot } from "../../controller/sweep/snapshot";
 import type { Seat } from "../../plan/placement";
 import { waitJob } from "../commands/run-control";
@@ -14,7 +15,6 @@ import { recallStack } from "../target";
 import { modelAt, type Outcome, type Point, type SweepRecord } from "./record";
 
 const QUEUE_PAUSE = 3000;
-const LOST_THE_RACE = /GPU \d+ (is held|has just been taken) by/;
 
 function tell({ stack, values }: Point, news: string): void {
   const named = Object.entries(values).map((pair) => pair.join("="));
@@ -121,7 +121,8 @@ export class SweepRunner {
           ...{ "muster:snapshot": this.record.snapshotFile, "muster:vars": point.variables, "muster:seats": seats },
         });
         const failure = await this.operate(workspace, "up");
-        if (!failure || !LOST_THE_RACE.test(failure)) return failure;
+        const { ledger } = workspace.recall();
+        if (!failure || !ledger || !hasLostRace(ledger.stack)) return failure;
         await this.takeDown(point);
       }
       if (!isQueued) tell(point, "waits for free GPUs");

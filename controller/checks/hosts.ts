@@ -6,7 +6,6 @@ import { isHere, type Site } from "../../host/site";
 import { DRIVER_SECONDS, usesGpus } from "../../plan/devices";
 import { anyLinks, layOut, type Member } from "../../plan/layout";
 import { HEAD_KEY, startsRay } from "../../plan/nodes";
-import { describeWorker } from "../../plan/placement";
 import type { Plan, PlannedHost } from "../../plan/plan";
 import type { Records } from "../../plan/records";
 import { hostsNeedingSudo } from "../../plan/tunnels";
@@ -219,8 +218,8 @@ export function judgeDevices(plan: Plan, replies: ReadonlyMap<string, string>): 
     }));
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    return error.problems.map(({ message, fix }) => ({
-      where: workers.find((worker) => message.startsWith(`${describeWorker(worker)}:`))?.host ?? "the cluster",
+    return error.problems.map(({ host, message, fix }) => ({
+      where: host ?? "the cluster",
       ...finding("devices", message, fix),
     }));
   }

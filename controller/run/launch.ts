@@ -21,6 +21,7 @@ import { collectOutputs, verdictsOn } from "../outputs/collect";
 import { readManifest, type RunManifest } from "../publish/manifest-file";
 import { publishedTree } from "../publish/published";
 import type { RunRecord } from "../state/schema";
+import { noteLostRace } from "../sweep/lost-race";
 import { listedPeer, type Peer } from "./peer";
 import { recordLaunch, runFolder } from "./results";
 import { stopRuns } from "./stop";
@@ -178,6 +179,7 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
       lookUp(byHost, peer.name).map(({ own }) => own),
     ),
   );
+  if (replies.some(({ records }) => records.one("taken") !== undefined)) noteLostRace(job.stack);
   const failures = replies.filter((reply) => reply.status !== 0).map((reply) => reply.stderr);
   if (failures.length > 0) throw new UserError(`${failures.join("\n")}\nThe ranks that had started were stopped.`);
   return apart;

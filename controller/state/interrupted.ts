@@ -1,25 +1,6 @@
 import { z } from "zod";
-import type { StoredCommand } from "./record";
+import { nameIn, type Deployment, type StoredResource } from "../../toolchain/internals/deployment";
 import { INSTANCE_TYPES } from "./stored-machine";
-
-interface StoredResource {
-  readonly urn: string;
-  readonly type: string;
-  readonly id?: string;
-  readonly parent?: string;
-  readonly dependencies?: readonly string[];
-  readonly inputs?: unknown;
-  readonly outputs?: StoredCommand;
-  /** It has been replaced, and waits to be deleted. */
-  readonly delete?: boolean;
-}
-
-/** A stack's state, as Pulumi stores and exports it. */
-export interface Deployment {
-  readonly manifest?: { readonly time: string };
-  readonly resources?: readonly StoredResource[];
-  readonly pending_operations?: readonly { readonly type: string; readonly resource: StoredResource }[];
-}
 
 const awsInputs = z.object({
   region: z.string(),
@@ -44,7 +25,7 @@ export function cloudOf({ type }: StoredResource): string | undefined {
 export function unrecordedMachines({ pending_operations: pending = [] }: Deployment): string[] {
   return pending
     .filter(({ type, resource }) => type === "creating" && Object.values(INSTANCE_TYPES).includes(resource.type))
-    .map(({ resource }) => resource.urn.replace(/^.*::cluster-(.*)\+/, "@$1:"));
+    .map(({ resource }) => nameIn(resource.urn).replace(/^cluster-(.*)\+/, "@$1:"));
 }
 
 /** The URNs of which only a refresh can say how they stand in their cloud. One with no outputs has yet to have it. */

@@ -3,6 +3,7 @@ import { UserError } from "../../config/user-error";
 import { slug } from "../../plan/names";
 import { roleOf } from "../../plan/nodes";
 import type { Lane } from "../../plan/tunnels";
+import { nameIn, type StoredResource } from "../../toolchain/internals/deployment";
 import { recordOfFormat1 } from "./migrate";
 import {
   factsIn,
@@ -22,7 +23,7 @@ import { storedMachine, type StoredMachine } from "./stored-machine";
 export const COMMAND_TYPE = "command:local:Command";
 
 /** A Command's outputs, which repeat its inputs. A secret that is not decrypted is not a string. */
-export interface StoredCommand {
+interface StoredCommand {
   readonly stdin?: unknown;
   readonly stdout?: unknown;
   readonly environment?: Readonly<Record<string, unknown>>;
@@ -45,10 +46,10 @@ export class StackRecord {
 
   constructor(
     private readonly cluster: string,
-    resources: readonly { urn: string; type: string; id?: string; outputs?: StoredCommand }[],
+    resources: readonly StoredResource[],
   ) {
     const ours = resources.filter(({ type, urn }) => type === COMMAND_TYPE && urn.includes("muster:index:"));
-    this.commands = new Map(ours.map(({ urn, outputs }) => [urn.slice(urn.lastIndexOf("::") + 2), outputs ?? {}]));
+    this.commands = new Map(ours.map(({ urn, outputs }) => [nameIn(urn), outputs ?? {}]));
     this.ledger = checked(ledgerSchema, this.recordOf("ledger"), "ledger");
     this.run = checked(runSchema, this.printed("launch"), "run");
     this.published = checked(publishedSchema, this.printed("publish"), "publish");
@@ -59,10 +60,15 @@ export class StackRecord {
     )) {
       const machine = storedMachine(type, { id, ...outputs });
       if (!machine || machine.stackId !== this.ledger?.stack.id) continue;
-      this.machines.set(`@${urn.slice(urn.lastIndexOf("::") + 3 + cluster.length).replace("+", ":")}`, {
-        ...machine,
-        urn,
-      });
+      this.machines.set(
+        `@${nameIn(urn)
+          .slice(cluster.length + 1)
+          .replace("+", ":")}`,
+        {
+          ...machine,
+          urn,
+        },
+      );
     }
   }
 

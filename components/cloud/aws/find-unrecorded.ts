@@ -1,5 +1,6 @@
 // The program that the muster command previews to learn the ids of what AWS created for a Pulumi that was then killed.
-import * as pulumi from "@pulumi/pulumi";
+import { writeFileSync } from "node:fs";
+import type * as pulumi from "@pulumi/pulumi";
 import type { Unrecorded } from "../../../controller/state/interrupted";
 import { isConfigured } from "../fleet";
 import { awsSdk } from "./sdk";
@@ -13,8 +14,8 @@ async function idsOf({ isInstance, region, tags, vpcId }: Unrecorded, opts: pulu
 }
 
 export = async (): Promise<void> => {
-  const wanted = JSON.parse(process.env.MUSTER_UNRECORDED ?? "[]") as Unrecorded[];
+  const { wanted, file } = JSON.parse(process.env.MUSTER_UNRECORDED ?? "") as { wanted: Unrecorded[]; file: string };
   const { Provider } = awsSdk();
   const provider = isConfigured("aws") ? undefined : new Provider("finder", { region: wanted[0]?.region });
-  await pulumi.log.info(`found ${JSON.stringify(await Promise.all(wanted.map((each) => idsOf(each, { provider }))))}`);
+  writeFileSync(file, JSON.stringify(await Promise.all(wanted.map((each) => idsOf(each, { provider })))));
 };

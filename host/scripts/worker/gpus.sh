@@ -22,6 +22,7 @@ hold_gpus() {
       holder=$(held_gpus | grep -m 1 "^$vendor $number ")
       if [[ $holder && ! $share ]]; then
         echo "GPU $number has just been taken by ${holder#* * }. Run up again, or set run.share_devices." >&2
+        : >"$run/taken"
         return 1
       fi
       lock=/tmp/muster-gpu,$vendor,$number,${own%%-*},$stack_name,$key

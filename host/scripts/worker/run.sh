@@ -89,7 +89,7 @@ start() {
 start_worker() {
   local patience=$((SECONDS + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
-  rm -f "$run"/{stop,halt,lost,ready,over,attempt,delivered,supervisor.log} "$run"/rank-*.{exit,earlier}
+  rm -f "$run"/{stop,halt,lost,taken,ready,over,attempt,delivered,supervisor.log} "$run"/rank-*.{exit,earlier}
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
   prune_runs
   set -m
@@ -98,6 +98,7 @@ start_worker() {
   set +m
   until [[ -e $run/ready ]]; do
     [[ ! -e $run/over ]] && ((SECONDS < patience)) && kill -0 $pid 2>/dev/null && nap 0.05 && continue
+    [[ ! -e $run/taken ]] || echo "taken $key"
     [[ -e $run/ready ]] || fail "The ranks on $name did not start." "$(log_tail "$run/supervisor.log")"
   done
 }

@@ -1,14 +1,19 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
-import type { Deployment } from "../../controller/state/interrupted";
 import { dataFolder } from "../../host/folders";
 import { Checkpoint } from "./checkpoint";
 import { createOnce } from "./create-once";
+import type { Deployment } from "./deployment";
 import { locksIn, type Lock } from "./locks";
-import { PROJECT } from "./project";
-import { chosenBackend } from "./stacks";
 
 // The file backend that the command uses unless the user has chosen another, read and written without Pulumi.
+
+export const PROJECT = "muster";
+
+/** The user's own backend, if they have set one. */
+export function chosenBackend(): string | undefined {
+  return process.env.PULUMI_BACKEND_URL || undefined;
+}
 
 export function stateFolder(): string {
   return path.join(dataFolder(), "state");

@@ -1,21 +1,17 @@
 import { spawnSync } from "node:child_process";
 import * as pulumi from "@pulumi/pulumi";
-import type { Deployment } from "../controller/state/interrupted";
-import { StackRecord, type StoredCommand } from "../controller/state/record";
+import type { Deployment, StoredResource } from "./deployment";
 
-/** What earlier operations left in the stack's state of the Cluster of this name. */
-export async function recall(name: string): Promise<StackRecord> {
+/** What earlier operations left in the state of the running program's stack, with its secrets open. */
+export async function ownResources(): Promise<StoredResource[]> {
   const [organization, stack] = [organizationName(), pulumi.getStack()];
   // "organization" is what every self-managed backend reports, and the older ones take no qualified name.
   const stackName = organization === "organization" ? stack : `${organization}/${pulumi.getProject()}/${stack}`;
-  if (organization === "organization" && isFirstPreview()) return new StackRecord(name, []);
+  if (organization === "organization" && isFirstPreview()) return [];
   const { outputs = {} } = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName })) as {
-    outputs?: Record<string, { type: string; outputs?: StoredCommand }>;
+    outputs?: Record<string, Omit<StoredResource, "urn">>;
   };
-  return new StackRecord(
-    name,
-    Object.entries(outputs).map(([urn, resource]) => ({ urn, ...resource })),
-  );
+  return Object.entries(outputs).map(([urn, resource]) => ({ urn, ...resource }));
 }
 
 function organizationName(): string {

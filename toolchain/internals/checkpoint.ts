@@ -1,8 +1,8 @@
 import * as fs from "node:fs";
 import writeFileAtomic from "write-file-atomic";
 import { UserError } from "../../config/user-error";
-import type { Deployment } from "../../controller/state/interrupted";
 import { createOnce } from "./create-once";
+import type { Deployment } from "./deployment";
 
 // A write that a full disk has cut short ends with a block.
 const BLOCK = 512;

@@ -1,0 +1,100 @@
+// Each test holds the engine or the SDK to one thing that toolchain/internals relies on, with a program that is not muster's.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import * as fs from "node:fs";
+import { nameIn, reveal, typeIn } from "../../toolchain/internals/deployment";
+import { withEventLog } from "../../toolchain/internals/event-log";
+import * as backend from "../../toolchain/internals/own-backend";
+import { eventually, ok, ROOT, run, scratch } from "../support/process";
+
+const PROGRAM = `
+const from = require("node:module").createRequire("${ROOT}/");
+const [pulumi, { local }] = [from("@pulumi/pulumi"), from("@pulumi/command")];
+from("./dist/toolchain/internals/stack-traces").dropStackTraces();
+module.exports = async () => {
+  const seen = await from("./dist/toolchain/internals/own-resources").ownResources();
+  const heavy = Object.keys(require.cache).filter((file) => /\\/(typescript\\/typescript|arborist\\/lib\\/node)\\.js$/.test(file));
+  require("node:fs").writeFileSync("seen", JSON.stringify({ seen, heavy }));
+  const parent = new pulumi.ComponentResource("test:index:Group", "group");
+  new local.Command("step", { create: process.env.CREATE ?? "true", stdin: pulumi.secret("hidden") }, { parent });
+};`;
+
+describe("Pulumi's internals", () => {
+  const [saved, PROJECT] = [
+    process.env,
+    `name: ${backend.PROJECT}\nruntime: {name: nodejs, options: {typescript: false}}`,
+  ];
+  let cwd;
+  const flags = ["--stack", "s", "--non-interactive"];
+  const UP = ["up", "--yes", "--skip-preview", ...flags];
+  // The backend's folder is named to the engine alone, or muster would take it for the user's choice.
+  const inOwn = () => ({ ...process.env, PULUMI_BACKEND_URL: backend.ownBackend(), PULUMI_CONFIG_PASSPHRASE: "test" });
+  const pulumi = (args, env = {}) => run("pulumi", args, { cwd, env: { ...inOwn(), ...env } });
+  const exported = async (...more) =>
+    JSON.parse((await ok(pulumi(["stack", "export", ...more, ...flags]))).stdout).deployment;
+  const seen = () => JSON.parse(fs.readFileSync(`${cwd}/seen`, "utf8"));
+  const stepIn = (resources) => resources.find(({ urn }) => nameIn(urn) === "step");
+
+  beforeEach(() => {
+    cwd = scratch({ "Pulumi.yaml": PROJECT, "index.js": PROGRAM });
+    process.env = { ...saved, XDG_DATA_HOME: scratch(), PULUMI_BACKEND_URL: "" };
+    backend.createOwnStack("s");
+  });
+  afterEach(() => (process.env = saved));
+
+  it("take a stack that was written without the engine, and keep its state where it is read", async () => {
+    await ok(pulumi(UP));
+    const { resources } = backend.checkpointOf("s").read();
+    assert.deepEqual([backend.ownStacks(), resources], [["s"], (await exported()).resources]);
+    assert.equal(typeIn(stepIn(resources).urn), "command:local:Command");
+  });
+
+  it("put a new file in the state's place, so that a hard link keeps the old one", async () => {
+    const checkpoint = backend.checkpointOf("s");
+    checkpoint.keep();
+    await ok(pulumi(UP));
+    fs.writeFileSync(`${backend.stateFolder()}/.pulumi/stacks/muster/s.json`, "{");
+    assert.deepEqual(checkpoint.read(), {});
+  });
+
+  it("leave a lock that names the engine's process, and a pending step", async () => {
+    const env = { ...inOwn(), CREATE: "touch begun; exec sleep 86400" };
+    const engine = spawn("pulumi", UP, { cwd, env, stdio: "ignore", detached: true });
+    const staleness = () => backend.locksOf("s").map(({ isStale }) => isStale);
+    try {
+      await eventually(() => fs.accessSync(`${cwd}/begun`));
+      assert.deepEqual(staleness(), [false]);
+    } finally {
+      engine.kill("SIGKILL");
+      await once(engine, "exit");
+    }
+    const pending = backend.checkpointOf("s").read().pending_operations;
+    assert.deepEqual(
+      [staleness(), pending.map(({ type, resource }) => [type, nameIn(resource.urn)])],
+      [[true], [["creating", "step"]]],
+    );
+  });
+
+  it("log an operation's errors and changes as events", async () => {
+    const events = async (args, CREATE) =>
+      (await withEventLog((logged, env) => pulumi([...args, ...logged], { ...env, CREATE })))[1];
+    assert.deepEqual(await events(UP, "true"), { errors: [], hasChanges: true });
+    assert.deepEqual(await events(["preview", ...flags], "true"), { errors: [], hasChanges: false });
+    assert.match((await events(UP, "echo $((6 * 7)); false")).errors[0], /^[^<]*\n42/);
+  });
+
+  it("show a program its own stack, from the first preview on, and its secrets to an export that asks", async () => {
+    await ok(pulumi(["preview", ...flags]));
+    assert.deepEqual(seen().seen, []);
+    await ok(pulumi(UP));
+    await ok(pulumi(["preview", ...flags]));
+    assert.equal(stepIn(seen().seen).outputs.stdin, "hidden");
+    assert.equal(stepIn(reveal((await exported("--show-secrets")).resources)).outputs.stdin, "hidden");
+  });
+
+  it("can do without stack traces in the state, and without the SDK's compiler", async () => {
+    await ok(pulumi(UP));
+    assert.deepEqual([stepIn((await exported()).resources).stackTrace, seen().heavy], [undefined, []]);
+  });
+});
