@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import * as yaml from "yaml";
 import { exits, isAlive, ok, writeFiles } from "../support/process";
+import { scenario } from "../support/scenario";
 import { User } from "../support/user";
 
 describe("edits and retries of nodes on this machine", () => {
@@ -30,34 +31,36 @@ describe("edits and retries of nodes on this machine", () => {
   };
   after(() => user.muster("down c.yaml -y"));
 
-  it("repeats a finished init command when its variable has been corrected", async () => {
-    const types = { a: type("a", "here"), b: type("b", "there") };
-    await exits(1, up(types, { TOKEN: "wrong-token" }));
-    await ok(up(types));
-  });
+  scenario("go from a failed up to down", (stage) => {
+    stage("repeats a finished init command when its variable has been corrected", async () => {
+      const types = { a: type("a", "here"), b: type("b", "there") };
+      await exits(1, up(types, { TOKEN: "wrong-token" }));
+      await ok(up(types));
+    });
 
-  it("renames one worker without a clash, and leaves the other and the host's daemon running", async () => {
-    const [a, b] = [read("a"), read("b")];
-    await ok(up({ renamed: type("a", "elsewhere"), b: type("b", "there") }));
-    assert.deepEqual(
-      [read("a") === a, read("b") === b, await alive("a"), await alive("b"), await alive("daemon")],
-      [false, true, true, true, true],
-    );
-  });
+    stage("renames one worker without a clash, and leaves the other and the host's daemon running", async () => {
+      const [a, b] = [read("a"), read("b")];
+      await ok(up({ renamed: type("a", "elsewhere"), b: type("b", "there") }));
+      assert.deepEqual(
+        [read("a") === a, read("b") === b, await alive("a"), await alive("b"), await alive("daemon")],
+        [false, true, true, true, true],
+      );
+    });
 
-  it("syncs an edit that keeps size and date, and takes it back after a failed sync", async () => {
-    const types = { renamed: type("a", "elsewhere"), b: type("b", "there") };
-    await ok(user.shell("touch -r one/a date; printf other >one/a; touch -r date one/a; rm -r to/two; touch to/two"));
-    assert.match((await exits(1, up(types))).output, /file_mounts could not copy \S+ to ~\/to\/two\/inner/);
-    assert.equal(read("to/one/a"), "other");
-    await ok(user.shell("printf first >one/a; rm to/two"));
-    await ok(up(types));
-    assert.equal(read("to/one/a"), "first");
-  });
+    stage("syncs an edit that keeps size and date, and takes it back after a failed sync", async () => {
+      const types = { renamed: type("a", "elsewhere"), b: type("b", "there") };
+      await ok(user.shell("touch -r one/a date; printf other >one/a; touch -r date one/a; rm -r to/two; touch to/two"));
+      assert.match((await exits(1, up(types))).output, /file_mounts could not copy \S+ to ~\/to\/two\/inner/);
+      assert.equal(read("to/one/a"), "other");
+      await ok(user.shell("printf first >one/a; rm to/two"));
+      await ok(up(types));
+      assert.equal(read("to/one/a"), "first");
+    });
 
-  it("stops it all at the end", async () => {
-    await ok(user.muster("down c.yaml -y"));
-    assert.deepEqual([await alive("a"), await alive("b"), await alive("daemon")], [false, false, false]);
-    assert.equal((await ok(user.shell("find . -name .muster"))).stdout, "");
+    stage("stops it all at the end", async () => {
+      await ok(user.muster("down c.yaml -y"));
+      assert.deepEqual([await alive("a"), await alive("b"), await alive("daemon")], [false, false, false]);
+      assert.equal((await ok(user.shell("find . -name .muster"))).stdout, "");
+    });
   });
 });

@@ -42,11 +42,11 @@ const STEPS = {
   edit: [RUN, ["near-0@node1", "boxed-0@node2", "far-0@cloud3"], ["ledger"]],
 };
 
-/** Each round starts where the last one ended, and the first with the stack down. Every seven have each fault once. */
-export function planRounds(count: number, seed: number): Round[] {
+/** Each round starts where the last one ended, and the first with the stack down. A walk has each fault once. */
+export function planWalk(seed: number): Round[] {
   const names = Object.keys(FAULTS) as Round["fault"][];
-  const sample = (arbitrary) => fc.sample(arbitrary, { seed, numRuns: count, unbiased: true });
-  const faults = sample(fc.shuffledSubarray(names, { minLength: names.length })).flat();
+  const sample = (arbitrary) => fc.sample(arbitrary, { seed, numRuns: names.length, unbiased: true });
+  const [faults] = sample(fc.shuffledSubarray(names, { minLength: names.length }));
   const throws = sample(
     fc.record({
       whenUp: fc.constantFrom("edit", "destroy"),

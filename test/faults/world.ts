@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { existsSync, readdirSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import * as yaml from "yaml";
 import { Cloud, networkState } from "../support/cloud";
@@ -35,8 +34,6 @@ export class World {
   async open() {
     const { lab } = this;
     this.cloud = await new Cloud(lab, ["cloud1", "cloud2"]).open();
-    // A real create is slow, and a fault should have its chance there.
-    this.cloud.onBoot = () => sleep(1500);
     this.cloud.inTurn = this.inTurn;
     await startDocker(lab, "node2");
     for (const host of ["node2", "cloud3"]) await lab.write(host, ODD_LOGIN);

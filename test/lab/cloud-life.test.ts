@@ -4,6 +4,7 @@ import * as yaml from "yaml";
 import { Cloud, networkState } from "../support/cloud";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { changes, eventually, exits, filesUnder, ok } from "../support/process";
+import { scenario } from "../support/scenario";
 
 const CANARY = "canary-0f-the-vm";
 
@@ -11,7 +12,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
   let cloud;
   const sleepers = async (name) => lab.processes(cloud.hostOf(name), /^sleep 86400/);
 
-  before(async () => {
+  beforeEach(async () => {
     cloud = await new Cloud(lab, ["cloud1", "cloud2", "cloud3"]).open();
     // What a service on the internet would say of the desk and of the hub.
     const curl = (address) => `#!/bin/sh\necho "$@" >>~/asked; echo ${address}`;
@@ -28,7 +29,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       );
     };
   });
-  after(() => cloud.close());
+  afterEach(() => cloud.close());
 
   describe("examples/pytorch-ddp/burst.yaml", () => {
     const example = () => `${lab.checkout}/examples/pytorch-ddp`;
@@ -36,12 +37,8 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     const muster = (verb) => lab.muster(`${verb} ${example()}/burst.yaml -y`, env);
 
     it("reports missing sudo before it rents or changes anything", async () => {
-      await lab.ask(
-        "node2",
-        "sudo sh -c 'mv /etc/sudoers.d/lab /etc/lab && (sleep 0.1; until [ -e /home/lab/mend ]; do sleep 0.1; done; mv /etc/lab /etc/sudoers.d/lab) >/dev/null 2>&1 &'",
-      );
+      await lab.ask("node2", "sudo rm /etc/sudoers.d/lab");
       const { output } = await exits(1, muster("up"));
-      await lab.ask("node2", "touch mend");
       assert.match(
         output,
         /On node2, lab cannot use sudo without a password\. Tunnels need it there for .* mode: routed/,
@@ -49,56 +46,61 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       assert.deepEqual([[...cloud.resources.keys()], await lab.ask("node1", "ip route | grep 198.1 || :")], [[], ""]);
     });
 
-    it("trains on two owned and two rented hosts to the weights of one process", async () => {
-      await ok(muster("up"));
-      const { run, ranks, tunnels } = await lab.status(`${example()}/burst.yaml`);
-      assert.equal(run.state, "succeeded");
-      assert.deepEqual(
-        ranks.map(({ host }) => host),
-        ["node1", "node2", "@burst:0", "@burst:0", "@burst:1", "@burst:1"],
-      );
-      assert.deepEqual(
-        tunnels,
-        ["@burst:0", "@burst:1", "node2"].map((host) => ({ host, hub: "node1", state: "up" })),
-      );
-
-      const weightsIn = (text) => JSON.parse(/^weights (.*)$/m.exec(text)[1]);
-      const expected = weightsIn(
-        await lab.ask("desk", `${env.PYTHON} ${example()}/train/train.py --single --steps 30`),
-      );
-      for (const { rank, host } of ranks) {
-        const home = lab.home(host.startsWith("@") ? cloud.hostOf(host.slice(1).replace(":", "+")) : host, ".muster");
-        const weights = weightsIn(
-          readFileSync(
-            filesUnder(home).find((file) => file.endsWith(`rank-${rank}.log`)),
-            "utf8",
-          ),
+    scenario("goes from up to down", (stage) => {
+      stage("trains on two owned and two rented hosts to the weights of one process", async () => {
+        await ok(muster("up"));
+        const { run, ranks, tunnels } = await lab.status(`${example()}/burst.yaml`);
+        assert.equal(run.state, "succeeded");
+        assert.deepEqual(
+          ranks.map(({ host }) => host),
+          ["node1", "node2", "@burst:0", "@burst:0", "@burst:1", "@burst:1"],
         );
-        assert.ok(Math.max(...weights.map((value, i) => Math.abs(value - expected[i]))) < 1e-5, `rank ${rank}`);
-      }
-    });
+        assert.deepEqual(
+          tunnels,
+          ["@burst:0", "@burst:1", "node2"].map((host) => ({ host, hub: "node1", state: "up" })),
+        );
 
-    it("opens SSH to the operator and the hub alone", () => {
-      assert.deepEqual(cloud.named("aws-default").inputs.ingress[0].cidrBlocks, ["198.51.100.7/32", "198.51.100.8/32"]);
-    });
+        const weightsIn = (text) => JSON.parse(/^weights (.*)$/m.exec(text)[1]);
+        const expected = weightsIn(
+          await lab.ask("desk", `${env.PYTHON} ${example()}/train/train.py --single --steps 30`),
+        );
+        for (const { rank, host } of ranks) {
+          const home = lab.home(host.startsWith("@") ? cloud.hostOf(host.slice(1).replace(":", "+")) : host, ".muster");
+          const weights = weightsIn(
+            readFileSync(
+              filesUnder(home).find((file) => file.endsWith(`rank-${rank}.log`)),
+              "utf8",
+            ),
+          );
+          assert.ok(Math.max(...weights.map((value, i) => Math.abs(value - expected[i]))) < 1e-5, `rank ${rank}`);
+        }
+      });
 
-    it("sets a timer for max_lifetime, which a reboot does not put back", async () => {
-      const host = cloud.hostOf("burst+0");
-      await lab.ask(
-        host,
-        `echo $(($(date +%s) + 500)) | sudo tee /etc/muster-deadline-i-1; sudo env PATH=$HOME/boot:$PATH INSTANCE_ID=i-1 bash boot/hook`,
-      );
-      const [first, second] = (await lab.ask(host, "cat /run/timers"))
-        .split("\n")
-        .map((line) => Number(/--on-boot=(\d+) systemctl poweroff$/.exec(line)[1]));
-      const uptime = parseFloat(await lab.ask(host, "cat /proc/uptime"));
-      assert.ok(
-        Math.abs(first - uptime - 7000) <= 200 && Math.abs(second - uptime - 490) <= 10,
-        `${first}, ${second}, ${uptime}`,
-      );
-      assert.equal(cloud.named("burst+0").inputs.instanceInitiatedShutdownBehavior, "terminate");
-      await ok(muster("down"));
-      assert.deepEqual([...cloud.resources.keys()], []);
+      stage("opens SSH to the operator and the hub alone", () => {
+        assert.deepEqual(cloud.named("aws-default").inputs.ingress[0].cidrBlocks, [
+          "198.51.100.7/32",
+          "198.51.100.8/32",
+        ]);
+      });
+
+      stage("sets a timer for max_lifetime, which a reboot does not put back", async () => {
+        const host = cloud.hostOf("burst+0");
+        await lab.ask(
+          host,
+          `echo $(($(date +%s) + 500)) | sudo tee /etc/muster-deadline-i-1; sudo env PATH=$HOME/boot:$PATH INSTANCE_ID=i-1 bash boot/hook`,
+        );
+        const [first, second] = (await lab.ask(host, "cat /run/timers"))
+          .split("\n")
+          .map((line) => Number(/--on-boot=(\d+) systemctl poweroff$/.exec(line)[1]));
+        const uptime = parseFloat(await lab.ask(host, "cat /proc/uptime"));
+        assert.ok(
+          Math.abs(first - uptime - 7000) <= 200 && Math.abs(second - uptime - 490) <= 10,
+          `${first}, ${second}, ${uptime}`,
+        );
+        assert.equal(cloud.named("burst+0").inputs.instanceInitiatedShutdownBehavior, "terminate");
+        await ok(muster("down"));
+        assert.deepEqual([...cloud.resources.keys()], []);
+      });
     });
   });
 
@@ -120,9 +122,13 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
         }),
       });
     const up = (flags = "", token = CANARY) => lab.muster(`up c.yaml -y ${flags}`, { TOKEN: token });
+    async function givenUp(count, east = {}) {
+      await write(count, east);
+      await ok(up());
+      cloud.news();
+    }
 
     it("finds a wrong key pair before either cloud has launched anything", async () => {
-      cloud.news();
       await write(1, { KeyName: "absent" });
       assert.match(
         (await exits(1, up())).output,
@@ -159,6 +165,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     });
 
     it("touches only the new VM when count rises, whatever image or token has appeared", async () => {
+      await givenUp(1);
       const before = [await sleepers("east+0"), await sleepers("spot+0")];
       cloud.release = 2;
       await write(2);
@@ -181,9 +188,10 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     });
 
     it("replaces a reclaimed spot VM on up --refresh, though the new one has its name and address", async () => {
+      await givenUp(2);
       const [before, host] = [await sleepers("east+0"), cloud.hostOf("spot+0")];
       await cloud.reclaim("spot+0");
-      const { output } = await ok(up("--refresh", "another-token"));
+      const { output } = await ok(up("--refresh"));
       assert.deepEqual([cloud.news(), cloud.hostOf("spot+0")], [["create spot+0"], host]);
       assert.deepEqual(changes(output), [
         "replace gcp-0@spot+0",
@@ -199,6 +207,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     });
 
     it("ends the last VM when count falls, and does not wait for the run meanwhile", async () => {
+      await givenUp(2);
       const before = await sleepers("east+0");
       const cluster = {
         controller: { host: "desk", path: "~" },
@@ -217,14 +226,16 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     });
 
     it("ends a VM before it rents one of another size in its place", async () => {
+      await givenUp(1);
       await write(1, { InstanceType: "c7g.large" });
       assert.match((await ok(up())).output, /This ends @east:0 and rents anew/);
       assert.deepEqual(cloud.news(), ["delete east+0", "create east+0"]);
-      assert.equal(cloud.named("east+0").inputs.ami, "ami-us-west-2-arm64-2");
+      assert.equal(cloud.named("east+0").inputs.ami, "ami-us-west-2-arm64-1");
       assert.equal((await sleepers("east+0")).length, 1);
     });
 
     it("finds the VMs that a killed Pulumi was creating, and rents no others", async () => {
+      await givenUp(1, { InstanceType: "c7g.large" });
       await write(
         2,
         { InstanceType: "c7g.large" },
@@ -247,6 +258,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     });
 
     it("does nothing more once down has been answered with no", async () => {
+      await givenUp(2);
       const enter = "while printf '\\r'; do sleep 1; done";
       // Pulumi asks other terminals for their colours, and waits for the answer.
       const script = `${enter} | TERM=screen script -qec '${lab.checkout}/bin/muster down c.yaml' /dev/null`;
@@ -257,6 +269,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     });
 
     it("ends what it can with the head cut off and one cloud refusing, and the rest although the cloud has ended a VM", async () => {
+      await givenUp(1);
       await lab.control("cut", "node1");
       cloud.refuses = /^delete gcp/;
       assert.match((await exits(1, lab.muster("down c.yaml -y"))).output, /still billed for 1 VM: @spot:0/);

@@ -14,7 +14,7 @@ exec /usr/bin/ssh "$@" < <(printf %s "\${text%.}")`;
 
 describeInLab("what an operation costs each host", 6, (lab) => {
   const muster = (args) => ok(lab.shell("desk", `PATH=~/noting:$PATH ${lab.checkout}/bin/muster ${args}`));
-  before(() =>
+  beforeEach(() =>
     lab.write("desk", { "noting/ssh": NOTING_SSH, "payload/note": "mounted", "job/go": "#!/bin/sh\nexec sleep 86400" }),
   );
 

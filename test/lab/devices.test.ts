@@ -4,7 +4,7 @@ import { describeInLab, STAGE } from "../support/lab";
 import { eventually, exits, FIXTURES, ok } from "../support/process";
 
 describeInLab("hosts with stand-in GPUs", 2, (lab) => {
-  before(async () => {
+  beforeEach(async () => {
     const driver = "#!/bin/sh\nfor i in 0 1 2; do echo $i, GPU-$i, H100, 80 MiB; done";
     for (const host of ["node1", "node2"])
       await lab.write(host, { ".profile": `PATH=~/bin:${STAGE}/bin:$PATH`, "bin/nvidia-smi": driver });
@@ -22,9 +22,9 @@ describeInLab("hosts with stand-in GPUs", 2, (lab) => {
       return lab.muster(`up ${stack}.yaml -y`);
     };
     const devicesOf = async (stack) => (await lab.status(`${stack}.yaml`)).ranks.map(({ device }) => device);
+    beforeEach(() => ok(up("a", "[0]")));
 
     it("do not take one GPU, and the refusal names the holder", async () => {
-      await ok(up("a", "[0]"));
       assert.match(
         (await exits(1, up("b", "all"))).output,
         /GPU 0 is held by stack a of user lab\n.*fix: .*run.share_devices/,
@@ -39,7 +39,6 @@ describeInLab("hosts with stand-in GPUs", 2, (lab) => {
     it("share where one is told to", async () => {
       await ok(up("b", "[0]", "share_devices: true"));
       assert.deepEqual([await devicesOf("a"), await devicesOf("b")], [["nvidia:0"], ["nvidia:0"]]);
-      await ok(lab.muster("down b.yaml -y"));
     });
 
     it("hold nothing once their processes are gone, however they went", async () => {

@@ -3,6 +3,7 @@ import * as yaml from "yaml";
 import { openPage } from "../support/browser";
 import { describeInLab, STAGE } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
+import { scenario } from "../support/scenario";
 
 const CANARY = "canary-3e1b77aa";
 const HOSTILE = "</pre><img src=x onerror=alert(1)>";
@@ -24,7 +25,12 @@ describeInLab("everyday use", 3, (lab) => {
         publish: { source: "job", bin: "go", args: [args] },
       }),
     });
-  before(() => (lab.env = { TOKEN: CANARY }));
+  async function givenRunning() {
+    for (const host of ["node1", "node2"]) await lab.write(host, { mended: "" });
+    await write();
+    await ok(lab.muster("up -y"));
+  }
+  beforeEach(() => (lab.env = { TOKEN: CANARY }));
 
   it("runs the ssh starter as init writes it", async () => {
     await ok(lab.muster("init ssh starter"));
@@ -32,6 +38,7 @@ describeInLab("everyday use", 3, (lab) => {
     await ok(lab.muster("up starter/cluster.yaml -y --stack starter"));
     assert.match(await stdoutOf("logs --stack starter --rank 0"), /\[node1:0\] heard from rank 1 of 2 on node2/);
     await ok(lab.muster("down --stack starter -y"));
+    assert.match(await stdoutOf("ls"), /^starter +down +0 /m);
   });
 
   it("has a doctor that finds each host's fault, gives its fix, and leaves nothing", async () => {
@@ -74,25 +81,44 @@ describeInLab("everyday use", 3, (lab) => {
       assert.equal(await lab.ask(host, "find . /tmp -name '*muster*' ! -name 'muster-test-*'"), "");
   });
 
-  it("shows a long step's progress, and works on the half-built stack that its failure leaves", async () => {
-    await lab.write("node1", { mended: "" });
-    await write();
-    assert.match(
-      (await exits(1, lab.muster("up -y"))).output,
-      /trainer-1@node2 creating .* worker_setup_commands\[0\] \| fetching with \[secret\]/,
-    );
-    assert.match(await stdoutOf("status"), /trainer +0 +node1 +- +up\ntrainer +1 +node2 +- +down/);
-    assert.match(await stdoutOf("logs --step setup --host node2"), /^\[node2:trainer-1\] fetching with \[secret\]$/m);
-    assert.match((await exits(1, lab.muster("logs"))).output, /^Stack cluster has started no run.*--step setup/);
-    assert.match((await exits(1, lab.muster("wait"))).output, /^Stack cluster has started no run.\n$/);
-    assert.match((await exits(1, lab.muster("dashboard"))).output, /has no head/);
-    assert.match(await stdoutOf("stop"), /no run to stop/);
-    await ok(lab.muster("report"));
-    await ok(lab.muster("exec --on node2 -- touch mended"));
-    await ok(lab.muster("up -y"));
+  scenario("mends a slow step that fails, and reports on both tries", (stage) => {
+    stage("shows a long step's progress, and works on the half-built stack that its failure leaves", async () => {
+      await lab.write("node1", { mended: "" });
+      await write();
+      assert.match(
+        (await exits(1, lab.muster("up -y"))).output,
+        /trainer-1@node2 creating .* worker_setup_commands\[0\] \| fetching with \[secret\]/,
+      );
+      assert.match(await stdoutOf("status"), /trainer +0 +node1 +- +up\ntrainer +1 +node2 +- +down/);
+      assert.match(await stdoutOf("logs --step setup --host node2"), /^\[node2:trainer-1\] fetching with \[secret\]$/m);
+      assert.match((await exits(1, lab.muster("logs"))).output, /^Stack cluster has started no run.*--step setup/);
+      assert.match((await exits(1, lab.muster("wait"))).output, /^Stack cluster has started no run.\n$/);
+      assert.match((await exits(1, lab.muster("dashboard"))).output, /has no head/);
+      assert.match(await stdoutOf("stop"), /no run to stop/);
+      await ok(lab.muster("report"));
+      await ok(lab.muster("exec --on node2 -- touch mended"));
+      await ok(lab.muster("up -y"));
+    });
+
+    stage("writes a page that Chromium shows, where a log's markup stays text and no secret appears", async () => {
+      await ok(lab.muster("report -o page.html", { TOKEN: "a-later-one" }));
+      assert.ok(!lab.read("desk", "page.html").includes(CANARY));
+      await openPage(lab.home("desk", "page.html"), async (page) => {
+        assert.deepEqual(await page.locator("svg .name").allTextContents(), ["node1", "node2"]);
+        assert.equal(await page.locator(".ranks pre").last().innerText(), `rank 1 has [secret]\n${HOSTILE}`);
+        const first = page.locator(".timeline").first();
+        const widthOf = async (host) =>
+          (await first.locator("tr", { hasText: host }).locator('[title^="worker_setup_commands[0]"]').boundingBox())
+            .width;
+        assert.ok((await widthOf("node2")) > 3 * (await widthOf("node1")), "the slow hook is the wide bar");
+        assert.match(await first.locator(".failed").getAttribute("title"), /^worker_setup_commands\[0\]: .*failed/);
+        assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth && !document.images.length"));
+      });
+    });
   });
 
   it("runs a command in each worker's environment, with its words as typed and its exit status", async () => {
+    await givenRunning();
     const { stdout } = await ok(lab.muster(`exec --all -- sh -c 'echo $FLAVOUR $TOKEN "$0" *' '$(id) "a b'`));
     assert.deepEqual(stdout.trim().split("\n").sort(), [
       `[node1 trainer:0] mint ${CANARY} $(id) "a b go`,
@@ -105,28 +131,14 @@ describeInLab("everyday use", 3, (lab) => {
   });
 
   it("opens a shell on a terminal", async () => {
-    const typed = `(sleep 1; echo 'echo $FLAVOUR on $(hostname) $(tty); exit 5'; sleep 30)`;
+    await givenRunning();
+    const typed = `(echo 'echo $FLAVOUR on $(hostname) $(tty); exit 5'; sleep 86400)`;
     const script = `script -qc '${lab.checkout}/bin/muster ssh trainer:1; echo status $?' /dev/null < <(exec 2>&-; ${typed})`;
     assert.match((await ok(lab.shell("desk", script, lab.env))).stdout, /mint on node2 \/dev\/pts[^]*status 5/);
   });
 
-  it("writes a page that Chromium shows, where a log's markup stays text and no secret appears", async () => {
-    await ok(lab.muster("report -o page.html", { TOKEN: "a-later-one" }));
-    assert.ok(!lab.read("desk", "page.html").includes(CANARY));
-    await openPage(lab.home("desk", "page.html"), async (page) => {
-      assert.deepEqual(await page.locator("svg .name").allTextContents(), ["node1", "node2"]);
-      assert.equal(await page.locator(".ranks pre").last().innerText(), `rank 1 has [secret]\n${HOSTILE}`);
-      const first = page.locator(".timeline").first();
-      const widthOf = async (host) =>
-        (await first.locator("tr", { hasText: host }).locator('[title^="worker_setup_commands[0]"]').boundingBox())
-          .width;
-      assert.ok((await widthOf("node2")) > 3 * (await widthOf("node1")), "the slow hook is the wide bar");
-      assert.match(await first.locator(".failed").getAttribute("title"), /^worker_setup_commands\[0\]: .*failed/);
-      assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth && !document.images.length"));
-    });
-  });
-
   it("reviews a change with no ssh, and adds only what --add allows", async () => {
+    await givenRunning();
     await lab.write("desk", { "deaf/ssh": "#!/bin/sh\nexit 255" });
     const review = () => lab.muster("preview --markdown --exit-code", { PATH: `/home/lab/deaf:${STAGE}/bin:/usr/bin` });
     assert.match((await ok(review())).stdout, /^### muster: no changes to stack `cluster`/);
@@ -153,14 +165,14 @@ describeInLab("everyday use", 3, (lab) => {
       /This removes trainer-1 from node2[^]*nothing was done/,
     );
     assert.deepEqual([before.length, await lab.processes("node1", /\/go /)], [1, before]);
-    await write();
   });
 
   it("stops a run and keeps its cluster, then follows the next to its end", async () => {
+    await givenRunning();
     assert.match((await exits(4, lab.muster("wait --timeout 1"))).output, /goes on/);
     assert.match(await stdoutOf("stop"), /is stopped/);
     assert.deepEqual(await lab.processes("node2"), []);
-    assert.match(await stdoutOf("ls"), /^cluster +up +2 +stopped +- +\/home\/lab\/cluster.yaml\nstarter +down +0 /m);
+    assert.match(await stdoutOf("ls"), /^cluster +up +2 +stopped +- +\/home\/lab\/cluster.yaml$/m);
 
     await ok(lab.muster("up -y --add"));
     const followers = [lab.muster("logs -f -n 1 >followed"), lab.muster("wait")];

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { describeInLab } from "../support/lab";
 import { changes, eventually, exits, filesUnder, ok } from "../support/process";
 import { RECORDER } from "../support/recorder";
+import { scenario } from "../support/scenario";
 
 const file = ({ hosts = ["node1", "node2"], env, run = "", publish = "" }) => `
 available_node_types:
@@ -14,57 +15,63 @@ run: {${run}}
 
 describeInLab("when things go wrong", 2, (lab) => {
   const CANARY = "canary-5f2c91d7";
-  before(() => lab.write("desk", RECORDER));
+  beforeEach(() => lab.write("desk", RECORDER));
+  async function givenRunning() {
+    await lab.write("desk", { "stays.yaml": file({ env: "ACT: stay" }) });
+    await ok(lab.muster("up stays.yaml -y"));
+  }
 
-  it("names the first rank that failed, stops the others, and shows no secret", async () => {
-    await lab.write("desk", {
-      "fails.yaml": file({
-        env: 'ACT: fail-on-2, TOKEN: "${TOKEN}"',
-        run: "wait: true",
-        publish: 'build: "echo ${TOKEN}"',
-      }),
+  scenario("keeps a failed run until it is rerun", (stage) => {
+    stage("names the first rank that failed, stops the others, and shows no secret", async () => {
+      await lab.write("desk", {
+        "fails.yaml": file({
+          env: 'ACT: fail-on-2, TOKEN: "${TOKEN}"',
+          run: "wait: true",
+          publish: 'build: "echo ${TOKEN}"',
+        }),
+      });
+      const { output } = await exits(1, lab.muster("up fails.yaml -y", { TOKEN: CANARY }));
+      assert.match(
+        output,
+        /The first to fail was rank 2 on node2: exit status 7\.\s+Its last lines:\s+rank 2 is up\s+CUDA out of memory, token \[secret\]/,
+      );
+      assert.match(output, /\d+ s: \d (running|failed)/);
+      const { run, ranks } = await lab.status("fails.yaml");
+      assert.equal(run.state, "failed");
+      assert.deepEqual(
+        ranks.map(({ state, exit_code }) => `${state} ${exit_code}`),
+        ["stopped 143", "stopped 143", "failed 7", "stopped 143"],
+      );
+      for (const host of ["node1", "node2"])
+        await eventually(async () => assert.deepEqual(await lab.processes(host), []), 5);
+
+      assert.ok(!output.includes(CANARY));
+      const stored = [...filesUnder(lab.home("desk")), ...filesUnder(lab.home("node1", ".muster"))];
+      assert.deepEqual(
+        stored.filter((name) => readFileSync(name).includes(CANARY)).map((name) => name.replace(/.*\/logs\//, "")),
+        ["rank-2.log"],
+        "only the rank's own log has what the rank printed",
+      );
     });
-    const { output } = await exits(1, lab.muster("up fails.yaml -y", { TOKEN: CANARY }));
-    assert.match(
-      output,
-      /The first to fail was rank 2 on node2: exit status 7\.\s+Its last lines:\s+rank 2 is up\s+CUDA out of memory, token \[secret\]/,
-    );
-    assert.match(output, /\d+ s: \d (running|failed)/);
-    const { run, ranks } = await lab.status("fails.yaml");
-    assert.equal(run.state, "failed");
-    assert.deepEqual(
-      ranks.map(({ state, exit_code }) => `${state} ${exit_code}`),
-      ["stopped 143", "stopped 143", "failed 7", "stopped 143"],
-    );
-    for (const host of ["node1", "node2"])
-      await eventually(async () => assert.deepEqual(await lab.processes(host), []), 5);
 
-    assert.ok(!output.includes(CANARY));
-    const stored = [...filesUnder(lab.home("desk")), ...filesUnder(lab.home("node1", ".muster"))];
-    assert.deepEqual(
-      stored.filter((name) => readFileSync(name).includes(CANARY)).map((name) => name.replace(/.*\/logs\//, "")),
-      ["rank-2.log"],
-      "only the rank's own log has what the rank printed",
-    );
-  });
+    stage("previews without the variable, and needs it for up", async () => {
+      const { output } = await ok(lab.muster("preview fails.yaml --diff"));
+      assert.match(output, /Run \w+ has failed, first at rank 2 on node2/);
+      assert.doesNotMatch(output, /to (update|replace)/);
+      assert.match(
+        (await exits(2, lab.muster("up fails.yaml -y"))).output,
+        /fails.yaml:4: env.TOKEN uses \$\{TOKEN\}, which is not set/,
+      );
+    });
 
-  it("previews without the variable, and needs it for up", async () => {
-    const { output } = await ok(lab.muster("preview fails.yaml --diff"));
-    assert.match(output, /Run \w+ has failed, first at rank 2 on node2/);
-    assert.doesNotMatch(output, /to (update|replace)/);
-    assert.match(
-      (await exits(2, lab.muster("up fails.yaml -y"))).output,
-      /fails.yaml:4: env.TOKEN uses \$\{TOKEN\}, which is not set/,
-    );
-  });
-
-  it("does not repeat a failed run until it is asked to", async () => {
-    const runs = () => lab.ask("node2", "ls seen | wc -l");
-    assert.match((await exits(1, lab.muster("up fails.yaml -y", { TOKEN: CANARY }))).output, /rank 2 on node2/);
-    assert.equal(await runs(), "1");
-    await exits(1, lab.muster("up fails.yaml -y --rerun", { TOKEN: CANARY }));
-    assert.equal(await runs(), "2");
-    await ok(lab.muster("down fails.yaml -y"));
+    stage("does not repeat a failed run until it is asked to", async () => {
+      const runs = () => lab.ask("node2", "ls seen | wc -l");
+      assert.match((await exits(1, lab.muster("up fails.yaml -y", { TOKEN: CANARY }))).output, /rank 2 on node2/);
+      assert.equal(await runs(), "1");
+      await exits(1, lab.muster("up fails.yaml -y --rerun", { TOKEN: CANARY }));
+      assert.equal(await runs(), "2");
+      await ok(lab.muster("down fails.yaml -y"));
+    });
   });
 
   it("spares a running job under on_change: keep, and starts the next once it has ended", async () => {
@@ -101,15 +108,16 @@ describeInLab("when things go wrong", 2, (lab) => {
   });
 
   it("cleans every other host when one is cut off, says what remains, and finishes once it is back", async () => {
+    await givenRunning();
     await lab.control("cut", "node2");
-    const { output } = await exits(1, lab.muster("down keep.yaml -y"));
+    const { output } = await exits(1, lab.muster("down stays.yaml -y"));
     assert.match(output, /node2 was not cleaned: ssh: connect to host node2/);
-    assert.match(output, /its folder \.muster\/keep\/node2\/\w+, may remain/);
+    assert.match(output, /its folder \.muster\/stays\/node2\/\w+, may remain/);
     assert.match(output, /MUSTER_FORGET=node2/);
     assert.deepEqual([await lab.processes("node1"), await lab.ask("node1", "find . -name .muster")], [[], ""]);
 
     await lab.control("heal", "node2");
-    await ok(lab.muster("down keep.yaml -y"));
+    await ok(lab.muster("down stays.yaml -y"));
     await eventually(async () => assert.deepEqual(await lab.processes("node2", /^(?!bash -s$)/), []), 5);
   });
 
@@ -138,10 +146,11 @@ describeInLab("when things go wrong", 2, (lab) => {
   });
 
   it("gives a host up when told to", async () => {
+    await givenRunning();
     await lab.ask("node2", "sudo pkill sshd");
-    assert.equal((await lab.status("stale.yaml")).run.state, "unreachable");
-    await ok(lab.muster("down stale.yaml -y --forget node2"));
-    assert.deepEqual((await lab.status("stale.yaml")).hosts, []);
+    assert.equal((await lab.status("stays.yaml")).run.state, "unreachable");
+    await ok(lab.muster("down stays.yaml -y --forget node2"));
+    assert.deepEqual((await lab.status("stays.yaml")).hosts, []);
     assert.deepEqual(await lab.processes("node1"), []);
   });
 });

@@ -4,6 +4,7 @@ import * as yaml from "yaml";
 import { describeInLab } from "../support/lab";
 import { eventually, exits, filesUnder, ok } from "../support/process";
 import { IMAGE, startDocker } from "../support/ray";
+import { scenario } from "../support/scenario";
 
 function commandLines() {
   return readdirSync("/proc").flatMap((pid) => {
@@ -52,7 +53,7 @@ describeInLab("hooks, containers and ranks", 2, (lab) => {
       },
     });
 
-  before(async () => {
+  beforeEach(async () => {
     await startDocker(lab, "node2");
     await lab.write("node2", { "data/set": "data" });
     lab.env = { TOKEN: CANARY };
@@ -63,78 +64,83 @@ describeInLab("hooks, containers and ranks", 2, (lab) => {
     });
   });
 
-  it("names a failing hook's host, key, command and output, and shows its secret nowhere", async () => {
-    // The lab's processes are all visible from outside it.
-    let sightings = 0;
-    const watch = setInterval(() => {
-      sightings += commandLines().filter((line) => line.includes(CANARY)).length;
-    }, 20);
-    const results = [];
-    try {
-      results.push(await ok(lab.muster("preview mixed.yaml --diff")), await exits(1, lab.muster("up mixed.yaml -y")));
-    } finally {
-      clearInterval(watch);
-    }
-    assert.match(results[0].output, /muster_hooks.*\$\{TOKEN\}|echo \$\{TOKEN\}/s);
-    assert.match(
-      results[1].output,
-      /On boxed 0 on node2, available_node_types.boxed.worker_setup_commands\[1\] failed with exit status 127\.\s+Command: echo about to fail; .* \|\| \$\{TOKEN\}\s+about to fail\s+.*\[secret\]: command not found/,
-    );
-    const stored = ["desk", "node1", "node2"].flatMap((host) => filesUnder(lab.home(host)));
-    assert.deepEqual(
-      [
-        sightings,
-        results.filter(({ output }) => output.includes(CANARY)),
-        stored.filter((name) => readFileSync(name).includes(CANARY)),
-      ],
-      [0, [], []],
-    );
-  });
+  scenario("go from a failed up to down", (stage) => {
+    stage("names a failing hook's host, key, command and output, and shows its secret nowhere", async () => {
+      // The lab's processes are all visible from outside it.
+      let sightings = 0;
+      const watch = setInterval(() => {
+        sightings += commandLines().filter((line) => line.includes(CANARY)).length;
+      }, 20);
+      const results = [];
+      try {
+        results.push(await ok(lab.muster("preview mixed.yaml --diff")), await exits(1, lab.muster("up mixed.yaml -y")));
+      } finally {
+        clearInterval(watch);
+      }
+      assert.match(results[0].output, /muster_hooks.*\$\{TOKEN\}|echo \$\{TOKEN\}/s);
+      assert.match(
+        results[1].output,
+        /On boxed 0 on node2, available_node_types.boxed.worker_setup_commands\[1\] failed with exit status 127\.\s+Command: echo about to fail; .* \|\| \$\{TOKEN\}\s+about to fail\s+.*\[secret\]: command not found/,
+      );
+      const stored = ["desk", "node1", "node2"].flatMap((host) => filesUnder(lab.home(host)));
+      assert.deepEqual(
+        [
+          sightings,
+          results.filter(({ output }) => output.includes(CANARY)),
+          stored.filter((name) => readFileSync(name).includes(CANARY)),
+        ],
+        [0, [], []],
+      );
+    });
 
-  it("resumes without repeating finished setup, then builds and runs in each worker's environment and container", async () => {
-    await lab.write("node2", { "data/ready": "" });
-    await ok(lab.muster("up mixed.yaml -y"));
-    const prepared = await lab.ask("node2", "docker exec chia_container-0 cat /home/ray/prepared | wc -l");
-    assert.deepEqual(
-      [
-        await count("node1", "set-up"),
-        await count("node1", "initialised"),
-        await count("node2", "initialised"),
-        prepared,
-      ],
-      ["1", "1", "1", "1"],
+    stage(
+      "resumes without repeating finished setup, then builds and runs in each worker's environment and container",
+      async () => {
+        await lab.write("node2", { "data/ready": "" });
+        await ok(lab.muster("up mixed.yaml -y"));
+        const prepared = await lab.ask("node2", "docker exec chia_container-0 cat /home/ray/prepared | wc -l");
+        assert.deepEqual(
+          [
+            await count("node1", "set-up"),
+            await count("node1", "initialised"),
+            await count("node2", "initialised"),
+            prepared,
+          ],
+          ["1", "1", "1", "1"],
+        );
+        await eventually(async () =>
+          assert.equal(
+            (await ok(lab.muster("logs mixed.yaml"))).stdout,
+            "[node1:0] bare 2222, built as bare, \n[node2:1] boxed-1 1000, built as boxed-1, data\n[node2:2] boxed-1 1000, built as boxed-1, data\n",
+          ),
+        );
+        assert.equal((await lab.status("mixed.yaml")).run.state, "running");
+        const inside = await ok(
+          lab.muster("exec mixed.yaml --on boxed -- sh -c 'echo $FLAVOUR $(id -u) $(cat private/out)'"),
+        );
+        assert.equal(inside.stdout, "boxed-1 1000 built as boxed-1\n");
+      },
     );
-    await eventually(async () =>
+
+    stage("runs again in a new image, after saying that this ends the job", async () => {
+      await lab.write("desk", { "mixed.yaml": file(2) });
+      assert.match(
+        (await ok(lab.muster("up mixed.yaml -y"))).output,
+        /This restarts boxed 0 on node2.*\s+This change ends run/,
+      );
+      await eventually(async () =>
+        assert.match((await ok(lab.muster("logs mixed.yaml --rank 2"))).stdout, /boxed-2 1000, built as boxed-2/),
+      );
+      assert.equal(await lab.ask("node2", "pgrep -cf '^sleep 100000'"), "2");
+    });
+
+    stage("removes the container and what its user wrote, and not the data", async () => {
+      await ok(lab.muster("down mixed.yaml -y"));
       assert.equal(
-        (await ok(lab.muster("logs mixed.yaml"))).stdout,
-        "[node1:0] bare 2222, built as bare, \n[node2:1] boxed-1 1000, built as boxed-1, data\n[node2:2] boxed-1 1000, built as boxed-1, data\n",
-      ),
-    );
-    assert.equal((await lab.status("mixed.yaml")).run.state, "running");
-    const inside = await ok(
-      lab.muster("exec mixed.yaml --on boxed -- sh -c 'echo $FLAVOUR $(id -u) $(cat private/out)'"),
-    );
-    assert.equal(inside.stdout, "boxed-1 1000 built as boxed-1\n");
-  });
-
-  it("runs again in a new image, after saying that this ends the job", async () => {
-    await lab.write("desk", { "mixed.yaml": file(2) });
-    assert.match(
-      (await ok(lab.muster("up mixed.yaml -y"))).output,
-      /This restarts boxed 0 on node2.*\s+This change ends run/,
-    );
-    await eventually(async () =>
-      assert.match((await ok(lab.muster("logs mixed.yaml --rank 2"))).stdout, /boxed-2 1000, built as boxed-2/),
-    );
-    assert.equal(await lab.ask("node2", "pgrep -cf '^sleep 100000'"), "2");
-  });
-
-  it("removes the container and what its user wrote, and not the data", async () => {
-    await ok(lab.muster("down mixed.yaml -y"));
-    assert.equal(
-      await lab.ask("node2", "docker ps -aq; pgrep -f '^sleep 100000'; find . -name .muster; ls data"),
-      "ready\nset",
-    );
+        await lab.ask("node2", "docker ps -aq; pgrep -f '^sleep 100000'; find . -name .muster; ls data"),
+        "ready\nset",
+      );
+    });
   });
 
   it("gives up on a pull after pull_timeout, and refuses two containers of one name before it connects", async () => {

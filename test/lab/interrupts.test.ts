@@ -25,7 +25,7 @@ sweep: {grid: {LR: [1]}}`;
     return lab.read("desk", "said");
   }
 
-  before(() => lab.write("desk", { "job/go": "#!/bin/sh\nexec sleep 86400" }));
+  beforeEach(() => lab.write("desk", { "job/go": "#!/bin/sh\nexec sleep 86400" }));
 
   it("lets Pulumi save the state of a sweep's point, as a kill does too", async () => {
     await lab.write("desk", { "slow.yaml": file(ENDLESS, "true") });
@@ -54,7 +54,7 @@ sweep: {grid: {LR: [1]}}`;
       );
       const waking = lab.ask(
         "node1",
-        `while pgrep -fx 'sleep 1000'; do sleep 0.1; done; sleep 2; kill -CONT ${left}; sleep 1; touch woken`,
+        `while pgrep -fx 'sleep 1000'; do sleep 0.1; done; sleep 2; kill -CONT ${left}; while kill -0 ${left}; do sleep 0.1; done; touch woken`,
       );
       assert.notEqual(left, "");
       await Promise.all([waking, ok(lab.muster("up job.yaml -y", { LR: "1" }))]);

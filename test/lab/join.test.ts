@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import * as yaml from "yaml";
 import { describeInLab, STAGE } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
+import { scenario } from "../support/scenario";
 
 const TOKEN = "0123456789abcdef0123456789abcdef";
 const JOB = `#!/bin/bash
@@ -45,98 +46,103 @@ describeInLab("a standing fleet", 3, (lab) => {
       ),
     );
 
-  it("trains nothing while a publish is under way, or after one has failed", async () => {
-    await dial("node1", "--persist --devices cpu:2");
-    await dial("node2", "--persist --devices cpu:1");
-    await says("node1", /No answer from the controller/);
-    await write("one", { build: "touch ~/building; until [ -e ~/break ]; do sleep 0.1; done; exit 1" });
-    const failing = exits(1, up());
-    await eventually(() => lab.ask("desk", "test -e building"));
-    for (const host of ["node1", "node2"]) await says(host, /No run is published\. Waiting/);
-    await lab.ask("desk", "touch break");
-    await failing;
-    assert.equal(await asJoiner('client.ask("/tree")'), "ECONNRESET");
-    assert.equal(await asJoiner('client.ask("/run")'), null);
-    assert.deepEqual([trained("node1"), trained("node2")], [[], []]);
-  });
-
-  it("runs two publishes in a row on two persistent joiners, each with its own code and args", async () => {
-    for (const args of ["one", "two"]) {
-      await write(args);
-      await ok(up());
-      const { run, ranks, results } = await lab.status("c.yaml");
-      const [first] = ranks;
-      const lines = ranks.map(
-        ({ rank }) => `${args} ${args} as ${rank} of 3 at 10.77.0.1${first.host.at(-1)}, cluster\n`,
-      );
-      assert.deepEqual([run.state, ranks.map(({ host }) => host).sort()], ["succeeded", ["node1", "node1", "node2"]]);
-      const read = (file) => readFileSync(`${lab.home("desk")}${results.replace("/home/lab", "")}/${file}`, "utf8");
-      assert.deepEqual(
-        ranks.map(({ rank }) => read(`logs/rank-${rank}.log`)),
-        lines,
-      );
-      assert.equal(read("node2/joined/result"), lines[ranks.findIndex(({ host }) => host === "node2")]);
-    }
-    assert.deepEqual([trained("node1").length, trained("node2").length], [4, 2]);
-    await says("node2", /Fetching run \w{32}, published \d+ s ago\./);
-    assert.equal(
-      await lab.ask("desk", `grep -rl ${TOKEN} .local; ps -eww -o args= | grep -c '${TOKEN.slice(0, -1)}[f]' || :`),
-      "0",
-    );
-  });
-
-  it("refuses a stale joiner and a wrong token, frees a dead joiner's seat, and forms the world of the others", async () => {
-    const stale = (await lab.status("c.yaml")).run.id;
-    await write("three", { workers: ["node3"], build: false, join: { target_ranks: undefined, start: "manual" } });
-    await lab.write("desk", { "job/edition": "unbuilt" });
-    const opening = ok(up());
-    for (const host of ["node1", "node2"]) await says(host, /nothing has built this tree yet[^]*Seated/);
-
-    const hello = `{ session: crypto.randomUUID(), name: "old", nonce: "${stale}", vendor: "cpu", devices: [0], probe: "", path: "" }`;
-    assert.match(
-      (await asJoiner(`client.ask("/hello", ${hello})`)).refusal,
-      new RegExp(`it holds run ${stale}, and the published run is`),
-    );
-    const stranger = await exits(
-      2,
-      lab.shell("node3", command("--devices cpu:1 --name stranger"), { MUSTER_TOKEN: "f".repeat(32) }),
-    );
-    assert.match(stranger.output, /The controller does not have this token/);
-    assert.equal(await asJoiner('client.ask("/start")'), 404, "a joiner's key is not the operator's");
-    // A message that is read is found to be no hello. One past the limit is not read.
-    assert.equal(await asJoiner('client.ask("/hello", "x".repeat(2e6))'), 400);
-    assert.notEqual(await asJoiner('client.ask("/hello", "x".repeat(3e6))'), 400);
-
-    await lab.ask("node2", "pkill -KILL -f 'muster joi[n]'");
-    await ok(lab.muster("start c.yaml"));
-    assert.match((await opening).output, /old is refused: it holds run/);
-    assert.deepEqual(
-      (await lab.status("c.yaml")).ranks.map(({ host, state }) => `${host} ${state}`),
-      ["node3 succeeded", "node1 succeeded", "node1 succeeded"],
-    );
-    assert.deepEqual(trained("node3"), ["unbuilt three as 0 of 3 at 10.77.0.13, cluster"]);
-  });
-
-  it("repeats a fetch that a publish has overlapped", async () => {
-    // Its tar waits, with the whole of the old tree read, until the next publish is there.
-    await lab.write("node2", {
-      "bin/tar":
-        '#!/bin/sh\ncat >~/stream; touch ~/fetching; until [ -e ~/go-on ]; do sleep 0.1; done; exec /bin/tar "$@" <~/stream',
+  scenario("follows one publish after another", (stage) => {
+    stage("trains nothing while a publish is under way, or after one has failed", async () => {
+      await dial("node1", "--persist --devices cpu:2");
+      await dial("node2", "--persist --devices cpu:1");
+      await says("node1", /No answer from the controller/);
+      await write("one", { build: "touch ~/building; until [ -e ~/break ]; do sleep 0.1; done; exit 1" });
+      const failing = exits(1, up());
+      await eventually(() => lab.ask("desk", "test -e building"));
+      for (const host of ["node1", "node2"]) await says(host, /No run is published\. Waiting/);
+      await lab.ask("desk", "touch break");
+      await failing;
+      assert.equal(await asJoiner('client.ask("/tree")'), "ECONNRESET");
+      assert.equal(await asJoiner('client.ask("/run")'), null);
+      assert.deepEqual([trained("node1"), trained("node2")], [[], []]);
     });
-    const once = lab.shell("node2", `PATH=~/bin:$PATH; ${command("--devices cpu:1")}`, { MUSTER_TOKEN: TOKEN });
-    await eventually(() => lab.ask("node2", "test -e fetching"));
-    await lab.ask("node1", "rm joiner.log; touch fail");
-    await write("stay", { run: { max_restarts: 1 } });
-    const running = ok(up());
-    await eventually(async () => assert.deepEqual((await asJoiner('client.ask("/run")')).manifest.args, ["stay"]));
-    await lab.ask("node2", "touch go-on");
-    assert.match((await ok(once)).output, /A publish overlapped the fetch, so it is repeated/);
-    await running;
-    assert.deepEqual(
-      [(await lab.status("c.yaml")).restarts, trained("node2").filter((line) => /stay/.test(line)).length],
-      [1, 2],
+
+    stage("runs two publishes in a row on two persistent joiners, each with its own code and args", async () => {
+      for (const args of ["one", "two"]) {
+        await write(args);
+        await ok(up());
+        const { run, ranks, results } = await lab.status("c.yaml");
+        const [first] = ranks;
+        const lines = ranks.map(
+          ({ rank }) => `${args} ${args} as ${rank} of 3 at 10.77.0.1${first.host.at(-1)}, cluster\n`,
+        );
+        assert.deepEqual([run.state, ranks.map(({ host }) => host).sort()], ["succeeded", ["node1", "node1", "node2"]]);
+        const read = (file) => readFileSync(`${lab.home("desk")}${results.replace("/home/lab", "")}/${file}`, "utf8");
+        assert.deepEqual(
+          ranks.map(({ rank }) => read(`logs/rank-${rank}.log`)),
+          lines,
+        );
+        assert.equal(read("node2/joined/result"), lines[ranks.findIndex(({ host }) => host === "node2")]);
+      }
+      assert.deepEqual([trained("node1").length, trained("node2").length], [4, 2]);
+      await says("node2", /Fetching run \w{32}, published \d+ s ago\./);
+      assert.equal(
+        await lab.ask("desk", `grep -rl ${TOKEN} .local; ps -eww -o args= | grep -c '${TOKEN.slice(0, -1)}[f]' || :`),
+        "0",
+      );
+    });
+
+    stage(
+      "refuses a stale joiner and a wrong token, frees a dead joiner's seat, and forms the world of the others",
+      async () => {
+        const stale = (await lab.status("c.yaml")).run.id;
+        await write("three", { workers: ["node3"], build: false, join: { target_ranks: undefined, start: "manual" } });
+        await lab.write("desk", { "job/edition": "unbuilt" });
+        const opening = ok(up());
+        for (const host of ["node1", "node2"]) await says(host, /nothing has built this tree yet[^]*Seated/);
+
+        const hello = `{ session: crypto.randomUUID(), name: "old", nonce: "${stale}", vendor: "cpu", devices: [0], probe: "", path: "" }`;
+        assert.match(
+          (await asJoiner(`client.ask("/hello", ${hello})`)).refusal,
+          new RegExp(`it holds run ${stale}, and the published run is`),
+        );
+        const stranger = await exits(
+          2,
+          lab.shell("node3", command("--devices cpu:1 --name stranger"), { MUSTER_TOKEN: "f".repeat(32) }),
+        );
+        assert.match(stranger.output, /The controller does not have this token/);
+        assert.equal(await asJoiner('client.ask("/start")'), 404, "a joiner's key is not the operator's");
+        // A message that is read is found to be no hello. One past the limit is not read.
+        assert.equal(await asJoiner('client.ask("/hello", "x".repeat(2e6))'), 400);
+        assert.notEqual(await asJoiner('client.ask("/hello", "x".repeat(3e6))'), 400);
+
+        await lab.ask("node2", "pkill -KILL -f 'muster joi[n]'");
+        await ok(lab.muster("start c.yaml"));
+        assert.match((await opening).output, /old is refused: it holds run/);
+        assert.deepEqual(
+          (await lab.status("c.yaml")).ranks.map(({ host, state }) => `${host} ${state}`),
+          ["node3 succeeded", "node1 succeeded", "node1 succeeded"],
+        );
+        assert.deepEqual(trained("node3"), ["unbuilt three as 0 of 3 at 10.77.0.13, cluster"]);
+      },
     );
-    assert.equal(await lab.ask("node2", "find . -name .muster"), "", "a joiner that is done leaves nothing");
+
+    stage("repeats a fetch that a publish has overlapped", async () => {
+      // Its tar waits, with the whole of the old tree read, until the next publish is there.
+      await lab.write("node2", {
+        "bin/tar":
+          '#!/bin/sh\ncat >~/stream; touch ~/fetching; until [ -e ~/go-on ]; do sleep 0.1; done; exec /bin/tar "$@" <~/stream',
+      });
+      const once = lab.shell("node2", `PATH=~/bin:$PATH; ${command("--devices cpu:1")}`, { MUSTER_TOKEN: TOKEN });
+      await eventually(() => lab.ask("node2", "test -e fetching"));
+      await lab.ask("node1", "rm joiner.log; touch fail");
+      await write("stay", { run: { max_restarts: 1 } });
+      const running = ok(up());
+      await eventually(async () => assert.deepEqual((await asJoiner('client.ask("/run")')).manifest.args, ["stay"]));
+      await lab.ask("node2", "touch go-on");
+      assert.match((await ok(once)).output, /A publish overlapped the fetch, so it is repeated/);
+      await running;
+      assert.deepEqual(
+        [(await lab.status("c.yaml")).restarts, trained("node2").filter((line) => /stay/.test(line)).length],
+        [1, 2],
+      );
+      assert.equal(await lab.ask("node2", "find . -name .muster"), "", "a joiner that is done leaves nothing");
+    });
   });
 
   it("fails at max_join_timeout without a quorum", async () => {
@@ -145,6 +151,7 @@ describeInLab("a standing fleet", 3, (lab) => {
   });
 
   it("says so when a joiner's results cannot be stored, and does not wait for ever", async () => {
+    await dial("node1", "--persist --devices cpu:2");
     await write("stay", { join: { min_rank_start: 2, target_ranks: 2 }, run: { wait: false } });
     await ok(up());
     const { results } = await lab.status("c.yaml");
@@ -154,13 +161,10 @@ describeInLab("a standing fleet", 3, (lab) => {
       assert.match((await lab.muster("status c.yaml")).output, /NOT copied back from node1: it could not send them/),
     );
     assert.match(await lab.ask("node1", "cat .muster/*/*/*/outbox/*/joined/joined/result"), /^stay stay/);
-    await lab.ask(
-      "node1",
-      "rm -r .muster/*/*/*/outbox/*; for run in .muster/*/*/*/runs/*/joined; do touch $run/delivered; done",
-    );
   });
 
   it("stops the joiners' ranks at destroy, and has their results", async () => {
+    await dial("node1", "--persist --devices cpu:2");
     // What to collect is named only once the run is going.
     for (const collect of [[], ["result"]]) {
       await write("stay", { join: { min_rank_start: 1, target_ranks: 2 }, run: { wait: false, collect } });

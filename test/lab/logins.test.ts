@@ -4,6 +4,7 @@ import * as yaml from "yaml";
 import { quote } from "../../host/shell";
 import { describeInLab } from "../support/lab";
 import { changes, exits, filesUnder, ok } from "../support/process";
+import { scenario } from "../support/scenario";
 
 describeInLab("logging in", 3, (lab) => {
   const file = (overrides) =>
@@ -22,28 +23,30 @@ describeInLab("logging in", 3, (lab) => {
     ...(await lab.processes("node3", /100006/)),
   ];
 
-  it("takes a host's own port, key and proxy, and forwards the agent only where it is asked to", async () => {
-    await lab.ask("desk", "mkdir keys && ssh-keygen -qt ed25519 -N '' -f 'keys/my key'");
-    await lab.write("node3", { "other-keys": lab.read("desk", "keys/my key.pub") });
-    await lab.ask("node3", "sudo /usr/sbin/sshd -p 2222 -oPidFile=none -oAuthorizedKeysFile=other-keys");
-    const node2 = { ssh_proxy_command: "ssh -W %h:%p node1", ssh_forward_agent: true };
-    await lab.write("desk", { "c.yaml": file({ node2, node3: { ssh_port: 2222, ssh_private_key: "keys/my key" } }) });
-    await ok(up());
-    assert.match(lab.read("node2", "login"), /^10\.77\.0\.11 \d+ 10\.77\.0\.12 22, lab late, 1\n/);
-    assert.match(lab.read("node3", "login"), /^10\.77\.0\.10 \d+ 10\.77\.0\.13 2222, lab late, 0\n/);
-  });
+  scenario("goes by one route, and then by another", (stage) => {
+    stage("takes a host's own port, key and proxy, and forwards the agent only where it is asked to", async () => {
+      await lab.ask("desk", "mkdir keys && ssh-keygen -qt ed25519 -N '' -f 'keys/my key'");
+      await lab.write("node3", { "other-keys": lab.read("desk", "keys/my key.pub") });
+      await lab.ask("node3", "sudo /usr/sbin/sshd -p 2222 -oPidFile=none -oAuthorizedKeysFile=other-keys");
+      const node2 = { ssh_proxy_command: "ssh -W %h:%p node1", ssh_forward_agent: true };
+      await lab.write("desk", { "c.yaml": file({ node2, node3: { ssh_port: 2222, ssh_private_key: "keys/my key" } }) });
+      await ok(up());
+      assert.match(lab.read("node2", "login"), /^10\.77\.0\.11 \d+ 10\.77\.0\.12 22, lab late, 1\n/);
+      assert.match(lab.read("node3", "login"), /^10\.77\.0\.10 \d+ 10\.77\.0\.13 2222, lab late, 0\n/);
+    });
 
-  it("restarts nothing when a new route leads to the same machine", async () => {
-    const before = await sleepers();
-    assert.equal(before.length, 2);
-    await lab.write("desk", { "c.yaml": file({}) });
-    assert.deepEqual(
-      changes((await ok(up())).output).filter((change) => !change.startsWith("update")),
-      [],
-    );
-    assert.deepEqual(await sleepers(), before);
-    await ok(lab.muster("down c.yaml -y"));
-    assert.deepEqual(await sleepers(), []);
+    stage("restarts nothing when a new route leads to the same machine", async () => {
+      const before = await sleepers();
+      assert.equal(before.length, 2);
+      await lab.write("desk", { "c.yaml": file({}) });
+      assert.deepEqual(
+        changes((await ok(up())).output).filter((change) => !change.startsWith("update")),
+        [],
+      );
+      assert.deepEqual(await sleepers(), before);
+      await ok(lab.muster("down c.yaml -y"));
+      assert.deepEqual(await sleepers(), []);
+    });
   });
 
   it("tries the named key ahead of the agent's, which still work", async () => {
@@ -58,13 +61,9 @@ describeInLab("logging in", 3, (lab) => {
       }),
     });
     const both = `${lab.checkout}/bin/muster up keys.yaml -y && pkill -x ssh; ${lab.checkout}/bin/muster down keys.yaml -y`;
-    await lab.ask("desk", "mv .ssh/id_ed25519 keys/right");
-    try {
-      await ok(lab.shell("desk", `ssh-agent bash -ec ${quote(`${keys}; ${both}`)}`, { HOST: "node2" }));
-      await ok(lab.shell("desk", `ssh-agent bash -ec ${quote(`ssh-add -q keys/right; ${both}`)}`, { HOST: "node3" }));
-    } finally {
-      await lab.ask("desk", "mv keys/right .ssh/id_ed25519");
-    }
+    await lab.ask("desk", "mkdir keys; mv .ssh/id_ed25519 keys/right");
+    await ok(lab.shell("desk", `ssh-agent bash -ec ${quote(`${keys}; ${both}`)}`, { HOST: "node2" }));
+    await ok(lab.shell("desk", `ssh-agent bash -ec ${quote(`ssh-add -q keys/right; ${both}`)}`, { HOST: "node3" }));
     assert.equal(await lab.ask("desk", "cat .local/share/muster/results/keys/*/node[23]/t-0/model.pt"), "1\n1");
   });
 
@@ -84,6 +83,7 @@ describeInLab("logging in", 3, (lab) => {
   });
 
   it("refuses a host whose key has changed", async () => {
+    await lab.write("desk", { "c.yaml": file({}) });
     await lab.ask(
       "node2",
       "sudo sh -c 'cd /etc/ssh && rm ssh_host_* && ssh-keygen -A && kill -HUP $(cat /run/sshd.pid)'",
@@ -95,7 +95,7 @@ describeInLab("logging in", 3, (lab) => {
 describeInLab("many hosts behind one jump host, whose sshd has its default limits", 25, (lab) => {
   const hosts = Array.from({ length: 24 }, (_, i) => `node${i + 2}`);
 
-  before(() =>
+  beforeEach(() =>
     lab.write("desk", {
       ".ssh/config": "Host node* !node1\nProxyJump node1",
       "job/go": "#!/bin/sh\nexec sleep 100007",
@@ -107,25 +107,27 @@ describeInLab("many hosts behind one jump host, whose sshd has its default limit
     }),
   );
 
-  it("logs in to each once for a whole up", async () => {
-    await ok(lab.muster("up c.yaml -y"));
-    assert.deepEqual(
-      hosts.map((host) => lab.logins(host)),
-      hosts.map(() => 1),
-    );
-    for (const host of hosts) assert.match(lab.read(host, "from"), /^10\.77\.0\.11 /);
-  });
+  scenario("go up and down", (stage) => {
+    stage("logs in to each once for a whole up", async () => {
+      await ok(lab.muster("up c.yaml -y"));
+      assert.deepEqual(
+        hosts.map((host) => lab.logins(host)),
+        hosts.map(() => 1),
+      );
+      for (const host of hosts) assert.match(lab.read(host, "from"), /^10\.77\.0\.11 /);
+    });
 
-  it("copies back every log and cleans every host, when a destroy has to log in to all at once", async () => {
-    await lab.ask("desk", "pkill -x ssh; while pgrep -x ssh; do sleep 0.1; done");
-    await ok(lab.muster("down c.yaml -y"));
-    const results = filesUnder(lab.home("desk", ".local/share/muster/results"));
-    assert.equal(results.filter((file) => /rank-\d+\.exit$/.test(file)).length, hosts.length);
-    assert.deepEqual(
-      results.filter((file) => file.includes("NOT-COPIED")),
-      [],
-    );
-    for (const host of hosts)
-      assert.deepEqual([await lab.processes(host), existsSync(lab.home(host, ".muster"))], [[], false]);
+    stage("copies back every log and cleans every host, when a destroy has to log in to all at once", async () => {
+      await lab.ask("desk", "pkill -x ssh; while pgrep -x ssh; do sleep 0.1; done");
+      await ok(lab.muster("down c.yaml -y"));
+      const results = filesUnder(lab.home("desk", ".local/share/muster/results"));
+      assert.equal(results.filter((file) => /rank-\d+\.exit$/.test(file)).length, hosts.length);
+      assert.deepEqual(
+        results.filter((file) => file.includes("NOT-COPIED")),
+        [],
+      );
+      for (const host of hosts)
+        assert.deepEqual([await lab.processes(host), existsSync(lab.home(host, ".muster"))], [[], false]);
+    });
   });
 });

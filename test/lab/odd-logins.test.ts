@@ -21,9 +21,6 @@ describeInLab("the user's shell and muster's", 2, (lab) => {
       }),
     });
   const logs = async (stack) => (await ok(lab.muster(`logs ${stack}.yaml`))).stdout.replace(/^\S+ /gm, "");
-  const restore = () => Promise.all(HOSTS.map((host) => lab.write(host, { ".bashrc": "", ".bash_profile": "" })));
-  beforeEach(restore);
-  after(restore);
 
   async function goesDownClean(stack) {
     await ok(lab.muster(`down ${stack}.yaml -y`));

@@ -36,7 +36,6 @@ describeInLab("a run's state", [3, 0, "200m"], (lab) => {
     await eventually(async () => assert.ok((await beats()).every((age) => age > first + 18)));
     assert.deepEqual([await stateOf("full"), (await ranks()).length], ["running", 2]);
     await ok(muster("down", "full", "-y"));
-    for (const host of HOSTS) await lab.ask(host, "rm -f filler");
   });
 
   it("blames the first worker's host if that was cut off, by a timeout that was edited during the run", async () => {
@@ -73,16 +72,11 @@ describeInLab("a run's state", [3, 0, "200m"], (lab) => {
   it("has doctor and up say which hosts cannot open which port", async () => {
     await write("walled", 3, "");
     assert.match((await ok(muster("doctor", "walled"))).stdout, /network .*the other hosts can reach it/);
-    const rule = "INPUT -s 10.77.0.13 -p tcp ! --dport 22 -j DROP";
-    await lab.ask("node1", `sudo iptables -A ${rule}`);
-    try {
-      const said = /[^,] node3 cannot reach node1 at 10\.77\.0\.11:2\d{4}\b.*talk to each other w\w+ hang/;
-      assert.match((await ok(muster("doctor", "walled"))).stdout, said);
-      assert.deepEqual(await lab.processes("node1", /rsync/), []);
-      assert.match((await ok(muster("up", "walled", "-y"))).output, said);
-      await ok(muster("down", "walled", "-y"));
-    } finally {
-      await lab.ask("node1", `sudo iptables -D ${rule}`);
-    }
+    await lab.ask("node1", "sudo iptables -A INPUT -s 10.77.0.13 -p tcp ! --dport 22 -j DROP");
+    const said = /[^,] node3 cannot reach node1 at 10\.77\.0\.11:2\d{4}\b.*talk to each other w\w+ hang/;
+    assert.match((await ok(muster("doctor", "walled"))).stdout, said);
+    assert.deepEqual(await lab.processes("node1", /rsync/), []);
+    assert.match((await ok(muster("up", "walled", "-y"))).output, said);
+    await ok(muster("down", "walled", "-y"));
   });
 });

@@ -4,6 +4,7 @@ import { Manifest } from "../../library";
 import { describeInLab } from "../support/lab";
 import { changes, eventually, exits, filesUnder, ok } from "../support/process";
 import { RECORDER, seenBy } from "../support/recorder";
+import { scenario } from "../support/scenario";
 
 describeInLab("two stacks on hosts that share a folder", 3, (lab) => {
   const file = (hosts) => `
@@ -18,59 +19,64 @@ publish: {source: src, bin: rank.sh}
   const steady = /rank\.sh|sleep \d{6}/;
   let neighbours;
 
-  it("run side by side with no port or path chosen by hand", async () => {
-    await lab.write("desk", { ...RECORDER, "both.yaml": file(["node1", "node2", "node3"]) });
-    await lab.ask("node1", `echo mine >${lab.shared}/thesis.tex; setsid sleep 100001 &>/dev/null &`);
-    await ok(lab.muster("up both.yaml --stack b -y"));
-    neighbours = await eventually(async () => {
-      const lines = await everywhere(steady);
-      assert.equal(lines.length, 19);
-      return lines;
+  scenario("come and go apart", (stage) => {
+    stage("run side by side with no port or path chosen by hand", async () => {
+      await lab.write("desk", { ...RECORDER, "both.yaml": file(["node1", "node2", "node3"]) });
+      await lab.ask("node1", `echo mine >${lab.shared}/thesis.tex; setsid sleep 100001 &>/dev/null &`);
+      await ok(lab.muster("up both.yaml --stack b -y"));
+      neighbours = await eventually(async () => {
+        const lines = await everywhere(steady);
+        assert.equal(lines.length, 19);
+        return lines;
+      });
+      await lab.ask("desk", `cp -r ${lab.checkout} ~/checkout`);
+      await ok(lab.shell("desk", "checkout/bin/muster up both.yaml --stack a -y"));
+
+      const ports = [];
+      for (const stack of ["a", "b"]) {
+        const { run, ranks } = await lab.status(`both.yaml --stack ${stack}`);
+        assert.equal(run.state, "running");
+        ports.push((await seenBy(lab, run.id, ranks[0])).env.MASTER_PORT);
+      }
+      assert.notEqual(ports[0], ports[1]);
     });
-    await lab.ask("desk", `cp -r ${lab.checkout} ~/checkout`);
-    await ok(lab.shell("desk", "checkout/bin/muster up both.yaml --stack a -y"));
 
-    const ports = [];
-    for (const stack of ["a", "b"]) {
-      const { run, ranks } = await lab.status(`both.yaml --stack ${stack}`);
-      assert.equal(run.state, "running");
-      ports.push((await seenBy(lab, run.id, ranks[0])).env.MASTER_PORT);
-    }
-    assert.notEqual(ports[0], ports[1]);
-  });
+    stage("releases a host that leaves the file", async () => {
+      await lab.write("desk", { "both.yaml": file(["node1", "node2"]) });
+      const { output } = await ok(lab.shell("desk", "checkout/bin/muster up both.yaml --stack a -y"));
+      assert.ok(changes(output).includes("delete node3-claim"));
+      assert.equal(
+        await lab.ask("node1", `cd ${lab.shared}/.muster && echo */*`),
+        "a/node1 a/node2 b/node1 b/node2 b/node3",
+      );
+      assert.equal((await lab.processes("node3", steady)).length, 6);
+    });
 
-  it("releases a host that leaves the file", async () => {
-    await lab.write("desk", { "both.yaml": file(["node1", "node2"]) });
-    const { output } = await ok(lab.shell("desk", "checkout/bin/muster up both.yaml --stack a -y"));
-    assert.ok(changes(output).includes("delete node3-claim"));
-    assert.equal(
-      await lab.ask("node1", `cd ${lab.shared}/.muster && echo */*`),
-      "a/node1 a/node2 b/node1 b/node2 b/node3",
-    );
-    assert.equal((await lab.processes("node3", steady)).length, 6);
-  });
+    stage("sees no change from a checkout that has moved", async () => {
+      await lab.ask("desk", "mkdir elsewhere && mv checkout src both.yaml elsewhere/");
+      await ok(
+        lab.shell(
+          "desk",
+          "cd / && ~/elsewhere/checkout/bin/muster preview ~/elsewhere/both.yaml --stack a --exit-code",
+        ),
+      );
+    });
 
-  it("sees no change from a checkout that has moved", async () => {
-    await lab.ask("desk", "mkdir elsewhere && mv checkout src both.yaml elsewhere/");
-    await ok(
-      lab.shell("desk", "cd / && ~/elsewhere/checkout/bin/muster preview ~/elsewhere/both.yaml --stack a --exit-code"),
-    );
-  });
+    stage("destroys one, grandchildren included, and leaves the other and the user's own", async () => {
+      // Nor does it need its work folder, or node2's copy of the scripts.
+      await lab.ask("desk", `rm -rf elsewhere/checkout .muster/a ${lab.shared}/.muster/a/node2/*/kit.sh`);
+      await ok(lab.muster("down elsewhere/both.yaml --stack a -y"));
+      assert.deepEqual(await everywhere(steady), neighbours);
+      assert.equal((await lab.status("both.yaml --stack b")).run.state, "running");
 
-  it("destroys one, grandchildren included, and leaves the other and the user's own", async () => {
-    // Nor does it need its work folder, or node2's copy of the scripts.
-    await lab.ask("desk", `rm -rf elsewhere/checkout .muster/a ${lab.shared}/.muster/a/node2/*/kit.sh`);
-    await ok(lab.muster("down elsewhere/both.yaml --stack a -y"));
-    assert.deepEqual(await everywhere(steady), neighbours);
-    assert.equal((await lab.status("both.yaml --stack b")).run.state, "running");
-
-    await ok(lab.muster("down both.yaml --stack b -y"));
-    assert.deepEqual(
-      (await everywhere()).map((line) => line.replace(/^\d+ /, "")),
-      ["sleep 100001"],
-    );
-    assert.equal(await lab.ask("node1", `ls -A ${lab.shared}`), "thesis.tex");
-    await eventually(async () => assert.deepEqual(await lab.processes("desk"), []), 5);
+      await ok(lab.muster("down both.yaml --stack b -y"));
+      assert.deepEqual(
+        (await everywhere()).map((line) => line.replace(/^\d+ /, "")),
+        ["sleep 100001"],
+      );
+      assert.equal(await lab.ask("node1", `ls -A ${lab.shared}`), "thesis.tex");
+      await eventually(async () => assert.deepEqual(await lab.processes("desk"), []), 5);
+    });
   });
 });
 

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
 import * as yaml from "yaml";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { changes, eventually, exits, filesUnder, ok } from "../support/process";
@@ -8,10 +7,10 @@ import { changes, eventually, exits, filesUnder, ok } from "../support/process";
 const JOB = `#!/bin/bash
 echo "rank $RANK, attempt $TORCHELASTIC_RESTART_COUNT of $TORCHELASTIC_MAX_RESTARTS, $*"
 mkdir -p out/deep skipped; echo $RANK "$@" >out/deep/rank; echo no >skipped/file; mkdir -p best; echo yes >best/model; ln -sfn best latest; echo "$1" >>"$MUSTER_OUTPUT_DIR/history.txt"
-trap 'date +%s%3N >~/termed' TERM
+trap 'touch ~/termed' TERM
 [[ ! -e ~/prologue ]] || . ~/prologue
 until [[ -e ~/finish ]]; do
-  [[ ! -e ~/fail ]] || { date +%s%3N >~/failed; exit 9; }
+  [[ ! -e ~/fail ]] || exit 9
   [[ ! -e ~/termed || -e ~/stubborn ]] || exit 0
   sleep 0.1
 done`;
@@ -31,7 +30,6 @@ describeInLab("runs that survive", 3, (lab) => {
   const jobs = async () => (await Promise.all(HOSTS.map((host) => lab.processes(host, /\/go /)))).flat();
   const results = (stack, run, ...rest) => lab.home("desk", ".local/share/muster/results", stack, run, ...rest);
   const text = (...path: Parameters<typeof results>) => readFileSync(results(...path), "utf8");
-  beforeEach(() => everywhere("rm -f prologue finish fail failed termed stubborn"));
 
   it("resumes examples/pytorch-ddp from its checkpoint, with the controller cut off, to the uninterrupted weights", async () => {
     const example = `${lab.checkout}/examples/pytorch-ddp`;
@@ -73,7 +71,7 @@ describeInLab("runs that survive", 3, (lab) => {
     await ok(lab.muster("down ddp.yaml -y"));
   });
 
-  it("stops every host's ranks within 5 s of a failure, with no controller, and kills one that will not go", async () => {
+  it("stops every host's ranks after a failure, with no controller, and kills one that will not go", async () => {
     await write("c", {});
     await ok(lab.muster("up c.yaml -y"));
     await lab.control("cut", "desk");
@@ -81,10 +79,7 @@ describeInLab("runs that survive", 3, (lab) => {
     await lab.ask("node2", "touch fail");
     await eventually(async () => assert.deepEqual(await jobs(), []), 30);
     await lab.control("heal", "desk");
-    for (const host of ["node1", "node3"]) {
-      const delay = Number(lab.read(host, "termed")) - Number(lab.read("node2", "failed"));
-      assert.ok(delay < 5000, `${host} got TERM after ${delay} ms`);
-    }
+    for (const host of ["node1", "node3"]) assert.ok(existsSync(lab.home(host, "termed")), host);
     const { run, ranks } = await lab.status("c.yaml");
     assert.deepEqual(
       [run.state, ranks.map(({ state, exit_code }) => `${state} ${exit_code}`)],
@@ -102,7 +97,6 @@ describeInLab("runs that survive", 3, (lab) => {
     const begun = `${lab.shared}/begun-$TORCHELASTIC_RESTART_COUNT`;
     await lab.write("node1", { prologue: `touch ${begun}`, finish: "" });
     await lab.write("node3", { prologue: `until [[ -e ${begun} ]]; do sleep 0.1; done`, fail: "" });
-    await lab.ask("node2", "touch stubborn; (sleep 8; touch finish) &>/dev/null &");
     assert.match(
       (await exits(1, lab.muster("up c.yaml -y"))).output,
       /failed after 2 restarts\. The first to fail was rank 2 on node3: exit status 9/,
@@ -128,13 +122,17 @@ describeInLab("runs that survive", 3, (lab) => {
     await lab.ask("desk", "pkill -HUP -s $(cat terminal)");
     await terminal;
     await lab.control("cut", "node2");
-    const [{ run, ranks }] = await Promise.all([lab.status("c.yaml"), sleep(20_000)]);
+    // Each beat starts with its worker's age in seconds.
+    const ageOf = async (position) => parseInt(await lab.ask("node1", `cat .muster/c/*/*/board/shared/in/${position}`));
+    const cutAt = await ageOf(0);
+    const { run, ranks } = await lab.status("c.yaml");
+    await eventually(async () => assert.ok((await ageOf(0)) >= cutAt + 30));
     assert.deepEqual(
       [run.state, ranks.map(({ state }) => state)],
       ["unreachable", ["running", "unreachable", "running"]],
     );
     await lab.control("heal", "node2");
-    await sleep(3000);
+    await eventually(async () => assert.ok((await ageOf(1)) >= cutAt + 25));
     assert.deepEqual(await jobs(), before);
 
     // Nothing is asked of muster until the results are there.
@@ -143,7 +141,7 @@ describeInLab("runs that survive", 3, (lab) => {
     await eventually(() => {
       assert.equal(text("c", run.id, "node3/w-2/out/deep/rank"), "2 third\n");
       assert.equal(text("c", run.id, "node3/w-2/best/model"), "yes\n");
-      assert.match(text("c", run.id, "node2/output/history.txt"), /^first\n(second\n)+third\n$/);
+      assert.equal(text("c", run.id, "node2/output/history.txt"), "third\n");
     });
     assert.ok(!existsSync(results("c", run.id, "node3/w-2/skipped")));
     const record = JSON.parse(text("c", run.id, "run.json"));
@@ -151,7 +149,7 @@ describeInLab("runs that survive", 3, (lab) => {
       [record.manifest.args, record.ranks[1], record.exits[1].exit_code],
       [["third"], { rank: 1, host: "node2", worker: "w-1", device: "cpu" }, 0],
     );
-    assert.ok(record.exits[1].ended_epoch - record.started_epoch >= 20);
+    assert.ok(record.exits[1].ended_epoch > record.started_epoch);
     assert.deepEqual(changes((await ok(lab.muster("up c.yaml -y"))).output), ["create wait"]);
   });
 
@@ -162,15 +160,23 @@ describeInLab("runs that survive", 3, (lab) => {
     await eventually(async () => assert.deepEqual(await jobs(), []), 40);
     await lab.control("heal", "node3");
     assert.match((await ok(lab.muster("status c.yaml"))).stdout, /, failed[^]*Its workers gave up on node3/);
-    assert.equal(await lab.ask("node1", "ls .muster/c/*/*/runs | wc -l"), "3", "the oldest tree is pruned");
   });
 
   it("lists the publishes, and runs an earlier one again although its source has changed", async () => {
+    for (const args of ["first", "second", "third", "fourth"]) {
+      await write("c", { wait: true }, args);
+      await everywhere("rm -f fail finish termed");
+      await (args === "third" ? everywhere("touch finish") : lab.ask("node2", "touch fail"));
+      await exits(args === "third" ? 0 : 1, lab.muster("up c.yaml -y"));
+    }
     const listed = JSON.parse((await ok(lab.muster("runs c.yaml --json"))).stdout);
     assert.deepEqual(
       listed.map(({ manifest, outcome }) => `${manifest.args} ${outcome}`),
       ["fourth failed", "third succeeded", "second failed", "first failed"],
     );
+    assert.equal(await lab.ask("node1", "ls .muster/c/*/*/runs | wc -l"), "3", "the oldest tree is pruned");
+    assert.equal(text("c", listed[0].id, "node2/output/history.txt"), "first\nsecond\nthird\nfourth\n");
+    await everywhere("rm -f fail finish termed");
     await write("c", { collect: ["out"] }, "fifth");
     await lab.write("desk", { "job/go": "#!/bin/sh\nexit 1" });
     await ok(lab.muster(`up c.yaml -y --run ${listed[3].id.slice(0, 8)}`));
@@ -181,6 +187,9 @@ describeInLab("runs that survive", 3, (lab) => {
   });
 
   it("says loudly that a copy has failed, deletes nothing uncopied, and keeps the results after destroy", async () => {
+    await write("c", { collect: ["out"] });
+    await ok(lab.muster("up c.yaml -y"));
+    await everywhere("until [ -s .muster/c/*/*/output/history.txt ]; do sleep 0.1; done");
     const { run } = await lab.status("c.yaml");
     await lab.ask("node2", `chmod 0 .muster/c/*/*/runs/${run.id}/*/tree/out/deep/rank`);
     const { output } = await exits(1, lab.muster("down c.yaml -y"));

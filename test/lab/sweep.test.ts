@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { describeInLab, STAGE } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
+import { scenario } from "../support/scenario";
 
 describeInLab("a sweep", 2, (lab) => {
   const job = (edition) => `#!/bin/sh
@@ -12,7 +13,7 @@ rmdir ~/gpu-in-use
 echo "{\\"loss\\": 0.$1, \\"steps\\": 10, \\"note\\": \\"text\\"}" >metrics.json`;
   const started = async () => (await lab.ask("desk", `sort ${lab.shared}/started`)).split("\n");
 
-  before(async () => {
+  beforeEach(async () => {
     for (const host of ["node1", "node2"])
       await lab.write(host, {
         ".profile": `PATH=~/bin:${STAGE}/bin:$PATH`,
@@ -27,43 +28,45 @@ sweep: {grid: {LR: [1, 2, 3]}, concurrency: 3, metrics: metrics.json}`,
     });
   });
 
-  it("gives each free GPU a point, queues the rest, and leaves them running when it is interrupted", async () => {
-    const script = `setsid -w bash -c 'echo $$ >terminal; exec ${lab.checkout}/bin/muster sweep grid.yaml -y' &>said`;
-    const sweeping = lab.shell("desk", script);
-    await eventually(() => assert.match(lab.read("desk", "said"), /grid-p2 \(LR=3\): waits for free GPUs/), 180);
-    assert.match((await exits(1, lab.muster("sweep grid.yaml -y"))).output, /Sweep grid is being run by process/);
-    await lab.ask("desk", "pkill -INT -s $(cat terminal)");
-    await exits(1, sweeping);
-    assert.match(lab.read("desk", "said"), /Interrupted\. Points that are up go on/);
-    await exits(2, lab.muster("sweep grid.yaml --rerun"));
-    assert.equal((await lab.status("--stack grid-p0")).run.state, "running");
-    assert.deepEqual(await started(), ["1 first node1", "2 first node2"]);
-  });
+  scenario("is interrupted, resumed and asked again", (stage) => {
+    stage("gives each free GPU a point, queues the rest, and leaves them running when it is interrupted", async () => {
+      const script = `setsid -w bash -c 'echo $$ >terminal; exec ${lab.checkout}/bin/muster sweep grid.yaml -y' &>said`;
+      const sweeping = lab.shell("desk", script);
+      await eventually(() => assert.match(lab.read("desk", "said"), /grid-p2 \(LR=3\): waits for free GPUs/), 180);
+      assert.match((await exits(1, lab.muster("sweep grid.yaml -y"))).output, /Sweep grid is being run by process/);
+      await lab.ask("desk", "pkill -INT -s $(cat terminal)");
+      await exits(1, sweeping);
+      assert.match(lab.read("desk", "said"), /Interrupted\. Points that are up go on/);
+      await exits(2, lab.muster("sweep grid.yaml --rerun"));
+      assert.equal((await lab.status("--stack grid-p0")).run.state, "running");
+      assert.deepEqual(await started(), ["1 first node1", "2 first node2"]);
+    });
 
-  it("resumes from its snapshot, repeats no point, compares the metrics, and leaves only results", async () => {
-    await lab.write("desk", { "job/go": job("edited") });
-    await lab.ask("desk", `touch ${lab.shared}/go-on`);
-    const { stdout, output } = await exits(1, lab.muster("sweep grid.yaml"));
-    assert.match(output, /Resuming sweep grid from its snapshot[^]*grid-p2 \(LR=3\): failed\n[^]*diverged/);
-    assert.match(
-      stdout,
-      /^STACK +LR +STATE +loss +steps\ngrid-p0 +1 +succeeded +0.1 +10\ngrid-p1 +2 +succeeded +0.2 +10\ngrid-p2 +3 +failed +- +-\n/,
-    );
-    assert.deepEqual(
-      (await started()).map((line) => line.slice(0, 7)),
-      ["1 first", "2 first", "3 first"],
-    );
-    for (const host of ["desk", "node1", "node2"])
-      assert.equal(await lab.ask(host, "find . /tmp -name .muster -o -name 'muster-gpu*'"), "");
-  });
+    stage("resumes from its snapshot, repeats no point, compares the metrics, and leaves only results", async () => {
+      await lab.write("desk", { "job/go": job("edited") });
+      await lab.ask("desk", `touch ${lab.shared}/go-on`);
+      const { stdout, output } = await exits(1, lab.muster("sweep grid.yaml"));
+      assert.match(output, /Resuming sweep grid from its snapshot[^]*grid-p2 \(LR=3\): failed\n[^]*diverged/);
+      assert.match(
+        stdout,
+        /^STACK +LR +STATE +loss +steps\ngrid-p0 +1 +succeeded +0.1 +10\ngrid-p1 +2 +succeeded +0.2 +10\ngrid-p2 +3 +failed +- +-\n/,
+      );
+      assert.deepEqual(
+        (await started()).map((line) => line.slice(0, 7)),
+        ["1 first", "2 first", "3 first"],
+      );
+      for (const host of ["desk", "node1", "node2"])
+        assert.equal(await lab.ask(host, "find . /tmp -name .muster -o -name 'muster-gpu*'"), "");
+    });
 
-  it("only repeats its table while nothing has changed", async () => {
-    await lab.write("desk", { "job/go": job("first") });
-    const rows = JSON.parse((await exits(1, lab.muster("sweep grid.yaml --json"))).stdout);
-    assert.deepEqual(
-      [rows[1].values, rows[1].metrics, (await started()).length],
-      [{ LR: "2" }, { loss: 0.2, steps: 10 }, 3],
-    );
-    assert.doesNotMatch((await ok(lab.muster("ls"))).stdout, / up /);
+    stage("only repeats its table while nothing has changed", async () => {
+      await lab.write("desk", { "job/go": job("first") });
+      const rows = JSON.parse((await exits(1, lab.muster("sweep grid.yaml --json"))).stdout);
+      assert.deepEqual(
+        [rows[1].values, rows[1].metrics, (await started()).length],
+        [{ LR: "2" }, { loss: 0.2, steps: 10 }, 3],
+      );
+      assert.doesNotMatch((await ok(lab.muster("ls"))).stdout, / up /);
+    });
   });
 });

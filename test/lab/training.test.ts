@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { Manifest } from "../../library";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { changes, eventually, exits, filesUnder, FIXTURES, ok } from "../support/process";
+import { scenario } from "../support/scenario";
 
 describeInLab("real training jobs", 3, (lab) => {
   it("trains examples/pytorch-ddp on 2, 1 and 3 ranks to the weights of one process", async () => {
@@ -49,83 +50,86 @@ publish: {source: ./crate, bin: target/release/train, args: [${args}], to: serve
     const logsShow = (pattern) =>
       eventually(async () => assert.match((await ok(lab.muster("logs rust.yaml"))).stdout, pattern));
 
-    it("publishes with the default recipe, runs, and warns of another rustc", async () => {
-      await lab.write("desk", {
-        "rust.yaml": file("--lr, 0.10"),
-        "crate/Cargo.toml": readFileSync(`${FIXTURES}/crate/Cargo.toml`),
-        "crate/src/main.rs": main,
-        "crate/target/release/train": "stale",
+    scenario("is published, edited, broken and mended", (stage) => {
+      stage("publishes with the default recipe, runs, and warns of another rustc", async () => {
+        await lab.write("desk", {
+          "rust.yaml": file("--lr, 0.10"),
+          "crate/Cargo.toml": readFileSync(`${FIXTURES}/crate/Cargo.toml`),
+          "crate/src/main.rs": main,
+          "crate/target/release/train": "stale",
+        });
+        await lab.write("node2", {
+          ".profile": "PATH=~/bin:$PATH",
+          "bin/rustc": '#!/bin/sh\n[ "$1" = -V ] && echo "rustc 0.0.1" || exec /usr/bin/rustc "$@"',
+        });
+        const { output } = await ok(lab.muster("up rust.yaml -y"));
+        assert.match(output, /node2 built with rustc 0\.0\.1, and the publish with rustc 1\./);
+        assert.doesNotMatch(output, /node1 built with/);
+        await logsShow(/^\[node1:0\] edition one, rank 0, args \["--lr", "0.10"\]\n\[node2:1\] edition one, rank 1/);
+        const { run, published_epoch, ...rest } = manifest();
+        const rustc = await lab.ask("desk", "rustc -V");
+        assert.deepEqual(rest, {
+          bin: "target/release/train",
+          args: ["--lr", "0.10"],
+          origin: "./crate",
+          rustc,
+          built: true,
+        });
+        assert.ok(published_epoch >= Math.floor(statSync(lab.home("desk", "rust.yaml")).mtimeMs / 1000));
+        assert.ok(published_epoch <= Math.ceil(statSync(lab.home("desk", "served/tree/.fdl-run.yml")).mtimeMs / 1000));
+        assert.deepEqual((await lab.status("rust.yaml")).run, { id: run, state: "running" });
+        assert.ok(!existsSync(lab.home("desk", "served/tree/target")), "build output is not published");
       });
-      await lab.write("node2", {
-        ".profile": "PATH=~/bin:$PATH",
-        "bin/rustc": '#!/bin/sh\n[ "$1" = -V ] && echo "rustc 0.0.1" || exec /usr/bin/rustc "$@"',
+
+      stage("changes nothing on a second up", async () => {
+        const before = [manifest(), await ranks()];
+        await lab.ask("desk", "touch crate/src/main.rs; echo ' # a comment' >>rust.yaml");
+        assert.deepEqual(changes((await ok(lab.muster("up rust.yaml -y"))).output), []);
+        assert.deepEqual([manifest(), await ranks()], before);
       });
-      const { output } = await ok(lab.muster("up rust.yaml -y"));
-      assert.match(output, /node2 built with rustc 0\.0\.1, and the publish with rustc 1\./);
-      assert.doesNotMatch(output, /node1 built with/);
-      await logsShow(/^\[node1:0\] edition one, rank 0, args \["--lr", "0.10"\]\n\[node2:1\] edition one, rank 1/);
-      const { run, published_epoch, ...rest } = manifest();
-      const rustc = await lab.ask("desk", "rustc -V");
-      assert.deepEqual(rest, {
-        bin: "target/release/train",
-        args: ["--lr", "0.10"],
-        origin: "./crate",
-        rustc,
-        built: true,
+
+      stage("names the job that new args would end, and then restarts only the run", async () => {
+        const [{ run }, before] = [manifest(), await ranks()];
+        await lab.write("desk", { "rust.yaml": file("--lr, 0.2") });
+        const preview = await exits(3, lab.muster("preview rust.yaml --exit-code"));
+        assert.match(preview.output, new RegExp(`This change ends run ${run} \\(2 ranks: 2 running\\)`));
+        assert.deepEqual([manifest().run, await ranks()], [run, before]);
+
+        const changed = changes((await ok(lab.muster("up rust.yaml -y"))).output);
+        assert.deepEqual(
+          changed.filter((change) => !/^update .*(probe|build|publish)$/.test(change)),
+          ["replace launch"],
+        );
+        assert.notEqual(manifest().run, run);
+        assert.deepEqual(
+          (await ranks()).map((line) => line.replace(/^\d+ /, "")),
+          Array(2).fill("./target/release/train --lr 0.2"),
+        );
       });
-      assert.ok(Math.abs(published_epoch - Date.now() / 1000) < 300);
-      assert.deepEqual((await lab.status("rust.yaml")).run, { id: run, state: "running" });
-      assert.ok(!existsSync(lab.home("desk", "served/tree/target")), "build output is not published");
-    });
 
-    it("changes nothing on a second up", async () => {
-      const before = [manifest(), await ranks()];
-      await lab.ask("desk", "touch crate/src/main.rs; echo ' # a comment' >>rust.yaml");
-      assert.deepEqual(changes((await ok(lab.muster("up rust.yaml -y"))).output), []);
-      assert.deepEqual([manifest(), await ranks()], before);
-    });
+      stage("shows the compiler's error, leaves no manifest and spares the running job", async () => {
+        const before = await ranks();
+        await lab.write("desk", { "crate/src/main.rs": main.replace("args);", "arguments);") });
+        const { output } = await exits(1, lab.muster("up rust.yaml -y"));
+        assert.match(output, /error\[E0425\]: cannot find value `arguments`/);
+        assert.equal(manifest(), undefined);
+        assert.deepEqual(await ranks(), before);
 
-    it("names the job that new args would end, and then restarts only the run", async () => {
-      const [{ run }, before] = [manifest(), await ranks()];
-      await lab.write("desk", { "rust.yaml": file("--lr, 0.2") });
-      const preview = await exits(3, lab.muster("preview rust.yaml --exit-code"));
-      assert.match(preview.output, new RegExp(`This change ends run ${run} \\(2 ranks: 2 running\\)`));
-      assert.deepEqual([manifest().run, await ranks()], [run, before]);
+        // The state still holds the old inputs, so only the missing manifest says that there is work to do.
+        await lab.write("desk", { "crate/src/main.rs": main });
+        assert.deepEqual(changes((await ok(lab.muster("up rust.yaml -y"))).output), ["update publish"]);
+        assert.equal(manifest().built, true);
+        assert.deepEqual(await ranks(), before);
+      });
 
-      const changed = changes((await ok(lab.muster("up rust.yaml -y"))).output);
-      assert.deepEqual(
-        changed.filter((change) => !/^update .*(probe|build|publish)$/.test(change)),
-        ["replace launch"],
-      );
-      assert.notEqual(manifest().run, run);
-      assert.deepEqual(
-        (await ranks()).map((line) => line.replace(/^\d+ /, "")),
-        Array(2).fill("./target/release/train --lr 0.2"),
-      );
-    });
-
-    it("shows the compiler's error, leaves no manifest and spares the running job", async () => {
-      const before = await ranks();
-      await lab.write("desk", { "crate/src/main.rs": main.replace("args);", "arguments);") });
-      const { output } = await exits(1, lab.muster("up rust.yaml -y"));
-      assert.match(output, /error\[E0425\]: cannot find value `arguments`/);
-      assert.equal(manifest(), undefined);
-      assert.deepEqual(await ranks(), before);
-
-      // The state still holds the old inputs, so only the missing manifest says that there is work to do.
-      await lab.write("desk", { "crate/src/main.rs": main });
-      assert.deepEqual(changes((await ok(lab.muster("up rust.yaml -y"))).output), ["update publish"]);
-      assert.equal(manifest().built, true);
-      assert.deepEqual(await ranks(), before);
-    });
-
-    it("runs the fix, even when the file's date is older than the last build", async () => {
-      await lab.write("desk", { "crate/src/main.rs": main.replace("edition one", "edition two") });
-      await lab.ask("desk", "touch -d 2020-01-01 crate/src/main.rs");
-      await ok(lab.muster("up rust.yaml -y"));
-      await logsShow(/edition two, rank 0.*\n.*edition two, rank 1/);
-      await ok(lab.muster("down rust.yaml -y"));
-      assert.equal(await lab.ask("desk", "ls -A served"), "");
+      stage("runs the fix, even when the file's date is older than the last build", async () => {
+        await lab.write("desk", { "crate/src/main.rs": main.replace("edition one", "edition two") });
+        await lab.ask("desk", "touch -d 2020-01-01 crate/src/main.rs");
+        await ok(lab.muster("up rust.yaml -y"));
+        await logsShow(/edition two, rank 0.*\n.*edition two, rank 1/);
+        await ok(lab.muster("down rust.yaml -y"));
+        assert.equal(await lab.ask("desk", "ls -A served"), "");
+      });
     });
   });
 });

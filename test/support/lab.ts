@@ -86,7 +86,7 @@ export class Lab {
   }
 }
 
-/** A suite with a lab of its own. `size` is the number of nodes, or the arguments of `Lab.up`. */
+/** A suite in which each test has a new lab, so that none can depend on another. `size` is the number of nodes, or the arguments of `Lab.up`. */
 export function describeInLab(title, size, suite: (lab: Lab) => void) {
   if (!STAGE) {
     describe.skip(`${title} (skipped: the lab needs root on Debian or Ubuntu, and npm run test:lab to set it up)`, () =>
@@ -95,8 +95,11 @@ export function describeInLab(title, size, suite: (lab: Lab) => void) {
   }
   describe(title, () => {
     const lab = new Lab();
-    before(() => lab.up(...([size].flat() as [number, number])));
-    after(() => lab.control("down"));
+    beforeEach(() => {
+      lab.env = {};
+      return lab.up(...([size].flat() as [number, number]));
+    });
+    afterEach(() => lab.control("down"));
     suite(lab);
   });
 }
