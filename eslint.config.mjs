@@ -11,6 +11,7 @@ const layers = {
   toolchain: ["config", "plan", "host"],
   controller: ["config", "plan", "host", "toolchain"],
   components: ["config", "plan", "host", "toolchain", "controller"],
+  tools: ["config", "host"],
   cli: ["config", "plan", "host", "controller", "toolchain"],
 };
 const usesPulumi = ["components", "toolchain"];

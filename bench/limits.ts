@@ -1,6 +1,7 @@
 // How time and memory grow with the cluster, with a log, and with a file that must be refused.
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import type { Lab } from "../test/support/lab";
+import { ok } from "../test/support/process";
 import { Figures, hostsFrom, inLab, ROUNDS, writeTrivial } from "./measure";
 
 /** The resident MiB of the lab user's node and pulumi processes together. */
@@ -27,25 +28,44 @@ function stateKib(lab: Lab, stack: string): number {
   return statSync(lab.home("desk", `.local/share/muster/state/.pulumi/stacks/muster/${stack}.json`)).size / 1024;
 }
 
+/** As a user of plain pulumi has it, with none of the command's settings. */
+const PLAIN_PULUMI =
+  'eval "$($MUSTER env)"; export PULUMI_BACKEND_URL=file://$HOME PULUMI_CONFIG_PASSPHRASE=bench; pulumi';
+
 export async function scale(): Promise<void> {
   const figures = new Figures();
   for (const size of [64, 200]) {
     await inLab(size, 0, async (lab) => {
-      const [row, muster] = [`${size} hosts`, `${lab.checkout}/bin/muster`];
       await writeTrivial(lab, size);
+      lab.env = { ...lab.env, MUSTER: `${lab.checkout}/bin/muster` };
+      await lab.write("desk", {
+        "Pulumi.yaml": `name: muster\nruntime: {name: nodejs, options: {typescript: false}}\nmain: ${lab.checkout}/dist/index.js`,
+      });
+      const logins = (): number => hostsFrom(1, size).reduce((sum, host) => sum + lab.logins(host), 0);
       for (let round = 0; round < ROUNDS; round++) {
-        const logins = (): number => hostsFrom(1, size).reduce((sum, host) => sum + lab.logins(host), 0);
+        const [stack, row, plain] = [`s${round}`, `${size} hosts`, `${size} hosts, plain pulumi`];
         const before = logins();
         await withPeak(figures, row, 1000, () =>
-          figures.time(row, "UP S", lab, `${muster} up trivial.yaml -y --stack s${round}`),
+          figures.time(row, "UP S", lab, `$MUSTER up trivial.yaml -y -s ${stack}`),
         );
-        figures.add(row, "STATE KIB", stateKib(lab, `s${round}`));
+        figures.add(row, "STATE KIB", stateKib(lab, stack));
         figures.add(row, "LOGINS PER HOST", (logins() - before) / size);
-        await figures.time(row, "DOWN S", lab, `${muster} down trivial.yaml -y --stack s${round}`);
+        await figures.time(row, "DOWN S", lab, `$MUSTER down trivial.yaml -y -s ${stack}`);
+
+        await ok(
+          lab.shell(
+            "desk",
+            `${PLAIN_PULUMI} stack init ${stack}; pulumi config set muster:file ~/trivial.yaml`,
+            lab.env,
+          ),
+        );
+        await withPeak(figures, plain, 1000, () => figures.time(plain, "UP S", lab, `${PLAIN_PULUMI} up -yf`));
+        await figures.time(plain, "DOWN S", lab, `${PLAIN_PULUMI} destroy -yf`);
       }
     });
   }
-  figures.ratio("200 / 64", "UP S", "200 hosts", "64 hosts");
+  for (const way of ["", ", plain pulumi"])
+    figures.ratio(`200 / 64${way}`, "UP S", `200 hosts${way}`, `64 hosts${way}`);
   figures.print("SCALE");
 }
 

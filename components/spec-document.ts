@@ -3,7 +3,7 @@ import type { Entry, MapNode, Node, Path } from "../config/document";
 import { InputError, problemAt } from "../config/problems";
 import { formatPath } from "../config/reader";
 import { digest } from "../plan/names";
-import { valueOf } from "./outputs";
+import { valueOf } from "../toolchain/internals/known-value";
 import type { ClusterSpec } from "./spec";
 
 /** A cluster that was described in code, as the document that a file would have made. */

@@ -91,8 +91,7 @@ async function takeEach(
   const stopListening = (): unknown => process.off("SIGINT", abort).off("SIGTERM", abort);
   const abort = (signal: NodeJS.Signals): void => {
     interrupt.abort(signal);
-    // With no listener, the Automation API kills Pulumi and this process. That is for a second Ctrl-C, and not for
-    // this one, nor for the copy of it that npx sends.
+    // A second Ctrl-C ends this process at once. The copy of this one that npx sends must not.
     setTimeout(stopListening, 1000).unref();
   };
   process.on("SIGINT", abort).on("SIGTERM", abort);

@@ -4,7 +4,7 @@ import { UserError } from "../../config/user-error";
 import { runFolder } from "../../controller/run/results";
 import { OutOfSight, wait } from "../../controller/run/wait";
 import { findSeats, gpuHostsOf } from "../../controller/sweep/find-gpus";
-import { hasLostRace } from "../../controller/sweep/lost-race";
+import { takeLostRace } from "../../controller/sweep/lost-race";
 import type { Snapshot } from "../../controller/sweep/snapshot";
 import type { Seat } from "../../plan/placement";
 import { waitJob } from "../commands/run-control";
@@ -120,9 +120,11 @@ export class SweepRunner {
           ...originOf(this.snapshot.file),
           ...{ "muster:snapshot": this.record.snapshotFile, "muster:vars": point.variables, "muster:seats": seats },
         });
+        const hasLost = (): boolean => takeLostRace(workspace.recall().ledger?.stack);
+        // An up that was interrupted may have left word.
+        hasLost();
         const failure = await this.operate(workspace, "up");
-        const { ledger } = workspace.recall();
-        if (!failure || !ledger || !hasLostRace(ledger.stack)) return failure;
+        if (!failure || !hasLost()) return failure;
         await this.takeDown(point);
       }
       if (!isQueued) tell(point, "waits for free GPUs");

@@ -6,7 +6,7 @@ import type { Locations } from "../../controller/reconcile/rented";
 import type { Location } from "../../controller/state/stored-machine";
 import { groupBy } from "../../plan/collections";
 import { launchKey } from "../../plan/machines";
-import { valueOf } from "../outputs";
+import { valueOf } from "../../toolchain/internals/known-value";
 import type { Prepared } from "../prepare";
 
 export interface Vm {

@@ -60,15 +60,8 @@ export class StackRecord {
     )) {
       const machine = storedMachine(type, { id, ...outputs });
       if (!machine || machine.stackId !== this.ledger?.stack.id) continue;
-      this.machines.set(
-        `@${nameIn(urn)
-          .slice(cluster.length + 1)
-          .replace("+", ":")}`,
-        {
-          ...machine,
-          urn,
-        },
-      );
+      const role = nameIn(urn).slice(cluster.length + 1);
+      this.machines.set(`@${role.replace("+", ":")}`, { ...machine, urn });
     }
   }
 

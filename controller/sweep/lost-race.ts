@@ -10,6 +10,9 @@ export function noteLostRace(stack: StackIdentity): void {
   fs.writeFileSync(wordFile(stack), "");
 }
 
-export function hasLostRace(stack: StackIdentity): boolean {
-  return fs.existsSync(wordFile(stack));
+/** Whether there was such word, which is then gone. */
+export function takeLostRace(stack: StackIdentity | undefined): boolean {
+  if (!stack || !fs.existsSync(wordFile(stack))) return false;
+  fs.rmSync(wordFile(stack));
+  return true;
 }

@@ -15,9 +15,10 @@ from("./dist/toolchain/internals/stack-traces").dropStackTraces();
 module.exports = async () => {
   const seen = await from("./dist/toolchain/internals/own-resources").ownResources();
   const heavy = Object.keys(require.cache).filter((file) => /\\/(typescript\\/typescript|arborist\\/lib\\/node)\\.js$/.test(file));
-  require("node:fs").writeFileSync("seen", JSON.stringify({ seen, heavy }));
   const parent = new pulumi.ComponentResource("test:index:Group", "group");
-  new local.Command("step", { create: process.env.CREATE ?? "true", stdin: pulumi.secret("hidden") }, { parent });
+  const step = new local.Command("step", { create: process.env.CREATE ?? "echo said", stdin: pulumi.secret("hidden") }, { parent });
+  const value = await from("./dist/toolchain/internals/known-value").valueOf(step.stdout);
+  require("node:fs").writeFileSync("seen", JSON.stringify({ seen, heavy, value }));
 };`;
 
 describe("Pulumi's internals", () => {
@@ -91,6 +92,13 @@ describe("Pulumi's internals", () => {
     await ok(pulumi(["preview", ...flags]));
     assert.equal(stepIn(seen().seen).outputs.stdin, "hidden");
     assert.equal(stepIn(reveal((await exported("--show-secrets")).resources)).outputs.stdin, "hidden");
+  });
+
+  it("tell an output that stays unknown from one that has a value", async () => {
+    await ok(pulumi(["preview", ...flags]));
+    assert.equal(seen().value, undefined);
+    await ok(pulumi(UP));
+    assert.equal(seen().value, "said");
   });
 
   it("can do without stack traces in the state, and without the SDK's compiler", async () => {

@@ -227,10 +227,11 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
 
     it("ends a VM before it rents one of another size in its place", async () => {
       await givenUp(1);
+      cloud.release = 2;
       await write(1, { InstanceType: "c7g.large" });
       assert.match((await ok(up())).output, /This ends @east:0 and rents anew/);
       assert.deepEqual(cloud.news(), ["delete east+0", "create east+0"]);
-      assert.equal(cloud.named("east+0").inputs.ami, "ami-us-west-2-arm64-1");
+      assert.equal(cloud.named("east+0").inputs.ami, "ami-us-west-2-arm64-2");
       assert.equal((await sleepers("east+0")).length, 1);
     });
 

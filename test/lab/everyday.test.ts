@@ -132,8 +132,9 @@ describeInLab("everyday use", 3, (lab) => {
 
   it("opens a shell on a terminal", async () => {
     await givenRunning();
-    const typed = `(echo 'echo $FLAVOUR on $(hostname) $(tty); exit 5'; sleep 86400)`;
-    const script = `script -qc '${lab.checkout}/bin/muster ssh trainer:1; echo status $?' /dev/null < <(exec 2>&-; ${typed})`;
+    const shown = (text) => `until grep -qs '${text}' screen; do sleep 0.1; done`;
+    const typed = `${shown("lab@node2")}; echo 'echo $FLAVOUR on $(hostname) $(tty); exit 5'; ${shown("status [0-9]")}`;
+    const script = `script -qfc '${lab.checkout}/bin/muster ssh trainer:1; echo status $?' screen < <(exec 2>&-; ${typed})`;
     assert.match((await ok(lab.shell("desk", script, lab.env))).stdout, /mint on node2 \/dev\/pts[^]*status 5/);
   });
 

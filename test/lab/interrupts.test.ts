@@ -52,9 +52,10 @@ sweep: {grid: {LR: [1]}}`;
         "node1",
         `for pid in $(pgrep -fx 'bash --norc -p -s'); do grep -qsz ^SSH_CONNECTION= /proc/$pid/environ && kill -STOP $pid && echo $pid; done | xargs`,
       );
+      const steps = await lab.ask("node1", "cut -d@ -f1 .muster/job/*/*/{nodes/*/starter,builder} | xargs");
       const waking = lab.ask(
         "node1",
-        `while pgrep -fx 'sleep 1000'; do sleep 0.1; done; sleep 2; kill -CONT ${left}; while kill -0 ${left}; do sleep 0.1; done; touch woken`,
+        `while pgrep -fx 'sleep 1000'; do sleep 0.1; done; sleep 2; kill -CONT ${left}; while kill -0 ${steps}; do sleep 0.1; done; touch woken`,
       );
       assert.notEqual(left, "");
       await Promise.all([waking, ok(lab.muster("up job.yaml -y", { LR: "1" }))]);

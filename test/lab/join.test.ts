@@ -146,8 +146,21 @@ describeInLab("a standing fleet", 3, (lab) => {
   });
 
   it("fails at max_join_timeout without a quorum", async () => {
+    await dial("node1", "--persist --devices cpu:2");
     await write("stay", { join: { join_timeout: 1, max_join_timeout: 6 } });
     assert.match((await exits(1, up())).output, /The quorum was not met within max_join_timeout, 6 s: \d ranks joined/);
+  });
+
+  it("names a port that something else listens on", async () => {
+    await lab.ask(
+      "desk",
+      "setsid -f python3 -m http.server 1337 &>/dev/null; until ss -Hltn sport 1337 | grep .; do sleep 0.1; done",
+    );
+    await write("stay");
+    assert.match(
+      (await exits(1, up())).output,
+      /Port 1337 is in use on this machine. Give this stack its own controller.port/,
+    );
   });
 
   it("says so when a joiner's results cannot be stored, and does not wait for ever", async () => {

@@ -105,7 +105,7 @@ describeInLab("runs that survive", 3, (lab) => {
     assert.deepEqual(stdout.match(/attempt \d of \d/g), ["attempt 0 of 2", "attempt 1 of 2", "attempt 2 of 2"]);
   });
 
-  it("loses nothing to a closed terminal, or to a 20 s partition of one worker", async () => {
+  it("loses nothing to a closed terminal, or to a partition of one worker", async () => {
     const many = Array.from({ length: 301 }, (_, index) => `{absent-${index},out}`);
     const collect = [...many, "./out/", "*.txt", "latest/model"];
     await write("c", { max_restarts: 1, wait: true, collect }, "third");

@@ -47,6 +47,7 @@ sweep: {grid: {LR: [1, 2, 3]}, concurrency: 3, metrics: metrics.json}`,
       await lab.ask("desk", `touch ${lab.shared}/go-on`);
       const { stdout, output } = await exits(1, lab.muster("sweep grid.yaml"));
       assert.match(output, /Resuming sweep grid from its snapshot[^]*grid-p2 \(LR=3\): failed\n[^]*diverged/);
+      assert.doesNotMatch(output, /To run it again/);
       assert.match(
         stdout,
         /^STACK +LR +STATE +loss +steps\ngrid-p0 +1 +succeeded +0.1 +10\ngrid-p1 +2 +succeeded +0.2 +10\ngrid-p2 +3 +failed +- +-\n/,
@@ -69,4 +70,26 @@ sweep: {grid: {LR: [1, 2, 3]}, concurrency: 3, metrics: metrics.json}`,
       assert.doesNotMatch((await ok(lab.muster("ls"))).stdout, / up /);
     });
   });
+
+  const PAUSE = "[ $(hostname) = desk ] || { touch ~/paused; until [ -e ~/rival ]; do sleep 0.1; done; }";
+  for (const [moment, setup, build] of [
+    ["probe", PAUSE, "true"],
+    ["start", "true", PAUSE],
+  ]) {
+    it(`queues a point again whose GPU is taken just before its ${moment}`, async () => {
+      const worker = "available_node_types: {w: {compatible_ips: [node1], local_devices: {gpu: 1}}}";
+      await lab.write("desk", {
+        "race/go": "#!/bin/sh\n[ $1 != rival ] || exec sleep 86400",
+        "rival.yaml": `${worker}\npublish: {source: race, bin: go, args: [rival]}`,
+        "race.yaml": `${worker}\nsetup_commands: ["${setup}"]\npublish: {source: race, bin: go, args: ["\${LR}"], build: "${build}"}\nsweep: {grid: {LR: [1]}}`,
+      });
+      const sweeping = lab.muster("sweep race.yaml -y 2>said");
+      await eventually(() => lab.ask("node1", "test -e paused"));
+      await ok(lab.muster("up rival.yaml -y"));
+      await lab.ask("node1", "touch rival");
+      await eventually(() => assert.match(lab.read("desk", "said"), /waits for free GPUs/), 120);
+      await ok(lab.muster("down rival.yaml -y"));
+      assert.match((await ok(sweeping)).stdout, /race-p0 +1 +succeeded/);
+    });
+  }
 });

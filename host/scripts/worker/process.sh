@@ -140,6 +140,9 @@ spare_users_panes() {
   for pid in "${!parents[@]}"; do
     has=''
     [[ ! ${ours[pid]} ]] || read_window "$pid"
+    # One that has left its pane's session still names its server.
+    parent=${socket%,*} && parent=${parent##*,} && parent=${parent//[^0-9]/}
+    [[ $has != tmw || ! ${theirs[parent]} ]] || is_our_pane "$pid" "$parent" || has=tm
     [[ $has != tm && ! ${theirs[${sessions[pid]}]} ]] || unset "parents[pid]"
   done
 }
