@@ -4,7 +4,7 @@ import writeFileAtomic from "write-file-atomic";
 import { digest } from "../plan/names";
 import { cacheFolder } from "./folders";
 import { VERBS } from "./protocol";
-import { assignments, PACKAGE_ROOT, quote, script, SCRIPTS, type Settings } from "./shell";
+import { assignments, COMPILED, PACKAGE_ROOT, quote, script, SCRIPTS, type Settings } from "./shell";
 import { controllerSite, type StackIdentity } from "./site";
 
 // The two bundles of scripts: the kit, which each host keeps, and the steps, which are in the stack's work folder.
@@ -98,8 +98,9 @@ export function controllerSteps(): string {
 
 /** Plain `pulumi` in a checkout runs the TypeScript itself, and its steps must be the same code. */
 function stepProgram(): string[] {
-  const loader = __filename.endsWith(".ts") ? ["--require", require.resolve("tsx/cjs", { paths: [PACKAGE_ROOT] })] : [];
-  return [process.execPath, ...loader, require.resolve("../controller/step")];
+  if (!__filename.endsWith(".ts")) return [process.execPath, path.join(COMPILED, "controller/step.js")];
+  const loader = require.resolve("tsx/cjs", { paths: [PACKAGE_ROOT] });
+  return [process.execPath, "--require", loader, path.join(PACKAGE_ROOT, "controller/step.ts")];
 }
 
 /** Puts the scripts where the stack's Commands find them, so that no Command holds them or points into this package. */

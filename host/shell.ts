@@ -3,6 +3,7 @@ import * as path from "node:path";
 
 export const PACKAGE_ROOT = path.dirname(require.resolve("muster/package.json"));
 export const SCRIPTS = path.join(PACKAGE_ROOT, "host", "scripts");
+export const COMPILED = path.join(PACKAGE_ROOT, "dist");
 
 export type Settings = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
 

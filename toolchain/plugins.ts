@@ -5,7 +5,7 @@ import * as path from "node:path";
 import which from "which";
 import writeFileAtomic from "write-file-atomic";
 import { cacheFolder } from "../host/folders";
-import { words } from "../host/shell";
+import { COMPILED, words } from "../host/shell";
 import { digest } from "../plan/names";
 import { COMMAND_PLUGIN_VERSION } from "./local-command";
 
@@ -22,8 +22,8 @@ export interface StandIns {
 export function findStandIns(engine: string): StandIns {
   const bundled = fs.existsSync(path.join(path.dirname(fs.realpathSync(engine)), LANGUAGE_HOST));
   return {
-    provider: isOnPath(PROVIDER) || installCommandPlugin(engine) ? undefined : shim(PROVIDER, "./command-provider"),
-    languageHost: bundled || isOnPath(LANGUAGE_HOST) ? undefined : shim(LANGUAGE_HOST, "./language-host"),
+    provider: isOnPath(PROVIDER) || installCommandPlugin(engine) ? undefined : shim(PROVIDER, "command-provider.js"),
+    languageHost: bundled || isOnPath(LANGUAGE_HOST) ? undefined : shim(LANGUAGE_HOST, "language-host.js"),
   };
 }
 
@@ -66,8 +66,8 @@ function installCommandPlugin(engine: string): boolean {
 }
 
 /** One folder for each copy of muster and of Node, since the engine finds a plugin by its file's name. */
-function shim(name: string, module: string): string {
-  const command = words([process.execPath, require.resolve(module)]);
+function shim(name: string, program: string): string {
+  const command = words([process.execPath, path.join(COMPILED, "toolchain", program)]);
   const folder = path.join(cacheFolder(), "plugins", digest(command));
   if (!fs.existsSync(path.join(folder, name))) {
     fs.mkdirSync(folder, { recursive: true });

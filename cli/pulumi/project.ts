@@ -4,7 +4,7 @@ import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as yaml from "yaml";
 import { cacheFolder, dataFolder } from "../../host/folders";
-import { PACKAGE_ROOT } from "../../host/shell";
+import { COMPILED } from "../../host/shell";
 import { digest } from "../../plan/names";
 import { createOnce } from "../../toolchain/internals/create-once";
 import { chosenBackend, PROJECT } from "../../toolchain/internals/own-backend";
@@ -27,7 +27,7 @@ export function generateProject({ provider, languageHost }: Toolchain, program: 
   const text = yaml.stringify({
     name: PROJECT,
     runtime: { name: "nodejs", options: { typescript: false } },
-    main: path.join(PACKAGE_ROOT, "dist", program),
+    main: path.join(COMPILED, program),
     plugins: {
       providers: provider ? [{ name: "command", path: provider }] : [],
       languages: languageHost ? [{ name: "nodejs", path: languageHost }] : [],

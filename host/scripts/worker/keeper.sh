@@ -35,7 +35,7 @@ run_attempt() {
     # A worker is ready for the next attempt only once all that it started is gone.
     confer "${state/ok/running}"
     [[ $verdict == "$attempt run" ]] || : >"$run/halt"
-    nap 0.3
+    if is_ending; then nap 0.1; else nap 0.3; fi
   done
   read_state
   [[ $state == ok ]] || state=failed
@@ -66,9 +66,10 @@ confer() {
   local said pause=1
   [[ $cohort ]] || return 0
   # Told anything else, the others would halt, and a run that was stopped would count as failed.
-  if [[ -e $run/stop ]]; then tell stopped; else tell "$1"; fi
+  [[ ! -e $run/stop ]] || { tell stopped; return 0; }
+  tell "$1"
   # Each question costs the first worker's host a process or two, so a large run that is going well asks less often.
-  [[ $1 != running || $verdict != "$attempt run" ]] || ((cohort <= 8 || silence < 30)) || pause=3
+  [[ $1 != running || $verdict != "$attempt run" ]] || ((cohort <= 8 || silence < 30)) || pause=$((cohort < 32 ? 3 : 7))
   if ((SECONDS - ${asked_at:--3} >= pause)); then
     read_board && [[ $said ]] && heard=$SECONDS && verdict=$said
     asked_at=$SECONDS

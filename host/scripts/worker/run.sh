@@ -16,7 +16,7 @@ say_hello() {
 # Below the range that the kernel hands out, and random, since another stack may be choosing too.
 free_port() {
   local port
-  while port=$((20000 + $(od -An -N2 -tu2 /dev/urandom) % 9000)); do
+  while port=$((20000 + ${SRANDOM:-$RANDOM} % 9000)); do
     grep -qsi "^ *[0-9]*: [0-9a-f]*:$(printf %04x $port) " /proc/net/tcp /proc/net/tcp6 || break
   done
   echo $port
@@ -39,10 +39,16 @@ ask_to_stop() {
 # The supervisors stop their ranks and record how each ended. Whatever outlasts them is stopped from here.
 # With only set, any other run is left alone.
 stop_runs() {
-  local patience=$((SECONDS + 15))
+  local patience=$((SECONDS + 15)) grace=5
   each_run "$only" ask_to_stop
-  while [[ $(each_run "$only" name_if_supervised) ]] && { ((SECONDS < patience)) || is_relayed; }; do nap 0.2; done
-  stop_owned "run/${only:+$only/}" 5
+  while [[ $(each_run "$only" name_if_supervised) ]] && { ((SECONDS < patience)) || is_relayed; }; do nap 0.1; done
+  # Once every keeper has seen its ranks out, what is left is our own, and rsync would be slow to heed TERM.
+  [[ ! -e $folder/current || $(each_run "$only" name_unless_over) ]] || grace=0
+  stop_owned "run/${only:+$only/}" $grace
+}
+
+name_unless_over() {
+  [[ -e $1/over ]] || echo "${1##*/}"
 }
 
 # For a worker whose container is about to go.

@@ -1,11 +1,12 @@
 # Starts one attempt of one worker's ranks, and stays until they have ended. It runs in the worker's environment.
 
 supervise() {
-  local slot pair state scope=run/$nonce/$key/rank
+  local slot pair variable state scope=run/$nonce/$key/rank
   cd "$run/tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
+    variable=${pair%%=*}
     # shellcheck disable=SC2163 # pair is NAME=VALUE.
-    printenv "${pair%%=*}" >/dev/null || export "$pair"
+    [[ ${!variable+set} ]] || export "$pair"
   done
   export_paths
   unset ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL "${!FLODL_INTERNAL_@}" MUSTER_PATH
