@@ -71,8 +71,7 @@ export async function logIn(site: Site): Promise<Ending | undefined> {
 function startShell(site: Site): ChildProcess {
   if (!isHere(site))
     return spawn("ssh", [...SSH.shared, "-S", socketOf(site), ...site.ssh, ...SSH.call, ...SEALED_BASH]);
-  const isOurs = (name: string): boolean =>
-    /^(PULUMI_|muster_|SSH_CONNECTION$)/.test(name) || (name === "GOMEMLIMIT" && "muster_limits_heap" in process.env);
+  const isOurs = (name: string): boolean => /^(PULUMI_|muster_|SSH_CONNECTION$)/.test(name);
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)));
   return spawn(SEALED_BASH[0], SEALED_BASH.slice(1), { env: { ...env, MUSTER_PATH: env.PATH } });
 }

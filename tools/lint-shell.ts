@@ -36,7 +36,7 @@ const BUNDLES = [
         "scripts",
         "node_program",
       ],
-      ...["work", "timeline", "mount_sources", "sealing", "rescue", "muster_limits_heap"],
+      ...["work", "timeline", "mount_sources", "sealing", "rescue"],
       // From the steps.
       ...[
         "muster_record",

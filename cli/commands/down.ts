@@ -4,7 +4,6 @@ import { InputError } from "../../config/problems";
 import { EXIT } from "../exit";
 import { Farewell } from "../farewell";
 import { forgetWhatIsGone, outcome } from "../pulumi/billing";
-import { heapLimit } from "../pulumi/heap-limit";
 import { configure } from "../pulumi/stacks";
 import { assertCanConfirm, recallStack, type StackOptions } from "../target";
 
@@ -43,7 +42,7 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
 
   const unsaved = await farewell.prepare();
   const [succeeded, late] = await farewell.during(async (wishes) => {
-    const env = { ...heapLimit(clouds), ...wishes, ...(options.forget ? { MUSTER_FORGET: options.forget } : {}) };
+    const env = { ...wishes, ...(options.forget ? { MUSTER_FORGET: options.forget } : {}) };
     // One cloud's refusal must not spare the other's VMs.
     const onward = clouds.length > 0 ? ["--continue-on-error"] : [];
     const destroy = (): Promise<boolean> => workspace.operate(["destroy", "--yes", "--skip-preview", ...onward], env);

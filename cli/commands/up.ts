@@ -17,7 +17,6 @@ import { withEventLog } from "../../toolchain/internals/event-log";
 import { chosenBackend } from "../../toolchain/internals/own-backend";
 import { EXIT } from "../exit";
 import { outcome } from "../pulumi/billing";
-import { heapLimit } from "../pulumi/heap-limit";
 import { reviewOf } from "../pulumi/review";
 import {
   chooseStack,
@@ -93,11 +92,10 @@ async function withStack(
   file: string,
   stack: string,
   occasion: Occasion,
-  work: (workspace: Workspace, clouds: readonly string[]) => Promise<number>,
+  work: (workspace: Workspace) => Promise<number>,
 ): Promise<number> {
   const workspace = await Workspace.open(stack);
-  const clouds = cloudsOf(file);
-  workspace.installPlugins(clouds);
+  workspace.installPlugins(cloudsOf(file));
   if (!workspace.exists()) {
     const hint = occasion.stack === undefined && otherStacks(file, workspace);
     if (hint) console.error(`Stack ${stack} is new. ${hint}`);
@@ -106,7 +104,7 @@ async function withStack(
   const kept = occasion.isPreview && workspace.recall().ledger ? storedOrigin(stack) : {};
   const asDefault = occasion.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
   configure(stack, { ...NO_WISHES, ...occasion.config, ...occasion.wishes, ...originOf(file), ...asDefault });
-  return work(workspace, clouds).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
+  return work(workspace).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
 }
 
 /** A connection is named after the stack's id, so a new stack gets that here. The result tells the program. */
@@ -128,8 +126,8 @@ export async function up(file: string, options: UpOptions): Promise<number> {
     "muster:addOnly": options.add ? "true" : undefined,
   };
   const args = [...verb, ...(options.refresh ? ["--refresh"] : [])];
-  return withStack(file, stack, { ...options, wishes, isPreview: options.dryRun }, async (workspace, clouds) => {
-    const env = { ...heapLimit(clouds), ...(options.yes && headStart(workspace, owned)) };
+  return withStack(file, stack, { ...options, wishes, isPreview: options.dryRun }, async (workspace) => {
+    const env = options.yes ? headStart(workspace, owned) : {};
     return outcome(workspace, await workspace.operate(args, env));
   });
 }

@@ -114,21 +114,6 @@ describe("the muster command", () => {
     }
   });
 
-  it("limits the engine's heap and not a rank's or a hook's, and leaves the user's own limit alone", async () => {
-    const user = new User({
-      "bin/pulumi":
-        '#!/bin/sh\n[ "$1" != up ] || echo "engine $GOMEMLIMIT" >>~/limits\nPATH=${PATH#*:} exec pulumi "$@"',
-      "job.yaml": job(`publish: {source: src, bin: go}\nrun: {wait: true}
-provider: {head_ip: localhost}\nhead_teardown_commands: ['echo "hook $GOMEMLIMIT" >>~/limits']`),
-      "src/go": '#!/bin/sh\necho "rank $GOMEMLIMIT" >>~/limits',
-    });
-    user.env.PATH = `${user.home}/bin:${user.env.PATH}`;
-    await ok(user.muster("up job.yaml -y", { GOMEMLIMIT: "" }));
-    await ok(user.muster("up job.yaml -y --rerun", { GOMEMLIMIT: "3GiB" }));
-    await ok(user.muster("down job.yaml -y", { GOMEMLIMIT: "" }));
-    assert.equal(readFileSync(`${user.home}/limits`, "utf8"), "engine 512MiB\nrank \nengine 3GiB\nrank 3GiB\nhook \n");
-  });
-
   it("keeps the job and its folder until a change of path has built, and through a rotated token", async () => {
     const file = (path, build) =>
       job(`publish: {source: src, bin: go, build: "${build} \${TOKEN}", args: ["\${PWD}"]}`).replace(

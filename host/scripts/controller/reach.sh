@@ -19,8 +19,7 @@ names_key() {
 # Becomes a bash on the host that reads its script from stdin.
 reach() {
   if is_here; then
-    # muster's heap limit is for the engine, and not for a hook or a rank on this machine.
-    unset "${!PULUMI_@}" "${!muster_@}" SSH_CONNECTION ${muster_limits_heap:+GOMEMLIMIT}
+    unset "${!PULUMI_@}" "${!muster_@}" SSH_CONNECTION
     MUSTER_PATH=$PATH exec "${sealed_bash[@]}"
   fi
   [[ -d /tmp/muster-$UID ]] || mkdir -m 700 /tmp/muster-$UID 2>/dev/null
