@@ -9,8 +9,8 @@ if [[ ! -e node_modules/.package-lock.json || package-lock.json -nt node_modules
   npm ci --ignore-scripts --include=dev --no-audit --no-fund --loglevel=error
 fi
 
-if [[ ! -e dist/library.js || package-lock.json -nt dist/library.js ]] ||
-  [[ $(find ./*.ts cli components config controller host plan toolchain -name '*.ts' -newer dist/library.js) ]]; then
+if [[ ! -e dist/.built || package-lock.json -nt dist/.built ]] ||
+  [[ $(find ./*.ts cli components config controller host plan toolchain \( -name '*.ts' -o -name build.sh \) -newer dist/.built) ]]; then
   rm -rf dist
   npm run --silent build
 fi

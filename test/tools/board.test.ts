@@ -48,4 +48,25 @@ describe("the workers' board", () => {
       cutShort("w-2", "write_board '7 0 running'", "running"),
     ]);
   });
+
+  it("stays after a stop for a worker that is slow to ask", async () => {
+    const own = { folder: `${scratch()}/host/stack`, silence: 600 };
+    const opened = new Records((await ok(onHost("open_board", { ...own, address: "127.0.0.1" }))).stdout);
+    const worker = { ...own, run: own.folder, board_url: opened.one("url"), board_password: opened.one("password") };
+    await ok(onHost("reach_board", worker));
+    const first = `: >$run/stop; : >$run/over; position=0 board_url= write_board '1 0 stopped left'; arbitrate`;
+    const slow = `sleep 4; read_board && echo $said && position=1 write_board '5 0 stopped left'`;
+    const [, { stdout }] = await Promise.all([ok(onHost(first, worker)), onHost(slow, worker)]);
+    assert.equal(stdout, "0 stopped\n");
+  });
+});
+
+describe("a run's stop", () => {
+  it("gives a rank its time to end although the run's folder is gone", async () => {
+    const folder = scratch();
+    const rank = `trap "sleep 1; echo saved >$0/ended; exit" TERM; : >$0/began; sleep 1000 & wait`;
+    const line = `echo 1 >$folder/current; (start_owned run/1/w-0/rank bash -c '${rank}' $folder &>/dev/null &)
+      until [[ -e $folder/began ]]; do sleep 0.1; done; stop_runs; cat $folder/ended`;
+    assert.equal((await ok(withKit(line, { folder }))).stdout, "saved\n");
+  });
 });

@@ -51,13 +51,15 @@ write_board() {
 # Runs beside the first worker's keeper until every worker has left or been given up, and then takes the daemon with it.
 arbitrate() {
   local shared=$folder/board/shared attempt=0 ruling=run published=run each last=() heard=()
-  local failing ok ended gone stopped lost waiting
+  local failing ok ended gone stopped lost waiting leave_at=$((SECONDS + 12))
   # The others' logins and containers may take as long to start as start_worker allows.
   for ((each = 0; each < cohort; each++)); do heard[each]=$((SECONDS + 300)); done
   while count_workers && rule; do
     [[ $ruling == "$published" ]] || overwrite "$shared/verdict" "$attempt $ruling"
     published=$ruling
-    [[ $waiting != 0 && (! -e $run/stop || ! -e $run/over) ]] || break
+    # After a stop, the others still need the time to ask, and confer may pause for 7 s.
+    [[ -e $run/stop && -e $run/over ]] || leave_at=$((SECONDS + 12))
+    ((waiting > 0 && SECONDS < leave_at)) || break
     nap 0.3
   done
   # A worker that was cut off in its last word would go on repeating it.

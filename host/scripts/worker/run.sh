@@ -42,13 +42,9 @@ stop_runs() {
   local patience=$((SECONDS + 15)) grace=5
   each_run "$only" ask_to_stop
   while [[ $(each_run "$only" name_if_supervised) ]] && { ((SECONDS < patience)) || is_relayed; }; do nap 0.1; done
-  # Once every keeper has seen its ranks out, what is left is our own, and rsync would be slow to heed TERM.
-  [[ ! -e $folder/current || $(each_run "$only" name_unless_over) ]] || grace=0
+  # rsync is slow to heed TERM, so where nothing of the user's is left there is no grace. Only Linux takes a pattern here.
+  [[ $OSTYPE != linux* ]] || has_marked 'run/.*/\(rank\|session\)' || grace=0
   stop_owned "run/${only:+$only/}" $grace
-}
-
-name_unless_over() {
-  [[ -e $1/over ]] || echo "${1##*/}"
 }
 
 # For a worker whose container is about to go.
