@@ -70,7 +70,7 @@ export async function logIn(site: Site): Promise<Ending | undefined> {
 /** As reach does in reach.sh, with no shell in between. */
 function startShell(site: Site): ChildProcess {
   if (!isHere(site))
-    return spawn("ssh", [...SSH.shared, "-S", socketOf(site), ...site.ssh, ...SSH.call, ...SEALED_BASH]);
+    return spawn("ssh", [...SSH.shared, "-S", socketOf(site), ...site.ssh, ...SSH.call, "exec", ...SEALED_BASH]);
   const isOurs = (name: string): boolean => /^(PULUMI_|muster_|SSH_CONNECTION$)/.test(name);
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)));
   return spawn(SEALED_BASH[0], SEALED_BASH.slice(1), { env: { ...env, MUSTER_PATH: env.PATH } });

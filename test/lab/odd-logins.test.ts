@@ -37,9 +37,10 @@ describeInLab("the user's shell and muster's", 2, (lab) => {
     });
     await ok(lab.muster("doctor odd.yaml"));
     await ok(lab.muster("up odd.yaml -y"));
-    assert.deepEqual(new Set((await logs("odd")).match(/^f.*/gm)), new Set([KEPT]));
+    assert.deepEqual(new Set((await logs("odd")).trim().split("\n")), new Set([KEPT, "muster: restart 1"]));
     assert.deepEqual([lab.read("node2", "hook"), lab.read("node2", "built")], [`${KEPT}\n`, `${KEPT}\n`]);
     assert.match((await ok(lab.muster(`exec odd.yaml -- sh -c '${SHOW}'`))).stdout, new RegExp(`^${KEPT}$`, "m"));
+    assert.doesNotMatch((await ok(lab.muster("exec odd.yaml --bare -- true"))).stdout, /bye/);
     await goesDownClean("odd");
     assert.equal(await lab.ask("desk", "cat .local/share/muster/results/odd/*/node?/w-?/model.pt"), "1\n1");
   });

@@ -3,7 +3,7 @@
 # attach TERMINAL_FLAG DOOR: runs what the host has left at the door; see enter.sh.
 attach() {
   ! is_here || MUSTER_PATH=$PATH exec bash --norc -p "$2"
-  exec "${muster_unsealed[@]}" "${ssh[@]}" "$1" -oClearAllForwardings=yes -oRemoteCommand=none -oLogLevel=ERROR bash --norc -p "$2"
+  exec "${muster_unsealed[@]}" "${ssh[@]}" "$1" -oClearAllForwardings=yes -oRemoteCommand=none -oLogLevel=ERROR exec bash --norc -p "$2"
 }
 
 # forward PORT:HOST:PORT: on a connection of its own, since a shared one would keep the port after we have gone.

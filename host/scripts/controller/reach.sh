@@ -24,7 +24,8 @@ reach() {
   fi
   [[ -d /tmp/muster-$UID ]] || mkdir -m 700 /tmp/muster-$UID 2>/dev/null
   [[ -O /tmp/muster-$UID && ! -L /tmp/muster-$UID ]] || { echo "/tmp/muster-$UID is not yours" >&2 && exit 255; }
-  set -- "${ssh[@]}" "${call_options[@]}" "${sealed_bash[@]}"
+  # With exec, no EXIT trap of the login's adds to the reply or changes its status.
+  set -- "${ssh[@]}" "${call_options[@]}" exec "${sealed_bash[@]}"
   # A ProxyCommand may read the user's variables, and the shared connection outlives the operation.
   unset muster_engine
   eval "$muster_unseal"
