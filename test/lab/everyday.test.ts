@@ -134,7 +134,7 @@ describeInLab("everyday use", 3, (lab) => {
     await givenRunning();
     const shown = (text) => `until grep -qs '${text}' screen; do sleep 0.1; done`;
     const typed = `${shown("[$] ")}; echo 'echo $FLAVOUR on $(hostname) $(tty); exit 5'; ${shown("status [0-9]")}`;
-    const script = `script -qfc '${lab.checkout}/bin/muster ssh trainer:1; echo status $?' screen < <(exec 2>&-; ${typed})`;
+    const script = `{ ${typed}; } | script -qfc '${lab.checkout}/bin/muster ssh trainer:1; echo status $?' screen`;
     assert.match((await ok(lab.shell("desk", script, lab.env))).stdout, /mint on node2 \/dev\/pts[^]*status 5/);
   });
 
