@@ -19,10 +19,13 @@ export = async (): Promise<Record<string, unknown>> => {
   const { runId, worldSize, ranks, hosts, rayAddress } = await Cluster.create("cluster", {
     file: config.require("file"),
     args: structured(config, "args", z.array(word), '["--epochs", "3"]'),
+    moreArgs: structured(config, "moreArgs", z.array(word), '["--epochs", "3"]'),
     vars: {
       // The muster command runs Pulumi in a folder of its own, which is not what the user means by ${PWD}.
       ...(process.env.MUSTER_PWD ? { PWD: process.env.MUSTER_PWD } : {}),
       ...structured(config, "vars", z.record(z.string(), word), '{"NAME": "value"}'),
+      // From --set. It is not in the config, since it may hold a secret.
+      ...(JSON.parse(process.env.muster_set ?? "{}") as Record<string, string>),
     },
     rerun: config.get("rerun"),
     replay: config.get("replay"),

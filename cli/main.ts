@@ -16,20 +16,26 @@ import { plan } from "./commands/plan";
 import { pull } from "./commands/pull";
 import { report } from "./commands/report";
 import { stop, wait } from "./commands/run-control";
+import { run, type RunOptions } from "./commands/run";
 import { runs } from "./commands/runs";
 import { status, statusAfterUp } from "./commands/status";
 import { sweep } from "./commands/sweep";
 import { preview, up, type UpOptions } from "./commands/up";
 import { EXIT, runToExit } from "./exit";
 import { chooseFile, isClusterFile, type StackOptions } from "./target";
+import type { Variations } from "./variations";
 
 const { version } = JSON.parse(readFileSync(path.join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string };
 
 const program = new Command("muster")
   .description("One YAML file to a running cluster and a running experiment.")
   .version(version)
+  .enablePositionalOptions()
   .showHelpAfterError("Run with --help for the options.")
-  .addHelpText("after", examples(["init local", "up", "logs -f", "down", "help exec"]))
+  .addHelpText(
+    "after",
+    examples(["run -H gpu1,gpu2 -- python train.py", "init local", "up", "logs -f", "down", "help exec"]),
+  )
   .exitOverride((error) => process.exit(error.exitCode === 0 ? EXIT.done : EXIT.badInput));
 
 function examples(lines: readonly string[]): string {
@@ -58,6 +64,29 @@ function withFile<Options extends StackOptions>(
   return async (file, options) => exitWith(await action(chooseFile(file, options), options));
 }
 
+/** Commander puts the words after `--` with the others. */
+function splitAtDashes(words: readonly (string | undefined)[]): [string[], string[]] {
+  const [given, dashes] = [words.filter((word) => word !== undefined), process.argv.indexOf("--")];
+  const after = dashes < 0 ? [] : process.argv.slice(dashes + 1);
+  return [given.slice(0, given.length - after.length), after];
+}
+
+/** For the commands that read the file as `up` does. */
+function varied(verb: Command, action: (file: string, options: StackOptions & Variations) => unknown): void {
+  verb
+    .argument("[args...]", "after --, further arguments for the program")
+    .option(...SET, collected)
+    .action(async (first: string | undefined, rest: string[], options: StackOptions) => {
+      const [[file, extra], args] = splitAtDashes([first, ...rest]);
+      if (extra !== undefined) throw new InputError(`Arguments for the program go after --, as in: -- ${quote(extra)}`);
+      exitWith(await action(chooseFile(file, options, true), { ...options, args }));
+    });
+}
+
+function collected(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}
+
 /** The file may be left out ahead of other words, and is then known by its ending. */
 function splitFile(words: readonly (string | undefined)[], options: StackOptions, isFile = false): [string, string[]] {
   const given = words.filter((word) => word !== undefined);
@@ -72,6 +101,7 @@ function wholeNumber(text: string): number {
 
 const YES = ["-y, --yes", "go ahead without a preview or a question"] as const;
 const JSON_FLAG = ["--json", "print JSON"] as const;
+const SET = ["--set <name=value>", "a value for ${NAME} in the file; may be repeated"] as const;
 const BARE = ["--bare", "the host itself, with no container and no env commands"] as const;
 
 program.commandsGroup("Before:");
@@ -80,42 +110,74 @@ command("init", "write a file to start from", "local", "ray my-cluster")
   .argument("[folder]", "where to write it", ".")
   .action(init);
 
-command("plan", "check the file and show where its workers would go, offline", "cluster.yaml --json")
-  .argument("[file]", "the cluster's YAML file (default: cluster.yaml)")
-  .option(...JSON_FLAG)
-  .action(withFile<Parameters<typeof plan>[1] & StackOptions>(plan));
+varied(
+  command("plan", "check the file and show where its workers would go, offline", "cluster.yaml --json")
+    .argument("[file]", "the cluster's YAML file (default: cluster.yaml)")
+    .option(...JSON_FLAG),
+  plan,
+);
 
 onStack("doctor", "check this machine and each host, and say how to fix what is wrong", "cluster.yaml")
+  .option(...SET, collected)
   .option(...JSON_FLAG)
   .action(async (file: string | undefined, options: StackOptions) => exitWith(await doctor(file, options)));
 
-onStack("preview", "show what up would change", "--diff", "cluster.yaml --markdown --exit-code > comment.md")
-  .option("--diff", "show each changed input")
-  .addOption(new Option("--markdown", "print a pull-request comment").conflicts("diff"))
-  .option("--refresh", "ask the clouds first which VMs still exist")
-  .option("--exit-code", "exit with 3 if there are changes")
-  .action(withFile(preview));
+varied(
+  onStack("preview", "show what up would change", "--diff", "cluster.yaml --markdown --exit-code > comment.md")
+    .option("--diff", "show each changed input")
+    .addOption(new Option("--markdown", "print a pull-request comment").conflicts("diff"))
+    .option("--refresh", "ask the clouds first which VMs still exist")
+    .option("--exit-code", "exit with 3 if there are changes"),
+  preview,
+);
 
 program.commandsGroup("Running:");
-onStack(
-  "up",
-  "make the file true: set up the hosts, publish the run and start its ranks",
-  "",
-  "cluster.yaml --stack lr-0.1 -y",
+command(
+  "run",
+  "run a command from this folder, here or on other hosts, with no file",
+  "-- python train.py",
+  "-H gpu1,gpu2 -- python -m lm.train optim.lr=1e-2",
+  "-H gpu1 --devices gpu:2 -d --save -- bash train.sh",
 )
-  .option(...YES)
-  .option("--dry-run", "only preview")
-  .option("--add", "refuse to restart or remove anything that is running")
-  .option("--rerun", "publish and run again although nothing has changed")
-  .option("--run <id>", "run an earlier publish again, as muster runs lists it")
-  .option("--refresh", "ask the clouds first, so that a VM which is gone is replaced")
-  .action(
-    withFile(async (file, options: UpOptions) => {
-      const result = await up(file, options);
-      if (result === EXIT.done && !options.dryRun) await statusAfterUp(file, { stack: options.stack });
-      return result;
-    }),
-  );
+  .argument("[command...]", "after --, the program and its arguments, which no shell reads")
+  .option("-H, --hosts <hosts>", "where to run, separated by commas (default: this machine)", collected)
+  .option("--devices <which>", "on each host: all, gpu:N, cpu:N or GPU numbers (default: all GPUs, or one CPU rank)")
+  .addOption(
+    new Option(
+      "--per <what>",
+      "run it once for each rank, or once on each host (default: rank, or worker if it calls a launcher)",
+    ).choices(["rank", "worker"]),
+  )
+  .option("--no-python", "use each host's own Python, and make no environment")
+  .option("--save", "also write the equivalent cluster.yaml")
+  .option("-d, --detach", "return once it has started, and leave it going")
+  .option("-s, --stack <name>", "which experiment (default: named after the folder)")
+  .addOption(new Option(...YES).hideHelp())
+  .passThroughOptions()
+  .action(async (words: string[], options: RunOptions) => exitWith(await run(words, options)));
+
+varied(
+  onStack(
+    "up",
+    "make the file true: set up the hosts, publish the run and start its ranks",
+    "",
+    "cluster.yaml --stack lr-0.1 -y",
+    "--set SEED=2 -- --epochs 30",
+  )
+    .option(...YES)
+    .option("--dry-run", "only preview")
+    .option("--add", "refuse to restart or remove anything that is running")
+    .option("--rerun", "publish and run again although nothing has changed")
+    .option("--run <id>", "run an earlier publish again, as muster runs lists it")
+    .option("--refresh", "ask the clouds first, so that a VM which is gone is replaced")
+    // ray up takes it. muster keeps no such cache.
+    .addOption(new Option("--no-config-cache").hideHelp()),
+  async (file, options: UpOptions) => {
+    const result = await up(file, options);
+    if (result === EXIT.done && !options.dryRun) await statusAfterUp(file, { stack: options.stack });
+    return result;
+  },
+);
 
 onStack(
   "sweep",
@@ -128,7 +190,9 @@ onStack(
   .option("--rerun", "begin again, from the file and the source as they are now")
   .addOption(new Option("--down", "take down the points that are up").conflicts(["rerun", "dryRun"]))
   .option(...JSON_FLAG)
-  .action(withFile(sweep));
+  .action(async (file: string | undefined, options: StackOptions) =>
+    exitWith(await sweep(chooseFile(file, options, true), options)),
+  );
 
 onStack("wait", "wait for the run to end, and fail if it does", "--timeout 3600")
   .option("--timeout <seconds>", "give up waiting, with exit status 4", wholeNumber)
@@ -206,9 +270,7 @@ onStack(
   .option("--all", "on every node, or every one that --on names, with prefixed output")
   .option(...BARE)
   .action(async (first: string | undefined, rest: string[], options: EnterOptions) => {
-    const dashes = process.argv.indexOf("--");
-    const after = dashes < 0 ? [] : process.argv.slice(dashes + 1);
-    const leading = [first, ...rest].slice(0, rest.length + 1 - after.length);
+    const [leading, after] = splitAtDashes([first, ...rest]);
     const [file, before] = splitFile(leading, options, after.length > 0 && leading.length === 1);
     if (before.length + after.length === 0) throw new InputError("Give a command, as in: muster exec -- nvidia-smi");
     exitWith(await enter(file, [...before, ...after], options));

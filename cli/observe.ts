@@ -5,7 +5,8 @@ import { collect, runFolder, warningsOf } from "../controller/run/results";
 import { isOver, lookAt, runStatus, type RunStatus } from "../controller/run/status";
 import type { StackRecord } from "../controller/state/record";
 import { workFolder, type Site } from "../host/site";
-import { HEAD_KEY, rayAddressOf } from "../plan/nodes";
+import { rayAddressOf } from "../plan/nodes";
+import { HEAD_KEY } from "../plan/placement";
 import type { Records } from "../plan/records";
 import { sitesOf, type Recalled } from "./target";
 

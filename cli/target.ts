@@ -3,13 +3,14 @@ import { loadFile } from "../config/load";
 import type { ClusterModel } from "../config/model";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
+import type { Values } from "../config/variables";
 import { rentedSite } from "../controller/reconcile/rented";
 import type { StackRecord } from "../controller/state/record";
 import type { Ledger } from "../controller/state/schema";
 import { loadPoint, readSnapshot } from "../controller/sweep/snapshot";
 import type { Site } from "../host/site";
 import { planCluster, type Plan } from "../plan/plan";
-import { chooseStack, configuredVariables, setting, stacksNear } from "./pulumi/stacks";
+import { chooseStack, configuredVariables, fileOfFolder, setting, stacksNear, stacksOfFolder } from "./pulumi/stacks";
 import { Workspace } from "./pulumi/workspace";
 
 // Which file and stack a command is about, and what is known of them.
@@ -20,14 +21,24 @@ export interface StackOptions {
 
 const USUAL_FILES = ["cluster.yaml", "cluster.yml", "fdl.yml"];
 
-/** The file that was typed, else the one that the named stack was last given, else the usual one in this folder. */
-export function chooseFile(typed: string | undefined, { stack }: StackOptions): string {
+export function usualFile(): string | undefined {
+  return USUAL_FILES.find((name) => existsSync(name));
+}
+
+/**
+ * The file that was typed, else the one that the named stack was last given, else this folder's: the usual one, or that
+ * of `muster run`. A command that `isAboutFile` takes the usual one wherever there is one.
+ */
+export function chooseFile(typed: string | undefined, { stack }: StackOptions, isAboutFile = false): string {
   const file =
     typed ??
     (stack === undefined ? undefined : setting(chooseStack("", stack), "file")) ??
-    USUAL_FILES.find((name) => existsSync(name));
+    (isAboutFile ? usualFile() : undefined) ??
+    fileOfFolder(process.cwd(), usualFile());
   if (file === undefined)
-    throw new InputError("There is no cluster.yaml here. Name the file or its --stack, or start one with muster init.");
+    throw new InputError(
+      "There is no cluster.yaml here. Name the file or its --stack, use muster run, or start one with muster init.",
+    );
   return file;
 }
 
@@ -38,7 +49,8 @@ export function isClusterFile(word: string): boolean {
 
 /** Names the other stacks that someone who gave this file may have meant. */
 export function otherStacks(file: string, workspace: Workspace): string | undefined {
-  const others = stacksNear(file).filter((stack) => stack !== workspace.stack && workspace.recall(stack).ledger);
+  const near = new Set([...stacksNear(file), ...stacksOfFolder(process.cwd(), usualFile())]);
+  const others = [...near].filter((stack) => stack !== workspace.stack && workspace.recall(stack).ledger);
   if (others.length === 0) return undefined;
   return `These are up, from this file or one like it: ${others.join(", ")}. Name one with --stack.`;
 }
@@ -70,22 +82,23 @@ export function ledgerOf({ memory, stack, hint = "" }: Recalled): Ledger {
   return memory.ledger;
 }
 
-/** The file as this stack's program reads it. */
-export function modelOf(file: string, stack: string): ClusterModel {
-  const variables = { ...process.env, ...configuredVariables(stack) };
+/** The file as this stack's program reads it, by default with the `--set` of its last `up`. */
+export function modelOf(file: string, stack: string, given?: Values): ClusterModel {
+  const set = given ?? (JSON.parse(setting(stack, "set") ?? "{}") as Values);
+  const variables = { ...process.env, ...configuredVariables(stack), ...set };
   const snapshot = setting(stack, "snapshot");
   return snapshot === undefined ? loadFile(file, { variables }) : loadPoint(readSnapshot(snapshot), variables);
 }
 
-export function planOf({ file, stack, memory }: Recalled): { model: ClusterModel; plan: Plan } {
-  const model = modelOf(file, stack);
+export function planOf({ file, stack, memory }: Recalled, given?: Values): { model: ClusterModel; plan: Plan } {
+  const model = modelOf(file, stack, given);
   return { model, plan: planCluster(model, memory.ledger?.seats, memory.lanes) };
 }
 
 /** For the commands that must also work once the file is broken or gone. */
-export function planIfSound(recalled: Recalled): ReturnType<typeof planOf> | undefined {
+export function planIfSound(recalled: Recalled, given?: Values): ReturnType<typeof planOf> | undefined {
   try {
-    return planOf(recalled);
+    return planOf(recalled, given);
   } catch (error) {
     if (error instanceof InputError) return undefined;
     throw error;

@@ -1,7 +1,8 @@
 import * as pulumi from "@pulumi/pulumi";
-import { loadDocument, loadFile } from "../config/load";
+import { loadDocument, loadFile, withMoreArgs } from "../config/load";
 import type { ClusterModel } from "../config/model";
 import { InputError } from "../config/problems";
+import { asText } from "../config/variables";
 import { replaying } from "../controller/run/results";
 import { loadPoint, readSnapshot } from "../controller/sweep/snapshot";
 import type { Seat } from "../plan/placement";
@@ -29,6 +30,11 @@ export interface ClusterArgs {
    * @default the file's
    */
   readonly args?: readonly string[];
+  /**
+   * Follow `publish.args`, or `args`. A change restarts the run.
+   * @default none
+   */
+  readonly moreArgs?: readonly string[];
   /**
    * Values for `${NAME}`, which come before the environment's. A change restarts what the key that uses it does, and
    * nothing if that is a hook.
@@ -70,9 +76,9 @@ interface Described {
 
 export async function modelOf(name: string, args: ClusterArgs): Promise<Described> {
   const { model, upstream } = await load(name, args);
-  if (args.replay !== undefined) return { model: replaying(model, pulumi.getStack(), args.replay), upstream };
-  const publish = model.publish && { ...model.publish, args: [...(args.args ?? model.publish.args)] };
-  return { model: { ...model, publish }, upstream };
+  const publish = model.publish && { ...model.publish, args: args.args?.map(asText) ?? model.publish.args };
+  const chosen = args.replay === undefined ? { ...model, publish } : replaying(model, pulumi.getStack(), args.replay);
+  return { model: withMoreArgs(chosen, args.moreArgs), upstream };
 }
 
 async function load(name: string, { file, spec, folder = ".", vars, snapshot }: ClusterArgs): Promise<Described> {

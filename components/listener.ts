@@ -2,7 +2,7 @@ import { createHmac } from "node:crypto";
 import * as pulumi from "@pulumi/pulumi";
 import type { ListenJob } from "../controller/jobs";
 import { keepingOf } from "../controller/outputs/rule";
-import { runSecrets } from "../controller/reconcile/environment";
+import { interpreterOf, lineOf, runSecrets } from "../controller/reconcile/environment";
 import { workFolder } from "../host/site";
 import { ClusterConfig } from "../plan/cluster-config";
 import { windowOf } from "../plan/plan";
@@ -26,7 +26,8 @@ export function declareListener(
     bind: join.discovery ? config.joinWindow().bind : "127.0.0.1",
     token: join.token ?? createHmac("sha256", salt).update("join token").digest("hex").slice(0, 32),
     offer: {
-      interpreter: model.run.interpreter,
+      interpreter: interpreterOf(model),
+      line: lineOf(model),
       env: model.variables.expandEach(model.env),
       secrets: runSecrets(prepared).secrets,
       ...keepingOf(model),

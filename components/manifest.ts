@@ -68,6 +68,7 @@ export class Manifest extends pulumi.ComponentResource {
           commit: job.source.commit ?? "",
           build: String(publish.build ?? ""),
           args: JSON.stringify(publish.args),
+          command: publish.command,
         },
         secret: runSecrets(prepared).secret,
         frozen: !intent.publishes,
@@ -89,12 +90,12 @@ function publishJob(prepared: Prepared, publish: Publish): PublishJob {
     site: builders[0] ? lookUp(sites, builders[0].host) : controllerSite(stack),
     settings: buildSettings(prepared, publish, builders, runSecrets(prepared).secrets),
   };
-  const { cwd, build, bin, args } = publish;
+  const { cwd, build, bin, args, command } = publish;
   return {
     stack,
     base: to ? path.resolve(baseFolder(to, stack, CONTROLLER)) : workFolder(stack),
     to,
-    source,
+    source: { digest: source.digest, commit: source.commit, command, python: source.python },
     results: prepared.results,
     manifest: { cwd, build: build || undefined, bin, args, origin: publish.source.origin },
     gate: build === false ? undefined : gate,

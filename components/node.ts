@@ -1,8 +1,9 @@
 import * as path from "node:path";
 import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
+import type { NodeSetup } from "../config/groups";
 import type { Variables } from "../config/variables";
-import { hookWords } from "../controller/reconcile/environment";
+import { hookWords, type Expander } from "../controller/reconcile/environment";
 import { mountOptions } from "../controller/reconcile/mounts";
 import { containerToken } from "../controller/reconcile/node-changes";
 import type { SettingsOf } from "../host/protocol";
@@ -12,6 +13,7 @@ import { lookUp } from "../plan/collections";
 import { usesGpus } from "../plan/devices";
 import { slug } from "../plan/names";
 import { roleOf, startsRay, templatesOf, type PlannedNode } from "../plan/nodes";
+import { groupOf } from "../plan/plan";
 import { rayWiring, wiringShape, type HubFacts, type RayWiring } from "../plan/wiring";
 import { onSite, secrecyOf, step } from "./command";
 import type { Prepared } from "./prepare";
@@ -115,7 +117,8 @@ function headIp({ model: { head, machines }, locations }: Prepared, host: string
 
 function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedNode): OwnSettings {
   const { model } = prepared;
-  const { variables, head } = model;
+  const { head } = model;
+  const { variables, fills } = shellVariables(setup, model.variables);
   const amounts = Object.entries(setup.resources);
   const headStartsRay = head?.setup.start.some(startsRay) ?? false;
   return {
@@ -126,7 +129,9 @@ function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedN
     setup: hookWords(setup.setup, variables),
     start: hookWords(setup.start, variables),
     teardown: hookWords(setup.teardown, variables),
-    secrets: variables.secretsOf(templatesOf(setup)),
+    secrets: model.variables.secretsOf(templatesOf(setup)),
+    fills,
+    auth_mode: model.rayAuthMode,
     head_ip: worker && headIp(prepared, host),
     expects_ray: headStartsRay && setup.start.length > 0,
     resources: JSON.stringify(Object.fromEntries(amounts.filter(([name]) => !RAY_FLAGS.has(name)))),
@@ -137,23 +142,25 @@ function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedN
 }
 
 function containerSettings(
-  { stack, model, sites }: Prepared,
+  { stack, model, sites, plan }: Prepared,
   node: PlannedNode,
   mountBinds: readonly string[],
 ): Partial<NodeSettings> {
   const { container } = node.setup;
   if (!container) return {};
-  const group = node.worker?.group;
+  const group = groupOf(node, plan);
+  const { variables } = shellVariables(node.setup, model.variables);
   const base = group?.devices && baseAt(stack, lookUp(sites, node.host), group.path);
   return {
     container: node.container,
-    container_token: containerToken(node),
+    container_token: containerToken(node, plan),
     stack_name: slug(stack.name),
     image: container.image,
     pull: container.pull,
     pull_seconds: container.pullSeconds,
-    run_options: variablesExpanded(container.options, model.variables),
-    container_setup: hookWords(container.setup, model.variables),
+    run_options: container.options.map((option) => variables.expand(option).text).join("\n"),
+    container_setup: hookWords(container.setup, variables),
+    podman: container.podman,
     gpus: group?.devices !== undefined && usesGpus(group.devices),
     detect_runtime: container.detectRuntime,
     binds: [
@@ -164,8 +171,10 @@ function containerSettings(
   };
 }
 
-function variablesExpanded(options: readonly string[], variables: Variables): string {
-  return options.map((option) => variables.expand(option).text).join("\n");
+/** In a Ray file the host's own value of a variable wins. So its commands stay as typed, and ours go with them. */
+function shellVariables(setup: NodeSetup, variables: Variables): { variables: Expander; fills: string[] } {
+  const fills = setup.shell === "ray" ? pairs(Object.fromEntries(variables.usedBy(templatesOf(setup)))) : [];
+  return { variables: fills.length > 0 ? { expand: (text) => ({ text, unset: [] }) } : variables, fills };
 }
 
 /** CHIA leaves mounts on the host. Ray keeps them aside there, and binds them to their paths in the container. */

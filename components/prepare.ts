@@ -1,23 +1,23 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, rmSync } from "node:fs";
-import * as path from "node:path";
+import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
 import { assertDeployable } from "../config/load";
 import type { ClusterModel } from "../config/model";
 import { formatProblems } from "../config/problems";
-import { messageOf, UserError } from "../config/user-error";
+import { UserError } from "../config/user-error";
 import { assertInstalled, needsOfFile } from "../controller/checks/tools";
 import { isListening } from "../controller/join/server/operator";
 import { brokenParts } from "../controller/network/parts";
-import { snapshotFolder, type SourceState } from "../controller/publish/published";
-import { readSource } from "../controller/publish/source";
+import { sourceOf } from "../controller/publish/stack-source";
 import { assertOnlyAdds, describeRestarts, hostNews, machineNews } from "../controller/reconcile/announce";
 import { assertKeysExist, diallersOf, publicAddresses } from "../controller/reconcile/cloud-access";
 import { digestMounts, mountOptions, mountSource, type Mounted } from "../controller/reconcile/mounts";
 import { decideNodes, findStrays } from "../controller/reconcile/node-changes";
+import { rayTokenOf } from "../controller/reconcile/ray-token";
 import { expectedLocations, surveyRented, type Locations } from "../controller/reconcile/rented";
 import { decide, type Intent, type Situation } from "../controller/reconcile/run-changes";
+import { sourceNews } from "../controller/reconcile/source-news";
 import {
   merged,
   recordStrays,
@@ -104,9 +104,10 @@ export async function prepare(
   const mounts = plan.nodes[0]?.setup.mounts ?? [];
   const mounted = digestMounts(mounts, mountOptions(model));
   let inUse = memory.ledger !== undefined;
-  if (!preview) process.once("exit", () => tidy(stack, inUse));
+  if (!preview) process.once("exit", () => inUse || removeWorkFolder(stack));
   if (!preview && !inUse) makeWorkFolder(stack, process.env.PULUMI_BACKEND_URL ?? "");
   const source = sourceOf(model, memory, stack, preview);
+  if (source?.doubt) await pulumi.log.warn(source.doubt);
 
   const unset = (templates: readonly string[]): string[] =>
     preview
@@ -114,7 +115,7 @@ export async function prepare(
           .flatMap((typed) => model.variables.expand(typed).unset)
           .filter((name) => memory.ledger?.variables.includes(name))
       : [];
-  const hooks = everyTemplate(model, plan);
+  const hooks = [...everyTemplate(model, plan), model.publish?.command ?? ""];
   const variables = [...new Set([...model.variables.usedBy(hooks).keys(), ...unset(hooks)])].sort();
   const expectedAt = expectedLocations(model, memory);
   const ownedHosts = plan.hosts.filter((host) => !model.machines.has(host.name));
@@ -147,7 +148,7 @@ export async function prepare(
 
   const assess = (locations: Locations, sighting: Sighting): Prepared => {
     const surveyed = merged({ ...owned, ledger, looks: new Map([...owned.looks, ...joinerLooks]) }, sighting);
-    const nodeIntents = decideNodes(plan, memory, surveyed, attempt);
+    const nodeIntents = decideNodes(plan, memory, surveyed, attempt, model.rayAuthMode);
     const strays = findStrays(plan, memory, surveyed);
     const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt };
     return {
@@ -177,7 +178,8 @@ export async function prepare(
       if (preview) return;
       recordSurvey(owned);
       recordStrays(stack, expected.strays);
-      installForUp(work, { mount_sources: mounts.map(mountSource), timeline: openTimeline(stack) });
+      const ray_token = rayTokenOf(expected);
+      installForUp(work, { mount_sources: mounts.map(mountSource), timeline: openTimeline(stack), ray_token });
       inUse = true;
       keepConnections(owned.sites);
       const failures = await collectEarly(expected);
@@ -195,38 +197,10 @@ export async function prepare(
         ...[...actual.brokenParts].map((part) => `This repairs ${part}, which a host has lost.`),
         ...describeRestarts(actual),
         ...actual.intent.warnings,
+        ...sourceNews(actual),
       ];
       if (news.length > 0) await pulumi.log.warn(news.join("\n"));
       return actual;
     },
   };
-}
-
-function tidy(stack: StackIdentity, inUse: boolean): void {
-  if (inUse) rmSync(snapshotFolder(stack), { recursive: true, force: true });
-  else removeWorkFolder(stack);
-}
-
-function sourceOf(
-  model: ClusterModel,
-  memory: StackRecord,
-  stack: StackIdentity,
-  preview: boolean,
-): SourceState | undefined {
-  const { publish } = model;
-  if (!publish) return undefined;
-  const work = workFolder(stack);
-  const isRemote = publish.source.kind !== "local";
-  // Whatever a first preview fetched would be left behind, and all is new anyway.
-  if (preview && isRemote && !memory.ledger) return { digest: "not fetched" };
-  try {
-    return readSource(model, publish, path.join(work, "fetched"), preview ? undefined : snapshotFolder(stack));
-  } catch (error) {
-    if (!preview || !isRemote) throw error;
-    void pulumi.log.warn(`${messageOf(error)}\nThis preview takes the source to be unchanged.`);
-    return {
-      digest: memory.step("publish")?.source ?? "not fetched",
-      commit: memory.step("publish")?.commit || undefined,
-    };
-  }
 }

@@ -1,14 +1,13 @@
 import * as pulumi from "@pulumi/pulumi";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
+import { probeSettings } from "../controller/reconcile/probe-settings";
 import { noteLostRace } from "../controller/sweep/lost-race";
-import type { SettingsOf } from "../host/protocol";
 import { groupBy, lookUp } from "../plan/collections";
-import { DRIVER_SECONDS, usesGpus } from "../plan/devices";
 import { anyLinks, layOut, type Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import type { Link } from "../plan/network";
-import { onSite, step } from "./command";
+import { onSite, secrecyOf, step } from "./command";
 import { halt } from "./errors";
 import type { Prepared } from "./prepare";
 
@@ -23,12 +22,8 @@ export function declareProbes(
   const { stack, plan, sites, intent, attempt } = prepared;
   const frozen = isSettled(prepared);
   const probes = [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
-    const settings: SettingsOf<"probe"> = {
-      gpus: workers.some(({ devices }) => usesGpus(devices)),
-      data_paths: workers.flatMap(({ group }) => group.dataPath ?? []),
-      patience: DRIVER_SECONDS,
-      share: prepared.model.run.share_devices,
-    };
+    const settings = probeSettings(prepared.model, workers, true);
+    const hooks = settings.workers?.length ? workers.flatMap(({ group }) => group.setup.activate) : [];
     const probe = step<"probe">(
       `${name}-${slug(host)}-probe`,
       {
@@ -37,6 +32,10 @@ export function declareProbes(
         apply: "probe 2>&1",
         facts: { key: intent.key, attempt },
         frozen,
+        ...secrecyOf(
+          prepared,
+          hooks.map(({ typed }) => typed),
+        ),
       },
       { parent, dependsOn: [lookUp(lastOnHost, host), ...(joined ? [joined] : [])] },
     );

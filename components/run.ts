@@ -3,7 +3,8 @@ import type { ClusterModel } from "../config/model";
 import type { LaunchJob, WaitJob } from "../controller/jobs";
 import { describeApart } from "../controller/network/reachability";
 import { leavingMachines } from "../controller/reconcile/announce";
-import { runSecrets } from "../controller/reconcile/environment";
+import { interpreterOf, lineOf, runSecrets } from "../controller/reconcile/environment";
+import { rayJobOf } from "../controller/run/ray-job";
 import type { Published, RunRecord } from "../controller/state/schema";
 import { siteCommand, type Site } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
@@ -123,7 +124,9 @@ export class Run extends pulumi.ComponentResource {
         { parent: this },
       );
       pulumi.all([published, build.stdout]).apply(([{ rustc }, reply]) => {
-        const other = new Records(reply).all("rustc").find((version) => version !== "" && version !== rustc);
+        const said = new Records(reply);
+        for (const note of intent.pending ? new Set(said.all("note")) : []) void pulumi.log.warn(note, this);
+        const other = said.all("rustc").find((version) => version !== "" && version !== rustc);
         if (intent.pending && rustc && other)
           void pulumi.log.warn(`${host} built with ${other}, and the publish with ${rustc}.`, this);
       });
@@ -143,7 +146,8 @@ function launchJob(
   const controller = model.topology?.controller;
   const members = new Map(layout.members.map((member) => [`${member.key} ${member.host}`, member]));
   const join = windowOf(model);
-  const { launcher, max_restarts, unreachable_timeout, share_devices } = model.run;
+  const { launcher, max_restarts, unreachable_timeout, share_devices, per } = model.run;
+  const { join_timeout, max_join_timeout } = controller?.join ?? {};
   return {
     ...{ stack: prepared.stack, results: prepared.results, runId, sites, flodl: launcher === "flodl" },
     ...{ maxRestarts: max_restarts, unreachableSeconds: unreachable_timeout, shareDevices: share_devices },
@@ -155,13 +159,19 @@ function launchJob(
       gpuRamShare: model.topology?.gpu_ram_share,
     },
     controller: controller && { host: controller.host, port: controller.port ?? DEFAULT_CONTROLLER_PORT },
-    interpreter: model.run.interpreter,
+    interpreter: interpreterOf(model),
+    line: lineOf(model),
+    once: launcher === "ray" ? "as Ray's driver" : per === "worker" ? "per worker" : undefined,
+    joinTimeouts: launcher === "flodl" ? { join_timeout, max_join_timeout } : undefined,
     secrets,
     workers: plan.rankWorkers.map((worker) => {
       const { path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env } = worker.group;
       return {
         member: lookUp(members, `${worker.key} ${worker.host}`),
-        settings: { path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env: model.variables.expandEach(env) },
+        settings: {
+          ...{ path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env: model.variables.expandEach(env) },
+          rayJob: launcher === "ray" ? rayJobOf(env, prepared.source?.tree, publish.cwd) : undefined,
+        },
         bash: workerIdentity(prepared, worker),
       };
     }),

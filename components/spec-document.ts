@@ -15,7 +15,7 @@ export interface SpecDocument {
   readonly upstream: pulumi.Output<unknown>;
 }
 
-const KEEPS_SECRETS = /(^|\.)(env\.[^.]+|\w+_commands\[\d+\]|\w*run_options\[\d+\]|publish\.build|UserData)$/;
+const KEEPS_SECRETS = /(^|\.)(env\.[^.]+|\w+_commands\[\d+\]|\w*run_options\[\d+\]|publish\.(build|command)|UserData)$/;
 
 export async function readSpec(name: string, spec: ClusterSpec): Promise<SpecDocument> {
   const place = { file: `Cluster ${name}`, line: 0 };

@@ -118,6 +118,11 @@ export interface ClusterSpec {
    */
   readonly run?: RunSpec;
   /**
+   * `token` or `disabled`, as Ray's `RAY_AUTH_MODE`. A change restarts Ray.
+   * @default what that release of Ray does
+   */
+  readonly auth_mode?: "token" | "disabled";
+  /**
    * In a Ray file only. How many of `worker_ips` get a worker. A change starts or stops the difference.
    * @default all but the head
    */
@@ -340,10 +345,10 @@ export interface NodeTypeSpec {
    */
   readonly balance_level?: "cluster" | "worker";
   /**
-   * `all`, `[0, 2]`, `{gpu: 2}` or `{cpu: 4}`. Each device carries a rank. A change restarts the run.
+   * `all`, `auto`, `[0, 2]`, `{gpu: 2}` or `{cpu: 4}`. Each device carries a rank. A change restarts the run.
    * @default no ranks
    */
-  readonly local_devices?: "all" | readonly number[] | { readonly gpu: number } | { readonly cpu: number };
+  readonly local_devices?: "all" | "auto" | readonly number[] | { readonly gpu: number } | { readonly cpu: number };
   /**
    * The interface for NCCL and gloo. A change restarts the run.
    * @default the route to rank 0
@@ -445,6 +450,11 @@ export interface DockerSpec {
    * @default false
    */
   readonly disable_automatic_runtime_detection?: boolean;
+  /**
+   * In a Ray file only. Use Podman in place of Docker. A change restarts every node.
+   * @default false
+   */
+  readonly use_podman?: boolean;
   /**
    * In a Ray file only. Added to `run_options`. A change restarts the head and its workers.
    * @default none
@@ -1208,10 +1218,10 @@ export interface ListedWorkerSpec {
    */
   readonly ranks?: readonly number[];
   /**
-   * `all`, `[0, 2]`, `{gpu: 2}` or `{cpu: 4}`. Each device carries a rank. A change restarts the run.
+   * `all`, `auto`, `[0, 2]`, `{gpu: 2}` or `{cpu: 4}`. Each device carries a rank. A change restarts the run.
    * @default none; it is required
    */
-  readonly local_devices: "all" | readonly number[] | { readonly gpu: number } | { readonly cpu: number };
+  readonly local_devices: "all" | "auto" | readonly number[] | { readonly gpu: number } | { readonly cpu: number };
   /**
    * The interface for NCCL and gloo. It may be `""` only when there is one worker. A change restarts the run.
    * @default none; it is required
@@ -1305,19 +1315,29 @@ export interface PublishSpec {
   readonly build?: false | Input<string>;
   /**
    * Where the gate runs. `worker` is the first worker, for code that this machine cannot build. A change restarts the run.
-   * @default controller
+   * @default controller; with `python`, worker
    */
   readonly build_on?: "controller" | "worker";
   /**
-   * What each rank runs, relative to `cwd`. A change restarts the run.
-   * @default none; it is required
+   * The file that each rank runs, relative to `cwd`. After an interpreter that ends in `-m`, a module. Give this or `command`. A change restarts the run.
+   * @default none
    */
-  readonly bin: Input<string>;
+  readonly bin?: Input<string>;
   /**
-   * Its arguments. A change restarts the run.
+   * A line for bash, in place of `bin`. A change restarts the run.
+   * @default none
+   */
+  readonly command?: Input<string>;
+  /**
+   * The arguments that follow either. A change restarts the run.
    * @default none
    */
   readonly args?: readonly Input<string>[];
+  /**
+   * `true` has uv make an environment on each worker from `uv.lock`, `pyproject.toml` or `requirements.txt`. A mapping may give its `version` and `requirements`. A change restarts the run.
+   * @default the host's own Python
+   */
+  readonly python?: boolean | { readonly version?: Input<string>; readonly requirements?: Input<string> };
   /**
    * A folder in which `tree` links to the published tree. A change restarts the run.
    * @default none
@@ -1337,10 +1357,15 @@ export interface RunSpec {
    */
   readonly interpreter?: Input<string> | readonly Input<string>[];
   /**
-   * `flodl` starts a floDl binary as its launcher and agents. A change restarts the run.
+   * `flodl` starts a floDl binary as its launcher and agents. `ray` runs the command once, as a driver on the head. A change restarts the run.
    * @default ranks
    */
-  readonly launcher?: "ranks" | "flodl";
+  readonly launcher?: "ranks" | "flodl" | "ray";
+  /**
+   * With `worker`, the command runs once on each worker and starts the ranks itself. A change restarts the run.
+   * @default rank
+   */
+  readonly per?: "rank" | "worker";
   /**
    * `up` stays until the run ends, and fails if a rank does. A change restarts nothing.
    * @default false
@@ -1394,6 +1419,11 @@ export interface ProviderSpec {
    * @default none
    */
   readonly type?: Input<string>;
+  /**
+   * In a Ray file only. Where the head is dialled. The workers are then reached through it. A change restarts nothing.
+   * @default none
+   */
+  readonly external_head_ip?: Input<string>;
   /**
    * In a Ray file only. Each host but the head gets one worker. A change starts or stops the difference.
    * @default none

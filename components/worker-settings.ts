@@ -1,13 +1,16 @@
 import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
-import { hookWords } from "../controller/reconcile/environment";
+import { pythonSettings } from "../controller/publish/python";
+import { hookWords, interpreterOf, lineOf } from "../controller/reconcile/environment";
+import { environmentOf } from "../controller/reconcile/node-changes";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
 import { assignments, pairs } from "../host/shell";
 import { baseAt, controllerSite } from "../host/site";
 import { lookUp } from "../plan/collections";
 import { vendorOfArch } from "../plan/devices";
+import { digest } from "../plan/names";
 import { containerName } from "../plan/nodes";
-import { describeWorker } from "../plan/placement";
+import { describeWorker, HEAD_KEY } from "../plan/placement";
 import type { RankWorker } from "../plan/plan";
 import type { Prepared } from "./prepare";
 
@@ -29,8 +32,15 @@ export function workerIdentity({ stack, sites, model }: Prepared, worker: RankWo
     data_path: dataPath,
     container: containerName(worker),
     activate: hookWords(setup.activate, model.variables),
+    shell: worker.key === HEAD_KEY ? setup.shell : undefined,
+    as_terminal: model.publish?.command !== undefined,
     ...archSettings(arch),
   };
+}
+
+/** What, beside its declaration, makes one Python environment differ from another. */
+function pythonPlaceOf({ group: { setup, env } }: RankWorker): string {
+  return digest([environmentOf(setup), Object.entries(env).filter(([name]) => /^(UV|PIP)_/.test(name))], 6);
 }
 
 /** For a build by these workers of one host, or with none, by the controller. */
@@ -40,11 +50,13 @@ export function buildSettings(
   workers: readonly RankWorker[],
   secrets: readonly string[],
 ): Omit<SettingsOf<"build">, "nonce"> {
-  const { variables, run, topology, folder, env } = prepared.model;
+  const { variables, topology, folder, env } = prepared.model;
+  const python = prepared.source?.python;
   const own = workers.map((worker) => ({
     ...workerIdentity(prepared, worker),
     env: pairs(variables.expandEach(worker.group.env)),
     runs_here: true,
+    python_for: python && pythonPlaceOf(worker),
   }));
   const controller = (): WorkerValues => ({
     name: "the controller",
@@ -59,7 +71,9 @@ export function buildSettings(
     cwd: publish.cwd ?? ".",
     recipe: publish.build ? variables.expand(publish.build).text : undefined,
     bin: publish.bin,
-    interpreter: run.interpreter,
+    interpreter: interpreterOf(prepared.model),
+    command_line: lineOf(prepared.model),
+    ...pythonSettings(python),
     manifest: undefined,
     secrets,
     workers: (own.length > 0 ? own : [controller()]).map(assignments),

@@ -68,7 +68,18 @@ export function wholeFileFaults({ keys }: Keyed<FileKeys>, { head, groups }: Nod
       `the file declares ${workers} workers`,
       `stay within the limit of ${LIMITS.workers}`,
     ),
-    ...fault(keys.publish && !hasRanks, ["publish"], "has no rank to run on", "give a node type local_devices"),
+    ...fault(
+      keys.publish && !hasRanks && keys.run.launcher !== "ray",
+      ["publish"],
+      "has no rank to run on",
+      `give a node type local_devices${head ? ", or set run.launcher: ray for a driver on the head" : ""}`,
+    ),
+    ...fault(
+      keys.run.launcher === "ray" && !head?.setup.start.length,
+      ["run", "launcher"],
+      "is ray, and the file starts no Ray",
+      "give provider.head_ip and head_start_ray_commands",
+    ),
     ...imageless(["docker"], keys.docker),
     ...used.flatMap(({ type }) =>
       imageless(["available_node_types", type, "docker"], keys.available_node_types?.get(type)?.docker),
@@ -132,6 +143,14 @@ export function idleKeyFaults(
         ["available_node_types", name, "resources"],
         "is ignored: no Ray is started",
         "add worker_start_ray_commands",
+      ),
+    ),
+    ...groups.flatMap(({ type: name, devices, listedAt }) =>
+      fault(
+        devices && listedAt === undefined && keys.run.launcher === "ray",
+        ["available_node_types", name, "local_devices"],
+        "starts no rank, since run.launcher is ray",
+        "to offer Ray a number of GPUs, write resources: {GPU: N}",
       ),
     ),
     ...fault(

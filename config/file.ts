@@ -3,7 +3,7 @@ import { chiaShape, CONTAINER_ADVICE } from "./chia";
 import { publishSchema, runSchema } from "./job";
 import { rayLauncherShape } from "./ray-launcher";
 import { topologySchema } from "./topology";
-import { environment, hinted, unread } from "./values";
+import { environment, hinted, oneOf, unread } from "./values";
 
 const shape = {
   ...chiaShape,
@@ -11,6 +11,7 @@ const shape = {
   env: environment.default({}),
   publish: publishSchema.optional(),
   run: runSchema.prefault({}),
+  auth_mode: oneOf(["token", "disabled"]).optional(),
   // It gives values to the variables, and so is read before the rest; see sweep.ts.
   sweep: unread,
   // The rest of an fdl.yml is for floDl's own command.
@@ -34,7 +35,11 @@ const advice = {
 
 /** Every top-level key. CHIA's, floDl's and muster's own share no name, so a file may mix them. */
 export const fileSchema = hinted(z.object(shape), { lenient: true, advice });
-export const rayFileSchema = hinted(z.object({ ...shape, ...rayLauncherShape }), { lenient: true, advice });
+export const rayFileSchema = hinted(z.object({ ...shape, ...rayLauncherShape }), {
+  lenient: true,
+  advice,
+  harmless: ["cluster_synced_files", "file_mounts_sync_continuously", "no_restart"],
+});
 
 export type FileKeys = z.output<typeof fileSchema>;
 export type RayFileKeys = z.output<typeof rayFileSchema>;

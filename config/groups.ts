@@ -28,6 +28,8 @@ export interface Container {
   readonly setup: readonly Hook[];
   /** Use NVIDIA's runtime where the host has it, as Ray's launcher does. */
   readonly detectRuntime?: boolean;
+  /** It is Podman's, and not Docker's. */
+  readonly podman?: boolean;
   readonly place: Place;
 }
 
@@ -48,6 +50,9 @@ export interface NodeSetup {
 
 export interface Head {
   readonly host: string;
+  /** Where this machine dials it, if `host` is only for its own network. The workers are then reached through it. */
+  readonly externalAddress?: string;
+  readonly place: Place;
   readonly setup: NodeSetup;
 }
 

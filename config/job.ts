@@ -2,7 +2,7 @@ import { braceExpand } from "minimatch";
 import { z } from "zod";
 import { LIMITS } from "./limits";
 import { parseSource, SOURCE_FORMS } from "./source";
-import { flag, hinted, hook, integer, matching, oneOf, seconds, singleLine, size, text } from "./values";
+import { flag, hinted, hints, hook, integer, matching, oneOf, seconds, singleLine, size, text } from "./values";
 
 const source = hinted(
   z.string().transform((typed, context) => {
@@ -46,24 +46,42 @@ const recipe = hinted(
   },
 );
 
+const python = hinted(
+  z.union([
+    flag,
+    z.object({
+      version: matching(/^\w[\w.@+-]*$/, 'a version of Python such as "3.11"').optional(),
+      requirements: insideTree.optional(),
+    }),
+  ]),
+  { expects: 'true, or a mapping such as {version: "3.11", requirements: requirements.txt}' },
+);
+
+const command = hinted(z.string().regex(/\S/), hints.get(hook) ?? {});
+const argument = hinted(z.string(), { ...hints.get(text), forRank: true });
+
 export const publishSchema = z.object({
   source,
   cwd: insideTree.optional(),
   build: recipe.optional(),
-  build_on: oneOf(["controller", "worker"]).default("controller"),
-  bin: insideTree,
-  args: z.array(text).default([]),
+  build_on: oneOf(["controller", "worker"]).optional(),
+  bin: insideTree.optional(),
+  command: command.optional(),
+  args: z.array(argument).default([]),
+  python: python.optional(),
   to: singleLine.optional(),
   identity: singleLine.optional(),
 });
 
 const interpreter = hinted(z.union([singleLine.transform((word) => [word]), z.array(singleLine).min(1)]), {
   expects: "a program such as python, or a list such as [uv, run, python]",
+  forRank: true,
 });
 
 export const runSchema = z.object({
   interpreter: interpreter.default([]),
-  launcher: oneOf(["ranks", "flodl"]).default("ranks"),
+  launcher: oneOf(["ranks", "flodl", "ray"]).default("ranks"),
+  per: oneOf(["rank", "worker"]).optional(),
   wait: flag.default(false),
   on_change: oneOf(["restart", "keep"]).default("restart"),
   max_restarts: integer(0, 1_000_000).default(0),
@@ -74,8 +92,37 @@ export const runSchema = z.object({
   results: singleLine.optional(),
 });
 
-/** The `publish:` block. `build` is as typed, with its variables unexpanded. */
-export type Publish = z.output<typeof publishSchema>;
+type PublishKeys = z.output<typeof publishSchema>;
+
+export type PythonWish = Exclude<PublishKeys["python"], boolean | undefined>;
+
+/** The `publish:` block. `build` and `command` are as typed, with their variables unexpanded. */
+export interface Publish extends Omit<PublishKeys, "bin" | "build_on" | "python"> {
+  readonly bin: string;
+  readonly build_on: NonNullable<PublishKeys["build_on"]>;
+  readonly python?: PythonWish;
+}
+
+/** floDl's manifest has no key for a command. So that goes in a script, which is the manifest's `bin`. */
+export const COMMAND_FILE = ".muster-command";
+
+/** Arguments follow the command, unless it says where they go. */
+export function withArguments(command: string, args: readonly string[]): string {
+  const line = command.replace(/(\n\s*#.*|\s)+$/, "");
+  return args.length === 0 || /\$\{?[@*1]/.test(line) ? line : `${line} "$@"`;
+}
+
+/** False where a word after it would be lost in a comment, or be a command of its own. */
+export function takesArguments(command: string): boolean {
+  const line = withArguments(command, [""]).replace(/'[^']*'|"(?!\$@")(\\.|[^"\\])*"/g, "''");
+  return !/(\s#.*|[;&|)]|(^|[;\n])\s*(done|fi|esac|\})) "\$@"$/.test(line);
+}
+
+export function publishOf({ bin = COMMAND_FILE, build_on, python, ...rest }: PublishKeys): Publish {
+  const wish = python === true ? {} : python || undefined;
+  // A recipe may need the environment, which only workers have.
+  return { ...rest, bin, python: wish, build_on: build_on ?? (wish ? "worker" : "controller") };
+}
 
 /** The `run:` block. */
 export type RunOptions = z.output<typeof runSchema>;

@@ -18,5 +18,5 @@ export const LIMITS = {
   /** In the runs that one host holds, and in its output folders. */
   filesOnHost: 2_000_000,
   sourceFiles: 200_000,
-  sourceBytes: 4 * 1024 ** 3,
+  sourceBytes: 64 * 1024 ** 3,
 } as const;

@@ -2,6 +2,8 @@ import * as path from "node:path";
 import { parseDocument, placeOf } from "./document";
 import { fileSchema, rayFileSchema, type FileKeys, type RayFileKeys } from "./file";
 import { idleKeyFaults, keyFaults, unsupportedFaults, wholeFileFaults } from "./file-rules";
+import { publishOf, takesArguments } from "./job";
+import { jobFaults, literalFaults } from "./job-rules";
 import { loginsOf } from "./logins";
 import { cloudFaults, machinesOf, strayPlaceholders } from "./machines";
 import type { ClusterModel } from "./model";
@@ -12,7 +14,7 @@ import { isRayLauncherFile } from "./ray-launcher";
 import { formatPath, Reader } from "./reader";
 import type { Fault } from "./topology-rules";
 import { tunnelledOf } from "./tunnelled";
-import { Variables, type Values } from "./variables";
+import { asText, Variables, type Values } from "./variables";
 
 export interface LoadOptions {
   /**
@@ -32,9 +34,22 @@ export function loadText(text: string, file: string, { variables = process.env }
   return loadDocument({ root: parseDocument(text, file), texts: {} }, path.dirname(file), variables);
 }
 
+/** They follow `publish.args`, and stay text. */
+export function withMoreArgs(model: ClusterModel, more: readonly string[] = []): ClusterModel {
+  const { publish } = model;
+  if (more.length === 0) return model;
+  if (!publish) throw new InputError("The file has no publish block, so nothing would get the further arguments.");
+  return { ...model, publish: { ...publish, args: [...publish.args, ...more.map(asText)] } };
+}
+
 /** Refuses a file that plans but cannot be brought up. */
 export function assertDeployable(model: ClusterModel, { preview }: { preview: boolean }): void {
   const problems = [...model.unsupported, ...(preview ? [] : model.unsetInEnv)];
+  const { command, args = [], place = model.run.place } = model.publish ?? {};
+  if (command && args.length > 0 && !takesArguments(command))
+    problems.push(
+      problemAt(place, "publish.command ends in a way that no argument can follow", 'write "$@" where they go'),
+    );
   if (problems.length > 0) throw new InputError(problems);
 }
 
@@ -50,7 +65,7 @@ export function loadDocument({ root, texts }: MergedDocument, folder: string, va
   const refuseIfAny = (errors: readonly Problem[]): void => {
     if (errors.length > 0) throw new InputError([...errors, ...reader.warnings]);
   };
-  refuseIfAny([...reader.errors, ...locate(keyFaults(salvaged))]);
+  refuseIfAny([...reader.errors, ...locate([...keyFaults(salvaged), ...jobFaults(salvaged, root)])]);
 
   const keys = salvaged as FileKeys;
   const keyed = { keys, root, folder: path.resolve(folder) };
@@ -70,12 +85,13 @@ export function loadDocument({ root, texts }: MergedDocument, folder: string, va
     env: { ...keys.env, ...keys.cluster?.env },
     mountFilters: { exclude: keys.rsync_exclude, files: keys.rsync_filter },
     topology: keys.cluster,
-    publish: keys.publish && { ...keys.publish, place: placeOf(root, ["publish", "source"]) },
+    rayAuthMode: keys.auth_mode,
+    publish: keys.publish && { ...publishOf(keys.publish), place: placeOf(root, ["publish", "source"]) },
     run: { ...keys.run, place: placeOf(root, ["run", "results"]) },
     variables,
     warnings: [
       ...reader.warnings,
-      ...locate(idleKeyFaults(keyed, nodes, logins)),
+      ...locate([...idleKeyFaults(keyed, nodes, logins), ...literalFaults(keys)]),
       ...strayPlaceholders(root, machines),
     ],
     unsupported: locate(unsupportedFaults(keyed, nodes)),

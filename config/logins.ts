@@ -19,12 +19,21 @@ export function loginsOf(
   );
   const needAgent = new Set(mountAgent.flatMap(({ pool }) => pool));
   const hosts = new Set([...users.flatMap(({ pool }) => pool), ...machines.keys()]);
-  return new Map(
+  const logins = new Map(
     [...hosts].map((host) => [
       host,
       loginOf(host, authOf(host, keys.auth, machines.get(host)), listed.get(host), folder, needAgent.has(host)),
     ]),
   );
+  const ofHead = head && logins.get(head.host);
+  if (!ofHead || head.externalAddress === undefined) return logins;
+  const via = { ...ofHead, target: head.externalAddress };
+  for (const host of groups.flatMap(({ pool, listedAt }) => (listedAt === undefined ? pool : []))) {
+    const login = logins.get(host);
+    const hasOwnRoute = keys.auth.overrides?.get(host)?.ssh_proxy_command !== undefined;
+    if (login && !hasOwnRoute) logins.set(host, { ...login, options: [], via });
+  }
+  return logins.set(head.host, via);
 }
 
 /** A host's override wins over its cloud type, which wins over `auth`. A new VM listens on port 22, whatever the rest do. */

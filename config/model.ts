@@ -14,6 +14,8 @@ export interface Login {
   readonly identityFile?: string;
   readonly options: readonly string[];
   readonly forwardAgent?: boolean;
+  /** The host through which it is reached. */
+  readonly via?: Login;
 }
 
 /** A cluster file, whichever dialects it is written in. */
@@ -35,6 +37,8 @@ export interface ClusterModel {
   /** Patterns that mounts leave out, and the names of files in each folder that list more. */
   readonly mountFilters: { readonly exclude: readonly string[]; readonly files: readonly string[] };
   readonly topology?: Topology;
+  /** `auth_mode`. */
+  readonly rayAuthMode?: string;
   readonly publish?: Publish & { readonly place: Place };
   /** `place` is that of `results`. */
   readonly run: RunOptions & { readonly place: Place };

@@ -72,7 +72,7 @@ function common(file: Keyed<FileKeys>, shell: NodeSetup["shell"]): NodeSetup {
   };
 }
 
-function headOf({ keys }: Keyed<FileKeys>, base: NodeSetup): Head | undefined {
+function headOf({ keys, root }: Keyed<FileKeys>, base: NodeSetup): Head | undefined {
   const host = keys.provider.head_ip;
   const setup = {
     ...base,
@@ -81,7 +81,7 @@ function headOf({ keys }: Keyed<FileKeys>, base: NodeSetup): Head | undefined {
     start: topHooks(keys, "head_start_ray_commands"),
     teardown: topHooks(keys, "head_teardown_commands"),
   };
-  return host === undefined ? undefined : { host, setup };
+  return host === undefined ? undefined : { host, setup, place: placeOf(root, ["provider", "head_ip"]) };
 }
 
 export function chiaNodes(file: Keyed<FileKeys>): Nodes {
@@ -133,7 +133,7 @@ export function rayLauncherNodes(file: Keyed<RayFileKeys>): Nodes {
       run_options: [...docker.run_options, ...docker[`${role}_run_options`]],
     };
     const made = containerOf(root, ["docker"], own, "ray_container");
-    return made && { ...made, detectRuntime: !docker?.disable_automatic_runtime_detection };
+    return made && { ...made, detectRuntime: !docker?.disable_automatic_runtime_detection, podman: docker?.use_podman };
   };
   const pool = [...new Set(keys.provider.worker_ips)].filter((host) => host !== keys.provider.head_ip);
   const workers: WorkerGroup = {
@@ -151,8 +151,9 @@ export function rayLauncherNodes(file: Keyed<RayFileKeys>): Nodes {
       start: topHooks(keys, "worker_start_ray_commands"),
     },
   };
+  const head = headOf(file, { ...base, container: container("head") });
   return {
-    head: headOf(file, { ...base, container: container("head") }),
+    head: head && { ...head, externalAddress: keys.provider.external_head_ip },
     groups: [workers, ...listedGroups(file, base)],
   };
 }

@@ -10,6 +10,7 @@ const docker = hinted(
     head_image: image.optional(),
     worker_image: image.optional(),
     disable_automatic_runtime_detection: flag.default(false),
+    use_podman: flag.default(false),
     head_run_options: hooks,
     worker_run_options: hooks,
   }),
@@ -20,7 +21,10 @@ const startCommands = (start: string): z.ZodType<string[]> => z.array(hook.defau
 
 /** Where a file for Ray's own launcher differs from CHIA's dialect. */
 export const rayLauncherShape = {
-  provider: hinted(z.object({ ...providerShape, worker_ips: z.array(hostName).default([]) }), { lenient: true }),
+  provider: hinted(
+    z.object({ ...providerShape, external_head_ip: hostName.optional(), worker_ips: z.array(hostName).default([]) }),
+    { lenient: true },
+  ),
   docker: docker.optional(),
   min_workers: workerCount.optional(),
   max_workers: workerCount.optional(),

@@ -103,8 +103,9 @@ export class Reader {
     (hint.lenient ? this.warnings : this.errors).push(problemAt(entry, message, "keep one of the two"));
   }
 
-  private unknownKey(path: Path, place: Place, known: readonly string[], hint: Hint): void {
+  private unknownKey(path: Path, place: Entry, known: readonly string[], hint: Hint): void {
     const key = String(path.at(-1));
+    if (hint.harmless?.includes(key) && isNothing(place.value)) return;
     const advice = new Map(Object.entries(hint.advice ?? {})).get(hint.respell?.(key) ?? key);
     const near = nearMiss(key, known);
     const fix = advice ?? (near ? `did you mean ${near}?` : `remove it; the keys here are ${known.join(", ")}`);
@@ -140,16 +141,26 @@ export class Reader {
 
   private expand(typed: string, place: Place, path: Path, hint: Hint): string {
     const { keeps } = hint;
-    const { text, unset } = this.variables.expand(
-      keeps ? typed.replace(new RegExp(`\\$+\\{${keeps}\\}`), () => `$${keeps}`) : typed,
-    );
+    const given = keeps ? typed.replace(new RegExp(`\\$+\\{${keeps}\\}`), () => `$${keeps}`) : typed;
+    const { text, unset } = hint.forRank ? this.variables.expandForRank(given) : this.variables.expand(given);
     for (const variable of unset) {
-      const fix = `export ${variable} or set it in muster:vars; write $\${ for a literal \${`;
-      const problem = problemAt(place, `${formatPath(path)} uses \${${variable}}, which is not set`, fix);
-      (hint.deferred ? this.unsetInEnv : this.errors).push(problem);
+      const uses = `${formatPath(path)} uses \${${variable}}`;
+      if (variable.startsWith("host:")) {
+        const fix = "write ${host:NAME} with a variable's name, in env, publish.args or run.interpreter";
+        this.errors.push(problemAt(place, `${uses}, which no host can fill in`, fix));
+        continue;
+      }
+      const hosts = hint.forRank ? `, \${host:${variable}} for the host's own value` : "";
+      const fix = `export ${variable} or set it in muster:vars; write $\${ for a literal \${${hosts}`;
+      (hint.deferred ? this.unsetInEnv : this.errors).push(problemAt(place, `${uses}, which is not set`, fix));
     }
     return hint.deferred ? typed : text;
   }
+}
+
+function isNothing(node: Node): boolean {
+  if (node.kind === "scalar") return isNull(node) || /^(false|no|off)$/i.test(node.text);
+  return (node.kind === "list" ? node.items.length : node.entries.size) === 0;
 }
 
 export function unwrap(schema: Schema): Schema {

@@ -112,7 +112,7 @@ export function envFaults(env: Salvaged<Record<string, string>> = {}): Fault[] {
 
 /** How many ranks a choice of devices gives, where that needs no probe. */
 export function declaredCount(devices: Salvaged<LocalDevices> | undefined): number | undefined {
-  if (devices === undefined || devices === "all") return undefined;
+  if (devices === undefined || typeof devices === "string") return undefined;
   if ("length" in devices) return devices.length;
   return "gpu" in devices ? devices.gpu : "cpu" in devices ? devices.cpu : undefined;
 }

@@ -17,8 +17,11 @@ import {
   text,
 } from "./values";
 
-/** Which devices carry a worker's ranks: all of its GPUs, the listed ones, any N, or N ranks with no GPU. */
-export type LocalDevices = "all" | number[] | { gpu: number } | { cpu: number };
+/**
+ * Which devices carry a worker's ranks: all of its GPUs, the listed ones, any N, or N ranks with no GPU.
+ * `auto` is `all`, or one rank with no GPU on a host that has none.
+ */
+export type LocalDevices = "all" | "auto" | number[] | { gpu: number } | { cpu: number };
 
 /** When a run's window for workers closes, and whom it admits. */
 export interface ClusterJoin {
@@ -85,13 +88,13 @@ const rankCount = integer(1, LIMITS.ranksPerWorker);
 
 export const localDevices: z.ZodType<LocalDevices> = hinted(
   z.union([
-    z.literal("all"),
+    z.literal(["all", "auto"]),
     z.array(integer(0, 255)),
     z.strictObject({ gpu: rankCount }),
     z.strictObject({ cpu: rankCount }),
   ]),
   {
-    expects: "all, a list of GPU numbers such as [0, 1], {gpu: N} or {cpu: N}, with N from 1 to 256",
+    expects: "all, a list of GPU numbers such as [0, 1], {gpu: N} or {cpu: N}, with N from 1 to 256, or auto",
     needsValue: true,
   },
 );

@@ -11,6 +11,8 @@ export interface Hint {
   readonly deferred?: "hook" | "env";
   /** A variable that is the host's to fill in. `${NAME}` of it reads as `$NAME`. */
   readonly keeps?: string;
+  /** It goes to a rank, whose host fills in `${host:NAME}`. */
+  readonly forRank?: boolean;
   /** Never quoted in a message. */
   readonly secret?: boolean;
   /** An empty value is a mistake, not a request for the default. */
@@ -23,6 +25,8 @@ export interface Hint {
   readonly respell?: (key: string) => string;
   /** For a mapping: what to do about keys that it does not take. */
   readonly advice?: Readonly<Record<string, string>>;
+  /** For a mapping: keys that it does not take, and that ask for nothing while they are empty or false. */
+  readonly harmless?: readonly string[];
 }
 
 export const hints = z.registry<Hint>();
@@ -108,7 +112,12 @@ export const hook = hinted(z.string(), {
   deferred: "hook",
 });
 
-const envValue = hinted(z.string(), { expects: 'text; "" for an empty value', deferred: "env", needsValue: true });
+const envValue = hinted(z.string(), {
+  expects: 'text; "" for an empty value',
+  deferred: "env",
+  needsValue: true,
+  forRank: true,
+});
 export const environment = z.record(z.string(), envValue);
 
 /** A list of hooks, in which an empty item is dropped later. */

@@ -7,6 +7,16 @@ export interface Expansion {
 }
 
 const REFERENCE = /\$\$\{|\$\{([^{}]*)\}/g;
+const OF_HOST = /^host:([A-Za-z_]\w*)$/;
+
+/** What muster gives a rank, and so what only its host can fill in. */
+export const GIVEN_TO_RANKS =
+  /^(MUSTER_(OUTPUT_DIR|DATA_PATH|RUN_ID|NODE_(RANK|COUNT|ADDRESSES)|DEVICE_COUNT|WORLD_SIZE|HOSTFILE)|(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT))$/;
+
+/** Text that its host is to leave as it is. There `${host:}` stands for `$`; see fill_in in environment.sh. */
+export function asText(text: string): string {
+  return text.replaceAll("${host:", () => "${host:}{host:");
+}
 
 // Masking these would garble paths and messages, and would hide nothing.
 const PUBLIC_NAMES = new Set(["USER", "LOGNAME", "HOME", "PWD", "PATH", "HOSTNAME", "SHELL", "LANG"]);
@@ -21,20 +31,40 @@ export class Variables {
     this.#values = new Map(Object.entries(values));
   }
 
-  /** One pass: a value is never expanded again. */
+  /** One pass: a value is never expanded again. `${host:NAME}` is left for the host's shell, as `${NAME}`. */
   expand(typed: string): Expansion {
     const unset: string[] = [];
     const text = typed.replace(REFERENCE, (reference: string, name: string | undefined) => {
       if (name === undefined) return "${";
       const value = this.#values.get(name);
       if (value === undefined) unset.push(name);
-      return value ?? reference;
+      return value ?? reference.replace(/^\$\{host:(?=\w+\}$)/, () => "${");
     });
     return { text, unset };
   }
 
+  /** As `expand`, for what a rank is given with no shell in between. The result has `${host:NAME}` for the host to fill in. */
+  expandForRank(typed: string): Expansion {
+    const unset: string[] = [];
+    let [text, from] = ["", 0];
+    const takeUpTo = (end: number): void => {
+      const part = this.expand(typed.slice(from, end));
+      text += asText(part.text);
+      unset.push(...part.unset);
+    };
+    for (const { 0: reference, 1: name = "", index } of typed.matchAll(REFERENCE)) {
+      const isRanks = GIVEN_TO_RANKS.test(name) && this.#values.get(name) === undefined;
+      const ofHost = isRanks ? name : OF_HOST.exec(name)?.[1];
+      if (ofHost === undefined) continue;
+      takeUpTo(index);
+      [text, from] = [`${text}\${host:${ofHost}}`, index + reference.length];
+    }
+    takeUpTo(typed.length);
+    return { text, unset };
+  }
+
   expandEach(typed: Readonly<Record<string, string>>): Record<string, string> {
-    return Object.fromEntries(Object.entries(typed).map(([name, value]) => [name, this.expand(value).text]));
+    return Object.fromEntries(Object.entries(typed).map(([name, value]) => [name, this.expandForRank(value).text]));
   }
 
   /** The names and values that expanding `typed` brings in. */

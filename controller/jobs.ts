@@ -9,7 +9,7 @@ import type { Lane } from "../plan/tunnels";
 import type { HubFacts, Wiring } from "../plan/wiring";
 import type { Keeping } from "./outputs/rule";
 import type { RunManifest } from "./publish/manifest-file";
-import type { SourceState } from "./publish/published";
+import type { Metadata } from "./publish/published";
 import type { RunRecord } from "./state/schema";
 
 // What the program hands, as JSON, to the steps that run in Node, and what they hand back through the stack's state.
@@ -19,7 +19,7 @@ export interface PublishJob {
   /** The folder of ours that holds the tree, and the folder that serves it as `tree` if the file names one. */
   readonly base: string;
   readonly to?: string;
-  readonly source: SourceState;
+  readonly source: Metadata;
   readonly results: string;
   readonly manifest: Omit<RunManifest, "built">;
   readonly gate?: { readonly site: Site; readonly settings: Omit<SettingsOf<"build">, "nonce"> };
@@ -50,10 +50,16 @@ export interface LaunchJob {
   readonly controller?: Envelope["controller"];
   /** The rest of the command is in the manifest. */
   readonly interpreter: readonly string[];
+  /** What the manifest's script holds, with its variables' values. */
+  readonly line?: string;
   readonly secrets: readonly string[];
   /** The listed ones, in rank order. */
   readonly workers: readonly LaunchWorker[];
   readonly flodl: boolean;
+  /** Set where the program is not started once for each rank. */
+  readonly once?: "per worker" | "as Ray's driver";
+  /** For floDl's own window. */
+  readonly joinTimeouts?: Pick<ClusterJoin, "join_timeout" | "max_join_timeout">;
   readonly maxRestarts: number;
   readonly unreachableSeconds: number;
   readonly shareDevices: boolean;
@@ -65,6 +71,7 @@ export interface LaunchJob {
 export interface Offer extends Keeping {
   readonly manifest: RunManifest;
   readonly interpreter: readonly string[];
+  readonly line?: string;
   readonly env: Readonly<Record<string, string>>;
   readonly secrets: readonly string[];
   readonly shareDevices: boolean;
@@ -89,6 +96,8 @@ export interface WatchJob {
 export interface WaitJob extends WatchJob {
   /** It is a sweep's, which is not run again by itself. */
   readonly isPoint?: boolean;
+  /** The user is shown the ranks' output, and will type the command again to repeat it. */
+  readonly isWatched?: boolean;
   readonly unreachableSeconds: number;
   readonly secrets: readonly string[];
 }

@@ -27,6 +27,8 @@ export function workerKit(): Kit {
   const programs = assignments({
     python_sitecustomize: python("sitecustomize"),
     python_list_nodes: python("list_nodes"),
+    python_fetch_uv: python("fetch_uv"),
+    python_follow_tree: python("follow_tree"),
   });
   const rest = `${programs}\n${script("deadline", ...names)}`;
   const version = `muster_version=${digest([script("seal"), rest])}`;

@@ -43,8 +43,11 @@ export const WORKER = {
   arch: "text?",
   gpu_feature: "text?",
   env: "list?",
+  shell: "text?",
+  as_terminal: "flag?",
   // For a build.
   runs_here: "flag?",
+  python_for: "text?",
   // For a start.
   position: "number?",
   first_rank: "number?",
@@ -59,7 +62,8 @@ export const WORKER = {
 const RULE = { collect: "list?", logs_only: "flag?", collect_limit: "number?" } as const;
 const CLAIM = { ...RULE, sudo_for: "text?", joins: "flag?", strays: "text?", silence: "number?" } as const;
 const VM = { ...CLAIM, setup: "list", setup_token: "text", secrets: "list", seconds_left: "number?" } as const;
-const PROBE = { gpus: "flag", data_paths: "list?", patience: "number", share: "flag" } as const;
+const PROBE = { gpus: "flag", data_paths: "list?", patience: "number", share: "flag", workers: "list?" } as const;
+const ENTRY = { cwd: "text", recipe: "text?", bin: "text", command_line: "text?", interpreter: "list" } as const;
 const VERDICTS = { verdicts: "text?", keep_rest: "flag?" } as const;
 const BOARD = { board_url: "text?", board_password: "text?" } as const;
 const PART = { part_name: "text" } as const;
@@ -70,6 +74,8 @@ const NODE = {
   shell: "text",
   token: "text",
   secrets: "list",
+  fills: "list?",
+  auth_mode: "text?",
   head_ip: "text?",
   expects_ray: "flag",
   init: "list",
@@ -90,13 +96,14 @@ const NODE = {
   container_setup: "list?",
   gpus: "flag?",
   detect_runtime: "flag?",
+  podman: "flag?",
   binds: "list?",
 } as const;
 
 const REPORT = ["run", "supervised", "attempt", "lost", "exit", "now"] as const;
 const DEVICES = [
   ...["machine", "cpus", "unreadable", "dialled", "loopback", "address", "route", "proc-route", "proc-address"],
-  ...["amd", "amd-mask", "nvidia", "nvidia-mask", "nvidia-exit", "nvidia-error", "held", "shared"],
+  ...["amd", "amd-gpu", "mask", "nvidia", "nvidia-exit", "nvidia-error", "held", "shared"],
 ] as const;
 
 export const VERBS = {
@@ -118,7 +125,7 @@ export const VERBS = {
       ports: "list",
       nodes: "list",
       sudo_for: "flag",
-      docker: "flag",
+      docker: "text?",
     },
     reply: [
       ...DEVICES,
@@ -133,6 +140,8 @@ export const VERBS = {
       "entered",
       "ray",
       "interpreter",
+      "terminal",
+      "logind",
       "hijacked",
     ],
     isFirstContact: true,
@@ -147,7 +156,11 @@ export const VERBS = {
   run_own_setup: { seconds: HOUR, settings: VM },
 
   node_init: { seconds: DAY, settings: NODE },
-  node_start: { seconds: DAY, settings: NODE, reply: ["vital", "store", "raylet", "id", "gcs", "temp", "python"] },
+  node_start: {
+    seconds: DAY,
+    settings: NODE,
+    reply: ["vital", "store", "raylet", "id", "gcs", "temp", "python", "has-token"],
+  },
   node_down: { seconds: 15 * MINUTE, settings: NODE },
   node_disown: { seconds: 30, settings: { key: "text" } },
   list_nodes: {
@@ -155,13 +168,14 @@ export const VERBS = {
     settings: { ...IN_NODE, raylet: "text?", python: "text?", gcs: "text?", count: "number", ids: "list" },
     reply: ["listed"],
   },
-  find_dashboard: { seconds: MINUTE, settings: IN_NODE, reply: ["dashboard"] },
+  find_dashboard: { seconds: MINUTE, settings: IN_NODE, reply: ["dashboard", "token"] },
   open_door: {
     seconds: MINUTE,
     settings: {
       ...IN_NODE,
       shell: "text?",
       activate: "list?",
+      as_terminal: "flag?",
       env: "list?",
       base: "text?",
       nonce: "text?",
@@ -194,19 +208,22 @@ export const VERBS = {
 
   begin_publish: { seconds: 10 * MINUTE, settings: { base: "text" } },
   start_helper: { seconds: MINUTE, settings: { helper: "text", program: "list", job: "text" } },
+  check_tree: { seconds: MINUTE, settings: { ...ENTRY, tree: "text" }, reply: ["builds"] },
   build: {
     seconds: DAY,
     settings: {
       nonce: "text",
       manifest: "text?",
-      cwd: "text",
-      recipe: "text?",
-      bin: "text",
-      interpreter: "list",
+      ...ENTRY,
+      python_kind: "text?",
+      python_folder: "text?",
+      python_file: "text?",
+      python_version: "text?",
+      python_digest: "text?",
       secrets: "list",
       workers: "list",
     },
-    reply: ["rustc"],
+    reply: ["rustc", "note"],
   },
   hello: {
     seconds: 10 * MINUTE,
@@ -229,6 +246,9 @@ export const VERBS = {
       port: "number",
       cwd: "text",
       command: "list",
+      command_line: "text?",
+      once: "flag",
+      hostfile: "list?",
       secrets: "list",
       stack_name: "text",
       share: "flag",

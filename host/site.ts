@@ -3,7 +3,7 @@ import { homedir, hostname, networkInterfaces, userInfo } from "node:os";
 import * as path from "node:path";
 import type { Login } from "../config/model";
 import { digest, slug } from "../plan/names";
-import { words } from "./shell";
+import { quote, words } from "./shell";
 
 /** A stack, and the random id that tells it from any other of the same name. */
 export interface StackIdentity {
@@ -53,14 +53,21 @@ export function siteIn(folder: string, name: string, login: Login): Site {
 }
 
 /** Options come before muster's defaults on ssh's command line, and so win over them. */
-export function sshOptions({ user, port, identityFile, options, forwardAgent }: Omit<Login, "target">): string[] {
+export function sshOptions({ user, port, identityFile, options, forwardAgent, via }: Omit<Login, "target">): string[] {
   return [
     ...(user ? ["-l", user] : []),
     ...(port ? ["-p", String(port)] : []),
     ...(identityFile ? keyOption(identityFile) : []),
     ...options.map((option) => `-o${option}`),
     ...(forwardAgent ? ["-oForwardAgent=yes"] : []),
+    ...(via ? [`-oProxyCommand=${jumpThrough(via)}`] : []),
   ];
+}
+
+/** ProxyJump would not pass on the key, nor the wish for no prompt. */
+function jumpThrough(via: Login): string {
+  const ssh = ["ssh", ...sshOptions(via), "-oBatchMode=yes", "-oStrictHostKeyChecking=accept-new"];
+  return `${words(ssh).replaceAll("%", "%%")} -W '[%h]:%p' ${quote(via.target)}`;
 }
 
 /** ssh expands `%` in a key's path, and looks for what follows -i before it has done so. */
@@ -96,8 +103,9 @@ export function siteCommand({ id, folder, here, ssh }: Site): string {
   return `site ${words([id, folder, here, ...ssh])}`;
 }
 
-function machineOf({ target, user, port, options }: Login): string {
-  if (port !== undefined || options.length > 0 || (user !== undefined && user !== userInfo().username)) return "";
+function machineOf({ target, user, port, options, via }: Login): string {
+  if (port !== undefined || options.length > 0 || via || (user !== undefined && user !== userInfo().username))
+    return "";
   if (["localhost", "127.0.0.1", "::1"].includes(target)) return "*";
   return ownNames().has(target.toLowerCase()) ? hostname() : "";
 }

@@ -2,6 +2,7 @@ import { plural } from "../config/amounts";
 import { problemAt, type Problem } from "../config/problems";
 import type { LocalDevices } from "../config/topology";
 import { range } from "./collections";
+import { usableGpus, type Allotment, type Refusal } from "./gpus";
 import { describeWorker } from "./placement";
 import { sharedDeviceProblems, type RankWorker } from "./plan";
 import type { Records } from "./records";
@@ -9,27 +10,17 @@ import type { Records } from "./records";
 /** How long a probe waits for a GPU's driver. */
 export const DRIVER_SECONDS = 20;
 
-export type Vendor = "nvidia" | "amd" | "cpu";
-
-export interface Allotment {
-  readonly vendor: Vendor;
-  /** Physical numbers. For CPU ranks, 0 to N - 1. */
-  readonly devices: readonly number[];
-}
-
 export interface Findings {
   readonly problems: Problem[];
   readonly notes: string[];
 }
 
-interface Refusal {
-  readonly why: string;
-  readonly fix: string;
-  readonly isHeld?: boolean;
-}
-
 export function usesGpus(devices: LocalDevices): boolean {
   return typeof devices === "string" || !("cpu" in devices);
+}
+
+function takesAll(devices: LocalDevices): devices is "all" | "auto" {
+  return typeof devices === "string";
 }
 
 /** The vendor that a libtorch variant such as `precompiled/cu128` is built for. */
@@ -47,12 +38,12 @@ export function allot(workers: readonly RankWorker[], probe: Records, findings: 
   const allotted = new Map<RankWorker, Allotment>();
   const taken = new Set<number>();
   findings.problems.push(...sharedDeviceProblems(workers));
-  let wantAll = workers.filter((worker) => worker.devices === "all").length;
-  const turn = ({ devices }: RankWorker): number => (Array.isArray(devices) ? 0 : devices === "all" ? 2 : 1);
+  let wantAll = workers.filter(({ devices }) => takesAll(devices)).length;
+  const turn = ({ devices }: RankWorker): number => (Array.isArray(devices) ? 0 : takesAll(devices) ? 2 : 1);
 
   for (const worker of workers.toSorted((a, b) => turn(a) - turn(b))) {
-    const outcome = choose(worker, probe, taken, wantAll);
-    if (worker.devices === "all") wantAll--;
+    const outcome = choose(worker, probe, taken, wantAll, findings.notes);
+    if (takesAll(worker.devices)) wantAll--;
     if ("why" in outcome) {
       const problem = problemAt(worker.group.place, `${describeWorker(worker)}: ${outcome.why}`, outcome.fix);
       findings.problems.push({ ...problem, host: worker.host, isHeld: outcome.isHeld });
@@ -65,11 +56,19 @@ export function allot(workers: readonly RankWorker[], probe: Records, findings: 
   return allotted;
 }
 
-function choose(worker: RankWorker, probe: Records, taken: ReadonlySet<number>, wantAll: number): Allotment | Refusal {
+function choose(
+  worker: RankWorker,
+  probe: Records,
+  taken: ReadonlySet<number>,
+  wantAll: number,
+  notes: string[],
+): Allotment | Refusal {
   const wanted = worker.devices;
   if (typeof wanted === "object" && "cpu" in wanted) return { vendor: "cpu", devices: range(wanted.cpu) };
-  const present = usableGpus(probe, vendorOfArch(worker.group.arch));
-  if ("why" in present) return present;
+  const found = usableGpus(probe, worker.key, vendorOfArch(worker.group.arch));
+  if ("why" in found) return wanted === "auto" && found.hasNone ? { vendor: "cpu", devices: [0] } : found;
+  const { note, ...present } = found;
+  if (note) notes.push(`${worker.host}: ${note}`);
   const has = `the host has ${plural(present.devices.length, "usable GPU")} (${present.devices.join(", ")})`;
 
   // Another stack's GPU is avoided, and is refused unless this stack shares devices.
@@ -84,7 +83,7 @@ function choose(worker: RankWorker, probe: Records, taken: ReadonlySet<number>, 
     const theirs = devices.filter((device) => held.has(device));
     if (theirs.length === 0) return { ...present, devices };
     const why = theirs.map((device) => `GPU ${device} is held by ${String(held.get(device))}`).join(", and ");
-    const instead = Array.isArray(wanted) || wanted === "all" ? "ask for free ones with {gpu: N}" : "ask for fewer";
+    const instead = Array.isArray(wanted) || takesAll(wanted) ? "ask for free ones with {gpu: N}" : "ask for fewer";
     return { why, fix: `wait for that run, ${instead}, or set run.share_devices: true`, isHeld: true };
   };
 
@@ -93,61 +92,12 @@ function choose(worker: RankWorker, probe: Records, taken: ReadonlySet<number>, 
     if (absent.length === 0) return unlessHeld(wanted);
     return { why: `GPU ${absent.join(", ")} does not exist: ${has}`, fix: "list only those, or write all" };
   }
-  const inUse = (device: number): number => Number(wanted !== "all" && (held.has(device) || shared.has(device)));
+  const inUse = (device: number): number => Number(!takesAll(wanted) && (held.has(device) || shared.has(device)));
   const free = present.devices.filter((device) => !taken.has(device)).sort((a, b) => inUse(a) - inUse(b));
-  const count = wanted === "all" ? Math.max(1, Math.ceil(free.length / wantAll)) : wanted.gpu;
+  const count = takesAll(wanted) ? Math.max(1, Math.ceil(free.length / wantAll)) : wanted.gpu;
   if (count <= free.length) return unlessHeld(free.slice(0, count));
   const why = `needs ${plural(count, "GPU")}, but ${has} and other workers take ${present.devices.length - free.length}`;
   return { why, fix: "ask for fewer, or place fewer workers there" };
-}
-
-function usableGpus(probe: Records, preferred: Vendor | undefined): Allotment | Refusal {
-  const amd = range(Number(probe.one("amd") ?? 0));
-  const nvidia = preferred === "amd" ? [] : nvidiaGpus(probe);
-  if ("why" in nvidia) return nvidia;
-  if (!preferred && nvidia.length > 0 && amd.length > 0) {
-    const why = `the host has ${nvidia.length} NVIDIA and ${amd.length} AMD GPUs`;
-    return { why, fix: "list it under cluster.workers and choose with arch, such as precompiled/cu128" };
-  }
-  const vendor = preferred ?? (amd.length > 0 ? "amd" : "nvidia");
-  const all = vendor === "amd" ? amd.map((index) => ({ index, uuid: "" })) : nvidia;
-  // A scheduler or an administrator may have set a mask in the login's environment.
-  const mask = probe
-    .one(`${vendor}-mask`)
-    ?.split(",")
-    .map((name) => name.trim());
-  const visible = all.filter(
-    ({ index, uuid }) =>
-      mask?.some((name) => name === String(index) || (name.startsWith("GPU-") && uuid.startsWith(name))) ?? true,
-  );
-  if (visible.length > 0) return { vendor, devices: visible.map((gpu) => gpu.index) };
-  const cause =
-    all.length > 0
-      ? `the login's device mask hides all ${all.length}`
-      : probe.one("nvidia-exit") === "absent" && vendor === "nvidia"
-        ? "nvidia-smi is not on the login's PATH"
-        : "the driver lists none";
-  return {
-    why: `found 0 GPUs: ${cause}`,
-    fix: "check the driver, or write local_devices: {cpu: N} for ranks without a GPU",
-  };
-}
-
-function nvidiaGpus(probe: Records): { index: number; uuid: string }[] | Refusal {
-  const exit = probe.one("nvidia-exit") ?? "";
-  const lines = probe.all("nvidia").filter((line) => line.trim() !== "" && !line.startsWith("WARNING"));
-  const said = [...lines, ...probe.all("nvidia-error")].slice(0, 4).join(" / ").slice(0, 400);
-  const fix = "run nvidia-smi on that host; a reboot often cures a driver that was updated or has lost a GPU";
-  if (exit === "absent" || said === "No devices were found") return [];
-  if (exit.startsWith("timeout")) return { why: `nvidia-smi hung, and was stopped after ${exit.slice(8)} s`, fix };
-  if (exit !== "0") return { why: `nvidia-smi failed with exit status ${exit}: ${said}`, fix };
-
-  const rows = lines.map((line) => line.split(",").map((field) => field.trim()));
-  const odd = rows.find(
-    (row, index) => row[0] !== String(index) || /ERR!|Unknown Error|requires reset|is lost/.test(row.join()),
-  );
-  if (odd) return { why: `nvidia-smi printed a line that is not a working GPU: ${odd.join(", ").slice(0, 200)}`, fix };
-  return rows.map((row, index) => ({ index, uuid: row[1] ?? "" }));
 }
 
 function notesOn(allotted: ReadonlyMap<RankWorker, Allotment>, probe: Records): string[] {

@@ -1,3 +1,4 @@
+import type { ClusterJoin } from "../config/topology";
 import { hexJson } from "./envelope";
 import type { Member } from "./layout";
 import { socketVariables, type RankEnvironment, type WorkerSettings, type World } from "./rank-environment";
@@ -11,11 +12,12 @@ export function flodlEnvironment(
   member: Member,
   settings: WorkerSettings,
   token: string,
+  timeouts: Pick<ClusterJoin, "join_timeout" | "max_join_timeout"> = {},
 ): RankEnvironment & { agent: Record<string, string>; launcher: Record<string, string> } {
   const { host, port } = world.controller;
-  // floDl admits a name once, and a host may have several workers.
+  // floDl admits a name once.
   const name = /-\d+$/.test(member.key) ? `${member.host}-${member.key}` : member.host;
-  const join = { min_rank_start: world.size, target_ranks: world.size, discovery: true, token };
+  const join = { min_rank_start: world.size, target_ranks: world.size, discovery: true, token, ...timeouts };
   const agent = {
     ...{ host: name, controller_host: host, controller_port: port, salt_hex: token, local_devices: member.devices },
     libtorch: settings.arch,

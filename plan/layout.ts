@@ -1,6 +1,7 @@
 import { InputError, problemAt } from "../config/problems";
 import { groupBy, lookUp } from "./collections";
-import { allot, type Allotment, type Findings } from "./devices";
+import { allot, type Findings } from "./devices";
+import type { Allotment } from "./gpus";
 import { linksOf, type Seeker } from "./links";
 import type { Link } from "./network";
 import { describeWorker } from "./placement";
@@ -82,7 +83,7 @@ export function layOut(
     next += member.devices.length;
     return member;
   });
-  return { members, notes: findings.notes, probes: [...replies] };
+  return { members, notes: [...new Set(findings.notes)], probes: [...replies] };
 }
 
 /** Stands in for `routed` where only the devices are being judged. */

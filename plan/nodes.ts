@@ -2,7 +2,7 @@ import type { Head, Hook, NodeSetup } from "../config/groups";
 import { InputError, problemAt } from "../config/problems";
 import { groupBy } from "./collections";
 import { slug } from "./names";
-import { describeWorker, type PlacedWorker } from "./placement";
+import { describeWorker, HEAD_KEY, type PlacedWorker } from "./placement";
 import { Records } from "./records";
 
 /** The head, or a worker with hooks, mounts or a container. */
@@ -19,9 +19,6 @@ export interface PlannedNode {
   readonly worker?: PlacedWorker;
 }
 
-// A worker's key ends in its index, or is "listed".
-export const HEAD_KEY = "head";
-
 export function planNodes(head: Head | undefined, workers: readonly PlacedWorker[]): PlannedNode[] {
   const busy = workers.filter(
     ({ group: { setup } }) =>
@@ -29,7 +26,15 @@ export function planNodes(head: Head | undefined, workers: readonly PlacedWorker
   );
   return [
     ...(head
-      ? [{ ...head, key: HEAD_KEY, title: `the head on ${head.host}`, container: head.setup.container?.name }]
+      ? [
+          {
+            host: head.host,
+            setup: head.setup,
+            key: HEAD_KEY,
+            title: `the head on ${head.host}`,
+            container: head.setup.container?.name,
+          },
+        ]
       : []),
     ...busy.map((worker) => {
       const { host, key, group } = worker;
@@ -38,8 +43,9 @@ export function planNodes(head: Head | undefined, workers: readonly PlacedWorker
   ];
 }
 
-export function containerName({ group: { setup }, index }: PlacedWorker): string | undefined {
-  return setup.container && (setup.shell === "ray" ? setup.container.name : `${setup.container.name}-${index}`);
+export function containerName({ group: { setup }, index, key }: PlacedWorker): string | undefined {
+  const isAlone = setup.shell === "ray" || key === HEAD_KEY;
+  return setup.container && (isAlone ? setup.container.name : `${setup.container.name}-${index}`);
 }
 
 /**

@@ -14,6 +14,9 @@ export interface PlacedWorker extends Seat {
   readonly group: WorkerGroup;
 }
 
+// A worker's key ends in its index, or is "listed".
+export const HEAD_KEY = "head";
+
 type Tally = Map<string, number>;
 
 /**
@@ -71,5 +74,9 @@ function* leastUsed(pool: readonly string[], tally: Tally): Generator<string, ne
 }
 
 export function describeWorker(worker: PlacedWorker): string {
-  return worker.group.listedAt === undefined ? `${worker.type} ${worker.index} on ${worker.host}` : worker.host;
+  if (worker.key === HEAD_KEY) return `the head on ${worker.host}`;
+  const isNamedAfterHost = worker.type === worker.host && worker.group.count === 1;
+  return worker.group.listedAt === undefined && !isNamedAfterHost
+    ? `${worker.type} ${worker.index} on ${worker.host}`
+    : worker.host;
 }

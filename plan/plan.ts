@@ -1,9 +1,10 @@
+import type { WorkerGroup } from "../config/groups";
 import type { ClusterModel, Login } from "../config/model";
 import { InputError, problemAt, type Problem } from "../config/problems";
 import type { ClusterJoin, LocalDevices } from "../config/topology";
 import { groupBy, lookUp } from "./collections";
 import { planNodes, templatesOf, type PlannedNode } from "./nodes";
-import { describeWorker, place, type PlacedWorker, type Seat } from "./placement";
+import { HEAD_KEY, describeWorker, place, type PlacedWorker, type Seat } from "./placement";
 import { planTunnels, type Lane, type TunnelPlan } from "./tunnels";
 
 export interface RankWorker extends PlacedWorker {
@@ -30,9 +31,10 @@ export interface Plan {
 
 export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [], lanes: readonly Lane[] = []): Plan {
   const workers = place(model.groups, remembered);
-  const rankWorkers = workers.flatMap((worker) =>
-    worker.group.devices ? [{ ...worker, devices: worker.group.devices }] : [],
-  );
+  const rankWorkers =
+    model.run.launcher === "ray"
+      ? driverOf(model)
+      : workers.flatMap((worker) => (worker.group.devices ? [{ ...worker, devices: worker.group.devices }] : []));
   const headFirst = new Map<string, PlacedWorker[]>(model.head ? [[model.head.host, []]] : []);
   const busy = new Map([...headFirst, ...groupBy(workers, (worker) => worker.host)]);
   const idle = [...model.machines.keys()].filter((host) => !busy.has(host)).map((host) => [host, []] as const);
@@ -43,7 +45,10 @@ export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [
     workers: here,
   }));
   const machines = groupBy(rankWorkers, ({ host }) => JSON.stringify(addressOf(lookUp(model.logins, host))));
-  const problems = [...machines.values()].flatMap(sharedDeviceProblems);
+  const problems = [...machines.values()].flatMap((here) => [
+    ...sharedDeviceProblems(here),
+    ...(model.run.launcher === "flodl" ? secondAgentProblems(here) : []),
+  ]);
   if (problems.length > 0) throw new InputError(problems);
   return {
     workers,
@@ -52,6 +57,26 @@ export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [
     nodes: planNodes(model.head, workers),
     tunnels: planTunnels(model, workers, lanes),
   };
+}
+
+/** A Ray driver is a run's one rank, in the head's environment. */
+function driverOf({ head, env }: ClusterModel): RankWorker[] {
+  if (!head) return [];
+  const [{ host, setup, place }, devices] = [head, { cpu: 1 }];
+  const group = { type: HEAD_KEY, count: 1, pool: [host], balance: "cluster", path: "~", place, env, setup } as const;
+  return [{ type: HEAD_KEY, index: 0, host, key: HEAD_KEY, group: { ...group, devices }, devices }];
+}
+
+/** The head has one only while it carries a driver. */
+export function groupOf({ worker }: PlannedNode, { rankWorkers }: Plan): WorkerGroup | undefined {
+  return (worker ?? rankWorkers.find(({ key }) => key === HEAD_KEY))?.group;
+}
+
+/** floDl's relay has the same ports for every agent. */
+function secondAgentProblems([first, second]: readonly RankWorker[]): Problem[] {
+  if (!first || !second) return [];
+  const message = `${describeWorker(first)} and ${describeWorker(second)} are on one machine, where floDl can run only one agent`;
+  return [problemAt(second.group.place, message, "make them one worker, with the GPUs of both in local_devices")];
 }
 
 /** The window's keys, where it waits for more than the listed workers. */

@@ -11,6 +11,8 @@ export interface World {
   readonly masterPort: number;
   readonly controller: Envelope["controller"];
   readonly maxRestarts: number;
+  /** Each worker's address and number of devices, in their order. */
+  readonly nodes: readonly (readonly [string, number])[];
 }
 
 /** What the file says of one worker. */
@@ -23,6 +25,8 @@ export interface WorkerSettings {
   readonly tunnel?: boolean;
   /** With its variables expanded. */
   readonly env: Readonly<Record<string, string>>;
+  /** For a Ray driver: its job's config, in JSON. */
+  readonly rayJob?: string;
 }
 
 export interface RankEnvironment {
@@ -52,7 +56,6 @@ export function rankEnvironment(
   position: number,
   settings: WorkerSettings,
 ): RankEnvironment {
-  const mask = member.vendor === "cpu" ? "" : member.devices.join(",");
   const { defaults, forced } = socketVariables(member, settings);
   return {
     defaults: {
@@ -74,9 +77,7 @@ export function rankEnvironment(
       TORCHELASTIC_MAX_RESTARTS: String(world.maxRestarts),
       // There is no agent, so rank 0 must host the store.
       TORCHELASTIC_USE_AGENT_STORE: "False",
-      CUDA_DEVICE_ORDER: "PCI_BUS_ID",
-      CUDA_VISIBLE_DEVICES: mask,
-      HIP_VISIBLE_DEVICES: mask,
+      ...deviceVariables(member),
       FLODL_HOST_NAME: member.host,
       FLODL_INTERNAL_CLUSTER_JSON: encodeEnvelope(launchEnvelope(world, member, settings)),
       MUSTER_RUN_ID: world.runId,
@@ -86,11 +87,61 @@ export function rankEnvironment(
   };
 }
 
+function deviceVariables({ vendor, devices }: Member): Record<string, string> {
+  const mask = vendor === "cpu" ? "" : devices.join(",");
+  return { CUDA_DEVICE_ORDER: "PCI_BUS_ID", CUDA_VISIBLE_DEVICES: mask, HIP_VISIBLE_DEVICES: mask };
+}
+
+/** For a command that starts the worker's ranks itself. It gets no rank's number, or a library would take it for a rank. */
+export function workerEnvironment(
+  world: World,
+  member: Member,
+  position: number,
+  settings: WorkerSettings,
+): RankEnvironment {
+  const { defaults, forced } = socketVariables(member, settings);
+  const [rank, count, devices] = [position, world.workers, member.devices.length].map(String) as [
+    string,
+    string,
+    string,
+  ];
+  const [address, port] = [world.masterAddress, String(world.masterPort)];
+  return {
+    defaults: { ...defaults, PYTHONUNBUFFERED: "1", JAX_COORDINATOR_ADDRESS: `${address}:${port}` },
+    shared: {
+      ...{ MUSTER_NODE_RANK: rank, MUSTER_NODE_COUNT: count, MUSTER_DEVICE_COUNT: devices },
+      MUSTER_NODE_ADDRESSES: world.nodes.map(([each]) => each).join("\n"),
+      ...{ MUSTER_WORLD_SIZE: String(world.size), MUSTER_RUN_ID: world.runId },
+      ...{ MASTER_ADDR: address, MASTER_PORT: port, NODE_RANK: rank },
+      ...{ PET_NNODES: count, PET_NODE_RANK: rank, PET_NPROC_PER_NODE: devices },
+      ...{ PET_MASTER_ADDR: address, PET_MASTER_PORT: port },
+      ...deviceVariables(member),
+      ...forced,
+      ...settings.env,
+    },
+  };
+}
+
+/** A driver is no rank, and Ray gives out the devices. Its own `runtime_env` wins over ours. */
+export function driverEnvironment({ runId }: World, { env, rayJob = "{}" }: WorkerSettings): RankEnvironment {
+  return {
+    defaults: {
+      RAY_JOB_CONFIG_JSON_ENV_VAR: rayJob,
+      RAY_OVERRIDE_JOB_RUNTIME_ENV: "1",
+      // What is to be left out has been.
+      RAY_RUNTIME_ENV_IGNORE_GITIGNORE: "1",
+      PYTHONUNBUFFERED: "1",
+    },
+    shared: { MUSTER_RUN_ID: runId, ...env },
+  };
+}
+
 function launchEnvelope(world: World, member: Member, settings: WorkerSettings): Envelope {
   const worker = {
     host: member.host,
     ranks: range(member.devices.length, member.firstRank),
-    local_devices: [...member.devices],
+    // As the mask numbers them.
+    local_devices: range(member.devices.length),
     nccl_socket_ifname: (member.link.routed ? undefined : settings.interfaceName) ?? member.link.name,
     path: settings.path,
     arch: settings.arch,

@@ -58,7 +58,9 @@ export function planTunnels(
   if (hub === undefined) return undefined;
   const networkOf = (host: string): string =>
     tunnelled.hosts.has(host) ? (machines.get(host)?.network ?? (host === hub ? HOME : `host ${host}`)) : HOME;
-  const rankHosts = [...new Set(workers.filter(({ group }) => group.devices).map(({ host }) => host))];
+  const rankHosts = [
+    ...new Set(workers.filter(({ group }) => group.devices && model.run.launcher !== "ray").map(({ host }) => host)),
+  ];
   const carriesRanks = new Set(rankHosts.map(networkOf)).size > 1;
 
   // A cloud drops what its VMs send on for others, so beside a rented hub even its siblings need tunnels.

@@ -1,5 +1,6 @@
 import type { Link } from "./network";
-import { HEAD_KEY, type PlannedNode } from "./nodes";
+import { type PlannedNode } from "./nodes";
+import { HEAD_KEY } from "./placement";
 import { laneAddress, portsIn, portsOf, rayPortFlags, relayAddress } from "./ports";
 import { Records } from "./records";
 import type { Lane, Spoke, TunnelPlan } from "./tunnels";

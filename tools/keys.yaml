@@ -44,6 +44,7 @@
         starts or stops the difference,
       ]
     max_workers: *rayCount
+    auth_mode: ["`token` or `disabled`, as Ray's `RAY_AUTH_MODE`", what that release of Ray does, restarts Ray]
     scoped_teardown: [Has no effect. muster only ever stops its own Ray, "true", restarts nothing]
     aws_nodes: [VMs to rent from AWS, none, restarts the head when it first appears]
     gcp_nodes: [VMs to rent from GCP, none, restarts the head when it first appears]
@@ -70,7 +71,11 @@
       - cluster
       - restarts nothing
     local_devices:
-      &devices ["`all`, `[0, 2]`, `{gpu: 2}` or `{cpu: 4}`. Each device carries a rank", no ranks, restarts the run]
+      &devices [
+        "`all`, `auto`, `[0, 2]`, `{gpu: 2}` or `{cpu: 4}`. Each device carries a rank",
+        no ranks,
+        restarts the run,
+      ]
     env: [Variables for builds and ranks. They win over the top-level ones, none, restarts the run]
     nccl_socket_ifname: [The interface for NCCL and gloo, the route to rank 0, restarts the run]
     path:
@@ -107,8 +112,18 @@
         `git+ssh://` or `git+file://` with `#ref`"
       - none
       - restarts the run if its contents differ
-    bin: ["What each rank runs, relative to `cwd`", none, restarts the run]
-    args: [Its arguments, none, restarts the run]
+    bin:
+      - "The file that each rank runs, relative to `cwd`. After an interpreter that ends in `-m`, a module. Give this or
+        `command`"
+      - none
+      - restarts the run
+    command: ["A line for bash, in place of `bin`", none, restarts the run]
+    args: [The arguments that follow either, none, restarts the run]
+    python:
+      - "`true` has uv make an environment on each worker from `uv.lock`, `pyproject.toml` or `requirements.txt`. A
+        mapping may give its `version` and `requirements`"
+      - the host's own Python
+      - restarts the run
     cwd: [The project's folder inside the source, the root, restarts the run]
     build:
       - A command for `sh`. It runs once as the gate, then on each worker. `false` skips the gate
@@ -117,7 +132,7 @@
     build_on:
       [
         "Where the gate runs. `worker` is the first worker, for code that this machine cannot build",
-        controller,
+        "controller; with `python`, worker",
         restarts the run,
       ]
     identity: [The ssh key for an rsync or git source, your ssh config's, restarts nothing]
@@ -148,7 +163,11 @@
     results:
       ["Where results go, relative to the file. Each stack has a folder in it", muster's data folder, restarts nothing]
     share_devices: [Take GPUs that another stack holds, "false", restarts nothing]
-    launcher: ["`flodl` starts a floDl binary as its launcher and agents", ranks, restarts the run]
+    per: ["With `worker`, the command runs once on each worker and starts the ranks itself", rank, restarts the run]
+    launcher:
+      - "`flodl` starts a floDl binary as its launcher and agents. `ray` runs the command once, as a driver on the head"
+      - ranks
+      - restarts the run
 
 - title: "`sweep`"
   at: { sweep: null }
@@ -172,6 +191,8 @@
   at: { provider: ProviderSpec }
   keys:
     head_ip: [The head's host, no head, restarts the head and its workers]
+    external_head_ip:
+      [In a Ray file only. Where the head is dialled. The workers are then reached through it, none, restarts nothing]
     type: ["`local`, in a Ray file", none, restarts nothing]
     worker_ips: [In a Ray file only. Each host but the head gets one worker, none, starts or stops the difference]
 
@@ -185,6 +206,7 @@
     run_options:
       ["For `docker run`, after `--net=host --shm-size=8g`. The host's shell evaluates them", none, *container]
     run_setup_commands: ["Run in a new container, before the worker's other commands", none, *container]
+    use_podman: [In a Ray file only. Use Podman in place of Docker, "false", restarts every node]
     head_image: [In a Ray file only, "`image`", restarts the head and its workers]
     worker_image: [In a Ray file only, "`image`", restarts the workers]
     head_run_options: [In a Ray file only. Added to `run_options`, none, restarts the head and its workers]

@@ -18,7 +18,10 @@ const BUNDLES = [
       ...verbs.flatMap((verb) => Object.keys(rowOf(verb).settings ?? {})),
       ...Object.keys(WORKER),
       // From kit.ts and call.ts.
-      ...["muster_version", "kit", "python_sitecustomize", "python_list_nodes", "folder", "settings", "progress"],
+      ...["muster_version", "kit", "folder", "settings", "progress"],
+      ...["sitecustomize", "list_nodes", "fetch_uv", "follow_tree"].map((name) => `python_${name}`),
+      // From the controller's steps.
+      ...["ray_token", "is_resent", "uv_sent", "uv_offered"],
     ],
   },
   {
@@ -36,7 +39,7 @@ const BUNDLES = [
         "scripts",
         "node_program",
       ],
-      ...["work", "timeline", "mount_sources", "sealing", "rescue"],
+      ...["work", "timeline", "mount_sources", "ray_token", "sealing", "rescue"],
       // From the steps.
       ...[
         "muster_record",

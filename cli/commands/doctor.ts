@@ -22,23 +22,32 @@ import { assertResultsWritable } from "../../controller/run/results";
 import { inParallel, type Reply } from "../../host/call";
 import { siteOf } from "../../host/site";
 import { groupBy } from "../../plan/collections";
-import { HEAD_KEY } from "../../plan/nodes";
+import { HEAD_KEY } from "../../plan/placement";
 import type { Plan } from "../../plan/plan";
 import { Records } from "../../plan/records";
 import { findToolchain } from "../../toolchain/settings";
 import { EXIT } from "../exit";
+import { fileOfFolder } from "../pulumi/stacks";
 import { printJson, table } from "../render/table";
 import { chooseFile, planOf, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
+import { valuesOf, type Variations } from "../variations";
 
 const HERE = "this machine";
 
 /** Looks for what would make `up` fail, and changes nothing on any host. With no file, it checks this machine alone. */
-export async function doctor(typed: string | undefined, options: StackOptions & { json?: boolean }): Promise<number> {
+export async function doctor(
+  typed: string | undefined,
+  options: StackOptions & Variations & { json?: boolean },
+): Promise<number> {
   const checks = await checkTools();
-  const hasFile = typed !== undefined || options.stack !== undefined || existsSync("cluster.yaml");
+  const hasFile =
+    typed !== undefined ||
+    options.stack !== undefined ||
+    existsSync("cluster.yaml") ||
+    fileOfFolder(process.cwd(), undefined) !== undefined;
   if (hasFile && checks.every(({ state }) => state !== "fail")) {
-    const recalled = await recallStack(chooseFile(typed, options), options);
-    const { model, plan } = planOf(recalled);
+    const recalled = await recallStack(chooseFile(typed, options, true), options);
+    const { model, plan } = planOf(recalled, options.set && valuesOf(recalled.file, options));
     const lacking = checkNeeds(model, plan);
     checks.push(...lacking, ...checkFile(model, plan));
     if (lacking.every(({ check }) => check !== "ssh")) checks.push(...(await checkHosts(recalled, model, plan)));

@@ -8,8 +8,8 @@ import { attach, call, inParallel, STATUS, succeeded } from "../../host/call";
 import type { SettingsOf } from "../../host/protocol";
 import { pairs, words } from "../../host/shell";
 import { baseAt, type Site } from "../../host/site";
-import { HEAD_KEY } from "../../plan/nodes";
-import { describeWorker } from "../../plan/placement";
+import { HEAD_KEY, describeWorker } from "../../plan/placement";
+import { groupOf } from "../../plan/plan";
 import { EXIT } from "../exit";
 import { printer } from "../render/prefix";
 import { ledgerOf, planOf, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
@@ -44,6 +44,7 @@ function placesOf(recalled: Recalled, bare = false): Place[] {
     const node = nodes.get(worker);
     const [host, key] = [worker?.host ?? node?.host ?? "", worker?.key ?? HEAD_KEY];
     const site = sites.get(host);
+    const group = worker?.group ?? (node && groupOf(node, plan));
     if (!site) return [];
     const settings = {
       key,
@@ -52,7 +53,8 @@ function placesOf(recalled: Recalled, bare = false): Place[] {
       shell: node?.setup.shell,
       activate: hookWords(node?.setup.activate ?? [], variables),
       env: pairs(variables.expandEach(worker?.group.env ?? model.env)),
-      base: worker?.group.devices && memory.run && baseAt(stack, site, worker.group.path),
+      as_terminal: model.publish?.command !== undefined,
+      base: group?.devices && memory.run && baseAt(stack, site, group.path),
       nonce: memory.run?.id,
     };
     const isTyped = worker?.group.listedAt === undefined;

@@ -6,6 +6,7 @@ import { Box } from "../../controller/join/agent/own-worker";
 import { Client, NAME } from "../../controller/join/protocol";
 import { withListener } from "../../controller/join/server/operator";
 import { DEFAULT_CONTROLLER_PORT } from "../../plan/envelope";
+import { devicesOf } from "../devices";
 import { EXIT } from "../exit";
 import { ledgerOf, recallStack, type StackOptions } from "../target";
 
@@ -28,16 +29,6 @@ function takeToken(file: string | undefined): string {
   if (token !== undefined && /^[\da-f]{32}$/i.test(token)) return token;
   throw new InputError(
     "Give the stack's token, 32 hex digits, in --token-file or MUSTER_TOKEN. On the controller, muster status says where it is.",
-  );
-}
-
-function devicesOf(typed: string): unknown {
-  const [, kind, count] = /^(gpu|cpu): *(\d+)$/.exec(typed) ?? [];
-  if (kind) return { [kind]: count };
-  if (typed === "all") return typed;
-  if (/^\d+(,\d+)*$/.test(typed)) return typed.split(",");
-  throw new InputError(
-    `--devices cannot be ${JSON.stringify(typed)}: write all, GPU numbers such as 0,1, gpu:N or cpu:N`,
   );
 }
 

@@ -42,7 +42,9 @@ const POLL_PAUSE = 500;
 
 export async function logs(file: string, options: LogOptions): Promise<void> {
   const choice = await choose(await recallStack(file, options), options);
-  if (options.follow) await follow(choice, options);
+  const { run, sites } = choice;
+  if (options.follow)
+    await follow(choice, options, async () => (run && (await hasEnded(run, sites))) || sleep(POLL_PAUSE, false));
   else {
     const found = await list(choice, options);
     if (found.length === 0 && choice.silent.size === 0) console.error("There is no such log yet.");
@@ -106,10 +108,17 @@ interface Cursor extends Log {
   offset?: number;
 }
 
+/** Until `ending` has settled. The output of a lone rank is passed on as it is. */
+export function followRanks(run: RunRecord, sites: readonly Site[], ending: Promise<unknown>): Promise<void> {
+  const over = new AbortController();
+  void ending.catch(() => undefined).then(() => over.abort());
+  const isOverSoon = (): Promise<boolean> => sleep(POLL_PAUSE, false, { signal: over.signal }).catch(() => true);
+  return follow({ sites, run, silent: new Map() }, { bare: rankTable(run.members).length === 1 }, isOverSoon);
+}
+
 /** Asks again and again, so nothing stays on a host, and one that was away is taken up where it left off. */
-async function follow(choice: Choice, options: LogOptions): Promise<void> {
+async function follow(choice: Choice, options: LogOptions, pause: () => Promise<boolean>): Promise<void> {
   const cursors = new Map<string, Cursor>();
-  const { run, sites } = choice;
   for (let isLast = false; ;) {
     const missed = new Set(choice.silent.keys());
     for (const log of await list(choice, options)) {
@@ -122,8 +131,7 @@ async function follow(choice: Choice, options: LogOptions): Promise<void> {
       while (await readOn(site, own, options));
     });
     if (isLast) break;
-    if (run) isLast = await hasEnded(run, sites);
-    if (!isLast) await sleep(POLL_PAUSE);
+    isLast = await pause();
   }
   await Promise.all([...cursors.values()].map(({ sink }) => finished(sink.end())));
 }

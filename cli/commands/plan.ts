@@ -1,4 +1,4 @@
-import { loadFile } from "../../config/load";
+import { loadFile, withMoreArgs } from "../../config/load";
 import { formatProblems } from "../../config/problems";
 import type { LocalDevices } from "../../config/topology";
 import { declaredCount } from "../../config/topology-rules";
@@ -8,10 +8,12 @@ import { containerName } from "../../plan/nodes";
 import { planCluster, type Plan } from "../../plan/plan";
 import { describeDevices } from "../render/picture";
 import { printJson, table, tables } from "../render/table";
+import { valuesOf, type Variations } from "../variations";
 
 /** Prints a fresh placement. It opens no connection and needs no Pulumi. */
-export function plan(file: string, options: { json?: boolean }): void {
-  const model = loadFile(file);
+export function plan(file: string, options: Variations & { json?: boolean }): void {
+  const loaded = loadFile(file, { variables: { ...process.env, ...valuesOf(file, options) } });
+  const model = withMoreArgs(loaded, options.args);
   const planned = planCluster(model);
   const doubts = [...model.warnings, ...model.unsupported];
   if (doubts.length > 0) console.error(formatProblems(doubts));
@@ -27,7 +29,7 @@ export function plan(file: string, options: { json?: boolean }): void {
     container: containerName(worker),
   }));
   const { publish } = model;
-  const command = publish ? [...model.run.interpreter, publish.bin, ...publish.args] : null;
+  const command = publish ? [...model.run.interpreter, publish.command ?? publish.bin, ...publish.args] : null;
   const machines = [...model.machines.values()].map((vm) => ({ name: vm.name, cloud: vm.cloud, size: sizeOf(vm) }));
   const { hub, neighbours = [], spokes = [] } = planned.tunnels ?? {};
   const tunnels = [

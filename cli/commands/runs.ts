@@ -12,11 +12,11 @@ export async function runs(file: string, options: StackOptions & { json?: boolea
     printJson(kept);
     return;
   }
-  const rows = kept.map(({ id, manifest: { published_epoch = 0, bin, args }, outcome }) => [
+  const rows = kept.map(({ id, manifest: { published_epoch = 0, bin, args }, command, outcome }) => [
     id.slice(0, 8),
     new Date(published_epoch * 1000).toLocaleString("sv"),
     outcome,
-    words([bin, ...args]),
+    `${command?.trim().replaceAll("\n", "; ") ?? words([bin])} ${words(args)}`.trim(),
   ]);
   if (rows.length === 0) console.log(`Stack ${stack} has published nothing from this machine.`);
   else

@@ -1,18 +1,20 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { nodeAt } from "../../config/document";
-import { assertDeployable } from "../../config/load";
+import { assertDeployable, withMoreArgs } from "../../config/load";
 import { readMerged } from "../../config/overlay";
+import type { Values } from "../../config/variables";
 import { assertInstalled, needsOfFile } from "../../controller/checks/tools";
 import { assertSourceExists } from "../../controller/publish/source";
 import { assertKeysExist } from "../../controller/reconcile/cloud-access";
+import { runTemplates } from "../../controller/reconcile/environment";
 import { assertMountsExist } from "../../controller/reconcile/mounts";
 import { assertResultsWritable, replaying } from "../../controller/run/results";
 import { chooseSite } from "../../controller/reconcile/survey";
 import { logInEarly } from "../../host/connections";
 import { newIdentity } from "../../host/site";
 import { assertDistinctContainers } from "../../plan/nodes";
-import { planCluster, type PlannedHost } from "../../plan/plan";
+import { everyTemplate, planCluster, type PlannedHost } from "../../plan/plan";
 import { withEventLog } from "../../toolchain/internals/event-log";
 import { chosenBackend } from "../../toolchain/internals/own-backend";
 import { EXIT } from "../exit";
@@ -23,6 +25,7 @@ import {
   configure,
   configuredVariables,
   DEFAULT_KEY,
+  LAST_UP_KEY,
   originOf,
   stackFile,
   storedOrigin,
@@ -31,8 +34,9 @@ import { Workspace } from "../pulumi/workspace";
 import { comment } from "../render/comment";
 import { pictureOf } from "../render/picture";
 import { assertCanConfirm, modelOf, otherStacks, planIfSound, type StackOptions } from "../target";
+import { valuesOf, type Variations } from "../variations";
 
-export interface UpOptions extends StackOptions {
+export interface UpOptions extends StackOptions, Variations {
   readonly yes?: boolean;
   readonly dryRun?: boolean;
   readonly add?: boolean;
@@ -42,11 +46,19 @@ export interface UpOptions extends StackOptions {
   readonly config?: Readonly<Record<string, unknown>>;
 }
 
+interface Checked {
+  /** The hosts to log in to early. */
+  readonly owned: readonly PlannedHost[];
+  /** The values of `--set` that are no secrets, which the other commands need to read the file. */
+  readonly plain?: Values;
+}
+
 /** Finds bad input before Pulumi starts, so that it has its own exit status. The program checks it all again. */
-async function check(file: string, stack: string, preview: boolean, replay?: string): Promise<PlannedHost[]> {
-  if (!configuredVariables(stack)) return [];
-  const loaded = modelOf(file, stack);
-  const model = replay === undefined ? loaded : replaying(loaded, stack, replay);
+export async function check(file: string, stack: string, options: UpOptions): Promise<Checked> {
+  const [values, preview] = [valuesOf(file, options), options.dryRun === true];
+  if (!configuredVariables(stack)) return { owned: [] };
+  const loaded = modelOf(file, stack, values);
+  const model = withMoreArgs(options.run === undefined ? loaded : replaying(loaded, stack, options.run), options.args);
   assertDeployable(model, { preview });
   const plan = planCluster(model);
   const { nodes } = plan;
@@ -60,10 +72,14 @@ async function check(file: string, stack: string, preview: boolean, replay?: str
   }
   assertKeysExist(model, { preview });
   assertSourceExists(model);
-  if (preview) return [];
+  if (preview) return { owned: [] };
   assertResultsWritable(model);
   assertInstalled(needsOfFile(model, plan));
-  return plan.hosts.filter(({ name }) => !model.machines.has(name));
+  const secret = model.variables.usedBy([...everyTemplate(model, plan), ...runTemplates({ model, plan })]);
+  return {
+    owned: plan.hosts.filter(({ name }) => !model.machines.has(name)),
+    plain: Object.fromEntries(Object.entries(values).filter(([name]) => !secret.has(name))),
+  };
 }
 
 /** From the bare document, since the file's variables may be ones that only Pulumi can read. */
@@ -79,36 +95,48 @@ function confirmation(yes: boolean | undefined): string[] {
 }
 
 /** Wishes for one operation. Left in the config, one that the user declined or interrupted would strike at the next. */
-const NO_WISHES = { "muster:rerun": undefined, "muster:replay": undefined, "muster:addOnly": undefined };
+const NO_WISHES = {
+  "muster:rerun": undefined,
+  "muster:replay": undefined,
+  "muster:addOnly": undefined,
+  "muster:moreArgs": undefined,
+};
 
-interface Occasion extends StackOptions {
+interface Occasion extends StackOptions, Variations {
   readonly config?: Readonly<Record<string, unknown>>;
   readonly wishes?: Partial<Record<keyof typeof NO_WISHES, string>>;
   /** A stack that is up then stays with the file that it has. */
   readonly isPreview?: boolean;
+  /** Its file is made for this one stack. */
+  readonly isRun?: boolean;
 }
 
-async function withStack(
+export async function withStack<Result>(
   file: string,
   stack: string,
   occasion: Occasion,
-  work: (workspace: Workspace) => Promise<number>,
-): Promise<number> {
-  const workspace = await Workspace.open(stack);
+  work: (workspace: Workspace) => Promise<Result>,
+): Promise<Result> {
+  const workspace = await Workspace.open(stack, { muster_set: JSON.stringify(valuesOf(file, occasion)) });
   workspace.installPlugins(cloudsOf(file));
   if (!workspace.exists()) {
-    const hint = occasion.stack === undefined && otherStacks(file, workspace);
+    const hint = occasion.stack === undefined && !occasion.isRun && otherStacks(file, workspace);
     if (hint) console.error(`Stack ${stack} is new. ${hint}`);
     workspace.create();
   }
   const kept = occasion.isPreview && workspace.recall().ledger ? storedOrigin(stack) : {};
   const asDefault = occasion.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
-  configure(stack, { ...NO_WISHES, ...occasion.config, ...occasion.wishes, ...originOf(file), ...asDefault });
+  const wishes = {
+    ...occasion.wishes,
+    "muster:moreArgs": occasion.args?.length ? JSON.stringify(occasion.args) : undefined,
+  };
+  const when = occasion.isPreview ? {} : { [LAST_UP_KEY]: `at ${new Date().toISOString()}` };
+  configure(stack, { ...NO_WISHES, ...occasion.config, ...wishes, ...originOf(file), ...asDefault, ...when });
   return work(workspace).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
 }
 
 /** A connection is named after the stack's id, so a new stack gets that here. The result tells the program. */
-function headStart(workspace: Workspace, owned: readonly PlannedHost[]): NodeJS.ProcessEnv {
+export function headStart(workspace: Workspace, owned: readonly PlannedHost[]): NodeJS.ProcessEnv {
   // Another backend takes longer to ask than this saves.
   if (chosenBackend() || workspace.isBusy()) return {};
   const [{ ledger }, fresh] = [workspace.recall(), newIdentity(workspace.stack)];
@@ -118,7 +146,7 @@ function headStart(workspace: Workspace, owned: readonly PlannedHost[]): NodeJS.
 
 export async function up(file: string, options: UpOptions): Promise<number> {
   const stack = chooseStack(file, options.stack);
-  const owned = await check(file, stack, options.dryRun === true, options.run);
+  const { owned, plain } = await check(file, stack, options);
   const verb = options.dryRun ? ["preview"] : ["up", ...confirmation(options.yes)];
   const wishes = {
     "muster:rerun": options.rerun === true || options.run !== undefined ? randomUUID() : undefined,
@@ -126,13 +154,15 @@ export async function up(file: string, options: UpOptions): Promise<number> {
     "muster:addOnly": options.add ? "true" : undefined,
   };
   const args = [...verb, ...(options.refresh ? ["--refresh"] : [])];
-  return withStack(file, stack, { ...options, wishes, isPreview: options.dryRun }, async (workspace) => {
+  const set = options.dryRun ? {} : { "muster:set": options.set && JSON.stringify(plain ?? {}) };
+  const config = { ...options.config, ...set };
+  return withStack(file, stack, { ...options, config, wishes, isPreview: options.dryRun }, async (workspace) => {
     const env = options.yes ? headStart(workspace, owned) : {};
     return outcome(workspace, await workspace.operate(args, env));
   });
 }
 
-interface PreviewOptions extends StackOptions {
+interface PreviewOptions extends StackOptions, Variations {
   readonly exitCode?: boolean;
   readonly diff?: boolean;
   readonly refresh?: boolean;
@@ -141,7 +171,7 @@ interface PreviewOptions extends StackOptions {
 
 export async function preview(file: string, options: PreviewOptions): Promise<number> {
   const stack = chooseStack(file, options.stack);
-  await check(file, stack, true);
+  await check(file, stack, { ...options, dryRun: true });
   return withStack(file, stack, { ...options, isPreview: true }, (workspace) => showChanges(file, workspace, options));
 }
 
@@ -150,7 +180,7 @@ async function showChanges(file: string, workspace: Workspace, options: PreviewO
   const flags = (["diff", "refresh"] as const).filter((flag) => options[flag]).map((flag) => `--${flag}`);
   if (options.markdown) {
     const review = reviewOf(workspace.previewAsJson(flags));
-    const planned = planIfSound({ file, stack, workspace, memory: workspace.recall() });
+    const planned = planIfSound({ file, stack, workspace, memory: workspace.recall() }, valuesOf(file, options));
     console.log(comment(stack, review, planned && pictureOf(planned)));
     return options.exitCode && review.changes.length > 0 ? EXIT.changes : EXIT.done;
   }

@@ -3,7 +3,7 @@ import { UserError } from "../../config/user-error";
 import { whyRestarts } from "../../controller/reconcile/restarts";
 import { COMMAND_TYPE } from "../../controller/state/record";
 import { INSTANCE_TYPES } from "../../controller/state/stored-machine";
-import { HEAD_KEY } from "../../plan/nodes";
+import { HEAD_KEY } from "../../plan/placement";
 import { nameIn } from "../../toolchain/internals/deployment";
 
 // Puts Pulumi's preview in the user's terms. It reads only names and labels, which hold no secret.
@@ -123,7 +123,7 @@ function changeOf(role: string, step: Step, acting: ReadonlyMap<string, Step>): 
 
 function runChanges(acting: ReadonlyMap<string, Step>): Change[] {
   const [publish, launch] = [acting.get("publish"), acting.get("launch")];
-  const names = { source: "source", commit: "commit", build: "build command", args: "arguments" };
+  const names = { source: "source", commit: "commit", build: "build command", command: "command", args: "arguments" };
   const changed = Object.entries(names).flatMap(([key, name]) =>
     publish?.op === "update" && differs(publish, key) ? name : [],
   );

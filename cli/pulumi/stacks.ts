@@ -32,7 +32,10 @@ export function configure(stack: string, config: Readonly<Record<string, unknown
   writeFileAtomic.sync(stackFile(stack), document.toString(), { fsync: false });
 }
 
-export function setting(stack: string, key: "file" | "fileDigest" | "snapshot"): string | undefined {
+export function setting(
+  stack: string,
+  key: "file" | "fileDigest" | "snapshot" | "set" | "savedDigest",
+): string | undefined {
   const value: unknown = readStackFile(stack).getIn(["config", `muster:${key}`]);
   return typeof value === "string" ? value : undefined;
 }
@@ -56,6 +59,38 @@ export function storedOrigin(stack: string): Record<string, string | undefined> 
   return { "muster:file": setting(stack, "file"), "muster:fileDigest": setting(stack, "fileDigest") };
 }
 
+/** Where `muster run` writes the file for a folder. Its name is the stack's. */
+export function runFileAt(folder: string, stack?: string): string {
+  return path.join(dataFolder(), "folders", digest([folder, stack], 8), `${tidy(path.basename(folder))}.yaml`);
+}
+
+/** These stay, so that `run` and `up` find one stack whichever of them was the last. */
+export function runOrigin(folder: string, file: string): Record<string, string> {
+  return { "muster:folder": folder, "muster:runFile": file };
+}
+
+export function savedOrigin(file: string): Record<string, string> {
+  return { "muster:savedFile": file, "muster:savedDigest": originOf(file)["muster:fileDigest"] ?? "" };
+}
+
+/** The file is as `run --save` wrote it for this stack. */
+export function isAsSaved(stack: string, file: string): boolean {
+  return setting(stack, "savedDigest") === originOf(file)["muster:fileDigest"];
+}
+
+/** The file of the stack that was last brought up: by `muster run` in this folder or one above it, or else from `usual`. */
+export function fileOfFolder(folder: string, usual: string | undefined): string | undefined {
+  const stacks = knownStacks(usual ?? folder);
+  const ran = stacks.filter((known) => known.folder === folder);
+  if (ran.length === 0)
+    return usual ?? (folder === path.dirname(folder) ? undefined : fileOfFolder(path.dirname(folder), undefined));
+  const rivals = [...ran, ...stacks.filter(({ isOfFile, isDefault }) => isOfFile && isDefault)];
+  const [last] = rivals.sort((a, b) => b.lastUp.localeCompare(a.lastUp));
+  return last && ran.includes(last) ? setting(last.stack, "file") : usual;
+}
+
+export const LAST_UP_KEY = "muster:lastUp";
+
 /** Marks the stack that a file has when `--stack` is left out. */
 export const DEFAULT_KEY = "muster:fileDefault";
 
@@ -67,6 +102,9 @@ interface KnownStack {
   readonly isNamesake: boolean;
   /** It was made without `--stack`. */
   readonly isDefault: boolean;
+  /** Where `muster run` has been typed for it. */
+  readonly folder: unknown;
+  readonly lastUp: string;
 }
 
 function knownStacks(file: string): KnownStack[] {
@@ -78,13 +116,19 @@ function knownStacks(file: string): KnownStack[] {
       const document = readStackFile(stack);
       const same = (key: string): boolean => document.getIn(["config", key]) === origin[key];
       const owner = String(document.getIn(["config", "muster:file"]));
+      const isItsOther = ["runFile", "savedFile"].some(
+        (key) => document.getIn(["config", `muster:${key}`]) === origin["muster:file"],
+      );
+      const lastUp: unknown = document.getIn(["config", LAST_UP_KEY]);
       const gone = !fs.existsSync(owner);
       const isNamesake = gone && path.basename(owner) === path.basename(file);
       return {
         stack,
-        isOfFile: same("muster:file") || (gone && same("muster:fileDigest")),
+        isOfFile: same("muster:file") || isItsOther || (gone && same("muster:fileDigest")),
         isNamesake,
         isDefault: document.getIn(["config", DEFAULT_KEY]) === "true",
+        folder: document.getIn(["config", "muster:folder"]),
+        lastUp: typeof lastUp === "string" ? lastUp : "",
       };
     });
 }
@@ -92,6 +136,13 @@ function knownStacks(file: string): KnownStack[] {
 /** The stacks that someone who names this file may mean. */
 export function stacksNear(file: string): string[] {
   return knownStacks(file).flatMap(({ stack, isOfFile, isNamesake }) => (isOfFile || isNamesake ? [stack] : []));
+}
+
+/** Those that `muster run` has made in this folder, and those of its usual file. */
+export function stacksOfFolder(folder: string, usual: string | undefined): string[] {
+  const stacks = knownStacks(usual ?? folder);
+  const hasRun = stacks.some((known) => known.folder === folder);
+  return stacks.flatMap((known) => (known.folder === folder || (hasRun && known.isOfFile) ? [known.stack] : []));
 }
 
 function tidy(text: string): string {

@@ -49,7 +49,7 @@ export class Workspace {
     private readonly env: NodeJS.ProcessEnv,
   ) {}
 
-  static async open(stack: string): Promise<Workspace> {
+  static async open(stack: string, more: NodeJS.ProcessEnv = {}): Promise<Workspace> {
     const toolchain = await findToolchain();
     fs.mkdirSync(stateFolder(), { recursive: true, mode: 0o700 });
     const env = {
@@ -60,6 +60,7 @@ export class Workspace {
       PULUMI_BACKEND_URL: chosenBackend() ?? ownBackend(),
       ...(!chosenBackend() && PLAIN_FILES),
       ...passphrase(),
+      ...more,
     };
     const workspace = new Workspace(stack, toolchain, generateProject(toolchain, "index.js"), env);
     if (!chosenBackend()) unpackStacks((packed) => workspace.exported(packed));
@@ -155,8 +156,15 @@ export class Workspace {
     });
   }
 
-  /** As `operate`, and printing nothing. The reason of `interrupt` is a signal's name. @throws UserError with the errors. */
-  async operateQuietly(operation: "up" | "destroy", interrupt: AbortSignal): Promise<void> {
+  /**
+   * As `operate`, and printing nothing: warnings and progress go to `tell`. The reason of `interrupt` is a signal's name.
+   * @throws UserError with the errors.
+   */
+  async operateQuietly(
+    operation: "up" | "destroy",
+    interrupt: AbortSignal,
+    { env: more, tell }: { env?: NodeJS.ProcessEnv; tell?: (line: string) => void } = {},
+  ): Promise<void> {
     recoverFor(this, operation);
     interrupt.throwIfAborted();
     // One cloud's refusal must not spare the other's VMs.
@@ -168,7 +176,7 @@ export class Workspace {
       ...(operation === "up" ? [] : ["--continue-on-error"]),
     ];
     const [[[status], said], { errors }] = await withEventLog((flags, env) => {
-      const child = this.start([...args, ...flags], env, ["ignore", "ignore", "pipe"]);
+      const child = this.start([...args, ...flags], { ...env, ...more }, ["ignore", "ignore", "pipe"]);
       // The terminal sends Ctrl-C to Pulumi as well, and a second one would end it before it had saved its state.
       const passOn = (): unknown => interrupt.reason === "SIGINT" || child.kill("SIGINT");
       interrupt.addEventListener("abort", passOn);
@@ -177,7 +185,7 @@ export class Workspace {
         child.stderr ? text(child.stderr) : "",
       ]);
       return this.guarded(() => ending).finally(() => interrupt.removeEventListener("abort", passOn));
-    });
+    }, tell);
     if (status !== 0) throw new UserError(errors.join("\n") || said.trim() || `pulumi ${operation} was ended`);
   }
 

@@ -25,7 +25,7 @@ const MOST_HOSTS = 33;
 const MOST_LINES = 5;
 
 export function describeDevices(devices: LocalDevices): string {
-  if (devices === "all") return "all GPUs";
+  if (typeof devices === "string") return devices === "all" ? "all GPUs" : "all GPUs, or 1 CPU rank";
   if (Array.isArray(devices)) return `GPU ${devices.join(", ")}`;
   return "gpu" in devices ? `any ${devices.gpu} GPU` : `${devices.cpu} CPU`;
 }

@@ -109,7 +109,9 @@ export class SweepRecord {
         path.join(this.folder, "fetched", digest(origin)),
         path.join(into ?? "", digest(origin)),
       ];
-      sources[origin] = { ...readSource(model, model.publish, cache, into && folder), folder };
+      const last = this.snapshot?.sources[origin]?.digest;
+      const read = readSource(model, model.publish, cache, into && folder, last);
+      sources[origin] = { digest: read.digest, commit: read.commit, folder };
     }
     return { ...draft, sources };
   }

@@ -1,16 +1,17 @@
 import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
 import { call, STATUS, type Reply } from "../../host/call";
-import { assignments } from "../../host/shell";
+import { assignments, pairs } from "../../host/shell";
 import { isHere, type Site } from "../../host/site";
-import { DRIVER_SECONDS, usesGpus } from "../../plan/devices";
 import { anyLinks, layOut, type Member } from "../../plan/layout";
-import { HEAD_KEY, startsRay } from "../../plan/nodes";
+import { startsRay } from "../../plan/nodes";
+import { HEAD_KEY } from "../../plan/placement";
 import type { Plan, PlannedHost } from "../../plan/plan";
 import type { Records } from "../../plan/records";
 import { hostsNeedingSudo } from "../../plan/tunnels";
 import { PORTS_FIX, tryPorts } from "../network/reachability";
-import { hookWords } from "../reconcile/environment";
+import { hookWords, interpreterOf } from "../reconcile/environment";
+import { probeSettings } from "../reconcile/probe-settings";
 
 // What `muster doctor` asks of each host, and what it makes of the answers.
 
@@ -55,42 +56,52 @@ function environmentsOf({
   plan,
   host,
 }: Subject): { key: string; title: string; bash: string; wants: string[] }[] {
-  const head = host.isHead && model.head ? [{ key: HEAD_KEY, title: "the head", ...model.head, devices: false }] : [];
+  const head = host.isHead && model.head ? [{ key: HEAD_KEY, title: "the head", ...model.head, env: model.env }] : [];
   const kinds = new Map(host.workers.map((worker) => [worker.type, worker]));
   const workers = [...kinds.values()].map((worker) => ({ ...worker.group, key: worker.key, title: worker.type }));
-  return [...head, ...workers].flatMap(({ key, title, setup, devices }) => {
+  return [...head, ...workers].flatMap(({ key, title, setup, env }) => {
     const expects_ray = setup.start.some(startsRay);
-    const interpreter = devices && model.publish && plan.rankWorkers.length > 0 ? model.run.interpreter[0] : undefined;
+    const interpreter = plan.rankWorkers.some((worker) => worker.key === key) ? programOf(model) : undefined;
     const activate = hookWords(setup.activate, model.variables);
-    const bash = assignments({ key, shell: setup.shell, activate, expects_ray, interpreter });
+    const bash = assignments({
+      ...{ key, shell: setup.shell, activate, expects_ray, interpreter },
+      ...{ as_terminal: model.publish?.command !== undefined, env: pairs(model.variables.expandEach(env)) },
+    });
     const wants = [...(expects_ray ? ["ray"] : []), ...(interpreter ? ["interpreter"] : [])];
     return setup.container || wants.length + activate.length === 0 ? [] : [{ key, title, bash, wants }];
   });
 }
 
-function needsDocker({ plan, host }: Subject): boolean {
-  return plan.nodes.some((node) => node.host === host.name && node.container);
+function containerClient({ plan, host }: Subject): string | undefined {
+  const container = plan.nodes.find((node) => node.host === host.name && node.container)?.setup.container;
+  return container && (container.podman ? "podman" : "docker");
+}
+
+/** What the ranks start from PATH, unless that is in an environment which has yet to be made. */
+function programOf(model: ClusterModel): string | undefined {
+  const { command, python } = model.publish ?? { python: true };
+  if (python) return undefined;
+  return command === undefined ? interpreterOf(model)[0] : /^python[\d.]*(?=\s|$)/.exec(command)?.[0];
 }
 
 export function examine(subject: Subject, site: Site): Promise<Reply<"examine">> {
   const { model, plan, host } = subject;
   const sudo_for = hostsNeedingSudo(plan.tunnels).has(host.name);
   const groups = host.workers.map(({ group }) => group);
-  const gpus = groups.some(({ devices }) => devices && usesGpus(devices));
+  const probe = probeSettings(model, host.workers, false);
   const settings = {
     tools: [
       ...(isHere(site) ? [] : ["rsync"]),
       "find",
       "grep",
       "setsid",
-      ...(gpus ? ["flock"] : []),
+      ...(probe.gpus ? ["flock"] : []),
       ...(sudo_for ? ["ip", "iptables"] : []),
     ],
     roots: [...new Set([...(host.isHead ? ["~"] : []), ...groups.map(({ path }) => path)])],
     ports: [rayPortOf(subject) ?? []].flat(),
     nodes: environmentsOf(subject).map(({ bash }) => bash),
-    data_paths: groups.flatMap(({ dataPath }) => dataPath ?? []),
-    ...{ sudo_for, gpus, docker: needsDocker(subject), patience: DRIVER_SECONDS, share: model.run.share_devices },
+    ...{ ...probe, sudo_for, docker: containerClient(subject) },
   };
   return call(site, "examine", settings);
 }
@@ -129,7 +140,7 @@ export function judgeHost(
           ),
         ]
       : []),
-    ...(needsDocker(subject)
+    ...(containerClient(subject)
       ? [
           finding(
             "docker",
@@ -139,6 +150,7 @@ export function judgeHost(
         ]
       : []),
     ...said.all("disk").map(judgeDisk),
+    ...said.all("logind").map(judgeLogind),
     ...(port
       ? [
           finding(
@@ -158,6 +170,15 @@ function loginFix(site: Site, said: string): string {
     return `if the host was reinstalled, run ssh-keygen -R ${String(site.ssh.at(-1))}`;
   if (/resolve hostname/.test(said)) return "correct the name, or give it a HostName in ~/.ssh/config";
   return "check that it is on and that sshd listens; behind a jump host, set auth.ssh_proxy_command";
+}
+
+function judgeLogind(setting: string): Finding {
+  const [harm, fix] =
+    setting === "RemoveIPC"
+      ? ["takes the ranks' shared memory away", "run loginctl enable-linger there, or set RemoveIPC=no"]
+      : ["kills the ranks", "set KillUserProcesses=no, or name the login user in KillExcludeUsers,"];
+  const detail = `systemd's ${setting} is on, which ${harm} once the user has logged out`;
+  return finding("logout", detail, `${fix} in /etc/systemd/logind.conf`, "warn");
 }
 
 function judgeDisk(line: string): Finding {
@@ -189,18 +210,21 @@ export function judgeEnvironments(subject: Subject, said: Records, headVersion: 
   return environmentsOf(subject).flatMap(({ key, title, wants }) => {
     if (!said.all("entered").includes(key))
       return [finding("env", `the env commands of ${title} fail`, "try them in bash --login there", state)];
-    const [version, program] = [rayVersionOf(said, key), String(model.run.interpreter[0])];
+    const [version, program] = [rayVersionOf(said, key), String(model.run.interpreter[0] ?? programOf(model))];
     const differs = headVersion !== undefined && version !== headVersion && `install ${headVersion}, as on the head`;
-    const found = said.all("interpreter").includes(key);
+    const [found, atTerminal] = ["interpreter", "terminal"].map((tag) =>
+      said
+        .all(tag)
+        .find((line) => line.startsWith(`${key} `))
+        ?.slice(key.length + 1),
+    );
+    const other = atTerminal && atTerminal !== found && `a terminal there finds ${atTerminal}`;
+    const detail = `${title}: ${program} is ${found ? `on PATH, as ${found}` : "not on PATH"}${other ? `, and ${other}` : ""}`;
+    const fix = other ? "to use that one, add worker_env_commands: [source ~/.bashrc]" : !found && install(program);
     return wants.map((want) =>
       want === "ray"
         ? finding("versions", `${title}: ${version ?? "no ray"}`, version ? differs : install("Ray"), state)
-        : finding(
-            "versions",
-            `${title}: ${program} is ${found ? "" : "not "}on PATH`,
-            !found && install(program),
-            state,
-          ),
+        : finding("versions", detail, fix, found ? "warn" : state),
     );
   });
 }

@@ -63,6 +63,8 @@ const ENTRY = /^(\w) ((\d+) (\S+) \S+) (.*)$/s;
 const OURS = new Set(["./tree/.fdl-run.yml", "./tree/.muster-run.json"]);
 // The host chooses no path on this machine.
 const RUN_FOLDER = /^\/runs\/([\da-f]+)\/(\w[\w.+-]*)$/;
+// As in tree.sh. A new link to such a file changes its time of change, and not its contents.
+const LENT_FROM = 64 * 1024;
 const NO_RUN = "before-any-run";
 
 /** Reads what inventory in results.sh prints. */
@@ -82,7 +84,9 @@ class Listing {
     const [parent, own] = [draft.folders.get(name.slice(0, cut)), name.slice(cut + 1)];
     if (this.section === "baseline") {
       const entry = parent?.children?.get(own);
-      if (entry) entry.isPublished = entry.kind === kind && (kind === "d" || entry.stamp === stamp);
+      const isLent = draft.tags.has("lent") && Number(size) > LENT_FROM;
+      const isSame = isLent ? entry?.stamp.startsWith(`${String(size)} ${String(modified)} `) : entry?.stamp === stamp;
+      if (entry) entry.isPublished = entry.kind === kind && (kind === "d" || isSame === true);
       draft.hasBaseline = true;
       return;
     }

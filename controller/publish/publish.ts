@@ -1,14 +1,17 @@
 import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import * as path from "node:path";
+import { COMMAND_FILE, withArguments } from "../../config/job";
 import { UserError } from "../../config/user-error";
-import { call, runStep, succeeded } from "../../host/call";
+import { Variables } from "../../config/variables";
+import { call, runStep, succeeded, type Ending } from "../../host/call";
 import { assignments } from "../../host/shell";
-import { controllerSite, workFolder } from "../../host/site";
+import { controllerSite, workFolder, type StackIdentity } from "../../host/site";
 import { Records } from "../../plan/records";
 import type { PublishJob } from "../jobs";
 import { keepPublish } from "../run/results";
 import type { Published } from "../state/schema";
+import { copyByLinks, listedTree } from "./linked-copy";
 import { writeManifest } from "./manifest-file";
 import { METADATA_FILE, publishedTree, snapshotFolder } from "./published";
 
@@ -27,38 +30,48 @@ export async function publish(job: PublishJob): Promise<Published> {
   const run = randomBytes(16).toString("hex");
   const staged = path.join(base, `staging-${run}`);
   console.error("Copying the source");
-  fs.cpSync(snapshotFolder(stack), staged, {
-    recursive: true,
-    preserveTimestamps: true,
-    verbatimSymlinks: true,
-    mode: fs.constants.COPYFILE_FICLONE,
-  });
+  const snapshot = listedTree(snapshotFolder(stack));
+  if (!snapshot) throw new UserError("The source has not been read on this machine. Run up again.");
+  copyByLinks(snapshot, staged);
   const metadata = { format: 1, run, stack: stack.name, origin: job.manifest.origin, ...job.source };
   fs.writeFileSync(path.join(staged, METADATA_FILE), `${JSON.stringify(metadata, null, 2)}\n`);
+  writeCommand(staged, job);
 
-  const rustc = job.gate && (await passGate(job.gate, run, staged, workFolder(stack)));
+  const rustc = job.gate && (await passGate(job.gate, run, staged, stack));
   const published_epoch = Math.floor(Date.now() / 1000);
   const manifest = { ...job.manifest, rustc, published_epoch, run, built: job.gate !== undefined };
-  keepPublish(job.results, snapshotFolder(stack), manifest);
+  keepPublish(job.results, { ...snapshot, folder: staged }, manifest);
   writeManifest(staged, manifest);
   fs.renameSync(staged, tree);
   return { run, rustc };
+}
+
+/** For whoever knows only the manifest, as floDl's own joiner does. muster's ranks get the line with its variables' values. */
+function writeCommand(tree: string, { source: { command }, manifest: { cwd = ".", args } }: PublishJob): void {
+  if (command === undefined || !fs.existsSync(path.join(tree, cwd, "/"))) return;
+  const text = `#!/usr/bin/env bash\nset -e\n${withArguments(new Variables({}).expand(command).text, args)}\n`;
+  fs.writeFileSync(path.join(tree, cwd, COMMAND_FILE), text, { mode: 0o755 });
 }
 
 async function passGate(
   { site, settings }: NonNullable<PublishJob["gate"]>,
   nonce: string,
   tree: string,
-  work: string,
+  stack: StackIdentity,
 ): Promise<string | undefined> {
+  const passed = <E extends Ending>(reply: E): E => {
+    if (reply.status === 0) return reply;
+    throw new UserError(`${reply.stderr}\nNothing is published, and no running job was touched.`);
+  };
+  // With nothing to build, the tree can be judged where it is.
+  const { cwd, recipe, bin, command_line, interpreter } = settings;
+  const look = passed(
+    await call(controllerSite(stack), "check_tree", { tree, cwd, recipe, bin, command_line, interpreter }),
+  );
+  if (look.records.one("builds") === undefined) return undefined;
   console.error(`Building on ${site.name}`);
-  const reply = await runStep(site, "gate", {
-    tree,
-    work,
-    settings: assignments({ name: site.name, ...settings, nonce }),
-  });
-  if (reply.status !== 0) throw new UserError(`${reply.stderr}\nNothing is published, and no running job was touched.`);
-  return new Records(reply.stdout).one("rustc") || undefined;
+  const variables = { tree, work: workFolder(stack), settings: assignments({ name: site.name, ...settings, nonce }) };
+  return new Records(passed(await runStep(site, "gate", variables)).stdout).one("rustc") || undefined;
 }
 
 /** `<to>/tree` is a link into our own folder, which also marks it as this stack's. */

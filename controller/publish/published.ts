@@ -1,11 +1,12 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import * as path from "node:path";
 import { workFolder, type StackIdentity } from "../../host/site";
+import type { PythonPlan } from "./python";
 
 /** floDl refuses unknown keys in the manifest, so the rest of what is known of a publish goes here. */
 export const METADATA_FILE = ".muster-run.json";
 
-/** Where the program leaves its copy of the source for the publish. */
+/** Where the program keeps its copy of the source, from which it publishes. */
 export function snapshotFolder(stack: StackIdentity): string {
   return path.join(workFolder(stack), "snapshot");
 }
@@ -15,8 +16,16 @@ export function publishedTree(stack: StackIdentity): string {
   return path.join(workFolder(stack), "published");
 }
 
-export function publishedMetadata(stack: StackIdentity): SourceState {
-  return JSON.parse(readFileSync(path.join(publishedTree(stack), METADATA_FILE), "utf8")) as SourceState;
+export interface Metadata extends SourceState {
+  /** `publish.command`, as typed. */
+  readonly command?: string;
+  readonly python?: PythonPlan;
+}
+
+/** Of a published tree, or of a run's results. An earlier release kept none with those. */
+export function metadataIn(folder: string): Partial<Metadata> {
+  const file = path.join(folder, METADATA_FILE);
+  return existsSync(file) ? (JSON.parse(readFileSync(file, "utf8")) as Metadata) : {};
 }
 
 export interface SourceState {

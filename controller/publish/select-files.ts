@@ -1,147 +1,161 @@
-import { spawnSync } from "node:child_process";
-import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import * as path from "node:path";
-import ignore, { type Ignore } from "ignore";
 import { LIMITS } from "../../config/limits";
 import { UserError } from "../../config/user-error";
+import {
+  foldersDownTo,
+  ignoredByGit,
+  ignoreFile,
+  listedByGit,
+  mayHoldException,
+  verdictOf,
+  type IgnoreFile,
+} from "./ignore-rules";
 
 /** What a publish takes from a folder. Paths are relative, and parents come before their contents. */
 export interface Selection {
-  readonly entries: readonly string[];
+  /** For a link whose target is taken in its place, the facts are the target's. */
+  readonly entries: ReadonlyMap<string, fs.Stats>;
   readonly skippedFolders: readonly string[];
 }
 
-interface IgnoreFile {
-  readonly folder: string;
-  readonly rules: Ignore;
+export interface Choice {
+  readonly except: readonly string[];
+  /** `kept` has been chosen from before, `checkout` is all git's, and `own` has no repository to ask. */
+  readonly kind: "kept" | "checkout" | "own" | "repository";
 }
 
+export const OWN_IGNORE_FILE = ".musterignore";
+
 /** Files whose presence decides what is left out. */
-export const DECIDING_FILES = [".gitignore", "Cargo.toml", "CACHEDIR.TAG", "pyvenv.cfg"];
+export const DECIDING_FILES = [".gitignore", OWN_IGNORE_FILE, "Cargo.toml", "CACHEDIR.TAG", "pyvenv.cfg"];
 
-const NEVER = /^(\.git|\.muster|\.env(\..*)?|__pycache__|\.fdl-run\.yml|\.muster-run\.json)$/;
+const NEVER = /^(\.git|\.muster|\.fdl-run\.yml|\.muster-run\.json|\.muster-command)$/;
+const HOLDS_SECRETS = /^\.env(\.(?!(example|sample|template)$).*)?$/;
 
-/**
- * Leaves out version control, build output, `.env`, what git would ignore, and `except`.
- */
-export function selectFiles(
-  root: string,
-  options: { except: readonly string[]; ignoreFiles: "none" | "own" | "repository" },
-): Selection {
-  const entries: string[] = [];
+/** What holds for a folder's contents. */
+interface Scope {
+  readonly gits: readonly IgnoreFile[];
+  readonly ours: readonly IgnoreFile[];
+  /** Where git can be asked, it alone decides about files. */
+  readonly listed?: ReturnType<typeof listedByGit>;
+  readonly isIgnored?: boolean;
+  /** Our own ignore file has brought back a folder above. */
+  readonly isWanted?: boolean;
+  /** The real paths of the links that have led here. */
+  readonly followed: readonly string[];
+}
+
+/** Leaves out version control, build output, `.env`, what git ignores, and `except`. `.musterignore` has the last word. */
+export function selectFiles(root: string, { except, kind }: Choice): Selection {
+  const entries = new Map<string, fs.Stats>();
   const skippedFolders: string[] = [];
-  const { above, tracked } =
-    options.ignoreFiles === "repository" ? repositoryOf(root) : { above: [], tracked: new Set<string>() };
+  const unlistedFolders: string[] = [];
   let bytes = 0;
 
-  const visit = (folder: string, outer: readonly IgnoreFile[], inIgnored: boolean): void => {
-    const ignoreFiles = options.ignoreFiles === "none" ? [] : [...outer, ...ignoreFile(folder, ".gitignore")];
+  const enter = (folder: string, outer: Scope): Scope => {
+    const isNested = kind === "repository" && folder !== root && fs.existsSync(path.join(folder, ".git"));
+    const base = isNested && !outer.isIgnored ? { ...outer, gits: [], listed: listedByGit(folder) } : outer;
+    const gits = kind === "own" || kind === "repository" ? ignoreFile(folder, ".gitignore") : [];
+    const ours = kind === "kept" ? [] : ignoreFile(folder, OWN_IGNORE_FILE);
+    return { ...base, gits: [...base.gits, ...gits], ours: [...base.ours, ...ours] };
+  };
+
+  const visit = (folder: string, scope: Scope): void => {
     for (const name of fs.readdirSync(folder).sort()) {
-      const full = path.join(folder, name);
-      const relative = path.relative(root, full);
-      const stats = fs.lstatSync(full, { throwIfNoEntry: false });
-      if (!stats) throw new UserError(`${full} vanished while the source was read, or its name is not UTF-8`);
+      const full = `${folder}/${name}`;
+      const relative = full.slice(root.length + 1);
+      const own = fs.lstatSync(full, { throwIfNoEntry: false });
+      if (!own) throw new UserError(`${full} vanished while the source was read, or its name is not UTF-8`);
+      const target = own.isSymbolicLink() ? wantedTarget(root, full, scope) : undefined;
+      const stats = target === undefined ? own : fs.statSync(target);
       const isFolder = stats.isDirectory();
-      const ignored = inIgnored || isIgnored(ignoreFiles, full, isFolder);
-      const output = relative === "libtorch" || (isFolder && isBuildOutput(full));
-      if (NEVER.test(name) || output || options.except.includes(full) || (ignored && !tracked.has(relative))) {
+      const wish = verdictOf(scope.ours, full, isFolder);
+      const inGit = scope.listed?.get(full.normalize());
+      const isIgnored =
+        !inGit && (scope.isIgnored || (scope.listed && !isFolder) || verdictOf(scope.gits, full, isFolder) === "out");
+      const isClutter = inGit !== "tracked" && kind !== "checkout" && isMadeByTools(full, relative, stats);
+      const isRefused = wish === "out" || NEVER.test(name) || except.includes(full);
+      const isTaken =
+        wish === "in" || kind === "kept" || !(HOLDS_SECRETS.test(name) || isClutter || (isIgnored && !scope.isWanted));
+      const isSearched = isFolder && !isTaken && mayHoldException(scope.ours, full);
+      if (isRefused || !(isTaken || isSearched)) {
         if (isFolder) skippedFolders.push(relative);
         continue;
       }
       if (!isFolder && !stats.isFile() && !stats.isSymbolicLink()) continue;
-      bytes += stats.size;
-      if (entries.push(relative) > LIMITS.sourceFiles || bytes > LIMITS.sourceBytes) {
-        const limit = `${LIMITS.sourceFiles} files or ${LIMITS.sourceBytes / 1024 ** 3} GiB`;
-        throw new UserError(
-          `it passes the limit of ${limit} at ${relative}; list data in .gitignore and name it as data_path`,
-        );
-      }
-      if (isFolder) visit(full, ignoreFiles, ignored);
+      entries.set(relative, stats);
+      assertWithinLimits(entries.size, (bytes += stats.size), relative);
+      if (!isFolder) continue;
+      const [before, isWanted] = [entries.size, isTaken && (wish === "in" || scope.isWanted)];
+      const followed = target === undefined ? scope.followed : [...scope.followed, target];
+      const listed = isSearched ? new Map() : scope.listed;
+      visit(full, enter(full, { ...scope, listed, isIgnored: isIgnored || isSearched, isWanted, followed }));
+      if (isSearched && entries.size === before) entries.delete(relative);
+      else if (scope.listed && !inGit && !isWanted && entries.size === before) unlistedFolders.push(relative);
     }
   };
-  visit(root, above, false);
+
+  visit(root, enter(root, { gits: [], ours: [], followed: [], ...(kind === "repository" && repositoryAround(root)) }));
+  // git lists no empty folder, though a program may count on one.
+  for (const folder of ignoredByGit(root, unlistedFolders)) entries.delete(folder);
   return { entries, skippedFolders };
 }
 
-function isBuildOutput(folder: string): boolean {
-  const has = (name: string): boolean => fs.existsSync(path.join(folder, name));
-  return has("CACHEDIR.TAG") || has("pyvenv.cfg") || (path.basename(folder) === "target" && has("../Cargo.toml"));
+function repositoryAround(root: string): Partial<Scope> {
+  const [top, ...rest] = foldersDownTo(root);
+  if (top === undefined) return {};
+  const above = [top, ...rest].slice(0, -1);
+  const ours = above.flatMap((folder) => ignoreFile(folder, OWN_IGNORE_FILE));
+  const gits = [...ignoreFile(top, ".git/info/exclude"), ...above.flatMap((each) => ignoreFile(each, ".gitignore"))];
+  // A source that is ignored as a whole was named on purpose.
+  const isOut = (files: IgnoreFile[]): boolean => top !== root && verdictOf(files, root, true) === "out";
+  const isOutside = isOut(gits) || (top !== root && ignoredByGit(top, [root]).length > 0);
+  return { ours: isOut(ours) ? [] : ours, ...(!isOutside && { gits, listed: listedByGit(root) }) };
 }
 
-function ignoreFile(folder: string, name: string): IgnoreFile[] {
-  const file = path.join(folder, name);
-  if (!fs.existsSync(file)) return [];
-  return [
-    { folder, rules: ignore({ ignorecase: false, allowRelativePaths: true }).add(fs.readFileSync(file, "utf8")) },
-  ];
+/** For a link that leads out of the source, and that our own ignore file asks for. */
+function wantedTarget(root: string, link: string, { ours, followed }: Scope): string | undefined {
+  if (ours.length === 0 || !fs.existsSync(link)) return undefined;
+  const target = fs.realpathSync(link);
+  const isInside = !path.isAbsolute(fs.readlinkSync(link)) && target.startsWith(`${root}/`);
+  const goesRound = [link, ...followed].some((place) => `${place}/`.startsWith(path.join(target, "/")));
+  const isWanted = verdictOf(ours, link, fs.statSync(target).isDirectory()) === "in";
+  return isWanted && !isInside && !goesRound ? target : undefined;
 }
 
-/** The innermost file that says anything decides. */
-function isIgnored(files: readonly IgnoreFile[], full: string, isFolder: boolean): boolean {
-  const verdicts = files.map(({ folder, rules }) => rules.test(path.relative(folder, full) + (isFolder ? "/" : "")));
-  return verdicts.findLast((verdict) => verdict.ignored || verdict.unignored)?.ignored ?? false;
+function isMadeByTools(full: string, relative: string, stats: fs.Stats): boolean {
+  if (relative === "libtorch") return true;
+  if (!stats.isDirectory()) return stats.isFile() && /\.html?$/.test(relative) && isOurReport(full);
+  const [name, has] = [path.basename(full), (file: string): boolean => fs.existsSync(path.join(full, file))];
+  return (
+    name === "__pycache__" || ["CACHEDIR.TAG", "pyvenv.cfg"].some(has) || (name === "target" && has("../Cargo.toml"))
+  );
 }
 
-/** The ignore files above `root` in its repository, and what git tracks in it, ignored or not. */
-function repositoryOf(root: string): { above: IgnoreFile[]; tracked: Set<string> } {
-  const folders = [root];
-  for (let top = root; !fs.existsSync(path.join(top, ".git")); folders.unshift(top)) {
-    if (top === path.dirname(top)) return { above: [], tracked: new Set() };
-    top = path.dirname(top);
-  }
-  const above = [
-    ...ignoreFile(folders[0] ?? root, ".git/info/exclude"),
-    ...folders.slice(0, -1).flatMap((f) => ignoreFile(f, ".gitignore")),
-  ];
-  const listing = spawnSync("git", ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"], {
-    cwd: root,
-    encoding: "utf8",
-    maxBuffer: Infinity,
-  });
-  const tracked = new Set<string>();
-  for (const file of listing.status === 0 ? listing.stdout.split("\0") : []) {
-    for (let entry = file; entry !== "" && entry !== "."; entry = path.dirname(entry)) tracked.add(entry);
-  }
-  // A source that its repository ignores as a whole was named on purpose.
-  const wholly =
-    above.some(({ folder }) => folder !== root) &&
-    isIgnored(
-      above.filter(({ folder }) => folder !== root),
-      root,
-      true,
-    );
-  return { above: wholly ? [] : above, tracked };
+function isOurReport(file: string): boolean {
+  const [descriptor, start] = [fs.openSync(file, "r"), Buffer.alloc(400)];
+  fs.readSync(descriptor, start);
+  fs.closeSync(descriptor);
+  return /^<!doctype html>.*<title>muster: /s.test(start.toString());
 }
 
-export function copyFiles(from: string, to: string, entries: readonly string[]): void {
-  fs.rmSync(to, { recursive: true, force: true });
-  fs.mkdirSync(to, { recursive: true });
-  for (const entry of entries) {
-    const [source, copy] = [path.join(from, entry), path.join(to, entry)];
-    const stats = fs.lstatSync(source);
-    if (stats.isDirectory()) fs.mkdirSync(copy);
-    else if (stats.isSymbolicLink()) fs.symlinkSync(fs.readlinkSync(source), copy);
-    else {
-      fs.copyFileSync(source, copy, fs.constants.COPYFILE_FICLONE);
-      fs.utimesSync(copy, stats.atime, stats.mtime);
-    }
-  }
+function assertWithinLimits(files: number, bytes: number, last: string): void {
+  if (files <= LIMITS.sourceFiles && bytes <= LIMITS.sourceBytes) return;
+  const limit = `${LIMITS.sourceFiles} files or ${LIMITS.sourceBytes / 1024 ** 3} GiB`;
+  throw new UserError(
+    `it passes the limit of ${limit} at ${last}; list data in .musterignore and name it as data_path`,
+  );
 }
 
-/** Covers names, contents, link targets and the executable bit, and no dates. */
-export function digestFiles(root: string, entries: readonly string[]): string {
-  const hash = createHash("sha256");
-  const chunk = Buffer.alloc(1 << 20);
-  for (const entry of entries) {
-    const full = path.join(root, entry);
-    const stats = fs.lstatSync(full);
-    const kind = stats.isFile() ? [stats.size, stats.mode & 0o100] : stats.isDirectory() ? null : fs.readlinkSync(full);
-    hash.update(JSON.stringify([entry, kind]));
-    if (!stats.isFile()) continue;
-    const file = fs.openSync(full, "r");
-    for (let length; (length = fs.readSync(file, chunk)) > 0;) hash.update(chunk.subarray(0, length));
-    fs.closeSync(file);
-  }
-  return hash.digest("hex");
+/** The links that lead somewhere here, and to nothing that is published. */
+export function strayLinks(root: string, { entries }: Selection): string[] {
+  const leadsAway = (link: string): boolean => {
+    const [full, text] = [path.join(root, link), fs.readlinkSync(path.join(root, link))];
+    if (!fs.existsSync(full)) return false;
+    const [named, real] = [path.join(path.dirname(link), text), path.relative(root, fs.realpathSync(full))];
+    const isThere = [named.replace(/\/$/, ""), real].some((each) => entries.has(each) || /^\.?$/.test(each));
+    return path.isAbsolute(text) || /^\.\.(\/|$)/.test(named) || !isThere;
+  };
+  return [...entries].flatMap(([entry, stats]) => (stats.isSymbolicLink() && leadsAway(entry) ? [entry] : []));
 }

@@ -9,8 +9,10 @@ import { messageOf, UserError } from "../../config/user-error";
 import { quote, words } from "../../host/shell";
 import { sshOptions } from "../../host/site";
 import { resultsOf, runFolder } from "../run/results";
+import type { Tree } from "./linked-copy";
 import type { SourceState } from "./published";
-import { copyFiles, DECIDING_FILES, digestFiles, selectFiles } from "./select-files";
+import { DECIDING_FILES, selectFiles, strayLinks } from "./select-files";
+import { digestOf, hadDigest, listSource, takeSnapshot } from "./snapshot";
 
 type Publish = NonNullable<ClusterModel["publish"]>;
 type Kind<K> = Extract<Source, { kind: K }>;
@@ -24,11 +26,23 @@ const QUIET_SSH = [
   "-oServerAliveInterval=15",
 ];
 
+/** A source as it has been read. The tree is the snapshot, if one was taken. */
+export interface Reading extends SourceState {
+  readonly tree: Tree;
+  readonly strayLinks: readonly string[];
+}
+
 /**
  * Fetches the source if it is remote, and digests it. With `snapshot`, the digest is that of a copy made there,
- * so an edit during `up` cannot make the published tree differ from its digest.
+ * so an edit during `up` cannot make the published tree differ from its digest. `last` is kept while it fits.
  */
-export function readSource(model: ClusterModel, publish: Publish, cache: string, snapshot?: string): SourceState {
+export function readSource(
+  model: ClusterModel,
+  publish: Publish,
+  cache: string,
+  snapshot?: string,
+  last = "",
+): Reading {
   const { source } = publish;
   const identityFile = publish.identity && resolveLocalPath(model.folder, publish.identity);
   assertSourceExists(model);
@@ -51,15 +65,23 @@ export function readSource(model: ClusterModel, publish: Publish, cache: string,
     const except = [...model.files, ...served, path.dirname(runFolder(resultsOf("any", model), ""))].map((file) =>
       path.join(realOrSame(path.dirname(file)), path.basename(file)),
     );
-    const isKept = source.kind === "local" && source.kept;
-    const ignoreFiles = isKept ? "none" : ({ local: "repository", rsync: "own", git: "none" } as const)[source.kind];
-    const { entries } = selectFiles(folder, { except, ignoreFiles });
-    if (snapshot) copyFiles(folder, snapshot, entries);
-    return { digest: digestFiles(snapshot ?? folder, entries), commit };
+    const kind =
+      source.kind === "local" && source.kept
+        ? "kept"
+        : ({ local: "repository", rsync: "own", git: "checkout" } as const)[source.kind];
+    const [selection, index] = [selectFiles(folder, { except, kind }), indexIn(cache)];
+    const listing = snapshot ? takeSnapshot(folder, selection, index, snapshot) : listSource(folder, selection, index);
+    const tree = { folder: snapshot ?? folder, listing };
+    const digest = hadDigest(tree.folder, selection, last) ? last : digestOf(listing);
+    return { digest, commit, tree, strayLinks: strayLinks(folder, selection) };
   } catch (error) {
     const message = `publish.source ${source.origin} cannot be read: ${messageOf(error)}`;
     throw new InputError([problemAt(publish.place, message, CORRECT_PATH)]);
   }
+}
+
+export function indexIn(cache: string): string {
+  return path.join(cache, "index.json");
 }
 
 /** `fetch` is given ssh's options. With the agent's keys on offer too, ssh might use up its attempts before the named one. */
@@ -98,7 +120,7 @@ function run(
 
 function fetchGit({ url, ref, credentials }: Kind<"git">, cwd: string, key: readonly string[]): string {
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(GIT_(DIR|WORK_TREE|INDEX_FILE)|muster_engine)$/.test(name),
+    ([name]) => !/^(GIT_(DIR|WORK_TREE|INDEX_FILE)|muster_engine|muster_set)$/.test(name),
   );
   const env: NodeJS.ProcessEnv = { ...Object.fromEntries(inherited), GIT_TERMINAL_PROMPT: "0" };
   if (key.length > 0 || !env.GIT_SSH_COMMAND) env.GIT_SSH_COMMAND = words([...QUIET_SSH, ...key]);
@@ -134,7 +156,7 @@ function fetchRsync({ target, port, path: remote }: Kind<"rsync">, cwd: string, 
       { cwd, env, input },
     );
   pull(["--exclude=.git", "--include=*/", ...DECIDING_FILES.map((name) => `--include=${name}`), "--exclude=*"]);
-  const { skippedFolders } = selectFiles(cwd, { except: [], ignoreFiles: "own" });
+  const { skippedFolders } = selectFiles(cwd, { except: [], kind: "own" });
   const excluded = skippedFolders.filter((folder) => !/[*?[\\\n]/.test(folder)).map((folder) => `/${folder}/\n`);
   pull(["--checksum", "--exclude=.git", "--exclude=.env", "--exclude-from=-"], excluded.join(""));
 }

@@ -5,8 +5,9 @@ import { workFolder, type Site } from "../../host/site";
 import { groupBy } from "../../plan/collections";
 import { usesGpus } from "../../plan/devices";
 import { digest } from "../../plan/names";
-import { HEAD_KEY, type PlannedNode } from "../../plan/nodes";
-import type { Plan } from "../../plan/plan";
+import { type PlannedNode } from "../../plan/nodes";
+import { HEAD_KEY } from "../../plan/placement";
+import { groupOf, type Plan } from "../../plan/plan";
 import { wiringShape } from "../../plan/wiring";
 import { partsOf } from "../network/parts";
 import type { StackRecord } from "../state/record";
@@ -35,13 +36,15 @@ export function environmentOf({ shell, container, activate, setup }: NodeSetup):
 }
 
 /** All that a container is made from, its mounts too. */
-export function containerToken({ setup, container, worker }: PlannedNode): string {
-  const { image, options, detectRuntime, setup: hooks = [] } = setup.container ?? {};
-  const { devices, path, dataPath } = worker?.group ?? {};
+export function containerToken(node: PlannedNode, plan: Plan): string {
+  const { setup, container } = node;
+  const { image, options, detectRuntime, podman, setup: hooks = [] } = setup.container ?? {};
+  const { devices, path, dataPath } = groupOf(node, plan) ?? {};
   const binds = [
     devices && [path, usesGpus(devices)],
     dataPath,
     setup.shell === "ray" && setup.mounts.map(({ to }) => to),
+    ...(podman ? ["podman"] : []),
   ];
   return digest(container ? [container, image, options, detectRuntime, hooks.map(({ typed }) => typed), binds] : null);
 }
@@ -51,6 +54,7 @@ export function decideNodes(
   memory: StackRecord,
   { ledger, looks, sites: everySite }: Survey,
   attempt: string,
+  authMode?: string,
 ): Map<PlannedNode, NodeIntent> {
   const sites = new Map(everySite.map((site) => [site.name, site]));
   const answers = new Map([...looks].map(([site, look]) => [site.id, look.records]));
@@ -73,10 +77,11 @@ export function decideNodes(
       site?.epoch,
       generation,
       environmentOf(node.setup),
-      containerToken(node),
+      containerToken(node, plan),
       commands,
       Object.entries(resources).sort(),
       ...[wiringShape(plan.tunnels, node) ?? []].flat(),
+      ...(authMode && start.length > 0 ? [authMode] : []),
     ];
     const token = digest([own, follows?.token]);
     const intent = {

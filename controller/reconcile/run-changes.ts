@@ -6,7 +6,8 @@ import { digest } from "../../plan/names";
 import { roleOf, type PlannedNode } from "../../plan/nodes";
 import { windowOf, type Plan } from "../../plan/plan";
 import { readManifest } from "../publish/manifest-file";
-import { publishedTree, type SourceState } from "../publish/published";
+import { publishedTree } from "../publish/published";
+import type { StackSource } from "../publish/stack-source";
 import { firstFailure, mayBeRunning, runStatus, summarise, wasCutShort, type RunStatus } from "../run/status";
 import type { StackRecord } from "../state/record";
 import { hasKit } from "../state/work-folder";
@@ -34,7 +35,7 @@ export interface Situation {
   readonly memory: StackRecord;
   readonly survey: Survey;
   readonly nodeIntents: ReadonlyMap<PlannedNode, NodeIntent>;
-  readonly source: SourceState | undefined;
+  readonly source: StackSource | undefined;
   /** A secret of the stack's, so that the key gives nothing away about the values in `env`. */
   readonly salt: string;
 }
@@ -68,7 +69,7 @@ export function decide(situation: Situation): Intent {
   };
 }
 
-function runKey({ model, plan, memory, survey: { ledger, sites }, source, salt }: Situation): string {
+function runKey({ model, plan, memory, survey: { ledger, sites }, source, salt, nodeIntents }: Situation): string {
   const epochs = new Map(sites.map((site) => [site.name, site.epoch]));
   const workers = plan.rankWorkers.map(({ host, key, devices, group }) => {
     const { interfaceName, path, dataPath, arch, gpuRamShare, env, setup } = group;
@@ -89,9 +90,13 @@ function runKey({ model, plan, memory, survey: { ledger, sites }, source, salt }
   const { host, port } = model.topology?.controller ?? {};
   const recipe = [source?.digest, source?.commit, cwd, build, build_on, bin, args, to];
   const hub = plan.tunnels?.carriesRanks ? [epochs.get(plan.tunnels.hub)] : [];
-  const open = digest([workers, recipe, model.run.interpreter, host, port, ledger.rerun, ...hub, ...optionsOf(model)]);
+  // A driver ends with its Ray.
+  const ray = model.run.launcher === "ray" ? [...nodeIntents.values()].slice(0, 1).map(({ token }) => token) : [];
+  const options = [...hub, ...optionsOf(model), ...ray];
+  const open = digest([workers, recipe, model.run.interpreter, host, port, ledger.rerun, ...options]);
 
-  const values = JSON.stringify([...model.variables.usedBy(envTemplates(model, plan))].sort());
+  const templates = [...envTemplates(model, plan), model.publish?.command ?? ""];
+  const values = JSON.stringify([...model.variables.usedBy(templates)].sort());
   const hidden = createHmac("sha256", salt).update(values).digest("hex").slice(0, 8);
   // A preview without the variables cannot tell whether they have changed.
   const remembered = model.unsetInEnv.length > 0 ? memory.step("publish")?.key?.split("-")[1] : undefined;
@@ -100,12 +105,15 @@ function runKey({ model, plan, memory, survey: { ledger, sites }, source, salt }
 
 /** Only what is not the default, so that a run which an earlier release started keeps its key. */
 function optionsOf(model: ClusterModel): unknown[] {
-  const { launcher, max_restarts } = model.run;
+  const { launcher, max_restarts, per } = model.run;
+  const { command, python } = model.publish ?? {};
   const window = windowOf(model);
   return [
     ...(launcher === "ranks" ? [] : [launcher]),
     ...(max_restarts === 0 ? [] : [max_restarts]),
     ...(window ? [{ ...window, token: undefined }, Object.entries(model.env).sort()] : []),
+    ...(per === "worker" ? [per] : []),
+    ...(command || python ? [{ command, python }] : []),
   ];
 }
 

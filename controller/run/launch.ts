@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { plural } from "../../config/amounts";
 import { UserError } from "../../config/user-error";
+import { asText } from "../../config/variables";
 import { call, inParallel, succeeded, type Reply } from "../../host/call";
 import type { SettingsOf, TagOf } from "../../host/protocol";
 import { pairs } from "../../host/shell";
@@ -9,7 +10,7 @@ import { groupBy, lookUp } from "../../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../../plan/envelope";
 import { flodlEnvironment } from "../../plan/flodl-environment";
 import { slug } from "../../plan/names";
-import { rankEnvironment, type World } from "../../plan/rank-environment";
+import { driverEnvironment, rankEnvironment, workerEnvironment, type World } from "../../plan/rank-environment";
 import { startHelper } from "../daemon/helper";
 import type { LaunchJob, LaunchWorker } from "../jobs";
 import { admit } from "../join/server/admission";
@@ -116,6 +117,7 @@ async function startRun(
       ? { host: address, port: Number(otherFreePort) }
       : (job.controller ?? { host: address, port: DEFAULT_CONTROLLER_PORT }),
     maxRestarts: job.maxRestarts,
+    nodes: job.workers.map(({ member }) => [member.link.address, member.devices.length]),
   };
   let apart: string | undefined;
   try {
@@ -142,14 +144,23 @@ function manifestOf({ stack, runId }: LaunchJob): RunManifest {
   return manifest;
 }
 
+/** As runs_module in build.sh. */
+function runsModule(interpreter: readonly string[]): boolean {
+  return /^(-[A-Za-z]*m|--module)$/.test(interpreter.at(-1) ?? "");
+}
+
 /** The result says why the workers cannot reach each other's board, if they cannot. */
 async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<string | undefined> {
   const { board, apart } = await openBoard(job, peers);
   console.error(`Starting ${plural(world.size, "rank")}`);
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
-    const flodl = job.flodl ? flodlEnvironment(world, member, settings, token) : undefined;
-    const { defaults, shared } = flodl ?? rankEnvironment(world, member, position, settings);
+    const flodl = job.flodl ? flodlEnvironment(world, member, settings, token, job.joinTimeouts) : undefined;
+    const { defaults, shared } =
+      flodl ??
+      (job.once === "as Ray's driver"
+        ? driverEnvironment(world, settings)
+        : (job.once ? workerEnvironment : rankEnvironment)(world, member, position, settings));
     const own = {
       ...{ ...bash, position, first_rank: member.firstRank, rank_count: member.devices.length },
       ...{ vendor: member.vendor, devices: member.vendor === "cpu" ? [] : member.devices.map(String) },
@@ -165,7 +176,10 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
     nonce,
     port: world.masterPort,
     cwd,
-    command: [...job.interpreter, `./${bin.replace(/^\.\//, "")}`, ...args],
+    command: [...job.interpreter, asText(runsModule(job.interpreter) ? bin : `./${bin.replace(/^\.\//, "")}`), ...args],
+    command_line: job.line,
+    once: job.once !== undefined,
+    hostfile: job.once === "per worker" ? world.nodes.map(([address, slots]) => `${address} slots=${slots}`) : [],
     secrets,
     stack_name: slug(job.stack.name),
     share: job.shareDevices,

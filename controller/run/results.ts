@@ -14,9 +14,9 @@ import { collectOutputs, type Order } from "../outputs/collect";
 import { statsAt } from "../outputs/journal";
 import { notesIn, WARNINGS } from "../outputs/notes";
 import { bytesOf } from "../outputs/tree";
+import { copyByLinks, listedTree, writeListing, type Tree } from "../publish/linked-copy";
 import { readManifest, writeManifest, type RunManifest } from "../publish/manifest-file";
-import { publishedMetadata, publishedTree } from "../publish/published";
-import { copySharing } from "../publish/shared-copy";
+import { METADATA_FILE, metadataIn, publishedTree } from "../publish/published";
 import type { RunRecord } from "../state/schema";
 import { endOf, outcomeOf } from "./outcome";
 
@@ -60,26 +60,34 @@ export function whyNotWritable(folder: string): string | undefined {
 }
 
 /** Keeps a publish, so that it can be run again. Files that the last one had too are shared with it. */
-export function keepPublish(results: string, snapshot: string, manifest: RunManifest & { run: string }): void {
+export function keepPublish(results: string, tree: Tree, manifest: RunManifest & { run: string }): void {
   const [last] = listRuns(results);
   const folder = runFolder(results, manifest.run);
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   try {
-    copySharing(snapshot, path.join(folder, KEPT_SOURCE), last && path.join(last.folder, KEPT_SOURCE));
+    const kept = path.join(folder, KEPT_SOURCE);
+    copyByLinks(tree, kept, last && keptTree(results, last.id));
+    writeListing({ ...tree, folder: kept });
+    fs.copyFileSync(path.join(tree.folder, METADATA_FILE), path.join(folder, METADATA_FILE));
     writeManifest(folder, manifest);
   } catch (error) {
     console.error(`This publish could not be kept in ${folder}: ${messageOf(error)}`);
   }
 }
 
+export function keptTree(results: string, run: string): Tree | undefined {
+  return listedTree(path.join(runFolder(results, run), KEPT_SOURCE));
+}
+
 /** The start of run.json. Each copy of the results brings its exits up to date. */
 export function recordLaunch(results: string, stack: StackIdentity, run: RunRecord): void {
-  const { commit = null, digest } = publishedMetadata(stack);
+  const { commit = null, digest, command } = metadataIn(publishedTree(stack));
   const record = {
     format: 1,
     run: run.id,
     stack: stack.name,
     manifest: readManifest(publishedTree(stack)),
+    command,
     commit,
     source_digest: digest,
     ...{ started_epoch: Math.floor(Date.now() / 1000), max_restarts: run.maxRestarts },
@@ -121,6 +129,7 @@ export interface KeptRun {
   readonly id: string;
   readonly folder: string;
   readonly manifest: RunManifest;
+  readonly command?: string;
   /** As far as its results have come back. */
   readonly outcome: "not started" | "started" | "succeeded" | "failed" | "stopped";
 }
@@ -131,7 +140,7 @@ export function listRuns(results: string): KeptRun[] {
   const runs = (fs.existsSync(root) ? fs.readdirSync(root) : []).flatMap((id) => {
     const folder = path.join(root, id);
     const manifest = /^[\da-f]{32}$/.test(id) ? readManifest(folder) : undefined;
-    return manifest ? [{ id, folder, manifest, outcome: outcomeIn(folder) }] : [];
+    return manifest ? [{ id, folder, manifest, command: metadataIn(folder).command, outcome: outcomeIn(folder) }] : [];
   });
   return runs.sort((a, b) => (b.manifest.published_epoch ?? 0) - (a.manifest.published_epoch ?? 0));
 }
@@ -157,5 +166,9 @@ export function replaying(model: ClusterModel, stack: string, prefix: string): C
     );
   const { cwd, build, bin, args, built, origin = "" } = found.manifest;
   const source = { kind: "local", path: path.join(found.folder, KEPT_SOURCE), origin, kept: true } as const;
-  return { ...model, publish: { ...model.publish, source, cwd, bin, args: [...args], build: built && build } };
+  const { command, python: made } = metadataIn(found.folder);
+  const requirements = made?.kind === "requirements" ? path.posix.relative(cwd ?? ".", made.file) : undefined;
+  const python = made && { version: made.version, requirements };
+  const earlier = { source, cwd, bin, command, python, args: [...args], build: built && build };
+  return { ...model, publish: { ...model.publish, ...earlier } };
 }

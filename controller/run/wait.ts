@@ -13,6 +13,17 @@ const AGAIN = " To run it again, use `muster up --rerun` or give muster:rerun a 
 /** The wait is over, and the run may not be. */
 export class OutOfSight extends UserError {}
 
+/** A rank has ended the run. */
+export class RankFailure extends UserError {
+  constructor(
+    message: string,
+    readonly exitCode: number | null,
+    readonly lastLines: string,
+  ) {
+    super(message);
+  }
+}
+
 /** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
 export async function wait(given: WaitJob, tell: (progress: string) => void = console.error): Promise<string> {
   const job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
@@ -49,9 +60,9 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
     ) {
       const reachable = job.sites.filter((site) => !silentSince.has(site.name));
       await stopRuns(reachable, job.run.id);
-      throw new UserError(
-        [await explain(job, status, status.lost ? [status.lost] : lost), ...(await collected())].join("\n"),
-      );
+      const failure = await explain(job, status, status.lost ? [status.lost] : lost);
+      failure.message = [failure.message, ...(await collected())].join("\n");
+      throw failure;
     }
     // The workers give up on a host a little later than we do, if they cannot reach it either.
     if (lostHosts(status, silentSince, job.unreachableSeconds + 30).length > 0)
@@ -76,24 +87,35 @@ function lostHosts({ ranks }: RunStatus, silentSince: Map<string, number>, secon
   return [...silentSince].filter(([, since]) => Date.now() - since >= seconds * 1000).map(([host]) => host);
 }
 
-async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): Promise<string> {
-  const again = job.isPoint ? "" : AGAIN;
+async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): Promise<UserError> {
+  const [again, next] = [
+    job.isPoint || job.isWatched ? "" : AGAIN,
+    job.isWatched ? "" : " The next up starts it again.",
+  ];
   // A host that was asked a moment earlier may by now know of an earlier failure.
   const answering = job.sites.filter(
     (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
   );
   const rank = firstFailure(runStatus(job.run, await lookAt(answering, "report"))) ?? firstFailure(seen);
   if (seen.lost ?? (!rank && lost.length > 0)) {
-    return `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped. The next up starts it again.`;
+    return new UserError(
+      `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped.${next}`,
+    );
   }
-  if (!rank && seen.state === "failed") return `Run ${seen.id} failed, on a host that does not answer.${again}`;
-  if (!rank) return `Run ${seen.id} was stopped before it finished. The next up starts it again.`;
+  if (!rank && seen.state === "failed")
+    return new UserError(`Run ${seen.id} failed, on a host that does not answer.${again}`);
+  if (!rank) return new UserError(`Run ${seen.id} was stopped before it finished.${next}`);
   const lines = await lastLines(job, rank, 25);
-  return [
+  const told = [
     `Run ${seen.id} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`,
-    lines ? `Its last lines:\n${lines.replace(/^/gm, "  ")}` : "It printed nothing.",
-    `The other ranks were stopped.${again}`,
-  ].join("\n");
+    ...(job.isWatched
+      ? []
+      : [
+          lines ? `Its last lines:\n${lines.replace(/^/gm, "  ")}` : "It printed nothing.",
+          `The other ranks were stopped.${again}`,
+        ]),
+  ];
+  return new RankFailure(told.join("\n"), rank.exitCode, lines);
 }
 
 function describeExit(code: number | null): string {

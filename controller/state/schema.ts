@@ -107,7 +107,7 @@ export const FACTS = {
   part: z.object({ repaired: text, lane: json(lane), ends: json(z.array(z.string())), stack: text }),
   joined: z.object({ attempt: text }),
   probe: z.object({ key: text, attempt: text }),
-  publish: z.object({ key: text, attempt: text, source: text, commit: text, build: text, args: text }),
+  publish: z.object({ key: text, attempt: text, source: text, commit: text, build: text, args: text, command: text }),
   listener: z.object({ address: text, started: text }),
   build: z.object({ attempt: text }),
   launch: z.object({ key: text, env: text }),

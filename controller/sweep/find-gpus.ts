@@ -2,10 +2,11 @@ import type { ClusterModel } from "../../config/model";
 import { call, inParallel } from "../../host/call";
 import { siteOf } from "../../host/site";
 import { lookUp } from "../../plan/collections";
-import { allot, DRIVER_SECONDS, usesGpus, type Findings } from "../../plan/devices";
+import { allot, usesGpus, type Findings } from "../../plan/devices";
 import { place, type Seat } from "../../plan/placement";
 import type { RankWorker } from "../../plan/plan";
 import { Records } from "../../plan/records";
+import { probeSettings } from "../reconcile/probe-settings";
 
 // Where one point of a sweep should go, beside the others and whatever else holds GPUs.
 
@@ -17,9 +18,11 @@ export function gpuHostsOf({ groups, machines }: ClusterModel): string[] {
 
 /** Undefined while GPUs that it needs are held. A point that could never fit gets seats, and its `up` says why. */
 export async function findSeats(model: ClusterModel, others: readonly Seat[]): Promise<Seat[] | undefined> {
-  const settings = { gpus: true, patience: DRIVER_SECONDS, share: model.run.share_devices };
+  const workers = place(model.groups);
   const probes = await inParallel(gpuHostsOf(model), async (host) => {
     const site = siteOf({ name: "sweep", id: "sweep" }, host, lookUp(model.logins, host), "~");
+    const mayGoThere = workers.filter(({ group }) => group.pool.includes(host));
+    const settings = probeSettings(model, mayGoThere, false);
     return [host, (await call(site, "probe_aside", settings)).stdout] as const;
   });
   const ifAllWereFree = probes.map(([host, reply]) => [host, reply.replace(/^held .*$/gm, "")] as const);

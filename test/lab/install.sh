@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs what the lab's hosts run: Debian packages, and a Python with PyTorch and Ray under /opt/muster-test. Needs root.
+# Installs what the lab's hosts run: Debian packages, and Pythons with PyTorch, Ray and conda, a package index and floDl under /opt/muster-test. Needs root.
 set -euo pipefail
 umask 022
 
-packages=(iproute2 nftables iptables iperf3 openssh-server sudo util-linux procps rsync tmux git cargo python3-venv docker.io docker-registry chromium)
+packages=(iproute2 nftables iptables iperf3 openssh-server sudo util-linux procps rsync tmux git cargo python3-venv docker.io docker-registry podman chromium)
 missing=$(for name in "${packages[@]}"; do [[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || echo "$name"; done)
 if [[ $missing ]]; then
   echo "Installing for the lab: ${missing//$'\n'/ }"
@@ -26,3 +26,20 @@ if ! "$python/bin/python" -c 'import importlib.util as u, sys; sys.exit(not u.fi
   fi
 fi
 [[ -x $python/bin/ray ]] || "$python/bin/python" -m pip install --quiet --root-user-action=ignore 'ray[default]==2.54.0'
+
+ray_current=/opt/muster-test/ray-current
+[[ -x $ray_current/bin/ray ]] ||
+  { "$python/bin/python" -m venv "$ray_current" && "$ray_current/bin/pip" install --quiet 'ray[default]==2.61.0'; }
+
+here=$(dirname "$0") index=/opt/muster-test/index
+projects=(uv 'transformers>=5,<6' 'accelerate<2' 'jax<0.11' 'lightning<3' numpy setuptools hatchling editables six iniconfig)
+if [[ $(cat "$index.holds" 2>/dev/null) != "${projects[*]}" ]]; then
+  echo "Making the lab's package index in $index"
+  rm -rf "$index"
+  "$python/bin/python" "$here/build-index.py" "$index" "${projects[@]}"
+  echo "${projects[*]}" >"$index.holds"
+fi
+
+conda=/opt/muster-test/conda
+[[ -x $conda/bin/conda ]] || micromamba create --yes --quiet --prefix "$conda" --override-channels --channel conda-forge conda
+bash "$here/install-flodl.sh"

@@ -19,6 +19,8 @@ import { note } from "../../outputs/notes";
 import { ruleSettings, type Keeping } from "../../outputs/rule";
 import { ADVICE, describeDiscards } from "../../outputs/stock";
 import { manifestText } from "../../publish/manifest-file";
+import { metadataIn } from "../../publish/published";
+import { pythonSettings } from "../../publish/python";
 import { unpack } from "../archive";
 import { JOINED, type Errand, type Hello, type Request } from "../protocol";
 
@@ -109,7 +111,7 @@ export class Box {
   }
 
   /** The result is this machine's `rustc -V`, if the build had one. */
-  async build({ manifest, interpreter, env, secrets }: Offer, run: string): Promise<string | undefined> {
+  async build({ manifest, interpreter, line, env, secrets }: Offer, run: string): Promise<string | undefined> {
     const worker = assignments({ ...this.identity, env: pairs(env), runs_here: true });
     const { cwd = ".", build: recipe, bin } = manifest;
     const settings = {
@@ -119,7 +121,9 @@ export class Box {
       recipe,
       bin,
       interpreter,
+      command_line: line,
       secrets,
+      ...pythonSettings(metadataIn(path.join(this.folder, "source")).python),
     };
     return (await this.do("build", { ...settings, workers: [worker] })).records.one("rustc") || undefined;
   }

@@ -9,12 +9,15 @@ rsync_at() {
 }
 
 # send_tree TREE: the manifest stays behind. It follows once the copy is whole and built.
+# Once the host has been compared with this machine's snapshot by content, sizes and dates are enough.
 send_tree() {
+  local by_content=''
   phase "copying the source"
   if is_here; then
-    (cd && rm -rf "$folder/source" && mkdir -p "$folder/source" && cp -pPR "$1/." "$folder/source" && rm -f "$folder/source/.fdl-run.yml")
+    (cd && mkdir -p "$folder" && rm -rf "$folder/source" && ln -s "$1" "$folder/source")
   else
-    rsync_at "$folder/source/" -rlptc --delete --exclude /.fdl-run.yml -- "$1/" host:.
+    [[ -e $work/synced.$id ]] || by_content=c settings+=$'\nis_resent=1'
+    rsync_at "$folder/source/" "-rlpt$by_content" --delete --exclude /.fdl-run.yml -- "$1/" host:. && : >"$work/synced.$id"
   fi >&2 || { echo "The source could not be copied to $name." >&2 && return 1; }
 }
 

@@ -7,11 +7,12 @@ claim_machine() {
   return 1
 }
 
-# Any failure may pass: a VM refuses its own key until its first boot has installed it.
+# Any failure may pass: a VM refuses its own key until its first boot has installed it. From OpenSSH 9.8 on,
+# each refusal adds 5 s to a penalty that shuts this machine out at 15 s, so those are tried again more slowly.
 await_login() {
   local said end=$((SECONDS + ssh_seconds))
   until said=$({ log_in && { within 30 reach </dev/null || unreachable; }; } 2>&1); do
-    ((SECONDS < end)) && sleep 2 && continue
+    ((SECONDS < end)) && sleep "$([[ $said == *Permission\ denied* ]] && echo 12 || echo 2)" && continue
     printf '%s\n' "$name did not let ssh in within its ssh_timeout of $ssh_seconds s. The last attempt said:" "${said%$'\n'*}" \
       "Check ssh_user and ssh_private_key, and that ssh_allow has this machine's address." >&2
     return 1

@@ -63,7 +63,18 @@ probe() {
 
 # The gate of a publish, on a tree that has no manifest yet.
 gate() {
-  send_tree "$tree" && follow "build gate" lines build
+  send_tree "$tree" && build_there "build gate"
+}
+
+# build_there PHASE: a host that can get uv in no other way asks for this machine's.
+build_there() {
+  local uv
+  [[ $settings == *python_kind=* ]] && uv=$(command -v uv) && settings+=$'\n'"uv_offered=$(printf %q "$(uname -sm)")"
+  follow "$1" lines build
+  set -- "$1" $?
+  (($2 == 95)) || return "$2"
+  settings+=$'\nuv_sent=1'
+  send_mount "$uv" "$folder/uv" -L >&2 && follow "$1" lines build
 }
 
 build() {
@@ -72,12 +83,13 @@ build() {
   [[ $manifest ]] || { echo "No run is published on this machine. Run up again." >&2 && return 1; }
   send_tree "$work/published" || return
   settings+=$'\n'"manifest=$(printf %q "$manifest")"
-  interruptible follow build lines build
+  interruptible build_there build
 }
 
 # A node's bring-up, in the documented order. The sources of its mounts come with the kit, since another checkout has others.
 bring_up() {
   local said i
+  settings+=$'\n'"ray_token=$ray_token"
   if [[ $has_init ]]; then
     said=$(follow initialization hooks node_init) || return
     [[ ! $said ]] || "${ssh[@]}" -O stop 2>/dev/null

@@ -17,18 +17,9 @@ stop_build_in_container() {
 }
 
 build_worker() {
-  local status
   add_base "$base"
   [[ ! -e $run/tree/.fdl-run.yml || $(held_nonce) == "$nonce" ]] || rm -f "$run/built"
-  if [[ ! -e $run/built ]]; then
-    fresh_tree || fail "Cannot copy the source to $run on $HOSTNAME."
-    [[ ! $container ]] || { stop_build_in_container && chmod a+rwx "${run%/*}" 2>/dev/null; chmod -R a+rwX "$run" 2>/dev/null; }
-    logged "$run/build.log" 7200 in_worker build/ build_tree
-    status=$?
-    [[ ! $container ]] || share_files "$container"
-    [[ $status == 0 && -e $run/built ]] || { on_node 'stop_owned build/ 2'; fail_with "$run/build.log" $status "The build on $name"; }
-    drop_unstarted
-  fi
+  [[ -e $run/built ]] || build_anew
   if [[ $manifest ]]; then
     printf '%s\n' "$manifest" | put "$run/tree/.fdl-run.yml" || exit
     [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it fetched run $(held_nonce), not $nonce. Run up again."
@@ -37,49 +28,92 @@ build_worker() {
   cat "$run/built"
 }
 
-# Nothing of an earlier build is kept but cargo's target folder, and with it the compiled dependencies.
-# The sources are then made newer than it, so that cargo compiles them again whatever their dates were.
-fresh_tree() {
-  local last target
-  # Ranks have written in one that was started.
-  [[ ! -e $run/started ]] || mv "$run" "$run.$$" || return
-  rm -rf "$run" && mkdir -p "$run" && cp -pPR "$folder/source" "$run/tree" || return
-  last=$base/runs/$(cat "$base/last-built.$key" 2>/dev/null)/$key/tree
-  for target in target "$cwd/target"; do
-    [[ -e $last/$target/CACHEDIR.TAG && ! -e $run/tree/$target && -e $run/tree/${target%target}Cargo.toml ]] || continue
-    cp -pPR "$last/$target" "$run/tree/$target" || rm -rf "${run:?}/tree/$target"
-    [[ -e $folder/source/$cwd/$bin ]] || rm -f "$run/tree/$cwd/$bin"
-    cp -fPR "$folder/source/." "$run/tree" || return
-  done
+# Status 95 asks the controller for its own uv.
+build_anew() {
+  local status
+  [[ $uv_sent && -e $run/lacks-uv ]] || fresh_tree || fail "Cannot copy the source to $run on $HOSTNAME."
+  [[ ! $python_kind ]] || mkdir -p "$pythons/bin" || exit
+  [[ ! $uv_sent || ! -e $folder/uv ]] || mv -f "$folder/uv" "$pythons/bin/uv"
+  build_once
+  # An image may have no Python to fetch it with.
+  [[ ! $container || ! -e $run/lacks-uv ]] || ! (container='' activate=() && logged "$run/build.log" 600 in_worker build/ 'use_pips_index && fetch_uv') || build_once
+  [[ ! -e $run/lacks-uv || $uv_sent || $uv_offered != "$(uname -sm)" ]] || exit 95
+  [[ $status == 0 && -e $run/built ]] || { on_node 'stop_owned build/ 2'; fail_with "$run/build.log" "$status" "The build on $name"; }
+  # There is no telling whether the recipe or the running job has written to them.
+  if (cd "$run/tree/$cwd" && choose_recipe) && spoilt_data >/dev/null; then is_resent=1 build_anew; else drop_unstarted; fi
 }
 
-# Earlier copies that no rank ever ran in hold nothing of the user's.
-drop_unstarted() {
-  local other
-  echo "$nonce" >"$base/last-built.$key"
-  for other in "$base"/runs/*/"$key"; do
-    [[ $other == "$run" || -e $other/started ]] || { rm -rf "$other" && rmdir "${other%/*}"; } 2>/dev/null
-  done
+# Sets status.
+build_once() {
+  rm -f "$run/lacks-uv"
+  [[ ! $container ]] || { stop_build_in_container && chmod a+rwx "${run%/*}" "$pythons"{,/bin}; chmod -R a+rwX "$run"; } 2>/dev/null
+  logged "$run/build.log" 7200 in_worker build/ build_tree
+  status=$?
+  [[ ! $container ]] || share_files "$container"
+}
+
+# The gate of a tree that has nothing to build.
+check_tree() {
+  enter_folder "$tree"
+  if choose_recipe; then echo builds; else check_bin; fi
+}
+
+enter_folder() {
+  cd "$1/$cwd" 2>/dev/null || fail "publish.cwd is $cwd, and the published tree has no such folder."
+}
+
+# False if there is none. A command that does not run cargo's output has no need of it.
+choose_recipe() {
+  [[ $recipe || ! -e Cargo.toml || ($command_line && $command_line != *target/release/*) ]] || recipe='cargo build --release'
+  [[ $recipe ]]
 }
 
 # Runs in the worker's environment.
 build_tree() {
   local rustc=
-  cd "$run/tree/$cwd" 2>/dev/null || fail "publish.cwd is $cwd, and the published tree has no such folder."
-  [[ $recipe || ! -e Cargo.toml ]] || recipe='cargo build --release'
+  enter_folder "$run/tree"
   export_paths
-  if [[ $recipe ]]; then
+  [[ ! $python_kind || ! $runs_here ]] || { make_python && enter_python; } || exit
+  if choose_recipe; then
     # The recipe may hold a secret, so it is not an argument.
     # shellcheck disable=SC2016 # The inner shell expands it.
     printf %s "$recipe" | as_user sh -c 'muster_recipe=$(cat) && eval "$muster_recipe" </dev/null' build || exit
     rustc=$(as_user rustc -V 2>/dev/null)
   fi
-  [[ -f $bin ]] || fail "publish.bin is $bin, and there is no such file${recipe:+ after the build}. Ignored files are not published."
-  if ((${#interpreter[@]} == 0)); then
-    [[ -x $bin ]] || fail "$bin is not executable. Run chmod +x on it, or set run.interpreter."
-  elif [[ $runs_here ]]; then
-    is_on_path "${interpreter[0]}" ||
-      fail "run.interpreter is ${interpreter[0]}, which is not on the login's PATH. Give its path; for several words, write a list."
+  check_bin
+  { [[ ! $runs_here ]] || check_program; } >"$run/.spare-built" && echo "rustc $rustc" >>"$run/.spare-built" && mv "$run/.spare-built" "$run/built"
+}
+
+runs_module() {
+  [[ ${interpreter[*]} =~ \ (-[A-Za-z]*m|--module)$ ]]
+}
+
+check_bin() {
+  ! runs_module || return 0
+  [[ -f $bin ]] || fail "publish.bin is $bin, and there is no such file${recipe:+ after the build}. Ignored files are not published." \
+    "For a module, or a program on PATH, write publish.command in its place."
+  ((${#interpreter[@]} > 0)) || [[ -x $bin ]] || fail "$bin is not executable. Run chmod +x on it, or set run.interpreter."
+}
+
+# A command that is one plain word is started with no shell.
+is_one_word() {
+  [[ $command_line =~ ^([[:alnum:]_./+-]+)(\ \"\$@\")?$ ]] && program=${BASH_REMATCH[1]}
+}
+
+# Prints a note where a terminal would start another Python.
+check_program() {
+  local program found other=''
+  if is_one_word; then
+    [[ $(on_path "$program") ]] && return
+    [[ ! -f $program ]] || fail "$program cannot be run as it is. Begin the command with its interpreter, or make it executable and write ./${program#./}."
+    [[ $program != python || ! $(on_path python3) ]] || fail "There is no python on PATH. Write python3."
+    fail "There is no program $program${container:+ in the container}, on PATH or among the published files."
   fi
-  echo "rustc $rustc" >"$run/built"
+  ((${#interpreter[@]} > 0)) || return 0
+  found=$(muster_fill_env "${env[@]}" && muster_fill_in "${interpreter[0]}" && on_path "$muster_text")
+  [[ $container$python_kind$MUSTER_PATH || ${interpreter[0]} == */* || ($found && (${activate[*]} || ${interpreter[0]} != python*)) ]] ||
+    other=$(as_user "$BASH" --norc -p -c "$(terminal_lines)"'; command -v -- "$0"' "${interpreter[0]}")
+  [[ $other && $other != "$found" ]] && other="A terminal there finds $other. To use that, add worker_env_commands: [source ~/.bashrc]" || other=''
+  [[ $found ]] || fail "run.interpreter is ${interpreter[0]/#'${host:HOME}'/\~}, which is not on the login's PATH. ${other:-Give its path; for several words, write a list}."
+  [[ ! $other ]] || echo "note On $name, ${interpreter[0]} is $found. $other."
 }

@@ -13,9 +13,9 @@ on_node() {
 node_shell() {
   [[ $container ]] || login_shell "$@"
   local script
-  script=$(cat)
+  script=$(declare -f muster_restore_path)$'\nmuster_restore_path\n'$(cat)
   # Docker carries the two streams apart, which would lose the order of their lines.
-  on_node "printf %s $(printf %q "$script") | login_shell $1 $(printf %q "$2") 2>&1"
+  on_node "printf %s $(printf %q "$script") | in_image=1 login_shell $1 $(printf %q "$2") 2>&1"
 }
 
 container_runs() {
@@ -26,7 +26,7 @@ start_container() {
   local running owner stack made_from recipe id=${folder##*/}
   find_docker
   # With the variables' values, since a wrong one may be why the last attempt failed.
-  recipe=$(printf %s "$container_token" "$run_options" "${container_setup[@]}" | cksum)
+  recipe=$(printf %s "$container_token" "$run_options" "${container_setup[@]}" "${fills[@]}" | cksum)
   read -r running owner stack made_from < <(docker_cli container inspect --format \
     "{{.State.Running}} $(printf '{{or (index .Config.Labels "muster.%s") "-"}} ' owner stack token)" "$container" 2>/dev/null)
   # One of this stack's under another name for the host, or of another worker, is on its way out.
@@ -45,11 +45,31 @@ start_container() {
   fi
   say_phase "docker run"
   docker_step 600 "docker run, with docker.run_options," create_container
+  if ! entrypoint_passes_on; then
+    docker_cli rm -f "$container" &>/dev/null
+    docker_step 600 "docker run, without the image's entrypoint," create_container --entrypoint=
+  fi
   # The container's user is rarely the one that owns a forwarded agent's socket.
   [[ $run_options != *SSH_AUTH_SOCK* ]] || docker_cli exec -u 0 "$container" chmod a+rw /ssh-agent 2>/dev/null
-  on_node install_shim && together "node/$key/container" "${container_setup[@]}" || exit
+  on_node install_shim && together "node/$key/container" "${container_setup[@]}" || { tell_if_dead; exit 1; }
   echo "$recipe" >"$node/prepared"
 }
+
+# One that prepares the environment goes on to our sleep. A server does not, and the container is then made without it.
+entrypoint_passes_on() {
+  local patience=$((SECONDS + 15))
+  [[ $run_options != *--entrypoint* && $(docker_cli image inspect --format '{{if .Config.Entrypoint}}yes{{end}}' "$image") ]] || return 0
+  until on_node muster_enter_image &>/dev/null; do
+    container_runs && ((SECONDS < patience)) && sleep 0.3 || return
+  done
+}
+
+tell_if_dead() {
+  [[ $container ]] && ! container_runs || return 0
+  local progress=''
+  echo "The container $container on $name has ended, with exit status $(docker_cli container inspect --format '{{.State.ExitCode}}' "$container"). It printed:"
+  docker_cli logs --tail 30 "$container" 2>&1 | mask_until muster-ends
+} >&2
 
 # docker_step SECONDS WHAT COMMAND...
 docker_step() {
@@ -59,28 +79,30 @@ docker_step() {
 
 # Docker may be on the login's PATH only, or be a rootless one that the login names. Deletes read what is found.
 find_docker() {
-  local found
-  # shellcheck disable=SC2016 # The login shell expands these.
-  found=$(echo 'command -v docker && echo "$DOCKER_HOST"' | shell='' login_shell "node/$key/container")
-  [[ $found ]] || fail "On $name, docker is not on the login's PATH."
+  local found client=${podman:+podman}
+  # shellcheck disable=SC2016 # The login shell expands it.
+  found=$(printf 'command -v %s && echo "%s"' "${client:=docker}" "$([[ $podman ]] || echo '$DOCKER_HOST')" | shell='' login_shell "node/$key/container")
+  [[ $found ]] || fail "On $name, $client is not on the login's PATH."
   echo "$found" >"$folder/docker.new"
   docker_cli_from "$folder/docker.new" version >/dev/null || fail "On $name, Docker does not answer. Is it running, and is $(id -un) in its group?"
   mv -f "$folder/docker.new" "$folder/docker"
 }
 
+# create_container [OPTION]
 create_container() {
   local options=() ours=(--label "$(owner_label)" --label "muster.node=$key" --label "muster.stack=$stack_name" --label "muster.token=$container_token")
   # The options are shell, as a hook is. They are evaluated in a login shell, which hands back the words.
   local word
   # shellcheck disable=SC2016 # The login shell expands it.
   while IFS= read -r -d '' word; do options+=("$word"); done < <(
-    printf 'set -e; muster_options=(%s\n); printf "%%s\\0" "${muster_options[@]}" end' "$run_options" | shell='' login_shell "node/$key/container"
+    { echo 'set -e' && eval_line "muster_options=($run_options"$'\n)' && echo 'printf "%s\0" "${muster_options[@]}" end'; } |
+      shell='' login_shell "node/$key/container"
   )
   ((${#options[@]} > 0)) || return
   unset "options[$((${#options[@]} - 1))]"
   hide_secret_variables
-  add_binds && add_gpus || return
-  docker_cli run --detach --name "$container" --net=host --shm-size=8g "${ours[@]}" "${options[@]}" "$image" sleep infinity
+  add_binds && add_gpus && add_infiniband || return
+  docker_cli run --detach --name "$container" --net=host --shm-size=8g "${ours[@]}" "${options[@]}" "$@" "$image" sleep infinity
 }
 
 # `-e NAME=secret` becomes `-e NAME`, with the value in the client's environment and so out of the process list.
@@ -123,11 +145,23 @@ add_binds() {
 
 # All of the host's GPUs, so that they keep their numbers. The ranks' mask then narrows them.
 add_gpus() {
-  [[ ! ${options[*]} =~ --(gpus|runtime|device) ]] || return 0
-  if [[ $detect_runtime && -e /dev/nvidiactl && $(docker_cli info --format '{{.Runtimes}}') == *nvidia* ]]; then
-    ours+=(--runtime=nvidia)
+  local nvidia='' given='--(gpus|runtime|device[= ](/dev/(nvidia|kfd|dri)|[a-z]+\.com/gpu))'
+  [[ ! ${options[*]} =~ $given ]] || return 0
+  # WSL has the second.
+  [[ ! -e /dev/nvidiactl && ! (-e /dev/dxg && -e /usr/lib/wsl/lib/nvidia-smi) ]] || nvidia=1
+  if [[ $podman ]]; then
+    [[ ! $nvidia || ! $gpus$detect_runtime ]] || ! grep -qrs nvidia.com/gpu /etc/cdi /var/run/cdi || ours+=(--device nvidia.com/gpu=all)
+  elif [[ $nvidia ]]; then
+    [[ ! $detect_runtime || $(docker_cli info --format '{{.Runtimes}}') != *nvidia* ]] || ours+=(--runtime=nvidia)
+    [[ ! $gpus ]] || ours+=(--gpus all)
   fi
-  [[ $gpus ]] || return 0
-  [[ ! -e /dev/nvidiactl ]] || ours+=(--gpus all)
-  [[ ! -e /dev/kfd ]] || ours+=(--device /dev/kfd --device /dev/dri)
+  [[ ! $gpus || ! -e /dev/kfd ]] || ours+=(--device /dev/kfd --device /dev/dri)
+}
+
+# Without these, NCCL falls back to TCP and says nothing.
+add_infiniband() {
+  [[ -d /dev/infiniband ]] || return 0
+  [[ ${options[*]} == */dev/infiniband* ]] || ours+=(--device /dev/infiniband)
+  # Only a daemon that is root may raise the limit.
+  [[ ${options[*]} == *memlock* || $podman || $(docker_cli info --format '{{.SecurityOptions}}') == *rootless* ]] || ours+=(--ulimit memlock=-1:-1)
 }

@@ -31,25 +31,27 @@ enter() {
   MUSTER_ENTRY=$(entry_script) && export MUSTER_ENTRY
   [[ $container ]] || ((${#command[@]} == 0)) || become_guest
   [[ $container ]] || exec "${muster_unsealed[@]}" "${login[@]}" "$start"
-  docker_cli exec -i ${terminal:+-t} -e MUSTER_ENTRY -e TERM "$container" "${login[@]}" "$start"
+  docker_cli exec -i ${terminal:+-t} -e MUSTER_ENTRY -e TERM "$container" \
+    bash --norc -p -c "$(declare -f muster_enter_image)"'; muster_enter_image; exec "$@"' - "${login[@]}" "$start"
 }
 
 # A hook that fails is no reason to keep out someone who may have come to mend it.
 entry_script() {
-  local tag gcs
   echo 'PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH; unset MUSTER_ENTRY MUSTER_PATH'
-  [[ $shell != ray ]] || echo 'source ~/.bashrc >&2'
+  [[ ! $container ]] || { declare -f muster_restore_path && echo muster_restore_path; }
+  opening_lines
   set -- "${activate[@]}"
   while (($# > 0)); do
+    prelude_for "$3"
     printf 'eval %q </dev/null >&2 || echo %q >&2\n' "$3" "muster: $1 failed"
     shift 3
   done
-  while read -r tag gcs; do
-    [[ $tag != gcs ]] || printf 'export RAY_ADDRESS=%q\n' "$gcs"
-  done 2>/dev/null <"$node/ray"
+  ray_client_lines
   if [[ $base ]] && use_worker && [[ -e $run/started ]]; then
     printf 'cd %q; export MUSTER_OUTPUT_DIR=%q\n' "$run/tree/$(working_folder "$run")" "$base/output"
+    enter_python
   fi
-  ((${#env[@]} == 0)) || echo "export $(printf '%q ' "${env[@]}")"
+  ((${#env[@]} == 0)) || { declare -f muster_fill_in muster_fill_env && echo "muster_fill_env $(printf '%q ' "${env[@]}")"'; export "${muster_env[@]}"'; }
+  echo 'unset "${!muster_@}"; unset -f $(compgen -A function muster_)'
   ((${#command[@]} == 0)) || echo "exec -- $(printf '%q ' "${command[@]}")"
 }

@@ -22,8 +22,20 @@ examine() {
   [[ ! $sudo_for ]] || ! sudo -n true 2>/dev/null || echo sudo
   for each in "${ports[@]}"; do ! is_listened_on "$each" || echo "busy $each"; done
   for each in "${roots[@]}"; do examine_root "$each"; done
+  examine_logind
   report_nodes
   aside examine_logins
+}
+
+# What systemd does to a user's processes, and to their shared memory, once the last login has ended.
+examine_logind() {
+  local setting said
+  for setting in KillUserProcesses RemoveIPC; do
+    said=$(grep -hsiE "^ *$setting *=" /etc/systemd/logind.conf {/usr/lib,/etc}/systemd/logind.conf.d/*.conf | tail -n 1)
+    [[ $said || $setting != RemoveIPC || ! -d /run/systemd/users ]] || said='=yes'
+    [[ $setting != RemoveIPC || ! -e /var/lib/systemd/linger/$(id -un) ]] || continue
+    [[ $EUID == 0 || ! $said =~ =\ *(yes|true|on|1) ]] || echo "logind $setting"
+  done
 }
 
 examine_root() {
@@ -40,7 +52,7 @@ examine_logins() {
   open_site
   [[ $(ask_login 'echo ran >&3') ]] || { name_hijacker && return; }
   probe
-  [[ ! $docker ]] || ask_login "echo docker \$(docker version --format '{{.Server.Version}}' 2>&1 || echo FAILED) >&3"
+  [[ ! $docker ]] || ask_login "echo docker \$($docker version --format '{{.$([[ $docker == podman ]] && echo Client || echo Server).Version}}' 2>&1 || echo FAILED) >&3"
   for own in "${nodes[@]}"; do
     (eval "$own" && ask_login "$(versions_script)")
   done
@@ -76,8 +88,12 @@ ask_login() {
 }
 
 versions_script() {
-  printf 'set -e\n%s\nset +eu\n' "$(hook_lines "${activate[@]}")"
+  printf '%s\nset -e\n%s\nset +eu\n' "$(opening_lines)" "$(hook_lines "${activate[@]}")"
   printf 'echo entered %q >&3\n' "$key"
   [[ ! $expects_ray ]] || printf 'echo ray %q "$(ray --version | tail -n 1)," "$(python3 --version)" >&3\n' "$key"
-  [[ ! $interpreter ]] || printf 'command -v -- %q && echo interpreter %q >&3\n' "$interpreter" "$key"
+  [[ $interpreter ]] || return 0
+  declare -f muster_fill_in muster_fill_env
+  printf 'muster_fill_env %s; export "${muster_env[@]}"; muster_fill_in %q\n' "$(printf '%q ' MUSTER_LOOKS=1 "${env[@]}")" "$interpreter"
+  printf 'echo interpreter %q "$(command -v -- "$muster_text")" >&3\n' "$key"
+  [[ $as_terminal$MUSTER_PATH || ${activate[*]} ]] || printf '%s\necho terminal %q "$(command -v -- "$muster_text")" >&3\n' "$(terminal_lines)" "$key"
 }

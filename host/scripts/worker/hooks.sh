@@ -6,9 +6,19 @@ hook_seconds=7200
 # own in case an earlier hook has redirected the output. eval makes a failure on the left of && count as one.
 hook_lines() {
   while (($# > 0)); do
-    printf 'builtin printf "\\n+ hook %%s\\n" %q >&19\neval %q\n' "$1" "$3"
+    printf 'builtin printf "\\n+ hook %%s\\n" %q >&19\n' "$1"
+    eval_line "$3"
     shift 3
   done
+}
+
+# eval_line COMMAND: the bash that runs it.
+# shellcheck disable=SC2016 # The session expands it.
+eval_line() {
+  prelude_for "$1"
+  ((${#fills[@]} > 0)) || { printf 'eval %q\n' "$1" && return; }
+  declare -f muster_prefer_host
+  printf 'eval "$(muster_prefer_host %s)"\n' "$(printf '%q ' "$1" "${fills[@]}")"
 }
 
 # What every session of hooks starts with. See ray.sh for the shim.
@@ -17,11 +27,9 @@ hook_preamble() {
   # Before every command, since hooks often set PYTHONPATH outright.
   # shellcheck disable=SC2016 # The session expands these.
   printf 'trap %q DEBUG\n' '[[ :${PYTHONPATH-}: == *:"$MUSTER_SHIM":* ]] || export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$MUSTER_SHIM'
-  if [[ $shell == ray ]]; then
-    echo 'source ~/.bashrc; export OMP_NUM_THREADS=1 PYTHONWARNINGS=ignore'
-  else
-    echo 'set -e'
-  fi
+  [[ $shell != ray ]] || echo 'source ~/.bashrc; export OMP_NUM_THREADS=1 PYTHONWARNINGS=ignore'
+  ray_login_line
+  [[ $shell == ray ]] || echo 'set -e'
 }
 
 # Not defined for setup commands, where it would fool `command -v ray`. It also catches a ray that ignores PYTHONPATH.

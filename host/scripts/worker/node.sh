@@ -51,7 +51,7 @@ node_start() {
     rm -f "$node/token"
     stop_node 2
     [[ ! $container ]] || start_container
-    on_node install_shim || exit
+    on_node install_shim || { tell_if_dead; exit 1; }
     { run_session && record_node; } || abandon_node
   fi
   cat "$node/ray"
@@ -85,12 +85,14 @@ record_node() {
     printf '%s\n' "On $name, the start commands passed but left no Ray running. They printed:" "$(log_tail "$node/setup.log" 20)" >&2
     return 1
   fi
+  [[ ! $ray_token ]] || echo has-token >>"$node/ray"
   boot_id >"$node/boot"
   echo "$container" >"$node/container"
   echo "$token" | put "$node/token"
 }
 
 abandon_node() {
+  tell_if_dead
   stop_node 2
   exit 1
 }

@@ -36,29 +36,57 @@ probe_network() {
 probe_gpus() {
   local out=$folder/probe
   rm -rf "$out" && mkdir "$out" || exit
-  echo "amd $(grep -lsx 'vendor_id 4098' /sys/class/kfd/kfd/topology/nodes/*/properties | grep -c .)"
+  probe_amd
   held_gpus | tagged "$([[ $share ]] && echo shared || echo held)"
   within "$patience" login_shell probe/ ask_driver </dev/null &>"$out/log"
   if [[ $? == 124 ]]; then
     echo "nvidia-exit timeout $patience"
   else
-    cat "$out/report" || fail "The login shell on $HOSTNAME did not run the probe. Does a login file run exit or exec?"
+    [[ -e $out/report ]] || fail "The login shell on $HOSTNAME did not run the probe. Does a login file run exit or exec?"
+    each_worker probe_worker
+    cat "$out/masks" "$out/report"
     tagged nvidia <"$out/stdout"
     tagged nvidia-error <"$out/stderr"
   fi
   stop_owned probe/ 0 || :
 }
 
+# In the order in which ROCm numbers them.
+probe_amd() {
+  local nodes=/sys/class/kfd/kfd/topology/nodes number count=0
+  for ((number = 0; number < 256; number++)); do
+    [[ -e $nodes/$number/properties ]] && grep -qsx 'vendor_id 4098' "$nodes/$number/properties" || continue
+    echo "amd-gpu $(grep -E '^(unique_id|gfx_target_version) ' "$nodes/$number/properties" | tr ' \n' '= ')"
+    count=$((count + 1))
+  done
+  echo "amd $count"
+}
+
+# Its env commands or its container may set a mask, or bring the driver's tools. If they fail, its build will say so.
+probe_worker() {
+  local ask=''
+  [[ $container ]] || ! holds "$out/report" 'nvidia-exit absent' || ask='; ask_nvidia'
+  within $((patience + 60)) in_worker probe/ "print_masks \$key$ask" 2>&1 </dev/null | grep -a "^mask $key "
+  return 0
+}
+
 ask_driver() {
+  print_masks - >"$folder/probe/masks" && ask_nvidia
+}
+
+# print_masks WORKER: a line with no variable says that it has been asked.
+print_masks() {
+  local variable
+  printf '\nmask %s \n' "$1"
+  for variable in {CUDA,ROCR,HIP}_VISIBLE_DEVICES GPU_DEVICE_ORDINAL; do
+    [[ ! ${!variable+set} ]] || echo "mask $1 $variable=${!variable//[[:space:]]/}"
+  done
+}
+
+ask_nvidia() {
+  local smi
   cd "$folder/probe" && touch stdout stderr || exit
-  {
-    [[ ! ${CUDA_VISIBLE_DEVICES+set} ]] || echo "nvidia-mask $CUDA_VISIBLE_DEVICES"
-    [[ ! ${ROCR_VISIBLE_DEVICES+set}${HIP_VISIBLE_DEVICES+set} ]] || echo "amd-mask ${ROCR_VISIBLE_DEVICES-$HIP_VISIBLE_DEVICES}"
-    if is_on_path nvidia-smi; then
-      (as_user nvidia-smi --query-gpu=index,uuid,name,memory.total --format=csv,noheader) >stdout 2>stderr
-      echo "nvidia-exit $?"
-    else
-      echo "nvidia-exit absent"
-    fi
-  } >report
+  smi=$(on_path nvidia-smi || on_path /usr/lib/wsl/lib/nvidia-smi) || { echo "nvidia-exit absent" >report && return; }
+  (as_user "$smi" --query-gpu=index,uuid,name,memory.total --format=csv,noheader) >stdout 2>stderr
+  echo "nvidia-exit $?" >report
 }

@@ -12,6 +12,28 @@ install_shim() {
     ((${#ray_flags[@]} == 0)) || declare -p ray_flags
     echo 'ray_shim "$@"'
   } >"$shim/ray.sh"
+  [[ $ray_token$auth_mode ]] || { [[ ! -e $shim/login.sh ]] || rm -f "$shim/login.sh" "$shim/token"; return; }
+  printf %s "$ray_token" >"$shim/token"
+  # shellcheck disable=SC2016 # The user's shell expands these.
+  {
+    [[ ! $auth_mode ]] || echo "export RAY_AUTH_MODE=$auth_mode"
+    [[ ! $ray_token ]] || printf '[[ ${RAY_AUTH_TOKEN-}${RAY_AUTH_TOKEN_PATH-} ]] || export RAY_AUTH_TOKEN_PATH=%q\n' "$shim/token"
+  } >"$shim/login.sh"
+}
+
+# Bash that lets what follows it into the stack's Ray.
+ray_login_line() {
+  printf '[[ ! -r %q ]] || . %q\n' "$shim/login.sh" "$shim/login.sh"
+}
+
+# The same with its address, on a node that has joined it.
+ray_client_lines() {
+  local tag gcs node shim
+  use_node
+  while read -r tag gcs; do
+    [[ $tag != gcs ]] || { printf 'export RAY_ADDRESS=%q\n' "$gcs" && ray_login_line; }
+  done 2>/dev/null <"$node/ray"
+  return 0
 }
 
 # ray_shim PROGRAM... -- ARGUMENT...
@@ -126,6 +148,8 @@ describe_process() {
 # The flags with which the node's dashboard was started.
 describe_dashboard() {
   local pid words found born=()
+  use_node
+  [[ ! -s $shim/token ]] || echo "token $(<"$shim/token")"
   find_owned "node/$key/"
   for pid in $found; do
     words=$(tr '\0' ' ' 2>/dev/null <"/proc/$pid/cmdline" || ps -ww -o command= -p "$pid")

@@ -92,6 +92,8 @@ start_worker() {
   local patience=$((SECONDS + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
   rm -f "$run"/{stop,halt,lost,taken,ready,over,attempt,delivered,supervisor.log} "$run"/rank-*.{exit,earlier}
+  settle_data || fail "Cannot copy the source to $run on $HOSTNAME. Is the disk full?"
+  ((${#hostfile[@]} == 0)) || printf '%s\n' "${hostfile[@]}" >"$run/hostfile" || exit
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
   prune_runs
   set -m

@@ -9,15 +9,16 @@ run_stdin=(bash --norc -p -c 'muster_script=$(cat); eval "$muster_script"')
 # The function follows in a sealed shell, which has only the variables that the login and the script have exported.
 # shellcheck disable=SC2016 # The inner shells expand these.
 login_shell() {
-  local mark interactive='' ending=''
+  local mark interactive='' ending='' image=''
   set_mark "$1"
   [[ $shell != ray ]] || interactive=-i
   if [[ $2 ]]; then exec 7< <(script_of "$2"); else exec 7</dev/null; fi
   [[ ! $2 ]] || ending='{ set +eux; trap - HUP INT TERM CHLD; } 2>/dev/null
     builtin exec "$BASH" --norc -p -c "muster_script=\$(</dev/fd/3); exec 3<&-; eval \"\$muster_script\"" "$0" 19>&- 3< <(builtin printf %s "$muster_ours")'
+  [[ ! $in_image ]] || image=$(declare -f muster_enter_image)$'\nmuster_enter_image\n'
   export MUSTER_OWN_PATH=$PATH
   # A shell of its own moves the descriptors: one that reads its script from stdin cannot always copy stdin.
-  start_owned "$1" "$BASH" --norc -p -c "$muster_unseal"'; exec "$@" 3<&0 4>&1 5>&2 </dev/null &>/dev/null' - "$BASH" --login $interactive -c '
+  start_owned "$1" "$BASH" --norc -p -c "$muster_unseal; $image"'exec "$@" 3<&0 4>&1 5>&2 </dev/null &>/dev/null' - "$BASH" --login $interactive -c '
     { muster_theirs=$(</dev/fd/3) muster_ours=$(</dev/fd/7); export -n muster_theirs muster_ours; } 2>/dev/null
     exec >&4 2>&5 3<&- 4>&- 5>&- 7<&-
     PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH
@@ -34,14 +35,15 @@ script_of() {
 
 # as_user COMMAND...: becomes it, with the user's variables and the worker's env.
 as_user() {
-  ((${#env[@]} == 0)) || export "${env[@]/#/MUSTER_HIDDEN_}"
+  unset "${!muster_given_@}"
+  ((${#env[@]} == 0)) || { muster_fill_env "${env[@]}" && export "${muster_env[@]/#/MUSTER_HIDDEN_}"; }
   exec "${muster_unsealed[@]}" "$@"
 }
 
-# is_on_path PROGRAM: on the user's.
-is_on_path() {
+# on_path PROGRAM: prints where it is on the user's.
+on_path() {
   # shellcheck disable=SC2016 # That shell expands it.
-  (as_user "$BASH" --norc -p -c 'command -v -- "$0"' "$1") >/dev/null
+  (as_user "$BASH" --norc -p -c 'muster_name=$(command -v -- "$0") && [[ $muster_name != */* || -x $muster_name ]] && echo "$muster_name"' "$1")
 }
 
 # Copies lines with the secrets masked, up to the line given. Then it returns 0, and at the end of input 1.

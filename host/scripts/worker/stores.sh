@@ -41,6 +41,7 @@ list_store() (
     [[ $1 == */output ]] || case $name in
       rank-* | built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log) continue ;;
       attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-*) continue ;;
+      python | hostfile | lacks-uv | lender | borrowed | lent) continue ;;
     esac
     names+=("./$name")
   done

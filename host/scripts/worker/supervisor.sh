@@ -6,16 +6,22 @@ supervise() {
   for pair in "${defaults[@]}"; do
     variable=${pair%%=*}
     # shellcheck disable=SC2163 # pair is NAME=VALUE.
-    [[ ${!variable+set} ]] || export "$pair"
+    [[ ${!variable+set} ]] || is_in_nccl_conf "$variable" || export "$pair"
   done
   export_paths
   unset ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL "${!FLODL_INTERNAL_@}" MUSTER_PATH
-  env+=("MUSTER_OUTPUT_DIR=$base/output" "TORCHELASTIC_RESTART_COUNT=$attempt")
+  env=("MUSTER_OUTPUT_DIR=$base/output" "${env[@]}")
+  if [[ $once ]]; then env=("MUSTER_RESTART_COUNT=$attempt" "${env[@]}"); else env=("TORCHELASTIC_RESTART_COUNT=$attempt" "${env[@]}"); fi
+  ((${#hostfile[@]} == 0)) || env=("MUSTER_HOSTFILE=$run/hostfile" "${env[@]}")
+  enter_python
+  use_command_line
   for ((slot = 0; slot < rank_count; slot++)); do echo >"$run/.spare-$((first_rank + slot))"; done
   # Without job control, a background process would ignore SIGINT for good.
   set -m
   if [[ $flodl ]]; then
     watch_flodl &
+  elif [[ $once ]]; then
+    watch_worker &
   else
     for ((slot = 0; slot < rank_count; slot++)); do
       watch_rank "$slot" $((first_rank + slot)) &
@@ -29,6 +35,30 @@ supervise() {
   while stop_owned "$scope" && [[ $(jobs -r) ]]; do sleep 0.05; done
 }
 
+# NCCL lets a variable win over its files.
+is_in_nccl_conf() {
+  local conf
+  [[ $1 == NCCL_* ]] || return
+  for conf in "$NCCL_CONF_FILE" ~/.nccl.conf /etc/nccl.conf; do
+    [[ -r $conf ]] && grep -q "^[[:space:]]*$1[[:space:]]*=" "$conf" && return
+  done
+  return 1
+}
+
+# For publish.command, which stands in for the manifest's script. It may hold a secret, so it is no argument.
+# shellcheck disable=SC2016 # The rank's shell expands these.
+use_command_line() {
+  local program
+  [[ $command_line ]] || return 0
+  if is_one_word; then
+    command[0]=$program
+  else
+    command=("$BASH" --norc -c 'muster_line=$MUSTER_COMMAND; unset MUSTER_COMMAND; eval "$muster_line"' publish.command "${command[@]:1}")
+    export MUSTER_COMMAND
+    MUSTER_COMMAND=$(prelude_for "$command_line")$'\nset -e\n'$command_line
+  fi
+}
+
 # The controller's stop ends the run. A halt ends this attempt, as some rank has failed.
 is_ending() {
   [[ -e $run/stop || -e $run/halt ]]
@@ -38,6 +68,15 @@ watch_rank() {
   ((attempt == 0)) || echo "muster: restart $attempt" >>"$run/rank-$2.log"
   (start_rank "RANK=$2" "ROLE_RANK=$2" "LOCAL_RANK=$1" "FLODL_INTERNAL_LOCAL_RANK=$1") >>"$run/rank-$2.log" 2>&1
   record_exit "$2" $?
+}
+
+# One process stands for all of the worker's ranks, and has the first one's log.
+watch_worker() {
+  local status rank
+  ((attempt == 0)) || echo "muster: restart $attempt" >>"$run/rank-$first_rank.log"
+  (start_rank) >>"$run/rank-$first_rank.log" 2>&1
+  status=$?
+  for ((rank = first_rank; rank < first_rank + rank_count; rank++)); do record_exit $rank $status; done
 }
 
 # record_exit RANK STATUS
@@ -56,13 +95,16 @@ record_exit() {
 # session, so that what the rank leaves behind is known for ours even after the rank is gone. The user's variables
 # come on a pipe, and last, since they may be secret or change PATH.
 start_rank() {
+  local word words=()
+  muster_fill_env "$@" "${env[@]}"
+  for word in "${command[@]}"; do muster_fill_in "$word" && words+=("$muster_text"); done
   # shellcheck disable=SC2016 # The inner shell expands these.
   start_owned "$scope" "$BASH" --norc -p -c '
     [[ $OSTYPE == linux* ]] && muster_name=sleep || muster_name=$0
     (exec -a "$muster_name" sleep 2147483647 3<&- &>/dev/null &)
     '"$muster_unseal"'
     while IFS= read -r -d "" -u 3 muster_pair; do export "$muster_pair"; done
-    exec -- "$@" 3<&-' "$(mark "$scope")" "${command[@]}" 3< <(printf '%s\0' "${env[@]}" "$@")
+    exec -- "$@" 3<&-' "$(mark "$scope")" "${words[@]}" 3< <(printf '%s\0' "${muster_env[@]}")
 }
 
 # Sets state: failing as soon as one rank has not exited 0 by itself, ok once all have, and otherwise running.

@@ -63,7 +63,7 @@ lines_are_up() {
 }
 
 keep_line() {
-  local word pause forwards=()
+  local word pause refusals=0 forwards=()
   # No config of the user's: it could add forwards, keys or a shared connection.
   local ssh=(ssh -F /dev/null -T -i key -oIdentitiesOnly=yes -oIdentityAgent=none -oBatchMode=yes -oLogLevel=ERROR
     -oUserKnownHostsFile=known_hosts -oGlobalKnownHostsFile=/dev/null -oHostKeyAlias=tunnel -oCheckHostIP=no
@@ -83,6 +83,10 @@ keep_line() {
     pause=0.1
     if grep -qx up "$line/said"; then
       : >"$line/said"
+      refusals=0
+    elif grep -q 'Permission denied' "$line/log"; then
+      # From OpenSSH 9.8 on, sshd shuts out an address that goes on failing to log in.
+      pause=$((refusals < 3 ? 6 << refusals++ : 60))
     else
       "${ssh[@]}" -n tunnel evict "${line##*/}" | grep -q evicted || pause=1.$((RANDOM % 10))
     fi

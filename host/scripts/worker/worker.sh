@@ -16,14 +16,20 @@ each_worker() {
 
 use_worker() {
   base=$(absolute "$base")
-  run=$base/runs/$nonce/$key
+  run=$base/runs/$nonce/$key pythons=$base/runs/.python
 }
 
 # in_worker SCOPE FUNCTION: becomes the function, run in the worker's container and after its env commands.
 # The paths are settled here, since a container has another home folder.
 in_worker() {
   settings+=$'\n'$(printf 'base=%q root=%q data_path=%q' "$base" "$(absolute "$root")" "${data_path:+$(absolute "$data_path")}")
-  node_shell "$1" "use_worker && $2" < <(echo 'exec 19>&1; set -e' && hook_lines "${activate[@]}")
+  node_shell "$1" "use_worker && $2" < <(echo 'exec 19>&1' && opening_lines && ray_client_lines && echo 'set -e' && hook_lines "${activate[@]}")
+}
+
+# What comes ahead of the env commands. On the controller itself, the user's terminal is where we were started.
+opening_lines() {
+  [[ $shell != ray ]] || echo 'source ~/.bashrc >&2'
+  [[ ! $as_terminal || $shell == ray || $container$MUSTER_PATH ]] || terminal_lines
 }
 
 # What builds and ranks both get, ahead of the file's env.
@@ -33,6 +39,8 @@ export_paths() {
   [[ ! $data_path ]] || export MUSTER_DATA_PATH=$data_path
   [[ $arch && -d $libtorch ]] || return 0
   export LIBTORCH_PATH=$libtorch LD_LIBRARY_PATH=$libtorch/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  # As floDl has it: libtorch's own copy of ROCm may not fit the host's driver.
+  [[ $gpu_feature != rocm ]] || LD_LIBRARY_PATH=${ROCM_PATH:-/opt/rocm}/lib:$LD_LIBRARY_PATH
 }
 
 # The nonce in the manifest of the worker's own copy.

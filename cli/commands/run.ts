@@ -1,0 +1,170 @@
+import { randomUUID } from "node:crypto";
+import * as fs from "node:fs";
+import { constants } from "node:os";
+import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { InputError } from "../../config/problems";
+import { messageOf, UserError } from "../../config/user-error";
+import type { WaitJob } from "../../controller/jobs";
+import { selectFiles } from "../../controller/publish/select-files";
+import { runFolder } from "../../controller/run/results";
+import { stopRuns } from "../../controller/run/stop";
+import { RankFailure, wait } from "../../controller/run/wait";
+import { EXIT } from "../exit";
+import { chooseStack, isAsSaved, runFileAt, runOrigin, savedOrigin } from "../pulumi/stacks";
+import type { Workspace } from "../pulumi/workspace";
+import { runFileOf, type RunWishes } from "../run-file";
+import type { StackOptions } from "../target";
+import { followRanks } from "./logs";
+import { waitJob, warn } from "./run-control";
+import { check, headStart, withStack } from "./up";
+
+export interface RunOptions extends RunWishes, StackOptions {
+  readonly save?: boolean;
+  readonly detach?: boolean;
+}
+
+const SAVED = "cluster.yaml";
+
+/** Publishes this folder and runs the command, through the same program as `up`. Only the ranks write to stdout. */
+export async function run(command: readonly string[], options: RunOptions): Promise<number> {
+  const folder = process.cwd();
+  const described = runFileOf(folder, command, options);
+  const own = runFileAt(folder, options.stack);
+  const stack = chooseStack(own, options.stack);
+  const file = options.save ? path.resolve(SAVED) : own;
+  if (options.save) save(file, described.textWith("."), stack);
+  fs.mkdirSync(path.dirname(own), { recursive: true, mode: 0o700 });
+  writeFileAtomic.sync(own, described.textWith(folder), { fsync: false });
+  for (const note of described.notes) console.error(note);
+
+  const interrupt = onInterrupt();
+  const launching = launch(
+    file,
+    stack,
+    { ...runOrigin(folder, own), ...(options.save && savedOrigin(file)) },
+    interrupt,
+  );
+  const job = await launching.catch((error: unknown) => {
+    if (error instanceof UserError) error.message = inTermsOfOptions(error.message, own);
+    throw error;
+  });
+  if (!job) return statusAfter(interrupt);
+  const named = options.stack === undefined ? "" : ` --stack ${stack}`;
+  if (options.detach && !interrupt.aborted) {
+    console.error(`Run ${job.run.id} has started. See muster logs -f${named}, and end it with muster stop${named}.`);
+    return EXIT.done;
+  }
+  const status = await attend(job, folder, interrupt);
+  warn(job);
+  console.error(
+    `Its results are in ${runFolder(job.results, job.run.id)}\nStack ${stack} stays for the next run. muster down${named} removes it.`,
+  );
+  return status;
+}
+
+function save(file: string, text: string, stack: string): void {
+  if (fs.existsSync(file) && fs.readFileSync(file, "utf8") !== text && !isAsSaved(stack, file))
+    throw new InputError(
+      `--save would overwrite ${SAVED}, so nothing was done. Rename that file, or run it with muster up.`,
+    );
+  try {
+    fs.writeFileSync(file, text);
+  } catch (error) {
+    throw new InputError(`${SAVED} cannot be written: ${messageOf(error)}`);
+  }
+  console.error(`Wrote ${SAVED}, which muster up runs.`);
+}
+
+/** A terminal that closes sends HUP, which leaves the run going. A second Ctrl-C does not wait for anything. */
+function onInterrupt(): AbortSignal {
+  const controller = new AbortController();
+  for (const signal of ["SIGINT", "SIGTERM"])
+    process.on(signal, () =>
+      controller.signal.aborted ? process.exit(statusAfter(controller.signal)) : controller.abort(signal),
+    );
+  return controller.signal;
+}
+
+function statusAfter({ reason }: AbortSignal): number {
+  return 128 + constants.signals[reason as "SIGINT" | "SIGTERM"];
+}
+
+/** Undefined if it was interrupted before the ranks had started. */
+async function launch(
+  file: string,
+  stack: string,
+  config: Readonly<Record<string, string>>,
+  interrupt: AbortSignal,
+): Promise<WaitJob | undefined> {
+  const { owned } = await check(file, stack, {});
+  const wishes = { "muster:rerun": randomUUID() };
+  return withStack(file, stack, { config, wishes, isRun: true }, async (workspace: Workspace) => {
+    const before = workspace.recall();
+    // The file's own warnings are of words that stay as typed, which is what was asked for.
+    const tell = (line: string): unknown => line.startsWith(`${file}:`) || console.error(line);
+    await workspace
+      .operateQuietly("up", interrupt, { env: headStart(workspace, owned), tell })
+      .catch((error: unknown) => {
+        if (!interrupt.aborted) throw error;
+      });
+    const memory = workspace.recall();
+    if (memory.run && memory.run.id !== before.run?.id) return waitJob({ file, stack, workspace, memory });
+    // A launch that was cut short is in no record.
+    if (memory.published && memory.published.run !== before.run?.id) await stopRuns(memory.sites, memory.published.run);
+    console.error("Interrupted before the run began.");
+    return undefined;
+  });
+}
+
+/** The user has written no file, and has options in place of its keys. */
+function inTermsOfOptions(message: string, file: string): string {
+  return message
+    .replaceAll(file, "\0")
+    .replace(/\0:\d+: |^exit status \d+: running "apply":\n|\nupdate failed$/gm, "")
+    .replaceAll("\0", file)
+    .replaceAll("write local_devices: {cpu: N}", "pass --devices cpu:N")
+    .replaceAll(
+      "ask for free ones with {gpu: N}, or set run.share_devices: true",
+      "or take free ones with --devices gpu:N",
+    );
+}
+
+/** Shows the ranks' output until they have ended, and copies their results back. */
+async function attend(job: WaitJob, folder: string, interrupt: AbortSignal): Promise<number> {
+  const stop = (): void => {
+    console.error("Stopping the run.");
+    void stopRuns(job.sites, job.run.id);
+  };
+  if (interrupt.aborted) stop();
+  else interrupt.addEventListener("abort", stop);
+  const ending = wait({ ...job, isWatched: true }, () => undefined).catch((error: unknown) => {
+    if (error instanceof UserError) return error;
+    throw error;
+  });
+  await followRanks(job.run, job.sites, ending);
+  const outcome = await ending;
+  console.error(typeof outcome === "string" ? outcome : outcome.message);
+  if (typeof outcome === "string") return EXIT.done;
+  if (interrupt.aborted) return statusAfter(interrupt);
+  if (!(outcome instanceof RankFailure)) return EXIT.failed;
+  for (const hint of unpublishedIn(outcome.lastLines, folder)) console.error(hint);
+  return outcome.exitCode || EXIT.failed;
+}
+
+/** A program that runs when it is typed here may count on a file that git ignores. */
+function unpublishedIn(lastLines: string, folder: string): string[] {
+  const named = lastLines.split("\n").filter((line) => /no such file|not found|not exist|NotFound/i.test(line));
+  const paths = named.flatMap((line) => line.match(/[\w.-][\w./-]*/g) ?? []).map((word) => path.normalize(word));
+  const here = paths.filter((each) => !/^\.\.?(\/|$)/.test(each) && fs.existsSync(path.join(folder, each)));
+  const { entries } =
+    here.length > 0 ? selectFiles(folder, { except: [], kind: "repository" }) : { entries: new Map() };
+  const firstLeftOut = (file: string): string | undefined =>
+    file
+      .split("/")
+      .map((_, index, parts) => parts.slice(0, index + 1).join("/"))
+      .find((part) => !entries.has(part.replace(/\/$/, "")));
+  return [...new Set(here.flatMap((file) => firstLeftOut(file) ?? []))].map(
+    (each) => `${each} is ignored, so it was not published. To send it, add this line to .musterignore: !/${each}`,
+  );
+}

@@ -1,0 +1,120 @@
+import { readFileSync } from "node:fs";
+import { posix as path } from "node:path";
+import type { PythonWish } from "../../config/job";
+import { UserError } from "../../config/user-error";
+import type { SettingsOf } from "../../host/protocol";
+import { digest } from "../../plan/names";
+import type { Tree } from "./linked-copy";
+
+/** What a worker needs to make a tree's Python environment; see python.sh. */
+export interface PythonPlan {
+  /** A `project` is uv's to sync. A `package` names its needs in a way that only its own build can read. */
+  readonly kind: "project" | "package" | "requirements";
+  /** From the top of the tree, as is `file`. uv runs there. */
+  readonly folder: string;
+  readonly file: string;
+  readonly version?: string;
+  /** Of all that the environment is made from. */
+  readonly digest: string;
+}
+
+type Declaration = Pick<PythonPlan, "kind" | "folder" | "file">;
+
+/** Undefined if there is no such file. */
+export type TextOf = (file: string) => string | undefined;
+
+const SETTINGS = /(^|\/)(uv\.toml|\.python-version)$/;
+const PROJECT_FILES = /(^|\/)(pyproject\.toml|setup\.py|setup\.cfg|uv\.lock)$/;
+const COMPILED_FROM = /(\.(c|cc|cpp|cu|cuh|h|hpp|pyx|pxd|rs)|CMakeLists\.txt|Cargo\.(toml|lock))$/;
+
+/** In `folder`, or else in the nearest above it. A pyproject.toml that only configures tools declares nothing. */
+export function findDeclaration(textOf: TextOf, folder: string): Declaration | undefined {
+  const at = (kind: PythonPlan["kind"], name: string): Declaration => ({ kind, folder, file: path.join(folder, name) });
+  const has = (name: string): boolean => textOf(path.join(folder, name)) !== undefined;
+  const project = textOf(path.join(folder, "pyproject.toml")) ?? "";
+  const isProject = /^\s*\[\s*(project|tool\.uv\.workspace)\s*\]/m.test(project);
+  const namesNeeds = /^\s*(dependencies\s*=|dynamic\s*=[^\]]*["']dependencies)/m.test(project);
+  if (project && has("uv.lock")) return at("project", "pyproject.toml");
+  if (isProject && namesNeeds) return at("project", "pyproject.toml");
+  if (/^\s*\[tool\.poetry\.dependencies\]/m.test(project)) return at("package", "pyproject.toml");
+  if (has("requirements.txt")) return at("requirements", "requirements.txt");
+  if (isProject) return at("project", "pyproject.toml");
+  return folder === "." ? undefined : findDeclaration(textOf, path.dirname(folder));
+}
+
+export function planPython(
+  { folder: root, listing }: Tree,
+  { version, requirements }: PythonWish,
+  cwd = ".",
+): PythonPlan {
+  const isFile = (file: string): boolean => listing.has(file) && listing.get(file) !== "/";
+  const textOf: TextOf = (file) => (isFile(file) ? readFileSync(path.join(root, file), "utf8") : undefined);
+  const folder = path.join(cwd, ".").replace(/\/$/, "");
+  const named = requirements && [path.join(folder, requirements), path.normalize(requirements)].find(isFile);
+  if (requirements && !named) throw new UserError(`names ${requirements}, which is not among the published files`);
+  const declared = named ? ({ kind: "requirements", folder, file: named } as const) : findDeclaration(textOf, folder);
+  if (!declared)
+    throw new UserError("is set, and no published uv.lock, pyproject.toml or requirements.txt declares any packages");
+
+  const inputs = new Inputs(textOf, declared.folder);
+  if (declared.kind === "requirements") inputs.addRequirements(declared.file);
+  const files = [...listing.keys()];
+  const hasProject = declared.kind !== "requirements" || inputs.hasEditable;
+  if (hasProject) for (const file of files.filter((each) => PROJECT_FILES.test(each))) inputs.addProject(file);
+  const counts = (file: string): boolean =>
+    SETTINGS.test(file) || inputs.has(file) || (inputs.compiles && COMPILED_FROM.test(file));
+  return { ...declared, version, digest: digest([declared, version, [...listing].filter(([file]) => counts(file))]) };
+}
+
+/** The files that a declaration draws on. A package that is installed as editable runs from the tree, so its code is not among them. */
+class Inputs {
+  hasEditable = false;
+  compiles = false;
+  private readonly paths = new Set<string>();
+
+  constructor(
+    private readonly textOf: TextOf,
+    private readonly folder: string,
+  ) {}
+
+  has(file: string): boolean {
+    return this.paths.has(file) || (file !== "." && this.has(path.dirname(file)));
+  }
+
+  addRequirements(file: string): void {
+    if (this.paths.has(file)) return;
+    this.paths.add(file);
+    for (const line of this.textOf(file)?.split("\n") ?? []) {
+      const [, flag, word = ""] =
+        /^\s*(?:[\w.-]+(?:\[.*\])?\s*@\s*)?(--[a-z-]+|-[a-z])?[\s=]*([^\s#;[]*)/.exec(line) ?? [];
+      const local = word.replace(/^file:(\/\/\$\{PROJECT_ROOT\}\/?)?/, "./");
+      if (/^(-[rc]|--requirement|--constraint)$/.test(flag ?? ""))
+        this.addRequirements(path.join(path.dirname(file), word));
+      else if (flag === "-e" || flag === "--editable") this.hasEditable = true;
+      else if (flag === "-f" || flag === "--find-links" || (!flag && /^\.|\/|\.(whl|gz|zip)$/.test(local)))
+        this.addPath(this.folder, local);
+    }
+  }
+
+  addProject(file: string): void {
+    this.paths.add(file);
+    const text = file.endsWith(".lock") ? "" : (this.textOf(file) ?? "");
+    this.compiles ||= /Extension|ext[-_]modules|cythonize|maturin|scikit[-_]build|mesonpy/.test(text);
+    for (const [named] of text.matchAll(/[\w./-]*requirements[\w./-]*\.(?:txt|in)\b/g))
+      this.addRequirements(path.join(path.dirname(file), named));
+    for (const [table, named = ""] of text.matchAll(/\{[^{}]*\bpath\s*=\s*["']([^"']+)["'][^{}]*\}/g))
+      if (!/(editable|develop)\s*=\s*true/.test(table)) this.addPath(path.dirname(file), named);
+  }
+
+  private addPath(from: string, named: string): void {
+    this.paths.add(path.join(from, named).replace(/\/$/, ""));
+  }
+}
+
+export function pythonSettings(
+  plan: PythonPlan | undefined,
+): Pick<SettingsOf<"build">, `python_${"kind" | "folder" | "file" | "version" | "digest"}`> {
+  if (!plan) return {};
+  const { kind, folder, file, version, digest: made } = plan;
+  return { python_kind: kind, python_folder: folder, python_file: file, python_version: version, python_digest: made };
+}

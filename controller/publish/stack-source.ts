@@ -1,0 +1,60 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import type { ClusterModel } from "../../config/model";
+import { InputError, problemAt } from "../../config/problems";
+import { messageOf, UserError } from "../../config/user-error";
+import { workFolder, type StackIdentity } from "../../host/site";
+import { keptTree } from "../run/results";
+import type { StackRecord } from "../state/record";
+import { writeListing } from "./linked-copy";
+import { snapshotFolder, type SourceState } from "./published";
+import { planPython, type PythonPlan } from "./python";
+import { indexIn, readSource, type Reading } from "./source";
+
+/** A preview that cannot fetch the source knows only its state, and says why. */
+export interface StackSource extends SourceState, Partial<Reading> {
+  readonly digest: string;
+  readonly python?: PythonPlan;
+  readonly doubt?: string;
+}
+
+/** Reads the source for one operation. An `up` also brings the stack's snapshot up to date. */
+export function sourceOf(
+  model: ClusterModel,
+  memory: StackRecord,
+  stack: StackIdentity,
+  preview: boolean,
+): StackSource | undefined {
+  const { publish } = model;
+  if (!publish) return undefined;
+  const [cache, last] = [path.join(workFolder(stack), "fetched"), memory.step("publish")];
+  const isRemote = publish.source.kind !== "local";
+  // Whatever a first preview fetched would be left behind, and all is new anyway.
+  if (preview && isRemote && !memory.ledger) return { digest: "not fetched" };
+  if (!preview) forgetCopiesOfOthers(stack, memory, cache);
+  let reading: Reading;
+  try {
+    reading = readSource(model, publish, cache, preview ? undefined : snapshotFolder(stack), last?.source);
+  } catch (error) {
+    if (!preview || !isRemote) throw error;
+    const doubt = `${messageOf(error)}\nThis preview takes the source to be unchanged.`;
+    return { digest: last?.source ?? "not fetched", commit: last?.commit || undefined, doubt };
+  }
+  if (!preview) writeListing(reading.tree);
+  try {
+    return { ...reading, python: publish.python && planPython(reading.tree, publish.python, publish.cwd) };
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    const fix = "write the packages in a requirements.txt that git does not ignore, or remove publish.python";
+    throw new InputError([problemAt(publish.place, `publish.python ${error.message}`, fix)]);
+  }
+}
+
+/** Dates tell a host's files apart only while all have come from this snapshot; see send_tree in copy.sh. */
+function forgetCopiesOfOthers(stack: StackIdentity, { published, ledger }: StackRecord, cache: string): void {
+  const work = workFolder(stack);
+  if (!fs.existsSync(work)) return;
+  const isOurs = published && ledger?.results && keptTree(ledger.results, published.run);
+  if (isOurs && fs.existsSync(indexIn(cache))) return;
+  for (const name of fs.readdirSync(work)) if (name.startsWith("synced.")) fs.rmSync(path.join(work, name));
+}

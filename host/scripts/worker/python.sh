@@ -1,0 +1,78 @@
+# The Python environment of publish.python, which uv makes. It is named after all that it is made from, and is never
+# changed once it is whole, so runs share it. It lies among the runs, since a container sees only those.
+
+# Runs in the worker's environment.
+make_python() {
+  local venv=$pythons/$key-$python_digest$python_for other
+  if [[ ! -e $venv/.muster-whole || ! -x $venv/bin/python ]]; then
+    rm -rf "$venv"
+    (install_python) || { rm -rf "$venv" && exit 1; }
+  fi
+  [[ ! -d $venv/.muster-files ]] || cp -pPRn "$venv/.muster-files/." "$run/tree"
+  echo "$venv" >"$run/python"
+  for other in "$pythons/$key"-*; do
+    [[ ${other%-*} != "$pythons/$key" ]] || grep -qsxF "$other" "$base"/runs/*/"$key"/python || rm -rf "$other"
+  done
+}
+
+install_python() {
+  local uv version=()
+  cd "$run/tree/$python_folder" && : >"$run/.spare-python" || return
+  use_pips_index
+  find_uv || { fetch_uv && find_uv; } || { : >"$run/lacks-uv" && fail "uv is not installed here, and could not be fetched. Install it, or name a package index in UV_DEFAULT_INDEX."; }
+  # A uv of ours keeps its downloads with the stack, unless the user has a place for them.
+  if [[ $uv == "$pythons"/* ]]; then
+    [[ $UV_CACHE_DIR || -d ${XDG_CACHE_HOME:-~/.cache}/uv ]] || export UV_CACHE_DIR=$pythons/cache
+    [[ $UV_PYTHON_INSTALL_DIR || -d ${XDG_DATA_HOME:-~/.local/share}/uv ]] || export UV_PYTHON_INSTALL_DIR=$pythons/pythons
+  fi
+  [[ ! $python_version ]] || version=(--python "$python_version")
+  env+=("UV_PROJECT_ENVIRONMENT=$venv" "VIRTUAL_ENV=$venv")
+  echo "Making the Python environment of $python_file"
+  if [[ $python_kind == project ]]; then
+    (as_user "$uv" sync "${version[@]}") || return
+  else
+    # As pip does, since these files are written for it.
+    export UV_INDEX_STRATEGY=${UV_INDEX_STRATEGY:-unsafe-best-match}
+    [[ $python_kind == package ]] && set -- --editable . || set -- --requirement "$run/tree/$python_file"
+    (as_user "$uv" venv --quiet --no-project "${version[@]}" "$venv") && (as_user "$uv" pip install --python "$venv/bin/python" "$@") || return
+  fi
+  printf %s "$python_follow_tree" | (as_user "$venv/bin/python" -I - "$run/tree" "$run/.spare-python" "$python_kind" "$python_folder") &&
+    { [[ -e $venv/bin/uv ]] || ln -s "$uv" "$venv/bin/uv"; } && : >"$venv/.muster-whole"
+}
+
+# Sets uv.
+find_uv() {
+  for uv in "$(on_path uv)" ~/.local/bin/uv ~/.cargo/bin/uv "$pythons/bin/uv"; do
+    [[ $uv ]] && (as_user "$uv" --version) &>/dev/null && return
+  done
+  return 1
+}
+
+fetch_uv() {
+  local python
+  muster_fill_env "${env[@]}"
+  for python in python3 python "${muster_given_UV_PYTHON:-$UV_PYTHON}"; do
+    [[ $(on_path "$python") ]] || continue
+    printf %s "$python_fetch_uv" | (as_user "$python" -I - "$pythons/bin/uv" "$run/tree/$python_file") && return
+  done
+  return 1
+}
+
+# uv reads none of pip's settings, and a host may reach only the mirror that they name.
+use_pips_index() {
+  local found
+  muster_fill_env "${env[@]}"
+  ! grep -qsE '^ *(index-url|default *= *true)' {"${XDG_CONFIG_HOME:-$HOME/.config}",/etc}/uv/uv.toml uv.toml pyproject.toml || return 0
+  [[ ! $UV_DEFAULT_INDEX$UV_INDEX_URL$muster_given_UV_DEFAULT_INDEX$muster_given_UV_INDEX_URL ]] || return 0
+  ! grep -qsE '^ *(-i|--index-url)[ =]' "$run/tree/$python_file" || return 0
+  found=$(grep -hsE '^ *index[-_]url *=' "$PIP_CONFIG_FILE" ~/.config/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf | head -n 1 | tr -d ' \r')
+  found=${muster_given_PIP_INDEX_URL:-${PIP_INDEX_URL:-${found#*=}}}
+  [[ ! $found ]] || export UV_DEFAULT_INDEX=$found
+}
+
+# Activates the run's environment, ahead of the file's env. With the last two variables, uv run takes it as it is.
+enter_python() {
+  local venv
+  read -r venv 2>/dev/null <"$run/python" || return 0
+  env=("PATH=$venv/bin:\${host:PATH}" "VIRTUAL_ENV=$venv" "MUSTER_TREE=$run/tree" "UV_PROJECT_ENVIRONMENT=$venv" UV_NO_SYNC=1 "${env[@]}")
+}

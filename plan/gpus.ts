@@ -1,0 +1,123 @@
+import { plural } from "../config/amounts";
+import { range } from "./collections";
+import type { Records } from "./records";
+
+// The GPUs that a program would find on a host, from its probe.
+
+export type Vendor = "nvidia" | "amd" | "cpu";
+
+export interface Allotment {
+  readonly vendor: Vendor;
+  /** Physical numbers. For CPU ranks, 0 to N - 1. */
+  readonly devices: readonly number[];
+}
+
+export interface Refusal {
+  readonly why: string;
+  readonly fix: string;
+  readonly isHeld?: boolean;
+  /** Nothing is broken: the host has no GPU, or hides them all. */
+  readonly hasNone?: boolean;
+}
+
+interface Gpu {
+  readonly index: number;
+  readonly uuid: string;
+  /** It is part of the processor. */
+  readonly isBuiltIn?: boolean;
+}
+
+type Masks = ReadonlyMap<string, string>;
+
+// The graphics of Ryzen processors, as the kernel's gfx_target_version has them.
+const BUILT_IN = /^(90002|90009|90012|100303|100305|100306|100307|110003|1105\d\d)$/;
+
+/** As the worker with this key sees them. A scheduler, a login or an env command may have set a mask. */
+export function usableGpus(probe: Records, key: string, preferred?: Vendor): (Allotment & { note?: string }) | Refusal {
+  const [amd, masks] = [amdGpus(probe), masksOf(probe, key)];
+  const nvidia = preferred === "amd" ? [] : nvidiaGpus(probe);
+  if ("why" in nvidia) return nvidia;
+  const cards = amd.filter(({ isBuiltIn }) => !isBuiltIn);
+  if (!preferred && nvidia.length > 0 && cards.length > 0) {
+    const why = `the host has ${nvidia.length} NVIDIA and ${cards.length} AMD GPUs`;
+    return { why, fix: "list it under cluster.workers and choose with arch, such as precompiled/cu128" };
+  }
+  const vendor = preferred ?? (amd.length > 0 && nvidia.length === 0 ? "amd" : "nvidia");
+  const mask = masks.get("CUDA_VISIBLE_DEVICES");
+  if (vendor === "nvidia" && mask?.includes("MIG-"))
+    return {
+      why: "CUDA_VISIBLE_DEVICES names a MIG instance there, and muster gives ranks only whole GPUs",
+      fix: "name whole GPUs in it, with MIG turned off for them",
+    };
+  const shown = vendor === "amd" ? seenByHip(amd, masks) : masked(nvidia, mask);
+  const visible = shown.every(({ isBuiltIn }) => isBuiltIn) ? shown : shown.filter(({ isBuiltIn }) => !isBuiltIn);
+  const passedOver = vendor === "amd" ? shown.length - visible.length : amd.length - cards.length;
+  const note = passedOver > 0 ? `passing over ${plural(passedOver, "built-in AMD GPU")} of the processor` : undefined;
+  if (visible.length > 0) return { vendor, devices: visible.map(({ index }) => index).sort((a, b) => a - b), note };
+  const all = vendor === "amd" ? amd : nvidia;
+  const cause =
+    all.length > 0
+      ? `the login's device mask hides all ${all.length}`
+      : probe.one("nvidia-exit") === "absent" && vendor === "nvidia"
+        ? "nvidia-smi is not on the login's PATH"
+        : "the driver lists none";
+  const fix = "check the driver, or write local_devices: {cpu: N} for ranks without a GPU";
+  return { why: `found 0 GPUs: ${cause}`, fix, hasNone: true };
+}
+
+/** The worker's own, if it has been asked, or else the login's. An earlier release reported one for each vendor. */
+function masksOf(probe: Records, key: string): Masks {
+  const of = (who: string): string[] =>
+    probe.words("mask").flatMap(([whose, pair = ""]) => (whose === who ? [pair] : []));
+  const earlier = [
+    ...probe.all("nvidia-mask").map((mask) => `CUDA_VISIBLE_DEVICES=${mask}`),
+    ...probe.all("amd-mask").map((mask) => `HIP_VISIBLE_DEVICES=${mask}`),
+  ];
+  const pairs = [of(key), of("-")].find((each) => each.length > 0) ?? earlier;
+  return new Map(pairs.map((pair) => [pair.replace(/=.*/, ""), pair.replace(/^[^=]*=?/, "")]));
+}
+
+/** In the mask's order, up to its first name that is no GPU's, as the runtimes read it. */
+function masked(gpus: readonly Gpu[], mask: string | undefined): readonly Gpu[] {
+  if (mask === undefined) return gpus;
+  const named = mask.split(",").map((word) => {
+    const name = word.trim().toLowerCase();
+    return gpus.find(
+      ({ uuid }, at) => name === String(at) || (name.startsWith("gpu-") && uuid.toLowerCase().startsWith(name)),
+    );
+  });
+  const end = named.indexOf(undefined);
+  return [...new Set(named.slice(0, end < 0 ? undefined : end))].filter((gpu) => gpu !== undefined);
+}
+
+/** HIP's mask, or CUDA's in its place, counts among what ROCm's has left. */
+function seenByHip(gpus: readonly Gpu[], masks: Masks): readonly Gpu[] {
+  const hip = masks.get("HIP_VISIBLE_DEVICES") ?? masks.get("CUDA_VISIBLE_DEVICES") ?? masks.get("GPU_DEVICE_ORDINAL");
+  return masked(masked(gpus, masks.get("ROCR_VISIBLE_DEVICES")), hip);
+}
+
+function amdGpus(probe: Records): Gpu[] {
+  const facts = probe.all("amd-gpu");
+  return range(Number(probe.one("amd") ?? 0)).map((index) => {
+    const fact = (name: string): string => new RegExp(`${name}=(\\d+)`).exec(facts[index] ?? "")?.[1] ?? "0";
+    const uuid = `GPU-${BigInt(fact("unique_id")).toString(16).padStart(16, "0")}`;
+    return { index, uuid, isBuiltIn: BUILT_IN.test(fact("gfx_target_version")) };
+  });
+}
+
+function nvidiaGpus(probe: Records): Gpu[] | Refusal {
+  const exit = probe.one("nvidia-exit") ?? "";
+  const lines = probe.all("nvidia").filter((line) => line.trim() !== "" && !line.startsWith("WARNING"));
+  const said = [...lines, ...probe.all("nvidia-error")].slice(0, 4).join(" / ").slice(0, 400);
+  const fix = "run nvidia-smi on that host; a reboot often cures a driver that was updated or has lost a GPU";
+  if (exit === "absent" || said === "No devices were found") return [];
+  if (exit.startsWith("timeout")) return { why: `nvidia-smi hung, and was stopped after ${exit.slice(8)} s`, fix };
+  if (exit !== "0") return { why: `nvidia-smi failed with exit status ${exit}: ${said}`, fix };
+
+  const rows = lines.map((line) => line.split(",").map((field) => field.trim()));
+  const odd = rows.find(
+    (row, index) => row[0] !== String(index) || /ERR!|Unknown Error|requires reset|is lost/.test(row.join()),
+  );
+  if (odd) return { why: `nvidia-smi printed a line that is not a working GPU: ${odd.join(", ").slice(0, 200)}`, fix };
+  return rows.map((row, index) => ({ index, uuid: row[1] ?? "" }));
+}
