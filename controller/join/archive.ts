@@ -5,14 +5,15 @@ import { PassThrough, type Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
 
-/** A folder's contents as a tar stream, which ends in an error unless all of them were read. */
-export function pack(folder: string): Readable {
+/** A folder's contents, or `only` those, as a tar stream. It ends in an error unless all of them were read. */
+export function pack(folder: string, only?: readonly string[]): Readable {
   // A Mac would add a file of attributes beside each.
-  const tar = spawn("tar", ["-cf", "-", "."], {
+  const tar = spawn("tar", ["-cf", "-", ...(only ? ["--no-recursion", "--null", "-T", "-"] : ["."])], {
     cwd: folder,
     env: { ...process.env, COPYFILE_DISABLE: "1" },
-    stdio: ["ignore", "pipe", "ignore"],
+    stdio: ["pipe", "pipe", "ignore"],
   });
+  tar.stdin.on("error", () => undefined).end(only?.map((name) => `./${name}\0`).join(""));
   const stream = tar.stdout.pipe(new PassThrough(), { end: false }).on("close", () => tar.kill());
   // Its reader may come after the error, and finds it then.
   stream.on("error", () => undefined);

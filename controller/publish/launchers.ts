@@ -28,7 +28,11 @@ export function launcherIn(line: string, folder: string, seen = new Set<string>(
     );
   for (const each of lines) {
     const launcher = LAUNCHER.exec(each)?.[1];
-    if (launcher) return { launcher, staysAlone: ALONE.test(each) || (launcher.startsWith("accelerate") && !TOLD_OF_OTHERS.test(each)) };
+    if (launcher)
+      return {
+        launcher,
+        staysAlone: ALONE.test(each) || (launcher.startsWith("accelerate") && !TOLD_OF_OTHERS.test(each)),
+      };
   }
   for (const word of new Set(lines.flatMap((each) => each.match(/[\w./+-]+/g) ?? []))) {
     const script = word === "make" ? "Makefile" : path.join(".", word);

@@ -23,7 +23,7 @@ export interface Metadata extends SourceState {
 }
 
 /** Of a published tree, or of a run's results. An earlier release kept none with those. */
-export function metadataIn(folder: string): Partial<Metadata> {
+export function metadataIn(folder: string): Partial<Metadata & { run: string }> {
   const file = path.join(folder, METADATA_FILE);
   return existsSync(file) ? (JSON.parse(readFileSync(file, "utf8")) as Metadata) : {};
 }

@@ -8,8 +8,8 @@ import type { Tree } from "./linked-copy";
 
 /** What a worker needs to make a tree's Python environment; see python.sh. */
 export interface PythonPlan {
-  /** A `project` is uv's to sync. A `package` names its needs in a way that only its own build can read. */
-  readonly kind: "project" | "package" | "requirements";
+  /** A `lock` is uv's to sync. A `package` is installed as editable, and of a `project` only what it depends on. */
+  readonly kind: "lock" | "project" | "package" | "requirements";
   /** From the top of the tree, as is `file`. uv runs there. */
   readonly folder: string;
   readonly file: string;
@@ -32,13 +32,13 @@ export function findDeclaration(textOf: TextOf, folder: string): Declaration | u
   const at = (kind: PythonPlan["kind"], name: string): Declaration => ({ kind, folder, file: path.join(folder, name) });
   const has = (name: string): boolean => textOf(path.join(folder, name)) !== undefined;
   const project = textOf(path.join(folder, "pyproject.toml")) ?? "";
-  const isProject = /^\s*\[\s*(project|tool\.uv\.workspace)\s*\]/m.test(project);
-  const namesNeeds = /^\s*(dependencies\s*=|dynamic\s*=[^\]]*["']dependencies)/m.test(project);
-  if (project && has("uv.lock")) return at("project", "pyproject.toml");
-  if (isProject && namesNeeds) return at("project", "pyproject.toml");
-  if (/^\s*\[tool\.poetry\.dependencies\]/m.test(project)) return at("package", "pyproject.toml");
+  const hasTable = (name: string): boolean => new RegExp(`^\\s*\\[\\s*${name}\\s*\\]`, "m").test(project);
+  const isDynamic = /^\s*dynamic\s*=[^\]]*["']dependencies/m.test(project) || hasTable("tool.poetry.dependencies");
+  const own = at(isDynamic || hasTable("build-system") ? "package" : "project", "pyproject.toml");
+  if (project && (has("uv.lock") || hasTable("tool.uv.workspace"))) return at("lock", "pyproject.toml");
+  if (isDynamic || (hasTable("project") && /^\s*dependencies\s*=/m.test(project))) return own;
   if (has("requirements.txt")) return at("requirements", "requirements.txt");
-  if (isProject) return at("project", "pyproject.toml");
+  if (hasTable("project")) return own;
   return folder === "." ? undefined : findDeclaration(textOf, path.dirname(folder));
 }
 

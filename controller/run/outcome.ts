@@ -2,7 +2,7 @@
 
 export type RunState = "running" | "restarting" | "succeeded" | "failed" | "stopped" | "unreachable";
 
-/** How a rank has ended: by itself, `halted` by the workers since another had failed, or `stopped` by the controller. */
+/** How a rank has ended: by itself, `halted` by the workers since another had failed, `stopped` by the controller, or `lost` to a floDl run that may go on. */
 export interface Exit {
   readonly rank: number;
   readonly code: number;
@@ -14,6 +14,8 @@ export interface Exit {
 export interface RankEnd {
   readonly state: RunState;
   readonly halted?: boolean;
+  /** It has failed, and the others may finish without it. */
+  readonly spared?: boolean;
 }
 
 /** `date +%s%N`, where an older Mac leaves the N as it is. */
@@ -30,13 +32,15 @@ export function exitsIn(lines: readonly string[]): Exit[] {
 }
 
 export function endOf({ code, how }: Pick<Exit, "code" | "how">): RankEnd {
+  if (how === "lost") return { state: "failed", spared: true };
   return { state: how !== "exited" ? "stopped" : code === 0 ? "succeeded" : "failed", halted: how === "halted" };
 }
 
 /** `isLost` if the workers have given up on a host. */
 export function outcomeOf(ranks: readonly RankEnd[], isLost = false): RunState {
+  const goesOn = ranks.some(({ state }) => state === "running");
   const worst = (["failed", "restarting", "unreachable", "running", "stopped"] as const).find((state) =>
-    ranks.some((rank) => rank.state === state),
+    ranks.some((rank) => rank.state === state && !(goesOn && rank.spared)),
   );
   // Where a host was given up and all ranks have succeeded, only the board was out of reach.
   if (worst === undefined) return "succeeded";

@@ -115,6 +115,8 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
           `The other ranks were stopped.${again}`,
         ]),
   ];
+  if (/^flodl cluster rank: .*Connection refused/m.test(lines))
+    told.push("This is a floDl program, which finds no launcher of floDl's to reach. Set run.launcher: flodl.");
   return new RankFailure(told.join("\n"), rank.exitCode, lines);
 }
 

@@ -22,7 +22,10 @@ describeInLab("the examples of other frameworks, as they are", 2, (lab) => {
     const [, loss] = /rank 0 of 3 at lr 0.01: loss (\S+)/.exec(stdout);
     assert.ok(Number(loss) < Math.log(32) / 2, `a loss of ${loss} is no better than a guess`);
     await ok(musterIn(lab, "huggingface", "down -y"));
-    assert.match(await lab.ask("desk", "find .local/share/muster/results -name '*.safetensors'"), /node1-0\/out\/model/);
+    assert.match(
+      await lab.ask("desk", "find .local/share/muster/results -name '*.safetensors'"),
+      /node1-0\/out\/model/,
+    );
     assert.equal(await lab.ask("desk", "find . -name pyvenv.cfg"), "");
   });
 

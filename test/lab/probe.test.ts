@@ -144,29 +144,32 @@ describeInLab("probing and launching on unequal hosts", 5, (lab) => {
       assert.equal(column("NCCL_SOCKET_IFNAME"), `${"=eth0 ".repeat(9)}=eno1`);
     });
 
-    stage("gives floDl's envelope, and the cluster's env under the worker's", () => {
-      const { env } = seen[3];
-      assert.deepEqual(JSON.parse(Buffer.from(env.FLODL_INTERNAL_CLUSTER_JSON, "hex").toString()), {
-        controller: { host: "10.77.0.11", port: 1337 },
-        num_workers: 7,
-        worker: {
-          data_path: "/usr/share",
-          host: "node2",
-          local_devices: [3, 1],
-          nccl_socket_ifname: "eth0",
-          path: "~/my wörk's",
-          ranks: [2, 3],
-        },
-        world_size: 10,
-      });
-      assert.deepEqual(
-        [env.FLODL_INTERNAL_LOCAL_RANK, env.FLODL_HOST_NAME, env.MUSTER_DATA_PATH],
-        ["1", "node2", "/usr/share"],
-      );
-      assert.match(env.MUSTER_OUTPUT_DIR, /^\/home\/lab\/my wörk's\/\.muster\/gpus\/node2\//);
-      assert.equal(column("SCOPE"), `worker worker${" cluster".repeat(8)}`);
-      assert.equal(env.SHARED, "it's $(here)\nand there");
-    });
+    stage(
+      "gives floDl's envelope, which numbers the devices as the mask does, and the cluster's env under the worker's",
+      () => {
+        const { env } = seen[3];
+        assert.deepEqual(JSON.parse(Buffer.from(env.FLODL_INTERNAL_CLUSTER_JSON, "hex").toString()), {
+          controller: { host: "10.77.0.11", port: 1337 },
+          num_workers: 7,
+          worker: {
+            data_path: "/usr/share",
+            host: "node2",
+            local_devices: [0, 1],
+            nccl_socket_ifname: "eth0",
+            path: "~/my wörk's",
+            ranks: [2, 3],
+          },
+          world_size: 10,
+        });
+        assert.deepEqual(
+          [env.FLODL_INTERNAL_LOCAL_RANK, env.FLODL_HOST_NAME, env.MUSTER_DATA_PATH],
+          ["1", "node2", "/usr/share"],
+        );
+        assert.match(env.MUSTER_OUTPUT_DIR, /^\/home\/lab\/my wörk's\/\.muster\/gpus\/node2\//);
+        assert.equal(column("SCOPE"), `worker worker${" cluster".repeat(8)}`);
+        assert.equal(env.SHARED, "it's $(here)\nand there");
+      },
+    );
 
     stage("passes arguments byte for byte, to ranks that each lead a session", () => {
       for (const { args, pid, session } of seen) {

@@ -3,6 +3,8 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import * as path from "node:path";
+import fc from "fast-check";
+import { SEEDED } from "../support/files";
 import { filesUnder, scratch } from "../support/process";
 import { blank, snapshot } from "../support/source";
 
@@ -23,6 +25,60 @@ describe("a publish from git", () => {
     git(folder, "add", "-f", "src/out/forced");
     assert.deepEqual(snapshot(folder, "src").files, [".gitignore", "best.ckpt", "new.py", "out/forced"]);
     assert.deepEqual(snapshot(folder, "src/out").files, ["forced", "x"]);
+  });
+
+  it("takes what git lists, under the user's own ignore file too, for seeded trees and rules", () => {
+    const names = fc.constantFrom("a", "b.log", "data", "é x", "token.json", "libtorch", "[1]");
+    const paths = fc.array(names, { minLength: 1, maxLength: 3 }).map((parts) => `${parts.join(".d/")}`);
+    const rules = fc
+      .array(fc.constantFrom("*.log", "!b.log", "/a", "data*/", "!data.d/a", "**/a.d/*", "token.json", "\\[1]", "é*"))
+      .map((lines) => lines.join("\n"));
+    const before = process.env.XDG_CONFIG_HOME;
+    const property = fc.property(fc.array(paths), fc.array(paths), rules, rules, rules, (loose, tracked, ...texts) => {
+      const untracked = loose.filter((name) => name !== "libtorch");
+      const folder = scratch({
+        ...blank(...untracked, ...tracked),
+        ".gitignore": texts[0],
+        "a.d/.gitignore": texts[1],
+      });
+      process.env.XDG_CONFIG_HOME = scratch({ "git/ignore": texts[2] });
+      git(folder, "init", "-q");
+      git(folder, "--literal-pathspecs", "add", "-f", "--", ...tracked);
+      const listed = git(folder, "ls-files", "-z", "-co", "--exclude-standard").split("\0").filter(Boolean);
+      assert.deepEqual(snapshot(folder, ".").files, listed.sort());
+    });
+    try {
+      fc.assert(property, { ...SEEDED, numRuns: 60 });
+    } finally {
+      if (before === undefined) delete process.env.XDG_CONFIG_HOME;
+      else process.env.XDG_CONFIG_HOME = before;
+    }
+  });
+
+  it("asks a repository inside it too, keeps empty folders, and lets .musterignore overrule git both ways", () => {
+    const folder = scratch({
+      ".gitignore": "data/\n*.npy\nraw/",
+      ".musterignore": "\ufeffdocs/\r\n!data/\r\ndata/huge\r\n!raw/one/keep.csv\r\n",
+      "inner/.gitignore": "junk",
+      ...blank(
+        "docs/a.md",
+        "data/x.npy",
+        "data/huge",
+        "data/.env",
+        "y.npy",
+        "raw/one/keep.csv",
+        "raw/one/no",
+        "raw/two/no",
+      ),
+      ...blank("inner/z.npy", "inner/junk", ".env.example"),
+    });
+    fs.mkdirSync(`${folder}/logs`);
+    for (const repository of [folder, `${folder}/inner`]) git(repository, "init", "-q");
+    git(folder, "add", "docs");
+    const { files, tree } = snapshot(folder, ".");
+    const hidden = [".env.example", ".gitignore", ".musterignore"];
+    assert.deepEqual(files, [...hidden, "data/x.npy", "inner/.gitignore", "inner/z.npy", "raw/one/keep.csv"]);
+    assert.deepEqual([tree.listing.get("logs"), tree.listing.get("raw/two")], ["/", undefined]);
   });
 
   it("logs in to a git server with the URL's password, and stores or shows it nowhere", async () => {

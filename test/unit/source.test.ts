@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
-import * as fs from "node:fs";
+import fs from "node:fs";
+import { mock } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { scratch } from "../support/process";
 import { blank, snapshot } from "../support/source";
 
@@ -22,6 +24,51 @@ describe("what a publish takes", () => {
     );
     assert.deepEqual(snapshot(folder, ".").files, ["Cargo.toml", "src/target/mod.rs"]);
     assert.deepEqual(snapshot(folder, `file://${folder}`).files, ["Cargo.toml", "src/target/mod.rs"]);
+  });
+
+  it("names the links that would lead nowhere, and sends the target of one that .musterignore asks for", () => {
+    const folder = scratch({
+      "shared/common.py": "x",
+      "shared/set/a": "",
+      "src/in": "",
+      "src/no": "",
+      "src/.gitignore": "no",
+    });
+    const links = {
+      fine: "in",
+      up: "../shared/common.py",
+      set: `${folder}/shared/set`,
+      hidden: "no",
+      dead: "x",
+      round: "..",
+    };
+    for (const [name, target] of Object.entries(links)) fs.symlinkSync(target, `${folder}/src/${name}`);
+    assert.deepEqual(snapshot(folder, "src").strayLinks, ["hidden", "round", "set", "up"]);
+    fs.writeFileSync(`${folder}/src/.musterignore`, "!/up\n!set/\n!round\n!no");
+    const { strayLinks, files } = snapshot(folder, "src");
+    assert.deepEqual([strayLinks, files], [["round"], [".gitignore", ".musterignore", "in", "no", "set/a", "up"]]);
+  });
+
+  it("reads a file again only once it has changed, and gives each version a later second", async () => {
+    const [folder, cache, copy] = [scratch({ "src/data": "one", "src/code": "1" }), scratch(), scratch()];
+    const facts = () => (snapshot(folder, "src", cache, copy), fs.statSync(`${copy}/data`));
+    fs.utimesSync(`${folder}/src/data`, 1000, 1000);
+    await sleep(50);
+    const first = facts();
+    fs.writeFileSync(`${folder}/src/code`, "2");
+    const copied = mock.method(fs, "copyFileSync");
+    try {
+      assert.equal(facts().ino, first.ino);
+      assert.deepEqual(
+        copied.mock.calls.map((call) => call.arguments[0]),
+        [`${folder}/src/code`],
+      );
+    } finally {
+      copied.mock.restore();
+    }
+    fs.writeFileSync(`${folder}/src/data`, "two");
+    fs.utimesSync(`${folder}/src/data`, 1000, 1000);
+    assert.deepEqual([first.mtimeMs, facts().mtimeMs, fs.readFileSync(`${copy}/data`, "utf8")], [1e6, 1001e3, "two"]);
   });
 
   it("changes its digest with a name, a content or a mode, and not with a date", () => {

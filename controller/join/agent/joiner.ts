@@ -92,10 +92,7 @@ export class Joiner {
       published_epoch === undefined ? "" : `, published ${describeAge(Date.now() / 1000 - published_epoch)} ago`;
     this.say(`Fetching ${run ? `run ${run}` : "a run that has no nonce"}${age}.`);
     this.box.keeping = offer;
-    const failure: unknown = await this.client
-      .open("/tree")
-      .then((tree) => this.box.receive(tree))
-      .catch((error: unknown) => error);
+    const failure: unknown = await this.fetch(run).catch((error: unknown) => error);
     if (!isDeepStrictEqual(offer, await this.client.ask<Offer | null>("/run"))) {
       this.say("A publish overlapped the fetch, so it is repeated.");
       return undefined;
@@ -107,6 +104,13 @@ export class Joiner {
     if (own && rustc && own !== rustc) this.say(`This box built with ${own}, and the publish with ${rustc}.`);
     this.say("Built. Waiting for the window to open.");
     return { offer, id };
+  }
+
+  /** Only what differs from the tree that it has, if the controller knows that one. */
+  private async fetch(run: string): Promise<void> {
+    const asked = { since: this.box.heldSource, run };
+    const gone = asked.since && (await this.client.ask<string[] | null>("/gone", asked).catch(() => null));
+    await this.box.receive(await this.client.open("/tree", gone ? asked : null), gone || undefined);
   }
 
   /** Runs the launch's errands, if it has any. The result is the run that one of them has started. */

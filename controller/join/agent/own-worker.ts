@@ -101,13 +101,24 @@ export class Box {
     return this.do("claim", { ...ruleSettings(this.keeping), joins: true });
   }
 
-  /** The manifest stays behind. It follows once the copy is whole and built. */
-  async receive(tree: Readable): Promise<void> {
+  private get source(): string {
+    return path.join(this.folder, "source");
+  }
+
+  /** The publish whose whole tree it has. */
+  get heldSource(): string | undefined {
+    return fs.existsSync(`${this.source}.whole`) ? metadataIn(this.source).run : undefined;
+  }
+
+  /** With `gone`, the tree is only what has changed. The manifest stays behind, and follows once the copy is built. */
+  async receive(tree: Readable, gone: readonly string[] = ["."]): Promise<void> {
     await this.claim();
-    const source = path.join(this.folder, "source");
-    fs.rmSync(source, { recursive: true, force: true });
-    await unpack(tree, source);
-    fs.rmSync(path.join(source, ".fdl-run.yml"), { force: true });
+    fs.rmSync(`${this.source}.whole`, { force: true });
+    for (const entry of gone)
+      fs.rmSync(path.join(this.source, path.join("/", entry)), { recursive: true, force: true });
+    await unpack(tree, this.source);
+    fs.rmSync(path.join(this.source, ".fdl-run.yml"), { force: true });
+    fs.writeFileSync(`${this.source}.whole`, "");
   }
 
   /** The result is this machine's `rustc -V`, if the build had one. */
@@ -123,7 +134,7 @@ export class Box {
       interpreter,
       command_line: line,
       secrets,
-      ...pythonSettings(metadataIn(path.join(this.folder, "source")).python),
+      ...pythonSettings(metadataIn(this.source).python),
     };
     return (await this.do("build", { ...settings, workers: [worker] })).records.one("rustc") || undefined;
   }

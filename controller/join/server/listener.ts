@@ -27,6 +27,7 @@ import {
   type Request,
 } from "../protocol";
 import type { Rules, Seat } from "../window";
+import { differenceFor } from "./difference";
 import { Lobby } from "./lobby";
 import { runFolderOf, takeReport } from "./mirror";
 import { operatorFile } from "./operator";
@@ -54,7 +55,13 @@ export async function serve(job: ListenJob): Promise<void> {
       const manifest = readManifest(publishedTree(stack));
       return manifest ? { manifest, ...job.offer } : null;
     },
-    "/tree": () => pack(publishedTree(stack)),
+    "/gone": async (request) => differenceFor(job, await readJson(request))?.gone,
+    "/tree": async (request) => {
+      const asked = await readJson(request);
+      const difference = differenceFor(job, asked);
+      if (asked && !difference) throw new Refused(409, "another publish has begun");
+      return pack(publishedTree(stack), difference?.sent);
+    },
     "/hello": async (request) => {
       const hello = helloSchema.parse(await readJson(request));
       sessions.set(request.socket, hello.session);

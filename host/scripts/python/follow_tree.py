@@ -49,7 +49,7 @@ def main(tree: str, stamp: str, kind: str, folder: str) -> None:
     for spelling in {os.path.normpath(tree), os.path.realpath(tree)}:
         follow(site, spelling)
     # uv does not install a project that names no build system, though pip would.
-    if kind == "project" and Path(tree, folder, "src").is_dir():
+    if kind in ("lock", "project") and Path(tree, folder, "src").is_dir():
         (site / "zz-muster-src.pth").write_text(path_line(os.path.normpath(f"/{folder}/src")) + "\n")
     keep_new_files(tree, os.stat(stamp).st_mtime)
 

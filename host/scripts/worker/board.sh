@@ -71,7 +71,7 @@ arbitrate() {
 }
 
 count_workers() {
-  local line their_attempt state left
+  local line their_attempt state left degraded=0
   read_silence
   failing=0 ok=0 ended=0 gone=0 stopped=0 lost='' waiting=0
   for ((each = 0; each < cohort; each++)); do
@@ -85,6 +85,7 @@ count_workers() {
     case $state in
       ok) ok=$((ok + 1)) ended=$((ended + 1)) ;;
       failed) failing=1 ended=$((ended + 1)) ;;
+      degraded) degraded=1 ended=$((ended + 1)) ;;
       failing) failing=1 ;;
       stopped) stopped=1 ;;
     esac
@@ -96,6 +97,7 @@ count_workers() {
       lost=$each
     fi
   done
+  ((!degraded || ended < cohort)) || failing=1
 }
 
 rule() {

@@ -33,12 +33,13 @@ run_attempt() {
   while kill -0 $supervisor 2>/dev/null; do
     read_state
     # A worker is ready for the next attempt only once all that it started is gone.
-    confer "${state/ok/running}"
+    [[ $state == failing ]] || state=running
+    confer "$state"
     [[ $verdict == "$attempt run" ]] || : >"$run/halt"
     if is_ending; then nap 0.1; else nap 0.3; fi
   done
   read_state
-  [[ $state == ok ]] || state=failed
+  [[ $state == ok || $state == degraded ]] || state=failed
   [[ -e $run/ready ]]
 }
 

@@ -23,15 +23,16 @@ install_python() {
   # A uv of ours keeps its downloads with the stack, unless the user has a place for them.
   if [[ $uv == "$pythons"/* ]]; then
     [[ $UV_CACHE_DIR || -d ${XDG_CACHE_HOME:-~/.cache}/uv ]] || export UV_CACHE_DIR=$pythons/cache
-    [[ $UV_PYTHON_INSTALL_DIR || -d ${XDG_DATA_HOME:-~/.local/share}/uv ]] || export UV_PYTHON_INSTALL_DIR=$pythons/pythons
+    [[ -d ${XDG_DATA_HOME:-~/.local/share}/uv ]] ||
+      export UV_PYTHON_INSTALL_DIR=${UV_PYTHON_INSTALL_DIR:-$pythons/pythons} UV_CREDENTIALS_DIR=${UV_CREDENTIALS_DIR:-$pythons/credentials}
   fi
   [[ ! $python_version ]] || version=(--python "$python_version")
   env+=("UV_PROJECT_ENVIRONMENT=$venv" "VIRTUAL_ENV=$venv")
   echo "Making the Python environment of $python_file"
-  if [[ $python_kind == project ]]; then
+  if [[ $python_kind == lock ]]; then
     (as_user "$uv" sync "${version[@]}") || return
   else
-    # As pip does, since these files are written for it.
+    # As pip does, since these files are written for it. uv sync would also want them to fit every other platform.
     export UV_INDEX_STRATEGY=${UV_INDEX_STRATEGY:-unsafe-best-match}
     [[ $python_kind == package ]] && set -- --editable . || set -- --requirement "$run/tree/$python_file"
     (as_user "$uv" venv --quiet --no-project "${version[@]}" "$venv") && (as_user "$uv" pip install --python "$venv/bin/python" "$@") || return

@@ -79,9 +79,9 @@ watch_worker() {
   for ((rank = first_rank; rank < first_rank + rank_count; rank++)); do record_exit $rank $status; done
 }
 
-# record_exit RANK STATUS
+# record_exit RANK STATUS [HOW]
 record_exit() {
-  local how=exited
+  local how=${3:-exited}
   [[ ! -e $run/halt ]] || how=halted
   [[ ! -e $run/stop ]] || how=stopped
   set -- "$1" "$1 $2 $how $(date +%s%N)"
@@ -108,13 +108,15 @@ start_rank() {
 }
 
 # Sets state: failing as soon as one rank has not exited 0 by itself, ok once all have, and otherwise running.
+# It is degraded in place of ok if some have failed whom the run can go on without.
 read_state() {
-  local file status how ended=0
+  local file status how ended=0 whole=ok
   state=failing
   for file in "$run"/rank-*.exit; do
     read -r _ status how _ 2>/dev/null <"$file" || continue
+    [[ $how != lost ]] || whole=degraded status=0 how=exited
     [[ $status == 0 && $how == exited ]] || return 0
     ended=$((ended + 1))
   done
-  if ((ended == rank_count)); then state=ok; else state=running; fi
+  if ((ended == rank_count)); then state=$whole; else state=running; fi
 }
