@@ -1,10 +1,11 @@
+import { edit } from "./edit";
 import { floods, offline, scale } from "./limits";
 import { peers } from "./peers";
 import { ray } from "./ray";
 import { results } from "./results";
 import { routed } from "./routed";
 
-const PARTS: Record<string, () => Promise<void>> = { peers, ray, scale, floods, offline, routed, results };
+const PARTS: Record<string, () => Promise<void>> = { peers, ray, scale, floods, offline, routed, results, edit };
 
 void (async () => {
   const named = process.argv.slice(2);

@@ -114,7 +114,7 @@ export function withArguments(command: string, args: readonly string[]): string 
 
 /** False where a word after it would be lost in a comment, or be a command of its own. */
 export function takesArguments(command: string): boolean {
-  const line = withArguments(command, [""]).replace(/'[^']*'|"(?!\$@")(\\.|[^"\\])*"/g, "''");
+  const line = withArguments(command, [""]).replace(/'[^']*'|\$\(+[^()]*\)+|"(?!\$@")(\\.|[^"\\])*"/g, "''");
   return !/(\s#.*|[;&|)]|(^|[;\n])\s*(done|fi|esac|\})) "\$@"$/.test(line);
 }
 

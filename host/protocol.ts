@@ -271,7 +271,7 @@ export const VERBS = {
   list_logs: { seconds: MINUTE, settings: { step: "text", nonce: "text?" }, reply: ["log"] },
   print_file: { seconds: DAY, settings: { file: "text", lines: "text" } },
   print_log: { seconds: 30, settings: { nonce: "text", rank: "number", bytes: "number", lines: "number" } },
-  read_on: { seconds: 2 * MINUTE, settings: { offsets: "list", lines: "number?", bytes: "number" }, reply: ["more"] },
+  read_on: { seconds: 2 * MINUTE, settings: { offsets: "list", lines: "number?", bytes: "number" } },
 } as const satisfies Record<string, Row>;
 
 export type Verb = keyof typeof VERBS;

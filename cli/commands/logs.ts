@@ -1,4 +1,5 @@
-import type { Transform } from "node:stream";
+import { PassThrough, type Transform } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../../config/problems";
@@ -145,12 +146,18 @@ async function hasEnded(run: RunRecord, sites: readonly Site[]): Promise<boolean
 /** True if more is waiting. */
 async function readOn(site: Site, cursors: readonly Cursor[], { tail }: LogOptions): Promise<boolean> {
   const offsets = cursors.flatMap(({ file, offset }) => [file, String(offset ?? (tail === undefined ? 0 : ""))]);
-  const { records } = await call(site, "read_on", { offsets, lines: tail, bytes: POLL_BYTES });
+  const sink = new PassThrough();
+  let [, rest] = await Promise.all([
+    call(site, "read_on", { offsets, lines: tail, bytes: POLL_BYTES }, { sink }),
+    buffer(sink),
+  ]);
   let more = false;
-  for (const [index, from, encoded = ""] of records.words("more")) {
-    const [cursor, bytes] = [cursors[Number(index)], Buffer.from(encoded, "base64")];
+  for (let header; (header = /^more (\d+) (\d+) (\d+)\n/.exec(rest.toString("latin1", 0, 100)));) {
+    const [index = 0, from = 0, count = 0] = header.slice(1).map(Number);
+    const [cursor, bytes] = [cursors[index], rest.subarray(header[0].length, header[0].length + count)];
+    rest = rest.subarray(header[0].length + count);
     if (!cursor) continue;
-    cursor.offset = Number(from) + bytes.length;
+    cursor.offset = from + bytes.length;
     more ||= bytes.length === POLL_BYTES;
     await new Promise((done) => cursor.sink.write(bytes, done));
   }

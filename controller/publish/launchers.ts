@@ -13,6 +13,8 @@ export interface LauncherCall {
 
 const LAUNCHER =
   /(?:^|[\s;&|(/=]|:-)["']?(torchrun|torch\.distributed\.(?:run|launch)|accelerate\s+launch|accelerate\.commands\.launch|(?<![=\w-] ?-*)deepspeed(?= )|mpirun|mpiexec|horovodrun|fabric\s+run)(?![\w./-])/;
+/** What follows one is its arguments. */
+const PYTHON_PROGRAM = /(\S\.py|python[\d.]* +-m +(?!torch\.|accelerate|deepspeed)\S+) [^;&|]*/g;
 const ALONE = /--standalone|--(nnodes|num[-_]machines)[= ]1\b|--master[-_]addr[= ](localhost|127\.)/;
 // Accelerate reads none of torchrun's variables. A variable may hold any option.
 const TOLD_OF_OTHERS = /--machine[-_]rank|\$/;
@@ -27,7 +29,7 @@ export function launcherIn(line: string, folder: string, seen = new Set<string>(
       each.replace(/(^|\s)#.*/, "").replace(/\b(echo|printf|pip3? install|which|command -v)\b[^;&|]*/g, ""),
     );
   for (const each of lines) {
-    const launcher = LAUNCHER.exec(each)?.[1];
+    const launcher = LAUNCHER.exec(each.replace(PYTHON_PROGRAM, ""))?.[1];
     if (launcher)
       return {
         launcher,

@@ -60,7 +60,7 @@ describe("muster run", () => {
         /add this line to .musterignore: !\/data$/m,
       );
       writeFiles(user.home, { "repo/.musterignore": "!/data" });
-      assert.equal((await ok(muster("run", "cat", "data/a"))).stdout, "1");
+      assert.equal((await ok(muster("run", "cat", "data/a"))).stdout, "1\n");
     });
 
     stage("saves a file under which up has nothing to do, and spares it once it is the user's", async () => {

@@ -108,7 +108,7 @@ run: {launcher: ray, interpreter: python, wait: true}`,
       "bin/podman":
         '#!/bin/sh\nexec sudo -E CONTAINERS_CONF=/home/lab/podman.conf /usr/bin/podman --root /home/podman --storage-driver vfs "$@"',
       "podman.conf":
-        '[containers]\ncgroups="disabled"\ndefault_ulimits=[]\n[engine]\ncgroup_manager="cgroupfs"\nevents_logger="none"\nruntime="runc"',
+        '[containers]\ndefault_ulimits=[]\npids_limit=0\n[engine]\ncgroup_manager="cgroupfs"\nevents_logger="none"\nruntime="runc"',
     });
     await lab.ask("node1", `bin/podman pull --tls-verify=false ${IMAGE}:1`);
     await lab.write("desk", {

@@ -43,7 +43,7 @@ describe("a publish from git", () => {
       });
       process.env.XDG_CONFIG_HOME = scratch({ "git/ignore": texts[2] });
       git(folder, "init", "-q");
-      git(folder, "--literal-pathspecs", "add", "-f", "--", ...tracked);
+      if (tracked.length > 0) git(folder, "--literal-pathspecs", "add", "-f", "--", ...tracked);
       const listed = git(folder, "ls-files", "-z", "-co", "--exclude-standard").split("\0").filter(Boolean);
       assert.deepEqual(snapshot(folder, ".").files, listed.sort());
     });

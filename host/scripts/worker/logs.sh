@@ -37,16 +37,18 @@ print_file() {
   tail -n "$lines" "$file"
 }
 
-# "more INDEX OFFSET BASE64" for each file in offsets, which holds a path and an offset for each. An empty offset
-# stands for the last lines.
+# A line "more INDEX OFFSET COUNT", then that many bytes, for each file in offsets, which holds a path and an offset
+# for each. An empty offset stands for the last lines.
 read_on() {
-  local index=0 size from
+  local index=0 size from count
   set -- "${offsets[@]}"
   while (($# > 0)); do
     if size=$(wc -c 2>/dev/null <"$1"); then
       from=${2:-$((size - $(head -c $((size)) "$1" 2>/dev/null | tail -n "$lines" | wc -c)))}
       ((from <= size)) || from=0
-      echo "more $index $from $(tail -c "+$((from + 1))" "$1" | head -c "$bytes" | base64 | tr -d '\n')"
+      count=$((size - from < bytes ? size - from : bytes))
+      echo "more $index $from $count"
+      ((count == 0)) || tail -c "+$((from + 1))" "$1" | head -c $count
     fi
     index=$((index + 1))
     shift 2
