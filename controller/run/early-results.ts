@@ -5,7 +5,7 @@ import { keepingOf } from "../outputs/rule";
 import { describeDiscards, describeUncopiedOutputs, type Holding } from "../outputs/stock";
 import { saveFromOldDeletes } from "../outputs/unguarded";
 import type { Intent, Situation } from "../reconcile/run-changes";
-import { collect, runFolder } from "./results";
+import { collect, outcomeIn, runFolder } from "./results";
 import { isOver, runStatus } from "./status";
 import { stopRuns } from "./stop";
 
@@ -16,16 +16,20 @@ import { stopRuns } from "./stop";
 export async function collectEarly({
   model,
   memory,
+  intent,
   survey: { ledger, looks, leaving },
-}: Situation): Promise<string[]> {
+}: Situation & { readonly intent: Intent }): Promise<string[]> {
   const { run } = memory;
   if (!run || !ledger.results) return [];
   const keeping = keepingOf(model);
   const unsaved = await saveFromOldDeletes(memory, leaving, { results: runFolder(ledger.results, ""), keeping });
   const answering = [...looks].filter(([, { records }]) => records.one("run") === run.id).map(([site]) => site);
   const losesVm = leaving.some(({ name }) => model.machines.has(name) && run.members.some(({ host }) => host === name));
+  // What has changed since it was collected can wait for its own delete.
+  const isReplaced =
+    intent.pending && !intent.held && !outcomeIn(runFolder(ledger.results, run.id)).endsWith("started");
   if (losesVm) await stopRuns(answering, run.id);
-  else if (!isOver(runStatus(run, looks))) return unsaved;
+  else if (isReplaced || !isOver(runStatus(run, looks))) return unsaved;
   return [
     ...unsaved,
     ...(await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, answering, { keeping })),

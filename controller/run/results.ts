@@ -145,7 +145,7 @@ export function listRuns(results: string): KeptRun[] {
   return runs.sort((a, b) => (b.manifest.published_epoch ?? 0) - (a.manifest.published_epoch ?? 0));
 }
 
-function outcomeIn(folder: string): KeptRun["outcome"] {
+export function outcomeIn(folder: string): KeptRun["outcome"] {
   const file = path.join(folder, "run.json");
   if (!fs.existsSync(file)) return "not started";
   const { ranks = [], exits } = JSON.parse(fs.readFileSync(file, "utf8")) as {

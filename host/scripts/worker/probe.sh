@@ -65,6 +65,7 @@ probe_amd() {
 # Its env commands or its container may set a mask, or bring the driver's tools. If they fail, its build will say so.
 probe_worker() {
   local ask=''
+  [[ $container${activate[*]} || ! $MUSTER_PATH ]] || return 0
   [[ $container ]] || ! holds "$out/report" 'nvidia-exit absent' || ask='; ask_nvidia'
   within $((patience + 60)) in_worker probe/ "print_masks \$key$ask" 2>&1 </dev/null | grep -a "^mask $key "
   return 0

@@ -95,7 +95,6 @@ start_worker() {
   settle_data || fail "Cannot copy the source to $run on $HOSTNAME. Is the disk full?"
   ((${#hostfile[@]} == 0)) || printf '%s\n' "${hostfile[@]}" >"$run/hostfile" || exit
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
-  prune_runs
   set -m
   detach_supervisor </dev/null &>/dev/null &
   pid=$!
@@ -105,6 +104,7 @@ start_worker() {
     [[ ! -e $run/taken ]] || echo "taken $key"
     [[ -e $run/ready ]] || fail "The ranks on $name did not start." "$(log_tail "$run/supervisor.log")"
   done
+  prune_runs || :
 }
 
 # A process group's leader cannot start a session, so the job that job control made forks once more.
