@@ -35,12 +35,17 @@ build_anew() {
   [[ ! $python_kind ]] || mkdir -p "$pythons/bin" || exit
   [[ ! $uv_sent || ! -e $folder/uv ]] || mv -f "$folder/uv" "$pythons/bin/uv"
   build_once
-  # An image may have no Python to fetch it with.
-  [[ ! $container || ! -e $run/lacks-uv ]] || ! (container='' activate=() && logged "$run/build.log" 600 in_worker build/ 'use_pips_index && fetch_uv') || build_once
+  if [[ $container && -e $run/lacks-uv ]] && fetch_uv_on_host; then build_once; fi
   [[ ! -e $run/lacks-uv || $uv_sent || $uv_offered != "$(uname -sm)" ]] || exit 95
   [[ $status == 0 && -e $run/built ]] || { on_node 'stop_owned build/ 2'; fail_with "$run/build.log" "$status" "The build on $name"; }
   # There is no telling whether the recipe or the running job has written to them.
   if (cd "$run/tree/$cwd" && choose_recipe) && spoilt_data >/dev/null; then is_resent=1 build_anew; else drop_unstarted; fi
+}
+
+# An image may have no Python to fetch it with.
+fetch_uv_on_host() {
+  local container='' activate=()
+  logged "$run/build.log" 600 in_worker build/ 'use_pips_index && fetch_uv'
 }
 
 # Sets status.
@@ -101,6 +106,7 @@ is_one_word() {
 }
 
 # Prints a note where a terminal would start another Python.
+# shellcheck disable=SC2016 # One is for another shell, and one is a mark in the user's text.
 check_program() {
   local program found other=''
   if is_one_word; then

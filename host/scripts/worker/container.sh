@@ -51,7 +51,7 @@ start_container() {
   fi
   # The container's user is rarely the one that owns a forwarded agent's socket.
   [[ $run_options != *SSH_AUTH_SOCK* ]] || docker_cli exec -u 0 "$container" chmod a+rw /ssh-agent 2>/dev/null
-  on_node install_shim && together "node/$key/container" "${container_setup[@]}" || { tell_if_dead; exit 1; }
+  { on_node install_shim && together "node/$key/container" "${container_setup[@]}"; } || { tell_if_dead; exit 1; }
   echo "$recipe" >"$node/prepared"
 }
 
@@ -79,9 +79,9 @@ docker_step() {
 
 # Docker may be on the login's PATH only, or be a rootless one that the login names. Deletes read what is found.
 find_docker() {
-  local found client=${podman:+podman}
-  # shellcheck disable=SC2016 # The login shell expands it.
-  found=$(printf 'command -v %s && echo "%s"' "${client:=docker}" "$([[ $podman ]] || echo '$DOCKER_HOST')" | shell='' login_shell "node/$key/container")
+  local found client=docker address=\$DOCKER_HOST
+  [[ ! $podman ]] || client=podman address=''
+  found=$(echo "command -v $client && echo \"$address\"" | shell='' login_shell "node/$key/container")
   [[ $found ]] || fail "On $name, $client is not on the login's PATH."
   echo "$found" >"$folder/docker.new"
   docker_cli_from "$folder/docker.new" version >/dev/null || fail "On $name, Docker does not answer. Is it running, and is $(id -un) in its group?"
@@ -95,7 +95,7 @@ create_container() {
   local word
   # shellcheck disable=SC2016 # The login shell expands it.
   while IFS= read -r -d '' word; do options+=("$word"); done < <(
-    { echo 'set -e' && eval_line "muster_options=($run_options"$'\n)' && echo 'printf "%s\0" "${muster_options[@]}" end'; } |
+    { echo 'set -e' && eval_line "muster_options=($run_options"$'\n)' && printf %s 'printf "%s\0" "${muster_options[@]}" end'; } |
       shell='' login_shell "node/$key/container"
   )
   ((${#options[@]} > 0)) || return

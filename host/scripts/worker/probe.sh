@@ -55,7 +55,8 @@ probe_gpus() {
 probe_amd() {
   local nodes=/sys/class/kfd/kfd/topology/nodes number count=0
   for ((number = 0; number < 256; number++)); do
-    [[ -e $nodes/$number/properties ]] && grep -qsx 'vendor_id 4098' "$nodes/$number/properties" || continue
+    [[ -e $nodes/$number ]] || continue
+    grep -qsx 'vendor_id 4098' "$nodes/$number/properties" || continue
     echo "amd-gpu $(grep -E '^(unique_id|gfx_target_version) ' "$nodes/$number/properties" | tr ' \n' '= ')"
     count=$((count + 1))
   done

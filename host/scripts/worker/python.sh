@@ -34,7 +34,7 @@ install_python() {
   else
     # As pip does, since these files are written for it. uv sync would also want them to fit every other platform.
     export UV_INDEX_STRATEGY=${UV_INDEX_STRATEGY:-unsafe-best-match}
-    [[ $python_kind == package ]] && set -- --editable . || set -- --requirement "$run/tree/$python_file"
+    if [[ $python_kind == package ]]; then set -- --editable .; else set -- --requirement "$run/tree/$python_file"; fi
     (as_user "$uv" venv --quiet --no-project "${version[@]}" "$venv") && (as_user "$uv" pip install --python "$venv/bin/python" "$@") || return
   fi
   printf %s "$python_follow_tree" | (as_user "$venv/bin/python" -I - "$run/tree" "$run/.spare-python" "$python_kind" "$python_folder") &&
