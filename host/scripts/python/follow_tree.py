@@ -1,7 +1,7 @@
 """follow_tree.py TREE STAMP KIND FOLDER: frees this environment from the tree that it was made in.
 
-A package that is installed as editable then runs from $MUSTER_TREE, which is each run's own. What its build has left in the
-tree since STAMP, such as a compiled extension, is kept in the environment for the later trees.
+A package that is installed as editable then runs from $MUSTER_TREE, which is each run's own. What its build has left
+in the tree since STAMP, such as a compiled extension, is kept in the environment for the later trees.
 """
 
 import os
