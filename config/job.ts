@@ -109,7 +109,9 @@ export const COMMAND_FILE = ".muster-command";
 /** Arguments follow the command, unless it says where they go. */
 export function withArguments(command: string, args: readonly string[]): string {
   const line = command.replace(/(\n\s*#.*|\s)+$/, "");
-  return args.length === 0 || /\$\{?[@*1]/.test(line) ? line : `${line} "$@"`;
+  return args.length === 0 || /\$\{?[@*]/.test(line.replace(/("(?:\\.|[^"\\])*")|'[^']*'/g, "$1"))
+    ? line
+    : `${line} "$@"`;
 }
 
 /** False where a word after it would be lost in a comment, or be a command of its own. */

@@ -60,9 +60,9 @@ export const SEALED_BASH = ["bash", "--norc", "-p", "-s"] as const;
 
 /**
  * Starts whatever is sent to a host. The login's .bashrc may read some lines first, or have put another shell in the
- * place of ours.
+ * place of ours. dash reads ahead, so a bash that followed it would begin in the middle of the script.
  */
-export const OPENING = `${"\n".repeat(8)}case $- in *p*) ;; *) exec ${SEALED_BASH.join(" ")} ;; esac`;
+export const OPENING = `${"\n".repeat(8)}case $- in *p*) ;; *) [ "$BASH$ZSH_NAME$KSH_VERSION" ] && exec ${SEALED_BASH.join(" ")}; exit ;; esac`;
 
 /** What any script on the controller that reaches a host begins with. */
 export function reaching(): string {

@@ -4,7 +4,7 @@ import { InputError } from "../../config/problems";
 import { EXIT } from "../exit";
 import { Farewell } from "../farewell";
 import { forgetWhatIsGone, outcome } from "../pulumi/billing";
-import { configure } from "../pulumi/stacks";
+import { configure, markLatest } from "../pulumi/stacks";
 import { assertCanConfirm, recallStack, type StackOptions } from "../target";
 
 async function isConfirmed(warnings: readonly string[]): Promise<boolean> {
@@ -49,6 +49,7 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
     if (await destroy()) return true;
     return clouds.length > 0 && !workspace.isInterrupted && (await forgetWhatIsGone(workspace)) && destroy();
   });
+  if (succeeded) markLatest(workspace.stack, false);
   if (late.length > 0) console.error(["By the time the ranks had stopped:", ...late].join("\n"));
   if (memory.run) console.log(`The last run's results are in ${path.join(farewell.results, memory.run.id)}`);
   for (const line of new Set([...unsaved, ...farewell.notes()])) console.error(line);

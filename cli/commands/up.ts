@@ -25,7 +25,7 @@ import {
   configure,
   configuredVariables,
   DEFAULT_KEY,
-  LAST_UP_KEY,
+  markLatest,
   originOf,
   stackFile,
   storedOrigin,
@@ -130,8 +130,7 @@ export async function withStack<Result>(
     ...occasion.wishes,
     "muster:moreArgs": occasion.args?.length ? JSON.stringify(occasion.args) : undefined,
   };
-  const when = occasion.isPreview ? {} : { [LAST_UP_KEY]: `at ${new Date().toISOString()}` };
-  configure(stack, { ...NO_WISHES, ...occasion.config, ...wishes, ...originOf(file), ...asDefault, ...when });
+  configure(stack, { ...NO_WISHES, ...occasion.config, ...wishes, ...originOf(file), ...asDefault });
   return work(workspace).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
 }
 
@@ -157,6 +156,7 @@ export async function up(file: string, options: UpOptions): Promise<number> {
   const set = options.dryRun ? {} : { "muster:set": options.set && JSON.stringify(plain ?? {}) };
   const config = { ...options.config, ...set };
   return withStack(file, stack, { ...options, config, wishes, isPreview: options.dryRun }, async (workspace) => {
+    if (!options.dryRun) markLatest(stack, true);
     const env = options.yes ? headStart(workspace, owned) : {};
     return outcome(workspace, await workspace.operate(args, env));
   });

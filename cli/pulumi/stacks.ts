@@ -84,12 +84,17 @@ export function fileOfFolder(folder: string, usual: string | undefined): string 
   const ran = stacks.filter((known) => known.folder === folder);
   if (ran.length === 0)
     return usual ?? (folder === path.dirname(folder) ? undefined : fileOfFolder(path.dirname(folder), undefined));
-  const rivals = [...ran, ...stacks.filter(({ isOfFile, isDefault }) => isOfFile && isDefault)];
+  const rivals = [...stacks.filter(({ isOfFile, isDefault }) => isOfFile && isDefault), ...ran];
   const [last] = rivals.sort((a, b) => b.lastUp.localeCompare(a.lastUp));
   return last && ran.includes(last) ? setting(last.stack, "file") : usual;
 }
 
-export const LAST_UP_KEY = "muster:lastUp";
+/** From then on the folder's commands mean this stack, until another is started or this one is down. */
+export function markLatest(stack: string, isUp: boolean): void {
+  configure(stack, { [LAST_UP_KEY]: isUp ? `at ${new Date().toISOString()}` : undefined });
+}
+
+const LAST_UP_KEY = "muster:lastUp";
 
 /** Marks the stack that a file has when `--stack` is left out. */
 export const DEFAULT_KEY = "muster:fileDefault";

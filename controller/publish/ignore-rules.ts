@@ -15,7 +15,7 @@ export interface IgnoreFile {
 
 export function ignoreFile(folder: string, name: string): IgnoreFile[] {
   const file = path.join(folder, name);
-  if (!fs.statSync(file, { throwIfNoEntry: false })?.isFile()) return [];
+  if (!fs.existsSync(file) || !fs.statSync(file).isFile()) return [];
   const text = new TextDecoder().decode(fs.readFileSync(file));
   const exceptions = [...text.matchAll(/^!(.*\/.*[^/\s])/gm)].map(([, pattern = ""]) => pattern.replace(/^\//, ""));
   return [{ folder, exceptions, rules: ignore({ ignorecase: false, allowRelativePaths: true }).add(text) }];

@@ -14,14 +14,19 @@ export interface LauncherCall {
 const LAUNCHER =
   /(?:^|[\s;&|(/=]|:-)["']?(torchrun|torch\.distributed\.(?:run|launch)|accelerate\s+launch|accelerate\.commands\.launch|(?<![=\w-] ?-*)deepspeed(?= )|mpirun|mpiexec|horovodrun|fabric\s+run)(?![\w./-])/;
 /** What follows one is its arguments. */
-const PYTHON_PROGRAM = /(\S\.py|python[\d.]* +-m +(?!torch\.|accelerate|deepspeed)\S+) [^;&|]*/g;
+const PYTHON_PROGRAM = /(\S\.py|python[\d.]*(?: +-\w+)* +-\w*m +(?!torch\.|accelerate|deepspeed)\S+) [^;&|]*/g;
 const ALONE = /--standalone|--(nnodes|num[-_]machines)[= ]1\b|--master[-_]addr[= ](localhost|127\.)/;
 // Accelerate reads none of torchrun's variables. A variable may hold any option.
 const TOLD_OF_OTHERS = /--machine[-_]rank|\$/;
 const LONGEST_SCRIPT = 1 << 20;
 
 /** Follows the shell scripts that the line names, and those that they name. */
-export function launcherIn(line: string, folder: string, seen = new Set<string>()): LauncherCall | undefined {
+export function launcherIn(
+  line: string,
+  folder: string,
+  seen = new Set<string>(),
+  from = ".",
+): LauncherCall | undefined {
   const lines = line
     .replace(/\\\r?\n/g, " ")
     .split("\n")
@@ -36,11 +41,13 @@ export function launcherIn(line: string, folder: string, seen = new Set<string>(
         staysAlone: ALONE.test(each) || (launcher.startsWith("accelerate") && !TOLD_OF_OTHERS.test(each)),
       };
   }
-  for (const word of new Set(lines.flatMap((each) => each.match(/[\w./+-]+/g) ?? []))) {
-    const script = word === "make" ? "Makefile" : path.join(".", word);
+  const own = lines.map((each) => each.replace(PYTHON_PROGRAM, "").replace(/(^|[;&|])\s*make\b/g, " Makefile"));
+  const words = new Set(own.flatMap((each) => each.replace(/\$\w+/g, " ").match(/[\w./+-]+/g) ?? []));
+  // A script often names another from its own folder, by way of a variable or of cd.
+  for (const script of [...words].flatMap((word) => [path.join(".", word), path.join(from, word)])) {
     if (seen.has(script) || script.startsWith("..")) continue;
     seen.add(script);
-    const call = launcherIn(shellIn(path.join(folder, script)), folder, seen);
+    const call = launcherIn(shellIn(path.join(folder, script)), folder, seen, path.dirname(script));
     if (call) return { script, ...call };
   }
   return undefined;

@@ -14,12 +14,18 @@ export function copyByLinks({ folder, listing }: Tree, to: string, earlier?: Tre
     const twin = earlier?.listing.get(entry) === content && `${earlier.folder}/${entry}`;
     if (content === "/") fs.mkdirSync(copy);
     else if (content.startsWith(">")) fs.symlinkSync(content.slice(1), copy);
-    else if (!(twin && linked(twin, copy)) && !linked(source, copy)) {
+    else if (!(twin && isUntouched(twin, source) && linked(twin, copy)) && !linked(source, copy)) {
       const { atimeMs, mtimeMs } = fs.statSync(source);
       fs.copyFileSync(source, copy, fs.constants.COPYFILE_FICLONE);
       fs.utimesSync(copy, atimeMs / 1000, mtimeMs / 1000);
     }
   }
+}
+
+/** The user may have edited a kept file. */
+function isUntouched(twin: string, source: string): boolean {
+  const [kept, fresh] = [fs.statSync(twin, { throwIfNoEntry: false }), fs.statSync(source)];
+  return kept?.size === fresh.size && Math.abs(kept.mtimeMs - fresh.mtimeMs) < 1;
 }
 
 /** Not every disk has hard links, and none has them to another. */

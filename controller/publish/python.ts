@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { posix as path } from "node:path";
 import type { PythonWish } from "../../config/job";
 import { UserError } from "../../config/user-error";
@@ -63,7 +63,12 @@ export function planPython(
   if (hasProject) for (const file of files.filter((each) => PROJECT_FILES.test(each))) inputs.addProject(file);
   const counts = (file: string): boolean =>
     SETTINGS.test(file) || inputs.has(file) || (inputs.compiles && COMPILED_FROM.test(file));
-  return { ...declared, version, digest: digest([declared, version, [...listing].filter(([file]) => counts(file))]) };
+  const followed = ([file, content]: [string, string]): unknown =>
+    content.startsWith(">") && statSync(path.join(root, file), { throwIfNoEntry: false })?.isFile()
+      ? [file, textOf(file)]
+      : [file, content];
+  const madeFrom = [...listing].filter(([file]) => counts(file)).map(followed);
+  return { ...declared, version, digest: digest([declared, version, madeFrom]) };
 }
 
 /** The files that a declaration draws on. A package that is installed as editable runs from the tree, so its code is not among them. */
@@ -100,10 +105,13 @@ class Inputs {
     this.paths.add(file);
     const text = file.endsWith(".lock") ? "" : (this.textOf(file) ?? "");
     this.compiles ||= /Extension|ext[-_]modules|cythonize|maturin|scikit[-_]build|mesonpy/.test(text);
-    for (const [named] of text.matchAll(/[\w./-]*requirements[\w./-]*\.(?:txt|in)\b/g))
+    for (const [named] of text.matchAll(/[\w./-]+\.(?:txt|in)\b/g))
       this.addRequirements(path.join(path.dirname(file), named));
-    for (const [table, named = ""] of text.matchAll(/\{[^{}]*\bpath\s*=\s*["']([^"']+)["'][^{}]*\}/g))
-      if (!/(editable|develop)\s*=\s*true/.test(table)) this.addPath(path.dirname(file), named);
+    // A source is an inline table, or one under a heading of its own.
+    for (const [table] of text.matchAll(/\{[^{}]*\}|^\s*\[+tool\.\w+\.(?:sources|dependencies)\.[^\n]*[^[]*/gm)) {
+      const named = /\bpath\s*=\s*["']([^"']+)["']/.exec(table)?.[1];
+      if (named && !/(editable|develop)\s*=\s*true/.test(table)) this.addPath(path.dirname(file), named);
+    }
   }
 
   private addPath(from: string, named: string): void {

@@ -55,7 +55,8 @@ export function selectFiles(root: string, { except, kind }: Choice): Selection {
 
   const enter = (folder: string, outer: Scope): Scope => {
     const isNested = kind === "repository" && folder !== root && fs.existsSync(path.join(folder, ".git"));
-    const base = isNested && !outer.isIgnored ? { ...outer, gits: [], listed: listedByGit(folder) } : outer;
+    const isTaken = !outer.isIgnored && (outer.listed?.has(folder.normalize()) ?? true);
+    const base = isNested && isTaken ? { ...outer, gits: [], listed: listedByGit(folder) } : outer;
     const gits = kind === "own" || kind === "repository" ? ignoreFile(folder, ".gitignore") : [];
     const ours = kind === "kept" ? [] : ignoreFile(folder, OWN_IGNORE_FILE);
     return { ...base, gits: [...base.gits, ...gits], ours: [...base.ours, ...ours] };
@@ -74,7 +75,8 @@ export function selectFiles(root: string, { except, kind }: Choice): Selection {
       const inGit = scope.listed?.get(full.normalize());
       const isIgnored =
         !inGit && (scope.isIgnored || (scope.listed && !isFolder) || verdictOf(scope.gits, full, isFolder) === "out");
-      const isClutter = inGit !== "tracked" && kind !== "checkout" && isMadeByTools(full, relative, stats);
+      const isOnPurpose = inGit === "tracked" || kind === "checkout" || (scope.isWanted && name !== "__pycache__");
+      const isClutter = !isOnPurpose && isMadeByTools(full, relative, stats);
       const isRefused = wish === "out" || NEVER.test(name) || except.includes(full);
       const isTaken =
         wish === "in" || kind === "kept" || !(HOLDS_SECRETS.test(name) || isClutter || (isIgnored && !scope.isWanted));

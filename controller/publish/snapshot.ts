@@ -124,6 +124,8 @@ export function hadDigest(root: string, { entries }: Selection, digest: string):
   if (!/^[\da-f]{64}$/.test(digest)) return false;
   const hash = createHash("sha256");
   for (const [entry, stats] of entries) {
+    // It left these out, and they are no reason to end a run.
+    if (/(^|\/)\.env\.\w+$/.test(entry)) continue;
     const full = path.join(root, entry);
     const kind = stats.isFile() ? [stats.size, stats.mode & 0o100] : stats.isDirectory() ? null : fs.readlinkSync(full);
     hash.update(JSON.stringify([entry, kind]));

@@ -54,8 +54,10 @@ muster_prefer_host() {
 # Takes on what ~/.bashrc exports at a terminal, and the functions of conda and modules. Most such files stop early
 # in any other shell. The rest is read in a shell of its own, since it may start zsh or wait for a key.
 muster_read_terminal() {
+  local muster_said=''
   grep -qsE '\$-|PS1' ~/.bashrc && command -v setsid >/dev/null || return 0
-  eval "$(setsid timeout -s KILL 30 "$BASH" --norc -i -c 'exec() { :; }; . ~/.bashrc 9>&-; set +eu; IFS=$'"' \n'"'
+  # Up to a mark, since what it leaves in the background may hold the pipe.
+  IFS= read -r -d '' -t 30 muster_said < <(setsid timeout -s KILL 30 "$BASH" --norc -i -c 'exec() { :; }; . ~/.bashrc 9>&-; set +eu; IFS=$'"' \n'"'
     for muster_name in $(compgen -e); do
       case $muster_name in _ | SHLVL | PWD | OLDPWD | SHELLOPTS | BASHOPTS | MUSTER_*) continue ;; esac
       builtin printf "export %s=%q\n" "$muster_name" "${!muster_name}"
@@ -63,7 +65,8 @@ muster_read_terminal() {
     for muster_name in $(compgen -A function); do
       case $muster_name in conda | __conda* | *mamba | __mamba* | module | ml | _module_raw) ;; *) continue ;; esac
       declare -f "$muster_name" && echo "export -f $muster_name"
-    done >&9' 9>&1 </dev/null &>/dev/null)" 2>/dev/null || :
+    done >&9; builtin printf "\0" >&9' 9>&1 </dev/null &>/dev/null) || return 0
+  eval "$muster_said" 2>/dev/null || :
 }
 
 # muster_find_conda NAME: `activate` needs the function that only a terminal's .bashrc defines.
@@ -103,7 +106,7 @@ muster_enter_image() {
   export MUSTER_IMAGE_PATH=$PATH
   for muster_each in /proc/[0-9]*; do
     { IFS= read -r -d '' muster_first && IFS= read -r -d '' muster_second; } <"$muster_each/cmdline" || continue
-    [[ ${muster_first##*/} == sleep && $muster_second == infinity ]] || continue
+    [[ ${muster_first##*/} == sleep && $muster_second == infinity && $muster_each/root -ef / ]] || continue
     while IFS= read -r -d '' muster_first; do
       [[ $muster_first =~ ^(_|SHLVL|PWD|OLDPWD|TERM|MUSTER_[A-Z_]*)= ]] || export "${muster_first?}"
     done <"$muster_each/environ"

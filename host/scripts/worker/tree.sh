@@ -10,9 +10,12 @@ fresh_tree() {
   cp -pPR $update "$folder/source/." "$run/tree" && rm -f "$run/tree/.fdl-run.yml" && keep_cargo_target
 }
 
-# large_files TREE: "SIZE MODIFIED PATH" for each. The source gives each version of a file another date.
+# large_files TREE [TEST...]: "SIZE MODIFIED,MODE PATH" for each. The source gives each version of a file another date.
 large_files() {
-  (cd "$1" && LC_ALL=C find . -type f -size +64k ! -name '*.rs' ! -path $'*\n*' -printf '%s %T@ %p\n')
+  local mode=%m
+  # A container's files are opened to all.
+  [[ ! $container ]] || mode=''
+  (cd "$1" && LC_ALL=C find . -type f -size +64k ! -name '*.rs' ! -path $'*\n*' "${@:2}" -printf "%s %T@,$mode %p\n")
 }
 
 # lines_of LIST [FLAG]: those lines of the input that it has too.
@@ -45,9 +48,11 @@ spoilt_data() {
 settle_data() {
   local lender
   read -r lender 2>/dev/null <"$run/lender" || return 0
-  spoilt_data | on_each "$folder/source" cp -p --remove-destination --parents -t "$run/tree" || return
-  [[ ! $container ]] || chmod -R a+rwX "$run/tree" 2>/dev/null
   { large_files "$lender/tree" | lines_of "$run/borrowed" | on_each "$lender/tree" rm -f; } 2>/dev/null
+  # It still has those that it has given another name.
+  { spoilt_data; large_files "$run/tree" -links +1 | lines_of "$run/borrowed"; } |
+    on_each "$folder/source" cp -p --remove-destination --parents -t "$run/tree" || return
+  [[ ! $container ]] || chmod -R a+rwX "$run/tree" 2>/dev/null
   rm "$run/lender" && record_baseline
 }
 
