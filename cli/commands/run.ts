@@ -11,8 +11,8 @@ import { runFolder } from "../../controller/run/results";
 import { stopRuns } from "../../controller/run/stop";
 import { RankFailure, wait } from "../../controller/run/wait";
 import { EXIT } from "../exit";
-import { chooseStack, isAsSaved, runFileAt, runOrigin, savedOrigin } from "../pulumi/stacks";
-import type { Workspace } from "../pulumi/workspace";
+import { chooseStack, isAsSaved, markLatest, runFileAt, runOrigin, savedOrigin, setting } from "../pulumi/stacks";
+import { Workspace } from "../pulumi/workspace";
 import { runFileOf, type RunWishes } from "../run-file";
 import type { StackOptions } from "../target";
 import { followRanks } from "./logs";
@@ -33,6 +33,7 @@ export async function run(command: readonly string[], options: RunOptions): Prom
   const own = runFileAt(folder, options.stack);
   const stack = chooseStack(own, options.stack);
   const file = options.save ? path.resolve(SAVED) : own;
+  await assertIsOwn(stack, own);
   if (options.save) save(file, described.textWith("."), stack);
   fs.mkdirSync(path.dirname(own), { recursive: true, mode: 0o700 });
   writeFileAtomic.sync(own, described.textWith(folder), { fsync: false });
@@ -50,6 +51,7 @@ export async function run(command: readonly string[], options: RunOptions): Prom
     throw error;
   });
   if (!job) return statusAfter(interrupt);
+  markLatest(stack, true);
   const named = options.stack === undefined ? "" : ` --stack ${stack}`;
   if (options.detach && !interrupt.aborted) {
     console.error(`Run ${job.run.id} has started. See muster logs -f${named}, and end it with muster stop${named}.`);
@@ -61,6 +63,16 @@ export async function run(command: readonly string[], options: RunOptions): Prom
     `Its results are in ${runFolder(job.results, job.run.id)}\nStack ${stack} stays for the next run. muster down${named} removes it.`,
   );
   return status;
+}
+
+/** A run asks no question, and would remove whatever else a file of the user's has brought up. */
+async function assertIsOwn(stack: string, own: string): Promise<void> {
+  const file = setting(stack, "file");
+  if (file === undefined || file === own || (setting(stack, "runFile") === own && isAsSaved(stack, file))) return;
+  if (!(await Workspace.open(stack)).recall().ledger) return;
+  throw new InputError(
+    `Stack ${stack} is up from ${file}, and this run would take its place. Give this run a stack of its own with --stack NAME, or first run: muster down --stack ${stack}`,
+  );
 }
 
 function save(file: string, text: string, stack: string): void {

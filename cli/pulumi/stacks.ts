@@ -34,7 +34,7 @@ export function configure(stack: string, config: Readonly<Record<string, unknown
 
 export function setting(
   stack: string,
-  key: "file" | "fileDigest" | "snapshot" | "set" | "savedDigest",
+  key: "file" | "fileDigest" | "snapshot" | "set" | "savedDigest" | "runFile",
 ): string | undefined {
   const value: unknown = readStackFile(stack).getIn(["config", `muster:${key}`]);
   return typeof value === "string" ? value : undefined;

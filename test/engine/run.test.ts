@@ -68,7 +68,13 @@ describe("muster run", () => {
       const { output } = await ok(muster("up", "-y"));
       assert.deepEqual([changes(output), /Stack repo is up/.test(output)], [[], true]);
       fs.appendFileSync(path.join(user.home, "repo/cluster.yaml"), "# mine\n");
-      assert.match((await exits(2, muster("run", "--save", "true"))).output, /would overwrite cluster.yaml/);
+      assert.match((await exits(2, muster("run", "true"))).output, /Stack repo is up from .*cluster.yaml/);
+      assert.match((await exits(2, muster("run", "-s", "b", "--save", "true"))).output, /would overwrite cluster.yaml/);
+    });
+
+    stage("goes on meaning that stack after a run of another that never began", async () => {
+      await exits(1, muster("run", "-s", "b", "pyhton"));
+      assert.equal(JSON.parse((await ok(muster("status", "--json"))).stdout).stack, "repo");
     });
   });
 

@@ -25,9 +25,12 @@ publish: {source: src, bin: go, build: "${build}"}\nrun: {results: home}`,
     let first, second, kept;
 
     stage("gives the next run the same file, and its own of those that the last has written to", async () => {
-      await lab.write("desk", Object.fromEntries(FILES.map((name) => [`src/data/${name}`, "0".repeat(100_000)])));
+      await lab.write(
+        "desk",
+        Object.fromEntries([...FILES, "moved"].map((name) => [`src/data/${name}`, "0".repeat(100_000)])),
+      );
       first = await up(
-        "trap 'printf T >>data/on-term; exit' TERM; printf R >new; mv new data/replaced; printf W >data/built; SEE",
+        "trap 'printf T >>data/on-term; mv data/moved data/final; exit' TERM; printf R >new; mv new data/replaced; printf W >data/built; SEE",
       );
       await sees("00R0W");
       kept = await inode(first, "kept");
@@ -36,10 +39,11 @@ publish: {source: src, bin: go, build: "${build}"}\nrun: {results: home}`,
         "desk",
         "cd src/data; cp -p edited ~/was; printf E | dd of=edited bs=1 seek=99999 status=none; touch -r ~/was edited",
       );
-      second = await up("SEE; printf S >>data/kept");
+      second = await up("printf S >>data/moved; SEE; printf S >>data/kept");
       await sees("000E0");
       assert.equal(await inode(second, "kept"), kept);
-      assert.equal(await collected(first), "built W\non-term T\nreplaced R");
+      assert.equal(await collected(first), "built W\nfinal 0\non-term T\nreplaced R");
+      assert.equal(await lab.ask("node1", `tail -c1 .muster/*/*/*/runs/${first}/*/tree/data/final`), "0");
     });
 
     stage("takes nothing for the running job's output after a build that fails", async () => {
@@ -48,7 +52,7 @@ publish: {source: src, bin: go, build: "${build}"}\nrun: {results: home}`,
       });
       await exits(1, lab.muster("up -y"));
       await ok(lab.muster("pull"));
-      assert.equal(await collected(second), "kept S");
+      assert.equal(await collected(second), "kept S\nmoved S");
     });
 
     stage("keeps what a recipe writes, run after run", async () => {

@@ -30,7 +30,7 @@ describeInLab("a rank's environment", 1, (lab) => {
     lab.ask("node1", `cp /etc/skel/.{bashrc,profile} . && cat >>.bashrc <<'END'\n${lines}\nEND`);
 
   it("tells of the Python that only a terminal finds, and gives it to those who ask", async () => {
-    await stockLogin(`export PATH=${PYTHON_BIN}:$PATH\nexec sh`);
+    await stockLogin(`export PATH=${PYTHON_BIN}:$PATH\n(while sleep 400; do :; done) &>/dev/null &\nexec sh`);
     await write("", bin("python3"));
     const other = `a terminal there finds ${PYTHON_BIN}/python3`;
     assert.match(

@@ -23,7 +23,9 @@ ${rest}`;
       "node2, node2, node3",
     );
     for (const on of ["head", "small"])
-      assert.match((await ok(muster(`exec --on ${on} -- ray status`))).stdout, /3\.0 CPU/);
+      await eventually(async () =>
+        assert.match((await ok(muster(`exec --on ${on} -- ray status`))).stdout, /3\.0 CPU/),
+      );
     const stranger = await exits(1, muster("exec -- env RAY_AUTH_TOKEN=guess python -c 'import ray; ray.init()'"));
     assert.match(stranger.output, /token/i);
 
@@ -47,7 +49,8 @@ ${rest}`;
 head_start_ray_commands: ["${RAY_ENV}; ${CURRENT}/ray start --head --include-dashboard=false ${SMALL}"]`,
     });
     await ok(lab.muster("up -y"));
-    assert.match(await lab.ask("node1", `RAY_AUTH_MODE=disabled ${CURRENT}/ray status`), /Active/);
+    const count = "import ray; ray.init('auto'); print(len(ray.nodes()))";
+    assert.equal(await lab.ask("node1", `RAY_AUTH_MODE=disabled ${CURRENT}/python -c "${count}"`), "1");
   });
 
   it("runs a driver in the head's container, and again when its module changes", async () => {

@@ -5,7 +5,7 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import fc from "fast-check";
 import { SEEDED } from "../support/files";
-import { filesUnder, scratch } from "../support/process";
+import { filesUnder, scratch, writeFiles } from "../support/process";
 import { blank, snapshot } from "../support/source";
 
 const git = (cwd, ...args) =>
@@ -79,6 +79,15 @@ describe("a publish from git", () => {
     const hidden = [".env.example", ".gitignore", ".musterignore"];
     assert.deepEqual(files, [...hidden, "data/x.npy", "inner/.gitignore", "inner/z.npy", "raw/one/keep.csv"]);
     assert.deepEqual([tree.listing.get("logs"), tree.listing.get("raw/two")], ["/", undefined]);
+  });
+
+  it("reads a worktree, and no repository inside a folder that only git knows to be ignored", () => {
+    const folder = scratch(blank("main/a"));
+    for (const line of ["init -q", "add a", "commit -qm one", "worktree add -q ../tree"])
+      git(`${folder}/main`, ...line.split(" "));
+    writeFiles(folder, { "main/.git/info/exclude": "private/", "tree/private/notes/keys": "" });
+    git(`${folder}/tree/private/notes`, "init", "-q");
+    assert.deepEqual(snapshot(folder, "tree").files, ["a"]);
   });
 
   it("logs in to a git server with the URL's password, and stores or shows it nowhere", async () => {

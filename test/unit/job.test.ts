@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { withArguments } from "../../config/job";
 import { assertDeployable } from "../../config/load";
 import { launcherIn } from "../../controller/publish/launchers";
 import { planPython } from "../../controller/publish/python";
@@ -35,6 +36,11 @@ describe("what a file says is to be run", () => {
       assertEachMatches(problemsOf(deploy(command)), [/no argument can follow \| write "\$@"/]);
     for (const command of ["t ' # x'", "t $(nproc)", "t\n# the end\n", 'for i in 1; do t "$@"; done', "t --until done"])
       deploy(command)();
+  });
+
+  it("puts arguments after a command that has another program's $1 or $*", () => {
+    assert.equal(withArguments("t $(awk '{print $1 $*}')", ["x"]), `t $(awk '{print $1 $*}') "$@"`);
+    assert.equal(withArguments(`t "it's" "$@" 'x'`, ["x"]), `t "it's" "$@" 'x'`);
   });
 
   it("warns of what only a shell would expand, with the spelling that works", () => {
@@ -85,6 +91,7 @@ describe("a command that starts the ranks itself", () => {
     "go.sh": "# no torchrun here\necho using torchrun\nbash tools/inner",
     "tools/inner": "#!/usr/bin/env bash\npython -m torch.distributed.run \\\n --standalone t.py",
     "plain.sh": "pip install deepspeed torch\npython t.py --deepspeed ds.json --strategy deepspeed x # not torchrun",
+    "tools/go.sh": 'bash "$(dirname "$0")/inner"',
     "t.py": '"""torchrun t.py"""',
     Makefile: "all:\n\t$(VENV)/bin/torchrun t.py",
   });
@@ -94,7 +101,9 @@ describe("a command that starts the ranks itself", () => {
     "deepspeed t.py": ["deepspeed", undefined, false],
     "bash ./go.sh": ["torch.distributed.run", "tools/inner", true],
     make: ["torchrun", "Makefile", false],
+    "bash tools/go.sh": ["torch.distributed.run", "tools/inner", true],
     "bash plain.sh": undefined,
+    "python3 -u -m t launcher=torchrun --mode make": undefined,
     "python t.py --out torchrun-2 launcher=torchrun --like torchrun": undefined,
   };
   for (const [line, expected] of Object.entries(cases))
@@ -127,7 +136,10 @@ describe("a Python environment's declaration", () => {
     const files = {
       "requirements.txt": "-r more/a.txt\n-e libs/live\n./libs/copied[x]\nw @ file:vendor/w.whl\ngit+https://host/x",
       "more/a.txt": "-c pins.txt",
-      "libs/live/setup.py": "Extension('x')",
+      "libs/live/setup.py": "Extension('x'); open('deps.txt')",
+      "libs/live/deps.txt": "",
+      "libs/live/pyproject.toml": '[tool.uv.sources.other]\npath = "../other"\n[tool.hatch.version]\npath = "m.py"',
+      "libs/other/m.py": "",
       ...Object.fromEntries(
         ["more/pins.txt", "libs/live/x.c", "libs/copied/m.py", "vendor/w.whl", ".python-version"].map((name) => [
           name,
