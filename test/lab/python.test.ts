@@ -62,6 +62,7 @@ describeInLab("publish.python", 2, (lab) => {
       await ok(lab.muster("up keep.yaml -s repo -y"));
       assert.equal(await lab.ask("node1", "ls -d .muster/repo/*/*/runs/.python/node1-0-* | wc -l"), "2");
       assert.equal((await ok(lab.muster("logs -s repo --rank 0 -n 1"))).stdout, "[node1:0] two 1 six\n");
+      await ok(lab.muster("up .local/share/muster/folders/*/repo.yaml -s repo -y"));
       assert.equal((await ok(run("-H node1 -- python t.py"))).stdout, "two 1 iniconfig\n");
     });
 

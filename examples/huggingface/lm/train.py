@@ -30,7 +30,8 @@ def main() -> None:
     trainer.save_model()
 
     # Each rank has seen other rows, so their weights agree only if they have trained as one.
-    sums = trainer.accelerator.gather(sum(each.detach().sum() for each in model.parameters()).reshape(1))
+    weights = torch.nn.utils.parameters_to_vector(model.parameters()).detach()
+    sums = trainer.accelerator.gather(weights.sum().reshape(1))
     assert torch.allclose(sums, sums[0]), sums
     print(f"rank {arguments.process_index} of {len(sums)} at lr {arguments.learning_rate}: loss {loss:.3f}")
     if dist.is_initialized():
