@@ -1,7 +1,7 @@
 import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
 import { pythonSettings } from "../controller/publish/python";
-import { hookWords, interpreterOf, lineOf } from "../controller/reconcile/environment";
+import { hookWords, interpreterOf, isAsAtTerminal, lineOf } from "../controller/reconcile/environment";
 import { environmentOf } from "../controller/reconcile/node-changes";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
 import { assignments, pairs } from "../host/shell";
@@ -33,7 +33,7 @@ export function workerIdentity({ stack, sites, model }: Prepared, worker: RankWo
     container: containerName(worker),
     activate: hookWords(setup.activate, model.variables),
     shell: worker.key === HEAD_KEY ? setup.shell : undefined,
-    as_terminal: model.publish?.command !== undefined,
+    as_terminal: isAsAtTerminal(model),
     ...archSettings(arch),
   };
 }

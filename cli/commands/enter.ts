@@ -3,7 +3,7 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatProblems, InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
-import { hookWords } from "../../controller/reconcile/environment";
+import { hookWords, isAsAtTerminal } from "../../controller/reconcile/environment";
 import { attach, call, inParallel, STATUS, succeeded } from "../../host/call";
 import type { SettingsOf } from "../../host/protocol";
 import { pairs, words } from "../../host/shell";
@@ -53,7 +53,7 @@ function placesOf(recalled: Recalled, bare = false): Place[] {
       shell: node?.setup.shell,
       activate: hookWords(node?.setup.activate ?? [], variables),
       env: pairs(variables.expandEach(worker?.group.env ?? model.env)),
-      as_terminal: model.publish?.command !== undefined,
+      as_terminal: isAsAtTerminal(model),
       base: group?.devices && memory.run && baseAt(stack, site, group.path),
       nonce: memory.run?.id,
     };

@@ -10,7 +10,7 @@ import type { Plan, PlannedHost } from "../../plan/plan";
 import type { Records } from "../../plan/records";
 import { hostsNeedingSudo } from "../../plan/tunnels";
 import { PORTS_FIX, tryPorts } from "../network/reachability";
-import { hookWords, interpreterOf } from "../reconcile/environment";
+import { hookWords, interpreterOf, isAsAtTerminal } from "../reconcile/environment";
 import { probeSettings } from "../reconcile/probe-settings";
 
 // What `muster doctor` asks of each host, and what it makes of the answers.
@@ -65,7 +65,7 @@ function environmentsOf({
     const activate = hookWords(setup.activate, model.variables);
     const bash = assignments({
       ...{ key, shell: setup.shell, activate, expects_ray, interpreter },
-      ...{ as_terminal: model.publish?.command !== undefined, env: pairs(model.variables.expandEach(env)) },
+      ...{ as_terminal: isAsAtTerminal(model), env: pairs(model.variables.expandEach(env)) },
     });
     const wants = [...(expects_ray ? ["ray"] : []), ...(interpreter ? ["interpreter"] : [])];
     return setup.container || wants.length + activate.length === 0 ? [] : [{ key, title, bash, wants }];

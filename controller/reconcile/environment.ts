@@ -33,6 +33,11 @@ export function runSecrets(planned: { model: ClusterModel; plan: Plan }): { secr
   return { secret: variables.usedBy(templates).size > 0, secrets: variables.secretsOf(templates) };
 }
 
+/** A command is what its user would type, so it gets the variables that a terminal on its host has. */
+export function isAsAtTerminal({ publish }: ClusterModel): boolean {
+  return publish?.command !== undefined;
+}
+
 /** `publish.command` as the line that bash is given, with `publish.args` as its parameters. */
 export function lineOf({ publish, variables }: ClusterModel): string | undefined {
   return publish?.command && withArguments(variables.expand(publish.command).text, publish.args);

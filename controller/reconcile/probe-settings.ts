@@ -4,7 +4,7 @@ import { assignments } from "../../host/shell";
 import { DRIVER_SECONDS, usesGpus } from "../../plan/devices";
 import { containerName } from "../../plan/nodes";
 import type { PlacedWorker } from "../../plan/placement";
-import { hookWords } from "./environment";
+import { hookWords, isAsAtTerminal } from "./environment";
 
 /** What to ask the host of these workers. Only once it `isSetUp` are there containers to look into. */
 export function probeSettings(
@@ -13,7 +13,7 @@ export function probeSettings(
   isSetUp: boolean,
 ): SettingsOf<"probe"> {
   const onGpus = workers.filter(({ group: { devices } }) => devices && usesGpus(devices));
-  const as_terminal = model.publish?.command !== undefined;
+  const as_terminal = isAsAtTerminal(model);
   const withOwnView = onGpus.filter(({ group: { setup } }) =>
     setup.container ? isSetUp : as_terminal || setup.activate.length > 0,
   );
