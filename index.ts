@@ -29,6 +29,8 @@ export = async (): Promise<Record<string, unknown>> => {
     },
     rerun: config.get("rerun"),
     replay: config.get("replay"),
+    resume: config.get("resume") === "false" ? undefined : config.get("resume"),
+    isWholeStack: true,
     addOnly: config.getBoolean("addOnly"),
     snapshot: config.get("snapshot"),
     seats: config.getObject("seats"),

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import * as path from "node:path";
 import type { ClusterModel } from "../config/model";
 import { assertInstalled, needsOfSites } from "../controller/checks/tools";
+import { isOnErrand } from "../controller/daemon/errand";
 import type { DownWishes } from "../controller/outputs/before-delete";
 import { surveyOutputs } from "../controller/outputs/collect";
 import { KEPT_LIST, notesIn } from "../controller/outputs/notes";
@@ -17,6 +18,8 @@ import { modelOf, type Recalled } from "./target";
 
 /** Undefined unless the file is there, is sound and has a run. Nothing about it may stand in the way of a down. */
 export function presentModel({ file, stack }: Recalled): ClusterModel | undefined {
+  // The daemon goes by what the hosts were told at the user's last up.
+  if (isOnErrand()) return undefined;
   try {
     const model = modelOf(file, stack);
     return model.publish && model;

@@ -5,7 +5,7 @@ import { InputError } from "../config/problems";
 import { PACKAGE_ROOT, quote } from "../host/shell";
 import { findToolchain, NO_DOWNLOADS, pathFolders } from "../toolchain/settings";
 import { dashboard } from "./commands/dashboard";
-import { doctor } from "./commands/doctor";
+import { doctor, hasFile } from "./commands/doctor";
 import { down } from "./commands/down";
 import { enter, type EnterOptions } from "./commands/enter";
 import { init } from "./commands/init";
@@ -16,11 +16,13 @@ import { plan } from "./commands/plan";
 import { pull } from "./commands/pull";
 import { report } from "./commands/report";
 import { stop, wait } from "./commands/run-control";
-import { run, type RunOptions } from "./commands/run";
+import { run, runFile, type RunOptions } from "./commands/run";
 import { runs } from "./commands/runs";
 import { status, statusAfterUp } from "./commands/status";
 import { sweep } from "./commands/sweep";
+import { recover, standing } from "./commands/unattended";
 import { preview, up, type UpOptions } from "./commands/up";
+import { dispatch } from "./dispatch";
 import { EXIT, runToExit } from "./exit";
 import { chooseFile, isClusterFile, type StackOptions } from "./target";
 import type { Variations } from "./variations";
@@ -60,9 +62,14 @@ function exitWith(result: unknown): void {
 
 function withFile<Options extends StackOptions>(
   action: (file: string, options: Options) => unknown,
-): (file: string | undefined, options: Options) => Promise<void> {
-  return async (file, options) => exitWith(await action(chooseFile(file, options), options));
+): (file: string | undefined, options: Options, verb: Command) => Promise<void> {
+  return (typed, options, verb) => {
+    const file = chooseFile(typed, options);
+    return dispatch(verb, file, () => action(file, options));
+  };
 }
+
+const HAS_ENDING = /\.(ya?ml|json|brought)$/;
 
 /** Commander puts the words after `--` with the others. */
 function splitAtDashes(words: readonly (string | undefined)[]): [string[], string[]] {
@@ -76,10 +83,16 @@ function varied(verb: Command, action: (file: string, options: StackOptions & Va
   verb
     .argument("[args...]", "after --, further arguments for the program")
     .option(...SET, collected)
-    .action(async (first: string | undefined, rest: string[], options: StackOptions) => {
-      const [[file, extra], args] = splitAtDashes([first, ...rest]);
+    .action(async (first: string | undefined, rest: string[], options: UpOptions) => {
+      // As in: up --resume cluster.yaml
+      const taken = typeof options.resume === "string" && HAS_ENDING.test(options.resume) ? options.resume : undefined;
+      if (taken) verb.setOptionValueWithSource("resume", true, "cli");
+      const [[typed, extra], args] = splitAtDashes([taken, first, ...rest]);
       if (extra !== undefined) throw new InputError(`Arguments for the program go after --, as in: -- ${quote(extra)}`);
-      exitWith(await action(chooseFile(file, options, true), { ...options, args }));
+      const file = chooseFile(typed, options, true);
+      const here = (): unknown => action(file, { ...options, args });
+      if (verb.name() === "plan") exitWith(await here());
+      else await dispatch(verb, file, here, ["--", ...args], args);
     });
 }
 
@@ -90,7 +103,7 @@ function collected(value: string, earlier: readonly string[] = []): string[] {
 /** The file may be left out ahead of other words, and is then known by its ending. */
 function splitFile(words: readonly (string | undefined)[], options: StackOptions, isFile = false): [string, string[]] {
   const given = words.filter((word) => word !== undefined);
-  const isNamed = isFile || /\.(ya?ml|json)$/.test(given[0] ?? "");
+  const isNamed = isFile || HAS_ENDING.test(given[0] ?? "");
   return [chooseFile(isNamed ? given[0] : undefined, options), given.slice(isNamed ? 1 : 0)];
 }
 
@@ -102,6 +115,7 @@ function wholeNumber(text: string): number {
 const YES = ["-y, --yes", "go ahead without a preview or a question"] as const;
 const JSON_FLAG = ["--json", "print JSON"] as const;
 const SET = ["--set <name=value>", "a value for ${NAME} in the file; may be repeated"] as const;
+const VIA = ["--via <host>", "make that machine the controller, which the stack then remembers"] as const;
 const BARE = ["--bare", "the host itself, with no container and no env commands"] as const;
 
 program.commandsGroup("Before:");
@@ -120,13 +134,19 @@ varied(
 onStack("doctor", "check this machine and each host, and say how to fix what is wrong", "cluster.yaml")
   .option(...SET, collected)
   .option(...JSON_FLAG)
-  .action(async (file: string | undefined, options: StackOptions) => exitWith(await doctor(file, options)));
+  .option("--via <host>", "check that machine as the controller, with its own logins")
+  .action(async (typed: string | undefined, options: StackOptions & { via?: string }, verb: Command) => {
+    const file = (options.via ?? hasFile(typed, options)) ? chooseFile(typed, options, true) : undefined;
+    if (file === undefined) exitWith(await doctor(file, options));
+    else await dispatch(verb, file, () => doctor(file, options));
+  });
 
 varied(
   onStack("preview", "show what up would change", "--diff", "cluster.yaml --markdown --exit-code > comment.md")
     .option("--diff", "show each changed input")
     .addOption(new Option("--markdown", "print a pull-request comment").conflicts("diff"))
     .option("--refresh", "ask the clouds first which VMs still exist")
+    .option("--via <host>", "with that machine as the controller")
     .option("--exit-code", "exit with 3 if there are changes"),
   preview,
 );
@@ -152,6 +172,7 @@ command(
   .option("--save", "also write the equivalent cluster.yaml")
   .option("-d, --detach", "return once it has started, and leave it going")
   .option("-s, --stack <name>", "which experiment (default: named after the folder)")
+  .option(...VIA)
   .addOption(new Option(...YES).hideHelp())
   .passThroughOptions()
   .action(async (words: string[], options: RunOptions) => exitWith(await run(words, options)));
@@ -169,6 +190,8 @@ varied(
     .option("--add", "refuse to restart or remove anything that is running")
     .option("--rerun", "publish and run again although nothing has changed")
     .option("--run <id>", "run an earlier publish again, as muster runs lists it")
+    .option("--resume [run]", "run again, from the last whole checkpoint of that run or of the latest")
+    .option(...VIA)
     .option("--refresh", "ask the clouds first, so that a VM which is gone is replaced")
     // ray up takes it. muster keeps no such cache.
     .addOption(new Option("--no-config-cache").hideHelp()),
@@ -202,14 +225,14 @@ onStack("stop", "end the run and keep the cluster", "--stack lr-0.1").action(wit
 
 onStack("pull", "copy the run's outputs to its results now", "", "cluster.yaml checkpoints '*.png'")
   .argument("[path...]", "only these paths or patterns, whatever run.collect and its limit say")
-  .action(async (first: string | undefined, rest: string[], options: StackOptions) => {
+  .action(async (first: string | undefined, rest: string[], options: StackOptions, verb: Command) => {
     // A path such as metrics.json has the ending of a file too.
     const isFile = first !== undefined && isClusterFile(first);
-    await pull(
+    const [file, paths] = [
       chooseFile(isFile ? first : undefined, options),
       isFile || first === undefined ? rest : [first, ...rest],
-      options,
-    );
+    ];
+    await dispatch(verb, file, () => pull(file, paths, options), ["--", ...paths]);
   });
 
 onStack("down", "stop and remove all that the stack started", "-y", "--stack lr-0.1 --forget gpu3")
@@ -232,7 +255,12 @@ onStack("logs", "print the ranks' output, or a setup step's", "-f", "--rank 0 --
   .option("--rank <n>", "only this rank", wholeNumber)
   .option("--host <name>", "only this host")
   .addOption(
-    new Option("--step <step>", "this step's output in place of the ranks'").choices(["setup", "build", "supervisor"]),
+    new Option("--step <step>", "this step's output in place of the ranks'").choices([
+      "setup",
+      "build",
+      "supervisor",
+      "daemon",
+    ]),
   )
   .option("-n, --tail <lines>", "only each log's last lines", wholeNumber)
   .action(withFile(logs));
@@ -252,11 +280,11 @@ onStack("dashboard", "forward Ray's dashboard to this machine", "--port 8265")
 onStack("ssh", "open a shell in a worker's environment or container", "", "cluster.yaml trainer:1", "gpu2 --bare")
   .argument("[where]", "head, a type, TYPE:INDEX or a host (default: the head, or the first worker)")
   .option(...BARE)
-  .action(async (first: string | undefined, second: string | undefined, options: EnterOptions) => {
+  .action(async (first: string | undefined, second: string | undefined, options: EnterOptions, verb: Command) => {
     const [file, [on, extra]] = splitFile([first, second], options);
     if (extra !== undefined)
       throw new InputError("muster ssh takes no command. Use muster exec --on WHERE -- COMMAND.");
-    exitWith(await enter(file, [], { ...options, on }));
+    await dispatch(verb, file, () => enter(file, [], { ...options, on }), on === undefined ? [] : [on]);
   });
 
 onStack(
@@ -269,11 +297,11 @@ onStack(
   .option("--on <where>", "head, a type, TYPE:INDEX or a host (default: the head, or the first worker)")
   .option("--all", "on every node, or every one that --on names, with prefixed output")
   .option(...BARE)
-  .action(async (first: string | undefined, rest: string[], options: EnterOptions) => {
+  .action(async (first: string | undefined, rest: string[], options: EnterOptions, verb: Command) => {
     const [leading, after] = splitAtDashes([first, ...rest]);
     const [file, before] = splitFile(leading, options, after.length > 0 && leading.length === 1);
     if (before.length + after.length === 0) throw new InputError("Give a command, as in: muster exec -- nvidia-smi");
-    exitWith(await enter(file, [...before, ...after], options));
+    await dispatch(verb, file, () => enter(file, [...before, ...after], options), ["--", ...before, ...after]);
   });
 
 program.commandsGroup("Other:");
@@ -299,6 +327,17 @@ command(
   if (folders.length > 0) console.log(`export PATH=${quote(folders.join(path.delimiter))}:"$PATH"`);
   for (const [name, value] of Object.entries(NO_DOWNLOADS)) console.log(`export ${name}=${value}`);
 });
+
+const unattended = (name: string): Command => program.command(name, { hidden: true }).requiredOption("--stack <name>");
+unattended("recover").action(recover);
+unattended("standing").argument("<file>").action(standing);
+unattended("run-file")
+  .argument("<file>")
+  .option("--detach")
+  .option("--named")
+  .action(async (file: string, { stack, detach, named }: { stack: string; detach?: boolean; named?: boolean }) =>
+    exitWith(await runFile(file, stack, { detach, stack: named ? stack : undefined })),
+  );
 
 program.helpCommand(true);
 runToExit(() => program.parseAsync());

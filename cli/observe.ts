@@ -1,6 +1,7 @@
 import * as path from "node:path";
 import { isListening } from "../controller/join/server/operator";
 import { tunnelPart } from "../controller/network/parts";
+import { withRecovery } from "../controller/run/recovery";
 import { collect, runFolder, warningsOf } from "../controller/run/results";
 import { isOver, lookAt, runStatus, type RunStatus } from "../controller/run/status";
 import type { StackRecord } from "../controller/state/record";
@@ -48,7 +49,7 @@ export async function observe(recalled: Recalled): Promise<Observation> {
   const sites = [...sitesOf(recalled), ...joiners];
   const looks = await lookAt(sites);
   const answers = new Map([...looks].map(([site, { records }]) => [site.name, records]));
-  const started = run && runStatus(run, looks);
+  const started = ledger && run && withRecovery(ledger.stack, run, runStatus(run, looks));
   if (ledger?.results && run && started && isOver(started)) {
     const failures = await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, [...looks.keys()]);
     for (const line of [...warningsOf(ledger.results, run.id), ...failures]) console.error(line);

@@ -17,6 +17,8 @@ export interface RunWishes {
   readonly devices?: string;
   readonly per?: "rank" | "worker";
   readonly python: boolean;
+  /** Another machine is the controller, and so is `localhost`. */
+  readonly isElsewhere?: boolean;
 }
 
 export interface RunFile {
@@ -96,5 +98,7 @@ function pythonOf(folder: string, hosts: readonly string[], wishes: RunWishes): 
   if (!declared) return {};
   const active = process.env.VIRTUAL_ENV || process.env.CONDA_PREFIX;
   const isLocal = hosts.every((target) => isHere(siteIn("", target, { target, options: [] })));
-  return active && isLocal ? { note: `Using the Python environment that is active, ${active}.` } : { python: true };
+  return active && isLocal && !wishes.isElsewhere
+    ? { note: `Using the Python environment that is active, ${active}.` }
+    : { python: true };
 }

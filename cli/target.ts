@@ -12,6 +12,8 @@ import type { Site } from "../host/site";
 import { planCluster, type Plan } from "../plan/plan";
 import { chooseStack, configuredVariables, fileOfFolder, setting, stacksNear, stacksOfFolder } from "./pulumi/stacks";
 import { Workspace } from "./pulumi/workspace";
+import { reviveDaemon } from "./revive";
+import { assertNotAnothers, broughtValues } from "./via/brought";
 
 // Which file and stack a command is about, and what is known of them.
 
@@ -64,9 +66,12 @@ export interface Recalled {
   readonly hint?: string;
 }
 
-export async function recallStack(file: string, options: StackOptions): Promise<Recalled> {
+/** It also starts the stack's daemon again, unless the stack `isLeaving`. */
+export async function recallStack(file: string, options: StackOptions, isLeaving = false): Promise<Recalled> {
   const workspace = await Workspace.open(chooseStack(file, options.stack));
+  assertNotAnothers(file, workspace);
   const memory = workspace.recall();
+  if (!isLeaving) await reviveDaemon(workspace, memory);
   const hint = memory.ledger ? undefined : otherStacks(file, workspace);
   if (options.stack === undefined && !hint && !existsSync(file) && !workspace.exists()) {
     const fix = workspace.exists(file)
@@ -82,11 +87,15 @@ export function ledgerOf({ memory, stack, hint = "" }: Recalled): Ledger {
   return memory.ledger;
 }
 
-/** The file as this stack's program reads it, by default with the `--set` of its last `up`. */
-export function modelOf(file: string, stack: string, given?: Values): ClusterModel {
+/** As this stack's program has them, by default with the `--set` of its last `up`. */
+export function variablesOf(stack: string, given?: Values): Values {
   const set = given ?? (JSON.parse(setting(stack, "set") ?? "{}") as Values);
-  const variables = { ...process.env, ...configuredVariables(stack), ...set };
-  const snapshot = setting(stack, "snapshot");
+  return { ...process.env, ...configuredVariables(stack), ...broughtValues, ...set };
+}
+
+/** The file as this stack's program reads it. */
+export function modelOf(file: string, stack: string, given?: Values): ClusterModel {
+  const [variables, snapshot] = [variablesOf(stack, given), setting(stack, "snapshot")];
   return snapshot === undefined ? loadFile(file, { variables }) : loadPoint(readSnapshot(snapshot), variables);
 }
 

@@ -1,4 +1,4 @@
-import type { Node } from "../config/document";
+import { textsIn } from "../config/document";
 import { readMerged } from "../config/overlay";
 import { InputError } from "../config/problems";
 
@@ -8,13 +8,6 @@ export interface Variations {
   /** Each is NAME=VALUE. */
   readonly set?: readonly string[];
   readonly args?: readonly string[];
-}
-
-function textsIn(node: Node): string[] {
-  if (node.kind === "scalar") return [node.text];
-  return node.kind === "list"
-    ? node.items.flatMap(textsIn)
-    : [...node.entries].flatMap(([key, { value }]) => [key, ...textsIn(value)]);
 }
 
 /** A name that the file does not use is a slip, and the run would go ahead without it. */

@@ -1,10 +1,9 @@
-import * as pulumi from "@pulumi/pulumi";
-import { loadDocument, loadFile, withMoreArgs } from "../config/load";
-import type { ClusterModel } from "../config/model";
+import * as path from "node:path";
+import type * as pulumi from "@pulumi/pulumi";
+import { readMerged, type Texts } from "../config/overlay";
 import { InputError } from "../config/problems";
-import { asText } from "../config/variables";
-import { replaying } from "../controller/run/results";
-import { loadPoint, readSnapshot } from "../controller/sweep/snapshot";
+import type { Given } from "../controller/daemon/given";
+import { readSnapshot } from "../controller/sweep/snapshot";
 import type { Seat } from "../plan/placement";
 import type { ClusterSpec } from "./spec";
 import { readSpec } from "./spec-document";
@@ -53,6 +52,18 @@ export interface ClusterArgs {
    */
   readonly replay?: string;
   /**
+   * Starts each new run from the last whole `run.checkpoint` of this one: a nonce or the start of it, or `true` for the
+   * latest that has one. A change restarts nothing.
+   * @default none; a new run starts empty
+   */
+  readonly resume?: string | boolean;
+  /**
+   * The stack holds nothing else, so `run.on_end` destroys all of it, and a recovery's `up` has no targets. A change
+   * restarts nothing.
+   * @default false
+   */
+  readonly isWholeStack?: boolean;
+  /**
    * Refuse an operation that would restart or remove anything that is running. A change restarts nothing.
    * @default false
    */
@@ -69,23 +80,27 @@ export interface ClusterArgs {
   readonly snapshot?: string;
 }
 
-interface Described {
-  readonly model: ClusterModel;
-  readonly upstream?: pulumi.Output<unknown>;
-}
-
-export async function modelOf(name: string, args: ClusterArgs): Promise<Described> {
-  const { model, upstream } = await load(name, args);
-  const publish = model.publish && { ...model.publish, args: args.args?.map(asText) ?? model.publish.args };
-  const chosen = args.replay === undefined ? { ...model, publish } : replaying(model, pulumi.getStack(), args.replay);
-  return { model: withMoreArgs(chosen, args.moreArgs), upstream };
-}
-
-async function load(name: string, { file, spec, folder = ".", vars, snapshot }: ClusterArgs): Promise<Described> {
-  const variables = { ...process.env, ...vars };
-  if (snapshot !== undefined) return { model: loadPoint(readSnapshot(snapshot), variables) };
-  if (file !== undefined && !spec) return { model: loadFile(file, { variables }) };
+export async function givenIn(
+  name: string,
+  args: ClusterArgs,
+): Promise<{ given: Given; upstream?: pulumi.Output<unknown> }> {
+  const { file, spec, folder = ".", vars, snapshot } = args;
+  const values = { ...process.env, ...vars };
+  const rest = { values, args: args.args, moreArgs: args.moreArgs, replay: args.replay };
+  const inFile = (named: string, overlay?: string, texts?: Texts): Given => ({
+    ...rest,
+    document: readMerged(named, overlay, texts),
+    folder: path.resolve(path.dirname(named)),
+  });
+  if (snapshot !== undefined) {
+    const { sources, metrics, ...taken } = readSnapshot(snapshot);
+    return { given: { ...inFile(taken.file, taken.overlay, taken.texts), point: { sources, metrics } } };
+  }
+  if (file !== undefined && !spec) return { given: inFile(file, values.FDL_ENV) };
   if (file !== undefined || !spec) throw new InputError(`Cluster ${name} needs one of file and spec.`);
   const { root, secrets, upstream } = await readSpec(name, spec);
-  return { model: loadDocument({ root, texts: {} }, folder, { ...variables, ...secrets }), upstream };
+  return {
+    given: { ...rest, document: { root, texts: {} }, folder: path.resolve(folder), values: { ...values, ...secrets } },
+    upstream,
+  };
 }

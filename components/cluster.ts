@@ -4,12 +4,13 @@ import { rankTable, type RankRow } from "../plan/layout";
 import { hostsNeedingSudo } from "../plan/tunnels";
 import { launchAll, locate } from "./cloud/fleet";
 import { declareSetup, fleetsOf } from "./cloud/machine";
-import { modelOf, type ClusterArgs } from "./cluster-args";
+import type { ClusterArgs } from "./cluster-args";
 import { Controller } from "./controller";
 import { forPulumi } from "./errors";
 import { Head } from "./head";
 import { declareListener } from "./listener";
 import { Manifest } from "./manifest";
+import { occasionOf } from "./occasion";
 import { prepare, type Preparation, type Prepared } from "./prepare";
 import { declareProbes } from "./probes";
 import { Run } from "./run";
@@ -29,8 +30,8 @@ export class Cluster extends pulumi.ComponentResource {
   /** What is declared depends on the stack's state, its hosts and its VMs, which a constructor cannot await. */
   static async create(name: string, args: ClusterArgs, opts?: pulumi.ComponentResourceOptions): Promise<Cluster> {
     try {
-      const { model, upstream } = await modelOf(name, args);
-      const preparation = await prepare(name, model, args);
+      const { occasion, upstream } = await occasionOf(name, args);
+      const preparation = await prepare(occasion);
       const cluster = new Cluster(name, opts);
       const outputs = cluster.declareWork(await cluster.declareHosts(preparation, upstream));
       cluster.registerOutputs({ runId: outputs.runId, worldSize: outputs.worldSize, rayAddress: outputs.rayAddress });

@@ -9,6 +9,7 @@ import { slug } from "../plan/names";
 import { hostsNeedingSudo } from "../plan/tunnels";
 import { onSite, step } from "./command";
 import type { Prepared } from "./prepare";
+import { timeoutsOf } from "./worker-settings";
 
 export interface ControllerArgs {
   readonly prepared: Prepared;
@@ -78,6 +79,7 @@ export function claimSettings({ model, plan: { tunnels } }: Prepared, host: stri
   return {
     ...(hostsNeedingSudo(tunnels).has(host) && { name: host, sudo_for }),
     silence: model.publish && model.run.unreachable_timeout,
+    ...(model.publish && timeoutsOf(model)),
     ...ruleSettings(keepingOf(model)),
   };
 }

@@ -9,34 +9,18 @@ import { windowOf } from "../plan/plan";
 import { step } from "./command";
 import type { Prepared } from "./prepare";
 
-/** The process on this machine that joiners dial. It is declared only for a file whose window needs one. */
+/** Has the daemon listen for joiners. It is declared only for a file whose window needs one. */
 export function declareListener(
   name: string,
   prepared: Prepared,
   opts: pulumi.CustomResourceOptions,
 ): pulumi.Resource | undefined {
-  const { stack, model, memory, salt, results, listenerIsLost, attempt } = prepared;
-  const join = windowOf(model);
-  if (!join || !model.topology) return undefined;
-  const config = new ClusterConfig(model.topology);
-  const job: ListenJob = {
-    stack,
-    results,
-    port: config.controller.port,
-    bind: join.discovery ? config.joinWindow().bind : "127.0.0.1",
-    token: join.token ?? createHmac("sha256", salt).update("join token").digest("hex").slice(0, 32),
-    offer: {
-      interpreter: interpreterOf(model),
-      line: lineOf(model),
-      env: model.variables.expandEach(model.env),
-      secrets: runSecrets(prepared).secrets,
-      ...keepingOf(model),
-      shareDevices: model.run.share_devices,
-    },
-  };
-  const address = `${job.bind === "0.0.0.0" ? config.controller.host : job.bind}:${job.port}`;
+  const { stack, model, memory, listenerIsLost, attempt } = prepared;
+  const job = listenJobOf(prepared);
+  if (!job) return undefined;
+  const address = `${job.bind === "0.0.0.0" ? String(model.topology?.controller.host) : job.bind}:${job.port}`;
   const command = `muster join ${address} --token-file FILE`;
-  if (join.discovery && prepared.intent.pending && !pulumi.runtime.isDryRun())
+  if (windowOf(model)?.discovery && prepared.intent.pending && !pulumi.runtime.isDryRun())
     void pulumi.log.info(`Each box joins with "${command}", where FILE is a copy of ${workFolder(stack)}/token.`);
   return step<"listener">(
     `${name}-listener`,
@@ -54,4 +38,26 @@ export function declareListener(
     },
     opts,
   );
+}
+
+export function listenJobOf(prepared: Prepared): ListenJob | undefined {
+  const { stack, model, salt, results } = prepared;
+  const join = windowOf(model);
+  if (!join || !model.topology) return undefined;
+  const config = new ClusterConfig(model.topology);
+  return {
+    stack,
+    results,
+    port: config.controller.port,
+    bind: join.discovery ? config.joinWindow().bind : "127.0.0.1",
+    token: join.token ?? createHmac("sha256", salt).update("join token").digest("hex").slice(0, 32),
+    offer: {
+      interpreter: interpreterOf(model),
+      line: lineOf(model),
+      env: model.variables.expandEach(model.env),
+      secrets: runSecrets(prepared).secrets,
+      ...keepingOf(model),
+      shareDevices: model.run.share_devices,
+    },
+  };
 }

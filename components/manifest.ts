@@ -75,7 +75,7 @@ export class Manifest extends pulumi.ComponentResource {
       },
       { parent: this, dependsOn: ledger },
     );
-    if (intent.publishes && !job.gate)
+    if (intent.publishes && !job.gate && !job.again)
       void pulumi.log.warn("publish.build is false, so nothing has built this tree yet.", this);
     this.published = command.stdout.apply((text) => JSON.parse(text) as Published);
     this.registerOutputs();
@@ -98,6 +98,7 @@ function publishJob(prepared: Prepared, publish: Publish): PublishJob {
     source: { digest: source.digest, commit: source.commit, command, python: source.python },
     results: prepared.results,
     manifest: { cwd, build: build || undefined, bin, args, origin: publish.source.origin },
+    again: prepared.recovery?.of.id,
     gate: build === false ? undefined : gate,
   };
 }

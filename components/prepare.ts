@@ -3,20 +3,26 @@ import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
 import { assertDeployable } from "../config/load";
-import type { ClusterModel } from "../config/model";
 import { formatProblems } from "../config/problems";
 import { UserError } from "../config/user-error";
+import { runToResume } from "../controller/checkpoint/resume";
 import { assertInstalled, needsOfFile } from "../controller/checks/tools";
+import { briefDaemon } from "../controller/daemon/briefing";
+import { hasDuty } from "../controller/daemon/duties";
+import type { Given } from "../controller/daemon/given";
+import { daemonPid } from "../controller/daemon/start";
 import { isListening } from "../controller/join/server/operator";
 import { brokenParts } from "../controller/network/parts";
-import { sourceOf } from "../controller/publish/stack-source";
+import { sourceOf, sourceOfRun } from "../controller/publish/stack-source";
 import { assertOnlyAdds, describeRestarts, hostNews, machineNews } from "../controller/reconcile/announce";
 import { assertKeysExist, diallersOf, publicAddresses } from "../controller/reconcile/cloud-access";
-import { digestMounts, mountOptions, mountSource, type Mounted } from "../controller/reconcile/mounts";
+import { seatingOf } from "../controller/reconcile/lost-hosts";
+import { digestMounts, keepMounts, mountOptions, mountSource, type Mounted } from "../controller/reconcile/mounts";
 import { decideNodes, findStrays } from "../controller/reconcile/node-changes";
 import { rayTokenOf } from "../controller/reconcile/ray-token";
 import { expectedLocations, surveyRented, type Locations } from "../controller/reconcile/rented";
 import { decide, type Intent, type Situation } from "../controller/reconcile/run-changes";
+import { jobKey } from "../controller/reconcile/run-key";
 import { sourceNews } from "../controller/reconcile/source-news";
 import {
   merged,
@@ -29,7 +35,6 @@ import {
 import { collectEarly, discardNews } from "../controller/run/early-results";
 import { assertResultsWritable, resultsOf } from "../controller/run/results";
 import { lookAt } from "../controller/run/status";
-import { StackRecord } from "../controller/state/record";
 import type { LedgerSite } from "../controller/state/schema";
 import { openTimeline } from "../controller/state/timeline";
 import { makeWorkFolder, removeWorkFolder } from "../controller/state/work-folder";
@@ -38,8 +43,8 @@ import { installForUp } from "../host/kit";
 import { controllerSite, newIdentity, workFolder, type Site, type StackIdentity } from "../host/site";
 import { assertDistinctContainers } from "../plan/nodes";
 import type { Seat } from "../plan/placement";
-import { everyTemplate, planCluster } from "../plan/plan";
-import { ownResources } from "../toolchain/internals/own-resources";
+import { everyTemplate, planCluster, type Plan } from "../plan/plan";
+import type { Occasion } from "./occasion";
 
 /** Everything that a Cluster's resources are declared from. `Cluster.create` works it out. */
 export interface Prepared extends Situation {
@@ -58,6 +63,12 @@ export interface Prepared extends Situation {
   readonly toReclaim: ReadonlySet<string>;
   readonly brokenParts: ReadonlySet<string>;
   readonly listenerIsLost: boolean;
+  readonly daemonIsLost: boolean;
+  readonly given: Given;
+  readonly isWholeStack?: boolean;
+  /** The daemon has begun this operation. */
+  readonly isSummoned: boolean;
+  readonly lacksAnyVariable: boolean;
   /** The folder that results are copied to. */
   readonly results: string;
   /** True in a preview that lacks a variable which the last `up` expanded into these hooks. */
@@ -74,40 +85,45 @@ export interface Preparation {
   settle(locations: Locations): Promise<Prepared>;
 }
 
-interface Wishes {
-  readonly rerun?: string;
-  readonly addOnly?: boolean;
-  /** Where the workers of a stack that is not up yet should go. */
-  readonly seats?: readonly Seat[];
-}
-
 /** Reads the stack's own state, the source and the hosts. A preview changes none of them. */
-export async function prepare(
-  name: string,
-  model: ClusterModel,
-  { rerun, addOnly, seats }: Wishes,
-): Promise<Preparation> {
+export async function prepare(occasion: Occasion): Promise<Preparation> {
+  const { model, memory, given, summons, addOnly, isWholeStack } = occasion;
   const preview = pulumi.runtime.isDryRun();
   if (model.warnings.length > 0) await pulumi.log.warn(formatProblems(model.warnings));
   assertDeployable(model, { preview });
   assertKeysExist(model, { preview });
 
-  const memory = new StackRecord(name, await ownResources());
   const stack = memory.ledger?.stack ?? newIdentity(pulumi.getStack(), process.env.muster_new_id);
   const work = workFolder(stack);
   const usedHereBefore = existsSync(work);
   const attempt = new Date().toISOString();
-  const plan = planCluster(model, memory.ledger?.seats ?? seats, memory.lanes);
-  assertDistinctContainers(plan.nodes);
+  const planFor = (seats?: readonly Seat[]): Plan => {
+    const planned = planCluster(model, seats ?? occasion.seats, memory.lanes);
+    assertDistinctContainers(planned.nodes);
+    return planned;
+  };
+  const last = planFor(memory.ledger?.seats);
   if (!preview) assertResultsWritable(model);
-  if (!preview) assertInstalled(needsOfFile(model, plan));
-  const mounts = plan.nodes[0]?.setup.mounts ?? [];
-  const mounted = digestMounts(mounts, mountOptions(model));
+  if (!preview) assertInstalled(needsOfFile(model, last));
+  const mounts = last.nodes[0]?.setup.mounts ?? [];
+  const mounted = occasion.mounted ?? digestMounts(mounts, mountOptions(model));
   let inUse = memory.ledger !== undefined;
   if (!preview) process.once("exit", () => inUse || removeWorkFolder(stack));
   if (!preview && !inUse) makeWorkFolder(stack, process.env.PULUMI_BACKEND_URL ?? "");
-  const source = sourceOf(model, memory, stack, preview);
+  const results = resultsOf(stack.name, model);
+  const source = summons && memory.run ? sourceOfRun(results, memory.run.id) : sourceOf(model, memory, stack, preview);
   if (source?.doubt) await pulumi.log.warn(source.doubt);
+  const wish = occasion.resume === false ? undefined : occasion.resume?.toString();
+  const resume = wish === undefined ? undefined : runToResume(model, stack.name, wish, memory.run?.id);
+  const rerun = summons ? occasion.rerun : (occasion.rerun ?? memory.ledger?.rerun);
+  const salt = memory.step("ledger")?.salt ?? randomBytes(16).toString("hex");
+  const job = jobKey({ model, memory, source, salt }, rerun);
+  const {
+    seats,
+    recovery,
+    news: moves = [],
+  } = await seatingOf(model, memory, memory.step("launch")?.job === job, summons);
+  const plan = seats === memory.ledger?.seats ? last : planFor(seats);
 
   const unset = (templates: readonly string[]): string[] =>
     preview
@@ -119,14 +135,8 @@ export async function prepare(
   const variables = [...new Set([...model.variables.usedBy(hooks).keys(), ...unset(hooks)])].sort();
   const expectedAt = expectedLocations(model, memory);
   const ownedHosts = plan.hosts.filter((host) => !model.machines.has(host.name));
-  const results = resultsOf(stack.name, model);
   const [owned, rented, joinerLooks, listens] = await Promise.all([
-    survey({ ...plan, hosts: ownedHosts }, memory.ledger, {
-      stack,
-      rerun: rerun ?? memory.ledger?.rerun,
-      variables,
-      results,
-    }),
+    survey({ ...plan, hosts: ownedHosts }, memory.ledger, { stack, rerun, variables, results }),
     surveyRented(stack, model, memory, expectedAt),
     lookAt(memory.run?.joiners ?? [], "report"),
     isListening(stack),
@@ -144,13 +154,12 @@ export async function prepare(
     preview,
   );
   const ledger = { ...owned.ledger, addresses: addresses.size > 0 ? Object.fromEntries(addresses) : undefined };
-  const salt = memory.step("ledger")?.salt ?? randomBytes(16).toString("hex");
 
   const assess = (locations: Locations, sighting: Sighting): Prepared => {
     const surveyed = merged({ ...owned, ledger, looks: new Map([...owned.looks, ...joinerLooks]) }, sighting);
     const nodeIntents = decideNodes(plan, memory, surveyed, attempt, model.rayAuthMode);
     const strays = findStrays(plan, memory, surveyed);
-    const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt };
+    const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt, job, recovery, resume };
     return {
       ...situation,
       stack,
@@ -159,6 +168,9 @@ export async function prepare(
       locations,
       publicAddresses: addresses,
       results,
+      ...{ given, isWholeStack, isSummoned: summons !== undefined },
+      daemonIsLost: memory.step("daemon") !== undefined && hasDuty(stack) && !daemonPid(stack),
+      lacksAnyVariable: unset(hooks).length > 0,
       listenerIsLost: memory.step("listener") !== undefined && !listens,
       sites: new Map(surveyed.sites.map((site) => [site.name, site])),
       intent: decide(situation),
@@ -176,6 +188,9 @@ export async function prepare(
       const discards = await discardNews(expected);
       if (discards.length > 0) await pulumi.log.warn(discards.join("\n"));
       if (preview) return;
+      await briefDaemon(expected);
+      if (model.run.on_lost_host === "recover" && !summons)
+        keepMounts(stack, mounts, mounted, mountOptions(model), memory.daemonJob?.orders?.recovery?.mounted);
       recordSurvey(owned);
       recordStrays(stack, expected.strays);
       const ray_token = rayTokenOf(expected);
@@ -192,6 +207,7 @@ export async function prepare(
       if (!preview && actual !== expected) recordStrays(stack, actual.strays);
       if (!preview) keepConnections(actual.survey.sites.filter((site) => model.machines.has(site.name)));
       const news = [
+        ...moves,
         ...machineNews(actual),
         ...hostNews(actual, usedHereBefore),
         ...[...actual.brokenParts].map((part) => `This repairs ${part}, which a host has lost.`),

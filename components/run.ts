@@ -1,4 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
+import { checkpointOf } from "../config/job";
 import type { ClusterModel } from "../config/model";
 import type { LaunchJob, WaitJob } from "../controller/jobs";
 import { describeApart } from "../controller/network/reachability";
@@ -14,8 +15,9 @@ import { slug } from "../plan/names";
 import { windowOf } from "../plan/plan";
 import { Records } from "../plan/records";
 import { onSite, step, stored } from "./command";
+import { declareDaemon, hasOrders, waitsOutside } from "./daemon";
 import type { Prepared } from "./prepare";
-import { buildSettings, workerIdentity } from "./worker-settings";
+import { buildSettings, timeoutsOf, workerIdentity } from "./worker-settings";
 
 export interface RunArgs {
   readonly prepared: Prepared;
@@ -52,6 +54,7 @@ export class Run extends pulumi.ComponentResource {
         remove: "end_run",
         facts: {
           key: intent.key,
+          job: args.prepared.job,
           env: JSON.stringify([
             ...new Set(
               plan.rankWorkers.flatMap(({ group }) => Object.entries(group.env).map((pair) => pair.join("="))),
@@ -72,11 +75,14 @@ export class Run extends pulumi.ComponentResource {
       if (intent.pending && apart) void pulumi.log.warn(describeApart(apart), this);
     });
 
+    const daemon = declareDaemon(name, args.prepared, this.record, { parent: this });
+
     const leaving = leavingMachines(model, memory);
-    if (model.run.wait && leaving.length > 0) {
+    const waits = model.run.wait && !args.prepared.isSummoned && !waitsOutside(args.prepared);
+    if (waits && leaving.length > 0) {
       const reason = `${leaving.join(", ")} would be billed until the run was over`;
       void pulumi.log.warn(`This up does not wait for the run: ${reason}. The next up waits.`, this);
-    } else if (model.run.wait && !intent.held) {
+    } else if (waits && !intent.held) {
       const job = (run: RunRecord): WaitJob => ({
         stack,
         results,
@@ -84,6 +90,7 @@ export class Run extends pulumi.ComponentResource {
         sites,
         unreachableSeconds: model.run.unreachable_timeout,
         secrets,
+        holdsLock: true,
       });
       step<"wait">(
         `${name}-wait`,
@@ -96,7 +103,7 @@ export class Run extends pulumi.ComponentResource {
           secret,
           frozen: !intent.pending && memory.step("wait")?.key === intent.key,
         },
-        { parent: this },
+        { parent: this, dependsOn: daemon },
       );
     }
     this.registerOutputs();
@@ -145,7 +152,7 @@ function launchJob(
   const { model, plan } = prepared;
   const controller = model.topology?.controller;
   const members = new Map(layout.members.map((member) => [`${member.key} ${member.host}`, member]));
-  const join = windowOf(model);
+  const [join, checkpoint] = [windowOf(model), checkpointOf(model.run)];
   const { launcher, max_restarts, unreachable_timeout, share_devices, per } = model.run;
   const { join_timeout, max_join_timeout } = controller?.join ?? {};
   return {
@@ -164,6 +171,10 @@ function launchJob(
     once: launcher === "ray" ? "as Ray's driver" : per === "worker" ? "per worker" : undefined,
     joinTimeouts: launcher === "flodl" ? { join_timeout, max_join_timeout } : undefined,
     secrets,
+    timeouts: timeoutsOf(model),
+    checkpoint: checkpoint && { path: checkpoint.path, from: prepared.intent.resumes },
+    ...{ recovery: prepared.recovery, minRanks: model.run.min_ranks, hasOrders: hasOrders(prepared) },
+    seats: prepared.survey.ledger.seats,
     workers: plan.rankWorkers.map((worker) => {
       const { path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env } = worker.group;
       return {

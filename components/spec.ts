@@ -1382,10 +1382,40 @@ export interface RunSpec {
    */
   readonly max_restarts?: number;
   /**
-   * Seconds of a host's silence that fail the run. A change restarts nothing.
-   * @default 600
+   * How long a host may be silent before it counts as lost. A change restarts nothing.
+   * @default 10m
    */
-  readonly unreachable_timeout?: number;
+  readonly unreachable_timeout?: number | Input<string>;
+  /**
+   * A folder, from the working folder, that every worker gets whole before a restart. Or `{path, every}`. A change restarts the run.
+   * @default none
+   */
+  readonly checkpoint?: Input<string> | CheckpointSpec;
+  /**
+   * `recover` moves a lost host's workers to a spare, and goes on. A change restarts nothing.
+   * @default fail
+   */
+  readonly on_lost_host?: "fail" | "recover";
+  /**
+   * A recovery may go on with this few ranks. A change restarts nothing.
+   * @default all of them
+   */
+  readonly min_ranks?: number;
+  /**
+   * An attempt fails once no rank has printed or written a checkpoint for this long. A change restarts the run if it is added or removed.
+   * @default none
+   */
+  readonly stall_timeout?: number | Input<string>;
+  /**
+   * How long ranks have from TERM to KILL, at most 1h. A change restarts nothing.
+   * @default 10s
+   */
+  readonly stop_timeout?: number | Input<string>;
+  /**
+   * `down` takes the stack down once the run has ended and its results are safe. A change restarts nothing.
+   * @default keep
+   */
+  readonly on_end?: "keep" | "down";
   /**
    * Take GPUs that another stack holds. A change restarts nothing.
    * @default false
@@ -1406,6 +1436,19 @@ export interface RunSpec {
    * @default muster's data folder
    */
   readonly results?: Input<string>;
+}
+
+export interface CheckpointSpec {
+  /**
+   * The folder. Ranks get it as `MUSTER_CHECKPOINT_DIR`. A change restarts the run.
+   * @default none; it is required
+   */
+  readonly path: Input<string>;
+  /**
+   * How often it is copied to the controller. A change restarts nothing.
+   * @default 5m
+   */
+  readonly every?: number | Input<string>;
 }
 
 export interface ProviderSpec {

@@ -1,5 +1,7 @@
 import type { Publish } from "../config/job";
+import type { ClusterModel } from "../config/model";
 import { resolveLocalPath } from "../config/overlay";
+import type { LaunchJob } from "../controller/jobs";
 import { pythonSettings } from "../controller/publish/python";
 import { hookWords, interpreterOf, isAsAtTerminal, lineOf } from "../controller/reconcile/environment";
 import { environmentOf } from "../controller/reconcile/node-changes";
@@ -35,6 +37,14 @@ export function workerIdentity({ stack, sites, model }: Prepared, worker: RankWo
     shell: worker.key === HEAD_KEY ? setup.shell : undefined,
     as_terminal: isAsAtTerminal(model),
     ...archSettings(arch),
+  };
+}
+
+export function timeoutsOf({ run }: ClusterModel): LaunchJob["timeouts"] {
+  return {
+    stop_seconds: run.stop_timeout,
+    stall_seconds: run.stall_timeout,
+    recovers: run.on_lost_host === "recover" ? 1 : undefined,
   };
 }
 

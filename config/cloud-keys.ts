@@ -1,21 +1,14 @@
 import { isIPv4 } from "node:net";
 import { z } from "zod";
 import { LIMITS } from "./limits";
-import { flag, hinted, hooks, integer, seconds, singleLine, sshUser, unread } from "./values";
+import { flag, hinted, hooks, integer, seconds, singleLine, sshUser, toSeconds, unread, WITH_UNITS } from "./values";
 
 // The keys that aws_nodes and gcp_nodes have in common.
-
-const UNITS: Readonly<Record<string, number>> = { d: 86400, h: 3600, m: 60, s: 1 };
-
-function toSeconds(typed: string): number {
-  const parts = [...typed.matchAll(/([\d.]+) *([dhms])/g)];
-  return Math.round(parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS[unit] ?? NaN), 0));
-}
 
 const lifetime = hinted(
   z
     .string()
-    .regex(/^(\d+(\.\d+)? *[dhms] *)+$/)
+    .regex(WITH_UNITS)
     .transform(toSeconds)
     // The longest is GCP's limit.
     .pipe(

@@ -234,3 +234,11 @@ class Converter {
     throw new InputError([problemAt(place, message, fix)]);
   }
 }
+
+/** Its values and its keys. */
+export function textsIn(node: Node): string[] {
+  if (node.kind === "scalar") return [node.text];
+  return node.kind === "list"
+    ? node.items.flatMap(textsIn)
+    : [...node.entries].flatMap(([key, { value }]) => [key, ...textsIn(value)]);
+}

@@ -10,7 +10,27 @@ export function jobFaults({ publish, run, cluster }: Salvaged<FileKeys>, root: M
   const [hasBin, hasCommand] = ["bin", "command"].map((key) => nodeAt(root, ["publish", key]) !== undefined);
   const isBlank = (key: string): boolean => /^(|~|null)$/.test(textAt(root, ["publish", key]) ?? "-");
   const isRay = run?.launcher === "ray";
+  const { discovery, start } = cluster?.controller?.join ?? {};
+  const hasWindow = discovery === true || start === "manual";
   return [
+    ...fault(
+      run?.min_ranks !== undefined && run.on_lost_host === "fail",
+      ["run", "min_ranks"],
+      "is for a recovery, and run.on_lost_host is fail",
+      "set run.on_lost_host: recover, or remove it",
+    ),
+    ...fault(
+      hasWindow && run?.on_lost_host === "recover",
+      ["run", "on_lost_host"],
+      "cannot recover a run that has a join window",
+      "list the hosts under compatible_ips, or remove it",
+    ),
+    ...fault(
+      discovery && run?.checkpoint,
+      ["run", "checkpoint"],
+      "cannot be copied from joiners, which this machine cannot dial",
+      "list the hosts under compatible_ips, or remove it",
+    ),
     ...fault(
       (!hasBin || isBlank("bin")) && (!hasCommand || isBlank("command")),
       ["publish", "bin"],

@@ -1,8 +1,9 @@
+import * as path from "node:path";
 import { braceExpand } from "minimatch";
 import { z } from "zod";
 import { LIMITS } from "./limits";
 import { parseSource, SOURCE_FORMS } from "./source";
-import { flag, hinted, hints, hook, integer, matching, oneOf, seconds, singleLine, size, text } from "./values";
+import { duration, flag, hinted, hints, hook, integer, matching, oneOf, singleLine, size, text } from "./values";
 
 const source = hinted(
   z.string().transform((typed, context) => {
@@ -78,6 +79,22 @@ const interpreter = hinted(z.union([singleLine.transform((word) => [word]), z.ar
   forRank: true,
 });
 
+const checkpointPath = hinted(
+  z
+    .string()
+    .regex(RELATIVE_PATH)
+    .refine((typed) => !/^(\$|(\.\/*)+$)|[*?]/.test(typed))
+    .transform((typed) => path.posix.normalize(typed).replace(/\/$/, "")),
+  { expects: "a folder inside the ranks' working folder, such as checkpoints", keeps: "MUSTER_OUTPUT_DIR" },
+);
+
+const CHECKPOINT_EVERY = 300;
+
+const checkpoint = hinted(
+  z.union([checkpointPath, z.object({ path: checkpointPath, every: duration(1).default(CHECKPOINT_EVERY) })]),
+  { expects: "a folder inside the ranks' working folder, such as checkpoints, or {path: checkpoints, every: 5m}" },
+);
+
 export const runSchema = z.object({
   interpreter: interpreter.default([]),
   launcher: oneOf(["ranks", "flodl", "ray"]).default("ranks"),
@@ -85,7 +102,13 @@ export const runSchema = z.object({
   wait: flag.default(false),
   on_change: oneOf(["restart", "keep"]).default("restart"),
   max_restarts: integer(0, 1_000_000).default(0),
-  unreachable_timeout: seconds.default(600),
+  unreachable_timeout: duration(1).default(600),
+  checkpoint: checkpoint.optional(),
+  on_lost_host: oneOf(["fail", "recover"]).default("fail"),
+  min_ranks: integer(1, 10_000_000).optional(),
+  stall_timeout: duration(1).optional(),
+  stop_timeout: duration(0, 3600, "at most 1h").optional(),
+  on_end: oneOf(["keep", "down"]).default("keep"),
   share_devices: flag.default(false),
   collect: z.array(outputPattern).optional(),
   collect_limit: size.optional(),
@@ -128,3 +151,13 @@ export function publishOf({ bin = COMMAND_FILE, build_on, python, ...rest }: Pub
 
 /** The `run:` block. */
 export type RunOptions = z.output<typeof runSchema>;
+
+export interface Checkpoint {
+  readonly path: string;
+  /** In seconds. */
+  readonly every: number;
+}
+
+export function checkpointOf({ checkpoint: given }: RunOptions): Checkpoint | undefined {
+  return typeof given === "string" ? { path: given, every: CHECKPOINT_EVERY } : given;
+}

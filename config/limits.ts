@@ -17,6 +17,7 @@ export const LIMITS = {
   patternForms: 10_000,
   /** In the runs that one host holds, and in its output folders. */
   filesOnHost: 2_000_000,
+  checkpointFiles: 200_000,
   sourceFiles: 200_000,
   sourceBytes: 64 * 1024 ** 3,
 } as const;

@@ -12,6 +12,7 @@ import { readMerged, type MergedDocument } from "./overlay";
 import { InputError, problemAt, type Problem } from "./problems";
 import { isRayLauncherFile } from "./ray-launcher";
 import { formatPath, Reader } from "./reader";
+import type { Source } from "./source";
 import type { Fault } from "./topology-rules";
 import { tunnelledOf } from "./tunnelled";
 import { asText, Variables, type Values } from "./variables";
@@ -54,7 +55,7 @@ export function assertDeployable(model: ClusterModel, { preview }: { preview: bo
 }
 
 /** Relative paths start at `folder`. */
-export function loadDocument({ root, texts }: MergedDocument, folder: string, values: Values): ClusterModel {
+export function loadDocument({ root, texts, moved }: MergedDocument, folder: string, values: Values): ClusterModel {
   const variables = new Variables(values);
   const locate = (faults: readonly Fault[]): Problem[] =>
     faults.map((f) => problemAt(placeOf(root, f.path), `${formatPath(f.path)} ${f.message}`.trimStart(), f.fix));
@@ -68,7 +69,7 @@ export function loadDocument({ root, texts }: MergedDocument, folder: string, va
   refuseIfAny([...reader.errors, ...locate([...keyFaults(salvaged), ...jobFaults(salvaged, root)])]);
 
   const keys = salvaged as FileKeys;
-  const keyed = { keys, root, folder: path.resolve(folder) };
+  const keyed = { keys, root, folder: path.resolve(folder), moved };
   const nodes = isRayFile ? rayLauncherNodes({ ...keyed, keys: salvaged as RayFileKeys }) : chiaNodes(keyed);
   refuseIfAny(locate([...wholeFileFaults(keyed, nodes, isRayFile), ...cloudFaults(keys)]));
 
@@ -86,7 +87,11 @@ export function loadDocument({ root, texts }: MergedDocument, folder: string, va
     mountFilters: { exclude: keys.rsync_exclude, files: keys.rsync_filter },
     topology: keys.cluster,
     rayAuthMode: keys.auth_mode,
-    publish: keys.publish && { ...publishOf(keys.publish), place: placeOf(root, ["publish", "source"]) },
+    publish: keys.publish && {
+      ...publishOf(keys.publish),
+      ...movedSource(keys.publish.source, moved?.source),
+      place: placeOf(root, ["publish", "source"]),
+    },
     run: { ...keys.run, place: placeOf(root, ["run", "results"]) },
     variables,
     warnings: [
@@ -97,4 +102,8 @@ export function loadDocument({ root, texts }: MergedDocument, folder: string, va
     unsupported: locate(unsupportedFaults(keyed, nodes)),
     unsetInEnv: reader.unsetInEnv,
   };
+}
+
+function movedSource({ origin }: Source, copy: string | undefined): { source?: Source } {
+  return copy === undefined ? {} : { source: { kind: "local", origin, path: copy, kept: true } };
 }

@@ -2,7 +2,7 @@ import { countOf, type DockerKeys } from "./chia";
 import { placeOf, type MapNode, type Path } from "./document";
 import type { FileKeys, RayFileKeys } from "./file";
 import type { Container, Head, Hook, Mount, NodeSetup, WorkerGroup } from "./groups";
-import { resolveLocalPath } from "./overlay";
+import { resolveLocalPath, type MergedDocument } from "./overlay";
 import { formatPath } from "./reader";
 
 export interface Nodes {
@@ -16,6 +16,7 @@ export interface Keyed<Keys> {
   readonly keys: Keys;
   readonly root: MapNode;
   readonly folder: string;
+  readonly moved?: MergedDocument["moved"];
 }
 
 export function hooksAt(path: Path, commands: readonly string[]): Hook[] {
@@ -30,13 +31,17 @@ function topHooks(keys: FileKeys, ...names: HookKey[]): Hook[] {
   return names.flatMap((name) => hooksAt([name], keys[name]));
 }
 
-function mountsOf({ keys, root, folder }: Keyed<FileKeys>, contentsOnly: boolean): Mount[] {
-  return [...(keys.file_mounts ?? [])].map(([to, from]) => ({
-    from: resolveLocalPath(folder, from),
-    contentsOnly: contentsOnly || /(^|\/)\.{0,2}$/.test(from),
-    to: to.replace(/^\$HOME(?=\/|$)/, "~"),
-    place: placeOf(root, ["file_mounts", to]),
-  }));
+function mountsOf({ keys, root, folder, moved }: Keyed<FileKeys>, contentsOnly: boolean): Mount[] {
+  const copies = new Map(Object.entries(moved?.mounts ?? {}));
+  return [...(keys.file_mounts ?? [])].map(([typed, from]) => {
+    const to = typed.replace(/^\$HOME(?=\/|$)/, "~");
+    return {
+      from: resolveLocalPath(folder, copies.get(to) ?? from),
+      contentsOnly: contentsOnly || /(^|\/)\.{0,2}$/.test(from),
+      to,
+      place: placeOf(root, ["file_mounts", typed]),
+    };
+  });
 }
 
 function containerOf(

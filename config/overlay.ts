@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import * as path from "node:path";
 import { isNull, parseDocument, readText, type Entry, type MapNode } from "./document";
@@ -11,6 +11,21 @@ export interface MergedDocument {
   readonly root: MapNode;
   /** Every file that was read, by its absolute path. */
   readonly texts: Texts;
+  /** Where copies of what it names are: of a local source, and of each mount by its destination. */
+  readonly moved?: { readonly source?: string; readonly mounts?: Readonly<Record<string, string>> };
+}
+
+/** The ending of a file that holds `documentText`. Its problems name the lines of the files that it was read from. */
+export const BROUGHT = ".brought";
+
+export function documentText({ root, moved }: MergedDocument): string {
+  return JSON.stringify({ root, moved }, (_, value: unknown) => (value instanceof Map ? [...value] : value));
+}
+
+export function documentFrom(text: string): MergedDocument {
+  const revive = (key: string, value: unknown): unknown =>
+    key === "entries" && Array.isArray(value) ? new Map(value as [string, Entry][]) : value;
+  return { ...(JSON.parse(text, revive) as Omit<MergedDocument, "texts">), texts: {} };
 }
 
 const ENDINGS = ["yaml", "yml", "json"];
@@ -21,6 +36,7 @@ const ENDINGS = ["yaml", "yml", "json"];
  * what the files hold now.
  */
 export function readMerged(file: string, overlay: string | undefined, kept: Texts = {}): MergedDocument {
+  if (file.endsWith(BROUGHT) && existsSync(file)) return documentFrom(readFileSync(file, "utf8"));
   const texts = { ...kept };
   const layers = layersOf(file, overlay).map((layer) => readInheriting(layer, [], texts));
   return { root: layers.reduce(merge), texts };

@@ -72,6 +72,25 @@ export const text = hinted(z.string(), {
 export const singleLine = matching(/^(?=.*\S)[^\p{Cc}]*$/u, "one line of text that is not blank");
 export const port = integer(1, 65535, { expects: "a port from 1 to 65535" });
 export const seconds = integer(1, YEAR_IN_SECONDS, { expects: "a whole number of seconds, 1 or more" });
+const UNITS: Readonly<Record<string, number>> = { d: 86400, h: 3600, m: 60, s: 1 };
+export const WITH_UNITS = /^(\d+(\.\d+)? *(d(ays?)?|h(ours?|rs?)?|m(in(ute)?s?)?|s(ec(ond)?s?)?) *)+$/;
+
+export function toSeconds(typed: string): number {
+  const parts = [...typed.matchAll(/([\d.]+) *([dhms])/g)];
+  return Math.round(parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNITS[unit] ?? NaN), 0));
+}
+
+export function duration(
+  least: number,
+  most = YEAR_IN_SECONDS,
+  range = `${least} s or more`,
+): z.ZodType<number, string> {
+  const withUnits = z.string().regex(WITH_UNITS).transform(toSeconds).pipe(z.int().min(least).max(most));
+  return hinted(z.union([integer(least, most), withUnits]), {
+    expects: `a whole number of seconds, or a time such as 90s, 15m or 2h: ${range}`,
+  });
+}
+
 export const amount = hinted(z.string().transform(toNumber).pipe(z.number().min(0)), {
   reads: "number",
   expects: "a number, 0 or more",

@@ -11,7 +11,7 @@ const OF_HOST = /^host:([A-Za-z_]\w*)$/;
 
 /** What muster gives a rank, and so what only its host can fill in. */
 export const GIVEN_TO_RANKS =
-  /^(MUSTER_(OUTPUT_DIR|DATA_PATH|RUN_ID|NODE_(RANK|COUNT|ADDRESSES)|DEVICE_COUNT|WORLD_SIZE|HOSTFILE)|(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT))$/;
+  /^(MUSTER_(OUTPUT_DIR|CHECKPOINT_DIR|DATA_PATH|RUN_ID|NODE_(RANK|COUNT|ADDRESSES)|DEVICE_COUNT|WORLD_SIZE|HOSTFILE)|(LOCAL_|GROUP_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT))$/;
 
 /** Text that its host is to leave as it is. There `${host:}` stands for `$`; see fill_in in environment.sh. */
 export function asText(text: string): string {

@@ -1,15 +1,20 @@
+import type { Checkpoint } from "../config/job";
 import type { Place } from "../config/problems";
 import type { ClusterJoin } from "../config/topology";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
 import type { Site, StackIdentity } from "../host/site";
 import type { Envelope } from "../plan/envelope";
 import type { Member } from "../plan/layout";
+import type { Seat } from "../plan/placement";
 import type { WorkerSettings } from "../plan/rank-environment";
 import type { Lane } from "../plan/tunnels";
 import type { HubFacts, Wiring } from "../plan/wiring";
+import type { Given } from "./daemon/given";
 import type { Keeping } from "./outputs/rule";
 import type { RunManifest } from "./publish/manifest-file";
 import type { Metadata } from "./publish/published";
+import type { Recovery } from "./reconcile/lost-hosts";
+import type { Mounted } from "./reconcile/mounts";
 import type { RunRecord } from "./state/schema";
 
 // What the program hands, as JSON, to the steps that run in Node, and what they hand back through the stack's state.
@@ -22,6 +27,8 @@ export interface PublishJob {
   readonly source: Metadata;
   readonly results: string;
   readonly manifest: Omit<RunManifest, "built">;
+  /** In a recovery, the nonce of the run that is published once more. */
+  readonly again?: string;
   readonly gate?: { readonly site: Site; readonly settings: Omit<SettingsOf<"build">, "nonce"> };
 }
 
@@ -65,6 +72,15 @@ export interface LaunchJob {
   readonly shareDevices: boolean;
   readonly results: string;
   readonly window?: WindowJob;
+  readonly timeouts?: Pick<SettingsOf<"start">, "stop_seconds" | "stall_seconds" | "recovers">;
+  /** `from` is the run whose last whole set the ranks start with. */
+  readonly checkpoint?: { readonly path: string; readonly from?: string };
+  readonly recovery?: Recovery;
+  readonly minRanks?: number;
+  /** Of every worker, for the daemon to work out a recovery from. */
+  readonly seats?: readonly Seat[];
+  /** A later step starts the daemon, with its orders. */
+  readonly hasOrders?: boolean;
 }
 
 /** What a joiner is told of the published run. */
@@ -91,9 +107,49 @@ export interface WatchJob {
   readonly run: RunRecord;
   readonly sites: readonly Site[];
   readonly results: string;
+  readonly seats?: readonly Seat[];
+}
+
+/** A Pulumi project of the user's. */
+export interface Project {
+  readonly folder: string;
+  readonly stack: string;
+  readonly isWholeStack?: boolean;
+}
+
+export interface RecoveryOrders {
+  readonly given: Given<string>;
+  readonly rerun?: string;
+  readonly mounted: Mounted;
+  /** Every host that the file could use. */
+  readonly hosts: readonly Site[];
+  /** `run.unreachable_timeout`. */
+  readonly seconds: number;
+}
+
+/** What the file asks of the daemon for one run. They are stored, so later releases must go on reading them. */
+export interface Orders {
+  readonly cluster: string;
+  readonly run: string;
+  readonly checkpoint?: Checkpoint;
+  readonly recovery?: RecoveryOrders;
+  readonly endsDown: boolean;
+  /** Set for plain `pulumi`. */
+  readonly project?: Project;
+}
+
+export interface DaemonJob {
+  readonly stack: StackIdentity;
+  readonly listen?: ListenJob;
+  readonly orders?: Orders;
+  /** Pulumi's, which are never stored. */
+  readonly variables?: NodeJS.ProcessEnv;
+  readonly isRevived?: boolean;
 }
 
 export interface WaitJob extends WatchJob {
+  /** It is a step of an operation, whose lock keeps the daemon from beginning one. */
+  readonly holdsLock?: boolean;
   /** It is a sweep's, which is not run again by itself. */
   readonly isPoint?: boolean;
   /** The user is shown the ranks' output, and will type the command again to repeat it. */

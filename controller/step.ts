@@ -2,9 +2,8 @@
 import { json, text } from "node:stream/consumers";
 import { UserError } from "../config/user-error";
 import { exitWithParent } from "../host/parent";
-import { HELPERS } from "./daemon/helper";
-import { watch } from "./daemon/watcher";
-import { serve } from "./join/server/listener";
+import { daemon } from "./daemon/main";
+import { instruct } from "./daemon/start";
 import { startListener } from "./join/server/operator";
 import { checkJoined } from "./network/ray-check";
 import { link, linkNeighbour } from "./network/tunnels";
@@ -16,13 +15,13 @@ import { wait } from "./run/wait";
 const STEPS: Readonly<Record<string, (job: never) => Promise<unknown>>> = {
   ...{ link, neighbour: linkNeighbour, joined: checkJoined },
   ...{ publish, listen: startListener, launch, wait, collect: collectBeforeDelete },
-  ...{ listener: serve, watcher: watch },
+  ...{ instruct, daemon },
 };
 
 const name = process.argv[2] ?? "";
 const perform = STEPS[name] as ((job: unknown) => Promise<unknown>) | undefined;
 if (!perform) throw new Error(`unknown step ${name}`);
-if (!HELPERS.some((helper) => helper === name)) exitWithParent();
+if (name !== "daemon") exitWithParent();
 (name === "collect" ? text(process.stdin) : json(process.stdin)).then(perform).then(
   (result) => result === undefined || console.log(JSON.stringify(result)),
   (error: unknown) => {

@@ -4,6 +4,7 @@ import { statSync } from "node:fs";
 import { Writable } from "node:stream";
 import pLimit from "p-limit";
 import { UserError } from "../config/user-error";
+import { slug } from "../plan/names";
 import { Records } from "../plan/records";
 import { controllerSteps, OPENING, reaching, SEALED_BASH, SSH, workerKit } from "./kit";
 import { rowOf, type SettingsOf, type TagOf, type Verb } from "./protocol";
@@ -62,6 +63,9 @@ export function replyOf<V extends Verb>(ending: Ending): Reply<V> {
 
 /** Opens the shared connection, unless it is open. The result is the failure. */
 export async function logIn(site: Site): Promise<Ending | undefined> {
+  // As in connect, in undo.sh.
+  if (process.env.muster_silent?.split(" ").includes(slug(site.name)))
+    return { status: STATUS.unreachable, stdout: "", stderr: `${site.name} has been given up.` };
   if (isHere(site) || statSync(socketOf(site), { throwIfNoEntry: false })?.isSocket()) return undefined;
   const ending = await runScript(reaching(), site, "log_in", {});
   return ending.status === 0 ? undefined : ending;
@@ -69,10 +73,12 @@ export async function logIn(site: Site): Promise<Ending | undefined> {
 
 /** As reach does in reach.sh, with no shell in between. */
 function startShell(site: Site): ChildProcess {
+  const ours = isHere(site) ? /^(PULUMI_|muster_|SSH_CONNECTION$)/ : /^muster_/;
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !ours.test(name)));
   if (!isHere(site))
-    return spawn("ssh", [...SSH.shared, "-S", socketOf(site), ...site.ssh, ...SSH.call, "exec", ...SEALED_BASH]);
-  const isOurs = (name: string): boolean => /^(PULUMI_|muster_|SSH_CONNECTION$)/.test(name);
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !isOurs(name)));
+    return spawn("ssh", [...SSH.shared, "-S", socketOf(site), ...site.ssh, ...SSH.call, "exec", ...SEALED_BASH], {
+      env,
+    });
   return spawn(SEALED_BASH[0], SEALED_BASH.slice(1), { env: { ...env, MUSTER_PATH: env.PATH } });
 }
 

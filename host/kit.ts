@@ -99,7 +99,7 @@ export function controllerSteps(): string {
 }
 
 /** Plain `pulumi` in a checkout runs the TypeScript itself, and its steps must be the same code. */
-function stepProgram(): string[] {
+export function stepProgram(): string[] {
   if (!__filename.endsWith(".ts")) return [process.execPath, path.join(COMPILED, "controller/step.js")];
   const loader = require.resolve("tsx/cjs", { paths: [PACKAGE_ROOT] });
   return [process.execPath, "--require", loader, path.join(PACKAGE_ROOT, "controller/step.ts")];

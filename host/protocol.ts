@@ -30,6 +30,8 @@ interface Row {
 }
 
 const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
+// For a verb that may have to outwait the longest run.stop_timeout.
+const STOPPING = HOUR + 90;
 
 /** Who and where a worker is. A verb's `workers` holds one piece of bash for each, which sets these. */
 export const WORKER = {
@@ -60,7 +62,8 @@ export const WORKER = {
 } as const;
 
 const RULE = { collect: "list?", logs_only: "flag?", collect_limit: "number?" } as const;
-const CLAIM = { ...RULE, sudo_for: "text?", joins: "flag?", strays: "text?", silence: "number?" } as const;
+const TIMEOUTS = { stop_seconds: "number?", stall_seconds: "number?", recovers: "number?" } as const;
+const CLAIM = { ...RULE, ...TIMEOUTS, sudo_for: "text?", joins: "flag?", strays: "text?", silence: "number?" } as const;
 const VM = { ...CLAIM, setup: "list", setup_token: "text", secrets: "list", seconds_left: "number?" } as const;
 const PROBE = { gpus: "flag", data_paths: "list?", patience: "number", share: "flag", workers: "list?" } as const;
 const ENTRY = { cwd: "text", recipe: "text?", bin: "text", command_line: "text?", interpreter: "list" } as const;
@@ -100,7 +103,7 @@ const NODE = {
   binds: "list?",
 } as const;
 
-const REPORT = ["run", "supervised", "attempt", "lost", "exit", "now"] as const;
+const REPORT = ["run", "supervised", "abandoned", "attempt", "lost", "lost-at", "exit", "now"] as const;
 const DEVICES = [
   ...["machine", "cpus", "unreadable", "dialled", "loopback", "address", "route", "proc-route", "proc-address"],
   ...["amd", "amd-gpu", "mask", "nvidia", "nvidia-exit", "nvidia-error", "held", "shared"],
@@ -161,7 +164,7 @@ export const VERBS = {
     settings: NODE,
     reply: ["vital", "store", "raylet", "id", "gcs", "temp", "python", "has-token"],
   },
-  node_down: { seconds: 15 * MINUTE, settings: NODE },
+  node_down: { seconds: 15 * MINUTE + STOPPING, settings: NODE },
   node_disown: { seconds: 30, settings: { key: "text" } },
   list_nodes: {
     seconds: 3 * MINUTE,
@@ -207,7 +210,7 @@ export const VERBS = {
   remove_part: { seconds: MINUTE, settings: PART },
 
   begin_publish: { seconds: 10 * MINUTE, settings: { base: "text" } },
-  start_helper: { seconds: MINUTE, settings: { helper: "text", program: "list", job: "text" } },
+  start_daemon: { seconds: MINUTE, settings: { program: "list", job: "text", listens: "flag" } },
   check_tree: { seconds: MINUTE, settings: { ...ENTRY, tree: "text" }, reply: ["builds"] },
   build: {
     seconds: DAY,
@@ -231,14 +234,17 @@ export const VERBS = {
     reply: ["earlier", "hello", "started", "port"],
   },
   open_board: {
-    seconds: 90,
-    settings: { nonce: "text", address: "text?", cohort: "number" },
+    seconds: STOPPING,
+    settings: { nonce: "text", address: "text?", cohort: "number", first_attempt: "number?" },
     reply: ["url", "password"],
   },
   reach_board: { seconds: MINUTE, settings: BOARD },
   start: {
-    seconds: HOUR,
+    seconds: HOUR + STOPPING,
     settings: {
+      ...TIMEOUTS,
+      first_attempt: "number?",
+      checkpoint: "text?",
       ...BOARD,
       ...VERDICTS,
       nonce: "text",
@@ -259,16 +265,37 @@ export const VERBS = {
     },
     reply: ["taken"],
   },
-  abort_start: { seconds: 90, settings: { nonce: "text" } },
+  abort_start: { seconds: STOPPING, settings: { nonce: "text" } },
   report: { seconds: MINUTE, reply: REPORT },
   // A box that has dialled in has stopped only once it has sent its results.
   stop_runs: { seconds: 2 * HOUR, settings: { only: "text?" } },
+
+  // Their replies hold listings, which controller/checkpoint/parts.ts reads.
+  look_at_checkpoint: { seconds: 10 * MINUTE, settings: { nonce: "text" } },
+  draft_checkpoint: { seconds: 6 * HOUR, settings: { nonce: "text", label: "text" } },
+  commit_checkpoint: { seconds: HOUR, settings: { nonce: "text", label: "text" } },
+  expect_inheritance: { seconds: HOUR, settings: { nonce: "text?" } },
+  inherit: {
+    seconds: 6 * HOUR,
+    settings: {
+      nonce: "text",
+      workers: "list",
+      cwd: "text",
+      checkpoint: "text?",
+      restores: "flag",
+      generation: "number",
+      logs_are_home: "flag",
+      workers_in_run: "number",
+      ranks_in_run: "number",
+    },
+  },
 
   inventory: { seconds: HOUR, settings: { dry: "flag" } },
   check_stores: { seconds: HOUR, settings: VERDICTS },
   settle_stores: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },
 
   list_logs: { seconds: MINUTE, settings: { step: "text", nonce: "text?" }, reply: ["log"] },
+  describe_ranks: { seconds: MINUTE, settings: { nonce: "text" }, reply: ["pid", "printed", "now"] },
   print_file: { seconds: DAY, settings: { file: "text", lines: "text" } },
   print_log: { seconds: 30, settings: { nonce: "text", rank: "number", bytes: "number", lines: "number" } },
   read_on: { seconds: 2 * MINUTE, settings: { offsets: "list", lines: "number?", bytes: "number" } },

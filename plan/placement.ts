@@ -6,6 +6,8 @@ export interface Seat {
   readonly type: string;
   readonly index: number;
   readonly host: string;
+  /** A recovery has left it out, as this host was lost and there was no spare. */
+  readonly isLost?: true;
 }
 
 export interface PlacedWorker extends Seat {
@@ -25,6 +27,7 @@ type Tally = Map<string, number>;
  */
 export function place(groups: readonly WorkerGroup[], remembered: readonly Seat[] = []): PlacedWorker[] {
   const kept = groups.map((group) => keptSeats(group, remembered));
+  const lostHosts = new Set(remembered.flatMap(({ host, isLost }) => (isLost ? host : [])));
   const everyType = tallyOf(kept.flat());
   return groups.flatMap((group, position) => {
     const seats = [...(kept[position] ?? [])];
@@ -35,7 +38,8 @@ export function place(groups: readonly WorkerGroup[], remembered: readonly Seat[
       if (taken.has(index)) continue;
       const host = hosts.next().value;
       for (const tally of [thisType, everyType]) tally.set(host, (tally.get(host) ?? 0) + 1);
-      seats.push({ type: group.type, index, host });
+      const isLost = group.listedAt !== undefined && lostHosts.has(host);
+      seats.push({ type: group.type, index, host, ...(isLost && { isLost }) });
     }
     return seats.sort((a, b) => a.index - b.index).map((seat) => ({ ...seat, group, key: keyOf(seat, group) }));
   });

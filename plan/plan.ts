@@ -27,10 +27,13 @@ export interface Plan {
   /** The head, then each worker that has anything to set up. */
   readonly nodes: readonly PlannedNode[];
   readonly tunnels?: TunnelPlan;
+  /** The workers that a recovery has left out. */
+  readonly lost: readonly Seat[];
 }
 
 export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [], lanes: readonly Lane[] = []): Plan {
-  const workers = place(model.groups, remembered);
+  const placed = place(model.groups, remembered);
+  const workers = placed.filter(({ isLost }) => !isLost);
   const rankWorkers =
     model.run.launcher === "ray"
       ? driverOf(model)
@@ -56,6 +59,7 @@ export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [
     hosts,
     nodes: planNodes(model.head, workers),
     tunnels: planTunnels(model, workers, lanes),
+    lost: placed.flatMap(({ type, index, host, isLost }) => (isLost ? { type, index, host, isLost } : [])),
   };
 }
 

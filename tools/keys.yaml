@@ -147,7 +147,19 @@
     on_change:
       ["`keep` lets a running job finish. The first `up` after that starts the new one", restart, restarts nothing]
     max_restarts: [How often all ranks start again after a failure, "0", restarts the run]
-    unreachable_timeout: [Seconds of a host's silence that fail the run, "600", restarts nothing]
+    unreachable_timeout: [How long a host may be silent before it counts as lost, 10m, restarts nothing]
+    checkpoint:
+      - "A folder, from the working folder, that every worker gets whole before a restart. Or `{path, every}`"
+      - none
+      - restarts the run
+    on_lost_host: ["`recover` moves a lost host's workers to a spare, and goes on", fail, restarts nothing]
+    min_ranks: [A recovery may go on with this few ranks, all of them, restarts nothing]
+    stall_timeout:
+      - An attempt fails once no rank has printed or written a checkpoint for this long
+      - none
+      - restarts the run if it is added or removed
+    stop_timeout: ["How long ranks have from TERM to KILL, at most 1h", 10s, restarts nothing]
+    on_end: ["`down` takes the stack down once the run has ended and its results are safe", keep, restarts nothing]
     collect:
       [
         "Paths or patterns to copy back from the workers. `[]` keeps only the logs",
@@ -168,6 +180,12 @@
       - "`flodl` starts a floDl binary as its launcher and agents. `ray` runs the command once, as a driver on the head"
       - ranks
       - restarts the run
+
+- title: "`run.checkpoint`"
+  at: { run.checkpoint: CheckpointSpec }
+  keys:
+    path: ["The folder. Ranks get it as `MUSTER_CHECKPOINT_DIR`", required, restarts the run]
+    every: [How often it is copied to the controller, 5m, restarts nothing]
 
 - title: "`sweep`"
   at: { sweep: null }

@@ -54,6 +54,8 @@ const BUNDLES = [
         "far_path",
         "progress",
         "muster_unsealed",
+        "muster_errand",
+        "muster_silent",
       ],
       ...["key", "has_init", "mounts", "mount_options", "ssh_seconds", "setup_seconds", "stages"],
     ],

@@ -24,6 +24,13 @@ async function ifFree(port: number): Promise<number | undefined> {
   }
 }
 
+/** The one that is `wanted`, or else the `usual` one or any. */
+export async function freePort(wanted: number | undefined, usual: number): Promise<number> {
+  const port = wanted === undefined ? ((await ifFree(usual)) ?? (await ifFree(0))) : await ifFree(wanted);
+  if (!port) throw new InputError(`Port ${String(wanted)} cannot be used here. Choose another, or leave --port out.`);
+  return port;
+}
+
 function accepts(port: number): Promise<boolean> {
   const socket = connect(port, "127.0.0.1");
   return once(socket, "connect")
@@ -61,10 +68,7 @@ export async function dashboard(file: string, options: StackOptions & { port?: n
     return;
   }
 
-  const local =
-    options.port === undefined ? ((await ifFree(Number(port))) ?? (await ifFree(0))) : await ifFree(options.port);
-  if (!local)
-    throw new InputError(`Port ${String(options.port)} cannot be used here. Choose another, or leave --port out.`);
+  const local = await freePort(options.port, Number(port));
   const child = attach(site, `forward ${quote(`${local}:${address}`)}`);
   const closed = once(child, "close");
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => child.kill());

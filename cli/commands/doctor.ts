@@ -29,24 +29,23 @@ import { findToolchain } from "../../toolchain/settings";
 import { EXIT } from "../exit";
 import { fileOfFolder } from "../pulumi/stacks";
 import { printJson, table } from "../render/table";
-import { chooseFile, planOf, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
+import { planOf, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
 import { valuesOf, type Variations } from "../variations";
 
 const HERE = "this machine";
 
+export function hasFile(typed: string | undefined, { stack }: StackOptions): boolean {
+  return (typed ?? stack ?? fileOfFolder(process.cwd(), undefined)) !== undefined || existsSync("cluster.yaml");
+}
+
 /** Looks for what would make `up` fail, and changes nothing on any host. With no file, it checks this machine alone. */
 export async function doctor(
-  typed: string | undefined,
+  file: string | undefined,
   options: StackOptions & Variations & { json?: boolean },
 ): Promise<number> {
   const checks = await checkTools();
-  const hasFile =
-    typed !== undefined ||
-    options.stack !== undefined ||
-    existsSync("cluster.yaml") ||
-    fileOfFolder(process.cwd(), undefined) !== undefined;
-  if (hasFile && checks.every(({ state }) => state !== "fail")) {
-    const recalled = await recallStack(chooseFile(typed, options, true), options);
+  if (file !== undefined && checks.every(({ state }) => state !== "fail")) {
+    const recalled = await recallStack(file, options);
     const { model, plan } = planOf(recalled, options.set && valuesOf(recalled.file, options));
     const lacking = checkNeeds(model, plan);
     checks.push(...lacking, ...checkFile(model, plan));
@@ -60,7 +59,12 @@ export async function doctor(
       check === "file" ||
       !checks.some((other) => other.check === check && other.state === "fail"),
   );
-  const ordered = [...groupBy(telling, ({ where }) => where).values()].flat();
+  return showChecks(telling, options);
+}
+
+/** The result is the exit status. */
+export function showChecks(checks: readonly Check[], options: { json?: boolean }): number {
+  const ordered = [...groupBy(checks, ({ where }) => where).values()].flat();
   const failed = checks.filter(({ state }) => state === "fail").length;
   if (options.json) printJson(ordered);
   else {

@@ -1,11 +1,20 @@
 import * as path from "node:path";
 import { createInterface } from "node:readline/promises";
 import { InputError } from "../../config/problems";
+import { isOnErrand } from "../../controller/daemon/errand";
+import { writeNote } from "../../controller/daemon/notes";
 import { EXIT } from "../exit";
 import { Farewell } from "../farewell";
 import { forgetWhatIsGone, outcome } from "../pulumi/billing";
 import { configure, markLatest } from "../pulumi/stacks";
-import { assertCanConfirm, recallStack, type StackOptions } from "../target";
+import { reviveDaemon } from "../revive";
+import { assertCanConfirm, recallStack, type Recalled, type StackOptions } from "../target";
+import { forgetBrought } from "../via/brought";
+
+interface DownOptions extends StackOptions {
+  readonly yes?: boolean;
+  readonly forget?: string;
+}
 
 async function isConfirmed(warnings: readonly string[]): Promise<boolean> {
   const terminal = createInterface({ input: process.stdin, output: process.stdout });
@@ -21,8 +30,18 @@ async function isConfirmed(warnings: readonly string[]): Promise<boolean> {
 }
 
 /** Works from the state alone, so the file may be broken or gone. */
-export async function down(file: string, options: StackOptions & { yes?: boolean; forget?: string }): Promise<number> {
-  const recalled = await recallStack(file, options);
+export async function down(file: string, options: DownOptions): Promise<number> {
+  const recalled = await recallStack(file, options, true);
+  const { workspace, memory } = recalled;
+  // The daemon may have got further with an operation of its own.
+  const now = (): Recalled => (memory.step("daemon") ? { ...recalled, memory: workspace.recall() } : recalled);
+  const status = await workspace.aheadOfDaemon(() => takeDown(now(), options), memory.ledger?.stack);
+  if (status === EXIT.done) forgetBrought(file);
+  else await reviveDaemon(workspace, workspace.recall());
+  return status;
+}
+
+async function takeDown(recalled: Recalled, options: DownOptions): Promise<number> {
   const { workspace, memory, hint } = recalled;
   if (hint && options.stack === undefined) throw new InputError(`Stack ${workspace.stack} is not up. ${hint}`);
   if (!workspace.exists()) {
@@ -40,6 +59,8 @@ export async function down(file: string, options: StackOptions & { yes?: boolean
   else if (!(await workspace.operate(["destroy", "--preview-only"])) || !(await isConfirmed(discards)))
     return outcome(workspace, false);
 
+  // Or it would go on with an on_end that the user has taken over.
+  if (memory.ledger && !isOnErrand()) writeNote(memory.ledger.stack, "leaving");
   const unsaved = await farewell.prepare();
   const [succeeded, late] = await farewell.during(async (wishes) => {
     const env = { ...wishes, ...(options.forget ? { MUSTER_FORGET: options.forget } : {}) };

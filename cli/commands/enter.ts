@@ -4,12 +4,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { formatProblems, InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import { hookWords, isAsAtTerminal } from "../../controller/reconcile/environment";
-import { attach, call, inParallel, STATUS, succeeded } from "../../host/call";
-import type { SettingsOf } from "../../host/protocol";
+import { inParallel, STATUS } from "../../host/call";
 import { pairs, words } from "../../host/shell";
 import { baseAt, type Site } from "../../host/site";
 import { HEAD_KEY, describeWorker } from "../../plan/placement";
 import { groupOf } from "../../plan/plan";
+import { startAt, type Entrance } from "../door";
 import { EXIT } from "../exit";
 import { printer } from "../render/prefix";
 import { ledgerOf, planOf, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
@@ -26,7 +26,7 @@ interface Place {
   /** The first is its own. The others stand for several places. */
   readonly names: readonly string[];
   readonly site: Site;
-  readonly settings: Omit<SettingsOf<"open_door">, "command" | "terminal">;
+  readonly settings: Entrance;
 }
 
 const NOT_FOUND = 127;
@@ -75,9 +75,7 @@ function choose(recalled: Recalled, { on, all, bare }: EnterOptions): Place[] {
 }
 
 async function runAt({ site, settings, names }: Place, command: readonly string[], prefixed = false): Promise<number> {
-  const terminal = !prefixed && process.stdin.isTTY && process.stdout.isTTY;
-  const door = succeeded(await call(site, "open_door", { ...settings, command, terminal })).records.one("door") ?? "";
-  const child = attach(site, `attach ${words([terminal ? "-t" : "-T", door])}`, prefixed);
+  const child = await startAt(site, settings, command, prefixed);
   const prefix = `[${[...new Set([site.name, names[0]])].join(" ")}] `;
   const printers = [child.stdout?.pipe(printer(prefix)), child.stderr?.pipe(printer(prefix, process.stderr))];
   const [status] = (await once(child, "exit")) as [number | null];

@@ -1,22 +1,28 @@
 import { plural } from "../../config/amounts";
 import { listRuns } from "../../controller/run/results";
-import { setting } from "../pulumi/stacks";
+import { setting, stacksElsewhere } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { printJson, table } from "../render/table";
+import { reviveDaemon } from "../revive";
 
 /** Every stack, from the state alone. It asks no host and no cloud. */
 export async function list(options: { json?: boolean }): Promise<void> {
   const workspace = await Workspace.open("");
-  const stacks = workspace.stacks().map((stack) => {
-    const { ledger, sites, machines, run } = workspace.recall(stack);
+  const elsewhere = stacksElsewhere();
+  const memories = [...new Set([...workspace.stacks(), ...elsewhere.keys()])].map(
+    (stack) => [stack, workspace.recall(stack)] as const,
+  );
+  for (const [, memory] of memories) await reviveDaemon(workspace, memory);
+  const stacks = memories.map(([stack, { ledger, sites, machines, run }]) => {
+    const via = elsewhere.get(stack);
     const outcome = ledger?.results && listRuns(ledger.results).find(({ id }) => id === run?.id)?.outcome;
     return {
       stack,
-      state: workspace.isBusy(stack) ? "changing" : ledger ? "up" : "down",
+      state: via ? `via ${via}` : workspace.isBusy(stack) ? "changing" : ledger ? "up" : "down",
       hosts: sites.length,
       run: run ? { id: run.id, outcome: outcome ?? "started" } : null,
       billing: [...machines].map(([name, { cloud, size, location }]) => ({ name, cloud, size, id: location.id })),
-      maybe_billing: workspace.unrecordedMachines(stack),
+      maybe_billing: via ? [] : workspace.unrecordedMachines(stack),
       file: setting(stack, "file") ?? null,
     };
   });
@@ -36,6 +42,8 @@ export async function list(options: { json?: boolean }): Promise<void> {
   console.log(table(["STACK", "STATE", "HOSTS", "RUN", "BILLING", "FILE"], rows));
   const billed = stacks.flatMap(({ billing }) => billing).length;
   if (billed > 0) console.log(`\nStill billed: ${plural(billed, "VM")}. muster down --stack NAME ends a stack's.`);
+  if (elsewhere.size > 0)
+    console.log("\nThis machine does not know how a stack via another stands, or what it bills. muster status asks.");
   for (const { stack, maybe_billing: names } of stacks)
     if (names.length > 0) console.log(`Stack ${stack} has begun to rent ${names.join(", ")}, which may be billed too.`);
 }

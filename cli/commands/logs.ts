@@ -1,16 +1,20 @@
-import { PassThrough, type Transform } from "node:stream";
-import { buffer } from "node:stream/consumers";
+import type { Transform } from "node:stream";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
+import { holdDaemon } from "../../controller/daemon/errand";
+import { readNote } from "../../controller/daemon/notes";
+import { logsIn, readOn, type Log } from "../../controller/run/read-logs";
+import { latestOf, recovers, withRecovery } from "../../controller/run/recovery";
 import { listRuns, resultsOf } from "../../controller/run/results";
 import { isOver, lookAt, runStatus } from "../../controller/run/status";
 import type { RunRecord } from "../../controller/state/schema";
 import { call, inParallel } from "../../host/call";
-import { controllerSite, type Site } from "../../host/site";
+import { controllerSite, type Site, type StackIdentity } from "../../host/site";
 import { groupBy } from "../../plan/collections";
 import { rankTable } from "../../plan/layout";
+import { daemonLogOf } from "../care";
 import { printer } from "../render/prefix";
 import { ledgerOf, planIfSound, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
 import { awaitLaunch } from "./run-control";
@@ -24,14 +28,8 @@ export interface LogOptions extends StackOptions {
   readonly bare?: boolean;
 }
 
-interface Log {
-  readonly site: Site;
-  /** A rank's number, or a node's key. */
-  readonly name: string;
-  readonly file: string;
-}
-
 interface Choice {
+  readonly stack?: StackIdentity;
   readonly sites: readonly Site[];
   readonly run?: RunRecord;
   /** Why each site that did not answer the last question did not. */
@@ -42,11 +40,13 @@ const POLL_BYTES = 1 << 18;
 const POLL_PAUSE = 500;
 
 export async function logs(file: string, options: LogOptions): Promise<void> {
-  const choice = await choose(await recallStack(file, options), options);
-  const { run, sites } = choice;
-  if (options.follow)
-    await follow(choice, options, async () => (run && (await hasEnded(run, sites))) || sleep(POLL_PAUSE, false));
-  else {
+  const recalled = await recallStack(file, options);
+  if (options.step === "daemon") return printDaemonLog(recalled, options);
+  const choice = await choose(recalled, options);
+  if (options.follow) {
+    if (choice.run) await holdDaemon(choice.stack, "watch");
+    await follow(choice, options, async () => (await hasEnded(choice)) || sleep(POLL_PAUSE, false));
+  } else {
     const found = await list(choice, options);
     if (found.length === 0 && choice.silent.size === 0) console.error("There is no such log yet.");
     for (const log of found) await print(log, choice, options);
@@ -68,7 +68,7 @@ async function choose(recalled: Recalled, { step, rank, host, follow: follows }:
     throw new InputError(`--host must be one of ${every.map(({ name }) => name).join(", ")}`);
   const hosts = new Set(ranks.filter((row) => row.rank === (rank ?? row.rank)).map((row) => row.host));
   const sites = every.filter(({ name }) => name === (host ?? name) && (step ?? hosts.has(name)));
-  return { sites, run, silent: new Map() };
+  return { stack: now.memory.ledger?.stack, sites, run, silent: new Map() };
 }
 
 function whyNoRun(recalled: Recalled): string {
@@ -83,10 +83,7 @@ async function list({ sites, run, silent }: Choice, { step, rank }: LogOptions):
     const reply = await call(site, "list_logs", { step: step ?? "ranks", nonce: run?.id });
     if (reply.status === 0) silent.delete(site);
     else silent.set(site, reply.stderr);
-    return reply.records.all("log").map((line): Log => {
-      const [name = "", ...rest] = line.split(" ");
-      return { site, name, file: rest.join(" ") };
-    });
+    return logsIn(site, reply);
   });
   const wanted = found.flat().filter(({ name }) => rank === undefined || name === String(rank));
   return step ? wanted : wanted.sort((a, b) => Number(a.name) - Number(b.name));
@@ -120,46 +117,76 @@ export function followRanks(run: RunRecord, sites: readonly Site[], ending: Prom
 /** Asks again and again, so nothing stays on a host, and one that was away is taken up where it left off. */
 async function follow(choice: Choice, options: LogOptions, pause: () => Promise<boolean>): Promise<void> {
   const cursors = new Map<string, Cursor>();
-  for (let isLast = false; ;) {
+  for (let isLast = false; ; isLast = await pause()) {
+    if (!isLast && isMoving(choice, cursors, options)) continue;
     const missed = new Set(choice.silent.keys());
     for (const log of await list(choice, options)) {
-      const key = `${log.site.id} ${log.file}`;
-      if (!cursors.has(key)) cursors.set(key, { ...log, sink: printerOf(log, options) });
+      const key = choice.run ? log.name : `${log.site.id} ${log.file}`;
+      cursors.set(key, Object.assign(cursors.get(key) ?? { sink: printerOf(log, options) }, log));
     }
     for (const site of choice.silent.keys()) if (!missed.has(site)) console.error(`No answer from ${site.name}.`);
-    const bySite = [...groupBy(cursors.values(), ({ site }) => site)].filter(([site]) => !choice.silent.has(site));
-    await inParallel(bySite, async ([site, own]) => {
-      while (await readOn(site, own, options));
-    });
+    const bySite = groupBy(cursors.values(), ({ site }) => site);
+    await inParallel(
+      [...bySite].filter(([site]) => choice.sites.includes(site) && !choice.silent.has(site)),
+      async ([site, own]) => {
+        while (await printOn(site, own, options));
+      },
+    );
     if (isLast) break;
-    isLast = await pause();
   }
   await Promise.all([...cursors.values()].map(({ sink }) => finished(sink.end())));
 }
 
+/** True while a recovery is handing the logs to other hosts. Once it has, they are followed there. */
+function isMoving(choice: Choice, cursors: ReadonlyMap<string, Cursor>, options: LogOptions): boolean {
+  const { stack, run } = choice;
+  if (!stack || !run) return false;
+  const [isUnderWay, latest] = [readNote(stack, "recovering")?.run === run.id, latestOf(stack, run)];
+  if (!latest || isUnderWay) return isUnderWay;
+  Object.assign(choice, { run: latest.run, sites: latest.sites.filter(({ name }) => name === (options.host ?? name)) });
+  choice.silent.clear();
+  for (const { rank, host } of rankTable(latest.run.members)) {
+    const [cursor, site] = [cursors.get(String(rank)), latest.sites.find(({ name }) => name === host)];
+    if (!cursor || !site) continue;
+    cursor.sink.end();
+    Object.assign(cursor, {
+      sink: printerOf({ ...cursor, site }, options),
+      offset: Math.min(cursor.offset ?? 0, latest.run.logStarts?.[rank] ?? 0),
+    });
+  }
+  return false;
+}
+
 /** As far as the ranks on these sites go. A run that has been replaced has ended too. */
-async function hasEnded(run: RunRecord, sites: readonly Site[]): Promise<boolean> {
-  const members = run.members.filter(({ host }) => sites.some(({ name }) => name === host));
-  return isOver(runStatus({ ...run, members }, await lookAt(sites, "report")));
+async function hasEnded({ stack, run, sites }: Choice): Promise<boolean> {
+  if (!stack || !run) return false;
+  // Any host's loss keeps the run from being over.
+  const watch = recovers(stack, run) ? readNote(stack, "watch") : undefined;
+  const members = run.members.filter(({ host }) => watch ?? sites.some(({ name }) => name === host));
+  return isOver(
+    withRecovery(stack, run, runStatus({ ...run, members }, await lookAt(watch?.sites ?? sites, "report"))),
+  );
 }
 
 /** True if more is waiting. */
-async function readOn(site: Site, cursors: readonly Cursor[], { tail }: LogOptions): Promise<boolean> {
-  const offsets = cursors.flatMap(({ file, offset }) => [file, String(offset ?? (tail === undefined ? 0 : ""))]);
-  const sink = new PassThrough();
-  let [, rest] = await Promise.all([
-    call(site, "read_on", { offsets, lines: tail, bytes: POLL_BYTES }, { sink }),
-    buffer(sink),
-  ]);
-  let more = false;
-  for (let header; (header = /^more (\d+) (\d+) (\d+)\n/.exec(rest.toString("latin1", 0, 100)));) {
-    const [index = 0, from = 0, count = 0] = header.slice(1).map(Number);
-    const [cursor, bytes] = [cursors[index], rest.subarray(header[0].length, header[0].length + count)];
-    rest = rest.subarray(header[0].length + count);
-    if (!cursor) continue;
+async function printOn(site: Site, cursors: readonly Cursor[], { tail }: LogOptions): Promise<boolean> {
+  const pieces = (await readOn(site, cursors, { bytes: POLL_BYTES, lines: tail })) ?? [];
+  for (const { cursor, from, bytes } of pieces) {
     cursor.offset = from + bytes.length;
-    more ||= bytes.length === POLL_BYTES;
     await new Promise((done) => cursor.sink.write(bytes, done));
   }
-  return more;
+  return pieces.some(({ bytes }) => bytes.length === POLL_BYTES);
+}
+
+async function printDaemonLog(recalled: Recalled, { tail, follow: follows, rank, host }: LogOptions): Promise<void> {
+  if ((rank ?? host) !== undefined)
+    throw new InputError("The daemon has no ranks or hosts: leave out --rank and --host.");
+  let lines = daemonLogOf(recalled);
+  if (lines.length === 0) console.error("The daemon has had nothing to tell yet.");
+  for (let shown = Math.max(0, lines.length - (tail ?? Infinity)); ; lines = daemonLogOf(recalled)) {
+    for (const line of lines.slice(shown)) console.log(line);
+    if (!follows || lines.length < shown) return;
+    shown = lines.length;
+    await sleep(POLL_PAUSE);
+  }
 }

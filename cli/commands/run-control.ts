@@ -1,11 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { UserError } from "../../config/user-error";
+import { holdDaemon } from "../../controller/daemon/errand";
+import { readNote, writeNote } from "../../controller/daemon/notes";
 import type { WaitJob, WatchJob } from "../../controller/jobs";
+import { withRecovery } from "../../controller/run/recovery";
 import { collect, resultsOf, runFolder, warningsOf } from "../../controller/run/results";
 import { lookAt, mayBeRunning, runStatus } from "../../controller/run/status";
 import { stopRuns } from "../../controller/run/stop";
 import { wait as waitFor } from "../../controller/run/wait";
 import type { RunRecord } from "../../controller/state/schema";
+import { lastTendedRun } from "../care";
 import { EXIT } from "../exit";
 import { ledgerOf, planIfSound, recallStack, type Recalled, type StackOptions } from "../target";
 
@@ -23,6 +27,13 @@ export function startedRun(recalled: Recalled): WatchJob {
   const { stack, results = resultsOf(stack.name) } = ledgerOf(recalled);
   const { run, sites } = recalled.memory;
   if (!run) throw new UserError(`Stack ${recalled.stack} has started no run.`);
+  // A recovery that has got part of the way has other hosts in the state than the run has.
+  const watched = [readNote(stack, "watch")].find((watch) => watch?.run.id === run.id && readNote(stack, "recovering"));
+  if (watched)
+    return {
+      ...watched,
+      sites: [...watched.sites, ...sites.filter(({ id }) => watched.sites.every((site) => site.id !== id))],
+    };
   return { stack, results, run, sites: sites.filter(({ name }) => run.members.some(({ host }) => host === name)) };
 }
 
@@ -45,8 +56,19 @@ export async function wait(file: string, options: StackOptions & { timeout?: num
     process.exit(EXIT.timedOut);
   };
   if (timeout !== undefined) setTimeout(giveUp, Math.min(timeout * 1000, 2 ** 31 - 1)).unref();
-  await awaitLaunch(await recallStack(file, options));
-  const job = waitJob(await recallStack(file, options));
+  const first = await recallStack(file, options);
+  await holdDaemon(first.memory.ledger?.stack, "watch");
+  await awaitLaunch(first);
+  const recalled = await recallStack(file, options);
+  const { ledger, run } = recalled.memory;
+  // run.on_end has taken the stack down, or is doing so.
+  const last = !run || (ledger && readNote(ledger.stack, "leaving")) ? lastTendedRun(recalled) : undefined;
+  if (last?.outcome === "succeeded") {
+    console.log(`Run ${last.id} succeeded.\nIts results are in ${last.folder}`);
+    return;
+  }
+  if (last) throw new UserError(`Run ${last.id} did not succeed. Its results are in ${last.folder}`);
+  const job = waitJob(recalled);
   console.log(await waitFor(job).finally(() => warn(job)));
   console.log(`Its results are in ${runFolder(job.results, job.run.id)}`);
 }
@@ -59,13 +81,23 @@ export async function stop(file: string, options: StackOptions): Promise<void> {
     console.log(`Stack ${recalled.stack} has no run to stop. muster down ends the rest.`);
     return;
   }
-  const { stack, results, run, sites } = startedRun(recalled);
+  const { workspace, memory } = recalled;
+  await workspace.aheadOfDaemon(
+    () => stopRun(startedRun({ ...recalled, memory: workspace.recall() })),
+    memory.ledger?.stack,
+  );
+}
+
+async function stopRun({ stack, results, run, sites }: WatchJob): Promise<void> {
   const every = [...sites, ...(run.joiners ?? [])];
-  const before = runStatus(run, await lookAt(every, "report"));
-  if (!mayBeRunning(before)) {
+  const before = withRecovery(stack, run, runStatus(run, await lookAt(every, "report")));
+  if (!mayBeRunning(before) && before.state !== "recovering") {
     console.log(`Run ${run.id} has ended already: it ${before.state}.`);
     return;
   }
+  // So that the daemon neither recovers it nor takes the stack down.
+  writeNote(stack, "ending", { run: run.id, how: "stopped" });
+  writeNote(stack, "recovering");
   const replies = await stopRuns(every, run.id);
   const missed = every.filter((_, index) => replies[index]?.status !== 0);
   const reached = sites.filter((site) => !missed.includes(site));

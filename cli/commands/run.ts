@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import * as fs from "node:fs";
 import { constants } from "node:os";
 import * as path from "node:path";
@@ -11,10 +12,22 @@ import { runFolder } from "../../controller/run/results";
 import { stopRuns } from "../../controller/run/stop";
 import { RankFailure, wait } from "../../controller/run/wait";
 import { EXIT } from "../exit";
-import { chooseStack, isAsSaved, markLatest, runFileAt, runOrigin, savedOrigin, setting } from "../pulumi/stacks";
+import {
+  chooseStack,
+  configure,
+  isAsSaved,
+  markLatest,
+  runFileAt,
+  runOrigin,
+  savedOrigin,
+  setting,
+} from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { runFileOf, type RunWishes } from "../run-file";
 import type { StackOptions } from "../target";
+import { remoteOf } from "../via/choice";
+import { handOver } from "../via/forward";
+import type { Remote } from "../via/remote";
 import { followRanks } from "./logs";
 import { waitJob, warn } from "./run-control";
 import { check, headStart, withStack } from "./up";
@@ -22,6 +35,7 @@ import { check, headStart, withStack } from "./up";
 export interface RunOptions extends RunWishes, StackOptions {
   readonly save?: boolean;
   readonly detach?: boolean;
+  readonly via?: string;
 }
 
 const SAVED = "cluster.yaml";
@@ -29,9 +43,10 @@ const SAVED = "cluster.yaml";
 /** Publishes this folder and runs the command, through the same program as `up`. Only the ranks write to stdout. */
 export async function run(command: readonly string[], options: RunOptions): Promise<number> {
   const folder = process.cwd();
-  const described = runFileOf(folder, command, options);
   const own = runFileAt(folder, options.stack);
   const stack = chooseStack(own, options.stack);
+  const remote = await remoteOf(stack, options.via, true);
+  const described = runFileOf(folder, command, { ...options, isElsewhere: remote !== undefined });
   const file = options.save ? path.resolve(SAVED) : own;
   await assertIsOwn(stack, own);
   if (options.save) save(file, described.textWith("."), stack);
@@ -39,14 +54,36 @@ export async function run(command: readonly string[], options: RunOptions): Prom
   writeFileAtomic.sync(own, described.textWith(folder), { fsync: false });
   for (const note of described.notes) console.error(note);
 
-  const interrupt = onInterrupt();
-  const launching = launch(
-    file,
-    stack,
-    { ...runOrigin(folder, own), ...(options.save && savedOrigin(file)) },
-    interrupt,
-  );
-  const job = await launching.catch((error: unknown) => {
+  const config = { ...runOrigin(folder, own), ...(options.save && savedOrigin(file)) };
+  if (!remote) return runFile(file, stack, { ...options, own, config });
+  await handOver(remote, file, options, false);
+  configure(stack, config);
+  return runOn(remote, options);
+}
+
+/** With no terminal, an interrupt reaches only our ssh. */
+async function runOn(remote: Remote, { detach, stack }: RunOptions): Promise<number> {
+  const [interrupt, target] = [onInterrupt(), [remote.file, `--stack=${remote.stack}`]];
+  const stopping = once(interrupt, "abort").then(() => remote.capture(["muster", "stop", ...target]));
+  const status = await remote.muster([
+    "run-file",
+    ...target,
+    ...(detach ? ["--detach"] : []),
+    ...(stack ? ["--named"] : []),
+  ]);
+  if (interrupt.aborted) await stopping;
+  return interrupt.aborted ? statusAfter(interrupt) : status;
+}
+
+interface Occasion extends Pick<RunOptions, "stack" | "detach"> {
+  /** The file that stands for the options. */
+  readonly own?: string;
+  readonly config?: Readonly<Record<string, string>>;
+}
+
+export async function runFile(file: string, stack: string, options: Occasion): Promise<number> {
+  const [interrupt, { own = file, config = {} }] = [onInterrupt(), options];
+  const job = await launch(file, stack, config, interrupt).catch((error: unknown) => {
     if (error instanceof UserError) error.message = inTermsOfOptions(error.message, own);
     throw error;
   });
@@ -57,7 +94,7 @@ export async function run(command: readonly string[], options: RunOptions): Prom
     console.error(`Run ${job.run.id} has started. See muster logs -f${named}, and end it with muster stop${named}.`);
     return EXIT.done;
   }
-  const status = await attend(job, folder, interrupt);
+  const status = await attend(job, options.own && process.cwd(), interrupt);
   warn(job);
   console.error(
     `Its results are in ${runFolder(job.results, job.run.id)}\nStack ${stack} stays for the next run. muster down${named} removes it.`,
@@ -143,7 +180,7 @@ function inTermsOfOptions(message: string, file: string): string {
 }
 
 /** Shows the ranks' output until they have ended, and copies their results back. */
-async function attend(job: WaitJob, folder: string, interrupt: AbortSignal): Promise<number> {
+async function attend(job: WaitJob, folder: string | undefined, interrupt: AbortSignal): Promise<number> {
   const stop = (): void => {
     console.error("Stopping the run.");
     void stopRuns(job.sites, job.run.id);
@@ -160,7 +197,7 @@ async function attend(job: WaitJob, folder: string, interrupt: AbortSignal): Pro
   if (typeof outcome === "string") return EXIT.done;
   if (interrupt.aborted) return statusAfter(interrupt);
   if (!(outcome instanceof RankFailure)) return EXIT.failed;
-  for (const hint of unpublishedIn(outcome.lastLines, folder)) console.error(hint);
+  for (const hint of folder ? unpublishedIn(outcome.lastLines, folder) : []) console.error(hint);
   return outcome.exitCode || EXIT.failed;
 }
 

@@ -1,26 +1,56 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { plural } from "../../config/amounts";
+import { plural, sizeText, timeText } from "../../config/amounts";
 import { summarise } from "../../controller/run/status";
 import { rankTable } from "../../plan/layout";
+import {
+  activityOf,
+  checkpointStateOf,
+  daemonStateOf,
+  type Activity,
+  type CheckpointState,
+  type DaemonState,
+} from "../care";
 import { observe, rayAddressIn, type Observation } from "../observe";
 import { printJson, tables } from "../render/table";
 import { recallStack, type Recalled, type StackOptions } from "../target";
+import { wait } from "./run-control";
 
 const WATCH_PAUSE = 2000;
 
-/** Asks the hosts, now. A watch redraws a terminal, and elsewhere prints each change. */
+interface Report extends Observation {
+  readonly activity: ReadonlyMap<number, Activity>;
+  readonly checkpoint?: CheckpointState;
+  readonly daemon?: DaemonState;
+}
+
+async function reportOn(recalled: Recalled): Promise<Report> {
+  const seen = await observe(recalled);
+  const { started } = seen;
+  const answering = seen.hosts.flatMap(({ site, state }) =>
+    state !== "unreachable" && started?.ranks.some(({ host }) => host === site.name) ? site : [],
+  );
+  const activity = started ? await activityOf(recalled, started, answering) : new Map<number, Activity>();
+  return { ...seen, activity, checkpoint: checkpointStateOf(recalled, started), daemon: daemonStateOf(recalled) };
+}
+
+/** Asks the hosts, now. A watch redraws a terminal, and elsewhere prints each change but those of ages and output. */
 export async function status(file: string, options: StackOptions & { json?: boolean; watch?: boolean }): Promise<void> {
   for (let last = ""; ;) {
     const recalled = await recallStack(file, options);
-    const seen = await observe(recalled);
+    const seen = await reportOn(recalled);
     if (!options.watch) {
       if (options.json) printJson(asJson(recalled, seen));
       else console.log(asText(recalled, seen));
       return;
     }
-    const text = options.json ? JSON.stringify(asJson(recalled, seen)) : `${asText(recalled, seen)}\n`;
-    if (text !== last && !options.json) console.clear();
-    if (text !== last) console.log((last = text));
+    const essence = JSON.stringify(asJson(recalled, seen), (key, value: unknown) =>
+      /age_seconds|last_output/.test(key) ? null : value,
+    );
+    const redraws = !options.json && process.stdout.isTTY;
+    if (redraws) console.clear();
+    if (redraws || essence !== last)
+      console.log(options.json ? JSON.stringify(asJson(recalled, seen)) : `${asText(recalled, seen)}\n`);
+    last = essence;
     await sleep(WATCH_PAUSE);
   }
 }
@@ -29,7 +59,10 @@ export async function status(file: string, options: StackOptions & { json?: bool
 export async function statusAfterUp(file: string, options: StackOptions): Promise<void> {
   const { stack, memory } = await recallStack(file, options);
   const [{ run, published }, ray] = [memory, rayAddressIn(memory)];
-  if (memory.step("wait") !== undefined || run?.id !== published?.run) return status(file, { stack });
+  // An up that waited with the stack's lock would keep the daemon from recovering the run.
+  const waitsHere = run?.id === published?.run && memory.step("daemon")?.waits !== undefined;
+  if (waitsHere) await wait(file, { stack });
+  if (waitsHere || memory.step("wait") !== undefined || run?.id !== published?.run) return status(file, { stack });
   console.log(`Stack ${stack} is up on ${plural(memory.sites.length, "host")}.${ray ? ` Ray is at ${ray}.` : ""}`);
   if (run)
     console.log(
@@ -37,16 +70,18 @@ export async function statusAfterUp(file: string, options: StackOptions): Promis
     );
 }
 
-function asJson({ stack }: Recalled, seen: Observation): unknown {
-  const { nodes, machines, tunnels, started } = seen;
+function asJson({ stack, memory }: Recalled, seen: Report): unknown {
+  const { nodes, machines, tunnels, started, checkpoint, daemon } = seen;
   return {
     stack,
     run: seen.run ?? null,
     ranks: (started?.ranks ?? []).map(({ rank, host, state, exitCode, worker, device }) => ({
       ...{ rank, host, state },
       ...{ exit_code: exitCode, worker, device },
+      ...seen.activity.get(rank),
     })),
     restarts: started?.restarts ?? 0,
+    ...{ recoveries: memory.run && (memory.run.recoveries ?? 0), checkpoint, daemon },
     results: seen.results ?? null,
     listener: seen.listener ?? null,
     ray_address: seen.rayAddress ?? null,
@@ -60,26 +95,50 @@ function asJson({ stack }: Recalled, seen: Observation): unknown {
   };
 }
 
-function asText({ stack, memory, hint }: Recalled, seen: Observation): string {
-  const { run, started, listener, rayAddress, results } = seen;
-  const ranks = started?.ranks ?? [];
+const SHOWN_OF_LINE = 60;
+
+function activityCells(activity: Activity | undefined): (string | number | null | undefined)[] {
+  const { pid, age_seconds: age, last_output: line, last_output_age_seconds: silence } = activity ?? {};
+  const output =
+    typeof silence === "number" ? `${timeText(silence)} ago: ${line?.slice(0, SHOWN_OF_LINE) ?? ""}` : null;
+  return [pid, typeof age === "number" ? timeText(age) : null, output];
+}
+
+function checkpointText({ age_seconds: age, bytes, folder }: CheckpointState): string {
+  return age === null
+    ? "none has been taken yet"
+    : `${timeText(age)} old, ${sizeText(bytes ?? 0)}, in ${String(folder)}`;
+}
+
+function asText({ stack, memory, hint }: Recalled, seen: Report): string {
+  const { run, started, listener, rayAddress, results, checkpoint, daemon } = seen;
+  const [ranks, recoveries] = [started?.ranks ?? [], memory.run?.recoveries];
   const lines = [
     memory.ledger ? `Stack: ${stack}` : `Stack ${stack} is not up.`,
     hint,
     rayAddress && `Ray:   ${rayAddress}`,
     run && `Run:   ${run.id}, ${run.state}${started ? ` (ranks: ${summarise(started)})` : ""}`,
     started && started.restarts > 0 && `It has been restarted ${plural(started.restarts, "time")}.`,
-    started?.lost && `Its workers gave up on ${started.lost}, which had fallen silent.`,
+    recoveries && `It has been recovered ${plural(recoveries, "time")}.`,
+    ranks.some(({ stalled }) => stalled) && "It has stalled. The ranks' logs have Python's stack traces.",
+    started?.lost && !started.givenUp && `Its workers gave up on ${started.lost}, which had fallen silent.`,
+    checkpoint && `Checkpoint: ${checkpointText(checkpoint)}`,
+    checkpoint?.warning && `warning: ${checkpoint.warning}`,
     results && `Results: ${results}`,
     listener &&
       `Joiners: ${listener.up ? `dial ${listener.address}, with the token in ${listener.token_file}` : "the listener is not running here; up starts it"}`,
+    daemon && `Daemon: ${daemon.pid === null ? "not running" : `process ${daemon.pid}`}`,
+    ...(daemon?.events ?? []).map((line) => `  ${line}`),
   ];
   const listed = tables({
     "HOST STATE": seen.hosts.map(({ site, state }) => [site.name, state]),
     "VM CLOUD SIZE ID ADDRESS": seen.machines.map((vm) => Object.values(vm)),
     "TUNNEL HUB STATE": seen.tunnels.map(({ host, hub, state }) => [host, hub, state]),
     "NODE INDEX HOST CONTAINER STATE": seen.nodes.map((n) => [n.type, n.index, n.host, n.container, n.state]),
-    "RANK HOST WORKER DEVICE STATE EXIT": ranks.map((r) => [r.rank, r.host, r.worker, r.device, r.state, r.exitCode]),
+    "RANK HOST WORKER DEVICE STATE EXIT PID AGE OUTPUT": ranks.map((r) => [
+      ...[r.rank, r.host, r.worker, r.device, r.state, r.exitCode],
+      ...activityCells(seen.activity.get(r.rank)),
+    ]),
   });
   return [lines.filter(Boolean).join("\n"), ...listed].join("\n\n");
 }

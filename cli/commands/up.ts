@@ -2,9 +2,12 @@ import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { nodeAt } from "../../config/document";
 import { assertDeployable, withMoreArgs } from "../../config/load";
+import type { ClusterModel } from "../../config/model";
 import { readMerged } from "../../config/overlay";
 import type { Values } from "../../config/variables";
+import { runToResume } from "../../controller/checkpoint/resume";
 import { assertInstalled, needsOfFile } from "../../controller/checks/tools";
+import { holdDaemon } from "../../controller/daemon/errand";
 import { assertSourceExists } from "../../controller/publish/source";
 import { assertKeysExist } from "../../controller/reconcile/cloud-access";
 import { runTemplates } from "../../controller/reconcile/environment";
@@ -14,7 +17,7 @@ import { chooseSite } from "../../controller/reconcile/survey";
 import { logInEarly } from "../../host/connections";
 import { newIdentity } from "../../host/site";
 import { assertDistinctContainers } from "../../plan/nodes";
-import { everyTemplate, planCluster, type PlannedHost } from "../../plan/plan";
+import { everyTemplate, planCluster, type Plan, type PlannedHost } from "../../plan/plan";
 import { withEventLog } from "../../toolchain/internals/event-log";
 import { chosenBackend } from "../../toolchain/internals/own-backend";
 import { EXIT } from "../exit";
@@ -33,8 +36,10 @@ import {
 import { Workspace } from "../pulumi/workspace";
 import { comment } from "../render/comment";
 import { pictureOf } from "../render/picture";
+import { reviveDaemon } from "../revive";
 import { assertCanConfirm, modelOf, otherStacks, planIfSound, type StackOptions } from "../target";
 import { valuesOf, type Variations } from "../variations";
+import { assertNotAnothers, broughtValues } from "../via/brought";
 
 export interface UpOptions extends StackOptions, Variations {
   readonly yes?: boolean;
@@ -43,6 +48,7 @@ export interface UpOptions extends StackOptions, Variations {
   readonly rerun?: boolean;
   readonly refresh?: boolean;
   readonly run?: string;
+  readonly resume?: string | true;
   readonly config?: Readonly<Record<string, unknown>>;
 }
 
@@ -60,6 +66,7 @@ export async function check(file: string, stack: string, options: UpOptions): Pr
   const loaded = modelOf(file, stack, values);
   const model = withMoreArgs(options.run === undefined ? loaded : replaying(loaded, stack, options.run), options.args);
   assertDeployable(model, { preview });
+  if (options.resume) runToResume(model, stack, String(options.resume), (await Workspace.open(stack)).recall().run?.id);
   const plan = planCluster(model);
   const { nodes } = plan;
   assertMountsExist(nodes[0]?.setup.mounts ?? []);
@@ -75,11 +82,12 @@ export async function check(file: string, stack: string, options: UpOptions): Pr
   if (preview) return { owned: [] };
   assertResultsWritable(model);
   assertInstalled(needsOfFile(model, plan));
+  return { owned: plan.hosts.filter(({ name }) => !model.machines.has(name)), plain: plainValues(model, plan, values) };
+}
+
+export function plainValues(model: ClusterModel, plan: Plan, values: Values): Values {
   const secret = model.variables.usedBy([...everyTemplate(model, plan), ...runTemplates({ model, plan })]);
-  return {
-    owned: plan.hosts.filter(({ name }) => !model.machines.has(name)),
-    plain: Object.fromEntries(Object.entries(values).filter(([name]) => !secret.has(name))),
-  };
+  return Object.fromEntries(Object.entries(values).filter(([name]) => !secret.has(name)));
 }
 
 /** From the bare document, since the file's variables may be ones that only Pulumi can read. */
@@ -98,6 +106,7 @@ function confirmation(yes: boolean | undefined): string[] {
 const NO_WISHES = {
   "muster:rerun": undefined,
   "muster:replay": undefined,
+  "muster:resume": undefined,
   "muster:addOnly": undefined,
   "muster:moreArgs": undefined,
 };
@@ -117,13 +126,17 @@ export async function withStack<Result>(
   occasion: Occasion,
   work: (workspace: Workspace) => Promise<Result>,
 ): Promise<Result> {
-  const workspace = await Workspace.open(stack, { muster_set: JSON.stringify(valuesOf(file, occasion)) });
+  const workspace = await Workspace.open(stack, {
+    muster_set: JSON.stringify({ ...broughtValues, ...valuesOf(file, occasion) }),
+  });
+  assertNotAnothers(file, workspace);
   workspace.installPlugins(cloudsOf(file));
   if (!workspace.exists()) {
     const hint = occasion.stack === undefined && !occasion.isRun && otherStacks(file, workspace);
     if (hint) console.error(`Stack ${stack} is new. ${hint}`);
     workspace.create();
   }
+  if (occasion.isPreview) await reviveDaemon(workspace, workspace.recall());
   const kept = occasion.isPreview && workspace.recall().ledger ? storedOrigin(stack) : {};
   const asDefault = occasion.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
   const wishes = {
@@ -131,7 +144,11 @@ export async function withStack<Result>(
     "muster:moreArgs": occasion.args?.length ? JSON.stringify(occasion.args) : undefined,
   };
   configure(stack, { ...NO_WISHES, ...occasion.config, ...wishes, ...originOf(file), ...asDefault });
-  return work(workspace).finally(() => configure(stack, { ...NO_WISHES, ...kept }));
+  try {
+    return await (occasion.isPreview ? work(workspace) : workspace.aheadOfDaemon(() => work(workspace)));
+  } finally {
+    configure(stack, { ...NO_WISHES, ...kept });
+  }
 }
 
 /** A connection is named after the stack's id, so a new stack gets that here. The result tells the program. */
@@ -148,8 +165,9 @@ export async function up(file: string, options: UpOptions): Promise<number> {
   const { owned, plain } = await check(file, stack, options);
   const verb = options.dryRun ? ["preview"] : ["up", ...confirmation(options.yes)];
   const wishes = {
-    "muster:rerun": options.rerun === true || options.run !== undefined ? randomUUID() : undefined,
+    "muster:rerun": (options.rerun ?? options.run ?? options.resume) !== undefined ? randomUUID() : undefined,
     "muster:replay": options.run,
+    "muster:resume": options.resume?.toString(),
     "muster:addOnly": options.add ? "true" : undefined,
   };
   const args = [...verb, ...(options.refresh ? ["--refresh"] : [])];
@@ -158,7 +176,12 @@ export async function up(file: string, options: UpOptions): Promise<number> {
   return withStack(file, stack, { ...options, config, wishes, isPreview: options.dryRun }, async (workspace) => {
     if (!options.dryRun) markLatest(stack, true);
     const env = options.yes ? headStart(workspace, owned) : {};
-    return outcome(workspace, await workspace.operate(args, env));
+    const succeeded = await workspace.operate(args, env);
+    const memory = workspace.recall();
+    // The stack stays for as long as this command has something to say of it.
+    if (memory.step("daemon")) await holdDaemon(memory.ledger?.stack, "watch");
+    if (!succeeded) await reviveDaemon(workspace, memory);
+    return outcome(workspace, succeeded);
   });
 }
 

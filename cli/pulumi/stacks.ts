@@ -34,7 +34,7 @@ export function configure(stack: string, config: Readonly<Record<string, unknown
 
 export function setting(
   stack: string,
-  key: "file" | "fileDigest" | "snapshot" | "set" | "savedDigest" | "runFile",
+  key: "file" | "fileDigest" | "snapshot" | "set" | "savedDigest" | "runFile" | "via" | "viaId",
 ): string | undefined {
   const value: unknown = readStackFile(stack).getIn(["config", `muster:${key}`]);
   return typeof value === "string" ? value : undefined;
@@ -175,4 +175,11 @@ export function namesFor(file: string): [string, string, string] {
   const absolute = path.resolve(file);
   const [stem, folder] = [tidy(path.parse(absolute).name), tidy(path.basename(path.dirname(absolute)))];
   return [stem, `${folder}-${stem}`, `${folder}-${digest(absolute, 6)}-${stem}`];
+}
+
+/** By stack, the machine that `--via` has made its controller. */
+export function stacksElsewhere(): Map<string, string> {
+  return new Map(
+    knownStacks("").flatMap(({ stack }) => [setting(stack, "via") ?? []].flat().map((host) => [stack, host] as const)),
+  );
 }

@@ -10,6 +10,7 @@ import { once } from "node:events";
 import * as fs from "node:fs";
 import { text } from "node:stream/consumers";
 import { UserError } from "../../config/user-error";
+import { holdDaemon } from "../../controller/daemon/errand";
 import { cloudOf, unrecordedMachines } from "../../controller/state/interrupted";
 import { StackRecord } from "../../controller/state/record";
 import { groupBy } from "../../plan/collections";
@@ -56,6 +57,8 @@ export class Workspace {
       ...process.env,
       ...NO_DOWNLOADS,
       MUSTER_ENGINE: toolchain.engine,
+      muster_from_cli: "1",
+      muster_own_backend: chosenBackend() ? undefined : "1",
       MUSTER_PWD: process.env.PWD ?? process.cwd(),
       PULUMI_BACKEND_URL: chosenBackend() ?? ownBackend(),
       ...(!chosenBackend() && PLAIN_FILES),
@@ -99,10 +102,21 @@ export class Workspace {
 
   /** What the run was given of the file's variables. This shell's may be others by now. */
   secretsOfRun(): readonly string[] {
-    const plain = this.recall().launchSecrets;
-    if (plain) return plain;
-    const { resources = [] } = reveal(this.exported(this.stack, "--show-secrets")) as Deployment;
-    return new StackRecord("cluster", resources).launchSecrets ?? [];
+    return this.recall().launchSecrets ?? this.revealed().launchSecrets ?? [];
+  }
+
+  /** As `recall`, with its secrets open. */
+  revealed(stack = this.stack): StackRecord {
+    const { resources = [] } = reveal(this.exported(stack, "--show-secrets")) as Deployment;
+    return new StackRecord("cluster", resources);
+  }
+
+  /** Does the user's work with the daemon held, and whatever operation it had begun ended. */
+  async aheadOfDaemon<T>(work: () => Promise<T>, stack = this.recall().ledger?.stack): Promise<T> {
+    const hold = await holdDaemon(stack, "change");
+    // On muster's own backend, the next operation clears a dead lock.
+    if (hold.hasCutPulumi && chosenBackend()) this.run(["cancel", "--yes", "--stack", this.stack]);
+    return work().finally(hold.release);
   }
 
   private deployment(stack: string): Deployment {

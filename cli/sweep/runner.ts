@@ -87,7 +87,7 @@ export class SweepRunner {
 
   private async operate(workspace: Workspace, operation: "up" | "destroy"): Promise<string | undefined> {
     this.interrupt.throwIfAborted();
-    const work = failureOf(workspace.operateQuietly(operation, this.interrupt));
+    const work = failureOf(workspace.aheadOfDaemon(() => workspace.operateQuietly(operation, this.interrupt)));
     this.operations.add(work);
     const failure = await work.finally(() => this.operations.delete(work));
     if (failure) await heedInterrupt(this.interrupt);

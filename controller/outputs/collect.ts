@@ -8,6 +8,7 @@ import { inParallel } from "../../host/call";
 import type { Site } from "../../host/site";
 import { groupBy } from "../../plan/collections";
 import { slug } from "../../plan/names";
+import { takeSet } from "../checkpoint/take";
 import { Silence, takeInventory, type Inventory, type Store } from "./inventory";
 import { note, printable, recordExits } from "./notes";
 import { inTurn, type Progress } from "./progress";
@@ -48,7 +49,18 @@ export function verdictsOn(work: string, site: Site, operation: string | undefin
 }
 
 /** Copies back whatever the hosts have that the results lack. */
-export function collectOutputs(order: Order): Promise<Haul> {
+export async function collectOutputs(order: Order): Promise<Haul> {
+  const haul = await copyStores(order);
+  const { work, results, run } = order;
+  const keeps = ({ stores }: Holding): boolean =>
+    stores.some((store) => store.run === run && store.hasCheckpoint && !store.isLive);
+  const sites = haul.stock.holdings.filter(keeps).map(({ site }) => site);
+  // What the ranks saved last, for whichever run resumes from it.
+  if (run !== undefined && sites.length > 0) await takeSet({ work, folder: path.join(results, run), sites });
+  return haul;
+}
+
+function copyStores(order: Order): Promise<Haul> {
   return inTurn(order.work, order.tell ?? console.error, async (progress) => {
     const failures: Failure[] = [];
     const attempt = async <T>(site: Site, work: () => Promise<T>, stores: readonly Store[] = []): Promise<T[]> => {

@@ -5,6 +5,7 @@ import { groupBy } from "../../plan/collections";
 import { digest, slug } from "../../plan/names";
 import type { Store } from "./inventory";
 import { statsAt, type Journal } from "./journal";
+import { recoveriesIn } from "./notes";
 import type { Progress } from "./progress";
 import { isLog, type Selection } from "./selection";
 import { transfer } from "./transfer";
@@ -92,7 +93,11 @@ export class Delivery {
     if (!entry || !store) return undefined;
     const parcel = { entry, store, path: pathFrom(store.top, entry), size: entry.size };
     const run = `${this.root}/${store.run}`;
-    if (isLog(store, entry)) return { ...parcel, to: `${run}/logs/${entry.name}` };
+    if (isLog(store, entry)) {
+      // A recovery has given these ranks' numbers to others.
+      const isFormer = (store.generation ?? 0) < recoveriesIn(path.join(this.results, store.run));
+      return { ...parcel, to: `${run}/${isFormer ? `${this.host}/former-logs` : "logs"}/${entry.name}` };
+    }
     const tree = store.top.children?.get("tree");
     let top = entry;
     while (top.parent && top !== store.cwd && top !== tree && top !== store.top) top = top.parent;

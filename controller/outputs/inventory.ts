@@ -27,6 +27,9 @@ export interface Store {
   readonly isNewest: boolean;
   /** Its ranks are running. */
   readonly isLive: boolean;
+  /** The number of recoveries that came before its ranks. */
+  readonly generation?: number;
+  readonly hasCheckpoint?: boolean;
   /** Why the listing does not show all that its ranks wrote. */
   readonly gap?: "unreadable" | "too many";
   /** Where it is moved to if the host has to keep it. */
@@ -209,5 +212,7 @@ function runStore(draft: Draft, run: string, worker: string): Store {
     earlierRules: readRules(textOf(tagOf(draft, "before"))),
     isNewest: draft.tags.has("newest"),
     isLive: draft.tags.has("live"),
+    generation: Number(tagOf(draft, "generation")),
+    hasCheckpoint: draft.tags.has("sets"),
   };
 }

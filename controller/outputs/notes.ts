@@ -49,3 +49,30 @@ export function recordExits(folder: string): void {
   const text = `${JSON.stringify({ ...launch, restarts, exits: exits.sort((a, b) => a.rank - b.rank) }, null, 2)}\n`;
   if (text !== before) writeFileAtomic.sync(file, text, { fsync: false });
 }
+
+interface Recovered {
+  readonly recoveries?: readonly { readonly epoch: number; readonly why: string }[];
+}
+
+export function runJsonIn(folder: string): Recovered & Record<string, unknown> {
+  const file = path.join(folder, "run.json");
+  return fs.existsSync(file) ? (JSON.parse(fs.readFileSync(file, "utf8")) as Record<string, unknown>) : {};
+}
+
+export function recoveriesIn(folder: string): number {
+  return runJsonIn(folder).recoveries?.length ?? 0;
+}
+
+/** The run goes on, so what was noted of its end no longer holds. The result is the recovery's number. */
+export function addRecovery(folder: string, why: string): number {
+  const [before, logs] = [runJsonIn(folder), path.join(folder, "logs")];
+  const recoveries = [...(before.recoveries ?? []), { epoch: Math.floor(Date.now() / 1000), why }];
+  fs.mkdirSync(logs, { recursive: true, mode: 0o700 });
+  for (const [within, stale] of [[logs, /\.exit$/] as const, [folder, /^(\.whole-|NO-MATCH$)/] as const])
+    for (const name of fs.readdirSync(within)) if (stale.test(name)) fs.rmSync(path.join(within, name));
+  writeFileAtomic.sync(
+    path.join(folder, "run.json"),
+    `${JSON.stringify({ ...before, exits: [], recoveries }, null, 2)}\n`,
+  );
+  return recoveries.length;
+}

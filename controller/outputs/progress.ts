@@ -1,8 +1,7 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { lock } from "proper-lockfile";
 import { plural, sizeText } from "../../config/amounts";
+import { exclusively } from "../state/lock";
 import { statsAt } from "./journal";
 
 interface Sized {
@@ -10,8 +9,6 @@ interface Sized {
 }
 
 const WATCHED_FROM = 1 << 20;
-// A holder renews its lock well within this, so one that is older has lost its holder.
-const STALE_MS = 20_000;
 
 /** How far the copying has got, over all hosts. */
 export class Progress {
@@ -50,38 +47,25 @@ function count(tally: { files: number; bytes: number }, files: readonly Sized[])
 }
 
 /** One process at a time copies a stack's results. One that waits for its turn tells the other's progress. */
-export async function inTurn<T>(
+export function inTurn<T>(
   work: string,
   tell: (line: string) => void,
   copy: (progress: Progress) => Promise<T>,
 ): Promise<T> {
   const [file, progress, began] = [path.join(work, "copying"), new Progress(), Date.now()];
-  fs.mkdirSync(work, { recursive: true, mode: 0o700 });
-  let [release, next]: [(() => Promise<void>) | undefined, number] = [undefined, 2000];
+  let [hasTurn, next] = [false, 2000];
   const timer = setInterval(() => {
     const elapsed = Date.now() - began;
-    if (release) fs.writeFile(file, progress.text, () => undefined);
+    if (hasTurn) fs.writeFile(file, progress.text, () => undefined);
     if (elapsed < next) return;
     // Pulumi stores a step's lines in the state, so they thin out.
     next = elapsed + Math.max(2000, elapsed / 20);
-    if (release) tell(progress.text);
+    if (hasTurn) tell(progress.text);
     else fs.readFile(file, "utf8", (_error, text) => tell(text || "Waiting for another copy of the results to end"));
   }, 1000);
-  try {
-    while (!(release = await tryLock(file))) await sleep(100);
-    return await copy(progress);
-  } finally {
-    clearInterval(timer);
-    await release?.().catch(() => undefined);
-  }
-}
-
-function tryLock(file: string): Promise<(() => Promise<void>) | undefined> {
-  // A holder that was suspended goes on beside the next, and each places only files that it has seen arrive.
-  return lock(file, { realpath: false, stale: STALE_MS, update: 2000, onCompromised: () => undefined }).catch(
-    (error: unknown) => {
-      if ((error as NodeJS.ErrnoException).code === "ELOCKED") return undefined;
-      throw error;
-    },
-  );
+  // Where two do copy at once, each places only files that it has seen arrive.
+  return exclusively(file, () => {
+    hasTurn = true;
+    return copy(progress);
+  }).finally(() => clearInterval(timer));
 }

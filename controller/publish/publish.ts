@@ -9,10 +9,10 @@ import { assignments } from "../../host/shell";
 import { controllerSite, workFolder, type StackIdentity } from "../../host/site";
 import { Records } from "../../plan/records";
 import type { PublishJob } from "../jobs";
-import { keepPublish } from "../run/results";
+import { keepPublish, keptTree, runFolder } from "../run/results";
 import type { Published } from "../state/schema";
 import { copyByLinks, listedTree } from "./linked-copy";
-import { writeManifest } from "./manifest-file";
+import { readManifest, writeManifest } from "./manifest-file";
 import { METADATA_FILE, publishedTree, snapshotFolder } from "./published";
 
 /**
@@ -20,27 +20,33 @@ import { METADATA_FILE, publishedTree, snapshotFolder } from "./published";
  * appear together, by one rename, so a publish that is killed anywhere leaves no manifest or a whole one.
  */
 export async function publish(job: PublishJob): Promise<Published> {
-  const { stack, base } = job;
+  const { stack, base, again } = job;
+  const standing = again === undefined ? undefined : readManifest(publishedTree(stack));
+  if (again !== undefined && standing?.run === again) return { run: again, rustc: standing.rustc };
   succeeded(await call(controllerSite(stack), "begin_publish", { base }));
   const tree = path.join(base, "tree");
   if (job.to) serve(job.to, tree);
   fs.rmSync(publishedTree(stack), { force: true });
   fs.symlinkSync(tree, publishedTree(stack));
 
-  const run = randomBytes(16).toString("hex");
+  const run = again ?? randomBytes(16).toString("hex");
   const staged = path.join(base, `staging-${run}`);
   console.error("Copying the source");
-  const snapshot = listedTree(snapshotFolder(stack));
-  if (!snapshot) throw new UserError("The source has not been read on this machine. Run up again.");
+  const snapshot = again ? keptTree(job.results, again) : listedTree(snapshotFolder(stack));
+  if (!snapshot)
+    throw new UserError(
+      `The source ${again ? `of run ${again} is gone from` : "has not been read on"} this machine. Run up again.`,
+    );
   copyByLinks(snapshot, staged);
   const metadata = { format: 1, run, stack: stack.name, origin: job.manifest.origin, ...job.source };
   fs.writeFileSync(path.join(staged, METADATA_FILE), `${JSON.stringify(metadata, null, 2)}\n`);
   writeCommand(staged, job);
 
-  const rustc = job.gate && (await passGate(job.gate, run, staged, stack));
-  const published_epoch = Math.floor(Date.now() / 1000);
+  const first = again ? readManifest(runFolder(job.results, again)) : undefined;
+  const rustc = first ? first.rustc : job.gate && (await passGate(job.gate, run, staged, stack));
+  const published_epoch = first?.published_epoch ?? Math.floor(Date.now() / 1000);
   const manifest = { ...job.manifest, rustc, published_epoch, run, built: job.gate !== undefined };
-  keepPublish(job.results, { ...snapshot, folder: staged }, manifest);
+  if (!again) keepPublish(job.results, { ...snapshot, folder: staged }, manifest);
   writeManifest(staged, manifest);
   fs.renameSync(staged, tree);
   return { run, rustc };

@@ -4,10 +4,10 @@ import type { ClusterModel } from "../../config/model";
 import { InputError, problemAt } from "../../config/problems";
 import { messageOf, UserError } from "../../config/user-error";
 import { workFolder, type StackIdentity } from "../../host/site";
-import { keptTree } from "../run/results";
+import { keptTree, runFolder } from "../run/results";
 import type { StackRecord } from "../state/record";
 import { writeListing } from "./linked-copy";
-import { snapshotFolder, type SourceState } from "./published";
+import { metadataIn, snapshotFolder, type SourceState } from "./published";
 import { planPython, type PythonPlan } from "./python";
 import { indexIn, readSource, type Reading } from "./source";
 
@@ -48,6 +48,13 @@ export function sourceOf(
     const fix = "write the packages in a requirements.txt that git does not ignore, or remove publish.python";
     throw new InputError([problemAt(publish.place, `publish.python ${error.message}`, fix)]);
   }
+}
+
+/** For a recovery, which reads nothing of the user's. */
+export function sourceOfRun(results: string, run: string): StackSource {
+  const { digest, commit, python } = metadataIn(runFolder(results, run));
+  if (digest === undefined) throw new UserError(`The source of run ${run} is gone from ${runFolder(results, run)}.`);
+  return { digest, commit, python, tree: keptTree(results, run) };
 }
 
 /** Dates tell a host's files apart only while all have come from this snapshot; see send_tree in copy.sh. */

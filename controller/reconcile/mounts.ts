@@ -1,4 +1,4 @@
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
@@ -8,6 +8,7 @@ import type { ClusterModel } from "../../config/model";
 import { CORRECT_PATH } from "../../config/overlay";
 import { InputError, problemAt } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
+import { workFolder, type StackIdentity } from "../../host/site";
 
 // Code is judged by its content, so that a fresh clone changes nothing. Data is too slow to read at every up.
 const LARGEST_READ = 1 << 20;
@@ -41,6 +42,43 @@ export function assertMountsExist(mounts: readonly Mount[]): void {
         problemAt(place, `file_mounts names ${from}, which does not exist`, CORRECT_PATH),
       ),
     );
+}
+
+const keptFolder = (stack: StackIdentity): string => path.join(workFolder(stack), "kept-mounts");
+
+/** By destination, where each mount is kept as it is now, for the spare of a recovery. */
+export function keptMounts(
+  stack: StackIdentity,
+  mounts: readonly Mount[],
+  { digest }: Mounted,
+): Record<string, string> {
+  const copyOf = ({ from }: Mount, index: number): string =>
+    path.join(keptFolder(stack), digest, String(index), path.basename(from));
+  return Object.fromEntries(mounts.map((mount, index) => [mount.to, copyOf(mount, index)]));
+}
+
+/** Makes those copies. The ones of `earlier` stay, since the run that is going may yet need them. */
+export function keepMounts(
+  stack: StackIdentity,
+  mounts: readonly Mount[],
+  mounted: Mounted,
+  options: readonly string[],
+  earlier?: Mounted,
+): void {
+  const [folder, copies] = [keptFolder(stack), keptMounts(stack, mounts, mounted)];
+  for (const name of fs.existsSync(folder) ? fs.readdirSync(folder) : [])
+    if (name !== mounted.digest && name !== earlier?.digest) fs.rmSync(path.join(folder, name), { recursive: true });
+  const whole = path.join(folder, mounted.digest, "whole");
+  if (mounts.length === 0 || fs.existsSync(whole)) return;
+  for (const mount of mounts) {
+    const [copy, source] = [copies[mount.to] ?? "", mountSource(mount)];
+    fs.rmSync(copy, { recursive: true, force: true });
+    fs.mkdirSync(path.dirname(copy), { recursive: true });
+    const to = source.endsWith("/") ? copy : `${path.dirname(copy)}/`;
+    if (options.length > 0) execFileSync("rsync", ["-a", ...options, "--", source, to]);
+    else execFileSync("cp", ["-pPR", "--", source.replace(/\/$/, "/."), to]);
+  }
+  fs.writeFileSync(whole, "");
 }
 
 /** Changes when a sync would have something new to send. Where there are filters, rsync itself says what they let through. */

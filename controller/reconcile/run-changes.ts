@@ -1,18 +1,19 @@
-import { createHmac } from "node:crypto";
 import { plural } from "../../config/amounts";
+import { checkpointOf } from "../../config/job";
 import type { ClusterModel } from "../../config/model";
 import { UserError } from "../../config/user-error";
-import { digest } from "../../plan/names";
 import { roleOf, type PlannedNode } from "../../plan/nodes";
-import { windowOf, type Plan } from "../../plan/plan";
+import type { Plan } from "../../plan/plan";
 import { readManifest } from "../publish/manifest-file";
 import { publishedTree } from "../publish/published";
 import type { StackSource } from "../publish/stack-source";
+import { withRecovery } from "../run/recovery";
 import { firstFailure, mayBeRunning, runStatus, summarise, wasCutShort, type RunStatus } from "../run/status";
 import type { StackRecord } from "../state/record";
 import { hasKit } from "../state/work-folder";
-import { envTemplates } from "./environment";
-import { environmentOf, type NodeIntent } from "./node-changes";
+import type { Recovery } from "./lost-hosts";
+import type { NodeIntent } from "./node-changes";
+import { runKey } from "./run-key";
 import type { Survey } from "./survey";
 
 /** What this operation means to do about the run. */
@@ -26,6 +27,8 @@ export interface Intent {
   /** The one that is running is ended for it. */
   readonly endsRun: boolean;
   readonly publishes: boolean;
+  /** The run whose last whole checkpoint the next ranks start with. */
+  readonly resumes?: string;
   readonly warnings: readonly string[];
 }
 
@@ -38,15 +41,24 @@ export interface Situation {
   readonly source: StackSource | undefined;
   /** A secret of the stack's, so that the key gives nothing away about the values in `env`. */
   readonly salt: string;
+  /** See `jobKey`. */
+  readonly job: string;
+  readonly recovery?: Recovery;
+  /** The run that the user has asked to resume. */
+  readonly resume?: string;
 }
 
+const STARTS_FROM_NOTHING =
+  "The run starts from nothing: muster hands no checkpoint on to it. To have it resume, name the program's folder for them in run.checkpoint.";
+
 export function decide(situation: Situation): Intent {
-  const { model, memory, survey } = situation;
+  const { model, memory, survey, recovery } = situation;
   const key = runKey(situation);
-  const status = memory.run && runStatus(memory.run, survey.looks);
-  const live = status && mayBeRunning(status) ? status : undefined;
+  const status = memory.run && withRecovery(survey.ledger.stack, memory.run, runStatus(memory.run, survey.looks));
+  const isRecovering = status?.state === "recovering";
+  const live = status && mayBeRunning(status) && !isRecovering && !status.givenUp ? status : undefined;
   const pulledAway = live ? groundLost(situation, live) : [];
-  const cutShort = status !== undefined && wasCutShort(status);
+  const cutShort = status !== undefined && (wasCutShort(status) || isRecovering);
   const pending = memory.step("launch")?.key !== key || pulledAway.length > 0 || cutShort;
   const held = pending && live !== undefined && model.run.on_change === "keep";
   if (held && (pulledAway.length > 0 || !model.publish)) {
@@ -56,65 +68,31 @@ export function decide(situation: Situation): Intent {
     );
   }
   const nonceIsSpent = pending && memory.published?.run === memory.run?.id;
+  // An earlier release has stored no job.
+  const isSameJob = memory.step("launch")?.job === situation.job || memory.step("launch")?.key === key;
+  const goesOn = pending && !held && (recovery !== undefined || (isSameJob && status?.state !== "succeeded"));
+  const resumes =
+    checkpointOf(model.run) && pending ? (situation.resume ?? (goesOn ? memory.run?.id : undefined)) : undefined;
   return {
     key,
     pending,
+    resumes,
     held,
     endsRun: pending && live !== undefined && !held,
-    publishes: memory.step("publish")?.key !== key || nonceIsSpent || manifestIsLost(situation, pending),
+    publishes:
+      recovery !== undefined ||
+      memory.step("publish")?.key !== key ||
+      nonceIsSpent ||
+      manifestIsLost(situation, pending),
     warnings: [
       ...(status ? describeFailure(status, pending) : []),
       ...(pending && live ? [describeChange(live, held)] : []),
+      ...(recovery ? [`This recovers run ${recovery.of.id}, as ${recovery.why}.`] : []),
+      ...(isRecovering && !recovery ? [`This change ends run ${status.id}, which was recovering.`] : []),
+      ...(resumes ? [`The ranks start from the last whole checkpoint of run ${resumes}, if it has one.`] : []),
+      ...(goesOn && cutShort && !resumes ? [STARTS_FROM_NOTHING] : []),
     ],
   };
-}
-
-function runKey({ model, plan, memory, survey: { ledger, sites }, source, salt, nodeIntents }: Situation): string {
-  const epochs = new Map(sites.map((site) => [site.name, site.epoch]));
-  const workers = plan.rankWorkers.map(({ host, key, devices, group }) => {
-    const { interfaceName, path, dataPath, arch, gpuRamShare, env, setup } = group;
-    return [
-      epochs.get(host),
-      key,
-      devices,
-      interfaceName,
-      path,
-      dataPath,
-      arch,
-      gpuRamShare,
-      Object.entries(env).sort(),
-      environmentOf(setup),
-    ];
-  });
-  const { cwd, build, build_on, bin, args, to } = model.publish ?? {};
-  const { host, port } = model.topology?.controller ?? {};
-  const recipe = [source?.digest, source?.commit, cwd, build, build_on, bin, args, to];
-  const hub = plan.tunnels?.carriesRanks ? [epochs.get(plan.tunnels.hub)] : [];
-  // A driver ends with its Ray.
-  const ray = model.run.launcher === "ray" ? [...nodeIntents.values()].slice(0, 1).map(({ token }) => token) : [];
-  const options = [...hub, ...optionsOf(model), ...ray];
-  const open = digest([workers, recipe, model.run.interpreter, host, port, ledger.rerun, ...options]);
-
-  const templates = [...envTemplates(model, plan), model.publish?.command ?? ""];
-  const values = JSON.stringify([...model.variables.usedBy(templates)].sort());
-  const hidden = createHmac("sha256", salt).update(values).digest("hex").slice(0, 8);
-  // A preview without the variables cannot tell whether they have changed.
-  const remembered = model.unsetInEnv.length > 0 ? memory.step("publish")?.key?.split("-")[1] : undefined;
-  return `${open}-${remembered ?? hidden}`;
-}
-
-/** Only what is not the default, so that a run which an earlier release started keeps its key. */
-function optionsOf(model: ClusterModel): unknown[] {
-  const { launcher, max_restarts, per } = model.run;
-  const { command, python } = model.publish ?? {};
-  const window = windowOf(model);
-  return [
-    ...(launcher === "ranks" ? [] : [launcher]),
-    ...(max_restarts === 0 ? [] : [max_restarts]),
-    ...(window ? [{ ...window, token: undefined }, Object.entries(model.env).sort()] : []),
-    ...(per === "worker" ? [per] : []),
-    ...(command || python ? [{ command, python }] : []),
-  ];
 }
 
 /** A failed publish leaves the old inputs in the state and no manifest on disk. */

@@ -107,6 +107,7 @@ export async function survey(
       host: worker.host,
       node: keys.get(worker),
     })),
+    ...plan.lost,
   ];
   return {
     ledger: { format: FORMAT, ...rest, sites, retired, seats },

@@ -17,6 +17,7 @@ export async function collectEarly({
   model,
   memory,
   intent,
+  recovery,
   survey: { ledger, looks, leaving },
 }: Situation & { readonly intent: Intent }): Promise<string[]> {
   const { run } = memory;
@@ -28,6 +29,7 @@ export async function collectEarly({
   // What has changed since it was collected can wait for its own delete.
   const isReplaced =
     intent.pending && !intent.held && !outcomeIn(runFolder(ledger.results, run.id)).endsWith("started");
+  if (recovery && !losesVm) return unsaved;
   if (losesVm) await stopRuns(answering, run.id);
   else if (isReplaced || !isOver(runStatus(run, looks))) return unsaved;
   return [
@@ -44,7 +46,7 @@ export async function discardNews(situation: Situation & { readonly intent: Inte
   const { model, plan, intent, survey } = situation;
   const { ledger, looks, leaving } = survey;
   if (!ledger.results) return [];
-  const starting = intent.pending && !intent.held ? plan.rankWorkers : [];
+  const starting = intent.pending && !intent.held && !situation.recovery ? plan.rankWorkers : [];
   const isLeaving = ({ id }: { id: string }): boolean => leaving.some((site) => site.id === id);
   const sites = [...looks]
     .filter(([, { records }]) => records.one(model.run.collect ? "run" : "output") !== undefined)

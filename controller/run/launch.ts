@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { plural } from "../../config/amounts";
 import { UserError } from "../../config/user-error";
 import { asText } from "../../config/variables";
@@ -9,9 +10,11 @@ import { workFolder, type Site } from "../../host/site";
 import { groupBy, lookUp } from "../../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../../plan/envelope";
 import { flodlEnvironment } from "../../plan/flodl-environment";
+import { rankTable } from "../../plan/layout";
 import { slug } from "../../plan/names";
 import { driverEnvironment, rankEnvironment, workerEnvironment, type World } from "../../plan/rank-environment";
-import { startHelper } from "../daemon/helper";
+import { writeNote } from "../daemon/notes";
+import { startDaemon } from "../daemon/start";
 import type { LaunchJob, LaunchWorker } from "../jobs";
 import { admit } from "../join/server/admission";
 import { mirrorSite, mirrorsIn, openMirrors } from "../join/server/mirror";
@@ -23,6 +26,7 @@ import { readManifest, type RunManifest } from "../publish/manifest-file";
 import { publishedTree } from "../publish/published";
 import type { RunRecord } from "../state/schema";
 import { noteLostRace } from "../sweep/lost-race";
+import { handOn } from "./inheritance";
 import { listedPeer, type Peer } from "./peer";
 import { recordLaunch, runFolder } from "./results";
 import { stopRuns } from "./stop";
@@ -60,7 +64,10 @@ export async function launch(job: LaunchJob): Promise<RunRecord> {
       })
     : await startRun(job, listed, answers, []);
   recordLaunch(job.results, stack, run);
-  await startHelper(stack, "watcher", { stack, run, sites: job.sites, results: job.results });
+  writeNote(stack, "watch", { stack, run, sites: job.sites, results: job.results, seats: job.seats });
+  for (const name of ["recovering", "ending", "trouble"] as const) writeNote(stack, name);
+  // One that listens for joiners is there already, and finds the note.
+  if (!job.hasOrders && !window) await startDaemon({ stack });
   return run;
 }
 
@@ -104,7 +111,7 @@ async function startRun(
   const [first] = job.workers;
   if (!first) throw new UserError("There is no worker to run on.");
   const startedOn = new Set(job.workers.map((worker) => said(answers, "started", worker)));
-  const [earlierPort] = startedOn.size === 1 && !job.window ? startedOn : [];
+  const [earlierPort] = startedOn.size === 1 && !job.window && !job.recovery ? startedOn : [];
   const [freePort, otherFreePort] = lookUp(answers, first.member.host).words("port")[0] ?? [];
   const { address } = first.member.link;
   const world: World = {
@@ -119,6 +126,15 @@ async function startRun(
     maxRestarts: job.maxRestarts,
     nodes: job.workers.map(({ member }) => [member.link.address, member.devices.length]),
   };
+  const { recovery } = job;
+  const fullSize = recovery && (recovery.of.fullSize ?? rankTable(recovery.of.members).length);
+  const least = Math.min(job.minRanks ?? Infinity, fullSize ?? 0);
+  if (world.size < least)
+    throw new UserError(
+      `These hosts have ${plural(world.size, "rank")}, and the run needs ${least}. Lower run.min_ranks to go on with fewer.`,
+    );
+  const lineage = earlierPort ? {} : await handOn(job, manifestOf(job).cwd ?? ".", world.size);
+  await sleep(Math.max(0, (recovery?.notBefore ?? 0) - Date.now()));
   let apart: string | undefined;
   try {
     if (!earlierPort) apart = await startAll(job, peers, world);
@@ -134,6 +150,7 @@ async function startRun(
     maxRestarts: job.maxRestarts,
     joiners,
     apart,
+    ...(recovery && { ...lineage, fullSize, earlierRestarts: recovery.restarts }),
   };
 }
 
@@ -184,6 +201,7 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
     stack_name: slug(job.stack.name),
     share: job.shareDevices,
     ...{ max_restarts: job.maxRestarts, silence: job.unreachableSeconds, cohort: board && job.workers.length },
+    ...{ ...job.timeouts, first_attempt: job.recovery?.restarts, checkpoint: job.checkpoint?.path },
     flodl: job.flodl ? [world.controller.host, String(world.controller.port)] : [],
   };
   const replies = await inParallel(peers, (peer) =>
@@ -201,7 +219,7 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
 
 /** `board` is how the other hosts reach it. Ranks that never talk to each other may run where a firewall forbids that. */
 async function openBoard(
-  { workers, maxRestarts, runId }: LaunchJob,
+  { workers, maxRestarts, runId, timeouts, recovery }: LaunchJob,
   peers: readonly Peer[],
 ): Promise<{ board?: SettingsOf<"reach_board">; apart?: string }> {
   const { member } = workers[0] ?? {};
@@ -209,15 +227,18 @@ async function openBoard(
   if (!leader || (workers.length === 1 && maxRestarts === 0)) return {};
   const others = peers.filter((peer) => peer !== leader);
   const address = others.length > 0 ? member?.link.address : undefined;
-  const opened = succeeded(await leader.ask("open_board", { nonce: runId, address, cohort: workers.length })).records;
+  const settings = { nonce: runId, address, cohort: workers.length, first_attempt: recovery?.restarts };
+  const opened = succeeded(await leader.ask("open_board", settings)).records;
   const board = { board_url: opened.one("url"), board_password: opened.one("password") };
   const replies = await inParallel(others, (peer) => peer.ask("reach_board", board));
   const cutOff = others.filter((_, index) => replies[index]?.status !== 0).map(({ name }) => name);
   if (cutOff.length === 0) return { board };
   const apart = cannotOpen(cutOff, leader.name, new URL(board.board_url ?? "").host);
-  if (maxRestarts === 0) {
+  const needs = { max_restarts: maxRestarts, stall_timeout: timeouts?.stall_seconds, on_lost_host: timeouts?.recovers };
+  const [key] = Object.entries(needs).find(([, value]) => value) ?? [];
+  if (!key) {
     console.error(describeApart(apart));
     return { apart };
   }
-  throw new UserError(`${apart}, and run.max_restarts needs the workers to reach each other. ${PORTS_FIX}.`);
+  throw new UserError(`${apart}, and run.${key} needs the workers to reach each other. ${PORTS_FIX}.`);
 }

@@ -1,8 +1,8 @@
 // The one rule for how a rank and a run have ended, whoever has read the records.
 
-export type RunState = "running" | "restarting" | "succeeded" | "failed" | "stopped" | "unreachable";
+export type RunState = "running" | "restarting" | "recovering" | "succeeded" | "failed" | "stopped" | "unreachable";
 
-/** How a rank has ended: by itself, `halted` by the workers since another had failed, `stopped` by the controller, or `lost` to a floDl run that may go on. */
+/** How a rank has ended: by itself, `halted` by the workers since another had failed, `stopped` by the controller, `stalled`, or `lost` to a floDl run that may go on. */
 export interface Exit {
   readonly rank: number;
   readonly code: number;
@@ -16,6 +16,7 @@ export interface RankEnd {
   readonly halted?: boolean;
   /** It has failed, and the others may finish without it. */
   readonly spared?: boolean;
+  readonly stalled?: boolean;
 }
 
 /** `date +%s%N`, where an older Mac leaves the N as it is. */
@@ -32,6 +33,7 @@ export function exitsIn(lines: readonly string[]): Exit[] {
 }
 
 export function endOf({ code, how }: Pick<Exit, "code" | "how">): RankEnd {
+  if (how === "stalled") return { state: "failed", stalled: true };
   if (how === "lost") return { state: "failed", spared: true };
   return { state: how !== "exited" ? "stopped" : code === 0 ? "succeeded" : "failed", halted: how === "halted" };
 }

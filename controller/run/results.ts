@@ -12,7 +12,7 @@ import { rankTable } from "../../plan/layout";
 import { slug } from "../../plan/names";
 import { collectOutputs, type Order } from "../outputs/collect";
 import { statsAt } from "../outputs/journal";
-import { notesIn, WARNINGS } from "../outputs/notes";
+import { notesIn, runJsonIn, WARNINGS } from "../outputs/notes";
 import { bytesOf } from "../outputs/tree";
 import { copyByLinks, listedTree, writeListing, type Tree } from "../publish/linked-copy";
 import { readManifest, writeManifest, type RunManifest } from "../publish/manifest-file";
@@ -82,6 +82,8 @@ export function keptTree(results: string, run: string): Tree | undefined {
 /** The start of run.json. Each copy of the results brings its exits up to date. */
 export function recordLaunch(results: string, stack: StackIdentity, run: RunRecord): void {
   const { commit = null, digest, command } = metadataIn(publishedTree(stack));
+  const folder = runFolder(results, run.id);
+  const { started_epoch = Math.floor(Date.now() / 1000), recoveries } = run.recoveries ? runJsonIn(folder) : {};
   const record = {
     format: 1,
     run: run.id,
@@ -90,14 +92,13 @@ export function recordLaunch(results: string, stack: StackIdentity, run: RunReco
     command,
     commit,
     source_digest: digest,
-    ...{ started_epoch: Math.floor(Date.now() / 1000), max_restarts: run.maxRestarts },
+    ...{ started_epoch, max_restarts: run.maxRestarts, recoveries },
     ranks: rankTable(run.members).map(({ rank, host, worker, device }) => ({ rank, host, worker, device })),
   };
-  const folder = runFolder(results, run.id);
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   writeFileAtomic.sync(
     path.join(folder, "run.json"),
-    `${JSON.stringify({ ...record, restarts: 0, exits: [] }, null, 2)}\n`,
+    `${JSON.stringify({ ...record, restarts: run.earlierRestarts ?? 0, exits: [] }, null, 2)}\n`,
   );
 }
 

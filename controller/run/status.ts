@@ -12,8 +12,10 @@ export interface RankStatus extends RankRow {
   readonly endedAt?: number;
   /** It was stopped by the workers, and not by the controller. */
   readonly halted?: boolean;
-  /** Its host still holds the run, but neither the rank nor a record of its end, as after a reboot. */
+  /** Its host answers, but has lost it or its keeper, as after a reboot. */
   readonly vanished?: boolean;
+  /** It was ended for `run.stall_timeout`. */
+  readonly stalled?: boolean;
 }
 
 export interface RunStatus {
@@ -24,6 +26,10 @@ export interface RunStatus {
   readonly restarts: number;
   /** The host whose silence made the workers give up. */
   readonly lost?: string;
+  /** When they did, on this machine's clock. */
+  readonly lostAt?: number;
+  /** Why the daemon no longer tries to recover it. */
+  readonly givenUp?: string;
   /** The run that a host has started in its place. */
   readonly replacedBy?: string;
 }
@@ -57,7 +63,7 @@ export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunSt
   }
   const reports = [...byHost.values()].map(({ records }) => records).filter((records) => records.one("run") === run.id);
   const restarts = Math.max(
-    0,
+    run.earlierRestarts ?? 0,
     ...reports.flatMap((records) => records.words("attempt").map(([, number]) => Number(number))),
   );
   const named = new Map(
@@ -75,7 +81,11 @@ export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunSt
   const replacedBy = [...byHost.values()]
     .map(({ records }) => records.one("run"))
     .find((id) => id !== undefined && id !== run.id);
-  return { id: run.id, state, ranks, restarts, lost, replacedBy };
+  const times = [...byHost.values()].flatMap(({ records, clockAhead }) =>
+    records.all("lost-at").map((seconds) => (Number(seconds) + 1) * 1000 - clockAhead),
+  );
+  const lostAt = lost === undefined || times.length === 0 ? undefined : Math.min(...times);
+  return { id: run.id, state, ranks, restarts, lost, lostAt, replacedBy };
 }
 
 function rankState(
@@ -86,12 +96,16 @@ function rankState(
 ): Omit<RankStatus, keyof RankRow> {
   if (!look) return { state: "unreachable", exitCode: null };
   const { records, clockAhead } = look;
-  if (records.one("run") !== run.id) return { state: "failed", exitCode: null };
+  if (records.one("run") !== run.id)
+    return { state: "failed", exitCode: null, vanished: records.one("run") === undefined };
   const supervised = records.all("supervised").includes(row.worker);
   const attempt = Number(records.words("attempt").find(([key]) => key === row.worker)?.[1] ?? 0);
   const exit = exitsIn(records.all("exit")).find(({ rank }) => rank === row.rank);
   if (!exit) return { state: supervised ? "running" : "failed", exitCode: null, vanished: !supervised };
   const end = endOf(exit);
+  // A host that shuts down sends TERM to the ranks and to their keeper alike.
+  if (end.state !== "succeeded" && records.all("abandoned").includes(row.worker))
+    return { state: "failed", exitCode: exit.code, vanished: true };
   const goesAgain =
     supervised &&
     exit.how !== "stopped" &&
@@ -102,7 +116,11 @@ function rankState(
 
 /** The rank whose failure the others most likely followed. One that vanished unrecorded comes before all. */
 export function firstFailure({ ranks }: RunStatus): RankStatus | undefined {
-  return ranks.filter((rank) => rank.state === "failed").sort((a, b) => (a.endedAt ?? 0) - (b.endedAt ?? 0))[0];
+  // In a stall, a rank on another host may see its peers go before it is asked for its stacks.
+  return (
+    ranks.find(({ stalled }) => stalled) ??
+    ranks.filter((rank) => rank.state === "failed").sort((a, b) => (a.endedAt ?? 0) - (b.endedAt ?? 0))[0]
+  );
 }
 
 /** It was ended from outside: by muster, by a reboot, or by an outage. How its program would have done is not known. */
@@ -116,7 +134,11 @@ export function mayBeRunning({ ranks }: RunStatus): boolean {
 
 /** Its outcome is settled, and every rank that can be seen has ended. */
 export function isOver({ state, ranks }: RunStatus): boolean {
-  return state !== "unreachable" && ranks.every((rank) => rank.state !== "running" && rank.state !== "restarting");
+  return (
+    state !== "unreachable" &&
+    state !== "recovering" &&
+    ranks.every((rank) => rank.state !== "running" && rank.state !== "restarting")
+  );
 }
 
 /** Such as "4 running, 2 succeeded". */

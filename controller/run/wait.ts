@@ -4,11 +4,15 @@ import { plural } from "../../config/amounts";
 import { UserError } from "../../config/user-error";
 import type { WaitJob } from "../jobs";
 import { lastLines } from "./last-lines";
+import { latestOf, recovers, withRecovery } from "./recovery";
 import { collect } from "./results";
 import { firstFailure, lookAt, runStatus, summarise, type RunStatus } from "./status";
 import { stopRuns } from "./stop";
 
 const AGAIN = " To run it again, use `muster up --rerun` or give muster:rerun a new value.";
+
+const STALLED =
+  "It stalled: no rank printed or wrote a checkpoint for run.stall_timeout. The ranks' logs have Python's stack traces.";
 
 /** The wait is over, and the run may not be. */
 export class OutOfSight extends UserError {}
@@ -26,20 +30,34 @@ export class RankFailure extends UserError {
 
 /** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
 export async function wait(given: WaitJob, tell: (progress: string) => void = console.error): Promise<string> {
-  const job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
+  let job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
   const began = Date.now();
   const silentSince = new Map<string, number>();
-  const collected = (): Promise<string[]> => collect(job.stack, job.results, job.run, given.sites, { tell });
+  const collected = (): Promise<string[]> =>
+    collect(
+      job.stack,
+      job.results,
+      job.run,
+      job.sites.filter((site) => !job.run.joiners?.includes(site)),
+      { tell },
+    );
   let nextProgress = 0;
   for (;;) {
-    const status = runStatus(job.run, await lookAt(job.sites, "report"));
+    const latest = latestOf(job.stack, job.run);
+    if (latest) job = { ...job, run: latest.run, sites: [...latest.sites] };
+    const status = withRecovery(job.stack, job.run, runStatus(job.run, await lookAt(job.sites, "report")));
+    const isTended = recovers(job.stack, job.run) && !job.holdsLock;
+    if (status.state === "recovering" && !isTended)
+      throw new OutOfSight(
+        `Run ${status.id} has lost a host, and the daemon recovers it once this up has ended. muster wait follows it from there.`,
+      );
     if (status.replacedBy)
       throw new UserError(`Run ${status.id} was replaced by run ${status.replacedBy}, which goes on.`);
     const elapsed = Date.now() - began;
     if (elapsed >= nextProgress) {
-      const latest = await lastLines(job, status.ranks[0], 1);
+      const line = await lastLines(job, status.ranks[0], 1);
       tell(
-        `${Math.round(elapsed / 1000)} s: ${summarise(status)}${status.restarts > 0 ? `, after ${plural(status.restarts, "restart")}` : ""}${latest ? ` | ${latest.slice(-120)}` : ""}`,
+        `${Math.round(elapsed / 1000)} s: ${status.state === "recovering" ? "recovering" : summarise(status)}${status.restarts > 0 ? `, after ${plural(status.restarts, "restart")}` : ""}${line ? ` | ${line.slice(-120)}` : ""}`,
       );
       // Pulumi stores these lines in the state, so they thin out as the run goes on.
       nextProgress = elapsed + Math.max(2000, elapsed / 30);
@@ -53,11 +71,8 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
       return `Run ${status.id} succeeded.`;
     }
     const lost = lostHosts(status, silentSince, job.unreachableSeconds);
-    if (
-      status.state === "failed" ||
-      status.ranks.some((rank) => rank.state === "stopped") ||
-      (lost.length > 0 && job.run.apart)
-    ) {
+    const isStopped = status.state !== "recovering" && status.ranks.some((rank) => rank.state === "stopped");
+    if (status.state === "failed" || isStopped || (lost.length > 0 && job.run.apart)) {
       const reachable = job.sites.filter((site) => !silentSince.has(site.name));
       await stopRuns(reachable, job.run.id);
       const failure = await explain(job, status, status.lost ? [status.lost] : lost);
@@ -65,7 +80,7 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
       throw failure;
     }
     // The workers give up on a host a little later than we do, if they cannot reach it either.
-    if (lostHosts(status, silentSince, job.unreachableSeconds + 30).length > 0)
+    if (!isTended && lostHosts(status, silentSince, job.unreachableSeconds + 30).length > 0)
       throw new OutOfSight(
         `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so muster has stopped waiting. Run ${status.id} may well go on: muster status tells.`,
       );
@@ -92,6 +107,8 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
     job.isPoint || job.isWatched ? "" : AGAIN,
     job.isWatched ? "" : " The next up starts it again.",
   ];
+  if (seen.givenUp)
+    return new UserError(`Run ${seen.id} has failed: ${seen.givenUp}. muster logs --step daemon tells why.${next}`);
   // A host that was asked a moment earlier may by now know of an earlier failure.
   const answering = job.sites.filter(
     (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
@@ -107,7 +124,7 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
   if (!rank) return new UserError(`Run ${seen.id} was stopped before it finished.${next}`);
   const lines = await lastLines(job, rank, 25);
   const told = [
-    `Run ${seen.id} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`,
+    `Run ${seen.id} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. ${rank.stalled ? STALLED : `The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`}`,
     ...(job.isWatched
       ? []
       : [

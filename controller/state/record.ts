@@ -4,6 +4,7 @@ import { slug } from "../../plan/names";
 import { roleOf } from "../../plan/nodes";
 import type { Lane } from "../../plan/tunnels";
 import { nameIn, type StoredResource } from "../../toolchain/internals/deployment";
+import type { DaemonJob, ListenJob } from "../jobs";
 import { recordOfFormat1 } from "./migrate";
 import {
   factsIn,
@@ -116,6 +117,15 @@ export class StackRecord {
   /** From the job that the launch was given. Undefined while that is encrypted, as it is if it has any. */
   get launchSecrets(): readonly string[] | undefined {
     return checked(z.object({ secrets: z.array(z.string()) }), this.recordOf("launch"), "launch")?.secrets;
+  }
+
+  /** What the daemon was last started with. A job that is encrypted is left out. */
+  get daemonJob(): DaemonJob | undefined {
+    const [instructed, listen] = [
+      this.recordOf("daemon") as DaemonJob | undefined,
+      this.recordOf("listener") as ListenJob | undefined,
+    ];
+    return this.ledger && { stack: this.ledger.stack, listen, orders: instructed?.orders };
   }
 
   /** The steps that name this stack, among all of the program's. */

@@ -26,7 +26,15 @@ export const ledgerSchema = z.object({
   retired: z.array(site).readonly(),
   /** The head and the workers. `node` is the key of one that has anything to bring up. */
   seats: z
-    .array(z.object({ type: z.string(), index: z.int(), host: z.string(), node: z.string().optional() }))
+    .array(
+      z.object({
+        type: z.string(),
+        index: z.int(),
+        host: z.string(),
+        node: z.string().optional(),
+        isLost: z.literal(true).optional(),
+      }),
+    )
     .readonly(),
   /** The names of the variables that the last `up` expanded into hooks. */
   variables: z.array(z.string()).readonly(),
@@ -58,6 +66,13 @@ export const runSchema = z.object({
   joiners: z.array(site).readonly().optional(),
   /** Why the workers cannot stop each other, if they cannot. */
   apart: z.string().optional(),
+  /** The rest is there after a recovery. */
+  recoveries: z.int().optional(),
+  /** The number of ranks that it first had, and of the restarts before these ranks. */
+  fullSize: z.int().optional(),
+  earlierRestarts: z.int().optional(),
+  /** By rank, how much of its log is from before. */
+  logStarts: z.record(z.string(), z.number()).optional(),
 });
 export type RunRecord = Readonly<z.output<typeof runSchema>>;
 
@@ -110,7 +125,10 @@ export const FACTS = {
   publish: z.object({ key: text, attempt: text, source: text, commit: text, build: text, args: text, command: text }),
   listener: z.object({ address: text, started: text }),
   build: z.object({ attempt: text }),
-  launch: z.object({ key: text, env: text }),
+  /** `job` is as `key`, but is the same on any hosts. */
+  launch: z.object({ key: text, job: text, env: text }),
+  /** `waits` is there if the muster command is to wait for the run, in place of a step. */
+  daemon: z.object({ duties: text, started: text, waits: text }),
   wait: z.object({ key: text }),
 } as const;
 

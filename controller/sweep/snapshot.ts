@@ -26,13 +26,20 @@ export function readSnapshot(file: string): Snapshot {
   return { ...snapshot, format: 1 };
 }
 
-/** One point of a sweep. Its `up` does not wait, since the sweep follows the runs itself. */
-export function loadPoint({ file, overlay, texts, sources, metrics }: Snapshot, variables: Values): ClusterModel {
-  const model = loadDocument(readMerged(file, overlay, texts), path.dirname(file), variables);
+export function loadPoint(snapshot: Snapshot, variables: Values): ClusterModel {
+  const { file, overlay, texts } = snapshot;
+  return asPoint(loadDocument(readMerged(file, overlay, texts), path.dirname(file), variables), snapshot);
+}
+
+/** One point of a sweep, which itself waits for each run and takes its stack down. */
+export function asPoint(
+  model: ClusterModel,
+  { sources, metrics }: Pick<Snapshot, "sources" | "metrics">,
+): ClusterModel {
   const collect = model.run.collect && [
     ...new Set([...model.run.collect, ...(metrics === undefined ? [] : [metrics])]),
   ];
-  const run = { ...model.run, wait: false, collect };
+  const run = { ...model.run, wait: false, on_end: "keep", collect } as const;
   const kept = model.publish && sources[model.publish.source.origin];
   if (!kept) return { ...model, run };
   const source = {

@@ -31,3 +31,6 @@ export function isRunning(pid: number, program: string): boolean {
     process.platform === "linux" ? ["cat", `/proc/${pid}/cmdline`] : ["ps", "-o", "args=", "-p", String(pid)];
   return spawnSync(reader, args, { encoding: "utf8" }).stdout.includes(program);
 }
+
+/** What the engine says when another operation has the stack: on a backend of files, and on Pulumi's own. */
+export const IS_LOCKED = /the stack is currently locked|Another update is currently in progress/;

@@ -4,14 +4,18 @@ import type { Deployment, StoredResource } from "./deployment";
 
 /** What earlier operations left in the state of the running program's stack, with its secrets open. */
 export async function ownResources(): Promise<StoredResource[]> {
-  const [organization, stack] = [organizationName(), pulumi.getStack()];
-  // "organization" is what every self-managed backend reports, and the older ones take no qualified name.
-  const stackName = organization === "organization" ? stack : `${organization}/${pulumi.getProject()}/${stack}`;
-  if (organization === "organization" && isFirstPreview()) return [];
+  const stackName = qualifiedStack();
+  if (organizationName() === "organization" && isFirstPreview()) return [];
   const { outputs = {} } = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName })) as {
     outputs?: Record<string, Omit<StoredResource, "urn">>;
   };
   return Object.entries(outputs).map(([urn, resource]) => ({ urn, ...resource }));
+}
+
+export function qualifiedStack(): string {
+  const [organization, stack] = [organizationName(), pulumi.getStack()];
+  // "organization" is what every self-managed backend reports, and the older ones take no qualified name.
+  return organization === "organization" ? stack : `${organization}/${pulumi.getProject()}/${stack}`;
 }
 
 function organizationName(): string {

@@ -1,9 +1,8 @@
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import * as path from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { UserError } from "../../../config/user-error";
 import { workFolder, type StackIdentity } from "../../../host/site";
-import { startHelper } from "../../daemon/helper";
+import { startDaemon } from "../../daemon/start";
 import type { ListenJob } from "../../jobs";
 import { Client } from "../protocol";
 
@@ -29,15 +28,8 @@ export function isListening(stack: StackIdentity): Promise<boolean> {
   return withListener(stack, (client) => client.ask<boolean>("/ping", null, 5)).catch(() => false);
 }
 
-export async function startListener(job: ListenJob): Promise<string> {
-  const { stack, port } = job;
-  rmSync(operatorFile(stack), { force: true });
-  const log = await startHelper(stack, "listener", job);
-  for (let tries = 0; tries < 300; tries++) {
-    if (await isListening(stack)) return `Listening on port ${port}.`;
-    const said = existsSync(log) ? readFileSync(log, "utf8") : "";
-    if (said) throw new UserError(`The listener did not start:\n${said}`);
-    await sleep(100);
-  }
-  throw new UserError(`The listener did not start. See ${log}.`);
+export async function startListener(listen: ListenJob): Promise<string> {
+  rmSync(operatorFile(listen.stack), { force: true });
+  await startDaemon({ stack: listen.stack, listen });
+  return `Listening on port ${listen.port}.`;
 }

@@ -21,6 +21,11 @@ send_tree() {
   fi >&2 || { echo "The source could not be copied to $name." >&2 && return 1; }
 }
 
+# send_folder SOURCE DESTINATION: for a folder that the host only reads.
+send_folder() {
+  if is_here; then (cd && rm -rf "$2" && ln -s "$1" "$2"); else rsync_at "$2/" -rlptc --delete -- "$1/" host:.; fi
+}
+
 # send_mount SOURCE DESTINATION RSYNC_OPTION...: up has made sure of rsync wherever cp would not do.
 send_mount() {
   local to=${2/#\~/$HOME}

@@ -22,7 +22,11 @@ undo_part() {
 # by its claim, and keeps its results until they have been copied.
 end_run() {
   local each
-  on_controller stop_owned watcher/ 2
+  # In a recovery the run goes on, in the same folders. The launch takes what it needs from them.
+  [[ ! -e $work/daemon.recovering ]] || return 0
+  rm -f "$work/daemon.watch"
+  [[ $muster_errand || -e $work/listener.json ]] || on_controller stop_owned daemon/ 2
+  [[ ! -e $work/watcher.log ]] || on_controller stop_owned watcher/ 2
   in_turns log_in_quietly
   for each in "$work"/joined/*; do
     [[ ! -d $each ]] || (site "joined-${each##*/}" "$each" '*' && undo stop_runs) &
@@ -48,6 +52,17 @@ withdraw_publish() {
 }
 
 stop_listener() {
+  [[ $muster_errand ]] || on_controller stop_owned daemon/ 2
   on_controller stop_owned listener/ 2
   rm -f "$work/listener.json"
+}
+
+dismiss_daemon() {
+  rm -f "$work"/daemon.{duties,recovering}
+}
+
+# For a host that a recovery has given up. Whatever else fails, its ranks are stopped first.
+clean_returned() {
+  rm -f "$work/silent.$id.$PPID"
+  undo stop_runs && release_claim && [[ -e $work/clean.$id ]]
 }

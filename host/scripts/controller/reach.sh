@@ -27,7 +27,7 @@ reach() {
   # With exec, no EXIT trap of the login's adds to the reply or changes its status.
   set -- "${ssh[@]}" "${call_options[@]}" exec "${sealed_bash[@]}"
   # A ProxyCommand may read the user's variables, and the shared connection outlives the operation.
-  unset muster_engine muster_set
+  unset muster_engine muster_errand muster_set
   eval "$muster_unseal"
   exec "$@"
 }

@@ -1,12 +1,13 @@
 # Where a run's workers meet without the controller: a folder on the first worker's host. Each writes its state to
 # in/POSITION, and the arbiter writes the verdict. Other hosts get there through an rsync daemon, the one server
-# that every worker has. A verdict is an attempt's number and: run, halt, succeeded, failed, stopped or lost POSITION.
+# that every worker has. A verdict is an attempt's number and: run, halt, stall, pool now, pool whole, succeeded,
+# failed, stopped or lost POSITION.
 
 open_board() {
   local port password board each
   open_site
   board=$folder/board
-  stop_runs && rm -rf "$board" && mkdir -p "$board/shared/in" && overwrite "$board/shared/verdict" '0 run' || exit
+  stop_runs && rm -rf "$board" && mkdir -p "$board/shared/in" && overwrite "$board/shared/verdict" "${first_attempt:-0} run" || exit
   for ((each = 0; each < cohort; each++)); do overwrite "$board/shared/in/$each" '' || exit; done
   [[ $address ]] || return 0
   port=$(free_port) password=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
@@ -50,8 +51,9 @@ write_board() {
 
 # Runs beside the first worker's keeper until every worker has left or been given up, and then takes the daemon with it.
 arbitrate() {
-  local shared=$folder/board/shared attempt=0 ruling=run published=run each last=() heard=()
+  local shared=$folder/board/shared attempt=${first_attempt:-0} ruling=run published=run each last=() heard=()
   local failing ok ended gone stopped lost waiting leave_at=$((SECONDS + 12))
+  local quiet pooled writers torn drafting labels were_ended=0 ended_at=$SECONDS
   # The others' logins and containers may take as long to start as start_worker allows.
   for ((each = 0; each < cohort; each++)); do heard[each]=$((SECONDS + 300)); done
   while count_workers && rule; do
@@ -73,14 +75,14 @@ arbitrate() {
 count_workers() {
   local line their_attempt state left degraded=0
   read_silence
-  failing=0 ok=0 ended=0 gone=0 stopped=0 lost='' waiting=0
+  failing=0 ok=0 ended=0 gone=0 stopped=0 lost='' waiting=0 quiet=0 pooled=0 writers=0 torn=0 drafting=0 labels=''
   for ((each = 0; each < cohort; each++)); do
     line=''
     read -r line 2>/dev/null <"$shared/in/$each"
     [[ ! $line || $line == "${last[each]}" ]] || last[each]=$line heard[each]=$SECONDS
     # shellcheck disable=SC2086 # Plain words.
     set -- ${last[each]}
-    their_attempt=$2 state=$3 left=$4
+    their_attempt=$2 state=$3 left=${4#-}
     [[ $their_attempt == "$attempt" || $state == stopped ]] || state=starting
     case $state in
       ok) ok=$((ok + 1)) ended=$((ended + 1)) ;;
@@ -88,7 +90,11 @@ count_workers() {
       degraded) degraded=1 ended=$((ended + 1)) ;;
       failing) failing=1 ;;
       stopped) stopped=1 ;;
+      quiet) quiet=$((quiet + 1)) ;;
+      pooling) failing=1 ;;
+      pooled) failing=1 pooled=$((pooled + 1)) ;;
     esac
+    [[ ! $5 ]] || count_writes "$5" "$6"
     if [[ $left ]]; then
       gone=1
     elif ((SECONDS - heard[each] <= silence)); then
@@ -98,21 +104,51 @@ count_workers() {
     fi
   done
   ((!degraded || ended < cohort)) || failing=1
+  ((ended == were_ended)) || were_ended=$ended ended_at=$SECONDS
+}
+
+# count_writes WRITES LABEL: as checkpoint_news has them.
+count_writes() {
+  [[ $1 == idle ]] || writers=$((writers + 1))
+  [[ $1 != torn ]] || torn=1
+  [[ $1 != drafting ]] || drafting=1
+  if [[ ${labels:=$2} != "$2" ]]; then labels=unlike; fi
 }
 
 rule() {
-  [[ $ruling == run || $ruling == halt ]] || return 0
+  [[ $ruling == run || $ruling == halt || $ruling == stall || $ruling == pool* ]] || return 0
   if ((stopped)); then
     ruling=stopped
   elif [[ $lost ]]; then
     ruling="lost $lost"
   elif ((ok == cohort)); then
     ruling=succeeded
+  elif [[ $ruling == stall ]] && ((ended < cohort)); then
+    # Every worker is to hear of it, and print its stacks.
+    return 0
   elif ((failing && (gone || attempt >= max_restarts))); then
     ruling=failed
-  elif [[ $ruling == halt ]] && ((ended == cohort)); then
-    attempt=$((attempt + 1)) ruling=run
+  elif [[ $ruling == pool* ]]; then
+    ((pooled == cohort)) || return 0
+    if merge_pool; then attempt=$((attempt + 1)) ruling=run; else ruling=failed; fi
+  elif [[ $ruling != run ]] && ((ended == cohort)); then
+    restart_or_pool
   elif ((failing)); then
     ruling=halt
+  elif ((quiet > 0 && quiet + ended == cohort && (ended == 0 || SECONDS - ended_at > stall_seconds))); then
+    ruling=stall
+  fi
+}
+
+# One worker's temporary file does no harm. Beside another worker's writes, it is a shard that they lack.
+restart_or_pool() {
+  if [[ ! $checkpoint ]]; then
+    attempt=$((attempt + 1)) ruling=run
+  elif ! open_pool; then
+    ruling=failed
+  elif ((torn || (drafting && writers > 1))) && [[ $labels != unlike ]]; then
+    ruling='pool whole'
+  else
+    ruling='pool now'
   fi
 }

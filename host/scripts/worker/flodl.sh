@@ -4,10 +4,10 @@
 watch_flodl() {
   local log=$run/rank-$first_rank.log from launcher='' status
   unset CUDA_VISIBLE_DEVICES HIP_VISIBLE_DEVICES
-  ((attempt == 0)) || echo "muster: restart $attempt" >>"$log"
+  begin_log "$first_rank"
   touch "$log" && from=$(($(wc -c <"$log") + 1))
   if ((first_rank == 0)); then
-    (start_rank "${launcher_env[@]}") >>"$log" 2>&1 &
+    (pid_file=/dev/null start_rank "${launcher_env[@]}") >>"$log" 2>&1 &
     launcher=$!
     end_if_wedged &
   fi

@@ -2,8 +2,9 @@
 # agrees with the other workers, by way of the board, when to stop and when to start again.
 
 keep_supervisor() {
-  local attempt=0 state verdict='0 run' heard=$SECONDS arbiter=''
+  local attempt=${first_attempt:=0} state verdict="$first_attempt run" heard=$SECONDS arbiter=''
   use_worker
+  read_timeouts
   # From here on, staying in touch takes no free space.
   [[ ! $cohort ]] || { overwrite "$run/told" '' && overwrite "$run/verdict" '' && overwrite "$run/.spare-lost" ''; }
   if [[ $cohort && $position == 0 ]]; then
@@ -11,7 +12,7 @@ keep_supervisor() {
     arbiter=$!
   fi
   if hold_gpus 2>>"$run/supervisor.log"; then
-    while run_attempt && await_restart; do next_attempt; done
+    while run_attempt && await_restart && next_attempt; do :; done
   fi
   release_gpus
   : >"$run/over"
@@ -23,18 +24,22 @@ keep_supervisor() {
 
 # Sets state. It is false if the ranks could not even be started.
 run_attempt() {
+  local active_at=$SECONDS
   echo "$attempt" 1<>"$run/attempt"
+  ((stall_seconds == 0)) || : >"$run/active"
   (
     settings+=$'\n'attempt=$attempt
     logged "$run/supervisor.log" 999999999 in_worker "run/$nonce/$key/session" supervise
-    on_node "stop_owned run/$nonce/$key/session 2; stop_owned run/$nonce/$key/rank"
+    on_node "stop_owned run/$nonce/$key/session 2; stop_owned run/$nonce/$key/rank $stop_seconds"
   ) &
   local supervisor=$!
   while kill -0 $supervisor 2>/dev/null; do
     read_state
     # A worker is ready for the next attempt only once all that it started is gone.
     [[ $state == failing ]] || state=running
+    [[ $state == failing ]] || ! is_quiet || state=quiet
     confer "$state"
+    [[ $verdict != "$attempt stall" || -e $run/stalled ]] || echo "$stall_seconds" | put "$run/stalled"
     [[ $verdict == "$attempt run" ]] || : >"$run/halt"
     if is_ending; then nap 0.1; else nap 0.3; fi
   done
@@ -44,40 +49,61 @@ run_attempt() {
 }
 
 await_restart() {
+  local said_of_self=$state
   [[ $cohort ]] && ((attempt < max_restarts)) || return
-  while confer "$state" && [[ ! -e $run/stop ]]; do
+  [[ ! $checkpoint ]] || said_of_self+=$(checkpoint_news)
+  while confer "$said_of_self" && [[ ! -e $run/stop ]]; do
+    [[ ! $checkpoint ]] || note_if_finished
     case $verdict in
-      "$attempt run" | "$attempt halt") nap 0.3 ;;
+      "$attempt pool "*) [[ $said_of_self == pooled ]] || while_conferring pooling "^$attempt pool " give_to_pool "${verdict##* }" || break
+        said_of_self=pooled ;;
+      "$attempt run" | "$attempt halt" | "$attempt stall") ;;
       "$((attempt + 1)) run" | "$((attempt + 1)) halt") return 0 ;;
       *) break ;;
     esac
+    nap 0.3
   done
   return 1
 }
 
+# While the other workers go on, this one's folder can be part of a set.
+note_if_finished() {
+  if [[ $state == ok && $verdict == "$attempt run" ]]; then
+    [[ -e $run/sets/finished ]] || : >"$run/sets/finished"
+  elif [[ -e $run/sets/finished ]]; then
+    rm -f "$run/sets/finished"
+  fi
+}
+
 # The exits go before the number rises, so that nobody takes an old one for the new attempt's.
 next_attempt() {
-  cat "$run"/rank-*.exit 2>/dev/null | tagged "$attempt" >>"$run/rank-$first_rank.earlier"
-  rm -f "$run"/rank-*.exit "$run/halt"
-  attempt=$((attempt + 1))
+  attempt=$((attempt + 1)) state=failed
+  [[ ! $checkpoint ]] || while_conferring starting "^$attempt (run|halt)" take_from_pool || return
+  cat "$run"/rank-*.exit 2>/dev/null | tagged $((attempt - 1)) >>"$run/rank-$first_rank.earlier"
+  rm -f "$run"/rank-*.exit "$run"/{halt,stalled}
 }
 
 # confer STATE: tells the board, and sets verdict.
 confer() {
   local said pause=1
-  [[ $cohort ]] || return 0
+  if [[ ! $cohort ]]; then
+    read_timeouts
+    [[ $1 != quiet ]] || verdict="$attempt stall"
+    return 0
+  fi
   # Told anything else, the others would halt, and a run that was stopped would count as failed.
   [[ ! -e $run/stop ]] || { tell stopped; return 0; }
   tell "$1"
   # Each question costs the first worker's host a process or two, so a large run that is going well asks less often.
-  [[ $1 != running || $verdict != "$attempt run" ]] || ((cohort <= 8 || silence < 30)) || pause=$((cohort < 32 ? 3 : 7))
-  if ((SECONDS - ${asked_at:--3} >= pause)); then
+  [[ ($1 != running && $1 != quiet) || $verdict != "$attempt run" ]] || ((cohort <= 8 || silence < 30)) || pause=$((cohort < 32 ? 3 : 7))
+  if ((SECONDS - ${asked_at:--3} >= pause && (!recovers || SECONDS - heard <= silence || SECONDS - ${asked_at:--3} > silence))); then
     read_board && [[ $said ]] && heard=$SECONDS && verdict=$said
     asked_at=$SECONDS
-    # An edit of unreachable_timeout comes by way of the claim.
-    read_silence
+    read_timeouts
   fi
   ((SECONDS - heard <= silence)) || verdict="$attempt lost 0"
+  # A replacement may be about to start. controller/run/recovery.ts counts on these times.
+  [[ $verdict != *lost* ]] || ((!recovers || stop_seconds <= 3)) || overwrite "$run/grace" 3
   case $verdict in
     *stopped) : >"$run/stop" ;;
     *lost*) [[ -e $run/lost ]] || { overwrite "$run/.spare-lost" "${verdict##* }" && mv -f "$run/.spare-lost" "$run/lost"; } ;;
@@ -88,11 +114,19 @@ confer() {
 # tell STATE: on a change, and otherwise often enough to be known alive.
 tell() {
   [[ $cohort ]] || return 0
-  [[ "$attempt $1" != "$told" ]] || ((SECONDS - told_at > (silence < 30 ? silence / 3 : 10))) || return 0
+  [[ "$attempt $1" != "$told" ]] || ((SECONDS - told_at > (recovers && cohort <= 8 ? 1 : silence < 30 ? silence / 3 : 10))) || return 0
   write_board "$SECONDS $attempt $1" && told="$attempt $1" told_at=$SECONDS
 }
 
+# An edit of these comes by way of the claim.
 read_silence() {
   local seconds
   ! read -r seconds 2>/dev/null <"$folder/silence" || silence=$seconds
+  [[ ! -s $folder/timeouts ]] || read -r stop_seconds stall_seconds recovers <"$folder/timeouts"
+}
+
+# The supervisor may be in a container, which sees only the run's folder.
+read_timeouts() {
+  read_silence
+  [[ ${stop_seconds:=10} == "$told_grace" ]] || { overwrite "$run/grace" "$stop_seconds" && told_grace=$stop_seconds; }
 }

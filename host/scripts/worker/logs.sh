@@ -63,3 +63,20 @@ print_log() {
 print_if_here() {
   [[ ! -e $1/rank-$rank.log ]] || tail -c "$bytes" "$1/rank-$rank.log" | tail -n "$lines"
 }
+
+# "pid RANK PID BEGAN" for each rank's process, and "printed RANK TIME LINE" for each log that is not empty.
+describe_ranks() {
+  each_run "$nonce" describe_own_ranks
+  echo "now $(date +%s)"
+}
+
+describe_own_ranks() {
+  local file rank
+  for file in "$1"/pid-*; do
+    [[ ! -s $file ]] || echo "pid ${file##*-} $(<"$file") $(date -r "$file" +%s)"
+  done
+  for file in "$1"/rank-*.log; do
+    rank=${file##*-}
+    [[ ! -s $file ]] || echo "printed ${rank%.log} $(date -r "$file" +%s) $(tail -c 8192 "$file" | tr '\r\0' '\n ' | grep -a '[^[:space:]]' | tail -n 1)"
+  done
+}

@@ -39,9 +39,9 @@ ask_to_stop() {
 # The supervisors stop their ranks and record how each ended. Whatever outlasts them is stopped from here.
 # With only set, any other run is left alone.
 stop_runs() {
-  local patience=$((SECONDS + 15)) grace=5
+  local began=$SECONDS grace=5
   each_run "$only" ask_to_stop
-  while [[ $(each_run "$only" name_if_supervised) ]] && { ((SECONDS < patience)) || is_relayed; }; do nap 0.1; done
+  while [[ $(each_run "$only" name_if_ending) ]]; do nap 0.1; done
   # rsync is slow to heed TERM, so where nothing of the user's is left there is no grace. Only Linux takes a pattern here.
   [[ $OSTYPE != linux* ]] || has_marked 'run/.*/\(rank\|session\)' || grace=0
   stop_owned "run/${only:+$only/}" $grace
@@ -49,17 +49,20 @@ stop_runs() {
 
 # For a worker whose container is about to go.
 stop_ranks_of() {
-  local patience=$((SECONDS + 15))
+  local began=$SECONDS
   each_run '' ask_if_own
-  while ((SECONDS < patience)) && each_run '' name_if_supervised | grep -qxF "$1"; do sleep 0.1; done
+  while each_run '' name_if_ending | grep -qxF "$1"; do sleep 0.1; done
 }
 
 ask_if_own() {
   [[ ${1##*/} != "$key" ]] || ask_to_stop "$1"
 }
 
-name_if_supervised() {
-  is_supervised "$1" && echo "${1##*/}"
+# It has been asked to stop at the time in began, and is still within its run.stop_timeout.
+name_if_ending() {
+  local seconds=10
+  read -r seconds 2>/dev/null <"$1/grace"
+  is_supervised "$1" && { ((SECONDS - began < seconds + 6)) || is_relayed; } && echo "${1##*/}"
 }
 
 is_supervised() {
@@ -91,7 +94,8 @@ start() {
 start_worker() {
   local patience=$((SECONDS + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
-  rm -f "$run"/{stop,halt,lost,taken,ready,over,attempt,delivered,supervisor.log} "$run"/rank-*.{exit,earlier}
+  rm -f "$run"/{stop,halt,stalled,lost,taken,ready,over,attempt,delivered,supervisor.log,sets/finished} "$run"/{rank-*.exit,pid-*}
+  ((first_attempt > 0)) || rm -f "$run"/rank-*.earlier
   settle_data || fail "Cannot copy the source to $run on $HOSTNAME. Is the disk full?"
   ((${#hostfile[@]} == 0)) || printf '%s\n' "${hostfile[@]}" >"$run/hostfile" || exit
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
@@ -125,9 +129,13 @@ report() {
 # Who is alive is asked first, so that a supervisor found dead has written all that it will.
 report_worker() {
   local file line
-  ! is_supervised "$1" || echo "supervised ${1##*/}"
+  if is_supervised "$1"; then
+    echo "supervised ${1##*/}"
+  elif [[ ! -e $1/over && ! -e $1/stop ]]; then
+    echo "abandoned ${1##*/}"
+  fi
   [[ ! -e $1/attempt ]] || echo "attempt ${1##*/} $(<"$1/attempt")"
-  [[ ! -e $1/lost ]] || { read -r line <"$1/lost" && echo "lost $line"; }
+  [[ ! -e $1/lost ]] || { read -r line <"$1/lost" && echo "lost $line" && echo "lost-at $(date -r "$1/lost" +%s)"; }
   for file in "$1"/rank-*.exit; do
     read -r line 2>/dev/null <"$file" && echo "exit $line"
   done

@@ -64,6 +64,8 @@ claim() {
   open_site
   set_rule || exit
   [[ ! $silence ]] || overwrite "$folder/silence" "$silence" || exit
+  [[ ! $stop_seconds$stall_seconds$recovers && ! -e $folder/timeouts ]] ||
+    overwrite "$folder/timeouts" "${stop_seconds:-10} ${stall_seconds:-0} ${recovers:-0}" || exit
   echo "$HOSTNAME" >"$folder/claimed" && remove_strays
 }
 
@@ -90,9 +92,11 @@ begin_publish() {
   withdraw && add_base "$base" && rm -rf "$base"/staging-*
 }
 
-# On the controller. The job may hold secrets, so it goes on a pipe.
-start_helper() {
+# On the controller, in place of the last one. Its job may hold secrets, so that goes on a pipe.
+start_daemon() {
   open_site
-  stop_owned "$helper/" 2 && rm -f "$folder/$helper.log" || exit
-  { printf %s "$job" | start_owned "$helper/" "${program[@]}"; } &>"$folder/$helper.log" &
+  stop_owned daemon/ 2 && rm -f "$folder/daemon.out" || exit
+  # An earlier release had a process for that alone.
+  [[ ! $listens ]] || stop_owned listener/ 2 || exit
+  { printf %s "$job" | start_owned daemon/ "${program[@]}"; } &>"$folder/daemon.out" &
 }

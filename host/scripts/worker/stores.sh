@@ -41,7 +41,7 @@ list_store() (
     [[ $1 == */output ]] || case $name in
       rank-* | built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log) continue ;;
       attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-*) continue ;;
-      python | hostfile | lacks-uv | lender | borrowed | lent) continue ;;
+      python | hostfile | lacks-uv | lender | borrowed | lent | sets | generation | grace | active | stalled | pid-*) continue ;;
     esac
     names+=("./$name")
   done

@@ -1,7 +1,7 @@
 # Starts one attempt of one worker's ranks, and stays until they have ended. It runs in the worker's environment.
 
 supervise() {
-  local slot pair variable state scope=run/$nonce/$key/rank
+  local slot pair variable state scope=run/$nonce/$key/rank sets kept grace=10 deadline
   cd "$run/tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
     variable=${pair%%=*}
@@ -13,6 +13,8 @@ supervise() {
   env=("MUSTER_OUTPUT_DIR=$base/output" "${env[@]}")
   if [[ $once ]]; then env=("MUSTER_RESTART_COUNT=$attempt" "${env[@]}"); else env=("TORCHELASTIC_RESTART_COUNT=$attempt" "${env[@]}"); fi
   ((${#hostfile[@]} == 0)) || env=("MUSTER_HOSTFILE=$run/hostfile" "${env[@]}")
+  ! use_sets "$run" || env=("MUSTER_CHECKPOINT_DIR=$kept" "${env[@]}")
+  ((stall_seconds == 0)) || export PYTHONFAULTHANDLER=1
   enter_python
   use_command_line
   for ((slot = 0; slot < rank_count; slot++)); do echo >"$run/.spare-$((first_rank + slot))"; done
@@ -29,10 +31,19 @@ supervise() {
   fi
   set +m
   : >"$run/ready"
-  until is_ending || { read_state && [[ $state != running ]]; }; do nap 0.3; done
+  until is_ending || { read_state && [[ $state != running ]]; }; do
+    [[ ! $kept ]] || watch_writes
+    nap 0.3
+  done
+  [[ ! $kept ]] || watch_writes
   : >"$run/halt"
+  [[ ! -e $run/stalled ]] || dump_stacks
+  read -r grace 2>/dev/null <"$run/grace"
+  # The clock counts whole seconds, and may be about to tick.
+  deadline=$((SECONDS + grace + 1))
   # A rank that was still starting carried no mark yet, hence the loop.
-  while stop_owned "$scope" && [[ $(jobs -r) ]]; do sleep 0.05; done
+  while stop_owned "$scope" $((grace + 1)) && [[ $(jobs -r) ]]; do sleep 0.05; done
+  [[ ! $kept ]] || close_writes "$( ((SECONDS < deadline)) || echo late)"
 }
 
 # NCCL lets a variable win over its files.
@@ -64,8 +75,14 @@ is_ending() {
   [[ -e $run/stop || -e $run/halt ]]
 }
 
+# begin_log RANK: for the process that is about to write it.
+begin_log() {
+  ((attempt == first_attempt)) || echo "muster: restart $attempt" >>"$run/rank-$1.log"
+  pid_file=$run/pid-$1
+}
+
 watch_rank() {
-  ((attempt == 0)) || echo "muster: restart $attempt" >>"$run/rank-$2.log"
+  begin_log "$2"
   (start_rank "RANK=$2" "ROLE_RANK=$2" "LOCAL_RANK=$1" "FLODL_INTERNAL_LOCAL_RANK=$1") >>"$run/rank-$2.log" 2>&1
   record_exit "$2" $?
 }
@@ -73,7 +90,7 @@ watch_rank() {
 # One process stands for all of the worker's ranks, and has the first one's log.
 watch_worker() {
   local status rank
-  ((attempt == 0)) || echo "muster: restart $attempt" >>"$run/rank-$first_rank.log"
+  begin_log "$first_rank"
   (start_rank) >>"$run/rank-$first_rank.log" 2>&1
   status=$?
   for ((rank = first_rank; rank < first_rank + rank_count; rank++)); do record_exit $rank $status; done
@@ -83,6 +100,7 @@ watch_worker() {
 record_exit() {
   local how=${3:-exited}
   [[ ! -e $run/halt ]] || how=halted
+  [[ ! -e $run/stalled ]] || how=stalled
   [[ ! -e $run/stop ]] || how=stopped
   set -- "$1" "$1 $2 $how $(date +%s%N)"
   # The rank may have filled the disk. The spare has its room already, except where every write takes new blocks.
@@ -100,11 +118,13 @@ start_rank() {
   for word in "${command[@]}"; do muster_fill_in "$word" && words+=("$muster_text"); done
   # shellcheck disable=SC2016 # The inner shell expands these.
   start_owned "$scope" "$BASH" --norc -p -c '
+    { echo $$ >"$1"; } 2>/dev/null
+    shift
     [[ $OSTYPE == linux* ]] && muster_name=sleep || muster_name=$0
     (exec -a "$muster_name" sleep 2147483647 3<&- &>/dev/null &)
     '"$muster_unseal"'
     while IFS= read -r -d "" -u 3 muster_pair; do export "$muster_pair"; done
-    exec -- "$@" 3<&-' "$(mark "$scope")" "${words[@]}" 3< <(printf '%s\0' "${muster_env[@]}")
+    exec -- "$@" 3<&-' "$(mark "$scope")" "$pid_file" "${words[@]}" 3< <(printf '%s\0' "${muster_env[@]}")
 }
 
 # Sets state: failing as soon as one rank has not exited 0 by itself, ok once all have, and otherwise running.

@@ -18,11 +18,6 @@ large_files() {
   (cd "$1" && LC_ALL=C find . -type f -size +64k ! -name '*.rs' ! -path $'*\n*' "${@:2}" -printf "%s %T@,$mode %p\n")
 }
 
-# lines_of LIST [FLAG]: those lines of the input that it has too.
-lines_of() {
-  LC_ALL=C grep -aFx "${@:2}" -f "$1"
-}
-
 # on_each TREE COMMAND...: on the files that the input lists as large_files does.
 on_each() {
   cut -d' ' -f3- | (cd "$1" && xargs -r -d '\n' "${@:2}")

@@ -1,0 +1,108 @@
+import { stripVTControlCharacters } from "node:util";
+import { mask } from "../config/variables";
+import { Shelf } from "../controller/checkpoint/shelf";
+import { linesOfLog, readNote } from "../controller/daemon/notes";
+import { daemonPid } from "../controller/daemon/start";
+import { printable } from "../controller/outputs/notes";
+import { listRuns, resultsOf, runFolder, type KeptRun } from "../controller/run/results";
+import { isOver, type RunStatus } from "../controller/run/status";
+import { call, inParallel } from "../host/call";
+import { workFolder, type Site } from "../host/site";
+import { planIfSound, type Recalled } from "./target";
+
+// What `status` says of a run beyond its state: its processes, its checkpoint and its daemon. The names are those of its JSON.
+
+export interface Activity {
+  readonly pid: number | null;
+  readonly age_seconds: number | null;
+  readonly last_output: string | null;
+  readonly last_output_age_seconds: number | null;
+}
+
+const LONGEST_LINE = 200;
+
+/** By rank. A process that stands for all of a worker's ranks is listed with the first. */
+export async function activityOf(
+  { workspace }: Recalled,
+  status: RunStatus,
+  sites: readonly Site[],
+): Promise<Map<number, Activity>> {
+  const replies = await inParallel(
+    sites,
+    async (site) => [site.name, (await call(site, "describe_ranks", { nonce: status.id })).records] as const,
+  );
+  const byHost = new Map(replies);
+  const secrets = replies.some(([, records]) => records.one("printed")) ? workspace.secretsOfRun() : [];
+  return new Map(
+    status.ranks.map(({ rank, host, state }) => {
+      const records = byHost.get(host);
+      const own = (tag: "pid" | "printed"): string[] | undefined =>
+        records
+          ?.all(tag)
+          .find((line) => line.startsWith(`${rank} `))
+          ?.split(" ")
+          .slice(1);
+      const since = (seconds: string | undefined): number | null =>
+        seconds === undefined ? null : Math.max(0, Number(records?.one("now")) - Number(seconds));
+      const [[pid, began] = [], [printedAt, ...words] = []] = [
+        state === "running" ? own("pid") : undefined,
+        own("printed"),
+      ];
+      const line = printable(stripVTControlCharacters(mask(words.join(" "), secrets))).slice(-LONGEST_LINE);
+      const activity = { pid: pid ? Number(pid) : null, age_seconds: since(began) };
+      return [rank, { ...activity, last_output: line || null, last_output_age_seconds: since(printedAt) }];
+    }),
+  );
+}
+
+export interface CheckpointState {
+  readonly path: string;
+  /** The rest is of the last whole set, and null before there is one. */
+  readonly age_seconds: number | null;
+  readonly bytes: number | null;
+  readonly folder: string | null;
+  readonly warning: string | null;
+}
+
+export function checkpointStateOf(
+  { memory: { ledger } }: Recalled,
+  status: RunStatus | undefined,
+): CheckpointState | undefined {
+  const duties = ledger && readNote(ledger.stack, "duties");
+  if (!ledger?.results || !status || duties?.run !== status.id || duties.checkpoint === undefined) return undefined;
+  const [set, trouble] = [new Shelf(runFolder(ledger.results, status.id)).latest, readNote(ledger.stack, "trouble")];
+  return {
+    path: duties.checkpoint,
+    age_seconds: set ? Math.round(Date.now() / 1000 - set.taken_epoch) : null,
+    ...{ bytes: set?.bytes ?? null, folder: set?.folder ?? null },
+    warning:
+      trouble?.run === status.id && !isOver(status) ? `No whole checkpoint can be taken, as ${trouble.why}.` : null,
+  };
+}
+
+/** For a stack that is down: its last run, if the daemon had duties for that. */
+export function lastTendedRun(recalled: Recalled): KeptRun | undefined {
+  const [last] = listRuns(resultsOf(recalled.stack, planIfSound(recalled)?.model));
+  return last && linesOfLog(last.folder).length > 0 ? last : undefined;
+}
+
+export function daemonLogOf(recalled: Recalled): string[] {
+  const { ledger } = recalled.memory;
+  const folder = ledger ? workFolder(ledger.stack) : lastTendedRun(recalled)?.folder;
+  return folder === undefined ? [] : linesOfLog(folder);
+}
+
+const EVENTS_SHOWN = 5;
+
+export interface DaemonState {
+  readonly pid: number | null;
+  /** The first lines of its last entries, each with its time. */
+  readonly events: readonly string[];
+}
+
+export function daemonStateOf(recalled: Recalled): DaemonState | undefined {
+  const { ledger } = recalled.memory;
+  const pid = ledger && daemonPid(ledger.stack);
+  const events = daemonLogOf(recalled).filter((line) => !line.startsWith(" "));
+  return pid || events.length > 0 ? { pid: pid ?? null, events: events.slice(-EVENTS_SHOWN) } : undefined;
+}

@@ -1,0 +1,156 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { assertDeployable, withMoreArgs } from "../../config/load";
+import type { ClusterModel } from "../../config/model";
+import { InputError } from "../../config/problems";
+import { messageOf, UserError } from "../../config/user-error";
+import { finding, type Check } from "../../controller/checks/hosts";
+import { assertSourceExists } from "../../controller/publish/source";
+import { assertMountsExist } from "../../controller/reconcile/mounts";
+import { resultsOf, runFolder } from "../../controller/run/results";
+import { attach } from "../../host/call";
+import { quote } from "../../host/shell";
+import { planCluster } from "../../plan/plan";
+import { freePort } from "../commands/dashboard";
+import { showChecks } from "../commands/doctor";
+import { plainValues } from "../commands/up";
+import { EXIT } from "../exit";
+import { configure, DEFAULT_KEY, markLatest, originOf, setting } from "../pulumi/stacks";
+import { modelOf, variablesOf, type StackOptions } from "../target";
+import { valuesOf, type Variations } from "../variations";
+import type { Remote } from "./remote";
+
+// A command for a stack whose controller is another machine is run there, with what it needs from here.
+
+export interface Typed {
+  readonly verb: string;
+  readonly file: string;
+  readonly options: StackOptions & Variations & { json?: boolean; dryRun?: boolean; output?: string; port?: number };
+  /** Its options as words, less those that this machine sees to. */
+  readonly flags: readonly string[];
+  /** What follows the file. */
+  readonly words?: readonly string[];
+}
+
+/** The result is the exit status. */
+export async function forward(remote: Remote, typed: Typed): Promise<number> {
+  const { verb, file, options, flags, words = [] } = typed;
+  const line = [verb, remote.file, `--stack=${remote.stack}`, ...flags];
+  const send = (...more: string[]): Promise<number> => remote.muster([...line, ...more, ...words]);
+  if (["up", "preview", "doctor"].includes(verb)) {
+    const isLook = verb !== "up" || options.dryRun === true;
+    const isKnown = setting(remote.stack, "via") === remote.host;
+    if (verb === "doctor")
+      return examine(remote, typed, line).finally(() => isKnown || remote.forget().catch(() => undefined));
+    await handOver(remote, file, options, isLook);
+    return send().finally(() => isLook && !isKnown && remote.forget());
+  }
+  const model = soundModel(remote, file);
+  // These two heed an edit of run.collect.
+  if (model && ["down", "pull"].includes(verb)) await remote.bring(file, model, false);
+  if (verb === "pull") return pullOn(remote, model, send);
+  if (verb === "report") return report(remote, options.output ?? `${remote.stack}-report.html`, line);
+  if (verb === "dashboard") return dashboard(remote, options.port, send);
+  const status = await send();
+  if (verb === "down" && status === EXIT.done) {
+    markLatest(remote.stack, false);
+    remote.dropCopy();
+    console.log(`Those are on ${remote.host}. muster pull brings them to this machine.`);
+  }
+  return status;
+}
+
+/** Checks the file here, where its lines are, and brings it there with all that it names. */
+export async function handOver(
+  remote: Remote,
+  file: string,
+  options: Typed["options"],
+  isLook: boolean,
+): Promise<void> {
+  const [{ stack }, values] = [remote, valuesOf(file, options)];
+  const model = modelOf(file, stack, values);
+  assertDeployable(withMoreArgs(model, options.args), { preview: isLook });
+  const plan = planCluster(model);
+  assertMountsExist(plan.nodes[0]?.setup.mounts ?? []);
+  assertSourceExists(model);
+  remote.useValues(file, variablesOf(stack, values));
+  await remote.standing();
+  if (!isLook) {
+    const set = options.set && JSON.stringify(plainValues(model, plan, values));
+    const asDefault = options.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
+    configure(stack, {
+      ...originOf(file),
+      ...asDefault,
+      "muster:via": remote.host,
+      "muster:viaId": remote.id,
+      "muster:set": set,
+    });
+    markLatest(stack, true);
+  }
+  await remote.bring(file, model, true);
+}
+
+/** The other commands also work once the file is broken or gone. */
+function soundModel(remote: Remote, file: string): ClusterModel | undefined {
+  try {
+    remote.useValues(file, variablesOf(remote.stack));
+    return modelOf(file, remote.stack);
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}
+
+/** The checks are made there, so the logins that they try are that machine's own. */
+async function examine(remote: Remote, { file, options }: Typed, line: readonly string[]): Promise<number> {
+  const at = (check: Omit<Check, "where">): Check => ({ where: remote.host, ...check });
+  try {
+    await handOver(remote, file, options, true);
+  } catch (error) {
+    if (!(error instanceof UserError) || error instanceof InputError) throw error;
+    const [check, fix] =
+      error.message === remote.lacksMuster
+        ? ["muster", "install this release of muster there, and put it on the login's PATH"]
+        : ["reach", `make ssh ${remote.host} log in with no prompt`];
+    return showChecks([at(finding(check, messageOf(error).replace(/\s*\n\s*/g, " "), fix))], options);
+  }
+  const { stdout, stderr } = await remote.capture(["muster", ...line.filter((word) => word !== "--json"), "--json"]);
+  if (!/^\[$/m.test(stdout)) throw new UserError(stderr);
+  const checks = (JSON.parse(stdout.slice(stdout.search(/^\[$/m))) as Check[]).map((check) => ({
+    ...check,
+    where: check.where === "this machine" ? remote.host : check.where,
+    fix: check.fix && check.check === "reach" ? `on ${remote.host}, with a key of its own: ${check.fix}` : check.fix,
+  }));
+  return showChecks([at(finding("muster", "is installed, and would be the controller")), ...checks], options);
+}
+
+async function pullOn(remote: Remote, model: ClusterModel | undefined, send: () => Promise<number>): Promise<number> {
+  const { hasRun, results } = await remote.standing();
+  const [status, here] = [hasRun ? await send() : EXIT.done, runFolder(resultsOf(remote.stack, model), "")];
+  if (status === EXIT.badInput) return status;
+  fs.mkdirSync(here, { recursive: true, mode: 0o700 });
+  await remote.fetch(`${results}/`, `${here}/`);
+  console.log(`The stack's results have been copied from ${remote.host} to ${here}`);
+  return status;
+}
+
+async function report(remote: Remote, output: string, line: readonly string[]): Promise<number> {
+  const there = `${remote.site.folder}/report.html`;
+  const { status, stderr } = await remote.capture(["muster", ...line, `--output=${there}`]);
+  if (stderr) console.error(stderr);
+  if (status !== EXIT.done) return status;
+  await remote.fetch(there, path.resolve(output));
+  console.log(`Wrote ${output}`);
+  return status;
+}
+
+/** It has one port on both machines, so the address that is printed there holds here too. */
+async function dashboard(
+  remote: Remote,
+  wanted: number | undefined,
+  send: (flag: string) => Promise<number>,
+): Promise<number> {
+  const port = await freePort(wanted, 0);
+  const tunnel = attach(remote.site, `forward ${quote(`${port}:127.0.0.1:${port}`)}`, true);
+  return send(`--port=${port}`).finally(() => tunnel.kill());
+}

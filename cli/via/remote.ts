@@ -1,0 +1,152 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { text } from "node:stream/consumers";
+import { textsIn, type MapNode } from "../../config/document";
+import type { ClusterModel } from "../../config/model";
+import { BROUGHT, documentText, readMerged } from "../../config/overlay";
+import { UserError } from "../../config/user-error";
+import { asText, Variables, type Values } from "../../config/variables";
+import { readSource } from "../../controller/publish/source";
+import { mountOptions, mountSource } from "../../controller/reconcile/mounts";
+import { runStep, STATUS, succeeded, type Ending } from "../../host/call";
+import { cacheFolder } from "../../host/folders";
+import type { Settings } from "../../host/shell";
+import { siteIn, type Site } from "../../host/site";
+import { startAt } from "../door";
+import { EXIT } from "../exit";
+import { setting } from "../pulumi/stacks";
+import { VALUES_VARIABLE, type Standing } from "./brought";
+
+export const NOT_INSTALLED = 127;
+
+/** The machine that is a stack's controller in this one's place. It is reached as `ssh HOST` would, and gets no key or agent. */
+export class Remote {
+  readonly site: Site;
+  /** Tells this stack from one that another machine has given the same name. */
+  readonly id: string;
+  /** The file as the muster there is given it. */
+  readonly file: string;
+  private values: Values = {};
+
+  constructor(
+    readonly host: string,
+    readonly stack: string,
+  ) {
+    this.id = setting(stack, "viaId") ?? `v${randomBytes(4).toString("hex")}`;
+    this.site = siteIn(`.local/share/muster/via/${stack}-${this.id}`, host, { target: host, options: [] });
+    this.file = `${this.site.folder}/cluster${BROUGHT}`;
+  }
+
+  private get cache(): string {
+    return path.join(cacheFolder(), "via", this.site.id);
+  }
+
+  /** Its commands get these values for the variables that `file` uses. */
+  useValues(file: string, values: Values): void {
+    const { root } = readMerged(file, process.env.FDL_ENV);
+    this.values = Object.fromEntries(new Variables(values).usedBy(textsIn(root)));
+  }
+
+  /** Copies the file there, with its overlays applied. What it names on this machine follows `withContents`. */
+  async bring(file: string, model: ClusterModel, withContents: boolean): Promise<void> {
+    const { publish } = model;
+    const mounts = (model.head ?? model.groups[0])?.setup.mounts ?? [];
+    const copies = mounts.map((mount, index) => ({ mount, copy: `mounts/${index}/${path.basename(mount.from)}` }));
+    const moved = {
+      source: publish?.source.kind === "local" ? "source" : undefined,
+      mounts: Object.fromEntries(copies.map(({ mount, copy }) => [mount.to, copy])),
+    };
+    const staged = path.join(this.cache, String(process.pid));
+    fs.mkdirSync(staged, { recursive: true, mode: 0o700 });
+    const root = withoutResults(readMerged(file, process.env.FDL_ENV).root);
+    fs.writeFileSync(path.join(staged, path.basename(this.file)), documentText({ root, texts: {}, moved }), {
+      mode: 0o600,
+    });
+    await this.step('send_mount "$from" "$folder/" --checksum', { from: `${staged}/` }).finally(() =>
+      fs.rmSync(staged, { recursive: true }),
+    );
+    if (!withContents) return;
+    if (publish && moved.source) {
+      const { tree } = readSource(model, publish, this.cache, path.join(this.cache, "snapshot"));
+      await this.step('send_tree "$tree"', { tree: tree.folder, work: this.cache });
+    }
+    for (const { mount, copy } of copies) {
+      const from = mountSource(mount);
+      const [to, options] = [
+        from.endsWith("/") ? copy : path.posix.dirname(copy),
+        ["--checksum", "--delete", ...mountOptions(model)],
+      ];
+      await this.step('send_mount "$from" "$folder/$to/" "${options[@]}"', { from, to, options });
+    }
+  }
+
+  /** `from` is a file there, or with a slash at its end, a folder's contents. */
+  async fetch(from: string, to: string): Promise<void> {
+    await this.step('rsync_at "$from" -rlptH --exclude ".incoming*" -- host:. "$to"', { from, to });
+  }
+
+  /** For a stack that was only looked at. */
+  async forget(): Promise<void> {
+    await this.capture(["rm", "-rf", "--", this.site.folder]);
+    this.dropCopy();
+  }
+
+  dropCopy(): void {
+    fs.rmSync(this.cache, { recursive: true, force: true });
+  }
+
+  private async step(line: string, variables: Settings): Promise<void> {
+    succeeded(await runStep(this.site, line, variables));
+  }
+
+  /** Runs muster there, on this terminal. The result is its exit status. */
+  async muster(words: readonly string[]): Promise<number> {
+    const [status] = (await once(await this.start(["muster", ...words], false), "exit")) as [number | null];
+    if (status === NOT_INSTALLED && !["exec", "ssh", "run-file"].includes(words[0] ?? ""))
+      throw new UserError(this.lacksMuster);
+    if (status !== null && status !== STATUS.unreachable) return status;
+    console.error(`The connection to ${this.host} has ended. What had started there goes on.`);
+    return EXIT.failed;
+  }
+
+  get lacksMuster(): string {
+    return `${this.host} has no muster on its login's PATH, or one too old for --via. Install this release there, and check with: muster doctor --via ${this.host}`;
+  }
+
+  async standing(): Promise<Standing> {
+    const { status, stdout, stderr } = await this.capture(["muster", "standing", this.file, `--stack=${this.stack}`]);
+    if (status === 0) return JSON.parse(stdout.slice(stdout.lastIndexOf('{"isUp"'))) as Standing;
+    throw new UserError(status === NOT_INSTALLED || stderr.includes("unknown command") ? this.lacksMuster : stderr);
+  }
+
+  async capture(command: readonly string[]): Promise<Ending> {
+    const child = await this.start(command, true);
+    const [[status], stdout, stderr] = await Promise.all([
+      once(child, "exit") as Promise<[number | null]>,
+      child.stdout ? text(child.stdout) : "",
+      child.stderr ? text(child.stderr) : "",
+    ]);
+    return { status: status ?? EXIT.failed, stdout, stderr: stderr.trim() };
+  }
+
+  private start(command: readonly string[], piped: boolean): ReturnType<typeof startAt> {
+    const env = [`${VALUES_VARIABLE}=${asText(JSON.stringify(this.values))}`];
+    // A login file may change the folder.
+    return startAt(
+      this.site,
+      { key: "host", as_terminal: true, env },
+      ["bash", "--norc", "-c", 'cd && exec "$@"', "-", ...command],
+      piped,
+    );
+  }
+}
+
+/** `run.results` is a folder of this machine, to which `pull` brings them. */
+function withoutResults(root: MapNode): MapNode {
+  const run = root.entries.get("run");
+  if (run?.value.kind !== "map") return root;
+  const entries = new Map([...run.value.entries].filter(([key]) => key !== "results"));
+  return { ...root, entries: new Map(root.entries).set("run", { ...run, value: { ...run.value, entries } }) };
+}

@@ -1,0 +1,150 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { z } from "zod";
+import { UserError } from "../../config/user-error";
+import { groupBy } from "../../plan/collections";
+import { statsAt } from "../outputs/journal";
+import { transfer } from "../outputs/transfer";
+import { bytesOf, fileAt } from "../outputs/tree";
+import type { Part } from "./parts";
+import type { Chosen } from "./union";
+
+// A run's whole sets are in checkpoints/ among its results: a folder and a record for each number, and a link `latest`.
+
+const SETS_KEPT = 2;
+
+/** It is stored, so later releases must go on reading it. */
+const recordSchema = z.object({
+  format: z.literal(1),
+  taken_epoch: z.number(),
+  /** Each path, as a string of bytes, and what tells its versions apart. */
+  stamps: z.array(z.tuple([z.string(), z.string()])),
+  bytes: z.number(),
+  /** The rest is of the workers as they were after this many recoveries. */
+  generation: z.int(),
+  sums: z.array(z.string().nullable()),
+  /** The positions of those that wrote for this set, and for any set. */
+  movers: z.array(z.int()),
+  writers: z.array(z.int()),
+});
+
+type SetRecord = z.output<typeof recordSchema>;
+export type Lineup = Pick<SetRecord, "generation" | "sums" | "movers" | "writers">;
+
+export interface WholeSet extends SetRecord {
+  readonly number: number;
+  readonly folder: string;
+}
+
+function stampOf({ kind, size, modified, path: inside, from }: Chosen<Part>): string {
+  return kind === "f" ? `${size} ${modified}` : kind === "l" ? `>${from.targets.get(inside) ?? "."}` : "/";
+}
+
+export class Shelf {
+  private readonly folder: string;
+
+  constructor(runFolder: string) {
+    this.folder = path.join(runFolder, "checkpoints");
+  }
+
+  get latest(): WholeSet | undefined {
+    const [number] = this.numbers();
+    if (number === undefined) return undefined;
+    const folder = path.join(this.folder, String(number));
+    return { ...recordSchema.parse(JSON.parse(fs.readFileSync(`${folder}.json`, "utf8"))), number, folder };
+  }
+
+  /** From the latest. */
+  private numbers(): number[] {
+    const names = fs.existsSync(this.folder) ? fs.readdirSync(this.folder) : [];
+    const whole = names.filter((name) => /^\d+$/.test(name) && names.includes(`${name}.json`));
+    return whole.map(Number).sort((a, b) => b - a);
+  }
+
+  /** Fetches what the last set lacks. False if that set has it all, or there is nothing yet. */
+  async add(union: readonly Chosen<Part>[], lineup: Lineup): Promise<boolean> {
+    const [last, stamps] = [this.latest, union.map((item): [string, string] => [item.path, stampOf(item)])];
+    const had = new Map(last?.stamps);
+    if (!last && union.every(({ kind }) => kind === "d")) return false;
+    if (last && had.size === stamps.length && stamps.every(([inside, stamp]) => had.get(inside) === stamp)) {
+      this.record(last.number, { ...last, ...lineup, movers: last.movers });
+      return false;
+    }
+    const draft = this.newDraft();
+    const wanted: Chosen<Part>[] = [];
+    for (const item of union) {
+      const [earlier, file] = [
+        `${bytesOf(last?.folder ?? draft)}/${item.path}`,
+        fileAt(`${bytesOf(draft)}/${item.path}`),
+      ];
+      const stats = had.get(item.path)?.includes(" ") ? statsAt(earlier) : undefined;
+      if (item.kind === "d") fs.mkdirSync(file);
+      else if (item.kind === "l") fs.symlinkSync(fileAt(stampOf(item).slice(1)), file);
+      else if (stats?.size === item.size && had.get(item.path) === stampOf(item)) linkOrCopy(fileAt(earlier), file);
+      else {
+        // rsync then sends only the blocks that differ.
+        if (stats?.isFile()) await fs.promises.copyFile(fileAt(earlier), file, fs.constants.COPYFILE_FICLONE);
+        wanted.push(item);
+      }
+    }
+    const outcomes = await Promise.all(
+      [...groupBy(wanted, ({ from }) => from)].map(async ([{ site, says }, files]) => {
+        const { error } = await transfer({ site, from: says.get("copy") ?? "", files, into: draft });
+        return error === undefined ? [] : `it could not be copied from ${site.name}: ${error}`;
+      }),
+    );
+    const [failure] = outcomes.flat();
+    if (failure) throw new UserError(failure);
+    const bytes = union.reduce((sum, { kind, size }) => sum + (kind === "f" ? size : 0), 0);
+    this.shelve(draft, { format: 1, taken_epoch: Date.now() / 1000, stamps, bytes, ...lineup });
+    return true;
+  }
+
+  /** For a run that resumes from another's set. Nothing is known yet of who writes. */
+  inherit(set: WholeSet): void {
+    const draft = this.newDraft();
+    for (const [inside, stamp] of set.stamps) {
+      const [earlier, file] = [set.folder, draft].map((folder) => fileAt(`${bytesOf(folder)}/${inside}`)) as [
+        string,
+        string,
+      ];
+      if (stamp === "/") fs.mkdirSync(file);
+      else if (stamp.startsWith(">")) fs.symlinkSync(fileAt(stamp.slice(1)), file);
+      else if (fs.existsSync(earlier)) linkOrCopy(earlier, file);
+    }
+    this.shelve(draft, { ...set, generation: 0, sums: [], movers: [], writers: [] });
+  }
+
+  private newDraft(): string {
+    const draft = path.join(this.folder, ".incoming", "set");
+    fs.rmSync(path.dirname(draft), { recursive: true, force: true });
+    fs.mkdirSync(draft, { recursive: true });
+    return draft;
+  }
+
+  private record(number: number, record: SetRecord): void {
+    writeFileAtomic.sync(path.join(this.folder, `${number}.json`), JSON.stringify(recordSchema.parse(record)));
+  }
+
+  /** The rename of the folder is what makes it a set. */
+  private shelve(draft: string, record: SetRecord): void {
+    const earlier = this.numbers();
+    const number = (earlier[0] ?? 0) + 1;
+    this.record(number, record);
+    fs.renameSync(draft, path.join(this.folder, String(number)));
+    fs.symlinkSync(String(number), draft);
+    fs.renameSync(draft, path.join(this.folder, "latest"));
+    const old = earlier.slice(SETS_KEPT - 1).flatMap((each) => [`${each}.json`, String(each)]);
+    for (const name of [".incoming", ...old]) fs.rmSync(path.join(this.folder, name), { recursive: true, force: true });
+  }
+}
+
+/** Not every disk has hard links. */
+function linkOrCopy(from: string | Buffer, to: string | Buffer): void {
+  try {
+    fs.linkSync(from, to);
+  } catch {
+    fs.copyFileSync(from, to);
+  }
+}

@@ -1,0 +1,75 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { resolveLocalPath } from "../../config/overlay";
+import { workFolder, type Site, type StackIdentity } from "../../host/site";
+import type { Project, WatchJob } from "../jobs";
+import type { RunRecord } from "../state/schema";
+
+// What the daemon, the steps and the commands tell each other, as files in the work folder. None holds a secret.
+
+interface Notes {
+  /** The run to look after. The launch writes it, and the launch's delete removes it. */
+  watch: WatchJob;
+  /** What the file asks for beyond that. The orders themselves are a secret of the stack's. */
+  duties: { run: string; recovers: boolean; endsDown: boolean; checkpoint?: string };
+  /** A recovery has begun, and has yet to start the ranks. */
+  recovering: { run: string; why: string };
+  /** Recoveries that have failed in a row, and the spares that they were tried on. */
+  setbacks: { run: string; count: number; at: number; spares: string[] };
+  /** The run is over for good. `isCollected` once no more copies of its results will be tried. */
+  ending: { run: string; how: "ended" | "stopped" | "given up"; isCollected?: boolean; host?: string; why?: string };
+  /** `on_end` has begun to take the stack down. */
+  leaving: { cluster: string; project?: Project };
+  /** Hosts that were given up, and are cleaned if they come back. */
+  retired: { results: string; sites: readonly Site[] };
+  /** Why no whole checkpoint can be taken. */
+  trouble: { run: string; why: string; since: number };
+  /** The daemon is running an operation. */
+  errand: { what: "pulumi" | "cleaning" };
+  process: { pid: number };
+}
+
+function fileOf(stack: StackIdentity, name: keyof Notes): string {
+  return path.join(workFolder(stack), `daemon.${name}`);
+}
+
+export function readNote<Name extends keyof Notes>(stack: StackIdentity, name: Name): Notes[Name] | undefined {
+  try {
+    return JSON.parse(fs.readFileSync(fileOf(stack, name), "utf8")) as Notes[Name];
+  } catch {
+    return undefined;
+  }
+}
+
+/** Without a value, it is removed. A stack that is down has no folder, and gets none. */
+export function writeNote<Name extends keyof Notes>(stack: StackIdentity, name: Name, value?: Notes[Name]): void {
+  if (value === undefined) fs.rmSync(fileOf(stack, name), { force: true });
+  else if (fs.existsSync(workFolder(stack))) writeFileAtomic.sync(fileOf(stack, name), JSON.stringify(value));
+}
+
+export function endingOf(stack: StackIdentity, { id }: Pick<RunRecord, "id">): Notes["ending"] | undefined {
+  return [readNote(stack, "ending")].find((ending) => ending?.run === id);
+}
+
+/** The work folder has what the daemon did since the stack came up. A run that gave it duties has its own lines among its results. */
+export const LOG_FILE = "daemon.log";
+
+export function tell(stack: StackIdentity, news: string): void {
+  const [watch, duties] = [readNote(stack, "watch"), readNote(stack, "duties")];
+  const ofRun =
+    watch && duties?.run === watch.run.id ? [path.join(resolveLocalPath("/", watch.results), duties.run)] : [];
+  const line = `${new Date().toLocaleString("sv")} ${news.replaceAll("\n", "\n    ")}\n`;
+  for (const folder of [workFolder(stack), ...ofRun]) {
+    try {
+      fs.appendFileSync(path.join(folder, LOG_FILE), line);
+    } catch {
+      // A full disk is no reason to give up on the run.
+    }
+  }
+}
+
+export function linesOfLog(folder: string): string[] {
+  const file = path.join(folder, LOG_FILE);
+  return fs.existsSync(file) ? fs.readFileSync(file, "utf8").split("\n").slice(0, -1) : [];
+}

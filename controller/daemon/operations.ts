@@ -1,0 +1,65 @@
+import * as path from "node:path";
+import { COMPILED } from "../../host/shell";
+import type { StackIdentity } from "../../host/site";
+import { slug } from "../../plan/names";
+import { IS_LOCKED } from "../../toolchain/internals/locks";
+import type { Orders } from "../jobs";
+import { runErrand, type Errand, type Result } from "./errand";
+
+/** What the program is told in a recovery. It takes the rest from the orders in its state. */
+export interface Summons {
+  readonly cluster: string;
+  readonly silent: readonly string[];
+  /** When the lost hosts' time ran out, in milliseconds. */
+  readonly dueAt: number;
+}
+
+export function summonsFor(cluster: string): Summons | undefined {
+  const summons = JSON.parse(process.env.muster_summons ?? "null") as Summons | null;
+  return summons?.cluster === cluster ? summons : undefined;
+}
+
+type Target = Pick<Orders, "cluster" | "project">;
+
+/** The daemon's `up` and `down`, by way of whichever of `muster` and `pulumi` the user has used. */
+export class Operations {
+  constructor(
+    private readonly stack: StackIdentity,
+    private readonly variables: NodeJS.ProcessEnv = {},
+  ) {}
+
+  up(target: Target, { silent, dueAt }: Omit<Summons, "cluster">, before: () => void): Promise<Result> {
+    const summons: Summons = { cluster: target.cluster, silent, dueAt };
+    const env = { muster_summons: JSON.stringify(summons), muster_silent: silent.map(slug).join(" ") };
+    return this.run(target, ["recover"], "up", { env, before });
+  }
+
+  down(target: Target, before: () => void): Promise<Result> {
+    return this.run(target, ["down", "--yes"], "destroy", { yieldsTo: ["change", "watch"], before });
+  }
+
+  /** The muster command clears its own backend's dead locks. */
+  async unlock({ project }: Target): Promise<void> {
+    if (!project) return;
+    const command = ["pulumi", "cancel", "--yes", "--stack", project.stack] as const;
+    await runErrand(this.stack, { what: "cleaning", command, cwd: project.folder, env: this.variables });
+  }
+
+  private async run(
+    { cluster, project }: Target,
+    own: string[],
+    plain: string,
+    more: Partial<Errand>,
+  ): Promise<Result> {
+    const ofCluster = [`::${cluster}`, `$**::${cluster}`, `$**::${cluster}-**`].map(
+      (end) => `**muster:index:Cluster${end}`,
+    );
+    const targets = project?.isWholeStack ? [] : ofCluster.flatMap((urn) => ["--target", urn]);
+    const command: Errand["command"] = project
+      ? ["pulumi", plain, "--yes", "--skip-preview", "--non-interactive", "--stack", project.stack, ...targets]
+      : [process.execPath, path.join(COMPILED, "cli/main.js"), ...own, "--stack", this.stack.name];
+    const env = { ...this.variables, ...more.env };
+    const result = await runErrand(this.stack, { ...more, what: "pulumi", command, cwd: project?.folder, env });
+    return result.kind === "failed" && IS_LOCKED.test(result.said) ? { kind: "held" } : result;
+  }
+}

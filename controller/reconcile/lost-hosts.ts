@@ -1,0 +1,91 @@
+import type { ClusterModel } from "../../config/model";
+import { UserError } from "../../config/user-error";
+import { siteOf, type Site, type StackIdentity } from "../../host/site";
+import { place, type Seat } from "../../plan/placement";
+import { reseat } from "../../plan/reseating";
+import { readNote } from "../daemon/notes";
+import type { Summons } from "../daemon/operations";
+import { fenceSeconds, lossOf, withRecovery } from "../run/recovery";
+import { lookAt, runStatus, wasCutShort } from "../run/status";
+import type { StackRecord } from "../state/record";
+import type { RunRecord } from "../state/schema";
+
+// What an `up` under `on_lost_host: recover` does about hosts that are lost, whether the daemon or the user has begun it.
+
+/** The run goes on under its own id. */
+export interface Recovery {
+  readonly of: RunRecord;
+  readonly why: string;
+  /** Of `max_restarts`, how many it has used. */
+  readonly restarts: number;
+  /** By then, in milliseconds, a silent host has stopped its own ranks. */
+  readonly notBefore: number;
+}
+
+export interface Seating {
+  readonly seats?: readonly Seat[];
+  readonly recovery?: Recovery;
+  readonly news?: readonly string[];
+}
+
+/** Every host that the file could use, as the stack knows it or would first reach it. */
+export function candidatesOf({ logins, machines }: ClusterModel, stack: StackIdentity, known: readonly Site[]): Site[] {
+  return [...logins].flatMap(
+    ([host, login]) =>
+      known.find(({ name }) => name === host) ?? (machines.has(host) ? [] : siteOf(stack, host, login, "~")),
+  );
+}
+
+export async function seatingOf(
+  model: ClusterModel,
+  memory: StackRecord,
+  isSameJob: boolean,
+  summons?: Summons,
+): Promise<Seating> {
+  const { ledger, run } = memory;
+  const remembered = ledger?.seats;
+  if (!ledger || !run) return { seats: remembered };
+  const found = remembered?.map((seat) => ({ ...seat, isLost: undefined }));
+  if (model.run.on_lost_host !== "recover") return { seats: isSameJob ? remembered : found };
+
+  const { stack } = ledger;
+  const candidates = candidatesOf(model, stack, memory.sites);
+  const known = readNote(stack, "watch")?.sites ?? memory.sites;
+  const members = known.filter(({ name }) => run.members.some(({ host }) => host === name));
+  const looks = await lookAt(members, "report");
+  const status = withRecovery(stack, run, runStatus(run, looks));
+  const continues = status.state === "recovering" && (isSameJob || summons !== undefined);
+  if (summons && !continues) throw new UserError(`Run ${run.id} needs no recovery by now.`);
+  if (isSameJob && !continues && !wasCutShort(status)) return { seats: remembered };
+
+  const unheard = members.filter((site) => !looks.has(site)).map(({ name }) => name);
+  const isWhole =
+    unheard.length === 0 && !remembered?.some(({ isLost }) => isLost) && members.length === memory.sites.length;
+  const others = summons || isWhole ? [] : candidates.filter(({ name }) => members.every((site) => site.name !== name));
+  const heard = await lookAt(others, "report");
+  const silent = new Set([
+    ...(summons?.silent ?? []),
+    ...unheard,
+    ...others.flatMap((site) => (heard.has(site) ? [] : site.name)),
+  ]);
+  const moved = reseat(model, remembered ?? [], silent, run.members);
+  if ("waitsFor" in moved)
+    throw new UserError(
+      `No answer from ${[...silent].join(", ")}. The run waits for ${moved.waitsFor}, so nothing was changed.`,
+    );
+
+  const why = readNote(stack, "recovering")?.why ?? lossOf(status).why;
+  const dueAt = summons?.dueAt ?? status.lostAt ?? Date.now();
+  const notBefore = unheard.length > 0 && run.members.length > 1 ? dueAt + 1000 * fenceSeconds(run) : 0;
+  const before = place(model.groups, remembered);
+  const news = moved.seats.flatMap(({ type, index, host, isLost }, position) => {
+    const was = before[position]?.host;
+    if (isLost) return `${type} ${index} is left out, as ${host} does not answer and there is no spare.`;
+    return was === host ? [] : `${type} ${index} moves from ${String(was)} to ${host}.`;
+  });
+  return {
+    seats: moved.seats,
+    news,
+    recovery: continues ? { of: run, why, restarts: status.restarts, notBefore } : undefined,
+  };
+}

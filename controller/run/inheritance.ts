@@ -1,0 +1,106 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { plural, sizeText } from "../../config/amounts";
+import { call, inParallel, runStep, succeeded } from "../../host/call";
+import { assignments } from "../../host/shell";
+import { workFolder, type Site } from "../../host/site";
+import { Shelf, type WholeSet } from "../checkpoint/shelf";
+import { takeSet } from "../checkpoint/take";
+import { readNote, tell } from "../daemon/notes";
+import type { LaunchJob, LaunchWorker } from "../jobs";
+import { addRecovery, recoveriesIn } from "../outputs/notes";
+import type { RunRecord } from "../state/schema";
+import { copyLogs } from "./read-logs";
+import { runFolder } from "./results";
+import { stopRuns } from "./stop";
+
+// What ranks are given of those before them: the last whole checkpoint, and in a recovery their logs.
+
+type Lineage = Pick<RunRecord, "recoveries" | "logStarts">;
+
+export async function handOn(job: LaunchJob, cwd: string, size: number): Promise<Lineage> {
+  const { stack, runId: nonce, checkpoint, recovery, sites, workers } = job;
+  if (!checkpoint && !recovery) return {};
+  const [work, folder] = [workFolder(stack), runFolder(job.results, nonce)];
+  const before = recovery ? (readNote(stack, "watch")?.sites ?? sites) : sites;
+  if (recovery) await stopRuns(before, nonce);
+  // After a recovery that got part of the way, the hosts' logs are no longer the start of ours.
+  const areInStep = recovery && recoveriesIn(folder) === (recovery.of.recoveries ?? 0);
+  const [home, set] = await Promise.all([areInStep ? copyLogs(work, folder, before) : [], lastSet(job, before)]);
+  const generation = recovery ? addRecovery(folder, recovery.why) : 0;
+  const from = set
+    ? `from the checkpoint taken ${Math.round(Date.now() / 1000 - set.taken_epoch)} s ago (${sizeText(set.bytes)})`
+    : `from nothing, as ${checkpoint ? "no whole checkpoint was taken" : "run.checkpoint is not set"}`;
+  const news = `recovery ${generation}, as ${String(recovery?.why)}: ${plural(size, "rank")} start ${from}`;
+  if (recovery) tell(stack, `This is ${news}.`);
+  else if (checkpoint?.from) console.error(`The ranks start ${from}`);
+  const logStarts = recovery && markLogs(folder, size, `muster: ${news}`);
+
+  await inParallel(sites, async (site) => {
+    const own = workers.flatMap((worker, position) => (worker.member.host === site.name ? { worker, position } : []));
+    const send = async (what: string, source: string): Promise<unknown> =>
+      succeeded(await runStep(site, 'send_folder "$source" "$folder/inherited/$what"', { source, what }));
+    if (set ?? recovery) succeeded(await call(site, "expect_inheritance", { nonce: checkpoint?.from }));
+    if (set) await send("checkpoint", set.folder);
+    if (recovery) await send("logs", logsFor(job, site, size));
+    const settings = {
+      ...{ nonce, cwd, generation, checkpoint: checkpoint?.path, restores: set !== undefined },
+      logs_are_home: home.some(({ id }) => id === site.id),
+      ...{ workers_in_run: workers.length, ranks_in_run: size },
+      workers: own.map(({ worker: { bash, member }, position }) =>
+        assignments({ ...bash, position, first_rank: member.firstRank, rank_count: member.devices.length }),
+      ),
+    };
+    succeeded(await call(site, "inherit", settings));
+  });
+  fs.rmSync(path.join(folder, ".logs"), { recursive: true, force: true });
+  return recovery ? { recoveries: generation, logStarts } : {};
+}
+
+/** What the hosts still have of the earlier ranks may make a later set than the last. */
+async function lastSet(
+  { stack, results, runId, checkpoint }: LaunchJob,
+  sites: readonly Site[],
+): Promise<WholeSet | undefined> {
+  if (checkpoint?.from === undefined) return undefined;
+  const [folder, own] = [runFolder(results, checkpoint.from), new Shelf(runFolder(results, runId))];
+  await takeSet({ work: workFolder(stack), folder, sites });
+  const earlier = new Shelf(folder).latest;
+  if (earlier && !own.latest) own.inherit(earlier);
+  return own.latest;
+}
+
+function logsOf(folder: string): Map<number, string> {
+  const logs = path.join(folder, "logs");
+  const ranks = (fs.existsSync(logs) ? fs.readdirSync(logs) : []).flatMap(
+    (name) => /^rank-(\d+)\.log$/.exec(name)?.[1] ?? [],
+  );
+  return new Map(ranks.map((rank) => [Number(rank), path.join(logs, `rank-${rank}.log`)]));
+}
+
+/** The result is each log's length without the line. */
+function markLogs(folder: string, size: number, line: string): Record<string, number> {
+  const logs = [...logsOf(folder)].map(([rank, file]) => ({ rank, file, length: fs.statSync(file).size }));
+  for (const { rank, file, length } of logs) {
+    if (rank >= size) continue;
+    const [descriptor, last] = [fs.openSync(file, "a+"), Buffer.from("\n")];
+    if (length > 0) fs.readSync(descriptor, last, 0, 1, length - 1);
+    fs.writeSync(descriptor, `${last.toString() === "\n" ? "" : "\n"}${line}\n`);
+    fs.closeSync(descriptor);
+  }
+  return Object.fromEntries(logs.map(({ rank, length }) => [rank, length]));
+}
+
+/** A folder with the logs that this host's ranks go on with. The first worker also keeps those of ranks that are no more. */
+function logsFor({ results, runId, workers }: LaunchJob, site: Site, size: number): string {
+  const folder = runFolder(results, runId);
+  const staged = path.join(folder, ".logs", site.id);
+  const writes = ({ member: { firstRank, devices } }: LaunchWorker, rank: number): boolean =>
+    rank >= size ? firstRank === 0 : rank >= firstRank && rank < firstRank + devices.length;
+  fs.rmSync(staged, { recursive: true, force: true });
+  fs.mkdirSync(staged, { recursive: true });
+  for (const [rank, file] of logsOf(folder))
+    if (workers.some((worker) => worker.member.host === site.name && writes(worker, rank)))
+      fs.copyFileSync(file, path.join(staged, path.basename(file)), fs.constants.COPYFILE_FICLONE);
+  return staged;
+}
