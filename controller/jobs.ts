@@ -13,7 +13,6 @@ import type { Given } from "./daemon/given";
 import type { Keeping } from "./outputs/rule";
 import type { RunManifest } from "./publish/manifest-file";
 import type { Metadata } from "./publish/published";
-import type { Recovery } from "./reconcile/lost-hosts";
 import type { Mounted } from "./reconcile/mounts";
 import type { RunRecord } from "./state/schema";
 
@@ -48,6 +47,16 @@ export interface WindowJob {
   /** For joiners. */
   readonly env: Readonly<Record<string, string>>;
   readonly gpuRamShare?: number;
+}
+
+/** The run goes on under its own id. */
+export interface Recovery {
+  readonly of: RunRecord;
+  readonly why: string;
+  /** Of `max_restarts`, how many it has used. */
+  readonly restarts: number;
+  /** By then, in milliseconds, a silent host has stopped its own ranks. */
+  readonly notBefore: number;
 }
 
 export interface LaunchJob {

@@ -33,9 +33,12 @@ const named = (inside: string, { site }: Part): string => `${textOf(inside).repl
 
 /** One try. It never throws. */
 export function takeSet(subject: Subject, quiet: Quiet = () => 1000): Promise<Taking> {
-  return exclusively(path.join(subject.work, "checkpoint"), () => take(subject, quiet)).catch((error: unknown) =>
-    refused(messageOf(error)),
-  );
+  return betweenSets(subject.work, () => take(subject, quiet)).catch((error: unknown) => refused(messageOf(error)));
+}
+
+/** For whatever else changes the sets, here or on the hosts. */
+export function betweenSets<T>(work: string, change: () => Promise<T>): Promise<T> {
+  return exclusively(path.join(work, "checkpoint"), change);
 }
 
 async function take({ folder, sites }: Subject, quiet: Quiet): Promise<Taking> {

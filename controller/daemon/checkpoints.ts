@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { sizeText } from "../../config/amounts";
 import { workFolder } from "../../host/site";
 import { Shelf } from "../checkpoint/shelf";
@@ -41,9 +42,18 @@ export async function keepCheckpoints(
     sleep(milliseconds, undefined, { signal }).catch(() => undefined);
   let isFirst = true;
   for (let since = began, quiet = quietFor(1000, since); !signal.aborted;) {
+    if (readNote(stack, "recovering")) {
+      await pause(1000);
+      since = Date.now();
+      continue;
+    }
     const taking = await takeSet({ work: workFolder(stack), folder, sites }, quiet);
     const waited = Date.now() - since;
     if (taking.kind === "refused") {
+      if (readNote(stack, "recovering") || !isDeepStrictEqual(readNote(stack, "watch"), watch)) {
+        await pause(1000);
+        continue;
+      }
       const isNews = waited > 10_000 + 5 * usual && readNote(stack, "trouble")?.run !== run.id;
       if (isNews) tell(stack, `No whole checkpoint can be taken, as ${taking.why}.`);
       if (waited > 10_000 + 5 * usual) writeNote(stack, "trouble", { run: run.id, why: taking.why, since });

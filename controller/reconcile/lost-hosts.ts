@@ -5,22 +5,12 @@ import { place, type Seat } from "../../plan/placement";
 import { reseat } from "../../plan/reseating";
 import { readNote } from "../daemon/notes";
 import type { Summons } from "../daemon/operations";
+import type { Recovery } from "../jobs";
 import { fenceSeconds, lossOf, withRecovery } from "../run/recovery";
 import { lookAt, runStatus, wasCutShort } from "../run/status";
 import type { StackRecord } from "../state/record";
-import type { RunRecord } from "../state/schema";
 
 // What an `up` under `on_lost_host: recover` does about hosts that are lost, whether the daemon or the user has begun it.
-
-/** The run goes on under its own id. */
-export interface Recovery {
-  readonly of: RunRecord;
-  readonly why: string;
-  /** Of `max_restarts`, how many it has used. */
-  readonly restarts: number;
-  /** By then, in milliseconds, a silent host has stopped its own ranks. */
-  readonly notBefore: number;
-}
 
 export interface Seating {
   readonly seats?: readonly Seat[];

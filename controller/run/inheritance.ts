@@ -5,7 +5,7 @@ import { call, inParallel, runStep, succeeded } from "../../host/call";
 import { assignments } from "../../host/shell";
 import { workFolder, type Site } from "../../host/site";
 import { Shelf, type WholeSet } from "../checkpoint/shelf";
-import { takeSet } from "../checkpoint/take";
+import { betweenSets, takeSet } from "../checkpoint/take";
 import { readNote, tell } from "../daemon/notes";
 import type { LaunchJob, LaunchWorker } from "../jobs";
 import { addRecovery, recoveriesIn } from "../outputs/notes";
@@ -31,12 +31,12 @@ export async function handOn(job: LaunchJob, cwd: string, size: number): Promise
   const from = set
     ? `from the checkpoint taken ${Math.round(Date.now() / 1000 - set.taken_epoch)} s ago (${sizeText(set.bytes)})`
     : `from nothing, as ${checkpoint ? "no whole checkpoint was taken" : "run.checkpoint is not set"}`;
-  const news = `recovery ${generation}, as ${String(recovery?.why)}: ${plural(size, "rank")} start ${from}`;
+  const news = `recovery ${generation}, as ${String(recovery?.why)}: the run goes on with ${plural(size, "rank")}, ${from}`;
   if (recovery) tell(stack, `This is ${news}.`);
   else if (checkpoint?.from) console.error(`The ranks start ${from}`);
   const logStarts = recovery && markLogs(folder, size, `muster: ${news}`);
 
-  await inParallel(sites, async (site) => {
+  const giveTo = async (site: Site): Promise<void> => {
     const own = workers.flatMap((worker, position) => (worker.member.host === site.name ? { worker, position } : []));
     const send = async (what: string, source: string): Promise<unknown> =>
       succeeded(await runStep(site, 'send_folder "$source" "$folder/inherited/$what"', { source, what }));
@@ -52,7 +52,8 @@ export async function handOn(job: LaunchJob, cwd: string, size: number): Promise
       ),
     };
     succeeded(await call(site, "inherit", settings));
-  });
+  };
+  await betweenSets(work, () => inParallel(sites, giveTo));
   fs.rmSync(path.join(folder, ".logs"), { recursive: true, force: true });
   return recovery ? { recoveries: generation, logStarts } : {};
 }

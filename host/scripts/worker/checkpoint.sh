@@ -16,13 +16,15 @@ open_sets() {
   mkdir -p "$kept" "$sets" 2>/dev/null || fail "On $name, run.checkpoint is $checkpoint, and that folder cannot be made."
   [[ $(cd "$kept" && pwd -P)/ == "$(cd "$run/tree" && pwd -P)"/?* ]] ||
     fail "On $name, run.checkpoint is $checkpoint, which is a link out of the run's folder. Name a folder that is no link."
-  echo "$kept" >"$sets/folder" && echo "$position $workers_in_run $generation" >"$sets/about" && rm -rf "$sets/copy-$label" || return
+  # Until its ranks start, the worker has no part in any set.
+  rm -rf "$sets/about" "$sets/copy-$label" && mkdir -p "$sets/copy-$label/files" || return
+  echo "$kept" >"$sets/folder" && echo "$position $workers_in_run $generation" >"$sets/about.next" || return
   share_checkpoint
   if [[ $restores ]]; then
     link_copy "$folder/inherited/checkpoint" "$sets/copy-$label/files" && make_like "$folder/inherited/checkpoint" "$sets/copy-$label/files"
   elif [[ -e $sets/whole ]]; then
     # No set was taken before a host was lost, so what this one has may be a part of one.
-    make_like "$folder/source/$cwd/$checkpoint" "$sets/copy-$label/files"
+    [[ ! -d $folder/source/$cwd/$checkpoint ]] || make_like "$folder/source/$cwd/$checkpoint" "$sets/copy-$label/files"
   else
     make_like "$kept" "$sets/copy-$label/files"
   fi && set_aside "$label" && adopt_copy "$label"
@@ -64,7 +66,9 @@ commit_copy() {
 # take_copy LABEL: with what the ranks have changed, and what they have pruned.
 take_copy() {
   local copy=$sets/copy-$1 listed
-  link_copy "$sets/copy-$(<"$sets/whole")/files" "$copy/files" && make_like "$kept" "$copy/files" && mend_links "$copy/files" || return
+  # A program may remove the folder itself.
+  link_copy "$sets/copy-$(<"$sets/whole")/files" "$copy/files" || return
+  if [[ -e $kept ]]; then make_like "$kept" "$copy/files"; else rm -rf "$copy/files" && mkdir "$copy/files"; fi && mend_links "$copy/files" || return
   listed=$(listing_of "$copy/files")
   printf %s "$listed" | lines_beyond "$sets/base" >"$copy/changed" &&
     files_in <"$sets/base" | lines_beyond <(echo "$listed" | paths_in) >"$copy/gone-files" &&

@@ -59,7 +59,7 @@ link_copy() {
 # make_like FROM TO: a file that differs is replaced, and never written to.
 make_like() {
   local wanted held
-  mkdir -p "$2" && wanted=$(listing_of "$1") held=$(listing_of "$2") || return
+  [[ -d $1 ]] && mkdir -p "$2" && wanted=$(listing_of "$1") held=$(listing_of "$2") || return
   printf %s "$held" | lines_beyond <(echo "$wanted") | paths_in | on_paths "$2" rm -rf &&
     printf %s "$wanted" | lines_beyond <(echo "$held") | copy_listed "$1" "$2"
 }

@@ -99,6 +99,7 @@ start_worker() {
   settle_data || fail "Cannot copy the source to $run on $HOSTNAME. Is the disk full?"
   ((${#hostfile[@]} == 0)) || printf '%s\n' "${hostfile[@]}" >"$run/hostfile" || exit
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
+  [[ ! -e $run/sets/about.next ]] || mv -f "$run/sets/about.next" "$run/sets/about" || exit
   set -m
   detach_supervisor </dev/null &>/dev/null &
   pid=$!

@@ -9,7 +9,7 @@ each_keeper() {
 
 if_keeper() {
   local sets kept container
-  use_sets "$1" && container=$(<"$run/container") || return 0
+  [[ -e $1/sets/about ]] && use_sets "$1" && container=$(<"$run/container") || return 0
   echo "worker $(<"$sets/about") ${run##*/}"
   "$asked"
 }
@@ -111,7 +111,8 @@ inherit_for_worker() {
   for log in "$folder"/inherited/logs/rank-*.log; do
     rank=${log##*-} && rank=${rank%.log}
     # The first worker keeps the logs of ranks that are no more.
-    [[ -e $log ]] && (((rank >= first_rank && rank < first_rank + rank_count) || (position == 0 && rank >= ranks_in_run))) || continue
+    [[ -e $log ]] || continue
+    (((rank >= first_rank && rank < first_rank + rank_count) || (position == 0 && rank >= ranks_in_run))) || continue
     cp "$log" "$run" && { [[ ! $container ]] || chmod a+rw "$run/${log##*/}"; } || return
   done
   ((generation == 0)) || echo "$generation" >"$run/generation" || return

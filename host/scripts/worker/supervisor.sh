@@ -1,7 +1,8 @@
 # Starts one attempt of one worker's ranks, and stays until they have ended. It runs in the worker's environment.
 
 supervise() {
-  local slot pair variable state scope=run/$nonce/$key/rank sets kept grace=10 deadline
+  local slot pair variable state scope=run/$nonce/$key/rank grace=10 deadline
+  local sets kept sight ticks=0
   cd "$run/tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
     variable=${pair%%=*}
@@ -35,7 +36,7 @@ supervise() {
     [[ ! $kept ]] || watch_writes
     nap 0.3
   done
-  [[ ! $kept ]] || watch_writes
+  [[ ! $kept ]] || watch_writes last
   : >"$run/halt"
   [[ ! -e $run/stalled ]] || dump_stacks
   read -r grace 2>/dev/null <"$run/grace"

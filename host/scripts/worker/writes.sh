@@ -5,22 +5,34 @@ without_event_files() {
   LC_ALL=C grep -av 'tfevents[^/]*$' || :
 }
 
-# The files that some process has open for writing. It runs where the ranks do. Only Linux tells.
+# The next four run where the ranks do, which may be an image with no find.
+
+# The files that some process has open for writing. Only Linux tells.
+# shellcheck disable=SC2010 # One ls takes the place of a readlink for each descriptor.
 open_files() {
-  local real target
+  local real line
   [[ $OSTYPE == linux* ]] && real=$(cd "$kept" 2>/dev/null && pwd -P) || return 0
-  while IFS= read -r target; do
-    [[ $target != "$real"/* || $target == *" (deleted)" ]] || echo ".${target#"$real"}"
-  done < <(find /proc/[0-9]*/fd -type l -perm -200 -lname '*/runs/*/tree/*' -printf '%l\n' 2>/dev/null) | without_event_files
+  while IFS= read -r line; do
+    [[ $line != l?w* || $line == *" (deleted)" ]] || echo ".${line#*" -> $real"}"
+  done < <(LC_ALL=C ls -ln /proc/[0-9]*/fd/ 2>/dev/null | LC_ALL=C grep -aF -- " -> $real/") | without_event_files
 }
 
-# The supervisor calls it while the ranks run. Unless something has changed, it costs one find.
+# Sets sight, and is true if that differs from the last.
+has_changed() {
+  local last=$sight times=-T
+  [[ $OSTYPE != linux* ]] || times=--time-style=full-iso
+  sight=$(cd "$kept" && LC_ALL=C exec ls -lnAR "$times" .)
+  [[ $sight != "$last" ]]
+}
+
+# The supervisor calls it while the ranks run. It looks less often at a folder of many files.
 watch_writes() {
   local folders
-  : >"$sets/looked"
-  if [[ $(find "$kept" -cnewer "$sets/written" -print -quit) ]]; then
-    mv -f "$sets/looked" "$sets/written"
-    folders=$(cd "$kept" && find . -mindepth 1 -type d | lines_beyond "$sets/seen")
+  ((++ticks % (1 + ${#sight} / 100000) == 0)) || [[ $1 == last ]] || return 0
+  if has_changed; then
+    : >"$sets/written"
+    folders=$(echo "$sight" | folders_in) && folders=$folders$'\n' && printf %s "${folders//$':\n'/$'\n'}" | folders_in >"$sets/seen.next"
+    folders=$(lines_beyond "$sets/seen" <"$sets/seen.next")
     [[ ! $folders ]] || echo "$folders" >>"$sets/seen"
   elif [[ ! -s $sets/open ]]; then
     return
@@ -35,7 +47,7 @@ close_writes() {
   local file status clean=1
   for file in "$run"/rank-*.exit; do read -r _ status _ <"$file" && [[ $status == 0 ]] || clean=''; done
   [[ ! $clean ]] || : >"$sets/open"
-  [[ ! $1 ]] || (cd "$kept" && find . -type f -cnewer "$sets/written" | without_event_files) >>"$sets/open"
+  [[ ! $1 ]] || ! has_changed || echo . >>"$sets/open"
 } 2>/dev/null
 
 # zip_state FILE: sets zip to whole or cut, or to nothing for another kind of file. torch.save and numpy.savez write zips.
