@@ -2,10 +2,21 @@ import { edit } from "./edit";
 import { floods, offline, scale } from "./limits";
 import { peers } from "./peers";
 import { ray } from "./ray";
+import { recovery } from "./recovery";
 import { results } from "./results";
 import { routed } from "./routed";
 
-const PARTS: Record<string, () => Promise<void>> = { peers, ray, scale, floods, offline, routed, results, edit };
+const PARTS: Record<string, () => Promise<void>> = {
+  peers,
+  ray,
+  scale,
+  floods,
+  offline,
+  routed,
+  results,
+  edit,
+  recovery,
+};
 
 void (async () => {
   const named = process.argv.slice(2);

@@ -83,7 +83,7 @@ const checkpointPath = hinted(
   z
     .string()
     .regex(RELATIVE_PATH)
-    .refine((typed) => !/^(\$|(\.\/*)+$)|[*?]/.test(typed))
+    .refine((typed) => !/^(\$|(\.\/*)+$|(true|false|yes|no|on|off)$)|[*?]/i.test(typed))
     .transform((typed) => path.posix.normalize(typed).replace(/\/$/, "")),
   { expects: "a folder inside the ranks' working folder, such as checkpoints", keeps: "MUSTER_OUTPUT_DIR" },
 );

@@ -25,7 +25,7 @@ export async function remoteOf(stack: string, typed?: string, isUp = false): Pro
       throw new InputError(
         `Stack ${stack} is up with ${remembered ?? "this machine"} as its controller. Take it down first, or name another with --stack.`,
       );
-    configure(stack, { "muster:via": undefined });
+    if (remembered !== undefined) configure(stack, { "muster:via": undefined });
   }
   return host === undefined ? undefined : new Remote(host, stack);
 }

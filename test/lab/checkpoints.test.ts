@@ -130,9 +130,9 @@ describeInLab("run.checkpoint", 3, (lab) => {
     await troupe.says(/large on node2 is open for writing/);
     await troupe.tell(1, "exit 1");
     await eventually(async () => assert.equal((await troupe.status()).restarts, 1));
-    await everyRank(`wc -c <ck/large >${lab.shared}/size-$RANK`);
+    await everyRank(`tail -c 5 ck/large >${lab.shared}/size-$RANK`);
     await everyRank(":");
-    assert.equal(await lab.ask("desk", `cat ${lab.shared}/size-?`), "20000005\n20000005");
+    assert.equal(await lab.ask("desk", `cat ${lab.shared}/size-?`), "more\nmore");
     await ok(lab.muster("down c.yaml -y"));
     await troupe.isClean("node1");
   });
