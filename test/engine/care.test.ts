@@ -62,7 +62,7 @@ touch ~/wrote-$n-$RANK; until [ -e ~/wrote-$n-0 -a -e ~/wrote-$n-1 ]; do sleep 0
     await ok(user.muster("up c.yaml -y"));
     const { daemon, results } = await user.status("c.yaml");
     await ok(user.shell(`kill -KILL ${daemon.pid}; touch end; sed -i.old 's/on_end/collect: [], on_end/' c.yaml`));
-    await eventually(() => exits(1, user.shell(isAlive(daemon.pid))));
+    await eventually(() => ok(user.shell(`! ${isAlive(daemon.pid)}`)));
     await ok(user.muster("ls"));
     await eventually(async () => assert.match((await ok(user.muster("ls"))).stdout, /c +down/));
     assert.deepEqual(
