@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import * as path from "node:path";
 import type { ClusterModel } from "../config/model";
 import { assertInstalled, needsOfSites } from "../controller/checks/tools";
-import { isOnErrand } from "../controller/daemon/errand";
+import { isOnErrand } from "../controller/daemon/notes";
 import type { DownWishes } from "../controller/outputs/before-delete";
 import { surveyOutputs } from "../controller/outputs/collect";
 import { KEPT_LIST, notesIn } from "../controller/outputs/notes";

@@ -1,7 +1,7 @@
 import { messageOf } from "../config/user-error";
 import { hasDuty, runToFollow } from "../controller/daemon/duties";
-import { isHeld, isOnErrand } from "../controller/daemon/errand";
-import { readNote } from "../controller/daemon/notes";
+import { isHeld } from "../controller/daemon/errand";
+import { isOnErrand, readNote } from "../controller/daemon/notes";
 import { daemonPid, startDaemon } from "../controller/daemon/start";
 import { isListening } from "../controller/join/server/operator";
 import type { StackRecord } from "../controller/state/record";

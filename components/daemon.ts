@@ -31,14 +31,14 @@ export function declareDaemon(
       remove: "dismiss_daemon",
       facts: {
         duties: JSON.stringify({ checkpoint: orders.checkpoint, on_lost_host, on_end }),
-        waits: waitsOutside(prepared) ? "true" : undefined,
+        waits: isSummoned ? memory.step("daemon")?.waits : waitsOutside(prepared) ? "true" : undefined,
         started: isDue ? attempt : (memory.step("daemon")?.started ?? attempt),
       },
       // The file's own text may hold a password.
       secret: orders.recovery !== undefined || listen !== undefined,
       // Its orders are those of the run that is going.
-      frozen: isSummoned || intent.held,
-      keepVariables: pulumi.runtime.isDryRun() && (model.unsetInEnv.length > 0 || prepared.lacksAnyVariable),
+      frozen: intent.held,
+      keepVariables: isSummoned || model.unsetInEnv.length > 0 || prepared.lacksAnyVariable,
     },
     opts,
   );

@@ -181,7 +181,7 @@ function launchJob(
         member: lookUp(members, `${worker.key} ${worker.host}`),
         settings: {
           ...{ path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env: model.variables.expandEach(env) },
-          rayJob: launcher === "ray" ? rayJobOf(env, prepared.source?.tree, publish.cwd) : undefined,
+          rayJob: launcher === "ray" ? rayJobOf(env, prepared.source?.tree, publish.cwd, checkpoint?.path) : undefined,
         },
         bash: workerIdentity(prepared, worker),
       };

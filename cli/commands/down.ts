@@ -1,8 +1,7 @@
 import * as path from "node:path";
 import { createInterface } from "node:readline/promises";
 import { InputError } from "../../config/problems";
-import { isOnErrand } from "../../controller/daemon/errand";
-import { writeNote } from "../../controller/daemon/notes";
+import { isOnErrand, writeNote } from "../../controller/daemon/notes";
 import { EXIT } from "../exit";
 import { Farewell } from "../farewell";
 import { forgetWhatIsGone, outcome } from "../pulumi/billing";

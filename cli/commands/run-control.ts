@@ -60,9 +60,9 @@ export async function wait(file: string, options: StackOptions & { timeout?: num
   await holdDaemon(first.memory.ledger?.stack, "watch");
   await awaitLaunch(first);
   const recalled = await recallStack(file, options);
-  const { ledger, run } = recalled.memory;
+  const { ledger } = recalled.memory;
   // run.on_end has taken the stack down, or is doing so.
-  const last = !run || (ledger && readNote(ledger.stack, "leaving")) ? lastTendedRun(recalled) : undefined;
+  const last = !ledger || readNote(ledger.stack, "leaving") ? lastTendedRun(recalled) : undefined;
   if (last?.outcome === "succeeded") {
     console.log(`Run ${last.id} succeeded.\nIts results are in ${last.folder}`);
     return;

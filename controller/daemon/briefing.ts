@@ -9,7 +9,9 @@ export async function briefDaemon({
   intent,
   recovery,
 }: Situation & { readonly intent: Intent }): Promise<void> {
-  const { stack, retired, results } = survey.ledger;
+  const { stack, results } = survey.ledger;
+  // One that answers is left to its own delete, which a failed operation never comes to.
+  const retired = survey.ledger.retired.filter(({ id }) => [...survey.looks.keys()].every((site) => site.id !== id));
   const cleans = model.run.on_lost_host === "recover" && results !== undefined;
   // First, so that no host which this operation puts to use again is cleaned.
   writeNote(stack, "retired", cleans && retired.length > 0 ? { results, sites: retired } : undefined);

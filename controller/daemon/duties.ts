@@ -21,8 +21,11 @@ export function isDueDown(stack: StackIdentity): boolean {
   return readNote(stack, "leaving") !== undefined || (ending?.isCollected === true && ending.how !== "stopped");
 }
 
+/** A host that the run has yet to leave may hold its latest checkpoint, or its ranks. */
 export function hostsToClean(stack: StackIdentity): Site[] {
-  return (readNote(stack, "retired")?.sites ?? []).filter((site) => !isKnownClean(stack, site));
+  const unclean = (readNote(stack, "retired")?.sites ?? []).filter((site) => !isKnownClean(stack, site));
+  const inUse = unclean.length > 0 ? (runToFollow(stack)?.sites ?? []) : [];
+  return unclean.filter(({ id }) => inUse.every((site) => site.id !== id));
 }
 
 export function hasDuty(stack: StackIdentity): boolean {

@@ -7,15 +7,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { assignments, script } from "../../host/shell";
 import { workFolder, type StackIdentity } from "../../host/site";
 import { isRunning } from "../../toolchain/internals/locks";
-import { readNote, tell, writeNote } from "./notes";
+import { isOnErrand, MARKER, readNote, tell, writeNote } from "./notes";
 import { daemonPid } from "./start";
 
 // An errand is an operation that the daemon runs. A user's command holds the daemon, which ends its errand and keeps it
 // from starting another. Each side writes its own file before it looks for the other's, so they never both go ahead.
-
-const MARKER = "muster_errand";
-
-export const isOnErrand = (): boolean => process.env[MARKER] !== undefined;
 
 /** A `change` is an operation. A `watch` is a command that follows the run, and only keeps the stack from going down. */
 type Hold = "change" | "watch";

@@ -13,7 +13,7 @@ interface Notes {
   watch: WatchJob;
   /** What the file asks for beyond that. The orders themselves are a secret of the stack's. */
   duties: { run: string; recovers: boolean; endsDown: boolean; checkpoint?: string };
-  /** A recovery has begun, and has yet to start the ranks. */
+  /** A recovery has begun, and its ranks are not yet in the state. */
   recovering: { run: string; why: string };
   /** Recoveries that have failed in a row, and the spares that they were tried on. */
   setbacks: { run: string; count: number; at: number; spares: string[] };
@@ -29,6 +29,11 @@ interface Notes {
   errand: { what: "pulumi" | "cleaning" };
   process: { pid: number };
 }
+
+/** The variable that marks an operation of the daemon's, and all that it starts on this machine but the ranks. */
+export const MARKER = "muster_errand";
+
+export const isOnErrand = (): boolean => process.env[MARKER] !== undefined;
 
 function fileOf(stack: StackIdentity, name: keyof Notes): string {
   return path.join(workFolder(stack), `daemon.${name}`);

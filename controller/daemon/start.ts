@@ -9,7 +9,7 @@ import { controllerSite, workFolder, type StackIdentity } from "../../host/site"
 import { isRunning } from "../../toolchain/internals/locks";
 import type { DaemonJob, Orders, Project } from "../jobs";
 import { exclusively } from "../state/lock";
-import { readNote, writeNote } from "./notes";
+import { isOnErrand, readNote, writeNote } from "./notes";
 
 export function daemonPid(stack: StackIdentity): number | undefined {
   const pid = readNote(stack, "process")?.pid;
@@ -50,6 +50,9 @@ async function awaitStart(stack: StackIdentity): Promise<void> {
 export async function instruct(job: DaemonJob & { readonly orders: Orders }): Promise<void> {
   const { run, recovery, endsDown, checkpoint, project } = job.orders;
   writeNote(job.stack, "duties", { run, recovers: recovery !== undefined, endsDown, checkpoint: checkpoint?.path });
+  // Only now is the launch in the stack's state.
+  writeNote(job.stack, "recovering");
+  if (isOnErrand()) return startDaemon(job, { unlessRunning: true });
   await startDaemon(job);
   if (project && (recovery ?? endsDown)) assertOpens(project);
 }

@@ -65,7 +65,7 @@ export async function launch(job: LaunchJob): Promise<RunRecord> {
     : await startRun(job, listed, answers, []);
   recordLaunch(job.results, stack, run);
   writeNote(stack, "watch", { stack, run, sites: job.sites, results: job.results, seats: job.seats });
-  for (const name of ["recovering", "ending", "trouble"] as const) writeNote(stack, name);
+  for (const name of ["ending", "trouble"] as const) writeNote(stack, name);
   // One that listens for joiners is there already, and finds the note.
   if (!job.hasOrders && !window) await startDaemon({ stack });
   return run;

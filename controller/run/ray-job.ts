@@ -10,11 +10,22 @@ const MOST_EXCLUDES = 200;
  * What `ray job submit --working-dir .` tells a driver, so that Ray gives each worker the driver's files. Of `env`, it has
  * what holds no variable: Ray shows the values in its logs and process lists.
  */
-export function rayJobOf(env: Readonly<Record<string, string>>, tree: Tree | undefined, cwd = "."): string {
+export function rayJobOf(
+  env: Readonly<Record<string, string>>,
+  tree: Tree | undefined,
+  cwd = ".",
+  checkpoint?: string,
+): string {
   const env_vars = Object.fromEntries(Object.entries(env).filter(([, typed]) => !typed.includes("${")));
-  const excludes = tree ? bulkOf(tree, path.posix.join(cwd, "/")) : [];
+  // A checkpoint that has been restored is the driver's to load, and may have any size.
+  const excludes = [
+    ...(tree ? bulkOf(tree, path.posix.join(cwd, "/")) : []),
+    ...(checkpoint ? [`/${escaped(checkpoint)}/`] : []),
+  ];
   return JSON.stringify({ runtime_env: { working_dir: ".", excludes, env_vars } });
 }
+
+const escaped = (name: string): string => name.replace(/[\\*?[\] ]/g, "\\$&");
 
 /** The largest files, or if those are too many their kinds, without which the rest fits. Code is never among them. */
 function bulkOf({ folder, listing }: Tree, cwd: string): string[] {
@@ -25,7 +36,6 @@ function bulkOf({ folder, listing }: Tree, cwd: string): string[] {
     .sort((a, b) => a.size - b.size);
   let total = 0;
   const bulk = files.filter(({ size }) => (total += size) > MOST_BYTES).map(({ name }) => name);
-  const escaped = (name: string): string => name.replace(/[\\*?[\] ]/g, "\\$&");
   if (bulk.length <= MOST_EXCLUDES) return bulk.map((name) => `/${escaped(name)}`);
   const kindOf = (name: string): string =>
     `/${escaped(/^[^/]*\//.exec(name)?.[0] ?? "")}**/*${escaped(path.extname(name))}`;

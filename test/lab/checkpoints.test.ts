@@ -34,8 +34,11 @@ describeInLab("run.checkpoint", 3, (lab) => {
       await troupe.hasSet(run, ["a/shard-0", "a/shard-1", "b/shard-0", "b/shard-1"]);
       await everyRank(`${save("c")}; ((RANK)) || { rm -r ck/a; ln -s "$MUSTER_CHECKPOINT_DIR/c" ck/last; }`);
       await troupe.hasSet(run, ["b/shard-0", "b/shard-1", "c/shard-0", "c/shard-1", "last"]);
-      const sets = readdirSync(troupe.results(run, "checkpoints")).filter((name) => /^\d+$/.test(name));
-      assert.equal(sets.length, 2);
+      const sets = await eventually(() => {
+        const kept = readdirSync(troupe.results(run, "checkpoints")).filter((name) => /^\d+$/.test(name));
+        assert.equal(kept.length, 2);
+        return kept;
+      });
       assert.equal(
         new Set(sets.map((set) => statSync(troupe.results(run, "checkpoints", set, "b/shard-1")).ino)).size,
         1,
