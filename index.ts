@@ -30,6 +30,7 @@ export = async (): Promise<Record<string, unknown>> => {
     rerun: config.get("rerun"),
     replay: config.get("replay"),
     resume: config.get("resume") === "false" ? undefined : config.get("resume"),
+    queue: config.getBoolean("queue"),
     isWholeStack: true,
     addOnly: config.getBoolean("addOnly"),
     snapshot: config.get("snapshot"),

@@ -5,9 +5,11 @@ import { linesOfLog, readNote } from "../controller/daemon/notes";
 import { daemonPid } from "../controller/daemon/start";
 import { printable } from "../controller/outputs/notes";
 import { listRuns, resultsOf, runFolder, type KeptRun } from "../controller/run/results";
-import { isOver, type RunStatus } from "../controller/run/status";
+import { isOver, type RankStatus, type RunStatus } from "../controller/run/status";
 import { call, inParallel } from "../host/call";
 import { workFolder, type Site } from "../host/site";
+import { usesOf } from "../plan/gpu-use";
+import { askForGpus, gpuView, type GpuView } from "./commands/gpus";
 import { planIfSound, type Recalled } from "./target";
 
 // What `status` says of a run beyond its state: its processes, its checkpoint and its daemon. The names are those of its JSON.
@@ -53,6 +55,25 @@ export async function activityOf(
       return [rank, { ...activity, last_output: line || null, last_output_age_seconds: since(printedAt) }];
     }),
   );
+}
+
+export type GpuLoad = Pick<GpuView, "model" | "memory_bytes" | "used_bytes" | "busy_percent">;
+
+// A driver that hangs is not to hold up the rest of the status for long.
+const DRIVER_PATIENCE = 5;
+
+/** By rank, for those that are running on a GPU. */
+export async function loadsOf(ranks: readonly RankStatus[], sites: readonly Site[]): Promise<Map<number, GpuLoad>> {
+  const onGpus = ranks.filter(({ state, device }) => state === "running" && device !== "cpu");
+  const asked = sites.filter(({ name }) => onGpus.some(({ host }) => host === name));
+  const loads = await inParallel(asked, async (site) =>
+    usesOf((await askForGpus(site, DRIVER_PATIENCE)).records).flatMap((use) => {
+      const { model, memory_bytes, used_bytes, busy_percent } = gpuView(use);
+      const own = onGpus.filter(({ host, device }) => host === site.name && device === `${use.vendor}:${use.index}`);
+      return own.map(({ rank }) => [rank, { model, memory_bytes, used_bytes, busy_percent }] as const);
+    }),
+  );
+  return new Map(loads.flat());
 }
 
 export interface CheckpointState {

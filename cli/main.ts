@@ -8,6 +8,7 @@ import { dashboard } from "./commands/dashboard";
 import { doctor, hasFile } from "./commands/doctor";
 import { down } from "./commands/down";
 import { enter, type EnterOptions } from "./commands/enter";
+import { gpus, type GpuOptions } from "./commands/gpus";
 import { init } from "./commands/init";
 import { closeWindow, join, type JoinOptions } from "./commands/join";
 import { list } from "./commands/list";
@@ -115,6 +116,7 @@ function wholeNumber(text: string): number {
 const YES = ["-y, --yes", "go ahead without a preview or a question"] as const;
 const JSON_FLAG = ["--json", "print JSON"] as const;
 const SET = ["--set <name=value>", "a value for ${NAME} in the file; may be repeated"] as const;
+const QUEUE = ["--queue", "wait for the GPUs in place of being refused"] as const;
 const VIA = ["--via <host>", "make that machine the controller, which the stack then remembers"] as const;
 const BARE = ["--bare", "the host itself, with no container and no env commands"] as const;
 
@@ -172,6 +174,7 @@ command(
   .option("--save", "also write the equivalent cluster.yaml")
   .option("-d, --detach", "return once it has started, and leave it going")
   .option("-s, --stack <name>", "which experiment (default: named after the folder)")
+  .option(...QUEUE)
   .option(...VIA)
   .addOption(new Option(...YES).hideHelp())
   .passThroughOptions()
@@ -191,6 +194,7 @@ varied(
     .option("--rerun", "publish and run again although nothing has changed")
     .option("--run <id>", "run an earlier publish again, as muster runs lists it")
     .option("--resume [run]", "run again, from the last whole checkpoint of that run or of the latest")
+    .option(...QUEUE)
     .option(...VIA)
     .option("--refresh", "ask the clouds first, so that a VM which is gone is replaced")
     // ray up takes it. muster keeps no such cache.
@@ -211,7 +215,10 @@ onStack(
   .option("-y, --yes", "go ahead without a question")
   .option("--dry-run", "only list the points")
   .option("--rerun", "begin again, from the file and the source as they are now")
-  .addOption(new Option("--down", "take down the points that are up").conflicts(["rerun", "dryRun"]))
+  .addOption(new Option("--retry", "run again only the points that have not succeeded").conflicts(["rerun", "dryRun"]))
+  .addOption(new Option("--down", "take down the points that are up").conflicts(["rerun", "retry", "dryRun"]))
+  .option("--sort <metric>", "order the table by this metric, from the lowest")
+  .option("--descending", "from the highest")
   .option(...JSON_FLAG)
   .action(async (file: string | undefined, options: StackOptions) =>
     exitWith(await sweep(chooseFile(file, options, true), options)),
@@ -244,6 +251,17 @@ program.commandsGroup("Looking:");
 command("ls", "list every stack, and what is still billed", "--json")
   .option(...JSON_FLAG)
   .action(list);
+
+onStack("gpus", "show each host's GPUs, who holds them, and who waits", "-H gpu1,gpu2", "cluster.yaml --watch")
+  .option("-H, --hosts <hosts>", "these hosts in place of the file's, separated by commas", collected)
+  .option("-w, --watch", "go on asking")
+  .option(...JSON_FLAG)
+  .action(async (typed: string | undefined, options: GpuOptions, verb: Command) => {
+    if (typed !== undefined && options.hosts) throw new InputError("Give a file or -H, and not both.");
+    const file = !options.hosts && hasFile(typed, options) ? chooseFile(typed, options, true) : undefined;
+    if (file === undefined) await gpus(file, options);
+    else await dispatch(verb, file, () => gpus(file, options));
+  });
 
 onStack("status", "ask the hosts how their tunnels, workers and ranks are doing", "--watch", "cluster.yaml --json")
   .option("-w, --watch", "go on asking")
@@ -334,9 +352,13 @@ unattended("standing").argument("<file>").action(standing);
 unattended("run-file")
   .argument("<file>")
   .option("--detach")
+  .option("--queue")
   .option("--named")
-  .action(async (file: string, { stack, detach, named }: { stack: string; detach?: boolean; named?: boolean }) =>
-    exitWith(await runFile(file, stack, { detach, stack: named ? stack : undefined })),
+  .action(
+    async (
+      file: string,
+      { stack, named, ...rest }: { stack: string; named?: boolean; detach?: boolean; queue?: boolean },
+    ) => exitWith(await runFile(file, stack, { ...rest, stack: named ? stack : undefined })),
   );
 
 program.helpCommand(true);

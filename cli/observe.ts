@@ -1,6 +1,8 @@
 import * as path from "node:path";
+import { endingOf } from "../controller/daemon/notes";
 import { isListening } from "../controller/join/server/operator";
 import { tunnelPart } from "../controller/network/parts";
+import { queuedRun } from "../controller/queue/line";
 import { withRecovery } from "../controller/run/recovery";
 import { collect, runFolder, warningsOf } from "../controller/run/results";
 import { isOver, lookAt, runStatus, type RunStatus } from "../controller/run/status";
@@ -66,7 +68,9 @@ export async function observe(recalled: Recalled): Promise<Observation> {
     })),
     tunnels: tunnelStates(memory, answers),
     nodes: nodeStates(memory, answers),
-    run: started ? { id: started.id, state: started.state } : published && { id: published.run, state: "waiting" },
+    run: started
+      ? { id: started.id, state: started.state }
+      : published && { id: published.run, state: unstartedState(memory, published.run) },
     started,
     results: ledger?.results && run && runFolder(ledger.results, run.id),
     listener:
@@ -75,6 +79,12 @@ export async function observe(recalled: Recalled): Promise<Observation> {
         : undefined,
     rayAddress: rayAddressIn(memory),
   };
+}
+
+function unstartedState({ ledger }: StackRecord, id: string): string {
+  if (queuedRun(ledger?.stack) === id) return "queued";
+  const ending = ledger && endingOf(ledger.stack, { id });
+  return !ending ? "waiting" : ending.how === "stopped" ? "stopped" : "failed";
 }
 
 export function rayAddressIn(memory: StackRecord): string | undefined {

@@ -77,7 +77,7 @@ function assertRunnable(folder: string, command: readonly string[]): void {
     );
 }
 
-function hostsOf({ hosts: lists = ["localhost"] }: RunWishes): string[] {
+export function hostsOf({ hosts: lists = ["localhost"] }: Pick<RunWishes, "hosts">): string[] {
   const hosts = lists.flatMap((list) => list.split(",").map((host) => host.trim())).filter(Boolean);
   const odd = hosts.length === 0 ? "" : hosts.find((host) => !SSH_TARGET.test(host) || /^[^:]*:\d+$/.test(host));
   if (odd !== undefined)

@@ -64,12 +64,17 @@ export interface ClusterArgs {
    */
   readonly isWholeStack?: boolean;
   /**
+   * As `run.queue`. A change restarts nothing.
+   * @default the file's
+   */
+  readonly queue?: boolean;
+  /**
    * Refuse an operation that would restart or remove anything that is running. A change restarts nothing.
    * @default false
    */
   readonly addOnly?: boolean;
   /**
-   * Where the workers go at the first `up`, among their `compatible_ips`. A change restarts nothing.
+   * Where the workers go at the first `up`, among their `compatible_ips`, if those hosts answer and have the GPUs free. A change restarts nothing.
    * @default each on the least used host
    */
   readonly seats?: readonly Seat[];

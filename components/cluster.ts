@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { groupBy, lookUp } from "../plan/collections";
-import { rankTable, type RankRow } from "../plan/layout";
+import { rankTable, type Layout, type RankRow } from "../plan/layout";
 import { hostsNeedingSudo } from "../plan/tunnels";
 import { launchAll, locate } from "./cloud/fleet";
 import { declareSetup, fleetsOf } from "./cloud/machine";
@@ -90,7 +90,9 @@ export class Cluster extends pulumi.ComponentResource {
     const joining = new Map(workers.filter(([worker]) => worker.setup.start.length > 0));
     const joined = joining.size > 0 ? head?.expect(joining) : undefined;
     const routed = plan.tunnels?.carriesRanks ? links : undefined;
-    const layout = declareProbes(name, prepared, lastOnHost, { joined, routed }, this);
+    const layout = prepared.wait
+      ? pulumi.output<Layout>({ members: [], notes: [], probes: [] })
+      : declareProbes(name, prepared, lastOnHost, { joined, routed }, this);
 
     let run: Run | undefined;
     if (publish) {
@@ -98,9 +100,9 @@ export class Cluster extends pulumi.ComponentResource {
       const { published } = new Manifest(name, { prepared, publish, after: layout, ledger }, { parent: this });
       run = new Run(name, { prepared, publish, published, layout, listener }, { parent: this });
     }
-    const ranks = (run?.record.members ?? layout.members).apply(rankTable);
+    const ranks = (run?.record?.members ?? layout.members).apply(rankTable);
     return {
-      runId: run?.record.id ?? pulumi.output(undefined),
+      runId: run?.record?.id ?? pulumi.output(undefined),
       ranks,
       worldSize: ranks.length,
       hosts: pulumi.output(plan.hosts.map((host) => host.name)),

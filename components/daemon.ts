@@ -1,10 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
 import { checkpointOf } from "../config/job";
 import { kept } from "../controller/daemon/given";
-import type { DaemonJob, Orders } from "../controller/jobs";
+import type { DaemonJob, Orders, QueueOrders } from "../controller/jobs";
+import { queuedRun } from "../controller/queue/line";
 import { candidatesOf } from "../controller/reconcile/lost-hosts";
 import { keptMounts } from "../controller/reconcile/mounts";
-import type { RunRecord } from "../controller/state/schema";
 import { qualifiedStack } from "../toolchain/internals/own-resources";
 import { step } from "./command";
 import { listenJobOf } from "./listener";
@@ -14,28 +14,32 @@ import type { Prepared } from "./prepare";
 export function declareDaemon(
   name: string,
   prepared: Prepared,
-  run: pulumi.Output<RunRecord>,
+  run: pulumi.Output<string>,
   opts: pulumi.CustomResourceOptions,
 ): pulumi.Resource | undefined {
   const { stack, model, memory, intent, attempt, isSummoned } = prepared;
   if (!hasOrders(prepared)) return undefined;
   const [orders, listen] = [ordersOf(name, prepared), listenJobOf(prepared)];
-  const isDue = intent.pending || prepared.daemonIsLost || prepared.listenerIsLost;
+  const isDue =
+    (prepared.wait ? intent.publishes || !queuedRun(stack) : intent.pending) ||
+    prepared.daemonIsLost ||
+    prepared.listenerIsLost;
   const { on_lost_host, on_end } = model.run;
   return step<"daemon">(
     `${name}-daemon`,
     {
       stack,
-      record: run.apply(({ id }): DaemonJob => ({ stack, listen, orders: { ...orders, run: id } })),
+      record: run.apply((id): DaemonJob => ({ stack, listen, orders: { ...orders, run: id } })),
       apply: "in_node instruct",
       remove: "dismiss_daemon",
       facts: {
         duties: JSON.stringify({ checkpoint: orders.checkpoint, on_lost_host, on_end }),
+        job: prepared.job,
         waits: isSummoned ? memory.step("daemon")?.waits : waitsOutside(prepared) ? "true" : undefined,
         started: isDue ? attempt : (memory.step("daemon")?.started ?? attempt),
       },
       // The file's own text may hold a password.
-      secret: orders.recovery !== undefined || listen !== undefined,
+      secret: (orders.recovery ?? orders.queue) !== undefined || listen !== undefined,
       // Its orders are those of the run that is going.
       frozen: intent.held,
       keepVariables: isSummoned || model.unsetInEnv.length > 0 || prepared.lacksAnyVariable,
@@ -44,21 +48,38 @@ export function declareDaemon(
   );
 }
 
-/** A recovery needs the stack's lock, so the muster command waits once it has let go of that. */
-export function waitsOutside({ model: { run } }: Prepared): boolean {
-  return run.wait && run.on_lost_host === "recover" && process.env.muster_from_cli !== undefined;
+/** A recovery or a turn in the queue needs the stack's lock, so the muster command waits once it has let go of that. */
+export function waitsOutside({ model: { run }, wait }: Prepared): boolean {
+  return (
+    run.wait && (run.on_lost_host === "recover" || wait !== undefined) && process.env.muster_from_cli !== undefined
+  );
 }
 
-export function hasOrders({ model: { run } }: Prepared): boolean {
-  return run.checkpoint !== undefined || run.on_lost_host === "recover" || run.on_end === "down";
+export function hasOrders(prepared: Prepared): boolean {
+  const { checkpoint, on_lost_host, on_end } = prepared.model.run;
+  return (checkpoint ?? queueOf(prepared)) !== undefined || on_lost_host === "recover" || on_end === "down";
+}
+
+/** They stay with the run once it has started, so that an unchanged `up` changes nothing. */
+function queueOf(prepared: Prepared): QueueOrders | undefined {
+  const { stack, wait, memory, intent, isSummoned, given, mounts, mounted, survey } = prepared;
+  if (!wait) return isSummoned || !intent.pending || intent.held ? memory.daemonJob?.orders?.queue : undefined;
+  return {
+    given: kept(given, keptMounts(stack, mounts, mounted)),
+    rerun: survey.ledger.rerun,
+    mounted,
+    wait,
+    resume: intent.resumes,
+  };
 }
 
 function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
-  const { stack, model, given, mounted, survey, plan, isWholeStack } = prepared;
+  const { stack, whole: model, given, mounted, survey, isWholeStack } = prepared;
+  const queue = queueOf(prepared);
   const [recovers, endsDown] = [model.run.on_lost_host === "recover", model.run.on_end === "down"];
   // The muster command has a project of its own, which it makes anew each time.
-  const isPlain = process.env.muster_from_cli === undefined && (recovers || endsDown);
-  const mounts = keptMounts(stack, plan.nodes[0]?.setup.mounts ?? [], mounted);
+  const isPlain = process.env.muster_from_cli === undefined && (recovers || endsDown || queue !== undefined);
+  const mounts = keptMounts(stack, prepared.mounts, mounted);
   // The same whichever of the owned hosts the run is on, so that a recovery changes no orders.
   const hosts = candidatesOf(
     model,
@@ -66,7 +87,7 @@ function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
     survey.sites.filter(({ name }) => model.machines.has(name)),
   );
   return {
-    ...{ cluster, endsDown, checkpoint: checkpointOf(model.run) },
+    ...{ cluster, endsDown, queue, checkpoint: checkpointOf(model.run) },
     project: isPlain ? { folder: process.cwd(), stack: qualifiedStack(), isWholeStack } : undefined,
     recovery: recovers
       ? {

@@ -75,7 +75,7 @@ export class Manifest extends pulumi.ComponentResource {
       },
       { parent: this, dependsOn: ledger },
     );
-    if (intent.publishes && !job.gate && !job.again)
+    if (intent.publishes && publish.build === false && !job.again)
       void pulumi.log.warn("publish.build is false, so nothing has built this tree yet.", this);
     this.published = command.stdout.apply((text) => JSON.parse(text) as Published);
     this.registerOutputs();
@@ -91,6 +91,7 @@ function publishJob(prepared: Prepared, publish: Publish): PublishJob {
     settings: buildSettings(prepared, publish, builders, runSecrets(prepared).secrets),
   };
   const { cwd, build, bin, args, command } = publish;
+  const isBuiltLater = build !== false && publish.build_on === "worker" && prepared.wait !== undefined;
   return {
     stack,
     base: to ? path.resolve(baseFolder(to, stack, CONTROLLER)) : workFolder(stack),
@@ -98,7 +99,8 @@ function publishJob(prepared: Prepared, publish: Publish): PublishJob {
     source: { digest: source.digest, commit: source.commit, command, python: source.python },
     results: prepared.results,
     manifest: { cwd, build: build || undefined, bin, args, origin: publish.source.origin },
-    again: prepared.recovery?.of.id,
-    gate: build === false ? undefined : gate,
+    again: prepared.intent.again,
+    isBuiltLater: isBuiltLater || undefined,
+    gate: build === false || isBuiltLater ? undefined : gate,
   };
 }

@@ -3,18 +3,23 @@ import type { ClusterModel } from "../config/model";
 import { UserError } from "../config/user-error";
 import { modelFrom, reopened, type Given } from "../controller/daemon/given";
 import { summonsFor, type Summons } from "../controller/daemon/operations";
+import { queuedRun } from "../controller/queue/line";
 import type { Mounted } from "../controller/reconcile/mounts";
 import { StackRecord } from "../controller/state/record";
 import { ownResources } from "../toolchain/internals/own-resources";
 import { givenIn, type ClusterArgs } from "./cluster-args";
 
-/** What one operation is asked for: by the user, or by the daemon in a recovery. */
-export interface Occasion extends Pick<ClusterArgs, "rerun" | "resume" | "addOnly" | "seats" | "isWholeStack"> {
+/** What one operation is asked for: by the user, or by the daemon, in a recovery or at a queued run's turn. */
+export interface Occasion extends Pick<
+  ClusterArgs,
+  "rerun" | "resume" | "addOnly" | "queue" | "seats" | "isWholeStack"
+> {
   readonly given: Given;
   readonly model: ClusterModel;
   readonly memory: StackRecord;
   readonly summons?: Summons;
-  /** In a recovery, the mounts as the user's last `up` found them. */
+  /** For the daemon, the run that it is about, and the mounts as the user's last `up` found them. */
+  readonly run?: string;
   readonly mounted?: Mounted;
 }
 
@@ -29,10 +34,12 @@ export async function occasionOf(
     return { occasion: { ...args, given, model: modelFrom(given, stack), memory: await recall() }, upstream };
   }
   const memory = await recall();
-  const { run, recovery } = memory.daemonJob?.orders ?? {};
-  if (!recovery || run !== memory.run?.id) throw new UserError("The stack has no run that is to be recovered.");
-  const [given, { rerun, mounted }] = [reopened(recovery.given), recovery];
-  const occasion = { given, model: modelFrom(given, stack), memory, summons, rerun, mounted };
+  const { run, recovery, queue } = memory.daemonJob?.orders ?? {};
+  const isTurn = run !== undefined && queuedRun(memory.ledger?.stack) === run;
+  const kept = isTurn ? queue : run === memory.run?.id ? recovery : undefined;
+  if (!kept) throw new UserError("The stack has no run that is queued, or is to be recovered.");
+  const [given, { rerun, mounted }] = [reopened(kept.given), kept];
+  const occasion = { given, model: modelFrom(given, stack), memory, summons, rerun, mounted, run, queue: isTurn };
   // What the hosts are made by stays ahead of them.
   return { occasion, upstream: args.spec && (await givenIn(name, args)).upstream };
 }

@@ -2,7 +2,9 @@ import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import * as pulumi from "@pulumi/pulumi";
+import type { Mount } from "../config/groups";
 import { assertDeployable } from "../config/load";
+import type { ClusterModel } from "../config/model";
 import { formatProblems } from "../config/problems";
 import { UserError } from "../config/user-error";
 import { runToResume } from "../controller/checkpoint/resume";
@@ -16,7 +18,6 @@ import { brokenParts } from "../controller/network/parts";
 import { sourceOf, sourceOfRun } from "../controller/publish/stack-source";
 import { assertOnlyAdds, describeRestarts, hostNews, machineNews } from "../controller/reconcile/announce";
 import { assertKeysExist, diallersOf, publicAddresses } from "../controller/reconcile/cloud-access";
-import { seatingOf } from "../controller/reconcile/lost-hosts";
 import { digestMounts, keepMounts, mountOptions, mountSource, type Mounted } from "../controller/reconcile/mounts";
 import { decideNodes, findStrays } from "../controller/reconcile/node-changes";
 import { rayTokenOf } from "../controller/reconcile/ray-token";
@@ -41,10 +42,9 @@ import { makeWorkFolder, removeWorkFolder } from "../controller/state/work-folde
 import { keepConnections } from "../host/connections";
 import { installForUp } from "../host/kit";
 import { controllerSite, newIdentity, workFolder, type Site, type StackIdentity } from "../host/site";
-import { assertDistinctContainers } from "../plan/nodes";
-import type { Seat } from "../plan/placement";
-import { everyTemplate, planCluster, type Plan } from "../plan/plan";
+import { everyTemplate } from "../plan/plan";
 import type { Occasion } from "./occasion";
+import { planFor, seat } from "./seating";
 
 /** Everything that a Cluster's resources are declared from. `Cluster.create` works it out. */
 export interface Prepared extends Situation {
@@ -65,6 +65,9 @@ export interface Prepared extends Situation {
   readonly listenerIsLost: boolean;
   readonly daemonIsLost: boolean;
   readonly given: Given;
+  /** The model with all that a queued run will have at its turn. */
+  readonly whole: ClusterModel;
+  readonly mounts: readonly Mount[];
   readonly isWholeStack?: boolean;
   /** The daemon has begun this operation. */
   readonly isSummoned: boolean;
@@ -87,51 +90,40 @@ export interface Preparation {
 
 /** Reads the stack's own state, the source and the hosts. A preview changes none of them. */
 export async function prepare(occasion: Occasion): Promise<Preparation> {
-  const { model, memory, given, summons, addOnly, isWholeStack } = occasion;
+  const { model: whole, memory, given, summons, addOnly, isWholeStack } = occasion;
   const preview = pulumi.runtime.isDryRun();
-  if (model.warnings.length > 0) await pulumi.log.warn(formatProblems(model.warnings));
-  assertDeployable(model, { preview });
-  assertKeysExist(model, { preview });
+  if (whole.warnings.length > 0) await pulumi.log.warn(formatProblems(whole.warnings));
+  assertDeployable(whole, { preview });
+  assertKeysExist(whole, { preview });
 
   const stack = memory.ledger?.stack ?? newIdentity(pulumi.getStack(), process.env.muster_new_id);
   const work = workFolder(stack);
   const usedHereBefore = existsSync(work);
   const attempt = new Date().toISOString();
-  const planFor = (seats?: readonly Seat[]): Plan => {
-    const planned = planCluster(model, seats ?? occasion.seats, memory.lanes);
-    assertDistinctContainers(planned.nodes);
-    return planned;
-  };
-  const last = planFor(memory.ledger?.seats);
-  if (!preview) assertResultsWritable(model);
-  if (!preview) assertInstalled(needsOfFile(model, last));
+  const last = planFor(occasion, memory.ledger?.seats);
+  if (!preview) assertResultsWritable(whole);
+  if (!preview) assertInstalled(needsOfFile(whole, last));
   const mounts = last.nodes[0]?.setup.mounts ?? [];
-  const mounted = occasion.mounted ?? digestMounts(mounts, mountOptions(model));
+  const mounted = occasion.mounted ?? digestMounts(mounts, mountOptions(whole));
   let inUse = memory.ledger !== undefined;
   if (!preview) process.once("exit", () => inUse || removeWorkFolder(stack));
   if (!preview && !inUse) makeWorkFolder(stack, process.env.PULUMI_BACKEND_URL ?? "");
-  const results = resultsOf(stack.name, model);
-  const source = summons && memory.run ? sourceOfRun(results, memory.run.id) : sourceOf(model, memory, stack, preview);
+  const results = resultsOf(stack.name, whole);
+  const source = occasion.run ? sourceOfRun(results, occasion.run) : sourceOf(whole, memory, stack, preview);
   if (source?.doubt) await pulumi.log.warn(source.doubt);
   const wish = occasion.resume === false ? undefined : occasion.resume?.toString();
-  const resume = wish === undefined ? undefined : runToResume(model, stack.name, wish, memory.run?.id);
+  const resume = wish === undefined ? undefined : runToResume(whole, stack.name, wish, memory.run?.id);
   const rerun = summons ? occasion.rerun : (occasion.rerun ?? memory.ledger?.rerun);
   const salt = memory.step("ledger")?.salt ?? randomBytes(16).toString("hex");
-  const job = jobKey({ model, memory, source, salt }, rerun);
-  const {
-    seats,
-    recovery,
-    news: moves = [],
-  } = await seatingOf(model, memory, memory.step("launch")?.job === job, summons);
-  const plan = seats === memory.ledger?.seats ? last : planFor(seats);
-
+  const job = jobKey({ model: whole, memory, source, salt }, rerun);
+  const { plan, recovery, wait, news: moves, model } = await seat(occasion, stack, job, preview);
   const unset = (templates: readonly string[]): string[] =>
     preview
       ? templates
           .flatMap((typed) => model.variables.expand(typed).unset)
           .filter((name) => memory.ledger?.variables.includes(name))
       : [];
-  const hooks = [...everyTemplate(model, plan), model.publish?.command ?? ""];
+  const hooks = [...everyTemplate(whole, wait ? last : plan), model.publish?.command ?? ""];
   const variables = [...new Set([...model.variables.usedBy(hooks).keys(), ...unset(hooks)])].sort();
   const expectedAt = expectedLocations(model, memory);
   const ownedHosts = plan.hosts.filter((host) => !model.machines.has(host.name));
@@ -159,16 +151,17 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
     const surveyed = merged({ ...owned, ledger, looks: new Map([...owned.looks, ...joinerLooks]) }, sighting);
     const nodeIntents = decideNodes(plan, memory, surveyed, attempt, model.rayAuthMode);
     const strays = findStrays(plan, memory, surveyed);
-    const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt, job, recovery, resume };
+    const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt, job, recovery, resume, wait };
     return {
       ...situation,
       stack,
       attempt,
+      mounts,
       mounted,
       locations,
       publicAddresses: addresses,
       results,
-      ...{ given, isWholeStack, isSummoned: summons !== undefined },
+      ...{ given, whole, isWholeStack, isSummoned: summons !== undefined },
       daemonIsLost: memory.step("daemon") !== undefined && hasDuty(stack) && !daemonPid(stack),
       lacksAnyVariable: unset(hooks).length > 0,
       listenerIsLost: memory.step("listener") !== undefined && !listens,
@@ -189,7 +182,7 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
       if (discards.length > 0) await pulumi.log.warn(discards.join("\n"));
       if (preview) return;
       await briefDaemon(expected);
-      if (model.run.on_lost_host === "recover" && !summons)
+      if ((model.run.on_lost_host === "recover" || wait) && !summons)
         keepMounts(stack, mounts, mounted, mountOptions(model), memory.daemonJob?.orders?.recovery?.mounted);
       recordSurvey(owned);
       recordStrays(stack, expected.strays);

@@ -2,7 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
 import { probeSettings } from "../controller/reconcile/probe-settings";
-import { noteLostRace } from "../controller/sweep/lost-race";
+import { noteLostRace } from "../controller/queue/lost-race";
 import { groupBy, lookUp } from "../plan/collections";
 import { anyLinks, layOut, type Layout } from "../plan/layout";
 import { slug } from "../plan/names";
@@ -22,7 +22,7 @@ export function declareProbes(
   const { stack, plan, sites, intent, attempt } = prepared;
   const frozen = isSettled(prepared);
   const probes = [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
-    const settings = probeSettings(prepared.model, workers, true);
+    const settings = probeSettings(prepared.model, workers, true, prepared.recovery !== undefined);
     const hooks = settings.workers?.length ? workers.flatMap(({ group }) => group.setup.activate) : [];
     const probe = step<"probe">(
       `${name}-${slug(host)}-probe`,

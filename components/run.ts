@@ -29,12 +29,19 @@ export interface RunArgs {
 
 /** Builds the published tree on every host, and only then replaces the ranks that are running. */
 export class Run extends pulumi.ComponentResource {
-  /** The run that has started. Under `on_change: keep`, that may be an earlier one than is published. */
-  readonly record: pulumi.Output<RunRecord>;
+  /** The run that has started. Under `on_change: keep`, that may be an earlier one than is published. A queued one has none. */
+  readonly record?: pulumi.Output<RunRecord>;
 
   constructor(name: string, args: RunArgs, opts?: pulumi.ComponentResourceOptions) {
     super("muster:index:Run", name, {}, opts);
     const { stack, model, plan, intent, memory, results } = args.prepared;
+    if (args.prepared.wait) {
+      declareDaemon(name, args.prepared, args.published.run, { parent: this });
+      if (model.run.wait && !waitsOutside(args.prepared))
+        void pulumi.log.warn("This up does not wait for a queued run. muster wait does.", this);
+      this.registerOutputs();
+      return;
+    }
     const sites = [...new Set(plan.rankWorkers.map(({ host }) => lookUp(args.prepared.sites, host)))];
     const { secret, secrets } = runSecrets(args.prepared);
     const names = sites.map((site) => site.name);
@@ -75,7 +82,7 @@ export class Run extends pulumi.ComponentResource {
       if (intent.pending && apart) void pulumi.log.warn(describeApart(apart), this);
     });
 
-    const daemon = declareDaemon(name, args.prepared, this.record, { parent: this });
+    const daemon = declareDaemon(name, args.prepared, this.record.id, { parent: this });
 
     const leaving = leavingMachines(model, memory);
     const waits = model.run.wait && !args.prepared.isSummoned && !waitsOutside(args.prepared);

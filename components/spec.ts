@@ -345,10 +345,15 @@ export interface NodeTypeSpec {
    */
   readonly balance_level?: "cluster" | "worker";
   /**
-   * `all`, `auto`, `[0, 2]`, `{gpu: 2}` or `{cpu: 4}`. Each device carries a rank. A change restarts the run.
+   * `all`, `auto`, `[0, 2]`, `{gpu: 2}`, `{gpu: 2, model: A100, memory: 40GiB}` or `{cpu: 4}`. Each device carries a rank. A change restarts the run.
    * @default no ranks
    */
-  readonly local_devices?: "all" | "auto" | readonly number[] | { readonly gpu: number } | { readonly cpu: number };
+  readonly local_devices?:
+    | "all"
+    | "auto"
+    | readonly number[]
+    | { readonly gpu: number; readonly model?: Input<string>; readonly memory?: number | Input<string> }
+    | { readonly cpu: number };
   /**
    * The interface for NCCL and gloo. A change restarts the run.
    * @default the route to rank 0
@@ -1218,10 +1223,15 @@ export interface ListedWorkerSpec {
    */
   readonly ranks?: readonly number[];
   /**
-   * `all`, `auto`, `[0, 2]`, `{gpu: 2}` or `{cpu: 4}`. Each device carries a rank. A change restarts the run.
+   * `all`, `auto`, `[0, 2]`, `{gpu: 2}`, `{gpu: 2, model: A100, memory: 40GiB}` or `{cpu: 4}`. Each device carries a rank. A change restarts the run.
    * @default none; it is required
    */
-  readonly local_devices: "all" | "auto" | readonly number[] | { readonly gpu: number } | { readonly cpu: number };
+  readonly local_devices:
+    | "all"
+    | "auto"
+    | readonly number[]
+    | { readonly gpu: number; readonly model?: Input<string>; readonly memory?: number | Input<string> }
+    | { readonly cpu: number };
   /**
    * The interface for NCCL and gloo. It may be `""` only when there is one worker. A change restarts the run.
    * @default none; it is required
@@ -1411,6 +1421,11 @@ export interface RunSpec {
    * @default 10s
    */
   readonly stop_timeout?: number | Input<string>;
+  /**
+   * Wait for the GPUs in place of being refused. A change restarts nothing.
+   * @default false
+   */
+  readonly queue?: boolean;
   /**
    * `down` takes the stack down once the run has ended and its results are safe. A change restarts nothing.
    * @default keep

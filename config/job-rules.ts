@@ -26,6 +26,12 @@ export function jobFaults({ publish, run, cluster }: Salvaged<FileKeys>, root: M
       "list the hosts under compatible_ips, or remove it",
     ),
     ...fault(
+      hasWindow && run?.queue,
+      ["run", "queue"],
+      "cannot hold back a run that has a join window",
+      "list the hosts under compatible_ips, or remove it",
+    ),
+    ...fault(
       discovery && run?.checkpoint,
       ["run", "checkpoint"],
       "cannot be copied from joiners, which this machine cannot dial",

@@ -108,6 +108,7 @@ export const runSchema = z.object({
   min_ranks: integer(1, 10_000_000).optional(),
   stall_timeout: duration(1).optional(),
   stop_timeout: duration(0, 3600, "at most 1h").optional(),
+  queue: flag.default(false),
   on_end: oneOf(["keep", "down"]).default("keep"),
   share_devices: flag.default(false),
   collect: z.array(outputPattern).optional(),

@@ -13,6 +13,7 @@ import {
   remotePath,
   seconds,
   singleLine,
+  size,
   sshUser,
   text,
 } from "./values";
@@ -21,7 +22,15 @@ import {
  * Which devices carry a worker's ranks: all of its GPUs, the listed ones, any N, or N ranks with no GPU.
  * `auto` is `all`, or one rank with no GPU on a host that has none.
  */
-export type LocalDevices = "all" | "auto" | number[] | { gpu: number } | { cpu: number };
+export type LocalDevices = "all" | "auto" | number[] | GpuWish | { cpu: number };
+
+export interface GpuWish {
+  gpu: number;
+  /** A part of the driver's name for them, in any case. */
+  model?: string;
+  /** The least that each must have, in bytes. */
+  memory?: number;
+}
 
 /** When a run's window for workers closes, and whom it admits. */
 export interface ClusterJoin {
@@ -86,15 +95,19 @@ export interface Topology {
 
 const rankCount = integer(1, LIMITS.ranksPerWorker);
 
+// A bare 40 is meant as GiB, and would be bytes.
+const gpuMemory = size.refine((bytes) => bytes >= 1024 ** 2);
+
 export const localDevices: z.ZodType<LocalDevices> = hinted(
   z.union([
     z.literal(["all", "auto"]),
     z.array(integer(0, 255)),
-    z.strictObject({ gpu: rankCount }),
+    z.strictObject({ gpu: rankCount, model: singleLine.optional(), memory: gpuMemory.optional() }),
     z.strictObject({ cpu: rankCount }),
   ]),
   {
-    expects: "all, a list of GPU numbers such as [0, 1], {gpu: N} or {cpu: N}, with N from 1 to 256, or auto",
+    expects:
+      "all, a list of GPU numbers such as [0, 1], {gpu: N} or {cpu: N}, with N from 1 to 256, or auto; {gpu: N} may also have a model and a memory with its unit, as in {gpu: 2, model: A100, memory: 40GiB}",
     needsValue: true,
   },
 );

@@ -26,7 +26,9 @@ export interface PublishJob {
   readonly source: Metadata;
   readonly results: string;
   readonly manifest: Omit<RunManifest, "built">;
-  /** In a recovery, the nonce of the run that is published once more. */
+  /** Its gate is a worker, which it has yet to be given. */
+  readonly isBuiltLater?: boolean;
+  /** In a recovery or at its turn, the nonce of the run that is published once more. */
   readonly again?: string;
   readonly gate?: { readonly site: Site; readonly settings: Omit<SettingsOf<"build">, "nonce"> };
 }
@@ -136,12 +138,26 @@ export interface RecoveryOrders {
   readonly seconds: number;
 }
 
+export interface QueueOrders extends Pick<RecoveryOrders, "given" | "rerun" | "mounted"> {
+  readonly wait: Wait;
+  /** The run whose checkpoint it starts from. */
+  readonly resume?: string;
+}
+
+/** What the daemon needs to know when a queued run's turn has come. */
+export interface Wait {
+  readonly seats: readonly Seat[];
+  /** The positions among them of the workers that may go to another host. */
+  readonly movable: readonly number[];
+}
+
 /** What the file asks of the daemon for one run. They are stored, so later releases must go on reading them. */
 export interface Orders {
   readonly cluster: string;
   readonly run: string;
   readonly checkpoint?: Checkpoint;
   readonly recovery?: RecoveryOrders;
+  readonly queue?: QueueOrders;
   readonly endsDown: boolean;
   /** Set for plain `pulumi`. */
   readonly project?: Project;

@@ -2,6 +2,7 @@
 import { json, text } from "node:stream/consumers";
 import { UserError } from "../config/user-error";
 import { exitWithParent } from "../host/parent";
+import type { StackIdentity } from "../host/site";
 import { daemon } from "./daemon/main";
 import { instruct } from "./daemon/start";
 import { startListener } from "./join/server/operator";
@@ -9,13 +10,14 @@ import { checkJoined } from "./network/ray-check";
 import { link, linkNeighbour } from "./network/tunnels";
 import { collectBeforeDelete } from "./outputs/before-delete";
 import { publish } from "./publish/publish";
+import { withdrawTickets } from "./queue/line";
 import { launch } from "./run/launch";
 import { wait } from "./run/wait";
 
 const STEPS: Readonly<Record<string, (job: never) => Promise<unknown>>> = {
   ...{ link, neighbour: linkNeighbour, joined: checkJoined },
   ...{ publish, listen: startListener, launch, wait, collect: collectBeforeDelete },
-  ...{ instruct, daemon },
+  ...{ instruct, daemon, withdraw: ({ stack }: { stack: StackIdentity }) => withdrawTickets(stack) },
 };
 
 const name = process.argv[2] ?? "";

@@ -65,7 +65,15 @@ const RULE = { collect: "list?", logs_only: "flag?", collect_limit: "number?" } 
 const TIMEOUTS = { stop_seconds: "number?", stall_seconds: "number?", recovers: "number?" } as const;
 const CLAIM = { ...RULE, ...TIMEOUTS, sudo_for: "text?", joins: "flag?", strays: "text?", silence: "number?" } as const;
 const VM = { ...CLAIM, setup: "list", setup_token: "text", secrets: "list", seconds_left: "number?" } as const;
-const PROBE = { gpus: "flag", data_paths: "list?", patience: "number", share: "flag", workers: "list?" } as const;
+const PROBE = {
+  gpus: "flag",
+  data_paths: "list?",
+  patience: "number",
+  share: "flag",
+  is_ahead: "flag?",
+  workers: "list?",
+} as const;
+const TICKET = { number: "number", stack_name: "text", count: "number", vendor: "text", waited: "number" } as const;
 const ENTRY = { cwd: "text", recipe: "text?", bin: "text", command_line: "text?", interpreter: "list" } as const;
 const VERDICTS = { verdicts: "text?", keep_rest: "flag?" } as const;
 const BOARD = { board_url: "text?", board_password: "text?" } as const;
@@ -107,6 +115,19 @@ const REPORT = ["run", "supervised", "abandoned", "attempt", "lost", "lost-at", 
 const DEVICES = [
   ...["machine", "cpus", "unreadable", "dialled", "loopback", "address", "route", "proc-route", "proc-address"],
   ...["amd", "amd-gpu", "mask", "nvidia", "nvidia-exit", "nvidia-error", "held", "shared"],
+  ...[
+    "amd-card",
+    "amd-use",
+    "nvidia-use",
+    "nvidia-program",
+    "runner",
+    "hold",
+    "shares",
+    "ahead",
+    "ticket",
+    "clock",
+    "stack",
+  ],
 ] as const;
 
 export const VERBS = {
@@ -119,6 +140,15 @@ export const VERBS = {
   release: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },
   probe: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES },
   probe_aside: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES, isFirstContact: true },
+  stand_in_line: {
+    seconds: 4 * MINUTE,
+    settings: { ...PROBE, ...TICKET, could_use: "text", seen: "text?", resets: "flag?" },
+    reply: [...DEVICES, "seen"],
+    isFirstContact: true,
+  },
+  reserve: { seconds: 2 * MINUTE, settings: { ...TICKET, devices: "list", share: "flag?" }, isFirstContact: true },
+  renew_ticket: { seconds: MINUTE, isFirstContact: true },
+  withdraw_ticket: { seconds: MINUTE, isFirstContact: true },
   examine: {
     seconds: 10 * MINUTE,
     settings: {

@@ -1,8 +1,9 @@
-import { plural } from "../config/amounts";
+import { plural, sizeText } from "../config/amounts";
 import { problemAt, type Problem } from "../config/problems";
-import type { LocalDevices } from "../config/topology";
-import { range } from "./collections";
-import { usableGpus, type Allotment, type Refusal } from "./gpus";
+import type { GpuWish, LocalDevices } from "../config/topology";
+import { groupBy, range } from "./collections";
+import { obstaclesOf } from "./gpu-use";
+import { allGpus, usableGpus, type Allotment, type Refusal } from "./gpus";
 import { describeWorker } from "./placement";
 import { sharedDeviceProblems, type RankWorker } from "./plan";
 import type { Records } from "./records";
@@ -32,14 +33,15 @@ export function vendorOfArch(arch: string | undefined): "nvidia" | "amd" | undef
 
 /**
  * Shares one machine's devices among its workers, so that no GPU goes to two. Lists are served first, then
- * `{gpu: N}`, and what is left is dealt evenly to those that say `all`.
+ * `{gpu: N}`, with those that ask for a model or memory ahead, and what is left is dealt evenly to those that say `all`.
  */
 export function allot(workers: readonly RankWorker[], probe: Records, findings: Findings): Map<RankWorker, Allotment> {
   const allotted = new Map<RankWorker, Allotment>();
   const taken = new Set<number>();
   findings.problems.push(...sharedDeviceProblems(workers));
   let wantAll = workers.filter(({ devices }) => takesAll(devices)).length;
-  const turn = ({ devices }: RankWorker): number => (Array.isArray(devices) ? 0 : takesAll(devices) ? 2 : 1);
+  const turn = ({ devices }: RankWorker): number =>
+    Array.isArray(devices) ? 0 : takesAll(devices) ? 3 : isPicky(devices) ? 1 : 2;
 
   for (const worker of workers.toSorted((a, b) => turn(a) - turn(b))) {
     const outcome = choose(worker, probe, taken, wantAll, findings.notes);
@@ -54,6 +56,27 @@ export function allot(workers: readonly RankWorker[], probe: Records, findings: 
   }
   findings.notes.push(...notesOn(allotted, probe));
   return allotted;
+}
+
+// A card has a little less than the figure that it is sold under: an H100 with "80 GB" reports 79.6 GiB.
+const MEMORY_TOLERANCE = 0.98;
+
+/** Of the GPUs that the worker sees, those that its `local_devices` would take. */
+export function suitableGpus({ devices: wanted, key, group }: RankWorker, probe: Records): Allotment | undefined {
+  const found = usableGpus(probe, key, vendorOfArch(group.arch));
+  if ("why" in found) return undefined;
+  const { model = "", memory = 0 } = isPicky(wanted) ? wanted : {};
+  const suits = allGpus(probe)
+    .filter((gpu) => gpu.vendor === found.vendor && (gpu.model ?? "").toLowerCase().includes(model.toLowerCase()))
+    .flatMap(({ index, bytes = 0 }) => (bytes >= memory * MEMORY_TOLERANCE ? index : []));
+  const devices = found.devices.filter(
+    (device) => suits.includes(device) && (!Array.isArray(wanted) || wanted.includes(device)),
+  );
+  return { vendor: found.vendor, devices };
+}
+
+function isPicky(devices: LocalDevices): devices is GpuWish {
+  return typeof devices === "object" && "gpu" in devices && (devices.model ?? devices.memory) !== undefined;
 }
 
 function choose(
@@ -72,19 +95,22 @@ function choose(
   const has = `the host has ${plural(present.devices.length, "usable GPU")} (${present.devices.join(", ")})`;
 
   // Another stack's GPU is avoided, and is refused unless this stack shares devices.
-  const holders = (tag: string): Map<number, string> =>
-    new Map(
-      probe
-        .words(tag)
-        .flatMap(([vendor, number, ...who]) => (vendor === present.vendor ? [[Number(number), who.join(" ")]] : [])),
-    );
-  const [held, shared] = [holders("held"), holders("shared")];
+  const obstacles = obstaclesOf(probe, present.vendor);
+  const isChosenHere = !Array.isArray(wanted) && !takesAll(wanted);
+  const refusing = new Map([
+    ...(isChosenHere && probe.one("shares") === undefined ? obstacles.inUse : []),
+    ...obstacles.taken,
+  ]);
   const unlessHeld = (devices: readonly number[]): Allotment | Refusal => {
-    const theirs = devices.filter((device) => held.has(device));
+    const theirs = devices.filter((device) => refusing.has(device));
     if (theirs.length === 0) return { ...present, devices };
-    const why = theirs.map((device) => `GPU ${device} is held by ${String(held.get(device))}`).join(", and ");
-    const instead = Array.isArray(wanted) || takesAll(wanted) ? "ask for free ones with {gpu: N}" : "ask for fewer";
-    return { why, fix: `wait for that run, ${instead}, or set run.share_devices: true`, isHeld: true };
+    const why = theirs.map((device) => `GPU ${device} is ${String(refusing.get(device))}`).join(", and ");
+    const instead = isChosenHere ? "ask for fewer" : "ask for free ones with {gpu: N}";
+    return {
+      why,
+      fix: `wait your turn with --queue or run.queue, ${instead}, or set run.share_devices: true`,
+      isHeld: true,
+    };
   };
 
   if (Array.isArray(wanted)) {
@@ -92,11 +118,31 @@ function choose(
     if (absent.length === 0) return unlessHeld(wanted);
     return { why: `GPU ${absent.join(", ")} does not exist: ${has}`, fix: "list only those, or write all" };
   }
-  const inUse = (device: number): number => Number(!takesAll(wanted) && (held.has(device) || shared.has(device)));
-  const free = present.devices.filter((device) => !taken.has(device)).sort((a, b) => inUse(a) - inUse(b));
+  const suitable = isPicky(wanted) ? (suitableGpus(worker, probe)?.devices ?? []) : present.devices;
+  if (isPicky(wanted) && suitable.length < wanted.gpu) {
+    const cards = allGpus(probe).flatMap(({ vendor, index, model = "an unknown model", bytes }) =>
+      vendor === present.vendor && present.devices.includes(index)
+        ? `${model}${bytes ? ` with ${sizeText(bytes)}` : ""}`
+        : [],
+    );
+    const kinds = [...groupBy(cards, String)].map(([card, same]) => `${same.length} x ${card}`).join(", ");
+    return {
+      why: `needs ${plural(wanted.gpu, "GPU")} of that model and memory, but the host has ${kinds}`,
+      fix: "ask for what it has, or list another host",
+    };
+  }
+  const rankOf = (device: number): number =>
+    !isChosenHere || obstacles.reserved.has(device)
+      ? 0
+      : obstacles.taken.has(device)
+        ? 3
+        : obstacles.inUse.has(device)
+          ? 2
+          : 1;
+  const free = suitable.filter((device) => !taken.has(device)).sort((a, b) => rankOf(a) - rankOf(b));
   const count = takesAll(wanted) ? Math.max(1, Math.ceil(free.length / wantAll)) : wanted.gpu;
   if (count <= free.length) return unlessHeld(free.slice(0, count));
-  const why = `needs ${plural(count, "GPU")}, but ${has} and other workers take ${present.devices.length - free.length}`;
+  const why = `needs ${plural(count, "GPU")}, but ${has} and other workers take ${suitable.length - free.length}`;
   return { why, fix: "ask for fewer, or place fewer workers there" };
 }
 

@@ -20,9 +20,14 @@ export interface Refusal {
   readonly hasNone?: boolean;
 }
 
-interface Gpu {
+export interface Gpu {
   readonly index: number;
   readonly uuid: string;
+  readonly model?: string;
+  readonly bytes?: number;
+  /** These two are known here only for AMD's. */
+  readonly usedBytes?: number;
+  readonly busyPercent?: number;
   /** It is part of the processor. */
   readonly isBuiltIn?: boolean;
 }
@@ -101,7 +106,16 @@ function amdGpus(probe: Records): Gpu[] {
   return range(Number(probe.one("amd") ?? 0)).map((index) => {
     const fact = (name: string): string => new RegExp(`${name}=(\\d+)`).exec(facts[index] ?? "")?.[1] ?? "0";
     const uuid = `GPU-${BigInt(fact("unique_id")).toString(16).padStart(16, "0")}`;
-    return { index, uuid, isBuiltIn: BUILT_IN.test(fact("gfx_target_version")) };
+    const [[total, ...name] = [], [used, busy] = []] = ["amd-card", "amd-use"].map((tag) =>
+      probe
+        .all(tag)
+        .find((line) => line.startsWith(`${index},`))
+        ?.split(",")
+        .slice(1),
+    );
+    const [bytes, usedBytes, busyPercent] = [total, used, busy].map((field) => (field ? Number(field) : undefined));
+    const model = name.join(",") || undefined;
+    return { index, uuid, model, bytes, usedBytes, busyPercent, isBuiltIn: BUILT_IN.test(fact("gfx_target_version")) };
   });
 }
 
@@ -119,5 +133,27 @@ function nvidiaGpus(probe: Records): Gpu[] | Refusal {
     (row, index) => row[0] !== String(index) || /ERR!|Unknown Error|requires reset|is lost/.test(row.join()),
   );
   if (odd) return { why: `nvidia-smi printed a line that is not a working GPU: ${odd.join(", ").slice(0, 200)}`, fix };
-  return rows.map((row, index) => ({ index, uuid: row[1] ?? "" }));
+  return rows.map(([, uuid = "", ...rest], index) => {
+    const mebibytes = parseInt(rest.at(-1) ?? "");
+    return {
+      index,
+      uuid,
+      model: rest.slice(0, -1).join(", ") || undefined,
+      bytes: mebibytes ? mebibytes * 1024 ** 2 : undefined,
+    };
+  });
+}
+
+/** Whatever the masks hide. */
+export function allGpus(probe: Records): (Gpu & { vendor: Vendor })[] {
+  const nvidia = nvidiaGpus(probe);
+  return [
+    ...("why" in nvidia ? [] : nvidia.map((gpu) => ({ ...gpu, vendor: "nvidia" as const }))),
+    ...amdGpus(probe).map((gpu) => ({ ...gpu, vendor: "amd" as const })),
+  ];
+}
+
+export function driverFault(probe: Records): string | undefined {
+  const nvidia = nvidiaGpus(probe);
+  return "why" in nvidia ? nvidia.why : undefined;
 }

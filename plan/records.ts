@@ -4,7 +4,7 @@ import { groupBy } from "./collections";
 export class Records<Tag extends string = string> {
   private readonly byTag: ReadonlyMap<string, string[]>;
 
-  constructor(text: string) {
+  constructor(private readonly text: string) {
     this.byTag = groupBy(text.split("\n"), (line) => line.split(" ", 1).join());
   }
 
@@ -15,6 +15,11 @@ export class Records<Tag extends string = string> {
 
   one(tag: Tag): string | undefined {
     return this.all(tag)[0];
+  }
+
+  without(tags: readonly Tag[]): Records<Tag> {
+    const isKept = (line: string): boolean => !tags.some((tag) => line.startsWith(`${tag} `));
+    return new Records(this.text.split("\n").filter(isKept).join("\n"));
   }
 
   words(tag: Tag): string[][] {

@@ -72,7 +72,8 @@
       - restarts nothing
     local_devices:
       &devices [
-        "`all`, `auto`, `[0, 2]`, `{gpu: 2}` or `{cpu: 4}`. Each device carries a rank",
+        "`all`, `auto`, `[0, 2]`, `{gpu: 2}`, `{gpu: 2, model: A100, memory: 40GiB}` or `{cpu: 4}`. Each device carries
+        a rank",
         no ranks,
         restarts the run,
       ]
@@ -159,6 +160,7 @@
       - none
       - restarts the run if it is added or removed
     stop_timeout: ["How long ranks have from TERM to KILL, at most 1h", 10s, restarts nothing]
+    queue: [Wait for the GPUs in place of being refused, "false", restarts nothing]
     on_end: ["`down` takes the stack down once the run has ended and its results are safe", keep, restarts nothing]
     collect:
       [

@@ -1,4 +1,5 @@
 import { plural } from "../../config/amounts";
+import { queuedRun } from "../../controller/queue/line";
 import { listRuns } from "../../controller/run/results";
 import { setting, stacksElsewhere } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
@@ -14,13 +15,13 @@ export async function list(options: { json?: boolean }): Promise<void> {
   );
   for (const [, memory] of memories) await reviveDaemon(workspace, memory);
   const stacks = memories.map(([stack, { ledger, sites, machines, run }]) => {
-    const via = elsewhere.get(stack);
+    const [via, queued] = [elsewhere.get(stack), queuedRun(ledger?.stack)];
     const outcome = ledger?.results && listRuns(ledger.results).find(({ id }) => id === run?.id)?.outcome;
     return {
       stack,
       state: via ? `via ${via}` : workspace.isBusy(stack) ? "changing" : ledger ? "up" : "down",
       hosts: sites.length,
-      run: run ? { id: run.id, outcome: outcome ?? "started" } : null,
+      run: run ? { id: run.id, outcome: outcome ?? "started" } : queued ? { id: queued, outcome: "queued" } : null,
       billing: [...machines].map(([name, { cloud, size, location }]) => ({ name, cloud, size, id: location.id })),
       maybe_billing: via ? [] : workspace.unrecordedMachines(stack),
       file: setting(stack, "file") ?? null,

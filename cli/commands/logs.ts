@@ -5,6 +5,7 @@ import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import { holdDaemon } from "../../controller/daemon/errand";
 import { readNote } from "../../controller/daemon/notes";
+import { queuedRun } from "../../controller/queue/line";
 import { logsIn, readOn, type Log } from "../../controller/run/read-logs";
 import { latestOf, recovers, withRecovery } from "../../controller/run/recovery";
 import { listRuns, resultsOf } from "../../controller/run/results";
@@ -73,6 +74,7 @@ async function choose(recalled: Recalled, { step, rank, host, follow: follows }:
 
 function whyNoRun(recalled: Recalled): string {
   const { stack, memory, hint } = recalled;
+  if (queuedRun(memory.ledger?.stack)) return `The run of stack ${stack} is queued. muster logs -f waits for it.`;
   if (memory.ledger) return `Stack ${stack} has started no run. For its hooks' output, pass --step setup or build.`;
   const [last] = listRuns(resultsOf(stack, planIfSound(recalled)?.model));
   return `Stack ${stack} has started no run. ${hint ?? (last ? `Its last logs are in ${last.folder}/logs` : "")}`.trim();

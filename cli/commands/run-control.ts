@@ -1,31 +1,55 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { UserError } from "../../config/user-error";
 import { holdDaemon } from "../../controller/daemon/errand";
-import { readNote, writeNote } from "../../controller/daemon/notes";
+import { endingOf, readNote, tell, writeNote } from "../../controller/daemon/notes";
 import type { WaitJob, WatchJob } from "../../controller/jobs";
+import { queuedRun, withdrawTickets } from "../../controller/queue/line";
 import { withRecovery } from "../../controller/run/recovery";
 import { collect, resultsOf, runFolder, warningsOf } from "../../controller/run/results";
 import { lookAt, mayBeRunning, runStatus } from "../../controller/run/status";
 import { stopRuns } from "../../controller/run/stop";
 import { wait as waitFor } from "../../controller/run/wait";
 import type { RunRecord } from "../../controller/state/schema";
+import type { StackIdentity } from "../../host/site";
 import { lastTendedRun } from "../care";
 import { EXIT } from "../exit";
+import { reviveDaemon } from "../revive";
 import { ledgerOf, planIfSound, recallStack, type Recalled, type StackOptions } from "../target";
 
-/** The stack's run. If an `up` in another terminal is about to start one, that one. */
-export async function awaitLaunch({ workspace }: Recalled): Promise<RunRecord | undefined> {
+/** The stack's run. If one is queued, or an `up` in another terminal is about to start one, that one. */
+export async function awaitLaunch(
+  { workspace }: Pick<Recalled, "workspace">,
+  signal?: AbortSignal,
+): Promise<RunRecord | undefined> {
   for (;;) {
     const isBusy = workspace.isBusy();
-    const { run, published } = workspace.recall();
-    if (!isBusy || (run && run.id === published?.run)) return run;
-    await sleep(500);
+    const memory = workspace.recall();
+    const { ledger, run, published } = memory;
+    if (queuedRun(ledger?.stack)) {
+      await reviveDaemon(workspace, memory);
+      for (let polls = 0; queuedRun(ledger?.stack) && polls < 20; polls++) await sleep(250, undefined, { signal });
+    } else if (run ? !isBusy || run.id === published?.run : !isBusy && !workspace.recall().run) return run;
+    else await sleep(500, undefined, { signal });
   }
+}
+
+/** Takes a queued run out of the queue. False if there is none. */
+export async function withdrawRun(stack: StackIdentity | undefined): Promise<boolean> {
+  const run = queuedRun(stack);
+  if (!stack || run === undefined) return false;
+  writeNote(stack, "ending", { run, how: "stopped" });
+  await withdrawTickets(stack);
+  tell(stack, `Run ${run.slice(0, 8)} was taken out of the queue.`);
+  return true;
 }
 
 export function startedRun(recalled: Recalled): WatchJob {
   const { stack, results = resultsOf(stack.name) } = ledgerOf(recalled);
-  const { run, sites } = recalled.memory;
+  const { run, sites, published } = recalled.memory;
+  const ending = !run && published ? endingOf(stack, { id: published.run }) : undefined;
+  if (ending) throw new UserError(`Run ${ending.run} never started: ${ending.why ?? "it was taken out of the queue"}`);
+  if (!run && queuedRun(stack))
+    throw new UserError(`The run of stack ${recalled.stack} is queued, and has yet to start.`);
   if (!run) throw new UserError(`Stack ${recalled.stack} has started no run.`);
   // A recovery that has got part of the way has other hosts in the state than the run has.
   const watched = [readNote(stack, "watch")].find((watch) => watch?.run.id === run.id && readNote(stack, "recovering"));
@@ -76,16 +100,16 @@ export async function wait(file: string, options: StackOptions & { timeout?: num
 /** Ends the ranks, and leaves the cluster as it is. */
 export async function stop(file: string, options: StackOptions): Promise<void> {
   const recalled = await recallStack(file, options);
-  ledgerOf(recalled);
-  if (!recalled.memory.run) {
-    console.log(`Stack ${recalled.stack} has no run to stop. muster down ends the rest.`);
-    return;
-  }
-  const { workspace, memory } = recalled;
-  await workspace.aheadOfDaemon(
-    () => stopRun(startedRun({ ...recalled, memory: workspace.recall() })),
-    memory.ledger?.stack,
-  );
+  const [{ workspace }, { stack }] = [recalled, ledgerOf(recalled)];
+  await workspace.aheadOfDaemon(async () => {
+    const [wasQueued, memory] = [await withdrawRun(stack), workspace.recall()];
+    // Its turn may have come, and the daemon's up have got as far as the ranks.
+    if (wasQueued && !memory.run) await stopRuns(memory.sites, memory.published?.run);
+    if (memory.run) await stopRun(startedRun({ ...recalled, memory }));
+    else if (wasQueued)
+      console.log("The run has been taken out of the queue. muster up --queue puts it at the back again.");
+    else console.log(`Stack ${recalled.stack} has no run to stop. muster down ends the rest.`);
+  }, stack);
 }
 
 async function stopRun({ stack, results, run, sites }: WatchJob): Promise<void> {

@@ -8,6 +8,7 @@ import { InputError } from "../../config/problems";
 import { messageOf, UserError } from "../../config/user-error";
 import type { WaitJob } from "../../controller/jobs";
 import { selectFiles } from "../../controller/publish/select-files";
+import { queuedRun } from "../../controller/queue/line";
 import { runFolder } from "../../controller/run/results";
 import { stopRuns } from "../../controller/run/stop";
 import { RankFailure, wait } from "../../controller/run/wait";
@@ -29,13 +30,14 @@ import { remoteOf } from "../via/choice";
 import { handOver } from "../via/forward";
 import type { Remote } from "../via/remote";
 import { followRanks } from "./logs";
-import { waitJob, warn } from "./run-control";
+import { awaitLaunch, waitJob, warn, withdrawRun } from "./run-control";
 import { check, headStart, withStack } from "./up";
 
 export interface RunOptions extends RunWishes, StackOptions {
   readonly save?: boolean;
   readonly detach?: boolean;
   readonly via?: string;
+  readonly queue?: boolean;
 }
 
 const SAVED = "cluster.yaml";
@@ -62,20 +64,21 @@ export async function run(command: readonly string[], options: RunOptions): Prom
 }
 
 /** With no terminal, an interrupt reaches only our ssh. */
-async function runOn(remote: Remote, { detach, stack }: RunOptions): Promise<number> {
+async function runOn(remote: Remote, { detach, queue, stack }: RunOptions): Promise<number> {
   const [interrupt, target] = [onInterrupt(), [remote.file, `--stack=${remote.stack}`]];
   const stopping = once(interrupt, "abort").then(() => remote.capture(["muster", "stop", ...target]));
   const status = await remote.muster([
     "run-file",
     ...target,
     ...(detach ? ["--detach"] : []),
+    ...(queue ? ["--queue"] : []),
     ...(stack ? ["--named"] : []),
   ]);
   if (interrupt.aborted) await stopping;
   return interrupt.aborted ? statusAfter(interrupt) : status;
 }
 
-interface Occasion extends Pick<RunOptions, "stack" | "detach"> {
+interface Occasion extends Pick<RunOptions, "stack" | "detach" | "queue"> {
   /** The file that stands for the options. */
   readonly own?: string;
   readonly config?: Readonly<Record<string, string>>;
@@ -83,13 +86,17 @@ interface Occasion extends Pick<RunOptions, "stack" | "detach"> {
 
 export async function runFile(file: string, stack: string, options: Occasion): Promise<number> {
   const [interrupt, { own = file, config = {} }] = [onInterrupt(), options];
-  const job = await launch(file, stack, config, interrupt).catch((error: unknown) => {
+  const job = await launch(file, stack, { ...options, config }, interrupt).catch((error: unknown) => {
     if (error instanceof UserError) error.message = inTermsOfOptions(error.message, own);
     throw error;
   });
   if (!job) return statusAfter(interrupt);
   markLatest(stack, true);
   const named = options.stack === undefined ? "" : ` --stack ${stack}`;
+  if (job === "queued") {
+    console.error(`See muster status${named}, and withdraw it with muster stop${named}.`);
+    return EXIT.done;
+  }
   if (options.detach && !interrupt.aborted) {
     console.error(`Run ${job.run.id} has started. See muster logs -f${named}, and end it with muster stop${named}.`);
     return EXIT.done;
@@ -143,27 +150,34 @@ function statusAfter({ reason }: AbortSignal): number {
 async function launch(
   file: string,
   stack: string,
-  config: Readonly<Record<string, string>>,
+  { config, queue, detach }: Occasion,
   interrupt: AbortSignal,
-): Promise<WaitJob | undefined> {
+): Promise<WaitJob | "queued" | undefined> {
   const { owned } = await check(file, stack, {});
-  const wishes = { "muster:rerun": randomUUID() };
-  return withStack(file, stack, { config, wishes, isRun: true }, async (workspace: Workspace) => {
-    const before = workspace.recall();
+  const wishes = { "muster:rerun": randomUUID(), "muster:queue": queue ? "true" : undefined };
+  const unlessInterrupted = (error: unknown): void => {
+    if (!interrupt.aborted) throw error;
+  };
+  const [workspace, before] = await withStack(file, stack, { config, wishes, isRun: true }, async (own) => {
+    const { run } = own.recall();
     // The file's own warnings are of words that stay as typed, which is what was asked for.
     const tell = (line: string): unknown => line.startsWith(`${file}:`) || console.error(line);
-    await workspace
-      .operateQuietly("up", interrupt, { env: headStart(workspace, owned), tell })
-      .catch((error: unknown) => {
-        if (!interrupt.aborted) throw error;
-      });
-    const memory = workspace.recall();
-    if (memory.run && memory.run.id !== before.run?.id) return waitJob({ file, stack, workspace, memory });
-    // A launch that was cut short is in no record.
-    if (memory.published && memory.published.run !== before.run?.id) await stopRuns(memory.sites, memory.published.run);
-    console.error("Interrupted before the run began.");
-    return undefined;
+    await own.operateQuietly("up", interrupt, { env: headStart(own, owned), tell }).catch(unlessInterrupted);
+    return [own, run?.id] as const;
   });
+  let memory = workspace.recall();
+  if (queuedRun(memory.ledger?.stack)) {
+    if (detach && !interrupt.aborted) return "queued";
+    markLatest(stack, true);
+    await awaitLaunch({ workspace }, interrupt).catch(unlessInterrupted);
+    if (interrupt.aborted) await workspace.aheadOfDaemon(() => withdrawRun(memory.ledger?.stack));
+    memory = workspace.recall();
+  }
+  if (memory.run ? memory.run.id !== before : !interrupt.aborted) return waitJob({ file, stack, workspace, memory });
+  // A launch that was cut short is in no record.
+  if (memory.published && memory.published.run !== before) await stopRuns(memory.sites, memory.published.run);
+  console.error("Interrupted before the run began.");
+  return undefined;
 }
 
 /** The user has written no file, and has options in place of its keys. */
@@ -172,6 +186,7 @@ function inTermsOfOptions(message: string, file: string): string {
     .replaceAll(file, "\0")
     .replace(/\0:\d+: |^exit status \d+: running "apply":\n|\nupdate failed$/gm, "")
     .replaceAll("\0", file)
+    .replaceAll("--queue or run.queue", "--queue")
     .replaceAll("write local_devices: {cpu: N}", "pass --devices cpu:N")
     .replaceAll(
       "ask for free ones with {gpu: N}, or set run.share_devices: true",

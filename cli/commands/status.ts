@@ -1,11 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural, sizeText, timeText } from "../../config/amounts";
+import { queuedRun } from "../../controller/queue/line";
 import { summarise } from "../../controller/run/status";
 import { rankTable } from "../../plan/layout";
 import {
   activityOf,
   checkpointStateOf,
   daemonStateOf,
+  loadsOf,
+  type GpuLoad,
   type Activity,
   type CheckpointState,
   type DaemonState,
@@ -18,6 +21,8 @@ import { wait } from "./run-control";
 const WATCH_PAUSE = 2000;
 
 interface Report extends Observation {
+  /** By rank. */
+  readonly gpus: ReadonlyMap<number, GpuLoad>;
   readonly activity: ReadonlyMap<number, Activity>;
   readonly checkpoint?: CheckpointState;
   readonly daemon?: DaemonState;
@@ -29,8 +34,11 @@ async function reportOn(recalled: Recalled): Promise<Report> {
   const answering = seen.hosts.flatMap(({ site, state }) =>
     state !== "unreachable" && started?.ranks.some(({ host }) => host === site.name) ? site : [],
   );
-  const activity = started ? await activityOf(recalled, started, answering) : new Map<number, Activity>();
-  return { ...seen, activity, checkpoint: checkpointStateOf(recalled, started), daemon: daemonStateOf(recalled) };
+  const [activity, gpus] = await Promise.all([
+    started ? activityOf(recalled, started, answering) : new Map<number, Activity>(),
+    loadsOf(started?.ranks ?? [], answering),
+  ]);
+  return { ...seen, activity, gpus, checkpoint: checkpointStateOf(recalled, started), daemon: daemonStateOf(recalled) };
 }
 
 /** Asks the hosts, now. A watch redraws a terminal, and elsewhere prints each change but those of ages and output. */
@@ -44,7 +52,7 @@ export async function status(file: string, options: StackOptions & { json?: bool
       return;
     }
     const essence = JSON.stringify(asJson(recalled, seen), (key, value: unknown) =>
-      /age_seconds|last_output/.test(key) ? null : value,
+      /age_seconds|last_output|^gpu$/.test(key) ? null : value,
     );
     const redraws = !options.json && process.stdout.isTTY;
     if (redraws) console.clear();
@@ -60,8 +68,14 @@ export async function statusAfterUp(file: string, options: StackOptions): Promis
   const { stack, memory } = await recallStack(file, options);
   const [{ run, published }, ray] = [memory, rayAddressIn(memory)];
   // An up that waited with the stack's lock would keep the daemon from recovering the run.
-  const waitsHere = run?.id === published?.run && memory.step("daemon")?.waits !== undefined;
+  const queued = queuedRun(memory.ledger?.stack);
+  const waitsHere = (queued ?? run?.id) === published?.run && memory.step("daemon")?.waits !== undefined;
+  if (queued)
+    console.log(
+      `Run ${queued} is queued, and starts by itself. See muster gpus and muster status, and withdraw it with muster stop.`,
+    );
   if (waitsHere) await wait(file, { stack });
+  else if (queued) return;
   if (waitsHere || memory.step("wait") !== undefined || run?.id !== published?.run) return status(file, { stack });
   console.log(`Stack ${stack} is up on ${plural(memory.sites.length, "host")}.${ray ? ` Ray is at ${ray}.` : ""}`);
   if (run)
@@ -79,6 +93,7 @@ function asJson({ stack, memory }: Recalled, seen: Report): unknown {
       ...{ rank, host, state },
       ...{ exit_code: exitCode, worker, device },
       ...seen.activity.get(rank),
+      gpu: seen.gpus.get(rank),
     })),
     restarts: started?.restarts ?? 0,
     ...{ recoveries: memory.run && (memory.run.recoveries ?? 0), checkpoint, daemon },
@@ -135,6 +150,11 @@ function asText({ stack, memory, hint }: Recalled, seen: Report): string {
     "VM CLOUD SIZE ID ADDRESS": seen.machines.map((vm) => Object.values(vm)),
     "TUNNEL HUB STATE": seen.tunnels.map(({ host, hub, state }) => [host, hub, state]),
     "NODE INDEX HOST CONTAINER STATE": seen.nodes.map((n) => [n.type, n.index, n.host, n.container, n.state]),
+    "RANK GPU BUSY USED MEMORY": ranks.flatMap(({ rank }) => {
+      const { model, busy_percent: busy, used_bytes: used, memory_bytes: bytes } = seen.gpus.get(rank) ?? {};
+      const sizes = [used, bytes].map((each) => (typeof each === "number" ? sizeText(each) : null));
+      return model === undefined ? [] : [[rank, model, typeof busy === "number" ? `${busy}%` : null, ...sizes]];
+    }),
     "RANK HOST WORKER DEVICE STATE EXIT PID AGE OUTPUT": ranks.map((r) => [
       ...[r.rank, r.host, r.worker, r.device, r.state, r.exitCode],
       ...activityCells(seen.activity.get(r.rank)),

@@ -19,6 +19,9 @@ interface SweepOptions extends StackOptions {
   readonly dryRun?: boolean;
   readonly rerun?: boolean;
   readonly down?: boolean;
+  readonly retry?: boolean;
+  readonly sort?: string;
+  readonly descending?: boolean;
   readonly json?: boolean;
 }
 
@@ -41,9 +44,16 @@ export async function sweep(file: string, options: SweepOptions): Promise<number
   if (last && (!draft || options.rerun)) await takeEach(record, last, lastPoints.filter(isUp), "takeDown", 4);
   if (!draft) return reportLeftovers(lastPoints.filter(isUp));
 
+  if (options.retry) {
+    if (!last) throw new InputError(`Sweep ${name} has not been run, so there is nothing to retry.`);
+    const failed = lastPoints.filter((point) => (record.outcomeOf(point)?.state ?? "succeeded") !== "succeeded");
+    // One that is still up has its run, which an up would not repeat.
+    await takeEach(record, last, failed.filter(isUp), "takeDown", 4);
+    for (const point of failed.filter((each) => !isUp(each))) record.forget(point);
+  }
   const isUnfinished = lastPoints.some((point) => !record.outcomeOf(point) || isUp(point));
   const isSame = !options.rerun && record.isOf(draft);
-  let snapshot = last && !options.rerun && (isUnfinished || isSame) ? last : undefined;
+  let snapshot = last && !options.rerun && (isUnfinished || isSame || options.retry) ? last : undefined;
   if (!snapshot) {
     const points = pointsOf(name, draft);
     const taken = [...lastPoints, ...points].find(
@@ -52,7 +62,8 @@ export async function sweep(file: string, options: SweepOptions): Promise<number
     if (taken) throw new UserError(`Stack ${taken.stack} is in use. Take it down, or name this sweep with --stack.`);
     if (!options.yes) await confirm(`Run ${plural(points.length, "point")}, ${sweepOf(draft).concurrency} at a time?`);
     snapshot = record.begin(draft);
-  } else if (isUnfinished)
+  } else if (options.retry && !isUnfinished) console.error(`Every point of sweep ${name} has succeeded.`);
+  else if (isUnfinished)
     console.error(`Resuming sweep ${name}${isSame ? "" : " from its snapshot. For the edits since, pass --rerun"}.`);
   else console.error(`Sweep ${name} is finished, and nothing has changed. --rerun runs it again.`);
 
@@ -122,7 +133,7 @@ function compare(
   points: readonly Point[],
   record: SweepRecord | undefined,
   file: string | undefined,
-  { json }: SweepOptions,
+  { json, sort, descending }: SweepOptions,
 ): void {
   const rows = points.map((point) => {
     const { state = "pending", results = null, error = null } = record?.outcomeOf(point) ?? {};
@@ -130,8 +141,18 @@ function compare(
     if (doubt && state === "succeeded") console.error(`${point.stack}: ${doubt}`);
     return { stack: point.stack, values: point.values, state, metrics, results, error };
   });
-  if (json) return printJson(rows);
   const names = [...new Set(rows.flatMap(({ metrics }) => Object.keys(metrics)))];
+  if (sort !== undefined && record && !names.includes(sort))
+    console.error(
+      `No point has the metric ${sort}. ${names.length > 0 ? `They have ${names.join(", ")}.` : "Name their file in sweep.metrics."}`,
+    );
+  // A point without it, or with NaN, comes last either way.
+  const keyOf = ({ metrics }: (typeof rows)[number]): number => {
+    const value = (descending ? -1 : 1) * (metrics[sort ?? ""] ?? NaN);
+    return Number.isNaN(value) ? Infinity : Math.min(value, Number.MAX_VALUE);
+  };
+  if (sort !== undefined) rows.sort((a, b) => (keyOf(a) === keyOf(b) ? 0 : keyOf(a) - keyOf(b)));
+  if (json) return printJson(rows);
   const shown = (value: number | undefined): string | undefined =>
     value === undefined ? undefined : String(Number.isInteger(value) ? value : Number(value.toPrecision(6)));
   const cells = rows.map(({ stack, values, state, metrics }) => [

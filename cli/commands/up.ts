@@ -9,6 +9,7 @@ import { runToResume } from "../../controller/checkpoint/resume";
 import { assertInstalled, needsOfFile } from "../../controller/checks/tools";
 import { holdDaemon } from "../../controller/daemon/errand";
 import { assertSourceExists } from "../../controller/publish/source";
+import { queuedRun, withdrawTickets } from "../../controller/queue/line";
 import { assertKeysExist } from "../../controller/reconcile/cloud-access";
 import { runTemplates } from "../../controller/reconcile/environment";
 import { assertMountsExist } from "../../controller/reconcile/mounts";
@@ -48,6 +49,7 @@ export interface UpOptions extends StackOptions, Variations {
   readonly rerun?: boolean;
   readonly refresh?: boolean;
   readonly run?: string;
+  readonly queue?: boolean;
   readonly resume?: string | true;
   readonly config?: Readonly<Record<string, unknown>>;
 }
@@ -107,6 +109,7 @@ const NO_WISHES = {
   "muster:rerun": undefined,
   "muster:replay": undefined,
   "muster:resume": undefined,
+  "muster:queue": undefined,
   "muster:addOnly": undefined,
   "muster:moreArgs": undefined,
 };
@@ -145,10 +148,18 @@ export async function withStack<Result>(
   };
   configure(stack, { ...NO_WISHES, ...occasion.config, ...wishes, ...originOf(file), ...asDefault });
   try {
-    return await (occasion.isPreview ? work(workspace) : workspace.aheadOfDaemon(() => work(workspace)));
+    return await (occasion.isPreview
+      ? work(workspace)
+      : workspace.aheadOfDaemon(() => work(workspace).finally(() => giveBack(workspace))));
   } finally {
     configure(stack, { ...NO_WISHES, ...kept });
   }
+}
+
+/** An `up` that has failed at its turn would keep its GPUs until its tickets had lapsed. */
+export async function giveBack(workspace: Workspace): Promise<void> {
+  const stack = chosenBackend() ? undefined : workspace.recall().ledger?.stack;
+  if (stack && !queuedRun(stack)) await withdrawTickets(stack);
 }
 
 /** A connection is named after the stack's id, so a new stack gets that here. The result tells the program. */
@@ -167,6 +178,7 @@ export async function up(file: string, options: UpOptions): Promise<number> {
   const wishes = {
     "muster:rerun": (options.rerun ?? options.run ?? options.resume) !== undefined ? randomUUID() : undefined,
     "muster:replay": options.run,
+    "muster:queue": options.queue ? "true" : undefined,
     "muster:resume": options.resume?.toString(),
     "muster:addOnly": options.add ? "true" : undefined,
   };

@@ -141,6 +141,10 @@ export class SweepRecord {
     return fs.existsSync(file) ? (JSON.parse(fs.readFileSync(file, "utf8")) as Outcome) : undefined;
   }
 
+  forget({ stack }: Point): void {
+    fs.rmSync(path.join(this.folder, "points", `${stack}.json`), { force: true });
+  }
+
   record({ stack }: Point, outcome: Outcome): void {
     fs.mkdirSync(path.join(this.folder, "points"), { recursive: true });
     writeFileAtomic.sync(path.join(this.folder, "points", `${stack}.json`), JSON.stringify(outcome));

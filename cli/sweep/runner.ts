@@ -1,20 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
+import type { ClusterModel } from "../../config/model";
 import { UserError } from "../../config/user-error";
+import { queuedRun } from "../../controller/queue/line";
 import { runFolder } from "../../controller/run/results";
 import { OutOfSight, wait } from "../../controller/run/wait";
-import { findSeats, gpuHostsOf } from "../../controller/sweep/find-gpus";
-import { takeLostRace } from "../../controller/sweep/lost-race";
 import type { Snapshot } from "../../controller/sweep/snapshot";
-import type { Seat } from "../../plan/placement";
-import { waitJob } from "../commands/run-control";
+import { needsGpus } from "../../plan/fitting";
+import { place, type Seat } from "../../plan/placement";
+import { awaitLaunch, waitJob } from "../commands/run-control";
+import { giveBack } from "../commands/up";
 import { Farewell } from "../farewell";
 import { configure, originOf } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { recallStack } from "../target";
 import { modelAt, type Outcome, type Point, type SweepRecord } from "./record";
-
-const QUEUE_PAUSE = 3000;
 
 function tell({ stack, values }: Point, news: string): void {
   const named = Object.entries(values).map((pair) => pair.join("="));
@@ -38,9 +38,8 @@ export function heedInterrupt(signal: AbortSignal): Promise<void> {
 
 /** Takes points from their `up` to their `destroy`. Each can be taken up again from wherever it was left. */
 export class SweepRunner {
-  // GPUs are held only once the ranks start, so points that need them come up one at a time.
-  private readonly gpuQueue = pLimit(1);
-  private readonly seating = pLimit(1);
+  // So that points which need GPUs take their tickets in the grid's order.
+  private readonly inOrder = pLimit(1);
   private readonly seats = new Map<Point, readonly Seat[]>();
   private readonly operations = new Set<Promise<unknown>>();
 
@@ -97,46 +96,51 @@ export class SweepRunner {
 
   private async carryOut(point: Point): Promise<Outcome> {
     const workspace = await Workspace.open(point.stack);
-    const needsGpus = !workspace.recall().run && gpuHostsOf(modelAt(this.snapshot, point)).length > 0;
-    const bringUp = (): Promise<string | undefined> => this.bringUp(point, workspace);
-    const refusal = await (needsGpus ? this.gpuQueue(bringUp) : bringUp());
+    const model = modelAt(this.snapshot, point);
+    const seats = this.seat(point, model, workspace);
+    const bringUp = (): Promise<string | undefined> => this.bringUp(point, model, workspace, seats);
+    const refusal = await (place(model.groups).some(needsGpus) ? this.inOrder(bringUp) : bringUp());
+    const isQueued = queuedRun(workspace.recall().ledger?.stack) !== undefined;
     // One that was resumed may be running, whatever has kept this up from passing.
-    if (refusal && !workspace.recall().run) return { state: "not started", error: refusal };
-    const job = waitJob(await recallStack(this.snapshot.file, { stack: point.stack }));
+    if (refusal && !isQueued && !workspace.recall().run) return { state: "not started", error: refusal };
+    if (isQueued) tell(point, "waits for free GPUs");
+    await awaitLaunch({ workspace }, this.interrupt);
+    const recalled = await recallStack(this.snapshot.file, { stack: point.stack });
+    if (!recalled.memory.run)
+      return { state: "not started", error: await failureOf(Promise.resolve(recalled).then(waitJob)) };
+    const job = waitJob(recalled);
     tell(point, `running on ${job.sites.map(({ name }) => name).join(", ")}`);
     const error = await failureOf(wait({ ...job, isPoint: true }, () => this.interrupt.throwIfAborted()));
     const results = runFolder(job.results, job.run.id);
     return error ? { state: "failed", results, error } : { state: "succeeded", results };
   }
 
-  private async bringUp(point: Point, workspace: Workspace): Promise<string | undefined> {
-    const model = modelAt(this.snapshot, point);
-    workspace.installPlugins([...model.machines.values()].map(({ cloud }) => cloud));
-    if (!workspace.exists()) workspace.create();
-    for (let isQueued = false; ; isQueued = true) {
-      const seats = workspace.recall().ledger?.seats ?? (await this.takeSeats(point));
-      if (seats) {
-        configure(point.stack, {
-          ...originOf(this.snapshot.file),
-          ...{ "muster:snapshot": this.record.snapshotFile, "muster:vars": point.variables, "muster:seats": seats },
-        });
-        const hasLost = (): boolean => takeLostRace(workspace.recall().ledger?.stack);
-        // An up that was interrupted may have left word.
-        hasLost();
-        const failure = await this.operate(workspace, "up");
-        if (!failure || !hasLost()) return failure;
-        await this.takeDown(point);
-      }
-      if (!isQueued) tell(point, "waits for free GPUs");
-      await sleep(QUEUE_PAUSE, undefined, { signal: this.interrupt });
-    }
+  /** Spreads the points over their hosts. Whether those have the GPUs free is for each one's `up` to see. */
+  private seat(point: Point, { groups }: ClusterModel, workspace: Workspace): readonly Seat[] {
+    const others = [...this.seats.values()].flat();
+    const load = (host: string): number => others.filter((seat) => seat.host === host).length;
+    const spread = groups.map((group) => ({ ...group, pool: group.pool.toSorted((a, b) => load(a) - load(b)) }));
+    const seats =
+      workspace.recall().ledger?.seats ?? place(spread).map(({ type, index, host }) => ({ type, index, host }));
+    this.seats.set(point, seats);
+    return seats;
   }
 
-  private takeSeats(point: Point): Promise<readonly Seat[] | undefined> {
-    return this.seating(async () => {
-      const seats = await findSeats(modelAt(this.snapshot, point), [...this.seats.values()].flat());
-      if (seats) this.seats.set(point, seats);
-      return seats;
+  private async bringUp(
+    point: Point,
+    model: ClusterModel,
+    workspace: Workspace,
+    seats: readonly Seat[],
+  ): Promise<string | undefined> {
+    workspace.installPlugins([...model.machines.values()].map(({ cloud }) => cloud));
+    if (!workspace.exists()) workspace.create();
+    configure(point.stack, {
+      ...originOf(this.snapshot.file),
+      ...{ "muster:snapshot": this.record.snapshotFile, "muster:vars": point.variables },
+      ...{ "muster:seats": seats, "muster:queue": "true" },
     });
+    const failure = await this.operate(workspace, "up");
+    if (failure) await giveBack(workspace);
+    return failure;
   }
 }

@@ -29,5 +29,10 @@ export function hostsToClean(stack: StackIdentity): Site[] {
 }
 
 export function hasDuty(stack: StackIdentity): boolean {
-  return hasKit(stack) && (runToFollow(stack) !== undefined || isDueDown(stack) || hostsToClean(stack).length > 0);
+  return (
+    hasKit(stack) &&
+    ((runToFollow(stack) ?? readNote(stack, "ticket")?.run) !== undefined ||
+      isDueDown(stack) ||
+      hostsToClean(stack).length > 0)
+  );
 }

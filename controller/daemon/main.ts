@@ -5,6 +5,7 @@ import { assignments } from "../../host/shell";
 import { siteCommand, workFolder, type Site, type StackIdentity } from "../../host/site";
 import type { DaemonJob, Orders } from "../jobs";
 import { serve } from "../join/server/listener";
+import { queuedRun } from "../queue/line";
 import { lookAt } from "../run/status";
 import { hasKit } from "../state/work-folder";
 import { hasDuty, hostsToClean, isDueDown, runToFollow } from "./duties";
@@ -12,6 +13,7 @@ import { outwaitErrand, runErrand } from "./errand";
 import { Follower } from "./follower";
 import { readNote, tell, writeNote } from "./notes";
 import { Operations } from "./operations";
+import { awaitTurn } from "./waiter";
 
 /** The stack's one background process. */
 export async function daemon({ stack, listen, orders, variables, isRevived }: DaemonJob): Promise<never> {
@@ -37,7 +39,9 @@ export async function daemon({ stack, listen, orders, variables, isRevived }: Da
     repeat(async () => {
       const watch = runToFollow(stack);
       const own = orders?.run === watch?.run.id && readNote(stack, "duties") ? orders : undefined;
-      if (watch) await new Follower(watch, own, operations).follow();
+      if (orders?.queue && queuedRun(stack) === orders.run)
+        await awaitTurn(stack, { ...orders, queue: orders.queue }, operations);
+      else if (watch) await new Follower(watch, own, operations).follow();
       else if (isDueDown(stack)) await takeDown(stack, orders, operations);
     }),
     repeat(() => {

@@ -23,6 +23,15 @@ interface Notes {
   leaving: { cluster: string; project?: Project };
   /** Hosts that were given up, and are cleaned if they come back. */
   retired: { results: string; sites: readonly Site[] };
+  /** The stack's place in its hosts' queues. `run` is set while one waits, and `isServed` once its ranks have started. */
+  ticket: {
+    stack: StackIdentity;
+    number: number;
+    since: number;
+    sites: readonly Site[];
+    run?: string;
+    isServed?: boolean;
+  };
   /** Why no whole checkpoint can be taken. */
   trouble: { run: string; why: string; since: number };
   /** The daemon is running an operation. */

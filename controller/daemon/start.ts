@@ -48,13 +48,17 @@ async function awaitStart(stack: StackIdentity): Promise<void> {
 
 /** The step that gives it its orders. */
 export async function instruct(job: DaemonJob & { readonly orders: Orders }): Promise<void> {
-  const { run, recovery, endsDown, checkpoint, project } = job.orders;
+  const { run, recovery, queue, endsDown, checkpoint, project } = job.orders;
   writeNote(job.stack, "duties", { run, recovers: recovery !== undefined, endsDown, checkpoint: checkpoint?.path });
   // Only now is the launch in the stack's state.
   writeNote(job.stack, "recovering");
+  const ticket = readNote(job.stack, "ticket");
+  const isQueued = ticket && queue && readNote(job.stack, "watch")?.run.id !== run;
+  writeNote(job.stack, "ticket", isQueued ? { ...ticket, run } : undefined);
+  if (isQueued) writeNote(job.stack, "ending");
   if (isOnErrand()) return startDaemon(job, { unlessRunning: true });
   await startDaemon(job);
-  if (project && (recovery ?? endsDown)) assertOpens(project);
+  if (project && (recovery ?? queue ?? endsDown)) assertOpens(project);
 }
 
 /** A passphrase that was typed at a prompt is one that the daemon does not have. */
@@ -67,6 +71,6 @@ function assertOpens({ folder, stack }: Project): void {
   });
   if (status !== 0)
     throw new UserError(
-      `The run has started, but the daemon could not run pulumi on this stack with no prompt, as run.on_lost_host and run.on_end need:\n${error?.message ?? stderr.trim()}\nMend that, and run up again.`,
+      `The run has been started or queued, but the daemon could not run pulumi on this stack with no prompt, as run.on_lost_host, run.on_end and run.queue need:\n${error?.message ?? stderr.trim()}\nMend that, and run up again.`,
     );
 }

@@ -45,7 +45,7 @@ export async function publish(job: PublishJob): Promise<Published> {
   const first = again ? readManifest(runFolder(job.results, again)) : undefined;
   const rustc = first ? first.rustc : job.gate && (await passGate(job.gate, run, staged, stack));
   const published_epoch = first?.published_epoch ?? Math.floor(Date.now() / 1000);
-  const manifest = { ...job.manifest, rustc, published_epoch, run, built: job.gate !== undefined };
+  const manifest = { ...job.manifest, rustc, published_epoch, run, built: job.isBuiltLater ?? job.gate !== undefined };
   if (!again) keepPublish(job.results, { ...snapshot, folder: staged }, manifest);
   writeManifest(staged, manifest);
   fs.renameSync(staged, tree);

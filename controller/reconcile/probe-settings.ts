@@ -6,11 +6,12 @@ import { containerName } from "../../plan/nodes";
 import type { PlacedWorker } from "../../plan/placement";
 import { hookWords, isAsAtTerminal } from "./environment";
 
-/** What to ask the host of these workers. Only once it `isSetUp` are there containers to look into. */
+/** What to ask the host of these workers. Only once it `isSetUp` are there containers to look into. One that `isAhead` of the queue heeds no ticket. */
 export function probeSettings(
   model: ClusterModel,
   workers: readonly PlacedWorker[],
   isSetUp: boolean,
+  isAhead?: boolean,
 ): SettingsOf<"probe"> {
   const onGpus = workers.filter(({ group: { devices } }) => devices && usesGpus(devices));
   const as_terminal = isAsAtTerminal(model);
@@ -21,6 +22,7 @@ export function probeSettings(
     gpus: onGpus.length > 0,
     data_paths: workers.flatMap(({ group }) => group.dataPath ?? []),
     patience: DRIVER_SECONDS,
+    is_ahead: isAhead,
     share: model.run.share_devices,
     workers: withOwnView.map((worker) => {
       const activate = hookWords(worker.group.setup.activate, model.variables);

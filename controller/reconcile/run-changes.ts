@@ -4,7 +4,7 @@ import type { ClusterModel } from "../../config/model";
 import { UserError } from "../../config/user-error";
 import { roleOf, type PlannedNode } from "../../plan/nodes";
 import type { Plan } from "../../plan/plan";
-import type { Recovery } from "../jobs";
+import type { Recovery, Wait } from "../jobs";
 import { readManifest } from "../publish/manifest-file";
 import { publishedTree } from "../publish/published";
 import type { StackSource } from "../publish/stack-source";
@@ -27,6 +27,8 @@ export interface Intent {
   /** The one that is running is ended for it. */
   readonly endsRun: boolean;
   readonly publishes: boolean;
+  /** The nonce that is published once more, in place of a new one. */
+  readonly again?: string;
   /** The run whose last whole checkpoint the next ranks start with. */
   readonly resumes?: string;
   readonly warnings: readonly string[];
@@ -46,21 +48,23 @@ export interface Situation {
   readonly recovery?: Recovery;
   /** The run that the user has asked to resume. */
   readonly resume?: string;
+  /** The run is queued, so it is published and not started. */
+  readonly wait?: Wait;
 }
 
 const STARTS_FROM_NOTHING =
   "The run starts from nothing: muster hands no checkpoint on to it. To have it resume, name the program's folder for them in run.checkpoint.";
 
 export function decide(situation: Situation): Intent {
-  const { model, memory, survey, recovery } = situation;
-  const key = runKey(situation);
+  const { model, memory, survey, recovery, wait, job } = situation;
+  const key = wait ? job : runKey(situation);
   const status = memory.run && withRecovery(survey.ledger.stack, memory.run, runStatus(memory.run, survey.looks));
   const isRecovering = status?.state === "recovering";
   const live = status && mayBeRunning(status) && !isRecovering && !status.givenUp ? status : undefined;
   const pulledAway = live ? groundLost(situation, live) : [];
   const cutShort = status !== undefined && (wasCutShort(status) || isRecovering);
   const pending = memory.step("launch")?.key !== key || pulledAway.length > 0 || cutShort;
-  const held = pending && live !== undefined && model.run.on_change === "keep";
+  const held = !wait && pending && live !== undefined && model.run.on_change === "keep";
   if (held && (pulledAway.length > 0 || !model.publish)) {
     const change = model.publish ? `takes ${pulledAway.join(", ")} away from` : "removes";
     throw new UserError(
@@ -71,12 +75,17 @@ export function decide(situation: Situation): Intent {
   // An earlier release has stored no job.
   const isSameJob = memory.step("launch")?.job === situation.job || memory.step("launch")?.key === key;
   const goesOn = pending && !held && (recovery !== undefined || (isSameJob && status?.state !== "succeeded"));
-  const resumes =
-    checkpointOf(model.run) && pending ? (situation.resume ?? (goesOn ? memory.run?.id : undefined)) : undefined;
+  const orders = memory.daemonJob?.orders;
+  // A run that has been queued keeps its id and its checkpoint until it starts.
+  const isUnstarted = orders?.queue && !memory.run && orders.run === memory.published?.run;
+  const queued = isUnstarted && memory.step("daemon")?.job === job ? orders : undefined;
+  const inherited = goesOn ? memory.run?.id : queued?.queue?.resume;
+  const resumes = checkpointOf(model.run) && pending ? (situation.resume ?? inherited) : undefined;
   return {
     key,
     pending,
     resumes,
+    again: recovery?.of.id ?? queued?.run,
     held,
     endsRun: pending && live !== undefined && !held,
     publishes:

@@ -24,8 +24,9 @@ import { cannotOpen, describeApart, PORTS_FIX } from "../network/reachability";
 import { collectOutputs, verdictsOn } from "../outputs/collect";
 import { readManifest, type RunManifest } from "../publish/manifest-file";
 import { publishedTree } from "../publish/published";
+import { withdrawTickets } from "../queue/line";
 import type { RunRecord } from "../state/schema";
-import { noteLostRace } from "../sweep/lost-race";
+import { noteLostRace } from "../queue/lost-race";
 import { handOn } from "./inheritance";
 import { listedPeer, type Peer } from "./peer";
 import { recordLaunch, runFolder } from "./results";
@@ -65,6 +66,7 @@ export async function launch(job: LaunchJob): Promise<RunRecord> {
     : await startRun(job, listed, answers, []);
   recordLaunch(job.results, stack, run);
   writeNote(stack, "watch", { stack, run, sites: job.sites, results: job.results, seats: job.seats });
+  await withdrawTickets(stack, { keepsNote: job.hasOrders });
   for (const name of ["ending", "trouble"] as const) writeNote(stack, name);
   // One that listens for joiners is there already, and finds the note.
   if (!job.hasOrders && !window) await startDaemon({ stack });

@@ -22,10 +22,16 @@ export function readMetrics(results: string, name: string): { metrics?: Record<s
     fs.statSync(file).size <= LARGEST && yaml.parseDocument(fs.readFileSync(file, "utf8"), { uniqueKeys: false });
   if (!document || document.errors.length > 0 || !yaml.isMap(document.contents))
     return { doubt: `${file} is not one JSON object of at most 1 MiB` };
-  const numbers = document.contents.items.flatMap(({ key, value }) => {
+  return { metrics: Object.fromEntries(numbersIn(document.contents, "")) };
+}
+
+/** One in an inner object is named by its path, as in `eval.loss`. */
+function numbersIn({ items }: yaml.YAMLMap, prefix: string): (readonly [string, number])[] {
+  return items.flatMap(({ key, value }) => {
+    const name = `${prefix}${String(key).replace(/\p{Cc}/gu, " ")}`;
+    if (yaml.isMap(value)) return numbersIn(value, `${name}.`);
     const given = yaml.isScalar(value) ? value.value : undefined;
     const isNumber = typeof given === "number" || (typeof given === "string" && NOT_FINITE.test(given));
-    return isNumber ? [[String(key).replace(/\p{Cc}/gu, " "), Number(given)] as const] : [];
+    return isNumber ? [[name, Number(given)] as const] : [];
   });
-  return { metrics: Object.fromEntries(numbers) };
 }

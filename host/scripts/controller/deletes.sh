@@ -25,7 +25,7 @@ end_run() {
   # In a recovery the run goes on, in the same folders. The launch takes what it needs from them.
   [[ ! -e $work/daemon.recovering ]] || return 0
   rm -f "$work/daemon.watch"
-  [[ $muster_errand || -e $work/listener.json ]] || on_controller stop_owned daemon/ 2
+  [[ $muster_errand || -e $work/listener.json ]] || grep -qs '"run":' "$work/daemon.ticket" || on_controller stop_owned daemon/ 2
   [[ ! -e $work/watcher.log ]] || on_controller stop_owned watcher/ 2
   in_turns log_in_quietly
   for each in "$work"/joined/*; do
@@ -57,8 +57,11 @@ stop_listener() {
   rm -f "$work/listener.json"
 }
 
+# shellcheck disable=SC1091 # node.sh is written at run time.
 dismiss_daemon() {
   rm -f "$work"/daemon.{duties,recovering}
+  # Without muster, the tickets lapse.
+  [[ ! -e $work/daemon.ticket ]] || (. "$work/node.sh" && "${node[@]}" withdraw <"$work/daemon.ticket") || rm -f "$work/daemon.ticket"
 }
 
 # For a host that a recovery has given up. Whatever else fails, its ranks are stopped first.

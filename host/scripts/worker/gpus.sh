@@ -7,8 +7,18 @@ held_gpus() {
   for lock in /tmp/muster-gpu,*; do
     IFS=, read -r _ vendor number id stack _ <<<"$lock"
     [[ -d $lock && $id != "${own%%-*}" ]] || continue
-    ! flock -ns 9 9<"$lock" || continue
+    # One that cannot be opened is no lock of muster's.
+    [[ -r $lock ]] && ! flock -ns 9 9<"$lock" || continue
     echo "$vendor $number stack $stack of user $(stat -c %U "$lock")"
+  done 2>/dev/null
+}
+
+# "VENDOR NUMBER STACK_ID STACK USER SINCE WORKER" for each hold, this stack's too.
+every_hold() {
+  local lock vendor number id stack worker
+  for lock in /tmp/muster-gpu,*; do
+    IFS=, read -r _ vendor number id stack worker <<<"${lock//[[:space:]]/_}"
+    [[ ! -d $lock || ! -r $lock ]] || flock -ns 9 9<"$lock" || echo "hold $vendor $number $id $stack $(stat -c '%U %Y' "$lock") $worker"
   done 2>/dev/null
 }
 

@@ -38,6 +38,10 @@ probe_gpus() {
   rm -rf "$out" && mkdir "$out" || exit
   probe_amd
   held_gpus | tagged "$([[ $share ]] && echo shared || echo held)"
+  every_hold
+  list_tickets
+  [[ ! $share ]] || echo shares
+  [[ ! $is_ahead ]] || echo ahead
   within "$patience" login_shell probe/ ask_driver </dev/null &>"$out/log"
   if [[ $? == 124 ]]; then
     echo "nvidia-exit timeout $patience"
@@ -47,6 +51,9 @@ probe_gpus() {
     cat "$out/masks" "$out/report"
     tagged nvidia <"$out/stdout"
     tagged nvidia-error <"$out/stderr"
+    tagged nvidia-use <"$out/use"
+    tagged nvidia-program <"$out/programs"
+    name_runners <"$out/programs"
   fi
   stop_owned probe/ 0 || :
 }
@@ -58,9 +65,27 @@ probe_amd() {
     [[ -e $nodes/$number ]] || continue
     grep -qsx 'vendor_id 4098' "$nodes/$number/properties" || continue
     echo "amd-gpu $(grep -E '^(unique_id|gfx_target_version) ' "$nodes/$number/properties" | tr ' \n' '= ')"
+    describe_amd "$count" "$(grep '^drm_render_minor ' "$nodes/$number/properties")"
     count=$((count + 1))
   done
   echo "amd $count"
+}
+
+# describe_amd NUMBER "drm_render_minor N"
+describe_amd() {
+  local device=/sys/class/drm/renderD${2##* }/device total='' used='' busy='' model=''
+  { read -r total <"$device/mem_info_vram_total"; read -r used <"$device/mem_info_vram_used"; } 2>/dev/null
+  { read -r busy <"$device/gpu_busy_percent"; read -r model <"$device/product_name"; } 2>/dev/null
+  echo "amd-card $1,$total,$model"
+  echo "amd-use $1,$used,$busy"
+}
+
+name_runners() {
+  local pid user
+  while IFS=', ' read -r _ pid _; do
+    [[ $pid =~ ^[0-9]+$ ]] && user=$(stat -c %U "/proc/$pid" 2>/dev/null) && echo "runner $pid $user"
+  done
+  return 0
 }
 
 # Its env commands or its container may set a mask, or bring the driver's tools. If they fail, its build will say so.
@@ -87,8 +112,12 @@ print_masks() {
 
 ask_nvidia() {
   local smi
-  cd "$folder/probe" && touch stdout stderr || exit
+  cd "$folder/probe" && touch stdout stderr use programs || exit
   smi=$(on_path nvidia-smi || on_path /usr/lib/wsl/lib/nvidia-smi) || { echo "nvidia-exit absent" >report && return; }
+  (as_user "$smi" --query-gpu=uuid,memory.used,utilization.gpu --format=csv,noheader) >use 2>/dev/null &
+  (as_user "$smi" --query-compute-apps=gpu_uuid,pid,process_name --format=csv,noheader) >programs 2>/dev/null &
   (as_user "$smi" --query-gpu=index,uuid,name,memory.total --format=csv,noheader) >stdout 2>stderr
-  echo "nvidia-exit $?" >report
+  set -- $?
+  wait
+  echo "nvidia-exit $1" >report
 }

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { workFolder, type StackIdentity } from "../../host/site";
 
-// An `up` that fails because another stack has taken its GPUs leaves word of that, so that a sweep can queue the point again.
+// An `up` that fails because another stack has taken its GPUs leaves word of that, so that a queued run goes on waiting.
 
 const wordFile = (stack: StackIdentity): string => path.join(workFolder(stack), "gpus-taken");
 

@@ -1,0 +1,78 @@
+import type { ClusterModel } from "../config/model";
+import { readNote } from "../controller/daemon/notes";
+import type { Recovery, Wait } from "../controller/jobs";
+import { queuedRun } from "../controller/queue/line";
+import { seatingOf } from "../controller/reconcile/lost-hosts";
+import { placingOf, whileQueued } from "../controller/reconcile/placing";
+import { withRecovery } from "../controller/run/recovery";
+import { lookAt, mayBeRunning, runStatus, wasCutShort } from "../controller/run/status";
+import type { StackIdentity } from "../host/site";
+import { needsGpus } from "../plan/fitting";
+import { assertDistinctContainers } from "../plan/nodes";
+import type { Seat } from "../plan/placement";
+import { planCluster, windowOf, type Plan } from "../plan/plan";
+import type { Occasion } from "./occasion";
+
+/** Where an operation puts the workers, once it has looked at the hosts. */
+export interface Seated {
+  /** While the run is queued, these two have only what the stack has already. */
+  readonly model: ClusterModel;
+  readonly plan: Plan;
+  readonly recovery?: Recovery;
+  readonly wait?: Wait;
+  readonly news: readonly string[];
+}
+
+export function planFor(
+  { model, memory, seats: wished }: Pick<Occasion, "model" | "memory" | "seats">,
+  seats?: readonly Seat[],
+): Plan {
+  const plan = planCluster(model, seats?.length ? seats : wished, memory.lanes);
+  assertDistinctContainers(plan.nodes);
+  return plan;
+}
+
+export async function seat(occasion: Occasion, stack: StackIdentity, job: string, isPreview: boolean): Promise<Seated> {
+  const { model, memory, summons } = occasion;
+  const [isSameJob, isTurn] = [memory.step("launch")?.job === job, summons !== undefined && occasion.queue === true];
+  // Its ranks have started, and the up was cut short before it could store that.
+  if (isTurn && readNote(stack, "ticket")?.isServed)
+    return { model, plan: planFor(occasion, memory.ledger?.seats), news: [] };
+  const { seats, recovery, news = [] } = await seatingOf(model, memory, isSameJob, isTurn ? undefined : summons);
+  const plan = planFor(occasion, seats);
+  if (recovery) return { model, plan, recovery, news };
+
+  const queues = (occasion.queue === true || model.run.queue || queuedRun(stack) !== undefined) && !windowOf(model);
+  const hasChoice = plan.workers.some((worker) => needsGpus(worker) && (queues || worker.group.pool.length > 1));
+  const starts = hasChoice && (await startsRun(occasion, stack, isSameJob, plan));
+  const placing = await placingOf({ stack, model, memory, plan, starts, queues, isPreview, silent: summons?.silent });
+  const all = [...news, ...placing.news];
+  if (!placing.wait) return { model, plan: placing.seats ? planFor(occasion, placing.seats) : plan, news: all };
+  const bare = whileQueued(model, memory, plan);
+  return {
+    model: bare.model,
+    plan: { ...planFor({ memory, model: bare.model }, bare.seats), lost: [] },
+    wait: placing.wait,
+    news: all,
+  };
+}
+
+/** As `decide` will find, which needs the workers to have been placed. */
+async function startsRun(
+  { model, memory }: Occasion,
+  stack: StackIdentity,
+  isSameJob: boolean,
+  plan: Plan,
+): Promise<boolean> {
+  const { run } = memory;
+  if (!model.publish || !run) return model.publish !== undefined;
+  const isKnown = memory.step("launch")?.job !== undefined;
+  const isMoved = plan.rankWorkers.some(({ host, key }) =>
+    run.members.every((member) => member.host !== host || member.key !== key),
+  );
+  if (isKnown && !isSameJob && model.run.on_change !== "keep") return true;
+  const sites = memory.sites.filter(({ name }) => run.members.some(({ host }) => host === name));
+  const status = withRecovery(stack, run, runStatus(run, await lookAt(sites, "report")));
+  if (model.run.on_change === "keep" && mayBeRunning(status)) return false;
+  return (isKnown && !isSameJob) || isMoved || wasCutShort(status);
+}

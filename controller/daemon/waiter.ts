@@ -1,0 +1,86 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { plural } from "../../config/amounts";
+import { call } from "../../host/call";
+import type { Site, StackIdentity } from "../../host/site";
+import { place } from "../../plan/placement";
+import type { Orders, QueueOrders } from "../jobs";
+import { Scouting } from "../queue/hosts";
+import { Line, queuedRun, withdrawTickets } from "../queue/line";
+import { takeLostRace } from "../queue/lost-race";
+import { modelFrom, reopened } from "./given";
+import { readNote, tell, writeNote } from "./notes";
+import type { Operations } from "./operations";
+
+const MOST_FAILURES = 3;
+
+/** Keeps a queued run's tickets alive, and runs `up` when its turn has come. It ends once the run is no longer queued. */
+export async function awaitTurn(
+  stack: StackIdentity,
+  orders: Orders & { readonly queue: QueueOrders },
+  operations: Operations,
+): Promise<void> {
+  const [ticket, { given, wait }] = [readNote(stack, "ticket"), orders.queue];
+  if (!ticket) return;
+  const model = modelFrom(reopened(given), stack.name);
+  const workers = place(model.groups, wait.seats);
+  const movable = new Set(workers.filter((_, position) => wait.movable.includes(position)));
+  const scouting = new Scouting(model, { workers, movable }, new Map(ticket.sites.map((site) => [site.name, site])));
+  const line = new Line(stack, scouting, ticket);
+  const isQueued = (): boolean => queuedRun(stack) === orders.run;
+  const isOver = new AbortController();
+  let [isStarting, onNews] = [false, (): void => undefined];
+
+  const keepTicket = async (site: Site): Promise<void> => {
+    const stands = (): boolean => isQueued() && !isOver.signal.aborted && !readNote(stack, "ticket")?.isServed;
+    for (let seen: string | undefined; isQueued() && !isOver.signal.aborted;) {
+      if (isStarting || !stands()) {
+        // The up sees to the tickets from the moment at which it has begun to.
+        await call(site, "renew_ticket", {});
+        await sleep(2000);
+        continue;
+      }
+      const before = seen;
+      seen = (await line.stand(site, { seen })).records.one("seen");
+      // A withdrawal may have crossed with this call.
+      if (!stands()) await call(site, "withdraw_ticket", {});
+      onNews();
+      if (seen === undefined) await sleep(3000);
+      else if (seen !== before) await sleep(100);
+    }
+  };
+
+  // A host that takes long to fail does not hold up the start on the others.
+  for (const { name } of ticket.sites) scouting.silent.add(name);
+  await Promise.race([scouting.scout(ticket.sites.map(({ name }) => name)), sleep(5000)]);
+  const keeping = Promise.all(ticket.sites.map(keepTicket));
+  try {
+    for (let [failures, said] = [0, ""]; isQueued();) {
+      if (!readNote(stack, "ticket")?.isServed && !line.turn) {
+        const news = `Run ${orders.run.slice(0, 8)} waits for its GPUs, behind ${plural(line.ahead, "job")}.`;
+        if (news !== said) tell(stack, (said = news));
+        await Promise.race([new Promise<void>((resolve) => (onNews = resolve)), sleep(2000)]);
+        continue;
+      }
+      if (said !== "turn") tell(stack, `The turn of run ${orders.run.slice(0, 8)} has come.`);
+      [said, isStarting] = ["turn", true];
+      const result = await operations.up(orders, { silent: [...scouting.silent], dueAt: 0 }, () => undefined);
+      const hasFailed = result.kind === "failed" && !takeLostRace(stack);
+      if (hasFailed) tell(stack, `The up failed, which is failure ${++failures} of ${MOST_FAILURES}:\n${result.said}`);
+      if (hasFailed && failures === MOST_FAILURES) {
+        writeNote(stack, "ending", {
+          run: orders.run,
+          how: "given up",
+          why: `its turn came, but it could not be started:\n${result.said}`,
+        });
+        await withdrawTickets(stack);
+      }
+      // What it has reserved stays its own for the next try. An up that has found the GPUs gone has left the run queued.
+      if (isQueued()) await sleep(hasFailed ? 3000 * failures : 500);
+      isStarting = false;
+      if (isQueued()) await new Promise<void>((resolve) => setTimeout((onNews = resolve), 2000));
+    }
+  } finally {
+    isOver.abort();
+    void keeping.catch(() => undefined);
+  }
+}
