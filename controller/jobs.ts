@@ -82,8 +82,8 @@ export interface LaunchJob {
   readonly results: string;
   readonly window?: WindowJob;
   readonly timeouts?: Pick<SettingsOf<"start">, "stop_seconds" | "stall_seconds" | "recovers">;
-  /** `from` is the run whose last whole set the ranks start with. */
-  readonly checkpoint?: { readonly path: string; readonly from?: string };
+  /** The ranks start with the last whole set of the first run in `from` that has one. */
+  readonly checkpoint?: { readonly path: string; readonly from?: readonly string[] };
   readonly recovery?: Recovery;
   readonly minRanks?: number;
   /** Of every worker, for the daemon to work out a recovery from. */

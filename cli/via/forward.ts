@@ -4,10 +4,11 @@ import { assertDeployable, withMoreArgs } from "../../config/load";
 import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
 import { messageOf, UserError } from "../../config/user-error";
+import { Shelf } from "../../controller/checkpoint/shelf";
 import { finding, type Check } from "../../controller/checks/hosts";
 import { assertSourceExists } from "../../controller/publish/source";
 import { assertMountsExist } from "../../controller/reconcile/mounts";
-import { resultsOf, runFolder } from "../../controller/run/results";
+import { listRuns, resultsOf, runFolder } from "../../controller/run/results";
 import { attach } from "../../host/call";
 import { quote } from "../../host/shell";
 import { planCluster } from "../../plan/plan";
@@ -130,6 +131,7 @@ async function pullOn(remote: Remote, model: ClusterModel | undefined, send: () 
   if (status === EXIT.badInput) return status;
   fs.mkdirSync(here, { recursive: true, mode: 0o700 });
   await remote.fetch(`${results}/`, `${here}/`);
+  for (const { folder } of listRuns(here)) new Shelf(folder).prune();
   console.log(`The stack's results have been copied from ${remote.host} to ${here}`);
   return status;
 }

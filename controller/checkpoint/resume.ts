@@ -6,8 +6,8 @@ import { Shelf } from "./shelf";
 /** `--resume` with no run, as stack config has it. */
 const LATEST = "true";
 
-/** The run that `wish` names. The stack's `present` one may yet give a checkpoint as it is stopped. */
-export function runToResume(model: ClusterModel, stack: string, wish: string, present: string | undefined): string {
+/** The runs that `wish` stands for, from the first choice. The stack's `present` one may yet give a checkpoint as it is stopped. */
+export function runToResume(model: ClusterModel, stack: string, wish: string, present: string | undefined): string[] {
   if (!model.run.checkpoint)
     throw new InputError(
       "There is no checkpoint to resume from without run.checkpoint. Name the program's folder for them there.",
@@ -16,8 +16,9 @@ export function runToResume(model: ClusterModel, stack: string, wish: string, pr
   const named = wish === LATEST ? runs : runs.filter(({ id }) => wish && id.startsWith(wish));
   if (wish !== LATEST && named.length !== 1)
     throw new InputError(`${JSON.stringify(wish)} is not one publish of stack ${stack}. muster runs lists them.`);
-  const found = named.find(({ folder }) => new Shelf(folder).latest) ?? named.find(({ id }) => id === present);
-  if (found) return found.id;
+  const found = [named.find(({ id }) => id === present), named.find(({ folder }) => new Shelf(folder).latest)];
+  const ids = [...new Set(found.flatMap((run) => run?.id ?? []))];
+  if (ids.length > 0) return ids;
   throw new InputError(
     `${wish === LATEST ? `No run of stack ${stack} has a` : `Run ${wish} has no`} whole checkpoint to resume from. Leave out --resume to start from nothing.`,
   );

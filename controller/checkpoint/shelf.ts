@@ -27,10 +27,12 @@ const recordSchema = z.object({
   /** The positions of those that wrote for this set, and for any set. */
   movers: z.array(z.int()),
   writers: z.array(z.int()),
+  /** How many sets they have written. */
+  rounds: z.int(),
 });
 
 type SetRecord = z.output<typeof recordSchema>;
-export type Lineup = Pick<SetRecord, "generation" | "sums" | "movers" | "writers">;
+export type Lineup = Pick<SetRecord, "generation" | "sums" | "movers" | "writers" | "rounds">;
 
 export interface WholeSet extends SetRecord {
   readonly number: number;
@@ -68,7 +70,7 @@ export class Shelf {
     const had = new Map(last?.stamps);
     if (!last && union.every(({ kind }) => kind === "d")) return false;
     if (last && had.size === stamps.length && stamps.every(([inside, stamp]) => had.get(inside) === stamp)) {
-      this.record(last.number, { ...last, ...lineup, movers: last.movers });
+      this.record(last.number, { ...last, ...lineup, movers: last.movers, rounds: lineup.rounds - 1 });
       return false;
     }
     const draft = this.newDraft();
@@ -113,7 +115,7 @@ export class Shelf {
       else if (stamp.startsWith(">")) fs.symlinkSync(fileAt(stamp.slice(1)), file);
       else if (fs.existsSync(earlier)) linkOrCopy(earlier, file);
     }
-    this.shelve(draft, { ...set, generation: 0, sums: [], movers: [], writers: [] });
+    this.shelve(draft, { ...set, generation: 0, sums: [], movers: [], writers: [], rounds: 0 });
   }
 
   private newDraft(): string {
@@ -129,13 +131,18 @@ export class Shelf {
 
   /** The rename of the folder is what makes it a set. */
   private shelve(draft: string, record: SetRecord): void {
-    const earlier = this.numbers();
-    const number = (earlier[0] ?? 0) + 1;
+    const number = (this.numbers()[0] ?? 0) + 1;
     this.record(number, record);
     fs.renameSync(draft, path.join(this.folder, String(number)));
     fs.symlinkSync(String(number), draft);
     fs.renameSync(draft, path.join(this.folder, "latest"));
-    const old = earlier.slice(SETS_KEPT - 1).flatMap((each) => [`${each}.json`, String(each)]);
+    this.prune();
+  }
+
+  prune(): void {
+    const old = this.numbers()
+      .slice(SETS_KEPT)
+      .flatMap((each) => [`${each}.json`, String(each)]);
     for (const name of [".incoming", ...old]) fs.rmSync(path.join(this.folder, name), { recursive: true, force: true });
   }
 }

@@ -72,15 +72,22 @@ async function take({ folder, sites }: Subject, quiet: Quiet): Promise<Taking> {
 
   await askForParts(asked, "commit_checkpoint", { nonce, label });
   const writers = [...new Set([...(last?.writers ?? []), ...movers])];
-  const isNew = await shelf.add(unionOf(parts), { generation, sums: sumsOf(parts), movers, writers });
+  const isNew = await shelf.add(unionOf(parts), {
+    generation,
+    sums: sumsOf(parts),
+    movers,
+    writers,
+    rounds: (last?.rounds ?? 0) + 1,
+  });
   return { kind: isNew ? "taken" : "unchanged" };
 }
 
 /** Once the ranks have ended, the others' folders make a set without a worker that is known never to write. */
 function whoIsMissing(looks: readonly Part[], sites: readonly Site[], last: WholeSet | undefined): string | undefined {
   const missing = range(looks[0]?.workers ?? 1).filter((at) => looks.every(({ position }) => position !== at));
-  const { writers = [] } = last ?? {};
-  const isNeedless = writers.length > 0 && !missing.some((at) => writers.includes(at));
+  // The first set may be no more than the settings that rank 0 writes at its start.
+  const { writers = [], rounds = 0 } = last ?? {};
+  const isNeedless = rounds > 1 && !missing.some((at) => writers.includes(at));
   if (missing.length === 0 || (isNeedless && looks.length > 0 && looks.every(({ says }) => says.has("ended"))))
     return undefined;
   const silent = sites.filter((site) => looks.every((part) => part.site !== site)).map(({ name }) => name);

@@ -7,6 +7,7 @@ export async function briefDaemon({
   model,
   survey,
   intent,
+  job,
   recovery,
 }: Situation & { readonly intent: Intent }): Promise<void> {
   const { stack, results } = survey.ledger;
@@ -17,5 +18,10 @@ export async function briefDaemon({
   writeNote(stack, "retired", cleans && retired.length > 0 ? { results, sites: retired } : undefined);
   await holdDaemon(stack, "change");
   writeNote(stack, "leaving");
+  writeNote(
+    stack,
+    "starting",
+    intent.pending && !intent.held && !recovery ? { job, resumes: intent.resumes } : undefined,
+  );
   if (intent.pending) writeNote(stack, "recovering", recovery && { run: recovery.of.id, why: recovery.why });
 }

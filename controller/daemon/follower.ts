@@ -7,6 +7,7 @@ import { copyLogs } from "../run/read-logs";
 import { recovers, withRecovery } from "../run/recovery";
 import { collect, runFolder } from "../run/results";
 import { isOver, runStatus, type RunStatus } from "../run/status";
+import { stopRuns } from "../run/stop";
 import { keepCheckpoints } from "./checkpoints";
 import { endingOf, readNote, tell, writeNote } from "./notes";
 import type { Operations } from "./operations";
@@ -68,7 +69,11 @@ export class Follower {
       await sleep(troubleSince ? uneasy : calm);
       if (!this.isCurrent()) return undefined;
       const patience = rescuer ? 2000 : NEVER;
-      const isCalm = !troubleSince && !readNote(stack, "recovering") && Date.now() - askedAll < ASK_ALL_EVERY;
+      const isCalm =
+        !troubleSince &&
+        !endingOf(stack, run) &&
+        !readNote(stack, "recovering") &&
+        Date.now() - askedAll < ASK_ALL_EVERY;
       if (isCalm && (await this.firstGoesOn(patience))) {
         if (Date.now() - this.logsCopiedAt > COPY_LOGS_EVERY + 2000 * sites.length) void this.saveLogs();
         continue;
@@ -81,6 +86,9 @@ export class Follower {
       const status = withRecovery(stack, run, runStatus(run, looks));
       const isAnySupervised = [...looks.values()].some(({ records }) => records.one("supervised") !== undefined);
       if (isOver(status) && !isAnySupervised) return status;
+      if (status.state === "running") writeNote(stack, "due");
+      // The user's stop did not reach every host.
+      if (endingOf(stack, run)?.how === "stopped" && isAnySupervised) await stopRuns([...looks.keys()], run.id);
       const isUnseen = status.state === "unreachable" && status.ranks.every(({ state }) => state !== "running");
       const needsRescue = status.state === "recovering" || isUnseen;
       if (rescuer && needsRescue && (spares.length > 0 || rescuer.others.length === 0)) await rescuer.consider(status);

@@ -15,6 +15,10 @@ interface Notes {
   duties: { run: string; recovers: boolean; endsDown: boolean; checkpoint?: string };
   /** A recovery has begun, and its ranks are not yet in the state. */
   recovering: { run: string; why: string };
+  /** When the time of the hosts that are silent runs out. */
+  due: { at: number };
+  /** An `up` has begun to start this job, from the checkpoint of one of these runs. The launch removes it. */
+  starting: { job: string; resumes?: readonly string[] };
   /** Recoveries that have failed in a row, and the spares that they were tried on. */
   setbacks: { run: string; count: number; at: number; spares: string[] };
   /** The run is over for good. `isCollected` once no more copies of its results will be tried. */

@@ -1,10 +1,12 @@
 import * as path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { COMPILED } from "../../host/shell";
 import type { StackIdentity } from "../../host/site";
 import { slug } from "../../plan/names";
 import { IS_LOCKED } from "../../toolchain/internals/locks";
 import type { Orders } from "../jobs";
 import { runErrand, type Errand, type Result } from "./errand";
+import { tell } from "./notes";
 
 /** What the program is told in a recovery. It takes the rest from the orders in its state. */
 export interface Summons {
@@ -23,6 +25,8 @@ type Target = Pick<Orders, "cluster" | "project">;
 
 /** The daemon's `up` and `down`, by way of whichever of `muster` and `pulumi` the user has used. */
 export class Operations {
+  private isLocked = false;
+
   constructor(
     private readonly stack: StackIdentity,
     private readonly variables: NodeJS.ProcessEnv = {},
@@ -60,6 +64,15 @@ export class Operations {
       : [process.execPath, path.join(COMPILED, "cli/main.js"), ...own, "--stack", this.stack.name];
     const env = { ...this.variables, ...more.env };
     const result = await runErrand(this.stack, { ...more, what: "pulumi", command, cwd: project?.folder, env });
-    return result.kind === "failed" && IS_LOCKED.test(result.said) ? { kind: "held" } : result;
+    const wasLocked = this.isLocked;
+    this.isLocked = result.kind === "failed" && IS_LOCKED.test(result.said);
+    if (!this.isLocked) return result;
+    if (!wasLocked)
+      tell(
+        this.stack,
+        "Another operation has the stack's lock, and the daemon waits for it. If that one was killed, run pulumi cancel.",
+      );
+    await sleep(2000);
+    return { kind: "held" };
   }
 }

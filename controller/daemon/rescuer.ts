@@ -1,4 +1,5 @@
 import { plural } from "../../config/amounts";
+import { call, inParallel } from "../../host/call";
 import type { Site } from "../../host/site";
 import { reseat } from "../../plan/reseating";
 import { Shelf } from "../checkpoint/shelf";
@@ -12,7 +13,8 @@ import { readNote, tell, writeNote } from "./notes";
 import type { Operations } from "./operations";
 import type { Roll } from "./roll";
 
-export const MOST_FAILURES = 6;
+const MOST_FAILURES = 6;
+const MOST_WITNESSES = 3;
 const FIRST_PAUSE = 5000;
 /** Ranks that are lost again this soon, with no new checkpoint, count as a recovery that has failed. */
 const PROBATION = 60_000;
@@ -42,6 +44,8 @@ export class Rescuer {
     const dueAt = this.dueAt(status);
     const loss = lossOf(status);
     const why = readNote(stack, "recovering")?.why ?? loss.why;
+    // For an up of the user's, which does not know how long the host has been silent.
+    if (dueAt < Infinity && !readNote(stack, "due")) writeNote(stack, "due", { at: dueAt });
     if (dueAt > Date.now()) {
       if (status.state === "recovering") this.say(`${why}, and has run.unreachable_timeout to come back.`);
       return;
@@ -51,6 +55,11 @@ export class Rescuer {
     const isDecided = (host: string): boolean =>
       this.roll.hasFailed(host) || this.roll.silence(host) >= PATIENCE[host === status.lost ? "blamed" : "other"];
     if (!silent.every(isDecided)) return;
+
+    if (status.state !== "recovering" && (await this.isHeardElsewhere())) {
+      this.say(`${why}, but other hosts still hear the run, so it is left to go on.`);
+      return;
+    }
 
     const setbacks = this.setbacks(dueAt);
     if (setbacks.count >= MOST_FAILURES) return this.giveUp(loss.hosts[0], why);
@@ -94,6 +103,15 @@ export class Rescuer {
       state === "recovering" ? [Infinity] : this.orders.recovery.hosts.map(({ name }) => this.roll.presence(name));
     if (Math.max(...witnesses) < Math.min(timeout, 30_000)) return Infinity;
     return Date.now() + timeout - Math.min(...silent.map((host) => this.roll.silence(host)));
+  }
+
+  /** Workers that hear each other go on, so where only this machine has lost them, a recovery would be a second run. */
+  private async isHeardElsewhere(): Promise<boolean> {
+    const [, address, port] = /^(.*):(\d+)$/.exec(this.watch.run.board ?? "") ?? [];
+    if (address === undefined) return false;
+    const witnesses = this.others.filter(({ name }) => this.roll.presence(name) > 0).slice(0, MOST_WITNESSES);
+    const replies = await inParallel(witnesses, (site) => call(site, "try_port", { address, port: Number(port) }));
+    return replies.some(({ status }) => status === 0);
   }
 
   private setbacks(lostAt: number): { count: number; at: number; spares: string[] } {

@@ -50,14 +50,20 @@ export function verdictsOn(work: string, site: Site, operation: string | undefin
 
 /** Copies back whatever the hosts have that the results lack. */
 export async function collectOutputs(order: Order): Promise<Haul> {
-  const haul = await copyStores(order);
-  const { work, results, run } = order;
+  const { work, results, run, operation, paths } = order;
+  // A host that is released outside the run's own delete has had no part in its last set.
+  const haul = await copyStores({ ...order, savesCheckpoints: run === undefined && operation !== undefined });
   const keeps = ({ stores }: Holding): boolean =>
-    stores.some((store) => store.run === run && store.hasCheckpoint && !store.isLive);
+    stores.some((store) => store.run === run && store.checkpoint !== undefined && !store.isLive);
   const sites = haul.stock.holdings.filter(keeps).map(({ site }) => site);
+  if (run === undefined || sites.length === 0) return haul;
   // What the ranks saved last, for whichever run resumes from it.
-  if (run !== undefined && sites.length > 0) await takeSet({ work, folder: path.join(results, run), sites });
-  return haul;
+  const { kind } = await takeSet({ work, folder: path.join(results, run), sites });
+  if (kind !== "refused" || paths) return haul;
+  const { failures } = await copyStores({ ...order, sites, savesCheckpoints: true });
+  if (operation) for (const { site } of failures) fs.rmSync(verdictsFile(work, site, operation), { force: true });
+  const others = haul.failures.filter((failure) => !sites.includes(failure.site));
+  return { ...haul, failures: [...others, ...failures] };
 }
 
 function copyStores(order: Order): Promise<Haul> {

@@ -29,7 +29,8 @@ export interface Store {
   readonly isLive: boolean;
   /** The number of recoveries that came before its ranks. */
   readonly generation?: number;
-  readonly hasCheckpoint?: boolean;
+  /** `run.checkpoint`. */
+  readonly checkpoint?: string;
   /** Why the listing does not show all that its ranks wrote. */
   readonly gap?: "unreadable" | "too many";
   /** Where it is moved to if the host has to keep it. */
@@ -213,6 +214,6 @@ function runStore(draft: Draft, run: string, worker: string): Store {
     isNewest: draft.tags.has("newest"),
     isLive: draft.tags.has("live"),
     generation: Number(tagOf(draft, "generation")),
-    hasCheckpoint: draft.tags.has("sets"),
+    checkpoint: draft.tags.get("checkpoint"),
   };
 }

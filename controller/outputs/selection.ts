@@ -1,7 +1,7 @@
 import type { Inventory, Store } from "./inventory";
 import { matchesOf } from "./patterns";
 import type { Rule } from "./rule";
-import { everyEntry, targetOf, type Entry } from "./tree";
+import { everyEntry, lookUpPath, targetOf, type Entry } from "./tree";
 
 const CACHES = new Set([
   ...["__pycache__", ".cache", "node_modules", ".ipynb_checkpoints"],
@@ -25,6 +25,13 @@ export class Selection {
 
   addLogs(stores: readonly Store[]): void {
     for (const log of stores.flatMap(logsOf)) this.wanted.add(log);
+  }
+
+  /** What is newer than the last whole checkpoint: all that was set aside, and `withFolder`, the ranks' own. */
+  addUnshelved({ top, cwd, checkpoint }: Store, withFolder = false): void {
+    if (checkpoint === undefined) return;
+    const found = [top.children?.get("set-aside"), withFolder && cwd ? lookUpPath(cwd, checkpoint) : undefined];
+    for (const entry of this.withAllTheyNeed(found.filter((each) => each !== undefined))) this.wanted.add(entry);
   }
 
   storeOf(entry: Entry | undefined): Store | undefined {

@@ -23,6 +23,8 @@ export interface Wishes {
   readonly paths?: readonly string[];
   /** The name of the host's folder among the results, if not its own. */
   readonly host?: string;
+  /** No whole set has the ranks' last checkpoint, so its folder is copied whatever the rules say. */
+  readonly savesCheckpoints?: boolean;
   /** For a look ahead, in which a pattern that a running job has yet to match is taken to match in the end. */
   readonly isForecast?: boolean;
 }
@@ -100,6 +102,9 @@ export function takeStock(inventories: readonly Inventory[], wishes: Wishes): St
     );
     const limit = isRented ? Infinity : keeping ? (keeping.collectLimit ?? DEFAULT_LIMIT) : inventory.limit;
     selection.addLogs(stores);
+    if (!paths)
+      for (const store of stores.filter((each) => !takesAll(each)))
+        selection.addUnshelved(store, wishes.savesCheckpoints);
     selection.addWritten(stores.filter(takesAll), limit, (entry) => delivery.cameWithEarlierRun(entry));
     return { site, inventory, stores, selection, delivery, limit, sifted: stores.filter((store) => !takesAll(store)) };
   });

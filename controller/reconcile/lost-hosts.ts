@@ -65,7 +65,8 @@ export async function seatingOf(
     );
 
   const why = readNote(stack, "recovering")?.why ?? lossOf(status).why;
-  const dueAt = summons?.dueAt ?? status.lostAt ?? Date.now();
+  const dueAt =
+    summons?.dueAt ?? status.lostAt ?? readNote(stack, "due")?.at ?? Date.now() + 1000 * model.run.unreachable_timeout;
   const notBefore = unheard.length > 0 && run.members.length > 1 ? dueAt + 1000 * fenceSeconds(run) : 0;
   const before = place(model.groups, remembered);
   const news = moved.seats.flatMap(({ type, index, host, isLost }, position) => {

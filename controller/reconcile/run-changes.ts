@@ -4,6 +4,7 @@ import type { ClusterModel } from "../../config/model";
 import { UserError } from "../../config/user-error";
 import { roleOf, type PlannedNode } from "../../plan/nodes";
 import type { Plan } from "../../plan/plan";
+import { readNote } from "../daemon/notes";
 import type { Recovery } from "../jobs";
 import { readManifest } from "../publish/manifest-file";
 import { publishedTree } from "../publish/published";
@@ -27,8 +28,8 @@ export interface Intent {
   /** The one that is running is ended for it. */
   readonly endsRun: boolean;
   readonly publishes: boolean;
-  /** The run whose last whole checkpoint the next ranks start with. */
-  readonly resumes?: string;
+  /** The next ranks start with the last whole checkpoint of the first of these runs that has one. */
+  readonly resumes?: readonly string[];
   readonly warnings: readonly string[];
 }
 
@@ -44,8 +45,8 @@ export interface Situation {
   /** See `jobKey`. */
   readonly job: string;
   readonly recovery?: Recovery;
-  /** The run that the user has asked to resume. */
-  readonly resume?: string;
+  /** The runs that the user has asked to resume. */
+  readonly resume?: readonly string[];
 }
 
 const STARTS_FROM_NOTHING =
@@ -59,7 +60,9 @@ export function decide(situation: Situation): Intent {
   const live = status && mayBeRunning(status) && !isRecovering && !status.givenUp ? status : undefined;
   const pulledAway = live ? groundLost(situation, live) : [];
   const cutShort = status !== undefined && (wasCutShort(status) || isRecovering);
-  const pending = memory.step("launch")?.key !== key || pulledAway.length > 0 || cutShort;
+  const begun = [readNote(survey.ledger.stack, "starting")].find((note) => note?.job === situation.job);
+  const pending =
+    memory.step("launch")?.key !== key || pulledAway.length > 0 || cutShort || (begun !== undefined && !live);
   const held = pending && live !== undefined && model.run.on_change === "keep";
   if (held && (pulledAway.length > 0 || !model.publish)) {
     const change = model.publish ? `takes ${pulledAway.join(", ")} away from` : "removes";
@@ -72,7 +75,11 @@ export function decide(situation: Situation): Intent {
   const isSameJob = memory.step("launch")?.job === situation.job || memory.step("launch")?.key === key;
   const goesOn = pending && !held && (recovery !== undefined || (isSameJob && status?.state !== "succeeded"));
   const resumes =
-    checkpointOf(model.run) && pending ? (situation.resume ?? (goesOn ? memory.run?.id : undefined)) : undefined;
+    checkpointOf(model.run) && pending
+      ? (situation.resume ??
+        (recovery ? undefined : begun?.resumes) ??
+        (goesOn && memory.run ? [memory.run.id] : undefined))
+      : undefined;
   return {
     key,
     pending,
@@ -89,7 +96,9 @@ export function decide(situation: Situation): Intent {
       ...(pending && live ? [describeChange(live, held)] : []),
       ...(recovery ? [`This recovers run ${recovery.of.id}, as ${recovery.why}.`] : []),
       ...(isRecovering && !recovery ? [`This change ends run ${status.id}, which was recovering.`] : []),
-      ...(resumes ? [`The ranks start from the last whole checkpoint of run ${resumes}, if it has one.`] : []),
+      ...(resumes
+        ? [`The ranks start from the last whole checkpoint of run ${resumes.join(", or else of ")}, if it has one.`]
+        : []),
       ...(goesOn && cutShort && !resumes ? [STARTS_FROM_NOTHING] : []),
     ],
   };

@@ -36,14 +36,14 @@ export function runKey(placed: Placed): string {
   return withValues(placed, open, envTemplates(model, plan), placed.memory.step("publish")?.key);
 }
 
-/** As `runKey`, without the hosts. A run with the same one is the same experiment, and may go on from its checkpoint. */
+/** As `runKey`, without the hosts and how failures are met. A run with the same one is the same experiment, and may go on from its checkpoint. */
 export function jobKey(makings: Makings, rerun: string | undefined): string {
   const { model, memory } = makings;
   const groups = model.groups.filter(({ devices }) => devices);
   const open = [
     groups.map((group) => [group.count, ...settingsOf(group)]),
     ...programOf(makings, rerun),
-    ...optionsOf(model),
+    ...optionsOf({ ...model, run: { ...model.run, max_restarts: 0, stall_timeout: undefined } }),
   ];
   const templates = [model.env, ...groups.map(({ env }) => env)].flatMap((env) => Object.values(env));
   return withValues(makings, open, templates, memory.step("launch")?.job);

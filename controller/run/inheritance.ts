@@ -40,7 +40,7 @@ export async function handOn(job: LaunchJob, cwd: string, size: number): Promise
     const own = workers.flatMap((worker, position) => (worker.member.host === site.name ? { worker, position } : []));
     const send = async (what: string, source: string): Promise<unknown> =>
       succeeded(await runStep(site, 'send_folder "$source" "$folder/inherited/$what"', { source, what }));
-    if (set ?? recovery) succeeded(await call(site, "expect_inheritance", { nonce: checkpoint?.from }));
+    if (set ?? recovery) succeeded(await call(site, "expect_inheritance", { nonce: checkpoint?.from?.[0] }));
     if (set) await send("checkpoint", set.folder);
     if (recovery) await send("logs", logsFor(job, site, size));
     const settings = {
@@ -63,12 +63,15 @@ async function lastSet(
   { stack, results, runId, checkpoint }: LaunchJob,
   sites: readonly Site[],
 ): Promise<WholeSet | undefined> {
-  if (checkpoint?.from === undefined) return undefined;
-  const [folder, own] = [runFolder(results, checkpoint.from), new Shelf(runFolder(results, runId))];
-  await takeSet({ work: workFolder(stack), folder, sites });
-  const earlier = new Shelf(folder).latest;
-  if (earlier && !own.latest) own.inherit(earlier);
-  return own.latest;
+  const own = new Shelf(runFolder(results, runId));
+  for (const run of checkpoint?.from ?? []) {
+    const folder = runFolder(results, run);
+    await takeSet({ work: workFolder(stack), folder, sites });
+    const earlier = new Shelf(folder).latest;
+    if (earlier && !own.latest) own.inherit(earlier);
+    if (own.latest) return own.latest;
+  }
+  return undefined;
 }
 
 function logsOf(folder: string): Map<number, string> {

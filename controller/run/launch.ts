@@ -31,6 +31,7 @@ import { listedPeer, type Peer } from "./peer";
 import { recordLaunch, runFolder } from "./results";
 import { stopRuns } from "./stop";
 
+type Meeting = Pick<RunRecord, "apart" | "board">;
 type Hello = Reply<"hello">["records"];
 
 /** The last launch's delete has mostly done this. The new ranks may overwrite what is in an output folder. */
@@ -65,7 +66,7 @@ export async function launch(job: LaunchJob): Promise<RunRecord> {
     : await startRun(job, listed, answers, []);
   recordLaunch(job.results, stack, run);
   writeNote(stack, "watch", { stack, run, sites: job.sites, results: job.results, seats: job.seats });
-  for (const name of ["ending", "trouble"] as const) writeNote(stack, name);
+  for (const name of ["ending", "trouble", "due", "starting"] as const) writeNote(stack, name);
   // One that listens for joiners is there already, and finds the note.
   if (!job.hasOrders && !window) await startDaemon({ stack });
   return run;
@@ -134,10 +135,13 @@ async function startRun(
       `These hosts have ${plural(world.size, "rank")}, and the run needs ${least}. Lower run.min_ranks to go on with fewer.`,
     );
   const lineage = earlierPort ? {} : await handOn(job, manifestOf(job).cwd ?? ".", world.size);
-  await sleep(Math.max(0, (recovery?.notBefore ?? 0) - Date.now()));
-  let apart: string | undefined;
+  const fence = Math.max(0, (recovery?.notBefore ?? 0) - Date.now());
+  if (fence > 20_000)
+    console.error(`Waiting ${Math.round(fence / 1000)} s, by when the silent host will have stopped its ranks`);
+  await sleep(fence);
+  let meeting: Meeting = {};
   try {
-    if (!earlierPort) apart = await startAll(job, peers, world);
+    if (!earlierPort) meeting = await startAll(job, peers, world);
   } catch (error) {
     await inParallel([...job.sites, ...joiners], (site) => call(site, "abort_start", { nonce: job.runId }));
     throw error;
@@ -149,7 +153,7 @@ async function startRun(
     members: job.workers.map((w) => w.member),
     maxRestarts: job.maxRestarts,
     joiners,
-    apart,
+    ...meeting,
     ...(recovery && { ...lineage, fullSize, earlierRestarts: recovery.restarts }),
   };
 }
@@ -166,8 +170,7 @@ function runsModule(interpreter: readonly string[]): boolean {
   return /^(-[A-Za-z]*m|--module)$/.test(interpreter.at(-1) ?? "");
 }
 
-/** The result says why the workers cannot reach each other's board, if they cannot. */
-async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<string | undefined> {
+async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<Meeting> {
   const { board, apart } = await openBoard(job, peers);
   console.error(`Starting ${plural(world.size, "rank")}`);
   const token = randomBytes(16).toString("hex");
@@ -214,7 +217,7 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
   if (replies.some(({ records }) => records.one("taken") !== undefined)) noteLostRace(job.stack);
   const failures = replies.filter((reply) => reply.status !== 0).map((reply) => reply.stderr);
   if (failures.length > 0) throw new UserError(`${failures.join("\n")}\nThe ranks that had started were stopped.`);
-  return apart;
+  return { apart, board: board?.board_url && new URL(board.board_url).host };
 }
 
 /** `board` is how the other hosts reach it. Ranks that never talk to each other may run where a firewall forbids that. */

@@ -66,6 +66,8 @@ export const runSchema = z.object({
   joiners: z.array(site).readonly().optional(),
   /** Why the workers cannot stop each other, if they cannot. */
   apart: z.string().optional(),
+  /** The address and port of the workers' board, where they are on several hosts. */
+  board: z.string().optional(),
   /** The rest is there after a recovery. */
   recoveries: z.int().optional(),
   /** The number of ranks that it first had, and of the restarts before these ranks. */

@@ -29,6 +29,41 @@ touch ~/wrote-$n-$RANK; until [ -e ~/wrote-$n-0 -a -e ~/wrote-$n-1 ]; do sleep 0
     await ok(user.muster("down c.yaml -y"));
   });
 
+  it("resumes from what the present run saves on TERM, though an up has failed in between", async () => {
+    const user = new User({
+      "c.yaml": job(`publish: {source: src, bin: go, build: "test ! -e ~/broken"}\nrun: {checkpoint: ck}`),
+      "src/go":
+        "#!/bin/bash\ntrap 'echo $MUSTER_RUN_ID >ck/by; exit' TERM; echo \"from [$(cat ck/by 2>/dev/null)]\"; sleep 1000 & wait",
+    });
+    const from = () => eventually(async () => /from \[(.*)\]/.exec(await logs(user))[1]);
+    for (const flags of ["", " --rerun"]) {
+      await ok(user.muster(`up c.yaml -y${flags}`));
+      assert.equal(await from(), "");
+    }
+    const { run } = await user.status("c.yaml");
+    await ok(user.shell("touch broken"));
+    await exits(1, user.muster("up c.yaml -y --resume"));
+    await ok(user.shell("rm broken"));
+    await ok(user.muster("up c.yaml -y"));
+    assert.equal(await from(), run.id);
+    await ok(user.muster("down c.yaml -y"));
+  });
+
+  it("keeps a checkpoint beside an open log, goes back after a failed write, and brings that home whatever collect says", async () => {
+    const user = new User({
+      "c.yaml": job(`${PUBLISH}run: {checkpoint: ck, max_restarts: 2, wait: true, collect: []}`),
+      "src/go": `#!/bin/bash
+n=$TORCHELASTIC_RESTART_COUNT; echo "attempt $n has $(cat ck/state)"; exec 4>>ck/train.log 5>ck/state
+if ((n == 0)); then echo whole >&5; exec 5>&-; sleep 6; else echo half $n >&5; sleep 2; exec 5>&-; sleep 0.7; fi; exit 1`,
+    });
+    await exits(1, user.muster("up c.yaml -y"));
+    assert.deepEqual((await logs(user)).match(/attempt [12] .*/g), ["attempt 1 has whole", "attempt 2 has whole"]);
+    const { results } = await user.status("c.yaml");
+    await ok(user.muster("down c.yaml -y"));
+    const read = (file) => readFileSync(`${results}/localhost/${file}/state`, "utf8");
+    assert.deepEqual([read("one-0.above/set-aside/1"), read("one-0/ck")], ["half 1\n", "half 2\n"]);
+  });
+
   it("shows each rank's process and last output, and says that a cut-short run starts from nothing", async () => {
     const user = new User(
       {

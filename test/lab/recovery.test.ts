@@ -90,6 +90,39 @@ describeInLab("run.on_lost_host: recover", 3, (lab) => {
     });
   });
 
+  it("restores no shard without its fellows, and starts no second run while only the controller is cut off", async () => {
+    await troupe.write({ ...recover, min_ranks: 1, checkpoint: "ck" });
+    const run = await troupe.up();
+    await troupe.tell(0, "echo 1 >ck/config");
+    await troupe.hasSet(run, ["config"]);
+    for (const rank of [0, 1]) await troupe.tell(rank, "echo 1 >ck/shard-$RANK");
+
+    const rule = (verb) =>
+      Promise.all(["node1", "node2"].map((host) => lab.ask(host, `sudo iptables -${verb} INPUT -s desk -j REJECT`)));
+    await rule("A");
+    await troupe.says(/other hosts still hear the run/);
+    assert.deepEqual(await lab.processes("node3", /\/go /), []);
+    await rule("D");
+    await troupe.runsOn(["node1", "node2"], 0);
+
+    await lab.control("cut", "node2");
+    await troupe.runsOn(["node1", "node3"], 1);
+    assert.equal((await troupe.starts(0)).at(-1), "rank 0 of 2 on node1, restart 0, has: config:1");
+  });
+
+  it("gives up after six failures in a row, and says why", async () => {
+    await troupe.write(recover, { compatible_ips: ["node1", "node2"] }, { setup_commands: ["[ ! -e ~/broken ]"] });
+    const run = await troupe.up();
+    await lab.write("node2", { broken: "" });
+    await lab.control("reboot", "node2");
+    assert.match((await exits(1, lab.muster("wait c.yaml"))).output, /6 attempts in a row to recover have failed/);
+    assert.match(await troupe.said(), /failure 6 of 6 in a row:[^]*setup_commands/);
+    assert.deepEqual([(await troupe.status()).run.state, await lab.processes("node1", /\/go /)], ["failed", []]);
+    await lab.ask("node2", "rm broken");
+    assert.notEqual(await troupe.up(), run);
+    await troupe.runsOn(["node1", "node2"], 0);
+  }).timeout(600_000);
+
   scenario("yields to the user", (stage) => {
     const slowSpare = { setup_commands: ["[ ! -e ~/slow ] || { touch ~/begun; sleep 600; }"] };
     let run;

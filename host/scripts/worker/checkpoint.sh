@@ -18,7 +18,7 @@ open_sets() {
     fail "On $name, run.checkpoint is $checkpoint, which is a link out of the run's folder. Name a folder that is no link."
   # Until its ranks start, the worker has no part in any set.
   rm -rf "$sets/about" "$sets/copy-$label" && mkdir -p "$sets/copy-$label/files" || return
-  echo "$kept" >"$sets/folder" && echo "$position $workers_in_run $generation" >"$sets/about.next" || return
+  echo "$checkpoint" >"$sets/path" && echo "$kept" >"$sets/folder" && echo "$position $workers_in_run $generation" >"$sets/about.next" || return
   share_checkpoint
   if [[ $restores ]]; then
     link_copy "$folder/inherited/checkpoint" "$sets/copy-$label/files" && make_like "$folder/inherited/checkpoint" "$sets/copy-$label/files"

@@ -47,7 +47,7 @@ describe_run() {
   local above=${1%/*} container=''
   printf '%s\0' cwd "$(working_folder "$1")" before "$(cat "$1/collect-before" 2>/dev/null)"
   [[ ! -e $1/generation ]] || printf '%s\0' generation "$(<"$1/generation")"
-  [[ ! -e $1/sets ]] || printf 'sets\0\0'
+  [[ ! -e $1/sets ]] || printf '%s\0' checkpoint "$(<"$1/sets/path")"
   [[ ! -e $1/lent ]] || printf 'lent\0\0'
   ! holds "$base/last-built.${1##*/}" "${above##*/}" || printf 'newest\0\0'
   if [[ -e $folder/relayed && -e $1/unsent ]]; then

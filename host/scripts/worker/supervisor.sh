@@ -2,7 +2,7 @@
 
 supervise() {
   local slot pair variable state scope=run/$nonce/$key/rank grace=10 deadline
-  local sets kept sight ticks=0
+  local sets kept sight ticks=0 lately_open lately_at ended_at
   cd "$run/tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
     variable=${pair%%=*}
@@ -37,6 +37,7 @@ supervise() {
     nap 0.3
   done
   [[ ! $kept ]] || watch_writes last
+  ended_at=$SECONDS
   : >"$run/halt"
   [[ ! -e $run/stalled ]] || dump_stacks
   read -r grace 2>/dev/null <"$run/grace"

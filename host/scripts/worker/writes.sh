@@ -38,14 +38,19 @@ watch_writes() {
     return
   fi
   open_files >"$sets/open.next"
+  [[ ! -s $sets/open.next ]] || lately_open=$(<"$sets/open.next") lately_at=$SECONDS
   # A file that was closed by its rank's death is to stay on the list.
   if read_state && [[ $state == failing ]]; then cat "$sets/open.next" >>"$sets/open"; else mv -f "$sets/open.next" "$sets/open"; fi
 } 2>/dev/null
 
 # close_writes IS_LATE: once the ranks have ended. Those that had to be killed may have been saving.
 close_writes() {
-  local file status clean=1
-  for file in "$run"/rank-*.exit; do read -r _ status _ <"$file" && [[ $status == 0 ]] || clean=''; done
+  local file status how clean=1
+  for file in "$run"/rank-*.exit; do
+    read -r _ status how _ <"$file" && [[ $status == 0 ]] || clean=''
+    # An error in mid-write closes the file, and the rank takes a moment more to end.
+    [[ $status == 0 || $how != exited || ! $lately_open ]] || ((ended_at - lately_at > 3)) || echo "$lately_open" >>"$sets/open"
+  done
   [[ ! $clean ]] || : >"$sets/open"
   [[ ! $1 ]] || ! has_changed || echo . >>"$sets/open"
 } 2>/dev/null
@@ -67,6 +72,11 @@ cut_files() {
   return 0
 }
 
+# A log that is cut short spoils no checkpoint.
+without_logs() {
+  LC_ALL=C grep -avE '\.(log|out|jsonl|csv)$' || :
+}
+
 without_drafts() {
   LC_ALL=C grep -aviE '(^|[/._-])(tmp|temp|part|partial|incomplete)([/._-]|$)|/tmp[^/]*$' || :
 }
@@ -79,7 +89,7 @@ judge_writes() {
     echo "$changed" | cut_files "$kept"
     while IFS= read -r path; do
       zip_state "$kept/$path" && [[ $zip != whole && -e $kept/$path ]] && echo "$path"
-    done <"$sets/open"
+    done < <(without_logs <"$sets/open")
   )
   writes=idle
   [[ ! $changed ]] || writes=wrote
