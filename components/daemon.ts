@@ -69,7 +69,6 @@ function queueOf(prepared: Prepared): QueueOrders | undefined {
     rerun: survey.ledger.rerun,
     mounted,
     wait,
-    resume: intent.resumes,
   };
 }
 

@@ -70,9 +70,10 @@ async function startsRun(
   const isMoved = plan.rankWorkers.some(({ host, key }) =>
     run.members.every((member) => member.host !== host || member.key !== key),
   );
+  const isRepeated = readNote(stack, "starting") !== undefined || (run.maxRestarts ?? 0) !== model.run.max_restarts;
   if (isKnown && !isSameJob && model.run.on_change !== "keep") return true;
   const sites = memory.sites.filter(({ name }) => run.members.some(({ host }) => host === name));
   const status = withRecovery(stack, run, runStatus(run, await lookAt(sites, "report")));
   if (model.run.on_change === "keep" && mayBeRunning(status)) return false;
-  return (isKnown && !isSameJob) || isMoved || wasCutShort(status);
+  return (isKnown && !isSameJob) || isMoved || wasCutShort(status) || isRepeated;
 }

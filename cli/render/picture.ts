@@ -1,3 +1,4 @@
+import { sizeText } from "../../config/amounts";
 import type { ClusterModel } from "../../config/model";
 import type { LocalDevices } from "../../config/topology";
 import { groupBy } from "../../plan/collections";
@@ -27,7 +28,8 @@ const MOST_LINES = 5;
 export function describeDevices(devices: LocalDevices): string {
   if (typeof devices === "string") return devices === "all" ? "all GPUs" : "all GPUs, or 1 CPU rank";
   if (Array.isArray(devices)) return `GPU ${devices.join(", ")}`;
-  return "gpu" in devices ? `any ${devices.gpu} GPU` : `${devices.cpu} CPU`;
+  if ("cpu" in devices) return `${devices.cpu} CPU`;
+  return `any ${devices.gpu} ${devices.model ?? "GPU"}${devices.memory ? ` with ${sizeText(devices.memory)}` : ""}`;
 }
 
 export function pictureOf({ model, plan }: { model: ClusterModel; plan: Plan }): Picture {

@@ -4,6 +4,7 @@ import type { ClusterModel } from "../../config/model";
 import { UserError } from "../../config/user-error";
 import { roleOf, type PlannedNode } from "../../plan/nodes";
 import type { Plan } from "../../plan/plan";
+import { readNote } from "../daemon/notes";
 import type { Recovery, Wait } from "../jobs";
 import { readManifest } from "../publish/manifest-file";
 import { publishedTree } from "../publish/published";
@@ -29,8 +30,8 @@ export interface Intent {
   readonly publishes: boolean;
   /** The nonce that is published once more, in place of a new one. */
   readonly again?: string;
-  /** The run whose last whole checkpoint the next ranks start with. */
-  readonly resumes?: string;
+  /** The next ranks start with the last whole checkpoint of the first of these runs that has one. */
+  readonly resumes?: readonly string[];
   readonly warnings: readonly string[];
 }
 
@@ -46,8 +47,8 @@ export interface Situation {
   /** See `jobKey`. */
   readonly job: string;
   readonly recovery?: Recovery;
-  /** The run that the user has asked to resume. */
-  readonly resume?: string;
+  /** The runs that the user has asked to resume. */
+  readonly resume?: readonly string[];
   /** The run is queued, so it is published and not started. */
   readonly wait?: Wait;
 }
@@ -63,7 +64,9 @@ export function decide(situation: Situation): Intent {
   const live = status && mayBeRunning(status) && !isRecovering && !status.givenUp ? status : undefined;
   const pulledAway = live ? groundLost(situation, live) : [];
   const cutShort = status !== undefined && (wasCutShort(status) || isRecovering);
-  const pending = memory.step("launch")?.key !== key || pulledAway.length > 0 || cutShort;
+  const begun = [readNote(survey.ledger.stack, "starting")].find((note) => note?.job === situation.job);
+  const pending =
+    memory.step("launch")?.key !== key || pulledAway.length > 0 || cutShort || (begun !== undefined && !live);
   const held = !wait && pending && live !== undefined && model.run.on_change === "keep";
   if (held && (pulledAway.length > 0 || !model.publish)) {
     const change = model.publish ? `takes ${pulledAway.join(", ")} away from` : "removes";
@@ -76,11 +79,15 @@ export function decide(situation: Situation): Intent {
   const isSameJob = memory.step("launch")?.job === situation.job || memory.step("launch")?.key === key;
   const goesOn = pending && !held && (recovery !== undefined || (isSameJob && status?.state !== "succeeded"));
   const orders = memory.daemonJob?.orders;
-  // A run that has been queued keeps its id and its checkpoint until it starts.
+  // A run that has been queued keeps its id until it starts.
   const isUnstarted = orders?.queue && !memory.run && orders.run === memory.published?.run;
   const queued = isUnstarted && memory.step("daemon")?.job === job ? orders : undefined;
-  const inherited = goesOn ? memory.run?.id : queued?.queue?.resume;
-  const resumes = checkpointOf(model.run) && pending ? (situation.resume ?? inherited) : undefined;
+  const resumes =
+    checkpointOf(model.run) && pending
+      ? (situation.resume ??
+        (recovery ? undefined : begun?.resumes) ??
+        (goesOn && memory.run ? [memory.run.id] : undefined))
+      : undefined;
   return {
     key,
     pending,
@@ -98,7 +105,9 @@ export function decide(situation: Situation): Intent {
       ...(pending && live ? [describeChange(live, held)] : []),
       ...(recovery ? [`This recovers run ${recovery.of.id}, as ${recovery.why}.`] : []),
       ...(isRecovering && !recovery ? [`This change ends run ${status.id}, which was recovering.`] : []),
-      ...(resumes ? [`The ranks start from the last whole checkpoint of run ${resumes}, if it has one.`] : []),
+      ...(resumes
+        ? [`The ranks start from the last whole checkpoint of run ${resumes.join(", or else of ")}, if it has one.`]
+        : []),
       ...(goesOn && cutShort && !resumes ? [STARTS_FROM_NOTHING] : []),
     ],
   };

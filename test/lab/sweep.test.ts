@@ -9,8 +9,8 @@ mkdir ~/gpu-in-use || exit 9
 echo "$1 ${edition} $(hostname)" >>${lab.shared}/started
 until [ -e ${lab.shared}/go-on ]; do sleep 0.1; done
 rmdir ~/gpu-in-use
-[ $1 != 3 ] || { echo diverged; exit 1; }
-echo "{\\"loss\\": 0.$1, \\"steps\\": 10, \\"note\\": \\"text\\"}" >metrics.json`;
+[ $1 != 3 -o -e ${lab.shared}/mended ] || { echo diverged; exit 1; }
+echo "{\\"loss\\": 0.$1, \\"eval\\": {\\"steps\\": 10}, \\"note\\": \\"text\\"}" >metrics.json`;
   const started = async () => (await lab.ask("desk", `sort ${lab.shared}/started`)).split("\n");
 
   beforeEach(async () => {
@@ -50,7 +50,7 @@ sweep: {grid: {LR: [1, 2, 3]}, concurrency: 3, metrics: metrics.json}`,
       assert.doesNotMatch(output, /To run it again/);
       assert.match(
         stdout,
-        /^STACK +LR +STATE +loss +steps\ngrid-p0 +1 +succeeded +0.1 +10\ngrid-p1 +2 +succeeded +0.2 +10\ngrid-p2 +3 +failed +- +-\n/,
+        /^STACK +LR +STATE +loss +eval.steps\ngrid-p0 +1 +succeeded +0.1 +10\ngrid-p1 +2 +succeeded +0.2 +10\ngrid-p2 +3 +failed +- +-\n/,
       );
       assert.deepEqual(
         (await started()).map((line) => line.slice(0, 7)),
@@ -65,31 +65,37 @@ sweep: {grid: {LR: [1, 2, 3]}, concurrency: 3, metrics: metrics.json}`,
       const rows = JSON.parse((await exits(1, lab.muster("sweep grid.yaml --json"))).stdout);
       assert.deepEqual(
         [rows[1].values, rows[1].metrics, (await started()).length],
-        [{ LR: "2" }, { loss: 0.2, steps: 10 }, 3],
+        [{ LR: "2" }, { loss: 0.2, "eval.steps": 10 }, 3],
       );
       assert.doesNotMatch((await ok(lab.muster("ls"))).stdout, / up /);
     });
+
+    stage("retries only the point that has failed, and sorts by a metric", async () => {
+      await lab.ask("desk", `touch ${lab.shared}/mended`);
+      const { stdout } = await ok(lab.muster("sweep grid.yaml --retry --sort loss --descending"));
+      assert.deepEqual(stdout.match(/^grid-p\d/gm), ["grid-p2", "grid-p1", "grid-p0"]);
+      assert.deepEqual(
+        (await started()).map((line) => line[0]),
+        ["1", "2", "3", "3"],
+      );
+    });
   });
 
-  const PAUSE = "[ $(hostname) = desk ] || { touch ~/paused; until [ -e ~/rival ]; do sleep 0.1; done; }";
-  for (const [moment, setup, build] of [
-    ["probe", PAUSE, "true"],
-    ["start", "true", PAUSE],
-  ]) {
-    it(`queues a point again whose GPU is taken just before its ${moment}`, async () => {
-      const worker = "available_node_types: {w: {compatible_ips: [node1], local_devices: {gpu: 1}}}";
-      await lab.write("desk", {
-        "race/go": "#!/bin/sh\n[ $1 != rival ] || exec sleep 86400",
-        "rival.yaml": `${worker}\npublish: {source: race, bin: go, args: [rival]}`,
-        "race.yaml": `${worker}\nsetup_commands: ["${setup}"]\npublish: {source: race, bin: go, args: ["\${LR}"], build: "${build}"}\nsweep: {grid: {LR: [1]}}`,
-      });
-      const sweeping = lab.muster("sweep race.yaml -y 2>said");
-      await eventually(() => lab.ask("node1", "test -e paused"));
-      await ok(lab.muster("up rival.yaml -y"));
-      await lab.ask("node1", "touch rival");
-      await eventually(() => assert.match(lab.read("desk", "said"), /waits for free GPUs/), 120);
-      await ok(lab.muster("down rival.yaml -y"));
-      assert.match((await ok(sweeping)).stdout, /race-p0 +1 +succeeded/);
+  it("stands in one queue with other stacks, and keeps the GPU of its turn while it builds", async () => {
+    const worker = "available_node_types: {w: {compatible_ips: [node1], local_devices: {gpu: 1}}}";
+    const build = "[ $(hostname) = desk ] || { touch ~/paused; until [ -e ~/go-on ]; do sleep 0.1; done; }";
+    await lab.write("desk", {
+      "race/go": "#!/bin/sh\n[ $1 != rival ] || exec sleep 86400",
+      "rival.yaml": `${worker}\npublish: {source: race, bin: go, args: [rival]}`,
+      "race.yaml": `${worker}\npublish: {source: race, bin: go, args: ["\${LR}"], build: "${build}"}\nsweep: {grid: {LR: [1]}}`,
     });
-  }
+    await ok(lab.muster("up rival.yaml -y"));
+    const sweeping = lab.muster("sweep race.yaml -y 2>said");
+    await eventually(() => assert.match(lab.read("desk", "said"), /waits for free GPUs/), 120);
+    await ok(lab.muster("stop rival.yaml"));
+    await eventually(() => lab.ask("node1", "test -e paused"));
+    assert.match((await exits(1, lab.muster("up rival.yaml -y"))).output, /GPU 0 is held by stack race-p0/);
+    await lab.ask("node1", "touch go-on");
+    assert.match((await ok(sweeping)).stdout, /race-p0 +1 +succeeded/);
+  });
 });
