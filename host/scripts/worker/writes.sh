@@ -5,7 +5,7 @@ without_event_files() {
   LC_ALL=C grep -av 'tfevents[^/]*$' || :
 }
 
-# The next four run where the ranks do, which may be an image with no find.
+# The next five run where the ranks do, which may be an image with no find.
 
 # The files that some process has open for writing. Only Linux tells.
 # shellcheck disable=SC2010 # One ls takes the place of a readlink for each descriptor.
@@ -38,18 +38,27 @@ watch_writes() {
     return
   fi
   open_files >"$sets/open.next"
-  [[ ! -s $sets/open.next ]] || lately_open=$(<"$sets/open.next") lately_at=$SECONDS
+  # By the second, modulo 4.
+  [[ ! -s $sets/open.next ]] || note_open $((SECONDS % 4))
   # A file that was closed by its rank's death is to stay on the list.
   if read_state && [[ $state == failing ]]; then cat "$sets/open.next" >>"$sets/open"; else mv -f "$sets/open.next" "$sets/open"; fi
 } 2>/dev/null
 
+note_open() {
+  [[ ${lately_at[$1]} == "$SECONDS" ]] || lately_open[$1]='' lately_at[$1]=$SECONDS
+  lately_open[$1]+=$(<"$sets/open.next")$'\n'
+}
+
 # close_writes IS_LATE: once the ranks have ended. Those that had to be killed may have been saving.
 close_writes() {
-  local file status how clean=1
+  local file status how second clean=1
   for file in "$run"/rank-*.exit; do
     read -r _ status how _ <"$file" && [[ $status == 0 ]] || clean=''
     # An error in mid-write closes the file, and the rank takes a moment more to end.
-    [[ $status == 0 || $how != exited || ! $lately_open ]] || ((ended_at - lately_at > 3)) || echo "$lately_open" >>"$sets/open"
+    [[ $status != 0 && $how == exited ]] || continue
+    for second in "${!lately_at[@]}"; do
+      ((ended_at - lately_at[second] > 3)) || printf %s "${lately_open[second]}" >>"$sets/open"
+    done
   done
   [[ ! $clean ]] || : >"$sets/open"
   [[ ! $1 ]] || ! has_changed || echo . >>"$sets/open"
