@@ -1,6 +1,7 @@
 import { edit } from "./edit";
 import { floods, offline, scale } from "./limits";
 import { peers } from "./peers";
+import { queue } from "./queue";
 import { ray } from "./ray";
 import { recovery } from "./recovery";
 import { results } from "./results";
@@ -16,6 +17,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   results,
   edit,
   recovery,
+  queue,
 };
 
 void (async () => {
