@@ -61,6 +61,8 @@ describeInLab("a crowd of jobs", 4, (lab) => {
     const jobs = fc
       .sample(shape, { seed: SEED, numRuns: JOBS, unbiased: true })
       .map((job, at) => ({ ...job, name: `job${at}` }));
+    // So that a small crowd has to wait too.
+    Object.assign(jobs[0], { size: [3, 4], seconds: 20, fate: "none" });
     const [withdrawn, outages, tally] = [new Set<string>(), [], { queued: 0, kills: 0 }];
 
     for (const job of jobs) {

@@ -33,7 +33,7 @@ describeInLab("a group's GPUs", 3, (lab) => {
   const hasStarted = (line) => eventually(() => assert.ok(started().includes(line), started().join("\n")), 90);
   const view = async () => JSON.parse((await ok(lab.muster("gpus -H node1,node2 --json"))).stdout);
   const waiting = async () => (await view()).queue.map(({ stack }) => stack);
-  const leftovers = (host) => lab.ask(host, "find /tmp -maxdepth 1 -name 'muster-[gtl]*'");
+  const leftovers = (host) => lab.ask(host, "find /tmp -maxdepth 1 -name 'muster-[gl]*' -o -name 'muster-ticket*'");
 
   scenario("are found where they are free", (stage) => {
     stage("gpus shows each host, and leaves nothing", async () => {
@@ -82,7 +82,7 @@ describeInLab("a group's GPUs", 3, (lab) => {
         assert.match((await ok(up("large"))).output, /is queued/);
         ({ id } = (await lab.status("large.yaml")).run);
         assert.deepEqual(changes((await ok(up("large"))).output), []);
-        await write("small", ["node1", "node2"], { gpu: 1, model: "A100" });
+        await write("small", ["node2", "node1"], { gpu: 1, model: "A100" });
         assert.match((await exits(1, up("small"))).output, /is waited for by stack large of user lab/);
         await ok(up("small", "--queue"));
         await write("other", ["node1", "node2"], { gpu: 1, memory: "80GiB" });
