@@ -44,7 +44,7 @@ export async function seat(occasion: Occasion, stack: StackIdentity, job: string
 
   const queues = (occasion.queue === true || model.run.queue || queuedRun(stack) !== undefined) && !windowOf(model);
   const hasChoice = plan.workers.some((worker) => needsGpus(worker) && (queues || worker.group.pool.length > 1));
-  const starts = hasChoice && (await startsRun(occasion, stack, isSameJob, plan));
+  const starts = hasChoice && (await startsRun(occasion, stack, job, plan));
   const placing = await placingOf({ stack, model, memory, plan, starts, queues, isPreview, silent: summons?.silent });
   const all = [...news, ...placing.news];
   if (!placing.wait) return { model, plan: placing.seats ? planFor(occasion, placing.seats) : plan, news: all };
@@ -58,22 +58,19 @@ export async function seat(occasion: Occasion, stack: StackIdentity, job: string
 }
 
 /** As `decide` will find, which needs the workers to have been placed. */
-async function startsRun(
-  { model, memory }: Occasion,
-  stack: StackIdentity,
-  isSameJob: boolean,
-  plan: Plan,
-): Promise<boolean> {
+async function startsRun({ model, memory }: Occasion, stack: StackIdentity, job: string, plan: Plan): Promise<boolean> {
   const { run } = memory;
   if (!model.publish || !run) return model.publish !== undefined;
-  const isKnown = memory.step("launch")?.job !== undefined;
+  // An earlier release has stored no job.
+  const isEdited = (memory.step("launch")?.job ?? job) !== job || (run.maxRestarts ?? 0) !== model.run.max_restarts;
   const isMoved = plan.rankWorkers.some(({ host, key }) =>
     run.members.every((member) => member.host !== host || member.key !== key),
   );
-  const isRepeated = readNote(stack, "starting") !== undefined || (run.maxRestarts ?? 0) !== model.run.max_restarts;
-  if (isKnown && !isSameJob && model.run.on_change !== "keep") return true;
+  if (isEdited && model.run.on_change !== "keep") return true;
   const sites = memory.sites.filter(({ name }) => run.members.some(({ host }) => host === name));
   const status = withRecovery(stack, run, runStatus(run, await lookAt(sites, "report")));
   if (model.run.on_change === "keep" && mayBeRunning(status)) return false;
-  return (isKnown && !isSameJob) || isMoved || wasCutShort(status) || isRepeated;
+  return (
+    isEdited || isMoved || wasCutShort(status) || (readNote(stack, "starting")?.job === job && !mayBeRunning(status))
+  );
 }

@@ -125,6 +125,7 @@ const DEVICES = [
     "shares",
     "ahead",
     "ticket",
+    "issued",
     "clock",
     "stack",
   ],

@@ -1,6 +1,7 @@
 import { groupBy, lookUp } from "./collections";
 import { allot, suitableGpus, usesGpus, type Findings } from "./devices";
-import type { Allotment } from "./gpus";
+import { allGpus, type Allotment } from "./gpus";
+import { containerName } from "./nodes";
 import type { PlacedWorker } from "./placement";
 import type { RankWorker } from "./plan";
 import { Records } from "./records";
@@ -50,6 +51,18 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
     host,
     ...group.pool.filter((each) => each !== host).sort((a, b) => (load.get(a) ?? 0) - (load.get(b) ?? 0)),
   ];
+  const containers = new Set(workers.map((worker) => `${worker.host} ${String(containerName(worker))}`));
+  /** A move must not shrink the job: all of a host's GPUs are fewer where they are shared, and `auto` may find none. */
+  const mayGo = (worker: PlacedWorker, host: string): boolean => {
+    if (host === worker.host) return true;
+    const [probe, there] = [probes.get(host), onGpus.get(host) ?? []];
+    const container = containerName(worker);
+    if (container !== undefined && containers.has(`${host} ${container}`)) return false;
+    if (!needsGpus(worker)) return true;
+    if (there.length > 0 && [worker, ...there].some(({ group }) => typeof group.devices === "string")) return false;
+    const [had, has] = [probes.get(worker.host), probe].map((each) => each && allGpus(each).length > 0);
+    return has !== false || had === false;
+  };
   const chosen = new Map<PlacedWorker, string>();
   const move = (worker: PlacedWorker, to: string): void => {
     const from = chosen.get(worker) ?? worker.host;
@@ -66,7 +79,7 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
     const worker = open[position];
     if (!worker) return true;
     return choicesOf(worker).some((host) => {
-      if (++tries > MOST_TRIES + open.length || !holds(host, [worker])) return false;
+      if (++tries > MOST_TRIES + open.length || !mayGo(worker, host) || !holds(host, [worker])) return false;
       const before = onGpus.get(host) ?? [];
       onGpus.set(host, [...before, worker]);
       move(worker, host);
@@ -78,7 +91,7 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
   };
   if (!seatFrom(0)) return undefined;
   for (const worker of [...movable].filter((each) => !needsGpus(each) && silent.has(each.host))) {
-    const host = choicesOf(worker).find((each) => !silent.has(each));
+    const host = choicesOf(worker).find((each) => !silent.has(each) && mayGo(worker, each));
     if (host === undefined) return undefined;
     move(worker, host);
   }

@@ -45,7 +45,9 @@ export function ticketsIn(probe: Records): Ticket[] {
 }
 
 export function nextNumber(probes: Iterable<Records>): number {
-  const numbers = [...probes].flatMap(ticketsIn).map(({ number }) => number);
+  const numbers = [...probes]
+    .flatMap((probe) => probe.all("issued"))
+    .map((name) => Number(NAME.exec(`- ${name}`)?.[3] ?? 0));
   return 1 + numbers.reduce((highest, number) => (number < HIGHEST_NUMBER ? Math.max(highest, number) : highest), 0);
 }
 

@@ -99,7 +99,8 @@ export class SweepRunner {
     const model = modelAt(this.snapshot, point);
     const seats = this.seat(point, model, workspace);
     const bringUp = (): Promise<string | undefined> => this.bringUp(point, model, workspace, seats);
-    const refusal = await (place(model.groups).some(needsGpus) ? this.inOrder(bringUp) : bringUp());
+    const mayQueue = place(model.groups).some((worker) => needsGpus(worker) && !model.machines.has(worker.host));
+    const refusal = await (mayQueue ? this.inOrder(bringUp) : bringUp());
     const isQueued = queuedRun(workspace.recall().ledger?.stack) !== undefined;
     // One that was resumed may be running, whatever has kept this up from passing.
     if (refusal && !isQueued && !workspace.recall().run) return { state: "not started", error: refusal };

@@ -7,11 +7,15 @@ import type { Orders, QueueOrders } from "../jobs";
 import { Scouting } from "../queue/hosts";
 import { Line, queuedRun, withdrawTickets } from "../queue/line";
 import { takeLostRace } from "../queue/lost-race";
+import { isHeld } from "./errand";
 import { modelFrom, reopened } from "./given";
 import { readNote, tell, writeNote } from "./notes";
 import type { Operations } from "./operations";
 
 const MOST_FAILURES = 3;
+/** To lose this many races for GPUs that looked free counts as a failure. */
+const MOST_RACES = 5;
+const KEPT_PATIENCE = 60_000;
 
 /** Keeps a queued run's tickets alive, and runs `up` when its turn has come. It ends once the run is no longer queued. */
 export async function awaitTurn(
@@ -27,6 +31,7 @@ export async function awaitTurn(
   const scouting = new Scouting(model, { workers, movable }, new Map(ticket.sites.map((site) => [site.name, site])));
   const line = new Line(stack, scouting, ticket);
   const isQueued = (): boolean => queuedRun(stack) === orders.run;
+  let [keptSince, races] = [Infinity, 0];
   const isOver = new AbortController();
   let [isStarting, onNews] = [false, (): void => undefined];
 
@@ -40,7 +45,10 @@ export async function awaitTurn(
         continue;
       }
       const before = seen;
-      seen = (await line.stand(site, { seen })).records.one("seen");
+      // It keeps no GPU from others that it cannot take now, nor while its up is kept from running.
+      const isKept = Date.now() - keptSince > KEPT_PATIENCE;
+      const resets = (isKept || !line.turn) && !isHeld(stack);
+      seen = (await line.stand(site, { seen, resets, ...(isKept && { could_use: "" }) })).records.one("seen");
       // A withdrawal may have crossed with this call.
       if (!stands()) await call(site, "withdraw_ticket", {});
       onNews();
@@ -57,6 +65,7 @@ export async function awaitTurn(
     for (let [failures, said] = [0, ""]; isQueued();) {
       if (!readNote(stack, "ticket")?.isServed && !line.turn) {
         const news = `Run ${orders.run.slice(0, 8)} waits for its GPUs, behind ${plural(line.ahead, "job")}.`;
+        keptSince = Infinity;
         if (news !== said) tell(stack, (said = news));
         await Promise.race([new Promise<void>((resolve) => (onNews = resolve)), sleep(2000)]);
         continue;
@@ -64,7 +73,8 @@ export async function awaitTurn(
       if (said !== "turn") tell(stack, `The turn of run ${orders.run.slice(0, 8)} has come.`);
       [said, isStarting] = ["turn", true];
       const result = await operations.up(orders, { silent: [...scouting.silent], dueAt: 0 }, () => undefined);
-      const hasFailed = result.kind === "failed" && !takeLostRace(stack);
+      keptSince = result.kind === "held" ? Math.min(keptSince, Date.now()) : Infinity;
+      const hasFailed = result.kind === "failed" && (!takeLostRace(stack) || ++races % MOST_RACES === 0);
       if (hasFailed) tell(stack, `The up failed, which is failure ${++failures} of ${MOST_FAILURES}:\n${result.said}`);
       if (hasFailed && failures === MOST_FAILURES) {
         writeNote(stack, "ending", {

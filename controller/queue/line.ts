@@ -37,7 +37,10 @@ export class Line {
   }
 
   /** Puts its ticket on one host, and probes that. With `seen`, it first waits a little for the queue there to change. */
-  async stand(site: Site, more: Pick<SettingsOf<"stand_in_line">, "seen" | "resets">): Promise<Reply<"stand_in_line">> {
+  async stand(
+    site: Site,
+    more: Partial<Pick<SettingsOf<"stand_in_line">, "seen" | "resets" | "could_use">>,
+  ): Promise<Reply<"stand_in_line">> {
     const probe = this.scouting.probes.get(site.name);
     // A job that waits for a silent host keeps nobody else waiting.
     const wish = probe && this.isFeasible ? couldUse(this.scouting.demand, site.name, probe) : undefined;
@@ -66,7 +69,7 @@ export class Line {
     return new Set(tickets.map(({ id }) => id)).size;
   }
 
-  /** Takes all the GPUs of its turn, or none. They stay its own for as long as this process lives, or until its ranks have them. */
+  /** Takes all the GPUs of its turn, or none. They stay its own for as long as its tickets live, or until its ranks have them. */
   async reserve(workers: readonly PlacedWorker[]): Promise<boolean> {
     const byHost = groupBy(workers.filter(needsGpus), ({ host }) => host);
     const sites = this.scouting.gpuSites.filter(({ name }) => !this.scouting.silent.has(name));
@@ -89,8 +92,13 @@ export class Line {
       return false;
     }
     await inParallel(others, (site) => call(site, "withdraw_ticket", {}));
-    setInterval(() => void inParallel(chosen, (site) => call(site, "renew_ticket", {})), RENEW_EVERY).unref();
     return true;
+  }
+
+  /** For as long as this process lives. An `up` may build for minutes before the daemon or the ranks take over. */
+  keepAlive(): void {
+    const sites = this.scouting.gpuSites.filter(({ name }) => !this.scouting.silent.has(name));
+    setInterval(() => void inParallel(sites, (site) => call(site, "renew_ticket", {})), RENEW_EVERY).unref();
   }
 }
 

@@ -147,6 +147,7 @@ async function turnOf({ stack, isPreview }: Subject, scouting: Scouting): Promis
   if (earlier?.sites.some(({ name }) => sites.every((site) => site.name !== name))) await withdrawTickets(stack);
   writeNote(stack, "ticket", { ...place, stack, sites, isServed: undefined });
   await line.standEverywhere();
+  line.keepAlive();
   const { turn } = line;
   return turn && (await line.reserve(turn)) ? turn : waiting();
 }

@@ -143,6 +143,31 @@ describeInLab("a group's GPUs", 3, (lab) => {
     });
   });
 
+  it("keeps its ticket through a long build, and gives back a turn that it cannot use", async () => {
+    await write("holder", ["node1"], "all");
+    await ok(up("holder"));
+    const build = `case $(hostname) in desk) touch ~/building; until [ -e ~/built ]; do sleep 0.1; done ;; node2) sudo rm /etc/gpus; false ;; esac`;
+    await write("two", ["node1", "node2"], "all", { queue: true }, 2);
+    await lab.write("desk", {
+      "two.yaml": lab.read("desk", "two.yaml").replace("bin: go", `bin: go\n  build: "${build}"`),
+    });
+    const queuing = up("two");
+    await eventually(async () => assert.ok((await view()).queue[0].age_seconds > 35), 90);
+    await lab.ask("desk", "touch built");
+    await ok(queuing);
+
+    await end("holder");
+    await eventually(async () =>
+      assert.match((await ok(lab.muster("logs two.yaml --step daemon"))).stdout, /failure 1 of 3/),
+    );
+    await eventually(async () => {
+      const { hosts, queue } = await view();
+      assert.deepEqual([hosts[0].gpus.flatMap(({ holders }) => holders), queue.length], [[], 1]);
+    });
+    await write("next", ["node1"], "all");
+    await eventually(() => ok(up("next")));
+  });
+
   it("waits for a hold of an earlier release, which respects the GPU of its turn, under muster run too", async () => {
     await lab.write("node1", { "old-kit.sh": readFileSync(`${STORED}/running/kit.txt`) });
     const old =

@@ -93,7 +93,14 @@ describe("another user's ticket", () => {
   });
 
   it("cannot use up the numbers", () => {
-    assert.equal(nextNumber([new Records([ticket("a", 999_999_999_999_999, "0"), ticket("b", 7, "0")].join("\n"))]), 8);
+    assert.equal(
+      nextNumber([
+        new Records(
+          [ticket("a", 999_999_999_999_999, "0"), ticket("b", 7, "0")].join("\n").replaceAll("ticket u", "issued"),
+        ),
+      ]),
+      8,
+    );
   });
 });
 
@@ -118,6 +125,14 @@ describe("placement that looks first", () => {
   it("takes a choice back where it leaves another worker no host", () => {
     const text = file([1, "a, b", "{gpu: 1}"], [1, "c, a", "{gpu: 1, model: H100}"]);
     assert.deepEqual(hostsOf(text, { a: reply([H100]), b: reply([A100]), c: reply([H100], ...held(0)) }), ["b", "a"]);
+  });
+
+  it("moves no worker to where it would get fewer GPUs, or another's container", () => {
+    const [busy, free] = [reply([A100, A100], ...held(0)), reply([A100, A100])];
+    assert.equal(hostsOf(file([2, "a, b", "all"]), { a: busy, b: free }), undefined);
+    assert.deepEqual(hostsOf(file([1, "a, b, c", "auto"]), { a: busy, b: reply([]), c: free }), ["c"]);
+    const boxed = `docker: {image: i, container_name: n}\n${file([1, "a, b", "{gpu: 1}"], [1, "b", "{gpu: 1}"])}`;
+    assert.equal(hostsOf(boxed, { a: reply([A100], ...held(0)), b: free }), undefined);
   });
 
   it("claims only the GPUs that a worker could be given", () => {

@@ -8,7 +8,8 @@ held_gpus() {
     IFS=, read -r _ vendor number id stack _ <<<"$lock"
     [[ -d $lock && $id != "${own%%-*}" ]] || continue
     # One that cannot be opened is no lock of muster's.
-    [[ -r $lock ]] && ! flock -ns 9 9<"$lock" || continue
+    [[ -r $lock ]] || continue
+    ! flock -ns 9 9<"$lock" || continue
     echo "$vendor $number stack $stack of user $(stat -c %U "$lock")"
   done 2>/dev/null
 }
@@ -36,7 +37,7 @@ hold_gpus() {
         return 1
       fi
       lock=/tmp/muster-gpu,$vendor,$number,${own%%-*},$stack_name,$key
-      mkdir -p "$lock" && chmod 755 "$lock" && exec {descriptor}<"$lock" && flock -w 30 "$descriptor" || return
+      mkdir -p "$lock" && touch "$lock" && chmod 755 "$lock" && exec {descriptor}<"$lock" && flock -w 30 "$descriptor" || return
       gpu_locks+=("$lock")
     done
     flock -u 8

@@ -13,6 +13,8 @@ list_tickets() {
   echo "clock $(date +%s)"
   echo "stack $(own_id)"
   [[ $OSTYPE != linux* ]] || live_tickets 'muster-ticket,*' 'ticket %u %f\n' | LC_ALL=C grep -a '^ticket [[:graph:]]* [[:alnum:],+._-]*$' | head -n 5000
+  # Their controllers may come back, and are then to be ahead of those who have come since.
+  (cd /tmp && printf 'issued %s\n' muster-ticket,*) | LC_ALL=C grep -a '^issued [[:alnum:],+._-]*$' | head -n 5000
   return 0
 }
 
