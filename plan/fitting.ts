@@ -52,13 +52,19 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
     ...group.pool.filter((each) => each !== host).sort((a, b) => (load.get(a) ?? 0) - (load.get(b) ?? 0)),
   ];
   const containers = new Set(workers.map((worker) => `${worker.host} ${String(containerName(worker))}`));
+  /** Nothing says how many workers without GPUs a host can bear, so they share one only where the file has them share. */
+  const isSpareFor = ({ type, group }: PlacedWorker, host: string): boolean => {
+    const fellows = workers.filter((other) => other.type === type);
+    return fellows.length > group.pool.length || fellows.every((other) => (chosen.get(other) ?? other.host) !== host);
+  };
   /** A move must not shrink the job: all of a host's GPUs are fewer where they are shared, and `auto` may find none. */
   const mayGo = (worker: PlacedWorker, host: string): boolean => {
     if (host === worker.host) return true;
     const [probe, there] = [probes.get(host), onGpus.get(host) ?? []];
     const container = containerName(worker);
     if (container !== undefined && containers.has(`${host} ${container}`)) return false;
-    if (!needsGpus(worker)) return true;
+    if (!needsGpus(worker)) return isSpareFor(worker, host);
+    if (!probe && there.length > 0) return false;
     if (there.length > 0 && [worker, ...there].some(({ group }) => typeof group.devices === "string")) return false;
     const [had, has] = [probes.get(worker.host), probe].map((each) => each && allGpus(each).length > 0);
     return has !== false || had === false;
