@@ -33,6 +33,8 @@ export async function awaitTurn(
   const isQueued = (): boolean => queuedRun(stack) === orders.run;
   let [keptSince, races] = [Infinity, 0];
   const isOver = new AbortController();
+  /** The hosts that have not been probed since the last up, which may have failed for a change on any of them. */
+  let unheard = new Set<Site>();
   let [isStarting, onNews] = [false, (): void => undefined];
 
   const keepTicket = async (site: Site): Promise<void> => {
@@ -42,6 +44,7 @@ export async function awaitTurn(
         // The up sees to the tickets from the moment at which it has begun to.
         await call(site, "renew_ticket", {});
         await sleep(2000);
+        seen = undefined;
         continue;
       }
       const before = seen;
@@ -51,6 +54,7 @@ export async function awaitTurn(
       seen = (await line.stand(site, { seen, resets, ...(isKept && { could_use: "" }) })).records.one("seen");
       // A withdrawal may have crossed with this call.
       if (!stands()) await call(site, "withdraw_ticket", {});
+      unheard.delete(site);
       onNews();
       if (seen === undefined) await sleep(3000);
       else if (seen !== before) await sleep(100);
@@ -86,8 +90,8 @@ export async function awaitTurn(
       }
       // What it has reserved stays its own for the next try. An up that has found the GPUs gone has left the run queued.
       if (isQueued()) await sleep(hasFailed ? 3000 * failures : 500);
-      isStarting = false;
-      if (isQueued()) await new Promise<void>((resolve) => setTimeout((onNews = resolve), 2000));
+      [isStarting, unheard] = [false, new Set(ticket.sites.filter(({ name }) => !scouting.silent.has(name)))];
+      for (const end = Date.now() + 15_000; isQueued() && unheard.size > 0 && Date.now() < end;) await sleep(100);
     }
   } finally {
     isOver.abort();

@@ -162,7 +162,7 @@ describeInLab("a group's GPUs", 3, (lab) => {
     );
     await eventually(async () => {
       const { hosts, queue } = await view();
-      assert.deepEqual([hosts[0].gpus.flatMap(({ holders }) => holders), queue.length], [[], 1], (await lab.muster("logs two.yaml --step daemon")).output+(await lab.muster("gpus -H node1,node2")).output);
+      assert.deepEqual([hosts[0].gpus.flatMap(({ holders }) => holders), queue.length], [[], 1]);
     });
     await write("next", ["node1"], "all");
     await eventually(() => ok(up("next")));

@@ -117,7 +117,11 @@ export class Troupe {
   isClean(host) {
     return eventually(
       async () =>
-        assert.deepEqual([await this.lab.processes(host), await this.lab.ask(host, "find . -name .muster")], [[], ""], await this.said()),
+        assert.deepEqual(
+          [await this.lab.processes(host), await this.lab.ask(host, "find . -path '*/.muster*'")],
+          [[], ""],
+          await this.said(),
+        ),
       90,
     );
   }
