@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import * as path from "node:path";
 import semver from "semver";
@@ -96,16 +97,24 @@ function assertSupported(engine: string): string {
   return engine;
 }
 
+async function fetchRelease(name: string): Promise<Buffer> {
+  const response = await fetch(`https://get.pulumi.com/releases/sdk/${name}`, {
+    signal: AbortSignal.timeout(3600_000),
+  });
+  if (!response.ok) throw new Error(`${name}: ${response.status} ${response.statusText}`);
+  return Buffer.from(await response.arrayBuffer());
+}
+
 /** Pulumi's own install script needs curl, which a new machine may lack. */
 async function download(root: string): Promise<void> {
   const archive = `pulumi-v${NEWEST_ENGINE}-${process.platform}-${process.arch}.tar.gz`;
-  const response = await fetch(`https://get.pulumi.com/releases/sdk/${archive}`, {
-    signal: AbortSignal.timeout(3600_000),
-  });
-  if (!response.ok || !response.body) throw new Error(`${archive}: ${response.status} ${response.statusText}`);
+  const checksums = (await fetchRelease(`pulumi-${NEWEST_ENGINE}-checksums.txt`)).toString();
+  const bytes = await fetchRelease(archive);
+  const line = `${createHash("sha256").update(bytes).digest("hex")}  ${archive}`;
+  if (!checksums.split("\n").includes(line)) throw new Error(`${archive} does not have its published checksum`);
   const bin = path.join(root, "bin");
   fs.mkdirSync(bin, { recursive: true });
-  await fs.promises.writeFile(path.join(root, archive), response.body);
+  fs.writeFileSync(path.join(root, archive), bytes);
   run("tar", ["-xzf", path.join(root, archive), "--strip-components=1", "--no-same-owner"], bin);
   fs.rmSync(path.join(root, archive));
 }
