@@ -21,7 +21,7 @@ import { run, runFile, type RunOptions } from "./commands/run";
 import { runs } from "./commands/runs";
 import { status, statusAfterUp } from "./commands/status";
 import { sweep } from "./commands/sweep";
-import { recover, standing } from "./commands/unattended";
+import { askClouds, recover, standing } from "./commands/unattended";
 import { preview, up, type UpOptions } from "./commands/up";
 import { dispatch } from "./dispatch";
 import { EXIT, runToExit } from "./exit";
@@ -196,7 +196,10 @@ varied(
     .option("--resume [run]", "run again, from the last whole checkpoint of that run or of the latest")
     .option(...QUEUE)
     .option(...VIA)
-    .option("--refresh", "ask the clouds first, so that a VM which is gone is replaced")
+    .option(
+      "--refresh",
+      "ask the clouds first, so that a VM which is gone is replaced, and one that is stopped is started",
+    )
     // ray up takes it. muster keeps no such cache.
     .addOption(new Option("--no-config-cache").hideHelp()),
   async (file, options: UpOptions) => {
@@ -348,6 +351,7 @@ command(
 
 const unattended = (name: string): Command => program.command(name, { hidden: true }).requiredOption("--stack <name>");
 unattended("recover").action(recover);
+unattended("ask-clouds").action(askClouds);
 unattended("standing").argument("<file>").action(standing);
 unattended("run-file")
   .argument("<file>")

@@ -1,4 +1,5 @@
 import * as path from "node:path";
+import { billedIn, type Billed } from "../controller/cloud/billed";
 import { endingOf } from "../controller/daemon/notes";
 import { isListening } from "../controller/join/server/operator";
 import { tunnelPart } from "../controller/network/parts";
@@ -8,6 +9,7 @@ import { collect, runFolder, warningsOf } from "../controller/run/results";
 import { isOver, lookAt, runStatus, type RunStatus } from "../controller/run/status";
 import type { StackRecord } from "../controller/state/record";
 import { workFolder, type Site } from "../host/site";
+import { lookUp } from "../plan/collections";
 import { rayAddressOf } from "../plan/nodes";
 import { HEAD_KEY } from "../plan/placement";
 import type { Records } from "../plan/records";
@@ -31,7 +33,7 @@ interface TunnelState {
 /** A stack as its hosts say it is. */
 export interface Observation {
   readonly hosts: readonly { site: Site; state: "up" | "not set up" | "unreachable" }[];
-  readonly machines: readonly { name: string; cloud: string; size: string; id: string; address: string }[];
+  readonly machines: readonly (Billed & { address: string })[];
   readonly tunnels: readonly TunnelState[];
   readonly nodes: readonly NodeState[];
   readonly run?: { id: string; state: string };
@@ -62,10 +64,7 @@ export async function observe(recalled: Recalled): Promise<Observation> {
       const isReady = joiners.includes(site) || answers.get(site.name)?.one("claimed") !== undefined;
       return { site, state: !looks.has(site) ? "unreachable" : isReady ? "up" : "not set up" };
     }),
-    machines: [...memory.machines].map(([name, { cloud, size, location }]) => ({
-      ...{ name, cloud, size },
-      ...{ id: location.id, address: location.address },
-    })),
+    machines: billedIn(memory).map((vm) => ({ ...vm, address: lookUp(memory.machines, vm.name).location.address })),
     tunnels: tunnelStates(memory, answers),
     nodes: nodeStates(memory, answers),
     run: started

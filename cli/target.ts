@@ -4,7 +4,7 @@ import type { ClusterModel } from "../config/model";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
 import type { Values } from "../config/variables";
-import { rentedSite } from "../controller/reconcile/rented";
+import { rentedSite } from "../controller/cloud/sites";
 import type { StackRecord } from "../controller/state/record";
 import type { Ledger } from "../controller/state/schema";
 import { loadPoint, readSnapshot } from "../controller/sweep/snapshot";
@@ -121,7 +121,9 @@ export function sitesOf(recalled: Recalled): Site[] {
   const unfinished = [...(model?.machines ?? [])].flatMap(([host, { name }]) => {
     const location = machines.get(name)?.location;
     const isNew = sites.every((site) => site.name !== host);
-    return ledger && model && location && isNew ? [rentedSite(ledger.stack, model, host, location)] : [];
+    return ledger && model && location && isNew
+      ? [rentedSite(ledger.stack, model, recalled.memory, host, location)]
+      : [];
   });
   return [...sites, ...unfinished];
 }

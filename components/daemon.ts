@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { checkpointOf } from "../config/job";
+import { renewableUntil } from "../controller/cloud/rentals";
 import { kept } from "../controller/daemon/given";
 import type { DaemonJob, Orders, QueueOrders } from "../controller/jobs";
 import { queuedRun } from "../controller/queue/line";
@@ -85,8 +86,13 @@ function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
     stack,
     survey.sites.filter(({ name }) => model.machines.has(name)),
   );
+  const machines = [...model.machines.values()].map((machine) => ({
+    ...{ host: machine.host, name: machine.name },
+    renewableUntil: renewableUntil(machine, survey.ledger.rentals),
+  }));
   return {
     ...{ cluster, endsDown, queue, checkpoint: checkpointOf(model.run) },
+    machines: machines.length > 0 ? machines : undefined,
     project: isPlain ? { folder: process.cwd(), stack: qualifiedStack(), isWholeStack } : undefined,
     recovery: recovers
       ? {

@@ -9,6 +9,7 @@ import { formatProblems } from "../config/problems";
 import { UserError } from "../config/user-error";
 import { runToResume } from "../controller/checkpoint/resume";
 import { assertInstalled, needsOfFile } from "../controller/checks/tools";
+import { keptChoice, rentalsOf } from "../controller/cloud/rentals";
 import { briefDaemon } from "../controller/daemon/briefing";
 import { hasDuty } from "../controller/daemon/duties";
 import type { Given } from "../controller/daemon/given";
@@ -17,11 +18,12 @@ import { isListening } from "../controller/join/server/operator";
 import { brokenParts } from "../controller/network/parts";
 import { sourceOf, sourceOfRun } from "../controller/publish/stack-source";
 import { assertOnlyAdds, describeRestarts, hostNews, machineNews } from "../controller/reconcile/announce";
-import { assertKeysExist, diallersOf, publicAddresses } from "../controller/reconcile/cloud-access";
+import { diallersOf, publicAddresses } from "../controller/cloud/access";
+import { assertLaunchable } from "../controller/cloud/launchable";
 import { digestMounts, keepMounts, mountOptions, mountSource, type Mounted } from "../controller/reconcile/mounts";
 import { decideNodes, findStrays } from "../controller/reconcile/node-changes";
 import { rayTokenOf } from "../controller/reconcile/ray-token";
-import { expectedLocations, surveyRented, type Locations } from "../controller/reconcile/rented";
+import { expectedLocations, surveyRented, type Locations } from "../controller/cloud/sites";
 import { decide, type Intent, type Situation } from "../controller/reconcile/run-changes";
 import { jobKey } from "../controller/reconcile/run-key";
 import { sourceNews } from "../controller/reconcile/source-news";
@@ -42,6 +44,7 @@ import { makeWorkFolder, removeWorkFolder } from "../controller/state/work-folde
 import { keepConnections } from "../host/connections";
 import { installForUp } from "../host/kit";
 import { controllerSite, newIdentity, workFolder, type Site, type StackIdentity } from "../host/site";
+import { moneyWarnings } from "../plan/money";
 import { everyTemplate } from "../plan/plan";
 import type { Occasion } from "./occasion";
 import { planFor, seat } from "./seating";
@@ -94,7 +97,7 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
   const preview = pulumi.runtime.isDryRun();
   if (whole.warnings.length > 0) await pulumi.log.warn(formatProblems(whole.warnings));
   assertDeployable(whole, { preview });
-  assertKeysExist(whole, { preview });
+  assertLaunchable(whole, memory, { preview });
 
   const stack = memory.ledger?.stack ?? newIdentity(pulumi.getStack(), process.env.muster_new_id);
   const work = workFolder(stack);
@@ -145,7 +148,14 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
     memory.ledger?.addresses,
     preview,
   );
-  const ledger = { ...owned.ledger, addresses: addresses.size > 0 ? Object.fromEntries(addresses) : undefined };
+  const ledger = {
+    ...owned.ledger,
+    addresses: addresses.size > 0 ? Object.fromEntries(addresses) : undefined,
+    rentals: rentalsOf(model, plan, memory, summons !== undefined && recovery !== undefined),
+  };
+  const inQuestion = [...whole.machines.values()].filter((machine) => preview || !keptChoice(machine, memory));
+  const waste = moneyWarnings(whole, inQuestion);
+  if (waste.length > 0) await pulumi.log.warn(formatProblems(waste));
 
   const assess = (locations: Locations, sighting: Sighting): Prepared => {
     const surveyed = merged({ ...owned, ledger, looks: new Map([...owned.looks, ...joinerLooks]) }, sighting);

@@ -38,9 +38,17 @@ export async function seat(occasion: Occasion, stack: StackIdentity, job: string
   // Its ranks have started, and the up was cut short before it could store that.
   if (isTurn && readNote(stack, "ticket")?.isServed)
     return { model, plan: planFor(occasion, memory.ledger?.seats), news: [] };
-  const { seats, recovery, news = [] } = await seatingOf(model, memory, isSameJob, isTurn ? undefined : summons);
+  const {
+    seats,
+    recovery,
+    news = [],
+    forgone,
+  } = await seatingOf(model, memory, isSameJob, isTurn ? undefined : summons);
+  if (recovery) {
+    const rest = { ...model, machines: new Map([...model.machines].filter(([host]) => !forgone?.includes(host))) };
+    return { model: rest, plan: planFor({ ...occasion, model: rest }, seats), recovery, news };
+  }
   const plan = planFor(occasion, seats);
-  if (recovery) return { model, plan, recovery, news };
 
   const queues = (occasion.queue === true || model.run.queue || queuedRun(stack) !== undefined) && !windowOf(model);
   const hasChoice = plan.workers.some((worker) => needsGpus(worker) && (queues || worker.group.pool.length > 1));

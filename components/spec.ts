@@ -493,13 +493,18 @@ export interface AwsTypeSpec {
    */
   readonly KeyName: Input<string>;
   /**
-   * On AWS. A change replaces the VMs.
+   * On AWS. One, or a list to try in order. A change replaces a VM whose choice has gone.
    * @default none; it is required
    */
-  readonly InstanceType: Input<string>;
+  readonly InstanceType: Input<string> | readonly Input<string>[];
+  /**
+   * `preferred` falls back to on-demand. A change replaces a VM whose choice has gone.
+   * @default false
+   */
+  readonly spot?: boolean | "preferred";
   /**
    * On AWS. A change replaces the VMs.
-   * @default Ubuntu 22.04 for the region and architecture
+   * @default Ubuntu 24.04 for the region and architecture
    */
   readonly ImageId?: Input<string>;
   /**
@@ -508,8 +513,8 @@ export interface AwsTypeSpec {
    */
   readonly count: number;
   /**
-   * Ubuntu on AWS needs `ubuntu`. A change restarts nothing.
-   * @default `auth`'s
+   * OS Login needs it. A change restarts nothing.
+   * @default `auth`'s, else `ubuntu` on AWS's default image
    */
   readonly ssh_user?: Input<string>;
   /**
@@ -534,7 +539,7 @@ export interface AwsTypeSpec {
   readonly setup_timeout?: number;
   /**
    * Seconds to wait for sshd. A change restarts nothing.
-   * @default 120
+   * @default 120, or 1500 for bare metal
    */
   readonly ssh_timeout?: number;
   /**
@@ -746,10 +751,10 @@ export interface GcpSpec {
    */
   readonly project: Input<string>;
   /**
-   * For the types that name none. A change replaces the VMs.
+   * One, or a list, for the types that name none. A change replaces a VM whose zone has gone.
    * @default us-central1-a
    */
-  readonly zone?: Input<string>;
+  readonly zone?: Input<string> | readonly Input<string>[];
   /**
    * The VPC. A change replaces the VMs.
    * @default default
@@ -770,18 +775,18 @@ export interface GcpSpec {
 
 export interface GcpTypeSpec {
   /**
-   * On GCP. A change replaces the VMs.
+   * On GCP. One, or a list to try in order. A change replaces a VM whose choice has gone.
    * @default none; it is required
    */
-  readonly machine_type: Input<string>;
+  readonly machine_type: Input<string> | readonly Input<string>[];
   /**
    * How many. A change rents or ends the difference.
    * @default none; it is required
    */
   readonly count: number;
   /**
-   * Ubuntu on AWS needs `ubuntu`. A change restarts nothing.
-   * @default `auth`'s
+   * OS Login needs it. A change restarts nothing.
+   * @default `auth`'s, else `ubuntu` on AWS's default image
    */
   readonly ssh_user?: Input<string>;
   /**
@@ -806,7 +811,7 @@ export interface GcpTypeSpec {
   readonly setup_timeout?: number;
   /**
    * Seconds to wait for sshd. A change restarts nothing.
-   * @default 120
+   * @default 120, or 1500 for bare metal
    */
   readonly ssh_timeout?: number;
   /**
@@ -816,24 +821,24 @@ export interface GcpTypeSpec {
   readonly max_lifetime?: Input<string>;
   /**
    * On GCP. A change replaces the VMs.
-   * @default Ubuntu 22.04 for the architecture
+   * @default Ubuntu 24.04 for the architecture
    */
   readonly image?: Input<string>;
   /**
-   * On GCP. A change replaces the VMs.
+   * On GCP. One, or a list to try in order. A change replaces a VM whose choice has gone.
    * @default the section's
    */
-  readonly zone?: Input<string>;
+  readonly zone?: Input<string> | readonly Input<string>[];
   /**
    * On GCP, of the boot disk. A change replaces the VMs.
-   * @default the image's
+   * @default 100 for a distribution's image, else the image's
    */
   readonly disk_size_gb?: number;
   /**
-   * On GCP. A change replaces the VMs.
+   * `preferred` falls back to on-demand. A change replaces a VM whose choice has gone.
    * @default false
    */
-  readonly spot?: boolean;
+  readonly spot?: boolean | "preferred";
   /**
    * On GCP, without OS Login. A change restarts nothing.
    * @default the private key's `.pub`, else your usual one

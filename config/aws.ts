@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { bootText, quantity, rentedShape, sshAllow, toggle, word } from "./cloud-keys";
+import { bootText, oneOrMore, quantity, rentedShape, spotWish, sshAllow, toggle, word } from "./cloud-keys";
 import { fault, under, type Fault } from "./topology-rules";
 import { hinted, matching, oneOf, singleLine, text } from "./values";
 
@@ -89,7 +89,8 @@ const USE_COUNT = "set count in its place";
 const awsType = hinted(
   z.object({
     KeyName: singleLine,
-    InstanceType: matching(/^[a-z][\w-]*\.[\w-]+$/, "an EC2 instance type such as c5.9xlarge"),
+    InstanceType: oneOrMore(matching(/^[a-z][\w-]*\.[\w-]+$/, "an EC2 instance type such as c5.9xlarge")),
+    spot: spotWish.optional(),
     ImageId: matching(/^ami-[\da-f]+$/, "an image's id, such as ami-0123456789abcdef0").optional(),
     ...rentedShape,
     ...addressing,
@@ -134,7 +135,6 @@ const awsType = hinted(
       MinCount: USE_COUNT,
       MaxCount: USE_COUNT,
       SecurityGroups: "give the groups' ids as SecurityGroupIds",
-      spot: "write InstanceMarketOptions: {MarketType: spot}",
       region: "move it up, beside the node types",
       ssh_allow: "move it up, beside the node types",
     },
@@ -157,8 +157,68 @@ export function interfaceOf(type: AwsType): AwsType["NetworkInterfaces"][number]
   return { SubnetId, PrivateIpAddress, Ipv6AddressCount, ...NetworkInterfaces[0], Groups };
 }
 
-// EC2 takes 16 KiB, of which max_lifetime needs a part.
-const LONGEST_USER_DATA = 15_000;
+export function awsSpot({ spot, InstanceMarketOptions: market }: AwsType): boolean | "preferred" {
+  return spot ?? market?.MarketType === "spot";
+}
+
+/** It gets Ubuntu. A launch template may name an image too. */
+export function hasDefaultImage({ ImageId, LaunchTemplate }: AwsType): boolean {
+  return ImageId === undefined && LaunchTemplate === undefined;
+}
+
+/** Nothing in its keys ties it to one zone. */
+export function mayChangeZone(type: AwsType): boolean {
+  const { AvailabilityZone, GroupId, GroupName, HostId, HostResourceGroupArn } = type.Placement ?? {};
+  const { SubnetId, PrivateIpAddress } = interfaceOf(type);
+  const reservation = type.CapacityReservationSpecification?.CapacityReservationTarget;
+  const ties = [AvailabilityZone, GroupId, GroupName, HostId, HostResourceGroupArn, SubnetId, PrivateIpAddress];
+  return [...ties, reservation, type.LaunchTemplate].every((tie) => tie === undefined);
+}
+
+export function isAscii(text: string): boolean {
+  return Buffer.byteLength(text) === text.length;
+}
+
+// EC2 takes 16 KiB. max_lifetime needs a part of that, and puts text that is not ASCII in base64.
+const LONGEST_USER_DATA = { plain: 15_000, encoded: 11_000 };
+
+function lengthFaults({ UserData = "" }: AwsType, longest: number): Fault[] {
+  return fault(
+    Buffer.byteLength(UserData) > longest,
+    ["UserData"],
+    `is longer than ${longest} bytes`,
+    "move some of it to setup_commands",
+  );
+}
+
+/** These keep a new instance from being launched, and not a file from being read: to mend one would replace those that run. */
+export function awsLaunchFaults(type: AwsType): Fault[] {
+  const { AssociatePublicIpAddress, SubnetId } = interfaceOf(type);
+  return [
+    ...(type.max_lifetime && !isAscii(type.UserData ?? "") ? lengthFaults(type, LONGEST_USER_DATA.encoded) : []),
+    ...fault(
+      AssociatePublicIpAddress === false && !SubnetId && !type.LaunchTemplate,
+      ["NetworkInterfaces[0]", "AssociatePublicIpAddress"],
+      "has no effect without a subnet, so the instance would get a public address",
+      "add SubnetId beside it",
+    ),
+  ];
+}
+
+function spotFaults(type: AwsType): Fault[] {
+  const { spot, InstanceMarketOptions: market } = type;
+  return [
+    ...fault(
+      spot !== undefined && market && (market.MarketType === "spot") !== Boolean(spot),
+      ["spot"],
+      "contradicts InstanceMarketOptions",
+      "keep one of the two",
+    ),
+    ...(["DisableApiStop", "DisableApiTermination"] as const).flatMap((key) =>
+      fault(awsSpot(type) && type[key], [key], "is refused by EC2 for a spot instance", "remove it"),
+    ),
+  ];
+}
 
 export function awsTypeFaults(type: AwsType): Fault[] {
   const { max_lifetime, NetworkInterfaces, IamInstanceProfile: profile } = type;
@@ -167,6 +227,7 @@ export function awsTypeFaults(type: AwsType): Fault[] {
   );
   const BY_SHUTDOWN = "cannot go with max_lifetime, which ends the instance by shutting it down";
   return [
+    ...spotFaults(type),
     ...fault(
       NetworkInterfaces.length > 1,
       ["NetworkInterfaces"],
@@ -198,12 +259,7 @@ export function awsTypeFaults(type: AwsType): Fault[] {
       BY_SHUTDOWN,
       "write one-time",
     ),
-    ...fault(
-      Buffer.byteLength(type.UserData ?? "") > LONGEST_USER_DATA,
-      ["UserData"],
-      `is longer than ${LONGEST_USER_DATA} bytes`,
-      "move some of it to setup_commands",
-    ),
+    ...lengthFaults(type, LONGEST_USER_DATA.plain),
     ...type.BlockDeviceMappings.flatMap(({ Ebs, VirtualName, NoDevice }, index) =>
       fault(
         [Ebs, VirtualName, NoDevice].filter((kind) => kind !== undefined).length !== 1,

@@ -1,9 +1,24 @@
 import { isIPv4 } from "node:net";
 import { z } from "zod";
 import { LIMITS } from "./limits";
-import { flag, hinted, hooks, integer, seconds, singleLine, sshUser, toSeconds, unread, WITH_UNITS } from "./values";
+import {
+  flag,
+  hinted,
+  hints,
+  hooks,
+  integer,
+  oneOf,
+  seconds,
+  singleLine,
+  sshUser,
+  toSeconds,
+  unread,
+  WITH_UNITS,
+} from "./values";
 
 // The keys that aws_nodes and gcp_nodes have in common.
+
+export const SHORTEST_LIFETIME = 300;
 
 const lifetime = hinted(
   z
@@ -14,7 +29,7 @@ const lifetime = hinted(
     .pipe(
       z
         .int()
-        .min(300)
+        .min(SHORTEST_LIFETIME)
         .max(120 * 86400),
     ),
   { expects: "a time from 5m to 120d with its unit, such as 90m, 12h or 1d12h", needsValue: true },
@@ -42,11 +57,24 @@ export const rentedShape = {
   skip_default_setup: flag.default(false),
   setup_commands: hooks,
   setup_timeout: seconds.default(1800),
-  ssh_timeout: seconds.default(120),
+  ssh_timeout: seconds.optional(),
   max_lifetime: lifetime.optional(),
   // It has a meaning only beside a tailnet block.
   join_tailnet: unread,
 };
+
+/** The choices are tried in their order. */
+export function oneOrMore(choice: z.ZodString): z.ZodType<string | string[]> {
+  return hinted(z.union([choice, z.array(choice).min(1).max(LIMITS.choices)]), {
+    expects: `${String(hints.get(choice)?.expects)}, or a list of up to ${LIMITS.choices}, as [a, b]`,
+  });
+}
+
+export function listOf(choices: string | readonly string[]): string[] {
+  return [...new Set([choices].flat())];
+}
+
+export const spotWish = hinted(z.union([flag, oneOf(["preferred"])]), { expects: "true, false or preferred" });
 
 /** A size or a count that the cloud will judge. */
 export const quantity = integer(0, 2 ** 31 - 1, { expects: "a whole number" }).optional();

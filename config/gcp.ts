@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { bootText, quantity, rentedShape, sshAllow, toggle, word } from "./cloud-keys";
+import { bootText, listOf, oneOrMore, quantity, rentedShape, spotWish, sshAllow, toggle, word } from "./cloud-keys";
 import { fault, under, type Fault } from "./topology-rules";
 import { flag, hinted, integer, matching, oneOf, singleLine, text } from "./values";
 
@@ -11,7 +11,7 @@ function fields<Shape extends z.ZodRawShape>(shape: Shape, advice?: Record<strin
   return hinted(z.object(shape), { respell, advice });
 }
 
-const zone = matching(/^[a-z]+-[a-z]+\d+-[a-z\d]+$/, "a zone such as us-central1-a");
+const zone = oneOrMore(matching(/^[a-z]+-[a-z]+\d+-[a-z\d]+$/, "a zone such as us-central1-a"));
 const words = z.array(singleLine).default([]);
 const labels = z.record(z.string(), text).optional();
 const duration = fields({ seconds: integer(1, 2 ** 31 - 1) }).optional();
@@ -74,12 +74,12 @@ const MOVE_UP = "move it up, beside the node types";
 
 const gcpType = fields(
   {
-    machine_type: matching(/^[a-z][a-z\d]*(-[a-z\d]+)+$/, "a machine type such as n1-standard-1"),
+    machine_type: oneOrMore(matching(/^[a-z][a-z\d]*(-[a-z\d]+)+$/, "a machine type such as n1-standard-1")),
     ...rentedShape,
     image: word,
     zone: zone.optional(),
     disk_size_gb: quantity,
-    spot: flag.default(false),
+    spot: spotWish.default(false),
     ssh_public_key: word,
     use_os_login: flag.default(false),
     advanced_machine_features: fields({
@@ -145,20 +145,67 @@ export type GcpKeys = z.output<typeof gcpSchema>;
 export type GcpType = z.output<typeof gcpType>;
 export type GcpDisk = GcpType["disks"][number];
 
-export function isSpot({ spot, scheduling }: GcpType): boolean {
+export function gcpSpot({ spot, scheduling }: GcpType): boolean | "preferred" {
   return spot || scheduling?.provisioning_model === "SPOT";
+}
+
+export function zonesOf(section: GcpKeys, type: GcpType): string[] {
+  return listOf(type.zone ?? section.zone);
+}
+
+export function regionOf(zone: string): string {
+  return zone.replace(/-[^-]+$/, "");
+}
+
+export function hasGpu({ guest_accelerators, machine_type }: GcpType): boolean {
+  return guest_accelerators.length > 0 || listOf(machine_type).some((size) => /^[ag][2-9][a-z]?-/.test(size));
+}
+
+/** Undefined where it gets Ubuntu. */
+export function bootSourceOf({ disks, image }: GcpType): string | undefined {
+  const { source, initialize_params: made } = disks.find(({ boot }) => boot) ?? {};
+  return source ?? made?.source_snapshot ?? made?.source_image ?? image;
+}
+
+/** A distribution as it comes: on a small disk, and with no GPU driver. */
+export function hasPlainImage(type: GcpType): boolean {
+  const source = bootSourceOf(type);
+  const ofDistribution =
+    /(^|\/)(ubuntu-os|ubuntu-os-pro|debian|rocky-linux|centos|rhel|almalinux)-cloud\/|^(ubuntu|debian)-\d+(-lts)?(-a[mr][dm]64)?$/;
+  return source === undefined || ofDistribution.test(source);
 }
 
 /** Why Compute Engine cannot move this type of VM during maintenance, if it cannot. */
 export function whyImmovable(type: GcpType): string | undefined {
-  if (type.guest_accelerators.length > 0 || /^[ag][2-9][a-z]?-/.test(type.machine_type)) return "a GPU";
-  if (isSpot(type) || type.scheduling?.preemptible) return "a spot VM";
+  if (hasGpu(type)) return "a GPU";
+  if (gcpSpot(type) || type.scheduling?.preemptible) return "a spot VM";
   return undefined;
 }
 
 const LABEL = /^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$/u;
 
-export function gcpTypeFaults(type: GcpType): Fault[] {
+/** For a type that may be tried in several zones. */
+function zoneFaults(type: GcpType, zones: readonly string[], subnetwork: string | undefined): Fault[] {
+  const pinned = type.network_interfaces.some((nic) => nic.subnetwork ?? nic.access_configs?.some((c) => c.nat_i_p));
+  return [
+    ...fault(
+      new Set(zones.map(regionOf)).size > 1 && (subnetwork ?? pinned),
+      [],
+      "has zones in several regions, and a subnetwork or an address, which is in one",
+      "keep the zones of that region",
+    ),
+    ...type.disks.flatMap(({ source }, index) =>
+      fault(
+        zones.length > 1 && source,
+        ["disks", index, "source"],
+        "is in one zone, and the type has several",
+        "keep that zone",
+      ),
+    ),
+  ];
+}
+
+export function gcpTypeFaults(type: GcpType, section: GcpKeys): Fault[] {
   const { scheduling: own = {}, max_lifetime, spot } = type;
   const immovable = whyImmovable(type);
   const clash = (broken: unknown, key: keyof typeof own, other: string): Fault[] =>
@@ -168,12 +215,15 @@ export function gcpTypeFaults(type: GcpType): Fault[] {
   const pinned = type.network_interfaces.some((nic) => nic.network_i_p ?? nic.access_configs?.some((c) => c.nat_i_p));
   return [
     ...clash(immovable && own.on_host_maintenance === "MIGRATE", "on_host_maintenance", String(immovable)),
-    ...clash(isSpot(type) && own.automatic_restart, "automatic_restart", "a spot VM"),
-    ...clash(isSpot(type) && own.preemptible === false, "preemptible", "a spot VM"),
-    ...clash(spot && (own.provisioning_model ?? "SPOT") !== "SPOT", "provisioning_model", "spot: true"),
+    ...zoneFaults(type, zonesOf(section, type), section.subnetwork),
+    ...clash(spot === "preferred" && own.provisioning_model, "provisioning_model", "spot: preferred"),
+    ...clash(spot === "preferred" && own.preemptible, "preemptible", "spot: preferred"),
+    ...clash(gcpSpot(type) && own.automatic_restart, "automatic_restart", "a spot VM"),
+    ...clash(gcpSpot(type) && own.preemptible === false, "preemptible", "a spot VM"),
+    ...clash(spot === true && (own.provisioning_model ?? "SPOT") !== "SPOT", "provisioning_model", "spot: true"),
     ...clash(max_lifetime && own.max_run_duration, "max_run_duration", "max_lifetime"),
     ...clash(max_lifetime && own.termination_time, "termination_time", "max_lifetime"),
-    ...clash(max_lifetime && own.preemptible && !isSpot(type), "preemptible", "max_lifetime; spot: true can"),
+    ...clash(max_lifetime && own.preemptible && !gcpSpot(type), "preemptible", "max_lifetime; spot: true can"),
     ...clash(max_lifetime && own.instance_termination_action === "STOP", "instance_termination_action", "max_lifetime"),
     ...[one("service_accounts"), one("resource_policies"), one("guest_accelerators")].flat(),
     ...fault(pinned && type.count > 1, ["count"], "is above 1, with a fixed address", "make a type for each address"),

@@ -87,9 +87,11 @@ export function cloudFaults(keys: FileKeys): Fault[] {
         ],
       ),
     ),
-    ...[...(gcp?.["*"] ?? [])].flatMap(([type, own]) =>
-      under(["gcp_nodes", type], [...nameFaults(type), ...gcpTypeFaults(own)]),
-    ),
+    ...(gcp
+      ? [...gcp["*"]].flatMap(([type, own]) =>
+          under(["gcp_nodes", type], [...nameFaults(type), ...gcpTypeFaults(own, gcp)]),
+        )
+      : []),
     ...(["aws_nodes", "gcp_nodes"] as const).flatMap((key) =>
       fault(
         keys[key]?.ssh_allow?.length === 0,

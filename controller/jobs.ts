@@ -157,6 +157,8 @@ export interface Orders {
   readonly recovery?: RecoveryOrders;
   readonly queue?: QueueOrders;
   readonly endsDown: boolean;
+  /** The VMs. After `renewableUntil`, in seconds, a recovery does not replace one. */
+  readonly machines?: readonly { readonly host: string; readonly name: string; readonly renewableUntil?: number }[];
   /** Set for plain `pulumi`. */
   readonly project?: Project;
 }

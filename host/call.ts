@@ -64,7 +64,7 @@ export function replyOf<V extends Verb>(ending: Ending): Reply<V> {
 /** Opens the shared connection, unless it is open. The result is the failure. */
 export async function logIn(site: Site): Promise<Ending | undefined> {
   // As in connect, in undo.sh.
-  if (process.env.muster_silent?.split(" ").includes(slug(site.name)))
+  if (process.env.muster_silent?.split(" ").some((word) => word === slug(site.name) || word === site.id))
     return { status: STATUS.unreachable, stdout: "", stderr: `${site.name} has been given up.` };
   if (isHere(site) || statSync(socketOf(site), { throwIfNoEntry: false })?.isSocket()) return undefined;
   const ending = await runScript(reaching(), site, "log_in", {});

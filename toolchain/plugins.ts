@@ -32,10 +32,11 @@ export function isOnPath(plugin: string): boolean {
   return (which.sync(plugin, { nothrow: true, all: true }) ?? []).some((file) => !file.startsWith(cacheFolder()));
 }
 
-/** Pulumi takes the home folder from the account, whatever `$HOME` says. */
+/** Pulumi takes the home folder from the account, whatever `$HOME` says. It marks an install that it has not finished. */
 export function isInstalled(name: string, version: string): boolean {
   const plugins = path.join(process.env.PULUMI_HOME || path.join(userInfo().homedir, ".pulumi"), "plugins");
-  return fs.existsSync(path.join(plugins, `resource-${name}-v${version}`, `pulumi-resource-${name}`));
+  const folder = path.join(plugins, `resource-${name}-v${version}`);
+  return fs.existsSync(path.join(folder, `pulumi-resource-${name}`)) && !fs.existsSync(`${folder}.partial`);
 }
 
 /** The result is Pulumi's last word on it. */

@@ -77,7 +77,8 @@ function members({ keys, rest, group }: Mapping): string {
     const comment = `/**\n * ${meaning}. A change ${change}.\n * @default ${required ? "none; it is required" : byDefault}\n */\n`;
     return `${group ? comment : ""}readonly ${name}${required ? "" : "?"}: ${typeOf(shape, name)};`;
   });
-  const any = rest && [typeOf(rest), ...new Set(typed.map(({ shape }) => typeOf(shape))), "undefined"].join(" | ");
+  const shapes = typed.flatMap(({ shape }) => (shape.kind === "either" ? shape.of : shape));
+  const any = rest && [typeOf(rest), ...new Set(shapes.map((shape) => typeOf(shape))), "undefined"].join(" | ");
   return `{${group ? "\n" : ""}${[...lines, ...(any ? [`readonly [type: string]: ${any};`] : [])].join("\n")}}`;
 }
 

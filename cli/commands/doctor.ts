@@ -16,16 +16,18 @@ import {
 } from "../../controller/checks/hosts";
 import { installCommand, needsOfFile } from "../../controller/checks/tools";
 import { assertSourceExists } from "../../controller/publish/source";
-import { assertKeysExist } from "../../controller/reconcile/cloud-access";
+import { assertCanLogIn } from "../../controller/cloud/access";
 import { assertMountsExist } from "../../controller/reconcile/mounts";
 import { assertResultsWritable } from "../../controller/run/results";
 import { inParallel, type Reply } from "../../host/call";
 import { siteOf } from "../../host/site";
 import { groupBy } from "../../plan/collections";
+import { moneyWarnings } from "../../plan/money";
 import { HEAD_KEY } from "../../plan/placement";
 import type { Plan } from "../../plan/plan";
 import { Records } from "../../plan/records";
 import { findToolchain } from "../../toolchain/settings";
+import { checkCredentials } from "../credentials";
 import { EXIT } from "../exit";
 import { fileOfFolder } from "../pulumi/stacks";
 import { printJson, table } from "../render/table";
@@ -48,7 +50,7 @@ export async function doctor(
     const recalled = await recallStack(file, options);
     const { model, plan } = planOf(recalled, options.set && valuesOf(recalled.file, options));
     const lacking = checkNeeds(model, plan);
-    checks.push(...lacking, ...checkFile(model, plan));
+    checks.push(...lacking, ...checkFile(recalled, model, plan), ...checkCredentials(recalled.workspace, model));
     if (lacking.every(({ check }) => check !== "ssh")) checks.push(...(await checkHosts(recalled, model, plan)));
   }
   // A tool that the file needs has failed, and need not be warned of as well.
@@ -100,12 +102,12 @@ function checkNeeds(model: ClusterModel, plan: Plan): Check[] {
     }));
 }
 
-function checkFile(model: ClusterModel, plan: Plan): Check[] {
+function checkFile({ memory }: Recalled, model: ClusterModel, plan: Plan): Check[] {
   const refusals = [
     () => assertSourceExists(model),
     () => assertMountsExist(plan.nodes[0]?.setup.mounts ?? []),
     () => assertResultsWritable(model),
-    () => assertKeysExist(model, { preview: false }),
+    () => assertCanLogIn(model, memory, { preview: false }),
   ].flatMap((assertion) => {
     try {
       assertion();
@@ -115,9 +117,10 @@ function checkFile(model: ClusterModel, plan: Plan): Check[] {
       throw error;
     }
   });
-  const problems = [...refusals, ...model.unsupported, ...model.unsetInEnv, ...model.warnings].map((problem) => {
+  const warnings = [...model.warnings, ...moneyWarnings(model, [...model.machines.values()])];
+  const problems = [...refusals, ...model.unsupported, ...model.unsetInEnv, ...warnings].map((problem) => {
     const { file, line, message, fix } = problem;
-    return finding("file", `${file}:${line}: ${message}`, fix, model.warnings.includes(problem) ? "warn" : "fail");
+    return finding("file", `${file}:${line}: ${message}`, fix, warnings.includes(problem) ? "warn" : "fail");
   });
   const sound = finding("file", `${plural(plan.workers.length, "worker")} on ${plural(plan.hosts.length, "host")}`);
   return (problems.length > 0 ? problems : [sound]).map((each) => ({ where: HERE, ...each }));

@@ -1,4 +1,5 @@
 import { plural } from "../../config/amounts";
+import { billedIn, billedText } from "../../controller/cloud/billed";
 import { queuedRun } from "../../controller/queue/line";
 import { listRuns } from "../../controller/run/results";
 import { setting, stacksElsewhere } from "../pulumi/stacks";
@@ -14,7 +15,8 @@ export async function list(options: { json?: boolean }): Promise<void> {
     (stack) => [stack, workspace.recall(stack)] as const,
   );
   for (const [, memory] of memories) await reviveDaemon(workspace, memory);
-  const stacks = memories.map(([stack, { ledger, sites, machines, run }]) => {
+  const stacks = memories.map(([stack, memory]) => {
+    const { ledger, sites, run } = memory;
     const [via, queued] = [elsewhere.get(stack), queuedRun(ledger?.stack)];
     const outcome = ledger?.results && listRuns(ledger.results).find(({ id }) => id === run?.id)?.outcome;
     return {
@@ -22,7 +24,7 @@ export async function list(options: { json?: boolean }): Promise<void> {
       state: via ? `via ${via}` : workspace.isBusy(stack) ? "changing" : ledger ? "up" : "down",
       hosts: sites.length,
       run: run ? { id: run.id, outcome: outcome ?? "started" } : queued ? { id: queued, outcome: "queued" } : null,
-      billing: [...machines].map(([name, { cloud, size, location }]) => ({ name, cloud, size, id: location.id })),
+      billing: billedIn(memory),
       maybe_billing: via ? [] : workspace.unrecordedMachines(stack),
       file: setting(stack, "file") ?? null,
     };
@@ -41,8 +43,13 @@ export async function list(options: { json?: boolean }): Promise<void> {
     return [stack, state, hosts, run?.outcome, counted.join(", ") || undefined, file];
   });
   console.log(table(["STACK", "STATE", "HOSTS", "RUN", "BILLING", "FILE"], rows));
-  const billed = stacks.flatMap(({ billing }) => billing).length;
-  if (billed > 0) console.log(`\nStill billed: ${plural(billed, "VM")}. muster down --stack NAME ends a stack's.`);
+  const vms = stacks.flatMap(({ stack, billing }) =>
+    billing.map((vm) => [stack, vm.name, vm.size, vm.state, billedText(vm)]),
+  );
+  if (vms.length > 0) {
+    console.log(`\n${table(["STACK", "VM", "SIZE", "STATE", "BILLED"], vms)}`);
+    console.log(`\nStill billed: ${plural(vms.length, "VM")}. muster down --stack NAME ends a stack's.`);
+  }
   if (elsewhere.size > 0)
     console.log("\nThis machine does not know how a stack via another stands, or what it bills. muster status asks.");
   for (const { stack, maybe_billing: names } of stacks)

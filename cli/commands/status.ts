@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural, sizeText, timeText } from "../../config/amounts";
+import { billedText } from "../../controller/cloud/billed";
 import { queuedRun } from "../../controller/queue/line";
 import { summarise } from "../../controller/run/status";
 import { rankTable } from "../../plan/layout";
@@ -52,7 +53,7 @@ export async function status(file: string, options: StackOptions & { json?: bool
       return;
     }
     const essence = JSON.stringify(asJson(recalled, seen), (key, value: unknown) =>
-      /age_seconds|last_output|^gpu$/.test(key) ? null : value,
+      /(age|billed)_seconds|last_output|^gpu$/.test(key) ? null : value,
     );
     const redraws = !options.json && process.stdout.isTTY;
     if (redraws) console.clear();
@@ -147,7 +148,10 @@ function asText({ stack, memory, hint }: Recalled, seen: Report): string {
   ];
   const listed = tables({
     "HOST STATE": seen.hosts.map(({ site, state }) => [site.name, state]),
-    "VM CLOUD SIZE ID ADDRESS": seen.machines.map((vm) => Object.values(vm)),
+    "VM CLOUD SIZE ID ADDRESS MARKET STATE BILLED": seen.machines.map((vm) => [
+      ...[vm.name, vm.cloud, vm.size, vm.id, vm.address || null],
+      ...[vm.spot ? "spot" : "on demand", vm.state, billedText(vm)],
+    ]),
     "TUNNEL HUB STATE": seen.tunnels.map(({ host, hub, state }) => [host, hub, state]),
     "NODE INDEX HOST CONTAINER STATE": seen.nodes.map((n) => [n.type, n.index, n.host, n.container, n.state]),
     "RANK GPU BUSY USED MEMORY": ranks.flatMap(({ rank }) => {

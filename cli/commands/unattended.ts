@@ -1,3 +1,7 @@
+import { UserError } from "../../config/user-error";
+import { describeBilled } from "../../controller/cloud/billed";
+import { tell } from "../../controller/daemon/notes";
+import { noteMachines } from "../../controller/daemon/operations";
 import { resultsOf, runFolder } from "../../controller/run/results";
 import { Workspace } from "../pulumi/workspace";
 import { assertNotAnothers, type Standing } from "../via/brought";
@@ -7,7 +11,21 @@ import { assertNotAnothers, type Standing } from "../via/brought";
 /** The daemon's `up`. The program finds what it needs in its summons and in the stack's state. */
 export async function recover({ stack }: { stack: string }): Promise<void> {
   const workspace = await Workspace.open(stack);
-  await workspace.operateQuietly("up", new AbortController().signal);
+  const identity = workspace.recall().ledger?.stack;
+  const noteRefusal = (line: string): void => identity && tell(identity, line);
+  await workspace.operateQuietly("up", new AbortController().signal, { noteRefusal }).catch((error: unknown) => {
+    const billed = describeBilled(workspace.recall());
+    throw billed && error instanceof UserError
+      ? new UserError(`${error.message}\nThe stack is billed for ${billed}.`)
+      : error;
+  });
+}
+
+/** Leaves the daemon word of how the VMs stand. */
+export async function askClouds({ stack }: { stack: string }): Promise<void> {
+  const workspace = await Workspace.open(stack);
+  workspace.askClouds();
+  noteMachines(workspace.recall());
 }
 
 /** For the machine that has named this one with `--via`. */

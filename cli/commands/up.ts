@@ -10,7 +10,7 @@ import { assertInstalled, needsOfFile } from "../../controller/checks/tools";
 import { holdDaemon } from "../../controller/daemon/errand";
 import { assertSourceExists } from "../../controller/publish/source";
 import { queuedRun, withdrawTickets } from "../../controller/queue/line";
-import { assertKeysExist } from "../../controller/reconcile/cloud-access";
+import { assertLaunchable } from "../../controller/cloud/launchable";
 import { runTemplates } from "../../controller/reconcile/environment";
 import { assertMountsExist } from "../../controller/reconcile/mounts";
 import { assertResultsWritable, replaying } from "../../controller/run/results";
@@ -79,7 +79,7 @@ export async function check(file: string, stack: string, options: UpOptions): Pr
     // A stack that is up may have placed its workers otherwise.
     assertDistinctContainers(planCluster(model, (await Workspace.open(stack)).recall().ledger?.seats).nodes);
   }
-  assertKeysExist(model, { preview });
+  if (model.machines.size > 0) assertLaunchable(model, (await Workspace.open(stack)).recall(), { preview });
   assertSourceExists(model);
   if (preview) return { owned: [] };
   assertResultsWritable(model);
@@ -182,13 +182,14 @@ export async function up(file: string, options: UpOptions): Promise<number> {
     "muster:resume": options.resume?.toString(),
     "muster:addOnly": options.add ? "true" : undefined,
   };
-  const args = [...verb, ...(options.refresh ? ["--refresh"] : [])];
+  const args = [...verb, ...(options.refresh && options.dryRun ? ["--refresh"] : [])];
   const set = options.dryRun ? {} : { "muster:set": options.set && JSON.stringify(plain ?? {}) };
   const config = { ...options.config, ...set };
   return withStack(file, stack, { ...options, config, wishes, isPreview: options.dryRun }, async (workspace) => {
     if (!options.dryRun) markLatest(stack, true);
     const env = options.yes ? headStart(workspace, owned) : {};
-    const succeeded = await workspace.operate(args, env);
+    if (options.refresh && !options.dryRun) workspace.askClouds();
+    const succeeded = await (cloudsOf(file).length > 0 ? workspace.rent(args, env) : workspace.operate(args, env));
     const memory = workspace.recall();
     // The stack stays for as long as this command has something to say of it.
     if (memory.step("daemon")) await holdDaemon(memory.ledger?.stack, "watch");

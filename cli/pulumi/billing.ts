@@ -1,4 +1,4 @@
-import { plural } from "../../config/amounts";
+import { describeBilled } from "../../controller/cloud/billed";
 import { EXIT } from "../exit";
 import { refreshOf } from "./recovery";
 import type { Workspace } from "./workspace";
@@ -10,13 +10,10 @@ export function outcome(workspace: Workspace, succeeded: boolean): number {
 
 /** For the end of an operation that has failed, or been interrupted. */
 export function warnOfBilling(workspace: Workspace): void {
-  const machines = [
-    ...[...workspace.recall().machines].map(([name, { size }]) => `${name} (${size})`),
-    ...workspace.unrecordedMachines().map((name) => `${name} (if its launch went through)`),
-  ];
-  if (machines.length === 0) return;
+  const billed = describeBilled(workspace.recall(), workspace.unrecordedMachines());
+  if (billed === undefined) return;
   console.error(
-    `Stack ${workspace.stack} is still billed for ${plural(machines.length, "VM")}: ${machines.join(", ")}. muster down ends them. If the cloud has ended one, up needs --refresh.`,
+    `Stack ${workspace.stack} is still billed for ${billed}. muster down ends them. If the cloud has ended one, up needs --refresh.`,
   );
 }
 

@@ -8,6 +8,8 @@ import {
 } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import * as path from "node:path";
 import { text } from "node:stream/consumers";
 import { UserError } from "../../config/user-error";
 import { holdDaemon } from "../../controller/daemon/errand";
@@ -16,7 +18,7 @@ import { StackRecord } from "../../controller/state/record";
 import { groupBy } from "../../plan/collections";
 import { installCloudPlugins } from "../../toolchain/cloud-plugins";
 import { reveal, type Deployment } from "../../toolchain/internals/deployment";
-import { withEventLog } from "../../toolchain/internals/event-log";
+import { withEventLog, type Events } from "../../toolchain/internals/event-log";
 import {
   checkpointOf,
   chosenBackend,
@@ -29,19 +31,29 @@ import {
   unpackStacks,
 } from "../../toolchain/internals/own-backend";
 import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../../toolchain/settings";
+import { Search } from "./capacity";
 import { warningOfFullDisk } from "./full-disk";
 import { engineMark } from "./leftovers";
 import { generateProject, passphrase } from "./project";
-import { recover, recoverFor } from "./recovery";
+import { recover, recoverFor, refreshOf } from "./recovery";
 import { stackFile } from "./stacks";
 
 // Steps mostly wait on hosts, and Pulumi's default is 4 for each core.
 const PARALLEL = 32;
 
+type Tell = (line: string) => void;
+
+function jsonIn({ stdout, stderr }: SpawnSyncReturns<string>): string {
+  if (!stdout.includes("{")) throw new UserError(stderr.trim());
+  return stdout.slice(stdout.indexOf("{"));
+}
+
 /** One stack of a Pulumi project that is generated for the purpose, so that nothing is written beside the user's files. */
 export class Workspace {
   /** By Ctrl-C, during an operation. */
   isInterrupted = false;
+  private isTerminated = false;
+  private engine?: ChildProcess;
 
   private constructor(
     readonly stack: string,
@@ -86,7 +98,7 @@ export class Workspace {
   }
 
   installPlugins(clouds: readonly string[]): void {
-    installCloudPlugins(this.toolchain.engine, clouds);
+    installCloudPlugins(this.toolchain.engine, clouds, (this.exists() && this.deployment(this.stack).resources) || []);
   }
 
   create(): void {
@@ -150,15 +162,38 @@ export class Workspace {
   /** Pulumi prints the preview's own errors in its JSON. */
   previewAsJson(flags: readonly string[]): string {
     recover(this);
-    const { stdout, stderr } = this.run(["preview", "--json", ...flags, ...this.flags]);
-    if (!stdout.includes("{")) throw new UserError(stderr.trim());
-    return stdout.slice(stdout.indexOf("{"));
+    return jsonIn(this.run(["preview", "--json", ...flags, ...this.flags]));
   }
 
   /** Previews another program of this package in the stack's name. */
   previewProgram(program: string, env: NodeJS.ProcessEnv): SpawnSyncReturns<string> {
     const cwd = generateProject(this.toolchain, program);
     return this.run(["preview", ...this.flags], undefined, { cwd, env: { ...this.env, ...env } });
+  }
+
+  /** As `previewProgram`, in JSON, with the stack's config and no part of its state. The stack need not exist. */
+  previewAside(program: string, more: NodeJS.ProcessEnv): string {
+    const cwd = fs.mkdtempSync(path.join(tmpdir(), "muster-aside-"));
+    try {
+      fs.copyFileSync(
+        path.join(generateProject(this.toolchain, program), "Pulumi.yaml"),
+        path.join(cwd, "Pulumi.yaml"),
+      );
+      if (fs.existsSync(stackFile(this.stack)))
+        fs.copyFileSync(stackFile(this.stack), path.join(cwd, "Pulumi.aside.yaml"));
+      const aside = { cwd, env: { ...this.env, ...more, PULUMI_BACKEND_URL: `file://${cwd}` } };
+      this.run(["stack", "init", "--no-select", "aside"], undefined, aside);
+      return jsonIn(this.run(["preview", "--json", "--stack", "aside"], undefined, aside));
+    } finally {
+      fs.rmSync(cwd, { recursive: true, force: true });
+    }
+  }
+
+  /** Has the state say which VMs are stopped or gone. An `up --refresh` would not tell its own program. */
+  askClouds(): void {
+    recover(this);
+    const urns = this.cloudResources().flat();
+    if (urns.length > 0) this.capture([...refreshOf(urns), ...this.flags]);
   }
 
   private start(args: readonly string[], env: NodeJS.ProcessEnv, stdio: StdioOptions): ChildProcess {
@@ -177,8 +212,41 @@ export class Workspace {
   async operateQuietly(
     operation: "up" | "destroy",
     interrupt: AbortSignal,
-    { env: more, tell }: { env?: NodeJS.ProcessEnv; tell?: (line: string) => void } = {},
+    { env: more, tell, noteRefusal }: { env?: NodeJS.ProcessEnv; tell?: Tell; noteRefusal?: Tell } = {},
   ): Promise<void> {
+    const search = new Search(noteRefusal ?? tell ?? console.error);
+    for (;;) {
+      const { failure, events } = await this.attempt(operation, interrupt, { ...more, ...search.variables }, tell);
+      if (failure === undefined) return;
+      if (!this.mayTryOn(search, events)) throw new UserError(failure);
+    }
+  }
+
+  /** A VM may have been stored before the cloud gave up on it. */
+  private mayTryOn(search: Search, events: Events): boolean {
+    const memory = this.recall();
+    if (this.isInterrupted || this.isTerminated || !search.goesOn(events, memory)) return false;
+    if ([...memory.machines.values()].some(({ urn }) => events.failures.has(urn))) this.askClouds();
+    return true;
+  }
+
+  /** As `operate`, for an `up` that may rent VMs. It goes on to their next choices with no further question. */
+  async rent(args: readonly string[], env: NodeJS.ProcessEnv): Promise<boolean> {
+    const search = new Search(console.error);
+    for (let verb = args; ; verb = ["up", "--yes", "--skip-preview"]) {
+      const [succeeded, events] = await withEventLog((flags, logging) =>
+        this.operate([...verb, ...flags], { ...env, ...logging, ...search.variables }),
+      );
+      if (succeeded || !this.mayTryOn(search, events)) return succeeded;
+    }
+  }
+
+  private async attempt(
+    operation: "up" | "destroy",
+    interrupt: AbortSignal,
+    more: NodeJS.ProcessEnv,
+    tell?: Tell,
+  ): Promise<{ failure?: string; events: Events }> {
     recoverFor(this, operation);
     interrupt.throwIfAborted();
     // One cloud's refusal must not spare the other's VMs.
@@ -189,7 +257,7 @@ export class Workspace {
       "--non-interactive",
       ...(operation === "up" ? [] : ["--continue-on-error"]),
     ];
-    const [[[status], said], { errors }] = await withEventLog((flags, env) => {
+    const [[[status], said], events] = await withEventLog((flags, env) => {
       const child = this.start([...args, ...flags], { ...env, ...more }, ["ignore", "ignore", "pipe"]);
       // The terminal sends Ctrl-C to Pulumi as well, and a second one would end it before it had saved its state.
       const passOn = (): unknown => interrupt.reason === "SIGINT" || child.kill("SIGINT");
@@ -200,15 +268,22 @@ export class Workspace {
       ]);
       return this.guarded(() => ending).finally(() => interrupt.removeEventListener("abort", passOn));
     }, tell);
-    if (status !== 0) throw new UserError(errors.join("\n") || said.trim() || `pulumi ${operation} was ended`);
+    const failure = events.errors.join("\n") || said.trim() || `pulumi ${operation} was ended`;
+    return { failure: status === 0 ? undefined : failure, events };
+  }
+
+  private terminate(): void {
+    this.isTerminated = true;
+    this.engine?.kill("SIGINT");
   }
 
   /** Runs `up`, `preview`, `refresh` or `destroy` on the user's terminal. */
   async operate(args: readonly string[], env: NodeJS.ProcessEnv = {}): Promise<boolean> {
     const isRecovered = recoverFor(this, args[0]);
-    const child = this.start(args, env, "inherit");
+    const [child, isListening] = [this.start(args, env, "inherit"), this.engine !== undefined];
     // The terminal sends Ctrl-C to Pulumi as well, which then winds down and saves its state.
-    process.on("SIGINT", () => (this.isInterrupted = true)).on("SIGTERM", () => child.kill("SIGINT"));
+    this.engine = child;
+    if (!isListening) process.on("SIGINT", () => (this.isInterrupted = true)).on("SIGTERM", () => this.terminate());
     const [status] = (await this.guarded(() => once(child, "close"))) as [number | null];
     if (this.isInterrupted && args[0] === "up") {
       console.error(

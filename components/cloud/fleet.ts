@@ -2,12 +2,18 @@ import * as pulumi from "@pulumi/pulumi";
 import type { Machine } from "../../config/machines";
 import { InputError, problemAt } from "../../config/problems";
 import { messageOf, UserError } from "../../config/user-error";
-import type { Locations } from "../../controller/reconcile/rented";
+import { keptChoice, lifetimeLeft } from "../../controller/cloud/rentals";
+import type { Locations } from "../../controller/cloud/sites";
 import type { Location } from "../../controller/state/stored-machine";
 import { groupBy } from "../../plan/collections";
-import { launchKey } from "../../plan/machines";
+import { isBareMetal, launchKey, type Choice } from "../../plan/machines";
+import { digest } from "../../plan/names";
 import { valueOf } from "../../toolchain/internals/known-value";
 import type { Prepared } from "../prepare";
+import { announceLaunches } from "./choosing";
+
+/** In GB. A distribution's own 8 to 10 do not hold Docker, conda and PyTorch. */
+export const ROOMY_DISK = 100;
 
 export interface Vm {
   readonly resource: pulumi.CustomResource;
@@ -24,6 +30,8 @@ export interface Launch {
 
 /** One cloud's part of a cluster, with all that can be checked beforehand checked. */
 export interface Fleet {
+  /** How each of its VMs has been rented, or is about to be. */
+  readonly choices: ReadonlyMap<Machine, Choice>;
   /** Declares the firewall of one network, and the fleet's VMs that are in it. */
   launch(network: string, launch: Launch): Map<Machine, Vm>;
   /** Says that no more will be declared. */
@@ -35,31 +43,52 @@ export function stackMarks({ stack }: Prepared): Record<string, string> {
   return { "muster-project": pulumi.getProject(), "muster-stack": stack.name, "muster-id": stack.id };
 }
 
-export function machineMarks(prepared: Prepared, machine: Machine): Record<string, string> {
-  const { type, index } = machine;
+/** Set for a VM that has been started again, or has replaced one like it. A new value gives the provider a change to make. */
+export function renewalOf({ memory, attempt }: Prepared, machine: Machine): string | undefined {
+  const stored = memory.machines.get(machine.name);
+  const isKept = keptChoice(machine, memory) !== undefined;
+  if (!stored || stored.state === "running") return isKept ? stored?.renewal : undefined;
+  return `${isKept ? STARTED : "replaced"}-${digest(attempt, 6)}`;
+}
+
+const STARTED = "started";
+
+export function isStartedAgain(prepared: Prepared, machine: Machine): boolean {
+  return renewalOf(prepared, machine)?.startsWith(STARTED) === true;
+}
+
+export function lifetimeFor({ survey, isSummoned, recovery }: Prepared, machine: Machine): number | undefined {
+  return lifetimeLeft(machine, survey.ledger.rentals, isSummoned && recovery !== undefined);
+}
+
+export function machineMarks(prepared: Prepared, machine: Machine, choice: Choice): Record<string, string> {
+  const { type, index, name, host } = machine;
+  const [stored, renewal] = [prepared.memory.machines.get(name), renewalOf(prepared, machine)];
   return {
     ...stackMarks(prepared),
     "muster-type": type,
     "muster-index": String(index),
-    "muster-launch": launchKey(machine),
+    "muster-launch": stored && prepared.locations.has(host) ? stored.launchKey : launchKey(machine, choice),
+    ...(renewal && { "muster-renewal": renewal }),
   };
 }
 
 /**
- * A VM is launched once. While its launch key is the same, only the inputs named `inPlace` may change: a provider
+ * A VM is launched once. While the file has the choice that it came from, only the inputs named `inPlace` may change: a provider
  * would otherwise replace it for a newer image, or for a price or a key that the cloud spells back differently.
- * With a new key it is replaced, and the old one ends first.
+ * Otherwise it is replaced, and the old one ends first.
  */
 export function lifeCycle(
   { locations }: Prepared,
-  { host }: Machine,
+  machine: Machine,
   inputs: object,
   inPlace: string[],
 ): pulumi.CustomResourceOptions {
   const fixed = Object.keys(inputs).filter((key) => !inPlace.includes(key));
   return {
     deleteBeforeReplace: true,
-    ...(locations.has(host) ? { ignoreChanges: fixed } : { replaceOnChanges: ["*"] }),
+    customTimeouts: isBareMetal(machine) ? { create: "30m", update: "30m", delete: "40m" } : undefined,
+    ...(locations.has(machine.host) ? { ignoreChanges: fixed } : { replaceOnChanges: ["*"] }),
   };
 }
 
@@ -87,9 +116,11 @@ export function launchAll(
     address === undefined ? (pulumi.output(pulumi.unknown) as pulumi.Output<string>) : `${address}/32`,
   );
   const vms = new Map<Machine, Vm>();
+  if (fleets.length > 0) announceLaunches(prepared, new Map(fleets.flatMap(({ choices }) => [...choices])));
   for (const network of new Set([...(hub ? [hub.network] : []), ...networks.keys()])) {
     const machines = networks.get(network) ?? [];
-    const fromHub = hub && vms.get(hub)?.location.apply(({ address }) => `${address}/32`);
+    // In a preview, a hub that is stopped has no address yet.
+    const fromHub = hub && vms.get(hub)?.location.apply(({ address }) => `${address || "0.0.0.0"}/32`);
     const launch = {
       sources: [...(machines[0]?.section.ssh_allow ?? learnt), ...(fromHub ? [fromHub] : [])],
       sshPorts: [...new Set(machines.map(({ host }) => model.logins.get(host)?.port ?? 22))].sort((a, b) => a - b),
@@ -110,6 +141,8 @@ export async function locate(vms: ReadonlyMap<Machine, Vm>, expected: Locations)
     [...vms].map(async ([{ host }, { resource, location }]) => {
       const where = (await valueOf(location)) ?? ((await valueOf(resource.id)) ? expected.get(host) : undefined);
       if (!where && !pulumi.runtime.isDryRun()) throw new UserError(`${host} was not created.`);
+      if (where?.address === "" && !pulumi.runtime.isDryRun())
+        throw new UserError(`The cloud has stopped ${host}. Run up again, which starts or replaces it.`);
       return where ? [[host, where] as const] : [];
     }),
   );

@@ -4,6 +4,7 @@ import { hookWords } from "../../controller/reconcile/environment";
 import type { SettingsOf } from "../../host/protocol";
 import { quote } from "../../host/shell";
 import { lookUp } from "../../plan/collections";
+import { sshSecondsOf } from "../../plan/machines";
 import { digest, slug } from "../../plan/names";
 import { onSite, secrecyOf, step } from "../command";
 import { claimFacts, claimSettings } from "../controller";
@@ -14,7 +15,10 @@ import { GcpNodes } from "./gcp/nodes";
 
 /** A component for each cloud that the file rents a VM of. */
 export async function fleetsOf(name: string, prepared: Prepared, parent: pulumi.Resource): Promise<Fleet[]> {
-  const machines = [...prepared.model.machines.values()];
+  const { model, whole, memory, recovery } = prepared;
+  const machines = [...whole.machines.values()].filter(
+    ({ host, name }) => model.machines.has(host) || (recovery && memory.diskZones.has(name)),
+  );
   const [aws, gcp] = [machines.filter((m) => m.cloud === "aws"), machines.filter((m) => m.cloud === "gcp")];
   return [
     ...(aws.length > 0 ? [await AwsNodes.create(name, { prepared, machines: aws }, { parent })] : []),
@@ -26,10 +30,11 @@ export async function fleetsOf(name: string, prepared: Prepared, parent: pulumi.
 export function declareSetup(
   cluster: string,
   prepared: Prepared,
-  { host, keys, setup, cloud }: Machine,
+  machine: Machine,
   opts: pulumi.CustomResourceOptions,
 ): pulumi.Resource {
   const { stack, model, sites, results } = prepared;
+  const { host, keys, setup, cloud } = machine;
   const site = lookUp(sites, host);
   const templates = setup.map(({ typed }) => typed);
   const settings: SettingsOf<"run_own_setup"> = {
@@ -40,7 +45,7 @@ export function declareSetup(
     secrets: model.variables.secretsOf(templates),
   };
   const local = {
-    ...{ results, rented: [host], ssh_seconds: keys.ssh_timeout, setup_seconds: keys.setup_timeout },
+    ...{ results, rented: [host], ssh_seconds: sshSecondsOf(machine), setup_seconds: keys.setup_timeout },
     stages: [
       ...(cloud === "aws" && keys.max_lifetime ? ["check_lifetime"] : []),
       ...(keys.skip_default_setup ? [] : ["run_default_setup"]),

@@ -80,7 +80,7 @@ export interface Errand {
 export type Result = { readonly kind: "done" | "held" } | { readonly kind: "failed"; readonly said: string };
 
 /** The user's variables, without the mark by which whatever it starts on this machine would be stopped with the daemon. */
-function usersVariables(): NodeJS.ProcessEnv {
+export function usersVariables(): NodeJS.ProcessEnv {
   const pairs = Object.entries(process.env).filter(
     ([name]) => !/^(MUSTER_(OWNER|PATH|WINDOW|ENGINE)|WINDOWID)$/.test(name),
   );

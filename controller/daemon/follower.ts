@@ -9,6 +9,7 @@ import { collect, runFolder } from "../run/results";
 import { isOver, runStatus, type RunStatus } from "../run/status";
 import { stopRuns } from "../run/stop";
 import { keepCheckpoints } from "./checkpoints";
+import { Inquiry } from "./inquiry";
 import { endingOf, readNote, tell, writeNote } from "./notes";
 import type { Operations } from "./operations";
 import { Rescuer } from "./rescuer";
@@ -25,6 +26,7 @@ const NEVER = 2 ** 31 - 1;
 export class Follower {
   private readonly roll = new Roll();
   private readonly began = Date.now();
+  private readonly inquiry: Inquiry;
   private readonly rescuer?: Rescuer;
   private copyingLogs?: Promise<unknown>;
   private logsCopiedAt = 0;
@@ -35,7 +37,8 @@ export class Follower {
     operations: Operations,
   ) {
     const recovery = orders?.recovery;
-    this.rescuer = recovery && new Rescuer(watch, { ...orders, recovery }, this.roll, operations);
+    this.inquiry = new Inquiry(watch.stack, orders, operations);
+    this.rescuer = recovery && new Rescuer(watch, { ...orders, recovery }, this.roll, operations, this.inquiry);
   }
 
   async follow(): Promise<void> {
@@ -92,8 +95,19 @@ export class Follower {
       const isUnseen = status.state === "unreachable" && status.ranks.every(({ state }) => state !== "running");
       const needsRescue = status.state === "recovering" || isUnseen;
       if (rescuer && needsRescue && (spares.length > 0 || rescuer.others.length === 0)) await rescuer.consider(status);
+      if (!rescuer && isUnseen && this.orders?.endsDown) await this.endIfTaken(status);
       troubleSince = rescuer && (needsRescue || status.state === "failed") ? troubleSince || Date.now() : 0;
     }
+  }
+
+  /** With its VMs gone, nobody is left to say that the run has ended, and the stack's others would go on being billed. */
+  private async endIfTaken({ ranks }: RunStatus): Promise<void> {
+    const { stack, run } = this.watch;
+    const silent = [...new Set(ranks.flatMap(({ state, host }) => (state === "unreachable" ? host : [])))];
+    if ((await this.inquiry.about(silent)).size < silent.length) return;
+    const why = `the cloud has taken ${silent.join(", ")}`;
+    writeNote(stack, "ending", { run: run.id, how: "given up", host: silent[0], why });
+    tell(stack, `Run ${run.id.slice(0, 8)} has failed, as ${why}.`);
   }
 
   /** One host that still supervises the run is answer enough, which spares the others a call. */
@@ -117,8 +131,13 @@ export class Follower {
   private async bringResultsHome(): Promise<void> {
     const { stack, run, sites, results } = this.watch;
     for (let attempt = 1; this.isCurrent(); attempt++) {
-      // A host of the user's that has fallen silent keeps what it has. A VM would not.
-      const isWaitedFor = ({ name }: { name: string }): boolean => !this.roll.hasFailed(name) || PLACEHOLDER.test(name);
+      // A host of the user's that has fallen silent keeps what it has. A VM would not, unless it has lost that already.
+      const silent = this.orders?.endsDown
+        ? sites.flatMap(({ name }) => (attempt > 1 || this.roll.hasFailed(name) ? name : []))
+        : [];
+      const fates = await this.inquiry.about(silent);
+      const isWaitedFor = ({ name }: { name: string }): boolean =>
+        this.inquiry.isRented(name) || PLACEHOLDER.test(name) ? !fates.get(name)?.isEnded : !this.roll.hasFailed(name);
       const failures = await collect(stack, results, run, this.orders?.endsDown ? sites.filter(isWaitedFor) : sites, {
         tell: () => undefined,
       });

@@ -3,6 +3,8 @@ import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { resolveLocalPath } from "../../config/overlay";
 import { workFolder, type Site, type StackIdentity } from "../../host/site";
+import type { Refusal } from "../../plan/refusals";
+import type { MachineState } from "../state/stored-machine";
 import type { Project, WatchJob } from "../jobs";
 import type { RunRecord } from "../state/schema";
 
@@ -38,6 +40,10 @@ interface Notes {
   };
   /** Why no whole checkpoint can be taken. */
   trouble: { run: string; why: string; since: number };
+  /** By VM, what the last `up` set out to launch. */
+  trying: Record<string, Pick<Refusal, "cloud" | "type" | "choice">>;
+  /** By VM, how it stood when the daemon last had the cloud asked. One that is gone has no entry. */
+  machines: Record<string, MachineState>;
   /** The daemon is running an operation. */
   errand: { what: "pulumi" | "cleaning" };
   process: { pid: number };

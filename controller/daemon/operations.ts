@@ -1,12 +1,16 @@
+import { execFile } from "node:child_process";
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 import { COMPILED } from "../../host/shell";
-import type { StackIdentity } from "../../host/site";
+import type { Site, StackIdentity } from "../../host/site";
 import { slug } from "../../plan/names";
+import type { Deployment } from "../../toolchain/internals/deployment";
 import { IS_LOCKED } from "../../toolchain/internals/locks";
 import type { Orders } from "../jobs";
-import { runErrand, type Errand, type Result } from "./errand";
-import { tell } from "./notes";
+import { StackRecord } from "../state/record";
+import { runErrand, usersVariables, type Errand, type Result } from "./errand";
+import { tell, writeNote } from "./notes";
 
 /** What the program is told in a recovery. It takes the rest from the orders in its state. */
 export interface Summons {
@@ -21,6 +25,11 @@ export function summonsFor(cluster: string): Summons | undefined {
   return summons?.cluster === cluster ? summons : undefined;
 }
 
+export function noteMachines({ ledger, machines }: StackRecord): void {
+  const states = [...machines].map(([name, { state }]) => [name, state] as const);
+  if (ledger) writeNote(ledger.stack, "machines", Object.fromEntries(states));
+}
+
 type Target = Pick<Orders, "cluster" | "project">;
 
 /** The daemon's `up` and `down`, by way of whichever of `muster` and `pulumi` the user has used. */
@@ -32,14 +41,51 @@ export class Operations {
     private readonly variables: NodeJS.ProcessEnv = {},
   ) {}
 
-  up(target: Target, { silent, dueAt }: Omit<Summons, "cluster">, before: () => void): Promise<Result> {
+  /** The `ended` sites are VMs that others are to replace under their names. */
+  up(
+    target: Target,
+    { silent, dueAt }: Omit<Summons, "cluster">,
+    before: () => void,
+    ended: readonly Site[] = [],
+  ): Promise<Result> {
     const summons: Summons = { cluster: target.cluster, silent, dueAt };
-    const env = { muster_summons: JSON.stringify(summons), muster_silent: silent.map(slug).join(" ") };
-    return this.run(target, ["recover"], "up", { env, before });
+    const env = {
+      muster_summons: JSON.stringify(summons),
+      muster_silent: [...silent.map(slug), ...ended.map(({ id }) => id)].join(" "),
+    };
+    return this.run(target, ["recover"], ["up"], { env, before });
   }
 
   down(target: Target, before: () => void): Promise<Result> {
-    return this.run(target, ["down", "--yes"], "destroy", { yieldsTo: ["change", "watch"], before });
+    return this.run(target, ["down", "--yes"], ["destroy", "--continue-on-error"], {
+      yieldsTo: ["change", "watch"],
+      before,
+    });
+  }
+
+  /** Once it is done, the note on the machines is fresh. */
+  async askClouds({ cluster, project }: Target): Promise<Result> {
+    const refresh = ["refresh", "--target", `**:Instance::${cluster}-**`];
+    const result = await this.run(
+      { cluster, project: project && { ...project, isWholeStack: true } },
+      ["ask-clouds"],
+      refresh,
+      {},
+    );
+    if (!project || result.kind !== "done") return result;
+    const { stdout } = await promisify(execFile)(
+      "pulumi",
+      ["stack", "export", "--non-interactive", "--stack", project.stack],
+      {
+        cwd: project.folder,
+        env: { ...usersVariables(), ...this.variables },
+        maxBuffer: Infinity,
+      },
+    );
+    noteMachines(
+      new StackRecord(cluster, (JSON.parse(stdout) as { deployment: Deployment }).deployment.resources ?? []),
+    );
+    return result;
   }
 
   /** The muster command clears its own backend's dead locks. */
@@ -52,7 +98,7 @@ export class Operations {
   private async run(
     { cluster, project }: Target,
     own: string[],
-    plain: string,
+    plain: string[],
     more: Partial<Errand>,
   ): Promise<Result> {
     const ofCluster = [`::${cluster}`, `$**::${cluster}`, `$**::${cluster}-**`].map(
@@ -60,7 +106,7 @@ export class Operations {
     );
     const targets = project?.isWholeStack ? [] : ofCluster.flatMap((urn) => ["--target", urn]);
     const command: Errand["command"] = project
-      ? ["pulumi", plain, "--yes", "--skip-preview", "--non-interactive", "--stack", project.stack, ...targets]
+      ? ["pulumi", ...plain, "--yes", "--skip-preview", "--non-interactive", "--stack", project.stack, ...targets]
       : [process.execPath, path.join(COMPILED, "cli/main.js"), ...own, "--stack", this.stack.name];
     const env = { ...this.variables, ...more.env };
     const result = await runErrand(this.stack, { ...more, what: "pulumi", command, cwd: project?.folder, env });

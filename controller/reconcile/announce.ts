@@ -1,6 +1,8 @@
 import type { ClusterModel } from "../../config/model";
 import { UserError } from "../../config/user-error";
-import { launchKey, sizeOf } from "../../plan/machines";
+import type { Site } from "../../host/site";
+import { choiceBehind, sizeOf } from "../../plan/machines";
+import { keptChoice } from "../cloud/rentals";
 import type { StackRecord } from "../state/record";
 import { whyRestarts } from "./restarts";
 import type { Intent, Situation } from "./run-changes";
@@ -8,19 +10,23 @@ import { isKnownClean } from "./survey";
 
 // What an operation tells the user beforehand of its hosts.
 
+export const REFRESH_HINT = "If the cloud has ended or stopped a VM, up --refresh replaces or starts it.";
+
 export function hostNews(
-  { memory, model, survey: { ledger, silent, leaving } }: Situation,
+  { memory, model, survey: { ledger, silent, leaving, looks } }: Situation,
   usedHereBefore: boolean,
 ): string[] {
   const unclean = usedHereBefore
     ? (memory.ledger?.retired ?? []).filter((site) => !isKnownClean(ledger.stack, site))
     : [];
-  const hadRanks = leaving.filter((site) => memory.run?.members.some(({ host }) => host === site.name));
+  const isThere = ({ id, name }: Site): boolean =>
+    !model.machines.has(name) || [...looks.keys()].some((site) => site.id === id);
+  const hadRanks = leaving.filter(
+    (site) => isThere(site) && memory.run?.members.some(({ host }) => host === site.name),
+  );
   return [
     ...(silent.length > 0 ? [`No answer from ${silent.join(", ")}, so what runs there is taken to be as it was.`] : []),
-    ...(silent.some((host) => model.machines.has(host))
-      ? ["If the cloud has ended a VM, up --refresh replaces it."]
-      : []),
+    ...(silent.some((host) => model.machines.has(host)) ? [REFRESH_HINT] : []),
     ...hadRanks.map(
       (site) =>
         `This deletes ${site.folder} on ${site.name}. Its results, with those in MUSTER_OUTPUT_DIR, are copied back first.`,
@@ -40,7 +46,7 @@ export function leavingMachines({ machines }: ClusterModel, memory: StackRecord)
 function relaunchedMachines({ machines }: ClusterModel, memory: StackRecord): string[] {
   return [...machines.values()].flatMap((machine) => {
     const stored = memory.machines.get(machine.name);
-    return stored && stored.launchKey !== launchKey(machine) ? [machine.name] : [];
+    return stored && !choiceBehind(machine, stored.launchKey) ? [machine.name] : [];
   });
 }
 
@@ -51,6 +57,10 @@ export function machineNews({ model, memory, plan }: Situation): string[] {
   );
   const say = (names: readonly string[], sentence: (list: string) => string): string[] =>
     names.length > 0 ? [sentence(names.join(", "))] : [];
+  const down = (isKept: boolean): string[] =>
+    machines
+      .filter(({ name }) => (memory.machines.get(name)?.state ?? "running") !== "running")
+      .flatMap((machine) => ((keptChoice(machine, memory) !== undefined) === isKept ? machine.name : []));
   return [
     ...say(
       machines
@@ -62,6 +72,8 @@ export function machineNews({ model, memory, plan }: Situation): string[] {
       relaunchedMachines(model, memory),
       (list) => `This ends ${list} and rents anew, as their launch settings have changed.`,
     ),
+    ...say(down(true), (list) => `This starts ${list} again, which the cloud had stopped.`),
+    ...say(down(false), (list) => `This ends ${list} and rents anew, as the cloud has taken them back.`),
     ...say(leavingMachines(model, memory), (list) => `This ends ${list}.`),
     ...say([...idle], (list) => `No worker is placed on ${list}, which is billed all the same.`),
   ];

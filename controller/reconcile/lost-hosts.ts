@@ -3,12 +3,14 @@ import { UserError } from "../../config/user-error";
 import { siteOf, type Site, type StackIdentity } from "../../host/site";
 import { place, type Seat } from "../../plan/placement";
 import { reseat } from "../../plan/reseating";
+import { isDown, isPast, renewableUntil } from "../cloud/rentals";
 import { readNote } from "../daemon/notes";
 import type { Summons } from "../daemon/operations";
 import type { Recovery } from "../jobs";
 import { fenceSeconds, lossOf, withRecovery } from "../run/recovery";
 import { lookAt, runStatus, wasCutShort } from "../run/status";
 import type { StackRecord } from "../state/record";
+import { REFRESH_HINT } from "./announce";
 
 // What an `up` under `on_lost_host: recover` does about hosts that are lost, whether the daemon or the user has begun it.
 
@@ -16,6 +18,8 @@ export interface Seating {
   readonly seats?: readonly Seat[];
   readonly recovery?: Recovery;
   readonly news?: readonly string[];
+  /** The VMs that are down, and that the run goes on without. */
+  readonly forgone?: readonly string[];
 }
 
 /** Every host that the file could use, as the stack knows it or would first reach it. */
@@ -48,7 +52,16 @@ export async function seatingOf(
   if (summons && !continues) throw new UserError(`Run ${run.id} needs no recovery by now.`);
   if (isSameJob && !continues && !wasCutShort(status)) return { seats: remembered };
 
-  const unheard = members.filter((site) => !looks.has(site)).map(({ name }) => name);
+  // A VM that is down runs no ranks, and this operation brings it back unless the daemon has given it up.
+  const down = [...model.machines.values()].filter((machine) => isDown(machine, memory));
+  const forgone = down
+    .filter(
+      (machine) =>
+        summons?.silent.includes(machine.host) || (summons && isPast(renewableUntil(machine, ledger.rentals))),
+    )
+    .map(({ host }) => host);
+  const isUp = ({ name }: Site): boolean => down.every(({ host }) => host !== name);
+  const unheard = members.filter((site) => isUp(site) && !looks.has(site)).map(({ name }) => name);
   const isWhole =
     unheard.length === 0 && !remembered?.some(({ isLost }) => isLost) && members.length === memory.sites.length;
   const others = summons || isWhole ? [] : candidates.filter(({ name }) => members.every((site) => site.name !== name));
@@ -56,12 +69,13 @@ export async function seatingOf(
   const silent = new Set([
     ...(summons?.silent ?? []),
     ...unheard,
-    ...others.flatMap((site) => (heard.has(site) ? [] : site.name)),
+    ...forgone,
+    ...others.flatMap((site) => (heard.has(site) || !isUp(site) ? [] : site.name)),
   ]);
   const moved = reseat(model, remembered ?? [], silent, run.members);
   if ("waitsFor" in moved)
     throw new UserError(
-      `No answer from ${[...silent].join(", ")}. The run waits for ${moved.waitsFor}, so nothing was changed.`,
+      `No answer from ${[...silent].join(", ")}. The run waits for ${moved.waitsFor}, so nothing was changed.${[...silent].some((host) => model.machines.has(host)) ? ` ${REFRESH_HINT}` : ""}`,
     );
 
   const why = readNote(stack, "recovering")?.why ?? lossOf(status).why;
@@ -77,6 +91,7 @@ export async function seatingOf(
   return {
     seats: moved.seats,
     news,
+    forgone,
     recovery: continues ? { of: run, why, restarts: status.restarts, notBefore } : undefined,
   };
 }

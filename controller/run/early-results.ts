@@ -25,7 +25,13 @@ export async function collectEarly({
   const keeping = keepingOf(model);
   const unsaved = await saveFromOldDeletes(memory, leaving, { results: runFolder(ledger.results, ""), keeping });
   const answering = [...looks].filter(([, { records }]) => records.one("run") === run.id).map(([site]) => site);
-  const losesVm = leaving.some(({ name }) => model.machines.has(name) && run.members.some(({ host }) => host === name));
+  // In a recovery, one that does not answer is the lost one.
+  const losesVm = leaving.some(
+    (site) =>
+      model.machines.has(site.name) &&
+      run.members.some(({ host }) => host === site.name) &&
+      (!recovery || looks.has(site)),
+  );
   // What has changed since it was collected can wait for its own delete.
   const isReplaced =
     intent.pending && !intent.held && !outcomeIn(runFolder(ledger.results, run.id)).endsWith("started");

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { nameIn, type Deployment, type StoredResource } from "../../toolchain/internals/deployment";
+import { type Deployment, type StoredResource } from "../../toolchain/internals/deployment";
+import { machineIn } from "./record";
 import { INSTANCE_TYPES } from "./stored-machine";
 
 const awsInputs = z.object({
@@ -25,7 +26,7 @@ export function cloudOf({ type }: StoredResource): string | undefined {
 export function unrecordedMachines({ pending_operations: pending = [] }: Deployment): string[] {
   return pending
     .filter(({ type, resource }) => type === "creating" && Object.values(INSTANCE_TYPES).includes(resource.type))
-    .map(({ resource }) => nameIn(resource.urn).replace(/^cluster-(.*)\+/, "@$1:"));
+    .flatMap(({ resource }) => machineIn(resource.urn) ?? []);
 }
 
 /** The URNs of which only a refresh can say how they stand in their cloud. One with no outputs has yet to have it. */
@@ -35,7 +36,7 @@ export function doubtfulOf({ pending_operations: pending = [], resources = [] }:
 }
 
 /**
- * The state without its pending steps. A Command can be repeated, so its step is just dropped. What a cloud was
+ * The state without its pending steps. A Command or the start of a VM can be repeated, so its step is just dropped. What a cloud was
  * creating is put in under the id that it has there, or would have.
  */
 export function settlePending(
@@ -45,7 +46,9 @@ export function settlePending(
   // A destroy may since have removed what it hangs on. That is then a firewall, since a VM keeps its own.
   const urns = new Set(stored.map(({ urn }) => urn));
   const created = pending
-    .filter(({ type, resource }) => type === "creating" && cloudOf(resource))
+    .filter(
+      ({ type, resource }) => type === "creating" && cloudOf(resource) && !resource.type.endsWith(":InstanceState"),
+    )
     .map(({ resource }) => resource)
     .filter(({ parent, dependencies = [] }) => [parent ?? [], dependencies].flat().every((urn) => urns.has(urn)));
   const taken = new Set(stored.map(({ id }) => id));
@@ -53,7 +56,7 @@ export function settlePending(
   for (const [resource, id] of [...awsIds(created, findInAws, taken), ...gcpIds(created)]) {
     // One that was deleted to make way for this one is still listed, ahead of what depends on it.
     const place = resources.findIndex(({ urn, delete: replaced }) => urn === resource.urn && !replaced);
-    resources.splice(place < 0 ? resources.length : place, 1, { ...resource, id });
+    resources.splice(place < 0 ? resources.length : place, 1, { ...resource, id, created: rest.manifest?.time });
   }
   return { ...rest, resources };
 }

@@ -19,7 +19,7 @@ import {
   type RunRecord,
   type StepKind,
 } from "./schema";
-import { storedMachine, type StoredMachine } from "./stored-machine";
+import { DISK_TYPE, storedMachine, type StoredMachine } from "./stored-machine";
 
 export const COMMAND_TYPE = "command:local:Command";
 
@@ -35,11 +35,19 @@ export type Step<Kind extends StepKind> = Facts<Kind> & { readonly stdout?: stri
 
 const versioned = z.object({ format: z.int() });
 
+/** The `@type:index` of the VM that a resource is, or belongs to. */
+export function machineIn(urn: string, cluster = "cluster"): string | undefined {
+  const [, type, index] = /^(.*)\+(\d+)(-|$)/.exec(nameIn(urn).slice(cluster.length + 1)) ?? [];
+  return type !== undefined && nameIn(urn).startsWith(`${cluster}-`) ? `@${type}:${String(index)}` : undefined;
+}
+
 /** The state that earlier operations left of one Cluster. Nothing else reads it. */
 export class StackRecord {
   readonly ledger: Ledger | undefined;
-  /** By `@type:index`. */
-  readonly machines = new Map<string, StoredMachine & { readonly urn: string }>();
+  /** By `@type:index`. The program is not told when one was `created`. */
+  readonly machines = new Map<string, StoredMachine & { readonly urn: string; readonly created?: string }>();
+  /** By `@type:index`, the zone of the data disks that were made for it. */
+  readonly diskZones = new Map<string, string>();
   readonly rentedSites: readonly LedgerSite[];
   readonly run: RunRecord | undefined;
   readonly published: Published | undefined;
@@ -56,13 +64,13 @@ export class StackRecord {
     this.published = checked(publishedSchema, this.printed("publish"), "publish");
     this.rentedSites = this.every("setup").flatMap(({ site }) => site ?? []);
     const others = resources.filter(({ type }) => type !== COMMAND_TYPE);
-    for (const { urn, type, id, outputs } of others.sort((a, b) =>
+    for (const { urn, type, id, outputs, created } of others.sort((a, b) =>
       a.urn.localeCompare(b.urn, "en", { numeric: true }),
     )) {
-      const machine = storedMachine(type, { id, ...outputs });
-      if (!machine || machine.stackId !== this.ledger?.stack.id) continue;
-      const role = nameIn(urn).slice(cluster.length + 1);
-      this.machines.set(`@${role.replace("+", ":")}`, { ...machine, urn });
+      const [machine, name] = [storedMachine(type, { id, ...outputs }), machineIn(urn, cluster)];
+      if (name === undefined) continue;
+      if (type === DISK_TYPE && typeof outputs?.zone === "string") this.diskZones.set(name, outputs.zone);
+      if (machine && machine.stackId === this.ledger?.stack.id) this.machines.set(name, { ...machine, urn, created });
     }
   }
 

@@ -16,6 +16,16 @@ const site = z.object({
 const ledgerSite = site.extend({ epoch: z.string() });
 export type LedgerSite = Readonly<z.output<typeof ledgerSite>>;
 
+const rental = z.object({
+  /** How many launches before this one were for the same `key`, and left no VM. */
+  tries: z.int(),
+  key: z.string(),
+  /** When its lifetime ends, in seconds. */
+  until: z.int().optional(),
+  /** An earlier VM has had its name, and its data disks. */
+  isSuccessor: z.literal(true).optional(),
+});
+
 /** What is written before any host is touched. */
 export const ledgerSchema = z.object({
   format: z.literal(FORMAT),
@@ -43,6 +53,8 @@ export const ledgerSchema = z.object({
   results: z.string().optional(),
   /** The public address of each machine that dials VMs. */
   addresses: z.record(z.string(), z.string().optional()).optional(),
+  /** By VM. */
+  rentals: z.record(z.string(), rental).optional(),
 });
 export type Ledger = Readonly<z.output<typeof ledgerSchema>>;
 

@@ -12,7 +12,6 @@ aws_nodes:
     InstanceType: c5.4xlarge
     count: 2
     KeyName: research
-    ssh_user: ubuntu
     ssh_private_key: ~/.ssh/research.pem
     max_lifetime: 12h
     BlockDeviceMappings:
@@ -25,8 +24,7 @@ gcp_nodes:
     machine_type: n2-standard-8
     count: 1
     spot: true
-    use_os_login: true
-    disk_size_gb: 100
+    ssh_user: research # made on the VM, with your usual public key
     max_lifetime: 12h
 
 tunnel_defaults:

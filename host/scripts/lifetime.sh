@@ -2,7 +2,7 @@
 # shellcheck disable=SC2154 # The user data sets lifetime.
 
 # The deadline is kept by instance, since an image may be made of this disk.
-deadline=/etc/muster-deadline-$INSTANCE_ID
+deadline=/etc/muster-deadline-$(</var/lib/cloud/data/instance-id)
 [[ -s $deadline ]] || echo $(($(date +%s) + lifetime)) >"$deadline"
 # Counted from the boot, since every daemon-reload would restart a count from now.
 read -r uptime _ </proc/uptime

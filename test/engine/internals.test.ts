@@ -80,9 +80,18 @@ describe("Pulumi's internals", () => {
   it("log an operation's errors and changes as events", async () => {
     const events = async (args, CREATE) =>
       (await withEventLog((logged, env) => pulumi([...args, ...logged], { ...env, CREATE })))[1];
-    assert.deepEqual(await events(UP, "true"), { errors: [], hasChanges: true });
-    assert.deepEqual(await events(["preview", ...flags], "true"), { errors: [], hasChanges: false });
-    assert.match((await events(UP, "echo $((6 * 7)); false")).errors[0], /^[^<]*\n42/);
+    assert.deepEqual(await events(UP, "true"), { errors: [], failures: new Map(), hasChanges: true });
+    assert.deepEqual(await events(["preview", ...flags], "true"), {
+      errors: [],
+      failures: new Map(),
+      hasChanges: false,
+    });
+    const { errors, failures } = await events(UP, "echo $((6 * 7)); false");
+    assert.match(errors[0], /^[^<]*\n42/);
+    assert.deepEqual(
+      [...failures].map(([urn, error]) => [nameIn(urn), error.includes("42")]),
+      [["step", true]],
+    );
   });
 
   it("show a program its own stack, from the first preview on, and its secrets to an export that asks", async () => {

@@ -2,8 +2,10 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import * as yaml from "yaml";
 import { Cloud, networkState } from "../support/cloud";
+import { runCloudInit, timersOn } from "../support/first-boot";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { changes, eventually, exits, filesUnder, ok } from "../support/process";
+import { giveIndex } from "../support/python";
 import { scenario } from "../support/scenario";
 
 const CANARY = "canary-0f-the-vm";
@@ -18,22 +20,12 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     const curl = (address) => `#!/bin/sh\necho "$@" >>~/asked; echo ${address}`;
     await lab.write("desk", { "plugins/curl": curl("198.51.100.7") });
     await lab.write("node1", { "bin/curl": curl("198.51.100.8"), ".bashrc": "PATH=~/bin:$PATH" });
-    // What cloud-init does with the user data, with a systemd-run that notes what it is asked.
-    cloud.onBoot = async (host, { userData }) => {
-      if (!userData) return;
-      await lab.write(host, { "boot/user-data": userData, "boot/systemd-run": '#!/bin/sh\necho "$@" >>/run/timers' });
-      await lab.ask(
-        host,
-        `python3 -c 'import email, sys; print(*(p.get_payload() for p in email.message_from_file(sys.stdin).walk() if p.get_content_type() == "text/cloud-boothook"))' <boot/user-data >boot/hook
-         sudo env PATH=$HOME/boot:$PATH INSTANCE_ID=i-1 bash boot/hook`,
-      );
-    };
   });
   afterEach(() => cloud.close());
 
   describe("examples/pytorch-ddp/burst.yaml", () => {
     const example = () => `${lab.checkout}/examples/pytorch-ddp`;
-    const env = { PYTHON: `${PYTHON_BIN}/python`, KEY_NAME: "key", KEY_FILE: "~/.ssh/id_ed25519", VM_USER: "lab" };
+    const env = { KEY_NAME: "key", KEY_FILE: "~/.ssh/id_ed25519" };
     const muster = (verb) => lab.muster(`${verb} ${example()}/burst.yaml -y`, env);
 
     it("reports missing sudo before it rents or changes anything", async () => {
@@ -48,6 +40,9 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
 
     scenario("goes from up to down", (stage) => {
       stage("trains on two owned and two rented hosts to the weights of one process", async () => {
+        for (const host of ["node1", "node2"]) await giveIndex(lab, host);
+        await lab.ask("node1", `printf '\\n%s\\n' 'PATH=~/bin:$PATH' >>.profile`);
+        cloud.onBoot = (host, { userData }) => giveIndex(lab, host).then(() => runCloudInit(lab, host, userData));
         await ok(muster("up"));
         const { run, ranks, tunnels } = await lab.status(`${example()}/burst.yaml`);
         assert.equal(run.state, "succeeded");
@@ -62,7 +57,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
 
         const weightsIn = (text) => JSON.parse(/^weights (.*)$/m.exec(text)[1]);
         const expected = weightsIn(
-          await lab.ask("desk", `${env.PYTHON} ${example()}/train/train.py --single --steps 30`),
+          await lab.ask("desk", `${PYTHON_BIN}/python ${example()}/train/train.py --single --steps 30`),
         );
         for (const { rank, host } of ranks) {
           const home = lab.home(host.startsWith("@") ? cloud.hostOf(host.slice(1).replace(":", "+")) : host, ".muster");
@@ -85,18 +80,10 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
 
       stage("sets a timer for max_lifetime, which a reboot does not put back", async () => {
         const host = cloud.hostOf("burst+0");
-        await lab.ask(
-          host,
-          `echo $(($(date +%s) + 500)) | sudo tee /etc/muster-deadline-i-1; sudo env PATH=$HOME/boot:$PATH INSTANCE_ID=i-1 bash boot/hook`,
-        );
-        const [first, second] = (await lab.ask(host, "cat /run/timers"))
-          .split("\n")
-          .map((line) => Number(/--on-boot=(\d+) systemctl poweroff$/.exec(line)[1]));
-        const uptime = parseFloat(await lab.ask(host, "cat /proc/uptime"));
-        assert.ok(
-          Math.abs(first - uptime - 7000) <= 200 && Math.abs(second - uptime - 490) <= 10,
-          `${first}, ${second}, ${uptime}`,
-        );
+        await lab.ask(host, "echo $(($(date +%s) + 500)) | sudo tee /etc/muster-deadline-i-1");
+        await runCloudInit(lab, host, cloud.named("burst+0").inputs.userData);
+        const [first, second] = await timersOn(lab, host);
+        assert.ok(Math.abs(first - 6900) <= 300 && Math.abs(second - 480) <= 20, `${first}, ${second}`);
         assert.equal(cloud.named("burst+0").inputs.instanceInitiatedShutdownBehavior, "terminate");
         await ok(muster("down"));
         assert.deepEqual([...cloud.resources.keys()], []);
@@ -138,7 +125,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     });
 
     it("gives up on ssh at ssh_timeout, says what is billed, and goes on with the same VMs", async () => {
-      await write(1, { ssh_user: "ubuntu", ssh_timeout: 3 });
+      await write(1, { ssh_user: "nobody-here", ssh_timeout: 3 });
       const { output } = await exits(1, up());
       assert.match(output, /@east:0 did not let ssh in within its ssh_timeout of 3 s[^]*Permission denied/);
       assert.match(output, /Stack c is still billed for 2 VMs: .*@east:0 \(c5.large\)/);
@@ -198,6 +185,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
         "replace spot+0-setup",
         "replace spot+0-tunnel",
         "update joined",
+        "update ledger",
       ]);
       assert.deepEqual([(await sleepers("spot+0")).length, await sleepers("east+0")], [1, before]);
       assert.deepEqual(

@@ -4,6 +4,7 @@ set -euo pipefail
 umask 022
 
 packages=(iproute2 nftables iptables iperf3 openssh-server sudo util-linux procps rsync tmux git cargo python3-venv docker.io docker-registry podman chromium)
+packages+=(python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,oauthlib,requests,serial,yaml})
 missing=$(for name in "${packages[@]}"; do [[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || echo "$name"; done)
 if [[ $missing ]]; then
   echo "Installing for the lab: ${missing//$'\n'/ }"
@@ -43,3 +44,12 @@ fi
 conda=/opt/muster-test/conda
 [[ -x $conda/bin/conda ]] || micromamba create --yes --quiet --prefix "$conda" --override-channels --channel conda-forge conda
 bash "$here/install-flodl.sh"
+
+# Unpacked and not installed, since its package would have it run at this machine's next boot.
+cloud_init=/opt/muster-test/cloud-init
+if [[ ! -x $cloud_init/usr/bin/cloud-init ]]; then
+  download=$(mktemp -d) && chmod 777 "$download"
+  (cd "$download" && { apt-get download -qq cloud-init || { apt-get update -qq && apt-get download -qq cloud-init; }; })
+  dpkg --extract "$download"/*.deb "$cloud_init"
+  rm -r "$download"
+fi

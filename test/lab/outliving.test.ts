@@ -5,26 +5,7 @@ import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { eventually, ok } from "../support/process";
 import { makeController } from "../support/recovery";
 import { contentsOf } from "../support/results";
-
-// The example's script, held at step 45 until ~/go is there. Where ~/tear is, it leaves half of step 40's shard open.
-const HELD = `import io, os, runpy, time, torch
-save, sleep, steps = torch.save, time.sleep, 0
-def hold():
-    open(os.path.expanduser("~/held"), "w").close()
-    while not os.path.exists(os.environ["GO"]): sleep(0.1)
-def half(value, file):
-    if "000040" not in str(file) or not os.path.exists(os.path.expanduser("~/tear")): return save(value, file)
-    whole = io.BytesIO()
-    save(value, whole)
-    with open(file, "wb") as out:
-        out.write(whole.getvalue()[:600]); out.flush(); hold()
-def step(_):
-    global steps
-    steps += 1
-    sleep(0.3 if 20 <= steps < 40 and not os.path.exists(os.environ["GO"]) else 0)
-    if steps == 45: hold()
-torch.save, time.sleep = half, step
-runpy.run_path("train.py", run_name="__main__")`;
+import { assertUndisturbed, HELD_TRAINING } from "../support/training";
 
 const CASES = [
   { title: "rank 0 saving alone, and its host destroyed", loss: "stop", from: 40, ends: ["node3", "node2"] },
@@ -41,18 +22,14 @@ const CASES = [
 ];
 
 describeInLab("PyTorch under --via, with the desk unplugged", 4, (lab) => {
-  const weightsIn = (text) => JSON.parse(/^weights (.*)$/m.exec(text)[1]);
-  const distance = (a, b) => Math.max(...a.map((value, i) => Math.abs(value - b[i])));
   const RESULTS = ".local/share/muster/results/c";
 
   for (const { title, sharded, tear, pool = 3, loss, from, ends } of CASES)
     it(`ends with the weights of an undisturbed run, with ${title}`, async () => {
-      const script = `${lab.checkout}/examples/recovery/train/train.py`;
       await makeController(lab, "node4", ["node1", "node2", "node3"]);
       if (tear) await lab.write(tear, { tear: "" });
       await lab.write("desk", {
-        "train/train.py": readFileSync(script),
-        "train/held.py": HELD,
+        ...HELD_TRAINING,
         "c.yaml": yaml.stringify({
           available_node_types: {
             w: {
@@ -103,10 +80,9 @@ describeInLab("PyTorch under --via, with the desk unplugged", 4, (lab) => {
         results["logs/rank-0.log"],
         new RegExp(`step 0:[^]*muster: recovery 1[^]*resuming at step ${from}\\n`),
       );
-      const single = (steps) =>
-        lab.ask("desk", `${PYTHON_BIN}/python ${script} --single --steps ${steps}`).then(weightsIn);
-      const [expected, oneStepShort] = await Promise.all([single(80), single(79)]);
-      assert.ok(distance(expected, oneStepShort) > 1e-3, "the tolerance must tell one step from the next");
-      for (const rank of ends.keys()) assert.ok(distance(expected, weightsIn(results[`logs/rank-${rank}.log`])) < 1e-5);
+      await assertUndisturbed(
+        lab,
+        ends.map((_, rank) => results[`logs/rank-${rank}.log`]),
+      );
     });
 });

@@ -35,23 +35,25 @@ function collected(lab: Lab, name) {
   return files.map((file) => readFileSync(file, "utf8").trim().split("\n").at(-1)).sort();
 }
 
+/** All that a stored stack gains. */
+const NEW_RULE = "cluster-gcp-default-rest";
 const BOTH_RANKS = ["rank 0 of the stored run", "rank 1 of the stored run"];
 
 for (const name of ["owned", "rented"]) {
-  withStored(
-    name,
-    "opens, is previewed with nothing created, replaced or deleted, and goes down",
-    async (lab, muster) => {
-      const [work] = filesUnder(lab.home("desk", ".muster")).filter((file) => /\/tree\/\.fdl-run\.yml$/.test(file));
-      const { run } = JSON.parse((await muster("status c.yaml --json")).stdout);
-      assert.deepEqual([run.id, run.state], [Manifest.read(path.dirname(work)).run, "succeeded"]);
-      assert.match((await muster("logs c.yaml")).stdout, /rank 1 of the stored run/);
-      const { output } = await muster("preview c.yaml");
-      assert.match(output, /\d+ unchanged/);
-      assert.doesNotMatch(output, / to (create|replace|delete)|-(publish|build|launch) update/);
-      await muster("down c.yaml -y");
-    },
-  );
+  withStored(name, "opens, is previewed with nothing replaced or deleted, and goes down", async (lab, muster) => {
+    const [work] = filesUnder(lab.home("desk", ".muster")).filter((file) => /\/tree\/\.fdl-run\.yml$/.test(file));
+    const { run } = JSON.parse((await muster("status c.yaml --json")).stdout);
+    assert.deepEqual([run.id, run.state], [Manifest.read(path.dirname(work)).run, "succeeded"]);
+    assert.match((await muster("logs c.yaml")).stdout, /rank 1 of the stored run/);
+    const { output } = await muster("preview c.yaml");
+    assert.match(output, /\d+ unchanged/);
+    assert.doesNotMatch(output, / to (replace|delete)|-(publish|build|launch) update/);
+    assert.deepEqual(
+      [...new Set(output.match(/\S+(?= create\s)/g))].filter((word) => word !== "to"),
+      name === "rented" ? [NEW_RULE] : [],
+    );
+    await muster("down c.yaml -y");
+  });
 }
 
 for (const [name, count] of Object.entries({ running: 2, ray: 9 })) {

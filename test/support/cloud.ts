@@ -4,6 +4,7 @@ import * as http from "node:http";
 import { json } from "node:stream/consumers";
 import { isDeepStrictEqual } from "node:util";
 import { lookUpInEc2 } from "./catalogue";
+import { addUbuntu } from "./first-boot";
 import { STAGE, type Lab } from "./lab";
 import { FIXTURES } from "./process";
 
@@ -113,7 +114,7 @@ export class Cloud {
       host = this.free.shift();
       if (!host) throw new Error("InsufficientInstanceCapacity");
       this.events.push(`create ${name}`);
-      await this.inTurn(() => this.lab.control("start", host));
+      await this.inTurn(() => this.lab.control("start", host).then(() => addUbuntu(this.lab, host)));
       await this.onBoot?.(host, inputs);
       const address = `203.0.113.${10 + Number(host.slice(5))}`;
       outputs = inputs.machineType

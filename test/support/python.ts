@@ -15,6 +15,15 @@ export async function useIndex(lab: Lab, hosts, more = "") {
   for (const host of hosts) await lab.write(host, { ".profile": `export UV_DEFAULT_INDEX=${INDEX} ${more}` });
 }
 
+/** For a host that may not reach the desk. It has PyTorch from an index of its own. */
+export async function giveIndex(lab: Lab, host) {
+  await lab.ask(host, "sudo setsid -f python3 -m http.server -b 127.0.0.1 -d /opt/muster-test/index 8099 &>/dev/null");
+  await eventually(() => lab.ask(host, ": </dev/tcp/127.0.0.1/8099"));
+  await lab.write(host, {
+    ".profile": `export UV_DEFAULT_INDEX=http://127.0.0.1:8099 ${withTorch(lab)} PATH=${PYTHON_BIN}:$PATH`,
+  });
+}
+
 /** The index's PyTorch fits only this Python. Hosts that share a cache share the compiled modules too. */
 export const withTorch = (lab: Lab) =>
   `UV_PYTHON=${PYTHON_BIN}/python UV_CACHE_DIR=${lab.shared}/uv HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1`;

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { aws, cloudInputs, KEY } from "../support/cloud-inputs";
 import { previewUnderMocks } from "../support/mocks";
-import { ok, ROOT, run } from "../support/process";
+import { ok, ROOT, run, scratch } from "../support/process";
 
 const STACK = { "muster-project": "muster", "muster-stack": "dev", "muster-id": "ID" };
 const marks = (type, index = "0") => ({ ...STACK, "muster-type": type, "muster-index": index, "muster-launch": "ID" });
@@ -10,6 +10,10 @@ const gcp = (keys) =>
   `gcp_nodes:\n  project: p\n  ssh_allow: [192.0.2.1]\n  w:\n    count: 1\n    ssh_user: me\n${keys.replace(/^/gm, "    ")}`;
 
 describe("examples/hybrid", () => {
+  const { HOME } = process.env;
+  before(() => (process.env.HOME = scratch({ ".ssh/id_ed25519.pub": KEY })));
+  after(() => (process.env.HOME = HOME));
+
   it("previews offline, with a VM, a setup and a tunnel for each rented host", async () => {
     const declared = await previewUnderMocks(readFileSync(`${ROOT}/examples/hybrid/cluster.yaml`, "utf8"));
     const short = [...declared.keys()].map((urn) =>
@@ -31,7 +35,7 @@ describe("examples/hybrid", () => {
         "AwsNodes$aws:SecurityGroup::aws-default",
         "AwsNodes$aws:Instance::large+0",
         "AwsNodes$aws:Instance::large+1",
-        ...["ssh", "internal", "closed"].map((rule) => `GcpNodes$gcp:Firewall::gcp-default-${rule}`),
+        ...["ssh", "internal", "closed", "rest"].map((rule) => `GcpNodes$gcp:Firewall::gcp-default-${rule}`),
         "GcpNodes$gcp:Instance::cheap+0",
         ...["large+0", "large+1", "cheap+0"].map((vm) => `Cluster$Command::${vm}-setup`),
         ...["large+0", "large+1", "cheap+0"].map((vm) => `Tunnel$Command::${vm}-tunnel`),
@@ -60,6 +64,7 @@ describe("what AWS is sent", () => {
     keyName: "k",
     instanceType: "c7g.large",
     ami: "ami-us-west-2-arm64-1",
+    rootBlockDevice: { volumeSize: 100 },
     associatePublicIpAddress: true,
     metadataOptions: { httpEndpoint: "enabled", httpTokens: "required", httpPutResponseHopLimit: 1 },
     vpcSecurityGroupIds: ["cluster-aws-default"],
@@ -113,7 +118,7 @@ CapacityReservationSpecification:
 CpuOptions: {CoreCount: 96, ThreadsPerCore: 1, AmdSevSnp: disabled}
 CreditSpecification: {CpuCredits: standard}
 DisableApiStop: false
-DisableApiTermination: true
+DisableApiTermination: false
 EbsOptimized: true
 EnclaveOptions: {Enabled: true}
 HibernationOptions: {Configured: true}
@@ -174,14 +179,13 @@ PrivateDnsNameOptions: {HostnameType: ip-name, EnableResourceNameDnsARecord: tru
       creditSpecification: { cpuCredits: "standard" },
       ...{
         disableApiStop: false,
-        disableApiTermination: true,
-        forceDestroy: true,
+        disableApiTermination: false,
+        forceDestroy: false,
         ebsOptimized: true,
         hibernation: true,
         monitoring: true,
       },
       enclaveOptions: { enabled: true },
-      instanceInitiatedShutdownBehavior: "stop",
       launchTemplate: { id: "lt-1", name: "t", version: "3" },
       maintenanceOptions: { autoRecovery: "disabled" },
       metadataOptions: {
@@ -197,6 +201,35 @@ PrivateDnsNameOptions: {HostnameType: ip-name, EnableResourceNameDnsARecord: tru
         enableResourceNameDnsAaaaRecord: false,
       },
     });
+  });
+
+  it("has a shutdown behaviour and a guard only on demand, since EC2 refuses them for spot", async () => {
+    const sent = async (keys) => (await cloudInputs(aws(`InstanceType: c5.large\nmax_lifetime: 1h\n${keys}`)))["w+0"];
+    const guarded = await sent("DisableApiTermination: true");
+    assert.deepEqual([guarded.instanceInitiatedShutdownBehavior, guarded.forceDestroy], ["terminate", true]);
+    for (const keys of ["spot: true", "spot: preferred", "InstanceMarketOptions: {MarketType: spot}"]) {
+      const { instanceInitiatedShutdownBehavior, instanceMarketOptions } = await sent(keys);
+      assert.deepEqual([instanceInitiatedShutdownBehavior, instanceMarketOptions], [undefined, { marketType: "spot" }]);
+    }
+  });
+
+  it("leaves a launch template its image and its disk", async () => {
+    const { ami, rootBlockDevice } = (
+      await cloudInputs(aws("InstanceType: c5.large\nLaunchTemplate: {LaunchTemplateName: with-image}"))
+    )["w+0"];
+    assert.deepEqual([ami, rootBlockDevice], [undefined, undefined]);
+  });
+
+  it("is nothing, where EC2 would ignore or refuse a key", async () => {
+    const sent = (keys) => cloudInputs(aws(`InstanceType: c5.large\n${keys}`));
+    await assert.rejects(
+      sent("NetworkInterfaces: [{AssociatePublicIpAddress: false}]"),
+      /c.yaml:4: .* has no effect without a subnet/,
+    );
+    await assert.rejects(
+      sent(`max_lifetime: 1h\nUserData: ${"é".repeat(6000)}`),
+      /UserData is longer than 11000 bytes/,
+    );
   });
 
   it("is nothing, where the image does not fit", async () => {
@@ -217,7 +250,7 @@ describe("what GCP is sent", () => {
     machineType: "t2a-standard-4",
     bootDisk: {
       autoDelete: true,
-      initializeParams: { image: "projects/ubuntu-os-cloud/global/images/family/ubuntu-2204-lts-arm64" },
+      initializeParams: { image: "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-arm64", size: 100 },
     },
     networkInterfaces: [{ network: "default", accessConfigs: [{}] }],
     scheduling: { automaticRestart: true },
@@ -243,6 +276,7 @@ describe("what GCP is sent", () => {
         sourceTags: ["muster-ID"],
       }),
       "gcp-default-closed": rule("closed", { priority: 901, denies: ssh, sourceRanges: ["0.0.0.0/0"] }),
+      "gcp-default-rest": rule("rest", { priority: 65000, denies: [{ protocol: "all" }], sourceRanges: ["0.0.0.0/0"] }),
       "w+0": BARE,
     });
   });
@@ -385,6 +419,11 @@ shielded_instance_config: {enable_secure_boot: true, enable_vtpm: true, enable_i
       reservationAffinity: { type: "SPECIFIC_RESERVATION", specificReservation: { key: "name", values: ["ours"] } },
       shieldedInstanceConfig: { enableSecureBoot: true, enableVtpm: true, enableIntegrityMonitoring: false },
     });
+  });
+
+  it("is nothing for OS Login without a user", async () => {
+    const file = gcp("machine_type: e2-small\nuse_os_login: true").replace("    ssh_user: me\n", "");
+    await assert.rejects(cloudInputs(file), /has use_os_login, and no ssh_user[^]*os-login describe-profile/);
   });
 
   it("is nothing without a public key, and never a private one", async () => {

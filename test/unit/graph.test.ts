@@ -63,7 +63,9 @@ describe("the resource graph", () => {
           .sort();
       const file = read("desk/c.yaml").replace("machine_type:", "use_os_login: true, ssh_user: lab, machine_type:");
       const declared = await previewUnderMocks(file, { ...VARIABLES, LR: "1" }, { "job/go": "" });
-      assert.deepEqual(ownTypeAndName([...declared.keys()]), ownTypeAndName(read("resources.txt").trim().split("\n")));
+      // A stored stack gains this rule at its next up.
+      const asThen = [...declared.keys()].filter((urn) => !urn.endsWith("-gcp-default-rest"));
+      assert.deepEqual(ownTypeAndName(asThen), ownTypeAndName(read("resources.txt").trim().split("\n")));
     });
   }
 

@@ -8,6 +8,7 @@ export interface StoredResource {
   readonly dependencies?: readonly string[];
   readonly inputs?: unknown;
   readonly outputs?: Readonly<Record<string, unknown>>;
+  readonly created?: string;
   /** It has been replaced, and waits to be deleted. */
   readonly delete?: boolean;
 }

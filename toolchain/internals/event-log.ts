@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import * as path from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
+import { typeIn } from "./deployment";
 
 // What an operation has done, from the engine's own events. The flag is the one that Pulumi's Automation API uses.
 
@@ -13,6 +14,8 @@ const event = z.object({
 
 export interface Events {
   readonly errors: readonly string[];
+  /** By URN, the errors of each resource but the stack. */
+  readonly failures: ReadonlyMap<string, string>;
   readonly hasChanges: boolean;
 }
 
@@ -62,7 +65,11 @@ export async function withEventLog<T>(
     const hasChanges = counts.some(
       ([step, count]) => ["create", "update", "replace", "delete"].includes(step) && count > 0,
     );
-    return [result, { errors, hasChanges }];
+    const failures = new Map<string, string>();
+    for (const { diagnosticEvent: said } of events)
+      if (said?.severity === "error" && said.urn && typeIn(said.urn) !== "pulumi:pulumi:Stack")
+        failures.set(said.urn, `${failures.get(said.urn) ?? ""}\n${textOf(said)}`);
+    return [result, { errors, failures, hasChanges }];
   } finally {
     clearInterval(timer);
     fs.closeSync(descriptor);

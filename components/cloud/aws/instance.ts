@@ -1,24 +1,28 @@
 import type { InstanceArgs } from "@pulumi/aws/ec2/instance";
-import { interfaceOf, type AwsType } from "../../../config/aws";
+import { interfaceOf, isAscii, type AwsType } from "../../../config/aws";
 import { assignments, script } from "../../../host/shell";
+import type { Choice } from "../../../plan/machines";
+import { ROOMY_DISK } from "../fleet";
+import type { Image } from "./catalogue";
 
 // RunInstances' arguments in Pulumi's spelling. config/aws.ts lets in no key that is not handled here or in AwsNodes.
 
-export function instanceArgs(type: AwsType, rootDevice: string): InstanceArgs {
+export function instanceArgs(type: AwsType, choice: Choice, image: Image): InstanceArgs {
   const { CpuOptions: cpu, LaunchTemplate: template, Placement: placement, PrivateDnsNameOptions: dns } = type;
   const { CapacityReservationSpecification: reservation, InstanceMarketOptions: market } = type;
   const [target, spot, nic] = [reservation?.CapacityReservationTarget, market?.SpotOptions, interfaceOf(type)];
+  const onShutdown = type.max_lifetime ? "terminate" : type.InstanceInitiatedShutdownBehavior;
   return {
-    instanceType: type.InstanceType,
+    instanceType: choice.size,
     keyName: type.KeyName,
-    ...blockDevices(type, rootDevice),
+    ...blockDevices(type, image),
     subnetId: nic.SubnetId,
-    // A default subnet gives one anyway, and leaves EC2 to choose a zone that offers the type.
+    // A default subnet gives one anyway.
     associatePublicIpAddress: nic.AssociatePublicIpAddress ?? true,
     privateIp: nic.PrivateIpAddress,
     ipv6AddressCount: nic.Ipv6AddressCount,
     enablePrimaryIpv6: type.EnablePrimaryIpv6,
-    availabilityZone: placement?.AvailabilityZone,
+    availabilityZone: choice.zone ?? placement?.AvailabilityZone,
     placementGroup: placement?.GroupName,
     placementGroupId: placement?.GroupId,
     placementPartitionNumber: placement?.PartitionNumber,
@@ -52,7 +56,8 @@ export function instanceArgs(type: AwsType, rootDevice: string): InstanceArgs {
     hibernation: type.HibernationOptions?.Configured,
     // The provider takes a name, which is the last part of an ARN.
     iamInstanceProfile: type.IamInstanceProfile?.Name ?? type.IamInstanceProfile?.Arn?.split("/").at(-1),
-    instanceInitiatedShutdownBehavior: type.max_lifetime ? "terminate" : type.InstanceInitiatedShutdownBehavior,
+    // The provider sets it once more after the launch, which EC2 refuses for spot. A one-time spot instance terminates.
+    instanceInitiatedShutdownBehavior: choice.isSpot || image.isSpot ? undefined : onShutdown,
     launchTemplate: template && {
       id: template.LaunchTemplateId,
       name: template.LaunchTemplateName,
@@ -76,7 +81,10 @@ export function instanceArgs(type: AwsType, rootDevice: string): InstanceArgs {
 }
 
 /** EC2 has one list. Pulumi has three, and the root device is the one that the image names. */
-function blockDevices({ BlockDeviceMappings: mappings }: AwsType, rootDevice: string): InstanceArgs {
+function blockDevices(
+  { BlockDeviceMappings: mappings, LaunchTemplate }: AwsType,
+  { rootDevice, size }: Image,
+): InstanceArgs {
   const volumes = mappings.flatMap(({ DeviceName: deviceName, Ebs: ebs }) => {
     if (!ebs) return [];
     const volume = {
@@ -92,8 +100,10 @@ function blockDevices({ BlockDeviceMappings: mappings }: AwsType, rootDevice: st
   });
   const further = volumes.filter(({ deviceName }) => deviceName !== rootDevice);
   const stores = mappings.filter(({ Ebs }) => !Ebs);
+  const root = volumes.find(({ deviceName }) => deviceName === rootDevice)?.volume;
+  const isCramped = !LaunchTemplate && root?.volumeSize === undefined && (size ?? Infinity) < ROOMY_DISK;
   return {
-    rootBlockDevice: volumes.find(({ deviceName }) => deviceName === rootDevice)?.volume,
+    rootBlockDevice: isCramped ? { ...root, volumeSize: ROOMY_DISK } : root,
     ebsBlockDevices: further.length > 0 ? further.map(({ volume, ...rest }) => ({ ...rest, ...volume })) : undefined,
     ephemeralBlockDevices:
       stores.length > 0
@@ -111,13 +121,19 @@ export function tagsFor({ TagSpecifications }: AwsType, resource: "instance" | "
 
 const BOUNDARY = "muster-user-data-part";
 
+/** cloud-init cannot decode a part with raw bytes beyond ASCII. */
+function asPart(text: string): string {
+  const [encoding, body] = isAscii(text)
+    ? ["7bit", text]
+    : ["base64", Buffer.from(text).toString("base64").replace(/.{76}/g, "$&\n")];
+  return `Content-Type: text/plain; charset="utf-8"\nContent-Transfer-Encoding: ${encoding}\n\n${body}`;
+}
+
 /** EC2 has no lifetime of its own, so a hook for cloud-init goes ahead of the user's data, whose type cloud-init works out. */
 export function withLifetime(lifetime: number, userData: string | undefined): string {
   const hook = `Content-Type: text/cloud-boothook\n\n#!/bin/bash\n${assignments({ lifetime })}\n${script("lifetime")}`;
   const isMime = /^(Content-Type|MIME-Version):/i.test(userData ?? "");
-  const own =
-    userData &&
-    (isMime ? userData : `Content-Type: text/plain; charset="utf-8"\nContent-Transfer-Encoding: 8bit\n\n${userData}`);
+  const own = userData && (isMime ? userData : asPart(userData));
   const parts = [hook, ...(own ? [own] : [])].map((part) => `--${BOUNDARY}\n${part}\n`);
   return `Content-Type: multipart/mixed; boundary="${BOUNDARY}"\nMIME-Version: 1.0\n\n${parts.join("")}--${BOUNDARY}--\n`;
 }

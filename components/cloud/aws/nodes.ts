@@ -2,13 +2,17 @@ import type { InstanceArgs } from "@pulumi/aws/ec2/instance";
 import * as pulumi from "@pulumi/pulumi";
 import { interfaceOf } from "../../../config/aws";
 import type { AwsMachine, Machine } from "../../../config/machines";
-import { InputError, problemAt } from "../../../config/problems";
-import { awsLocation, INSTANCE_TYPES } from "../../../controller/state/stored-machine";
+import { keptChoice } from "../../../controller/cloud/rentals";
+import { INSTANCE_TYPES, locationOf } from "../../../controller/state/stored-machine";
 import { groupBy, lookUp } from "../../../plan/collections";
+import { choicesOf, narrowed, type Choice } from "../../../plan/machines";
 import { slug } from "../../../plan/names";
 import type { Prepared } from "../../prepare";
+import { choose, isFirstTry } from "../choosing";
 import {
-  asking,
+  isStartedAgain,
+  lifetimeFor,
+  renewalOf,
   expanded,
   isConfigured,
   lifeCycle,
@@ -18,8 +22,9 @@ import {
   type Launch,
   type Vm,
 } from "../fleet";
+import { Catalogue, type Image } from "./catalogue";
 import { instanceArgs, tagsFor, withLifetime } from "./instance";
-import { awsSdk } from "./sdk";
+import { awsSdk, MAX_RETRIES } from "./sdk";
 
 export interface AwsNodesArgs {
   readonly prepared: Prepared;
@@ -27,18 +32,11 @@ export interface AwsNodesArgs {
   readonly machines: readonly AwsMachine[];
 }
 
-interface Image {
-  readonly id: string;
-  readonly rootDevice: string;
-}
-
-function canonicalAccount(region: string): string {
-  return region.startsWith("cn-") ? "837727238323" : region.startsWith("us-gov-") ? "513442679011" : "099720109477";
-}
-
 /** The EC2 instances of a cluster, and their security groups. */
 export class AwsNodes extends pulumi.ComponentResource implements Fleet {
+  readonly choices = new Map<AwsMachine, Choice>();
   private readonly region: string;
+  private readonly catalogue: Catalogue;
   private readonly inside: { parent: pulumi.Resource; provider?: pulumi.ProviderResource };
   private readonly images = new Map<AwsMachine, Image>();
   /** By network. The default one has none. */
@@ -48,7 +46,7 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
   static async create(name: string, args: AwsNodesArgs, opts?: pulumi.ComponentResourceOptions): Promise<AwsNodes> {
     const nodes = new AwsNodes(name, args, opts);
     const types = [...groupBy(args.machines, ({ type }) => type).values()];
-    await Promise.all(types.map((machines) => nodes.lookUpType(machines)));
+    await Promise.all(types.flatMap((machines) => (machines[0] ? nodes.lookUpType(machines[0], machines) : [])));
     return nodes;
   }
 
@@ -60,59 +58,35 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
     super("muster:index:AwsNodes", cluster, {}, opts);
     const region = (this.region = args.machines[0]?.section.region ?? "");
     const { Provider } = awsSdk();
-    const own = (): pulumi.ProviderResource => new Provider(`${cluster}-${region}`, { region }, { parent: this });
+    const own = (): pulumi.ProviderResource =>
+      new Provider(`${cluster}-${region}`, { region, maxRetries: MAX_RETRIES }, { parent: this });
     const provider = this.getProvider(INSTANCE_TYPES.aws) ?? (isConfigured("aws") ? undefined : own());
     this.inside = { parent: this, provider };
+    this.catalogue = new Catalogue(region, this.inside);
+    if (!provider && new pulumi.Config("aws").get("maxRetries") === undefined)
+      void pulumi.log.warn(
+        `Set aws:maxRetries to ${MAX_RETRIES} in this stack's config. Without it, the provider takes about 50 minutes to report a lack of capacity.`,
+      );
   }
 
   /** An instance that stays keeps its image, so a newer one replaces nothing. */
-  private async lookUpType(machines: readonly AwsMachine[]): Promise<void> {
-    const { memory, locations } = this.args.prepared;
-    let current: Image | undefined;
+  private async lookUpType(first: AwsMachine, machines: readonly AwsMachine[]): Promise<void> {
+    const { prepared } = this.args;
+    const { catalogue } = this;
+    let current: Promise<Map<string, Image>> | undefined;
     for (const machine of machines) {
-      const { image: id, rootDevice } = (locations.has(machine.host) && memory.machines.get(machine.name)) || {};
+      const kept = keptChoice(machine, prepared.memory);
+      const { image: id, rootDevice } = (kept && prepared.memory.machines.get(machine.name)) ?? {};
+      const offered = kept || isFirstTry(prepared, machine) ? undefined : await catalogue.zonesOf(machine);
+      const choice = kept ?? choose(prepared, machine, choicesOf(machine, offered));
+      this.choices.set(machine, choice);
       this.images.set(
         machine,
-        id && rootDevice ? { id, rootDevice } : (current ??= await this.checkAndFindImage(machine, id)),
+        id && rootDevice ? { id, rootDevice } : lookUp(await (current ??= catalogue.imagesOf(machine)), choice.size),
       );
     }
-    const [first] = machines;
-    const id = first && interfaceOf(first.keys).SubnetId;
-    if (!id) return;
-    const subnet = await asking(
-      first,
-      `the subnet ${id}`,
-      awsSdk().ec2.getSubnet({ id, region: this.region }, this.inside),
-    );
-    this.vpcs.set(first.network, subnet.vpcId);
-  }
-
-  private async checkAndFindImage(machine: AwsMachine, kept: string | undefined): Promise<Image> {
-    const { ec2 } = awsSdk();
-    const { InstanceType: instanceType, KeyName: keyName, ImageId = kept, BlockDeviceMappings } = machine.keys;
-    const { region, inside } = this;
-    const [{ supportedArchitectures }] = await Promise.all([
-      asking(machine, `the instance type ${instanceType}`, ec2.getInstanceType({ instanceType, region }, inside)),
-      asking(machine, `the key pair ${keyName}`, ec2.getKeyPair({ keyName, region }, inside)),
-    ]);
-    const ubuntu = `ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-${supportedArchitectures.includes("arm64") ? "arm64" : "amd64"}-server-*`;
-    const query = ImageId
-      ? { filters: [{ name: "image-id", values: [ImageId] }], includeDeprecated: true }
-      : { filters: [{ name: "name", values: [ubuntu] }], owners: [canonicalAccount(region)], mostRecent: true };
-    const image = await asking(machine, `the image ${ImageId ?? ubuntu}`, ec2.getAmi({ ...query, region }, inside));
-    const refuse = (message: string, fix: string): never => {
-      throw new InputError([problemAt(machine.place, `aws_nodes.${machine.type}: ${message}`, fix)]);
-    };
-    if (!supportedArchitectures.includes(image.architecture))
-      refuse(`${image.id} is for ${image.architecture}, which ${instanceType} does not run`, "change one of the two");
-    if (
-      BlockDeviceMappings.some(({ DeviceName, Ebs }) => DeviceName === image.rootDeviceName && (!Ebs || Ebs.SnapshotId))
-    )
-      refuse(
-        `${image.rootDeviceName} is the root device, which comes from the image`,
-        "give it Ebs, without SnapshotId",
-      );
-    return { id: image.id, rootDevice: image.rootDeviceName };
+    const subnet = interfaceOf(first.keys).SubnetId;
+    if (subnet) this.vpcs.set(first.network, await catalogue.vpcOf(first, subnet));
   }
 
   launch(network: string, { sources, sshPorts, dependsOn }: Launch): Map<Machine, Vm> {
@@ -142,13 +116,13 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
 
   private declareInstance(machine: AwsMachine, group: pulumi.Output<string>): Vm {
     const { prepared } = this.args;
-    const { keys, type, index } = machine;
-    const { max_lifetime: lifetime } = keys;
-    const [image, marks] = [lookUp(this.images, machine), machineMarks(prepared, machine)];
+    const [image, choice] = [lookUp(this.images, machine), lookUp(this.choices, machine)];
+    const { keys, type, index } = narrowed(machine, choice);
+    const [lifetime, marks] = [lifetimeFor(prepared, machine), machineMarks(prepared, machine, choice)];
     const own = keys.UserData === undefined ? undefined : expanded(prepared, keys.UserData);
     const { Instance } = awsSdk().ec2;
     const inputs: InstanceArgs = {
-      ...instanceArgs(keys, image.rootDevice),
+      ...instanceArgs(keys, choice, image),
       region: this.region,
       ami: image.id,
       vpcSecurityGroupIds: [group, ...(interfaceOf(keys).Groups ?? [])],
@@ -157,9 +131,24 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
       volumeTags: { ...tagsFor(keys, "volume"), ...stackMarks(prepared) },
     };
     const opts = lifeCycle(prepared, machine, inputs, ["tags", "volumeTags", "vpcSecurityGroupIds"]);
-    const resource = new Instance(`${this.cluster}-${slug(machine.name)}`, inputs, { ...this.inside, ...opts });
-    const location = pulumi.all([resource.id, resource.publicIp, resource.privateIp]);
-    return { resource, location: location.apply((parts) => awsLocation(...parts)) };
+    const resource = new Instance(`${this.cluster}-${slug(machine.name)}`, inputs, {
+      ...this.inside,
+      ...opts,
+      dependsOn: this.declareStart(machine),
+    });
+    const location = pulumi.all([resource.id, resource.publicIp, resource.privateIp, resource.instanceState]);
+    return { resource, location: location.apply((parts) => locationOf(...parts)) };
+  }
+
+  /** It comes ahead of the instance, whose new tag then has the provider read its new address. */
+  private declareStart(machine: AwsMachine): pulumi.Resource | undefined {
+    const { prepared } = this.args;
+    const instanceId = prepared.locations.get(machine.host)?.id;
+    if (instanceId === undefined || !isStartedAgain(prepared, machine)) return undefined;
+    // The SDK has it in this module by mistake.
+    const { InstanceState } = awsSdk().ec2transitgateway;
+    const name = `${this.cluster}-${slug(machine.name)}-${String(renewalOf(prepared, machine))}`;
+    return new InstanceState(name, { region: this.region, instanceId, state: "running" }, this.inside);
   }
 
   close(): void {

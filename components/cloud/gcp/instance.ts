@@ -1,6 +1,8 @@
 import type { InstanceArgs } from "@pulumi/gcp/compute/instance";
-import { isSpot, whyImmovable, type GcpType } from "../../../config/gcp";
+import { bootSourceOf, hasPlainImage, whyImmovable, type GcpType } from "../../../config/gcp";
 import { gcpNetworkOf, type GcpMachine } from "../../../config/machines";
+import type { Choice } from "../../../plan/machines";
+import { ROOMY_DISK } from "../fleet";
 
 // Compute Engine's Instance in Pulumi's spelling. config/gcp.ts lets in no key that is not handled here or in GcpNodes.
 
@@ -13,7 +15,7 @@ function unlessEmpty<Item>(items: Item[]): Item[] | undefined {
   return items.length > 0 ? items : undefined;
 }
 
-export function instanceArgs(machine: GcpMachine): InstanceArgs {
+export function instanceArgs(machine: GcpMachine, choice: Choice, lifetime: number | undefined): InstanceArgs {
   const { keys: type, section } = machine;
   const { advanced_machine_features: features, confidential_instance_config: confidential } = type;
   const { shielded_instance_config: shielded, reservation_affinity: reservation } = type;
@@ -21,9 +23,9 @@ export function instanceArgs(machine: GcpMachine): InstanceArgs {
   const scratch = type.disks.filter((disk) => disk.type === "SCRATCH");
   return {
     project: section.project,
-    zone: type.zone ?? section.zone,
-    machineType: type.machine_type,
-    bootDisk: bootDisk(type),
+    zone: choice.zone,
+    machineType: choice.size,
+    bootDisk: bootDisk(type, choice.size),
     scratchDisks: unlessEmpty(
       scratch.map((disk) => ({
         deviceName: disk.device_name,
@@ -32,7 +34,7 @@ export function instanceArgs(machine: GcpMachine): InstanceArgs {
       })),
     ),
     networkInterfaces: networkInterfaces(machine),
-    scheduling: scheduling(type),
+    scheduling: scheduling(type, choice.isSpot, lifetime),
     guestAccelerators: unlessEmpty(
       type.guest_accelerators.map((gpu) => ({ type: shortName(gpu.accelerator_type), count: gpu.accelerator_count })),
     ),
@@ -75,10 +77,16 @@ export function instanceArgs(machine: GcpMachine): InstanceArgs {
 /** Compute Engine resolves the family as it creates the VM. */
 function defaultImage(machineType: string): string {
   const isArm = /^([a-z]\d+a|a4x)-/.test(machineType);
-  return `projects/ubuntu-os-cloud/global/images/family/ubuntu-2204-lts${isArm ? "-arm64" : ""}`;
+  return `projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-${isArm ? "arm64" : "amd64"}`;
 }
 
-function bootDisk(type: GcpType): InstanceArgs["bootDisk"] {
+/** The series' own default. The provider's is pd-standard, which only the older series take. */
+export function diskTypeFor(machineType: string): string | undefined {
+  if (/^(c3d?|m3|g2)-/.test(machineType) && !machineType.endsWith("-metal")) return "pd-balanced";
+  return /^[a-z][3-9][a-z]?-/.test(machineType) ? "hyperdisk-balanced" : undefined;
+}
+
+function bootDisk(type: GcpType, size: string): InstanceArgs["bootDisk"] {
   const disk = type.disks.find(({ boot }) => boot);
   const made = disk?.initialize_params;
   return {
@@ -90,11 +98,9 @@ function bootDisk(type: GcpType): InstanceArgs["bootDisk"] {
     initializeParams: disk?.source
       ? undefined
       : {
-          image: made?.source_snapshot
-            ? undefined
-            : (made?.source_image ?? type.image ?? defaultImage(type.machine_type)),
+          image: made?.source_snapshot ? undefined : (bootSourceOf(type) ?? defaultImage(size)),
           snapshot: made?.source_snapshot,
-          size: made?.disk_size_gb ?? type.disk_size_gb,
+          size: made?.disk_size_gb ?? type.disk_size_gb ?? (hasPlainImage(type) ? ROOMY_DISK : undefined),
           type: made?.disk_type && shortName(made.disk_type),
           labels: made?.labels,
           provisionedIops: made?.provisioned_iops,
@@ -117,10 +123,10 @@ function networkInterfaces({ keys, section }: GcpMachine): InstanceArgs["network
   }));
 }
 
-function scheduling(type: GcpType): InstanceArgs["scheduling"] {
-  const { scheduling: own = {}, max_lifetime: lifetime } = type;
-  const [spot, preemptible] = [isSpot(type), isSpot(type) || own.preemptible];
-  const duration = lifetime ? { seconds: lifetime } : own.max_run_duration;
+function scheduling(type: GcpType, spot: boolean, lifetime: number | undefined): InstanceArgs["scheduling"] {
+  const { scheduling: own = {} } = type;
+  const preemptible = spot || own.preemptible;
+  const duration = lifetime ? { seconds: lifetime } : undefined;
   // Stopped, a VM would still be billed for its disk, and a refresh would not find it gone.
   const ends = spot || duration !== undefined || own.termination_time !== undefined;
   return {
@@ -128,7 +134,9 @@ function scheduling(type: GcpType): InstanceArgs["scheduling"] {
     preemptible,
     automaticRestart: own.automatic_restart ?? !preemptible,
     onHostMaintenance: own.on_host_maintenance ?? (whyImmovable(type) ? "TERMINATE" : undefined),
-    instanceTerminationAction: own.instance_termination_action ?? (ends ? "DELETE" : undefined),
+    instanceTerminationAction: ends
+      ? (own.instance_termination_action ?? "DELETE")
+      : own.provisioning_model && own.instance_termination_action,
     maxRunDuration: duration,
     terminationTime: own.termination_time,
     availabilityDomain: own.availability_domain,

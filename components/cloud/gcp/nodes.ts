@@ -1,18 +1,20 @@
-import { createRequire } from "node:module";
-import type * as disk from "@pulumi/gcp/compute/disk";
-import type * as firewall from "@pulumi/gcp/compute/firewall";
-import type * as getSubnetwork from "@pulumi/gcp/compute/getSubnetwork";
-import type * as instance from "@pulumi/gcp/compute/instance";
-import type * as provider from "@pulumi/gcp/provider";
+import type { FirewallArgs } from "@pulumi/gcp/compute/firewall";
+import type { InstanceArgs } from "@pulumi/gcp/compute/instance";
 import * as pulumi from "@pulumi/pulumi";
+import { regionOf } from "../../../config/gcp";
 import { gcpNetworkOf, type GcpMachine, type Machine } from "../../../config/machines";
-import { metadataKey } from "../../../controller/reconcile/cloud-access";
+import { metadataKey } from "../../../controller/cloud/access";
+import { keptChoice } from "../../../controller/cloud/rentals";
 import { gcpLocation, INSTANCE_TYPES } from "../../../controller/state/stored-machine";
 import { lookUp } from "../../../plan/collections";
+import { choicesOf, narrowed, sizesOf, type Choice } from "../../../plan/machines";
 import { digest, slug } from "../../../plan/names";
 import type { Prepared } from "../../prepare";
+import { choose } from "../choosing";
 import {
   asking,
+  isStartedAgain,
+  lifetimeFor,
   expanded,
   isConfigured,
   lifeCycle,
@@ -22,16 +24,12 @@ import {
   type Launch,
   type Vm,
 } from "../fleet";
-import { instanceArgs, shortName } from "./instance";
-
-/** Loaded on first use, so that a cluster with no GCP nodes never loads it. */
-function sdk(): typeof provider & { compute: typeof disk & typeof getSubnetwork & typeof firewall & typeof instance } {
-  return createRequire(__filename)("@pulumi/gcp") as ReturnType<typeof sdk>;
-}
+import { diskTypeFor, instanceArgs, shortName } from "./instance";
+import { gcpSdk } from "./sdk";
 
 export interface GcpNodesArgs {
   readonly prepared: Prepared;
-  /** One or more. */
+  /** One or more. Of one that a recovery goes on without, only the data disks stay. */
   readonly machines: readonly GcpMachine[];
 }
 
@@ -46,6 +44,7 @@ function asLabels(marks: Record<string, string>): Record<string, string> {
 
 /** The Compute Engine instances of a cluster, with their firewall rules and data disks. */
 export class GcpNodes extends pulumi.ComponentResource implements Fleet {
+  readonly choices = new Map<GcpMachine, Choice>();
   private readonly inside: { parent: pulumi.Resource; provider?: pulumi.ProviderResource };
   /** By network. */
   private readonly vpcs = new Map<string, string>();
@@ -53,9 +52,28 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
   /** Firewall rules need the network of a subnetwork that the file gives alone. */
   static async create(name: string, args: GcpNodesArgs, opts?: pulumi.ComponentResourceOptions): Promise<GcpNodes> {
     const nodes = new GcpNodes(name, args, opts);
-    for (const machine of args.machines)
+    for (const machine of args.machines) {
+      if (!args.prepared.model.machines.has(machine.host)) {
+        void nodes.declareDisks(machine, { size: sizesOf(machine)[0] ?? "", zone: nodes.zoneOfData(machine) }, []);
+        continue;
+      }
+      nodes.choices.set(machine, keptChoice(machine, args.prepared.memory) ?? nodes.chooseFor(machine));
       if (!nodes.vpcs.has(machine.network)) nodes.vpcs.set(machine.network, await nodes.vpcOf(machine));
+    }
     return nodes;
+  }
+
+  /** A data disk that has been in use stays, and so keeps the next VM in its zone for as long as the file lists that. */
+  private chooseFor(machine: GcpMachine): Choice {
+    const [all, zone] = [choicesOf(machine), this.zoneOfData(machine)];
+    const there = all.filter((choice) => choice.zone === zone);
+    return choose(this.args.prepared, machine, there.length > 0 ? there : all);
+  }
+
+  private zoneOfData({ name }: GcpMachine): string | undefined {
+    const { memory, survey } = this.args.prepared;
+    const isUsed = memory.machines.has(name) || survey.ledger.rentals?.[name]?.isSuccessor;
+    return isUsed ? memory.diskZones.get(name) : undefined;
   }
 
   private async vpcOf(machine: GcpMachine): Promise<string> {
@@ -63,8 +81,8 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
     const { network, subnetwork = "" } = gcpNetworkOf(section, keys);
     if (network) return network;
     const project = /projects\/([^/]+)/.exec(subnetwork)?.[1] ?? section.project;
-    const query = { name: shortName(subnetwork), project, region: (keys.zone ?? section.zone).replace(/-[^-]+$/, "") };
-    return (await asking(machine, `the subnetwork ${subnetwork}`, sdk().compute.getSubnetwork(query, this.inside)))
+    const query = { name: shortName(subnetwork), project, region: regionOf(lookUp(this.choices, machine).zone ?? "") };
+    return (await asking(machine, `the subnetwork ${subnetwork}`, gcpSdk().compute.getSubnetwork(query, this.inside)))
       .network;
   }
 
@@ -75,7 +93,7 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
   ) {
     super("muster:index:GcpNodes", cluster, {}, opts);
     const project = args.machines[0]?.section.project ?? "";
-    const { Provider } = sdk();
+    const { Provider } = gcpSdk();
     const own = (): pulumi.ProviderResource =>
       new Provider(`${cluster}-${slug(project)}`, { project }, { parent: this });
     const provider = this.getProvider(INSTANCE_TYPES.gcp) ?? (isConfigured("gcp") ? undefined : own());
@@ -93,18 +111,19 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
   }
 
   launch(network: string, { sources, sshPorts, dependsOn }: Launch): Map<Machine, Vm> {
-    const machines = this.args.machines.filter((machine) => machine.network === network);
+    const machines = [...this.choices.keys()].filter((machine) => machine.network === network);
     const [first] = machines;
     if (!first) return new Map();
-    const { Firewall } = sdk().compute;
+    const { Firewall } = gcpSdk().compute;
     const vpc = lookUp(this.vpcs, network);
     const tag = `muster-${this.args.prepared.stack.id}`;
     const ssh = [{ protocol: "tcp", ports: sshPorts.map(String) }];
-    const rules: Record<string, Omit<firewall.FirewallArgs, "network">> = {
+    const rules: Record<string, Omit<FirewallArgs, "network">> = {
       ssh: { priority: 900, allows: ssh, sourceRanges: sources },
       internal: { priority: 900, allows: [{ protocol: "all" }], sourceTags: [tag] },
-      // A project's default network opens port 22 to everyone.
+      // A project's default network opens port 22 to everyone, and at priority 65534 every port to its other VMs.
       closed: { priority: 901, denies: ssh, sourceRanges: ["0.0.0.0/0"] },
+      rest: { priority: 65000, denies: [{ protocol: "all" }], sourceRanges: ["0.0.0.0/0"] },
     };
     const declared = Object.entries(rules).map(
       ([role, rule]) =>
@@ -130,13 +149,20 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
     const ownKey = metadataKey(prepared.model, machine);
     if (ownKey) items.set("ssh-keys", [ownKey, items.get("ssh-keys") ?? []].flat().join("\n"));
     items.set("enable-oslogin", keys.use_os_login ? "TRUE" : "FALSE");
-    const inPlace = ["labels", "tags", ...(prepared.lacksVariables([...items.values()]) ? [] : ["metadata"])];
-    const { Instance } = sdk().compute;
-    const inputs: instance.InstanceArgs = {
-      ...instanceArgs(machine),
+    const choice = lookUp(this.choices, machine);
+    const inPlace = [
+      "labels",
+      "tags",
+      "desiredStatus",
+      ...(prepared.lacksVariables([...items.values()]) ? [] : ["metadata"]),
+    ];
+    const { Instance } = gcpSdk().compute;
+    const inputs: InstanceArgs = {
+      ...instanceArgs(narrowed(machine, choice), choice, lifetimeFor(prepared, machine)),
+      desiredStatus: isStartedAgain(prepared, machine) ? "RUNNING" : undefined,
       name: this.nameFor(type, index),
-      attachedDisks: this.declareDisks(machine, dependsOn),
-      labels: { ...keys.labels, ...asLabels(machineMarks(prepared, machine)) },
+      attachedDisks: this.declareDisks(machine, choice, dependsOn),
+      labels: { ...keys.labels, ...asLabels(machineMarks(prepared, machine, choice)) },
       metadata: Object.fromEntries([...items].map(([key, typed]) => [key, expanded(prepared, typed)])),
       tags: [tag, ...(keys.tags?.items ?? [])],
     };
@@ -146,27 +172,36 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
       ...opts,
       dependsOn,
     });
-    const location = pulumi.all([resource.instanceId, resource.networkInterfaces]);
+    const location = pulumi.all([resource.instanceId, resource.networkInterfaces, resource.currentStatus]);
     return { resource, location: location.apply((parts) => gcpLocation(...parts)) };
   }
 
   /** The provider cannot make a data disk with its VM, so each is a resource of its own. */
-  private declareDisks(machine: GcpMachine, dependsOn: pulumi.Resource[]): instance.InstanceArgs["attachedDisks"] {
+  private declareDisks(
+    machine: GcpMachine,
+    { size, zone }: Pick<Choice, "size" | "zone">,
+    dependsOn: pulumi.Resource[],
+  ): InstanceArgs["attachedDisks"] {
     const { keys, section, type, index } = machine;
-    const { Disk } = sdk().compute;
-    // A family's newer image must not cost the disk its data.
-    const ignoreChanges = this.args.prepared.locations.has(machine.host) ? ["image", "snapshot"] : [];
+    const { Disk } = gcpSdk().compute;
+    const { locations, memory } = this.args.prepared;
+    const [isKept, hasData] = [locations.has(machine.host), this.zoneOfData(machine) === zone];
     const data = keys.disks.filter((each) => !each.boot && each.type !== "SCRATCH");
     const attached = data.map(({ device_name: deviceName, mode, source, initialize_params: made = {} }, position) => {
       if (source) return { deviceName, mode, source };
+      // Neither a family's newer image nor another series' default must cost the disk its data.
+      const ignoreChanges = [
+        ...(isKept || (hasData && !memory.machines.has(machine.name)) ? ["image", "snapshot"] : []),
+        ...(hasData && !made.disk_type ? ["type"] : []),
+      ];
       const own = new Disk(
         `${this.cluster}-${slug(machine.name)}-disk-${position}`,
         {
           name: this.nameFor(type, index, "disk", position),
           project: section.project,
-          zone: keys.zone ?? section.zone,
+          zone,
           size: made.disk_size_gb,
-          type: made.disk_type && shortName(made.disk_type),
+          type: made.disk_type ? shortName(made.disk_type) : diskTypeFor(size),
           image: made.source_image,
           snapshot: made.source_snapshot,
           provisionedIops: made.provisioned_iops,

@@ -3,8 +3,8 @@
 # Opens the shared connection, unless it is open. If another shell is at it, that is given two seconds.
 connect() {
   local socket=/tmp/muster-$UID/$id tries=40 other status above=${folder%/*}
-  # A recovery names the hosts that it has given up, so that it waits for none of them.
-  [[ " $muster_silent " != *" ${above##*/} "* ]] || return 255
+  # A recovery names the hosts and sites that it has given up, so that it waits for none of them.
+  [[ " $muster_silent " != *" ${above##*/} "* && " $muster_silent " != *" $id "* ]] || return 255
   ! is_here && [[ ! -S $socket ]] || return 0
   while ((tries--)) && read -r other 2>/dev/null <"$socket.soon" && kill -0 "$other" 2>/dev/null; do
     nap 0.05

@@ -3,8 +3,6 @@
 default_setup_functions=(default_setup install_packages install_conda install_chia_env)
 
 default_setup() {
-  # The first boot may still hold the package manager's lock.
-  ! command -v cloud-init >/dev/null || cloud-init status --wait >/dev/null || :
   install_packages
   sudo -n usermod -aG docker "$(id -un)"
   [[ ! -d /run/systemd/system ]] || sudo -n systemctl enable --now docker

@@ -5,9 +5,18 @@ machine_stage() {
   open_site
   local node=$folder/machine shim=$folder/machine hook_seconds=$seconds_left
   mkdir -p "$node" || exit
+  await_first_boot
   (($# > 2)) && [[ $(cat "$node/$1" 2>/dev/null) != "$2" ]] || return 0
   together "machine/$1/" "${@:3}" || { stop_owned "machine/$1/" 2; exit 1; }
   echo "$2" >"$node/$1" && echo "log in again"
+}
+
+# It may still hold the package manager's lock, or be running the user's data.
+await_first_boot() {
+  [[ ! -e $node/booted ]] && command -v cloud-init >/dev/null || return 0
+  timeout "$((seconds_left > 0 ? seconds_left : 1))" cloud-init status --wait &>/dev/null
+  (($? != 124)) || fail "On $name, cloud-init has not finished. Its log is /var/log/cloud-init-output.log."
+  : >"$node/booted"
 }
 
 run_default_setup() {

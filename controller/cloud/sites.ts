@@ -1,13 +1,14 @@
+import { hasDefaultImage } from "../../config/aws";
 import type { ClusterModel } from "../../config/model";
 import { baseFolder, controllerSite, siteIn, type Site, type StackIdentity } from "../../host/site";
 import { lookUp } from "../../plan/collections";
-import { launchKey } from "../../plan/machines";
 import { slug } from "../../plan/names";
 import { lookAt, type Look } from "../run/status";
 import type { StackRecord } from "../state/record";
 import type { LedgerSite } from "../state/schema";
 import type { Location } from "../state/stored-machine";
-import type { Sighting } from "./survey";
+import type { Sighting } from "../reconcile/survey";
+import { keptChoice } from "./rentals";
 
 /** By host. A VM that has yet to be created has no entry. */
 export type Locations = ReadonlyMap<string, Location>;
@@ -17,20 +18,29 @@ export function expectedLocations({ machines }: ClusterModel, memory: StackRecor
   return new Map(
     [...machines].flatMap(([host, machine]) => {
       const stored = memory.machines.get(machine.name);
-      return stored?.launchKey === launchKey(machine) ? [[host, stored.location] as const] : [];
+      return stored && keptChoice(machine, memory) ? [[host, stored.location] as const] : [];
     }),
   );
+}
+
+/** It has been set up under whichever name ssh chose by itself. */
+export function letsInWithoutUser(memory: StackRecord, host: string, epoch?: string): boolean {
+  const site = memory.onHost("setup", host)?.site;
+  return site !== undefined && site.epoch === (epoch ?? site.epoch) && site.ssh[0] !== "-l";
 }
 
 /** Addresses pass from one VM to the next, so host keys are kept by the VM's id, in a file of the stack's. */
 export function rentedSite(
   stack: StackIdentity,
   model: ClusterModel,
+  memory: StackRecord,
   host: string,
   location: Location | undefined,
 ): LedgerSite {
-  const login = lookUp(model.logins, host);
+  const [login, machine] = [lookUp(model.logins, host), lookUp(model.machines, host)];
   const epoch = location?.id ?? "not created yet";
+  const isUbuntu = machine.cloud === "aws" && hasDefaultImage(machine.keys);
+  const user = login.user ?? (isUbuntu && !letsInWithoutUser(memory, host, epoch) ? "ubuntu" : undefined);
   const options = [
     ...login.options,
     `UserKnownHostsFile=~/${controllerSite(stack).folder}/known_hosts`,
@@ -39,8 +49,8 @@ export function rentedSite(
     // An agent with many keys would use up sshd's attempts first.
     ...(login.identityFile ? ["IdentitiesOnly=yes"] : []),
   ];
-  const target = location?.address ?? "unknown.invalid";
-  return { ...siteIn(baseFolder("~", stack, slug(host)), host, { ...login, target, options }), epoch };
+  const target = location?.address || "unknown.invalid";
+  return { ...siteIn(baseFolder("~", stack, slug(host)), host, { ...login, user, target, options }), epoch };
 }
 
 /** As `survey` does for the owned hosts. What an `earlier` sighting has asked is not asked again. */
@@ -51,7 +61,7 @@ export async function surveyRented(
   locations: Locations,
   earlier?: Sighting,
 ): Promise<Sighting> {
-  const sites = [...model.machines.keys()].map((host) => rentedSite(stack, model, host, locations.get(host)));
+  const sites = [...model.machines.keys()].map((host) => rentedSite(stack, model, memory, host, locations.get(host)));
   const identity = ({ name, epoch }: LedgerSite): string => `${epoch} ${name}`;
   const [before, after] = [new Set(memory.rentedSites.map(identity)), new Set(sites.map(identity))];
   const staying = sites.filter((site) => before.has(identity(site)));

@@ -9,6 +9,8 @@ import { call, inParallel } from "../../host/call";
 import type { Site } from "../../host/site";
 import { lookUp } from "../../plan/collections";
 import type { Plan } from "../../plan/plan";
+import type { StackRecord } from "../state/record";
+import { letsInWithoutUser } from "./sites";
 
 /** The owned hosts that dial a VM. */
 export function diallersOf({ machines }: ClusterModel, { tunnels }: Plan): string[] {
@@ -56,9 +58,18 @@ export function metadataKey(model: ClusterModel, { host, keys, type, place }: Gc
   throw new InputError([problemAt(place, message, "set ssh_public_key to a .pub file, or set use_os_login: true")]);
 }
 
+/** OS Login makes a name up from the account, which is not the one that ssh would try. */
+function assertNamesUser({ logins }: ClusterModel, memory: StackRecord, { host, keys, type, place }: GcpMachine): void {
+  if (!keys.use_os_login || lookUp(logins, host).user || letsInWithoutUser(memory, host)) return;
+  const fix =
+    "set it to what this prints: gcloud compute os-login describe-profile --format='value(posixAccounts[0].username)'";
+  throw new InputError([problemAt(place, `gcp_nodes.${type} has use_os_login, and no ssh_user`, fix)]);
+}
+
 /** A preview needs no private key. */
-export function assertKeysExist(model: ClusterModel, { preview }: { preview: boolean }): void {
+export function assertCanLogIn(model: ClusterModel, memory: StackRecord, { preview }: { preview: boolean }): void {
   for (const machine of model.machines.values()) {
+    if (machine.cloud === "gcp") assertNamesUser(model, memory, machine);
     if (machine.cloud === "gcp") metadataKey(model, machine);
     const { identityFile } = lookUp(model.logins, machine.host);
     if (preview || identityFile === undefined || existsSync(resolveLocalPath(model.folder, identityFile))) continue;

@@ -1,0 +1,32 @@
+import { readNote } from "../../controller/daemon/notes";
+import { machineIn, type StackRecord } from "../../controller/state/record";
+import { describeRefusal, isRuledOut, reasonIn, type Refusal } from "../../plan/refusals";
+import type { Events } from "../../toolchain/internals/event-log";
+
+/** What one command has learnt from the clouds. Each `up` that it repeats is told, and takes the next choice. */
+export class Search {
+  private readonly refusals: Refusal[] = [];
+
+  constructor(private readonly tell: (line: string) => void) {}
+
+  get variables(): NodeJS.ProcessEnv {
+    return { muster_refusals: JSON.stringify(this.refusals) };
+  }
+
+  /** After an `up` that has failed. True if nothing but its choices of VMs was wrong, so that another is worth it. */
+  goesOn({ failures }: Events, { ledger }: StackRecord): boolean {
+    const trying = (ledger && readNote(ledger.stack, "trying")) ?? {};
+    const found = [...failures].map(([urn, error]) => {
+      const [tried, reason] = [trying[machineIn(urn) ?? ""], reasonIn(error)];
+      return tried && reason && { ...tried, ...reason };
+    });
+    const known = this.refusals.length;
+    for (const refusal of found) {
+      if (!refusal || this.refusals.some((old) => old.type === refusal.type && isRuledOut(refusal.choice, old)))
+        continue;
+      this.refusals.push(refusal);
+      this.tell(describeRefusal(refusal));
+    }
+    return this.refusals.length > known && found.every((refusal) => refusal && refusal.kind !== "permission");
+  }
+}
