@@ -158,7 +158,7 @@ function notesOn(allotted: ReadonlyMap<RankWorker, Allotment>, probe: Records): 
     arch && vendorOfArch(arch) === "nvidia" && !/(^|\/)(cu|sm)\d[^/]*\/?$/.test(arch) ? [arch] : [],
   );
   return [
-    ...(cpuRanks > slots ? [`${host}: ${cpuRanks} CPU ranks share ${plural(slots, "CPU slot")}`] : []),
+    ...(slots > 0 && cpuRanks > slots ? [`${host}: ${cpuRanks} CPU ranks share ${plural(slots, "CPU slot")}`] : []),
     ...partial.map((line) => `${host}: nvidia-smi left a field empty, and the GPU is counted all the same: ${line}`),
     ...unknownArch.map((arch) => `${host}: arch ${arch} names no known vendor, and is taken for NVIDIA`),
   ];
