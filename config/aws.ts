@@ -198,7 +198,7 @@ export function awsLaunchFaults(type: AwsType): Fault[] {
     ...(type.max_lifetime && !isAscii(type.UserData ?? "") ? lengthFaults(type, LONGEST_USER_DATA.encoded) : []),
     ...fault(
       AssociatePublicIpAddress === false && !SubnetId && !type.LaunchTemplate,
-      ["NetworkInterfaces[0]", "AssociatePublicIpAddress"],
+      ["NetworkInterfaces", 0, "AssociatePublicIpAddress"],
       "has no effect without a subnet, so the instance would get a public address",
       "add SubnetId beside it",
     ),

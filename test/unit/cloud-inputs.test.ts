@@ -224,7 +224,7 @@ PrivateDnsNameOptions: {HostnameType: ip-name, EnableResourceNameDnsARecord: tru
     const sent = (keys) => cloudInputs(aws(`InstanceType: c5.large\n${keys}`));
     await assert.rejects(
       sent("NetworkInterfaces: [{AssociatePublicIpAddress: false}]"),
-      /c.yaml:4: .* has no effect without a subnet/,
+      /c.yaml:7: .* has no effect without a subnet/,
     );
     await assert.rejects(
       sent(`max_lifetime: 1h\nUserData: ${"é".repeat(6000)}`),
