@@ -4,13 +4,13 @@ import { Shelf } from "../controller/checkpoint/shelf";
 import { linesOfLog, readNote } from "../controller/daemon/notes";
 import { daemonPid } from "../controller/daemon/start";
 import { printable } from "../controller/outputs/notes";
-import { listRuns, resultsOf, runFolder, type KeptRun } from "../controller/run/results";
+import { listRuns, runFolder, type KeptRun } from "../controller/run/results";
 import { isOver, type RankStatus, type RunStatus } from "../controller/run/status";
 import { call, inParallel } from "../host/call";
 import { workFolder, type Site } from "../host/site";
 import { usesOf } from "../plan/gpu-use";
 import { askForGpus, gpuView, type GpuView } from "./commands/gpus";
-import { planIfSound, type Recalled } from "./target";
+import { resultsOfStack, type Recalled } from "./target";
 
 // What `status` says of a run beyond its state: its processes, its checkpoint and its daemon. The names are those of its JSON.
 
@@ -103,7 +103,7 @@ export function checkpointStateOf(
 
 /** For a stack that is down: its last run, if the daemon had duties for that. */
 export function lastTendedRun(recalled: Recalled): KeptRun | undefined {
-  const [last] = listRuns(resultsOf(recalled.stack, planIfSound(recalled)?.model));
+  const [last] = listRuns(resultsOfStack(recalled));
   return last && linesOfLog(last.folder).length > 0 ? last : undefined;
 }
 

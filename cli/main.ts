@@ -1,13 +1,15 @@
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
-import { Command, InvalidArgumentError, Option } from "commander";
+import { Argument, Command, InvalidArgumentError, Option } from "commander";
 import { InputError } from "../config/problems";
 import { PACKAGE_ROOT, quote } from "../host/shell";
 import { findToolchain, NO_DOWNLOADS, pathFolders } from "../toolchain/settings";
+import { completions, printCompletion } from "./commands/complete";
 import { dashboard } from "./commands/dashboard";
 import { doctor, hasFile } from "./commands/doctor";
 import { down } from "./commands/down";
 import { enter, type EnterOptions } from "./commands/enter";
+import { forward, type ForwardOptions } from "./commands/forward";
 import { gpus, type GpuOptions } from "./commands/gpus";
 import { init } from "./commands/init";
 import { closeWindow, join, type JoinOptions } from "./commands/join";
@@ -15,6 +17,7 @@ import { list } from "./commands/list";
 import { logs } from "./commands/logs";
 import { plan } from "./commands/plan";
 import { pull } from "./commands/pull";
+import { remove } from "./commands/remove";
 import { report } from "./commands/report";
 import { stop, wait } from "./commands/run-control";
 import { run, runFile, type RunOptions } from "./commands/run";
@@ -250,6 +253,10 @@ onStack("down", "stop and remove all that the stack started", "-y", "--stack lr-
   .option("--forget <hosts>", "give up on these hosts, separated by commas, if they cannot be cleaned")
   .action(withFile(down));
 
+command("rm", "forget a stack that is down, and keep its results", "lr-0.1")
+  .argument("<stack>", "its name, as muster ls lists it")
+  .action(remove);
+
 program.commandsGroup("Looking:");
 command("ls", "list every stack, and what is still billed", "--json")
   .option(...JSON_FLAG)
@@ -273,6 +280,7 @@ onStack("status", "ask the hosts how their tunnels, workers and ranks are doing"
 
 onStack("logs", "print the ranks' output, or a setup step's", "-f", "--rank 0 --tail 20", "--step setup --host gpu1")
   .option("-f, --follow", "go on printing, for ranks until they have ended")
+  .addOption(new Option("--run <id>", "an earlier run, by the start of its id").conflicts("step"))
   .option("--rank <n>", "only this rank", wholeNumber)
   .option("--host <name>", "only this host")
   .addOption(
@@ -290,13 +298,26 @@ onStack("runs", "list the stack's publishes and where their results are", "--jso
   .option(...JSON_FLAG)
   .action(withFile(runs));
 
-onStack("report", "write one HTML page with the topology, the bring-up's timeline and the ranks", "-o report.html")
+onStack("report", "write one HTML page about a run or a sweep", "-o report.html", "--run 7d14", "sweep.yaml")
+  .option("--run <id>", "an earlier run, by the start of its id")
   .option("-o, --output <file>", "where to write it (default: STACK-report.html)")
   .action(withFile(report));
 
 onStack("dashboard", "forward Ray's dashboard to this machine", "--port 8265")
   .option("--port <n>", "the port here (default: the dashboard's, or a free one)", wholeNumber)
   .action(withFile(dashboard));
+
+onStack("forward", "bring a node's port to this machine, as for TensorBoard or Jupyter", "6006", "gpu2:8888 --port 9999")
+  .argument("[ports...]", "PORT on the head or the first worker, or WHERE:PORT, with WHERE as for ssh")
+  .option(
+    "--port <n>",
+    "the port here (default: the same, or a free one); may be repeated",
+    (text: string, earlier: readonly number[] = []) => [...earlier, wholeNumber(text)],
+  )
+  .action(async (first: string | undefined, rest: string[], options: ForwardOptions, verb: Command) => {
+    const [file, ports] = splitFile([first, ...rest], options);
+    await dispatch(verb, file, () => forward(file, ports, options), ports);
+  });
 
 onStack("ssh", "open a shell in a worker's environment or container", "", "cluster.yaml trainer:1", "gpu2 --bare")
   .argument("[where]", "head, a type, TYPE:INDEX or a host (default: the head, or the first worker)")
@@ -348,6 +369,17 @@ command(
   if (folders.length > 0) console.log(`export PATH=${quote(folders.join(path.delimiter))}:"$PATH"`);
   for (const [name, value] of Object.entries(NO_DOWNLOADS)) console.log(`export ${name}=${value}`);
 });
+
+command("completion", "print the lines that make Tab complete muster's words", "bash >> ~/.bashrc")
+  .addArgument(new Argument("<shell>").choices(["bash", "zsh"]))
+  .action(printCompletion);
+
+program
+  .command("complete", { hidden: true })
+  .argument("[words...]")
+  .action((words: string[]) => {
+    for (const word of completions(program, words)) console.log(word);
+  });
 
 const unattended = (name: string): Command => program.command(name, { hidden: true }).requiredOption("--stack <name>");
 unattended("recover").action(recover);

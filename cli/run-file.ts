@@ -79,7 +79,7 @@ function assertRunnable(folder: string, command: readonly string[]): void {
 
 export function hostsOf({ hosts: lists = ["localhost"] }: Pick<RunWishes, "hosts">): string[] {
   const hosts = lists.flatMap((list) => list.split(",").map((host) => host.trim())).filter(Boolean);
-  const odd = hosts.length === 0 ? "" : hosts.find((host) => !SSH_TARGET.test(host) || /^[^:]*:\d+$/.test(host));
+  const odd = hosts.length === 0 ? "" : hosts.find((host) => !SSH_TARGET.test(host));
   if (odd !== undefined)
     throw new InputError(
       `-H cannot have ${JSON.stringify(odd)}: write host names, addresses or aliases from ~/.ssh/config, as in -H gpu1,me@gpu2. A port goes in that file.`,

@@ -1,10 +1,14 @@
 import { existsSync } from "node:fs";
-import { loadFile } from "../config/load";
+import { dirname } from "node:path";
+import { without } from "../config/document";
+import { loadDocument, loadFile } from "../config/load";
 import type { ClusterModel } from "../config/model";
+import { readMerged } from "../config/overlay";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
 import type { Values } from "../config/variables";
 import { rentedSite } from "../controller/cloud/sites";
+import { resultsOf } from "../controller/run/results";
 import type { StackRecord } from "../controller/state/record";
 import type { Ledger } from "../controller/state/schema";
 import { loadPoint, readSnapshot } from "../controller/sweep/snapshot";
@@ -104,6 +108,16 @@ export function planOf({ file, stack, memory }: Recalled, given?: Values): { mod
   return { model, plan: planCluster(model, memory.ledger?.seats, memory.lanes) };
 }
 
+/** For entering a node, which needs no variable that only the program's arguments use. */
+export function planWithoutArgs(recalled: Recalled): ReturnType<typeof planOf> {
+  const { file, stack, memory } = recalled;
+  if (setting(stack, "snapshot") !== undefined) return planOf(recalled);
+  const variables = variablesOf(stack);
+  const merged = readMerged(file, variables.FDL_ENV);
+  const model = loadDocument({ ...merged, root: without(merged.root, "publish", "args") }, dirname(file), variables);
+  return { model, plan: planCluster(model, memory.ledger?.seats, memory.lanes) };
+}
+
 /** For the commands that must also work once the file is broken or gone. */
 export function planIfSound(recalled: Recalled, given?: Values): ReturnType<typeof planOf> | undefined {
   try {
@@ -112,6 +126,12 @@ export function planIfSound(recalled: Recalled, given?: Values): ReturnType<type
     if (error instanceof InputError) return undefined;
     throw error;
   }
+}
+
+/** The folder of the stack's runs, whether it is up or not. */
+export function resultsOfStack(recalled: Recalled): string {
+  const { stack, memory } = recalled;
+  return memory.ledger?.results ?? resultsOf(stack, planIfSound(recalled)?.model);
 }
 
 /** Every host that the stack has, and also a VM whose setup never finished, which only the file has a login for. */

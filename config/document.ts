@@ -242,3 +242,11 @@ export function textsIn(node: Node): string[] {
     ? node.items.flatMap(textsIn)
     : [...node.entries].flatMap(([key, { value }]) => [key, ...textsIn(value)]);
 }
+
+/** The document with one key of a top-level section left out. */
+export function without(root: MapNode, section: string, key: string): MapNode {
+  const own = root.entries.get(section);
+  if (own?.value.kind !== "map") return root;
+  const entries = new Map([...own.value.entries].filter(([name]) => name !== key));
+  return { ...root, entries: new Map(root.entries).set(section, { ...own, value: { ...own.value, entries } }) };
+}

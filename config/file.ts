@@ -21,7 +21,12 @@ const shape = {
 };
 
 const FIXED_SIZE = "remove it; the cluster has a fixed size";
+const movedTo = (place: string, keys: readonly string[]): Record<string, string> =>
+  Object.fromEntries(keys.map((key) => [key, `move it under ${place}`]));
 const advice = {
+  ...movedTo("publish", Object.keys(publishSchema.shape)),
+  ...movedTo("run", Object.keys(runSchema.shape)),
+  ...movedTo("a type of available_node_types", ["compatible_ips", "num_workers", "local_devices", "resources"]),
   ...CONTAINER_ADVICE,
   worker_setup_commands: "move it into a node type",
   min_workers: "set num_workers in a node type",

@@ -2,6 +2,7 @@ import * as path from "node:path";
 import { parseDocument, placeOf } from "./document";
 import { fileSchema, rayFileSchema, type FileKeys, type RayFileKeys } from "./file";
 import { idleKeyFaults, keyFaults, unsupportedFaults, wholeFileFaults } from "./file-rules";
+import { assertIsNotForeign } from "./foreign";
 import { publishOf, takesArguments } from "./job";
 import { jobFaults, literalFaults } from "./job-rules";
 import { loginsOf } from "./logins";
@@ -59,6 +60,7 @@ export function loadDocument({ root, texts, moved }: MergedDocument, folder: str
   const variables = new Variables(values);
   const locate = (faults: readonly Fault[]): Problem[] =>
     faults.map((f) => problemAt(placeOf(root, f.path), `${formatPath(f.path)} ${f.message}`.trimStart(), f.fix));
+  assertIsNotForeign(root);
   const reader = new Reader(variables);
   const isRayFile = isRayLauncherFile(root);
   const salvaged = isRayFile ? reader.read(rayFileSchema, root) : reader.read(fileSchema, root);

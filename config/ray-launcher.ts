@@ -17,6 +17,13 @@ const docker = hinted(
   { lenient: true },
 );
 
+const renting = (section: string, keys: string): string =>
+  `rent the VMs under ${section}, with ${keys} and count for each type, and name them as "@type:0" in provider.head_ip and compatible_ips. muster init hybrid writes such a file`;
+const RENTING = new Map([
+  ["aws", renting("aws_nodes", "InstanceType, KeyName")],
+  ["gcp", renting("gcp_nodes", "machine_type")],
+]);
+
 const startCommands = (start: string): z.ZodType<string[]> => z.array(hook.default("")).default(["ray stop", start]);
 
 /** Where a file for Ray's own launcher differs from CHIA's dialect. */
@@ -51,7 +58,7 @@ export function isRayLauncherFile(root: MapNode): boolean {
   const hasHead = has("provider", "head_ip");
   const isChia = ["available_node_types", "head_env_commands", "head_teardown_commands"].some((key) => has(key));
   if (type.text !== "local" && !(isChia && hasHead)) {
-    refuse("type", `is ${type.text}, and muster runs none of Ray's providers but local`, fix);
+    refuse("type", `is ${type.text}, and muster runs none of Ray's providers but local`, RENTING.get(type.text) ?? fix);
   }
   if (!hasHead && has("provider", "coordinator_address")) {
     refuse("coordinator_address", "needs Ray's coordinator, which muster does not use", fix);

@@ -105,7 +105,8 @@ function choose(
     const theirs = devices.filter((device) => refusing.has(device));
     if (theirs.length === 0) return { ...present, devices };
     const why = theirs.map((device) => `GPU ${device} is ${String(refusing.get(device))}`).join(", and ");
-    const instead = isChosenHere ? "ask for fewer" : "ask for free ones with {gpu: N}";
+    const fewer = theirs.length < devices.length ? "ask for fewer" : "list another host in compatible_ips";
+    const instead = isChosenHere ? fewer : "ask for free ones with {gpu: N}";
     return {
       why,
       fix: `wait your turn with --queue or run.queue, ${instead}, or set run.share_devices: true`,

@@ -1,42 +1,11 @@
-import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { connect, createServer, type AddressInfo } from "node:net";
 import * as path from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
-import { attach, call, succeeded } from "../../host/call";
-import { quote } from "../../host/shell";
+import { call, succeeded } from "../../host/call";
 import { isHere, workFolder, type StackIdentity } from "../../host/site";
 import { HEAD_KEY } from "../../plan/placement";
+import { freePort, holdForwards } from "../ports";
 import { ledgerOf, recallStack, sitesOf, type StackOptions } from "../target";
-
-/** The port, or with 0 the one that was chosen. Undefined if it cannot be had. */
-async function ifFree(port: number): Promise<number | undefined> {
-  const server = createServer();
-  try {
-    await once(server.listen(port, "127.0.0.1"), "listening");
-    return (server.address() as AddressInfo).port;
-  } catch {
-    return undefined;
-  } finally {
-    server.close();
-  }
-}
-
-/** The one that is `wanted`, or else the `usual` one or any. */
-export async function freePort(wanted: number | undefined, usual: number): Promise<number> {
-  const port = wanted === undefined ? ((await ifFree(usual)) ?? (await ifFree(0))) : await ifFree(wanted);
-  if (!port) throw new InputError(`Port ${String(wanted)} cannot be used here. Choose another, or leave --port out.`);
-  return port;
-}
-
-function accepts(port: number): Promise<boolean> {
-  const socket = connect(port, "127.0.0.1");
-  return once(socket, "connect")
-    .then(Boolean, () => false)
-    .finally(() => socket.destroy());
-}
 
 /** A file, since a terminal's output may be kept. `ray job submit` takes it as RAY_AUTH_TOKEN_PATH. */
 function keepToken(stack: StackIdentity, token: string): string {
@@ -68,13 +37,5 @@ export async function dashboard(file: string, options: StackOptions & { port?: n
     return;
   }
 
-  const local = await freePort(options.port, Number(port));
-  const child = attach(site, `forward ${quote(`${local}:${address}`)}`);
-  const closed = once(child, "close");
-  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => child.kill());
-  const isOpen = (): boolean => child.exitCode === null && !child.killed;
-  while (isOpen() && !(await accepts(local))) await sleep(100);
-  if (isOpen()) console.log(`The dashboard is at http://127.0.0.1:${local} until you press Ctrl-C.`);
-  await closed;
-  if (!child.killed) throw new UserError(`The connection to ${site.name} has ended.`);
+  await holdForwards([{ site, address, local: await freePort(options.port, Number(port)), what: "The dashboard" }]);
 }

@@ -72,6 +72,8 @@ async function takeDown(recalled: Recalled, options: DownOptions): Promise<numbe
   if (succeeded) markLatest(workspace.stack, false);
   if (late.length > 0) console.error(["By the time the ranks had stopped:", ...late].join("\n"));
   if (memory.run) console.log(`The last run's results are in ${path.join(farewell.results, memory.run.id)}`);
+  if (succeeded && !isOnErrand())
+    console.log(`To forget the stack as well, use this in place of Pulumi's command: muster rm ${workspace.stack}`);
   for (const line of new Set([...unsaved, ...farewell.notes()])) console.error(line);
   return outcome(workspace, succeeded && unsaved.length === 0);
 }

@@ -12,7 +12,7 @@ import { groupOf } from "../../plan/plan";
 import { startAt, type Entrance } from "../door";
 import { EXIT } from "../exit";
 import { printer } from "../render/prefix";
-import { ledgerOf, planOf, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
+import { ledgerOf, planWithoutArgs, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
 
 // `muster ssh` and `muster exec`.
 
@@ -36,7 +36,7 @@ function placesOf(recalled: Recalled, bare = false): Place[] {
   const sites = new Map(sitesOf(recalled).map((site) => [site.name, site]));
   if (bare) return [...sites].map(([name, site]) => ({ names: [name], site, settings: { key: "host" } }));
   const { memory } = recalled;
-  const { model, plan } = planOf(recalled);
+  const { model, plan } = planWithoutArgs(recalled);
   const { variables } = model;
   if (model.unsetInEnv.length > 0) console.error(formatProblems(model.unsetInEnv));
   const nodes = new Map(plan.nodes.map((node) => [node.worker, node]));
@@ -72,6 +72,13 @@ function choose(recalled: Recalled, { on, all, bare }: EnterOptions): Place[] {
   throw new InputError(
     `Stack ${recalled.stack} has no ${JSON.stringify(on)}. It has ${known.slice(0, 60).join(", ")}.`,
   );
+}
+
+/** The host of a node. A host's own name needs no file. */
+export function siteAt(recalled: Recalled, on: string | undefined): Site {
+  const bare = sitesOf(recalled).some(({ name }) => name === on);
+  const [{ site }] = choose(recalled, { on, bare }) as [Place];
+  return site;
 }
 
 async function runAt({ site, settings, names }: Place, command: readonly string[], prefixed = false): Promise<number> {

@@ -8,7 +8,7 @@ import { readNote } from "../../controller/daemon/notes";
 import { queuedRun } from "../../controller/queue/line";
 import { logsIn, readOn, type Log } from "../../controller/run/read-logs";
 import { latestOf, recovers, withRecovery } from "../../controller/run/recovery";
-import { listRuns, resultsOf } from "../../controller/run/results";
+import { keptRun, listRuns, type KeptRun } from "../../controller/run/results";
 import { isOver, lookAt, runStatus } from "../../controller/run/status";
 import type { RunRecord } from "../../controller/state/schema";
 import { call, inParallel } from "../../host/call";
@@ -16,11 +16,13 @@ import { controllerSite, type Site, type StackIdentity } from "../../host/site";
 import { groupBy } from "../../plan/collections";
 import { rankTable } from "../../plan/layout";
 import { daemonLogOf } from "../care";
+import { printKeptLogs } from "../kept-logs";
 import { printer } from "../render/prefix";
-import { ledgerOf, planIfSound, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
+import { ledgerOf, recallStack, resultsOfStack, sitesOf, type Recalled, type StackOptions } from "../target";
 import { awaitLaunch } from "./run-control";
 
 export interface LogOptions extends StackOptions {
+  readonly run?: string;
   readonly step?: string;
   readonly rank?: number;
   readonly host?: string;
@@ -42,6 +44,8 @@ const POLL_PAUSE = 500;
 
 export async function logs(file: string, options: LogOptions): Promise<void> {
   const recalled = await recallStack(file, options);
+  const kept = keptRunFor(recalled, options);
+  if (kept) return printKeptLogs(kept, options);
   if (options.step === "daemon") return printDaemonLog(recalled, options);
   const choice = await choose(recalled, options);
   if (options.follow) {
@@ -53,6 +57,20 @@ export async function logs(file: string, options: LogOptions): Promise<void> {
     for (const log of found) await print(log, choice, options);
   }
   if (choice.silent.size > 0) throw new UserError([...choice.silent.values()].join("\n"));
+}
+
+/** Undefined where the hosts are to be asked. A stack that is down has only its results. */
+function keptRunFor(recalled: Recalled, { run, step, follow: follows }: LogOptions): KeptRun | undefined {
+  const { memory, hint, stack } = recalled;
+  if (run !== undefined) {
+    const kept = keptRun(resultsOfStack(recalled), run);
+    return kept.id === memory.run?.id ? undefined : kept;
+  }
+  // An up in another terminal may be about to start the run that is to be followed.
+  if ((memory.ledger ?? hint ?? step ?? follows) !== undefined) return undefined;
+  const last = listRuns(resultsOfStack(recalled)).find(({ outcome }) => outcome !== "not started");
+  if (last) console.error(`Stack ${stack} is down. These are the logs of its last run, ${last.id.slice(0, 8)}.`);
+  return last;
 }
 
 async function choose(recalled: Recalled, { step, rank, host, follow: follows }: LogOptions): Promise<Choice> {
@@ -76,8 +94,7 @@ function whyNoRun(recalled: Recalled): string {
   const { stack, memory, hint } = recalled;
   if (queuedRun(memory.ledger?.stack)) return `The run of stack ${stack} is queued. muster logs -f waits for it.`;
   if (memory.ledger) return `Stack ${stack} has started no run. For its hooks' output, pass --step setup or build.`;
-  const [last] = listRuns(resultsOf(stack, planIfSound(recalled)?.model));
-  return `Stack ${stack} has started no run. ${hint ?? (last ? `Its last logs are in ${last.folder}/logs` : "")}`.trim();
+  return `Stack ${stack} has started no run. ${hint ?? ""}`.trim();
 }
 
 async function list({ sites, run, silent }: Choice, { step, rank }: LogOptions): Promise<Log[]> {

@@ -1,30 +1,75 @@
 import { writeFileSync } from "node:fs";
+import * as path from "node:path";
 import { InputError } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
+import { collectOutputs } from "../../controller/outputs/collect";
+import { CURVES_FILE } from "../../controller/run/curves";
+import { experimentOf } from "../../controller/run/experiment";
 import { lastLines } from "../../controller/run/last-lines";
+import { keptRun, listRuns, runFolder } from "../../controller/run/results";
+import { isOver } from "../../controller/run/status";
 import { readTimeline } from "../../controller/state/timeline";
+import { readMetrics } from "../../controller/sweep/metrics";
+import type { Snapshot } from "../../controller/sweep/snapshot";
 import { inParallel } from "../../host/call";
+import { workFolder } from "../../host/site";
 import { observe } from "../observe";
-import { page } from "../render/page";
+import { chooseStack } from "../pulumi/stacks";
+import { keptPage, page } from "../render/page";
 import { pictureOf } from "../render/picture";
-import { ledgerOf, planIfSound, recallStack, type StackOptions } from "../target";
+import { MOST_DRAWN, sweepPage } from "../render/sweep-page";
+import { pointsOf, sweepNameOf, SweepRecord } from "../sweep/record";
+import { ledgerOf, planIfSound, recallStack, resultsOfStack, type Recalled, type StackOptions } from "../target";
 import { waitJob } from "./run-control";
 
 const LINES = 12;
 
-export async function report(file: string, options: StackOptions & { output?: string }): Promise<void> {
+interface ReportOptions extends StackOptions {
+  readonly output?: string;
+  readonly run?: string;
+}
+
+export async function report(file: string, options: ReportOptions): Promise<void> {
   const recalled = await recallStack(file, options);
-  const { stack } = ledgerOf(recalled);
-  const [seen, planned] = [await observe(recalled), planIfSound(recalled)];
-  const job = seen.started && { ...waitJob(recalled), sites: seen.hosts.map(({ site }) => site) };
-  const tails = job ? await inParallel(seen.started.ranks, (rank) => lastLines(job, rank, LINES)) : [];
-  const output = options.output ?? `${recalled.stack}-report.html`;
-  const picture = planned && pictureOf(planned);
-  const html = page({ stack: recalled.stack, seen, picture, operations: readTimeline(stack), tails });
+  const sweep = options.stack === undefined ? sweepNameOf(file) : chooseStack(file, options.stack);
+  const snapshot = recalled.memory.ledger ?? options.run ? undefined : new SweepRecord(sweep).snapshot;
+  const html = await (snapshot ? ofSweep(sweep, snapshot) : ofStack(recalled, options.run));
+  const output = options.output ?? `${snapshot ? sweep : recalled.stack}-report.html`;
   try {
     writeFileSync(output, html);
   } catch (error) {
     throw new InputError(`${output} cannot be written: ${messageOf(error)}`);
   }
   console.log(`Wrote ${output}`);
+}
+
+async function ofStack(recalled: Recalled, prefix: string | undefined): Promise<string> {
+  const [{ memory, hint }, results] = [recalled, resultsOfStack(recalled)];
+  const last = (memory.ledger ?? hint) ? undefined : listRuns(results)[0];
+  const kept = prefix === undefined ? last : keptRun(results, prefix);
+  if (kept && kept.id !== memory.run?.id) return keptPage(recalled.stack, await experimentOf(kept));
+
+  const { stack } = ledgerOf(recalled);
+  const [seen, planned] = [await observe(recalled), planIfSound(recalled)];
+  const job = seen.started && { ...waitJob(recalled), sites: seen.hosts.map(({ site }) => site) };
+  const tails = job ? await inParallel(seen.started.ranks, (rank) => lastLines(job, rank, LINES)) : [];
+  if (job && !isOver(seen.started)) {
+    const sites = seen.hosts.flatMap(({ site, state }) => (state === "up" && site.name === job.run.members[0]?.host ? site : []));
+    const order = { work: workFolder(stack), results: runFolder(results, ""), sites, run: job.run.id };
+    await collectOutputs({ ...order, paths: [`**/${CURVES_FILE}`], only: job.run.id });
+  }
+  const run = listRuns(results).find(({ id }) => id === job?.run.id);
+  const cluster = { seen, picture: planned && pictureOf(planned), operations: readTimeline(stack), tails };
+  return page(recalled.stack, cluster, run && (await experimentOf(run)));
+}
+
+async function ofSweep(name: string, snapshot: Snapshot): Promise<string> {
+  const record = new SweepRecord(name);
+  const points = await inParallel([...pointsOf(name, snapshot).entries()], async ([index, point]) => {
+    const { state = "pending", results } = record.outcomeOf(point) ?? {};
+    const run = results && index < MOST_DRAWN ? listRuns(path.dirname(results)).find(({ folder }) => folder === results) : undefined;
+    const { metrics = {} } = results && snapshot.metrics ? readMetrics(results, snapshot.metrics) : {};
+    return { ...point, state, metrics, curves: run ? (await experimentOf(run)).curves : [] };
+  });
+  return sweepPage(name, points);
 }

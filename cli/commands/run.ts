@@ -187,6 +187,7 @@ function inTermsOfOptions(message: string, file: string): string {
     .replace(/\0:\d+: |^exit status \d+: running "apply":\n|\nupdate failed$/gm, "")
     .replaceAll("\0", file)
     .replaceAll("--queue or run.queue", "--queue")
+    .replaceAll("list another host in compatible_ips", "name another host with -H")
     .replaceAll("write local_devices: {cpu: N}", "pass --devices cpu:N")
     .replaceAll(
       "ask for free ones with {gpu: N}, or set run.share_devices: true",

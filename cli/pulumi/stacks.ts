@@ -112,12 +112,15 @@ interface KnownStack {
   readonly lastUp: string;
 }
 
+/** Those that have a config here, which takes no Pulumi to learn. */
+export function stackNames(): string[] {
+  const names = fs.existsSync(stacksFolder()) ? fs.readdirSync(stacksFolder()) : [];
+  return names.flatMap((name) => /^Pulumi\.(.+)\.yaml$/.exec(name)?.[1] ?? []);
+}
+
 function knownStacks(file: string): KnownStack[] {
   const origin = originOf(file);
-  const names = fs.existsSync(stacksFolder()) ? fs.readdirSync(stacksFolder()) : [];
-  return names
-    .flatMap((name) => /^Pulumi\.(.+)\.yaml$/.exec(name)?.[1] ?? [])
-    .map((stack) => {
+  return stackNames().map((stack) => {
       const document = readStackFile(stack);
       const same = (key: string): boolean => document.getIn(["config", key]) === origin[key];
       const owner = String(document.getIn(["config", "muster:file"]));

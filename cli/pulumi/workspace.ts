@@ -106,6 +106,16 @@ export class Workspace {
     else createOwnStack(this.stack);
   }
 
+  /** It has nothing, and no operation is at work on it or has been cut short. */
+  isEmpty(): boolean {
+    const { resources = [], pending_operations: pending = [] } = this.deployment(this.stack);
+    return resources.length + pending.length === 0 && !this.isBusy();
+  }
+
+  remove(): void {
+    this.capture(["stack", "rm", "--yes", "--preserve-config", this.stack]);
+  }
+
   /** What the stack's state says, with its secrets left encrypted. */
   recall(stack = this.stack): StackRecord {
     if (!this.exists(stack)) return new StackRecord("cluster", []);

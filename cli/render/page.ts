@@ -1,18 +1,21 @@
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import { plural } from "../../config/amounts";
+import type { Experiment } from "../../controller/run/experiment";
 import { summarise, type RunStatus } from "../../controller/run/status";
 import type { Operation, Span } from "../../controller/state/timeline";
 import { PACKAGE_ROOT } from "../../host/shell";
 import { groupBy } from "../../plan/collections";
 import type { Observation } from "../observe";
+import { colourAt } from "./charts";
+import { experiment, timeAt } from "./experiment";
 import { Html, markup } from "./html";
 import type { Picture, PicturedHost } from "./picture";
 
 // The page that `muster report` writes. It has no script, and loads nothing.
 
-export interface Report {
-  readonly stack: string;
+/** A stack that is up, as it stands. */
+export interface Cluster {
   readonly seen: Observation;
   readonly picture?: Picture;
   readonly operations: readonly Operation[];
@@ -22,30 +25,41 @@ export interface Report {
 
 const BOX = { width: 240, gap: 24, line: 18, perRow: 4, drop: 52 };
 
-export function page({ stack, seen, picture, operations, tails }: Report): string {
+export function document(title: string, facts: readonly (string | false | undefined)[], body: Html): string {
   const style = new Html(readFileSync(path.join(PACKAGE_ROOT, "assets", "report.css"), "utf8"));
+  return markup`<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>muster: ${title}</title><style>${style}</style>
+<h1>${title}</h1><p class="faint">${[...facts, `as of ${timeAt(Date.now() / 1000)}`].filter(Boolean).join(" · ")}</p>
+${body}
+</html>
+`.text;
+}
+
+/** Of a run that the hosts no longer have. */
+export function keptPage(stack: string, told: Experiment): string {
+  const { id, outcome } = told.run;
+  return document(stack, [], markup`<p>Run ${id}: <b class="${outcome}">${outcome}</b></p>${experiment(told)}`);
+}
+
+export function page(stack: string, { seen, picture, operations, tails }: Cluster, told?: Experiment): string {
   const { run, started, hosts, machines, rayAddress } = seen;
   const facts = [
     plural(hosts.length, "host"),
     machines.length > 0 && `${plural(machines.length, "VM")} billed`,
     rayAddress && `Ray at ${rayAddress}`,
-    `as of ${new Date().toLocaleString("sv")}`,
   ];
   const names = new Map(hosts.map(({ site }) => [site.id, site.name]));
   const colour = palette();
   const shown = operations.filter(({ spans }) => spans.some(({ phase }) => phase !== "wait"));
-  return markup`<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>muster: ${stack}</title><style>${style}</style>
-<h1>${stack}</h1><p class="faint">${facts.filter(Boolean).join(" · ")}</p>
-${run && markup`<p>Run ${run.id}: <b class="${run.state}">${run.state}</b>${started && ` (ranks: ${summarise(started)})`}</p>`}
+  const body = markup`${run && markup`<p>Run ${run.id}: <b class="${run.state}">${run.state}</b>${started && ` (ranks: ${summarise(started)})`}</p>`}
+${told && experiment(told)}
 <h2>Topology</h2>${picture ? topology(picture, seen) : markup`<p>The file cannot be read.</p>`}
 <h2>Where the time went</h2>
 ${shown.length > 0 ? shown.map((each, index) => timeline(each, index === 0 ? "First up" : "Later up", names, colour)) : markup`<p>No up has run on this machine.</p>`}
-<h2>Ranks</h2>${started ? ranks(started, tails) : markup`<p>No run has started.</p>`}
-</html>
-`.text;
+<h2>Ranks</h2>${started ? ranks(started, tails) : markup`<p>No run has started.</p>`}`;
+  return document(stack, facts, body);
 }
 
 /** The first host on top, and the others in rows below it. */
@@ -80,12 +94,12 @@ ${more > 0 && markup`<p>And ${plural(more, "more host")}.</p>`}`;
 
 type Palette = (kind: string) => string;
 
-/** A phase keeps its colour from one timeline to the next. Hues a golden angle apart stay distinct. */
+/** A phase keeps its colour from one timeline to the next. */
 function palette(): Palette {
   const kinds: string[] = [];
   return (kind) => {
     if (!kinds.includes(kind)) kinds.push(kind);
-    return `hsl(${(215 + kinds.indexOf(kind) * 137.5) % 360} 50% 40%)`;
+    return colourAt(kinds.indexOf(kind));
   };
 }
 

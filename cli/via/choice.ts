@@ -11,7 +11,7 @@ import { Remote } from "./remote";
  * A command that `isUp` may change it, while the stack is down.
  */
 export async function remoteOf(stack: string, typed?: string, isUp = false): Promise<Remote | undefined> {
-  if (typed !== undefined && (!SSH_TARGET.test(typed) || /^[^:]*:\d+$/.test(typed)))
+  if (typed !== undefined && !SSH_TARGET.test(typed))
     throw new InputError(
       `--via cannot be ${JSON.stringify(typed)}: write a host name, an address or an alias from ~/.ssh/config.`,
     );

@@ -12,10 +12,11 @@ import { listRuns, resultsOf, runFolder } from "../../controller/run/results";
 import { attach } from "../../host/call";
 import { quote } from "../../host/shell";
 import { planCluster } from "../../plan/plan";
-import { freePort } from "../commands/dashboard";
 import { showChecks } from "../commands/doctor";
+import { portsFor } from "../commands/forward";
 import { plainValues } from "../commands/up";
 import { EXIT } from "../exit";
+import { freePort } from "../ports";
 import { configure, DEFAULT_KEY, markLatest, originOf, setting } from "../pulumi/stacks";
 import { modelOf, variablesOf, type StackOptions } from "../target";
 import { valuesOf, type Variations } from "../variations";
@@ -26,7 +27,7 @@ import type { Remote } from "./remote";
 export interface Typed {
   readonly verb: string;
   readonly file: string;
-  readonly options: StackOptions & Variations & { json?: boolean; dryRun?: boolean; output?: string; port?: number };
+  readonly options: StackOptions & Variations & { json?: boolean; dryRun?: boolean; output?: string; port?: number | readonly number[] };
   /** Its options as words, less those that this machine sees to. */
   readonly flags: readonly string[];
   /** What follows the file. */
@@ -51,7 +52,14 @@ export async function forward(remote: Remote, typed: Typed): Promise<number> {
   if (model && ["down", "pull"].includes(verb)) await remote.bring(file, model, false);
   if (verb === "pull") return pullOn(remote, model, send);
   if (verb === "report") return report(remote, options.output ?? `${remote.stack}-report.html`, line);
-  if (verb === "dashboard") return dashboard(remote, options.port, send);
+  const port = [options.port ?? []].flat();
+  if (verb === "dashboard") return withPorts(remote, [await freePort(port[0], 0)], send);
+  if (verb === "forward") {
+    // One that is free here may be in use there, where the host's own port is likely to be.
+    const spare = await Promise.all(words.slice(port.length).map(() => freePort(undefined, 0)));
+    const ports = await portsFor(words, { port: [...port, ...spare] });
+    return withPorts(remote, ports.map(({ local }) => local), send);
+  }
   const status = await send();
   if (verb === "down" && status === EXIT.done) {
     markLatest(remote.stack, false);
@@ -146,13 +154,10 @@ async function report(remote: Remote, output: string, line: readonly string[]): 
   return status;
 }
 
-/** It has one port on both machines, so the address that is printed there holds here too. */
-async function dashboard(
-  remote: Remote,
-  wanted: number | undefined,
-  send: (flag: string) => Promise<number>,
-): Promise<number> {
-  const port = await freePort(wanted, 0);
-  const tunnel = attach(remote.site, `forward ${quote(`${port}:127.0.0.1:${port}`)}`, true);
-  return send(`--port=${port}`).finally(() => tunnel.kill());
+/** Each has one number on both machines, so the address that is printed there holds here too. */
+function withPorts(remote: Remote, ports: readonly number[], send: (...flags: string[]) => Promise<number>): Promise<number> {
+  const tunnels = ports.map((port) => attach(remote.site, `forward ${quote(`${port}:127.0.0.1:${port}`)}`, true));
+  return send(...ports.map((port) => `--port=${port}`)).finally(() => {
+    for (const tunnel of tunnels) tunnel.kill();
+  });
 }

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import * as fs from "node:fs";
 import * as path from "node:path";
 import { text } from "node:stream/consumers";
-import { textsIn, type MapNode } from "../../config/document";
+import { textsIn, without } from "../../config/document";
 import type { ClusterModel } from "../../config/model";
 import { BROUGHT, documentText, readMerged } from "../../config/overlay";
 import { UserError } from "../../config/user-error";
@@ -60,7 +60,8 @@ export class Remote {
     };
     const staged = path.join(this.cache, String(process.pid));
     fs.mkdirSync(staged, { recursive: true, mode: 0o700 });
-    const root = withoutResults(readMerged(file, process.env.FDL_ENV).root);
+    // It is a folder of this machine, to which `pull` brings them.
+    const root = without(readMerged(file, process.env.FDL_ENV).root, "run", "results");
     fs.writeFileSync(path.join(staged, path.basename(this.file)), documentText({ root, texts: {}, moved }), {
       mode: 0o600,
     });
@@ -141,12 +142,4 @@ export class Remote {
       piped,
     );
   }
-}
-
-/** `run.results` is a folder of this machine, to which `pull` brings them. */
-function withoutResults(root: MapNode): MapNode {
-  const run = root.entries.get("run");
-  if (run?.value.kind !== "map") return root;
-  const entries = new Map([...run.value.entries].filter(([key]) => key !== "results"));
-  return { ...root, entries: new Map(root.entries).set("run", { ...run, value: { ...run.value, entries } }) };
 }

@@ -12,6 +12,7 @@ import { hostsNeedingSudo } from "../../plan/tunnels";
 import { PORTS_FIX, tryPorts } from "../network/reachability";
 import { hookWords, interpreterOf, isAsAtTerminal } from "../reconcile/environment";
 import { probeSettings } from "../reconcile/probe-settings";
+import { loginFix } from "./login";
 
 // What `muster doctor` asks of each host, and what it makes of the answers.
 
@@ -161,15 +162,6 @@ export function judgeHost(
         ]
       : []),
   ];
-}
-
-function loginFix(site: Site, said: string): string {
-  if (/Permission denied/.test(said))
-    return "install your key there with ssh-copy-id, or set auth.ssh_user and auth.ssh_private_key";
-  if (/HOST IDENTIFICATION|Host key/.test(said))
-    return `if the host was reinstalled, run ssh-keygen -R ${String(site.ssh.at(-1))}`;
-  if (/resolve hostname/.test(said)) return "correct the name, or give it a HostName in ~/.ssh/config";
-  return "check that it is on and that sshd listens; behind a jump host, set auth.ssh_proxy_command";
 }
 
 function judgeLogind(setting: string): Finding {

@@ -7,6 +7,7 @@ import { resolveLocalPath } from "../../config/overlay";
 import { InputError, problemAt } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
 import { dataFolder } from "../../host/folders";
+import { words } from "../../host/shell";
 import { workFolder, type Site, type StackIdentity } from "../../host/site";
 import { rankTable } from "../../plan/layout";
 import { slug } from "../../plan/names";
@@ -144,6 +145,18 @@ export function listRuns(results: string): KeptRun[] {
     return manifest ? [{ id, folder, manifest, command: metadataIn(folder).command, outcome: outcomeIn(folder) }] : [];
   });
   return runs.sort((a, b) => (b.manifest.published_epoch ?? 0) - (a.manifest.published_epoch ?? 0));
+}
+
+export function commandOf({ manifest: { bin, args }, command }: KeptRun): string {
+  return `${command?.trim() ?? words([bin])} ${words(args)}`.trim();
+}
+
+/** The run whose id begins so. */
+export function keptRun(results: string, prefix: string): KeptRun {
+  const [found, other] = listRuns(results).filter(({ id }) => prefix && id.startsWith(prefix));
+  if (found && !other) return found;
+  const why = other ? "More than one run of this stack begins" : "No run of this stack begins";
+  throw new InputError(`${why} with ${JSON.stringify(prefix)}. muster runs lists them.`);
 }
 
 export function outcomeIn(folder: string): KeptRun["outcome"] {

@@ -130,6 +130,40 @@ describeInLab("everyday use", 3, (lab) => {
     assert.match((await exits(2, lab.muster("exec --on node9 -- ls"))).output, /It has trainer:0, trainer, node1/);
   });
 
+  it("forwards ports that listen only on their hosts' loopback, and shows a running run's curve", async () => {
+    await givenRunning();
+    for (const host of ["node1", "node2"])
+      await lab.ask(host, "hostname >index.html; setsid -f python3 -m http.server -b 127.0.0.1 6006 &>/dev/null");
+    const forwarding = lab.muster("forward 6006 trainer:1:6006 >said");
+    await eventually(async () => {
+      const urlOf = (host) => new RegExp(`Port 6006 of ${host} is at (\\S+)`).exec(lab.read("desk", "said"))[1];
+      assert.equal(urlOf("node1"), "http://127.0.0.1:6006");
+      for (const host of ["node1", "node2"]) assert.equal(await lab.ask("desk", `curl -s ${urlOf(host)}`), host);
+    });
+    await lab.ask("desk", "pkill -TERM -f '^node .*muster forward'");
+    await ok(forwarding);
+    assert.deepEqual(await lab.processes("desk", /-L 127/), []);
+    assert.match((await exits(2, lab.muster("forward node1:http"))).output, /is not \[WHERE:\]PORT/);
+
+    await ok(lab.muster(`exec -- sh -c 'mkdir out; echo "{\\"loss\\": 4}" >out/metrics.jsonl'`));
+    await ok(lab.muster("report"));
+    assert.match(lab.read("desk", "cluster-report.html"), /loss <span class="faint">ends at 4/);
+  });
+
+  it("names a locked key and a noexec disk as the causes that they are", async () => {
+    const file = (rest) =>
+      `available_node_types: {w: {compatible_ips: [node1], local_devices: {cpu: 1}}}\npublish: {source: job, bin: go}\n${rest}`;
+    await lab.write("desk", { "job/go": "#!/bin/sh", "c.yaml": file(""), ask: "#!/bin/sh\necho sesame" });
+    await lab.ask("node1", "mkdir .muster && sudo mount -t tmpfs -o noexec,uid=$UID none .muster");
+    assert.match((await exits(1, lab.muster("up c.yaml -y"))).output, /go cannot be run on node1, as .* is mounted noexec/);
+
+    await lab.write("desk", { "d.yaml": file("").replace("node1", "node2") });
+    await lab.ask("desk", "ssh-keygen -q -p -N sesame -f .ssh/id_ed25519");
+    const [, advice] = /has a passphrase, .* so run: (.*)/.exec((await exits(1, lab.muster("doctor d.yaml"))).output);
+    const script = `${advice}; trap 'ssh-agent -k' EXIT; ${lab.checkout}/bin/muster doctor d.yaml`;
+    await ok(lab.shell("desk", script, { ...lab.env, SSH_ASKPASS: "./ask", SSH_ASKPASS_REQUIRE: "force" }));
+  });
+
   it("opens a shell on a terminal", async () => {
     await givenRunning();
     const shown = (text) => `until grep -qs '${text}' screen; do sleep 0.1; done`;

@@ -97,7 +97,10 @@ check_bin() {
   ! runs_module || return 0
   [[ -f $bin ]] || fail "publish.bin is $bin, and there is no such file${recipe:+ after the build}. Ignored files are not published." \
     "For a module, or a program on PATH, write publish.command in its place."
-  ((${#interpreter[@]} > 0)) || [[ -x $bin ]] || fail "$bin is not executable. Run chmod +x on it, or set run.interpreter."
+  ((${#interpreter[@]} == 0)) && [[ ! -x $bin ]] || return 0
+  [[ ! $(find -L "./$bin" -perm -100) ]] ||
+    fail "$bin cannot be run on $HOSTNAME, as $PWD is mounted noexec. Set path to a folder on another disk."
+  fail "$bin is not executable. Run chmod +x on it, or set run.interpreter."
 }
 
 # A command that is one plain word is started with no shell.

@@ -1,0 +1,24 @@
+import { nodeAt, placeOf, type MapNode } from "./document";
+import { InputError, problemAt } from "./problems";
+
+const OWN_KEYS = ["available_node_types", "provider", "cluster", "aws_nodes", "gcp_nodes", "publish"];
+
+const FIXES = {
+  SkyPilot:
+    "write workdir as publish.source, setup as publish.build, run as publish.command with run.per: worker, envs as env, and num_nodes and resources as num_workers and local_devices of a type in available_node_types. muster init ssh writes a file to start from",
+  dstack:
+    "write commands as publish.command with run.per: worker, the repo's folder as publish.source, env as a mapping, and nodes and resources as num_workers and local_devices of a type in available_node_types. muster init ssh writes a file to start from",
+};
+
+/** @throws InputError for a file of another launcher's, whose keys would each get a misleading guess. */
+export function assertIsNotForeign(root: MapNode): void {
+  if (OWN_KEYS.some((key) => root.entries.has(key))) return;
+  const refuse = (tool: keyof typeof FIXES, key: string): never => {
+    const message = `this is a file for ${tool}, which muster does not read`;
+    throw new InputError([problemAt(placeOf(root, [key]), message, FIXES[tool])]);
+  };
+  const type = nodeAt(root, ["type"]);
+  if (type?.kind === "scalar" && /^(task|dev-environment|service|fleet)$/.test(type.text)) refuse("dstack", "type");
+  const telling = ["workdir", "num_nodes", "envs", "resources", "setup"].find((key) => root.entries.has(key));
+  if (telling ?? nodeAt(root, ["run"])?.kind === "scalar") refuse("SkyPilot", telling ?? "run");
+}
