@@ -1,7 +1,6 @@
 import type { ClusterModel } from "../config/model";
 import { UserError } from "../config/user-error";
 import { finding, type Check } from "../controller/checks/hosts";
-import { reviewOf } from "./pulumi/review";
 import type { Workspace } from "./pulumi/workspace";
 
 const FIXES = {
@@ -10,23 +9,24 @@ const FIXES = {
 };
 
 /** Asks each cloud of the file, through its provider, as `up` will. */
-export function checkCredentials(workspace: Workspace, { machines }: ClusterModel): Check[] {
+export function checkCredentials(workspace: Workspace, { machines }: ClusterModel): Promise<Check[]> {
   const places = [...machines.values()].map(
     (machine) => [machine.cloud, machine.cloud === "aws" ? machine.section.region : machine.section.project] as const,
   );
-  return [...new Map(places)].map(([cloud, place]) => {
+  const checks = [...new Map(places)].map(async ([cloud, place]) => {
     let fix = "install the plugin as it says";
     try {
       workspace.installPlugins([cloud]);
       fix = FIXES[cloud];
-      const json = workspace.previewAside("components/cloud/check-credentials.js", {
+      const { warnings } = await workspace.previewAside("components/cloud/check-credentials.js", {
         muster_cloud: `${cloud} ${place}`,
       });
-      const identity = /identity: (.*)/.exec(reviewOf(json).warnings.join("\n"))?.[1];
+      const identity = /identity: (.*)/.exec(warnings.join("\n"))?.[1];
       return { where: cloud, ...finding("credentials", identity ?? "accepted") };
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
       return { where: cloud, ...finding("credentials", error.message.replace(/\s+/g, " ").slice(0, 400), fix) };
     }
   });
+  return Promise.all(checks);
 }

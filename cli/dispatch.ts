@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { adviseOn } from "./advice";
 import { chooseStack } from "./pulumi/stacks";
 import type { StackOptions } from "./target";
 import { remoteOf } from "./via/choice";
@@ -25,7 +26,9 @@ export async function dispatch(
   args?: readonly string[],
 ): Promise<void> {
   const [verb, options] = [command.name(), command.opts<StackOptions & { via?: string; dryRun?: boolean }>()];
-  const remote = await remoteOf(chooseStack(file, options.stack), options.via, verb === "up" && !options.dryRun);
+  const stack = chooseStack(file, options.stack);
+  adviseOn(stack);
+  const remote = await remoteOf(stack, options.via, verb === "up" && !options.dryRun);
   const result = await (remote
     ? forward(remote, { verb, file, options: { ...options, args }, flags: flagsOf(command), words })
     : here());

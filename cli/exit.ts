@@ -1,5 +1,6 @@
 import { InputError } from "../config/problems";
 import { messageOf, UserError } from "../config/user-error";
+import { addressed } from "./advice";
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, changes: 3, timedOut: 4 } as const;
 
@@ -12,7 +13,7 @@ export function runToExit(command: () => Promise<unknown>): void {
   command().catch((error: unknown) => {
     const isDiskFull = /^(ENOSPC|EDQUOT)$/.test(String((error as NodeJS.ErrnoException).code));
     if (isDiskFull) console.error(`${messageOf(error)}\nFree some space on this machine, and run the command again.`);
-    else console.error(error instanceof UserError ? error.message : error);
+    else console.error(error instanceof UserError ? addressed(error.message) : error);
     process.exitCode = error instanceof InputError ? EXIT.badInput : EXIT.failed;
   });
 }

@@ -17,9 +17,9 @@ import { workFolder, type Site } from "../host/site";
 import { modelOf, type Recalled } from "./target";
 
 /** Undefined unless the file is there, is sound and has a run. Nothing about it may stand in the way of a down. */
-export function presentModel({ file, stack }: Recalled): ClusterModel | undefined {
-  // The daemon goes by what the hosts were told at the user's last up.
-  if (isOnErrand()) return undefined;
+export function presentModel({ file, stack, workspace }: Recalled): ClusterModel | undefined {
+  // These go by what the hosts were told at the user's last up.
+  if (isOnErrand() || workspace.plain) return undefined;
   try {
     const model = modelOf(file, stack);
     return model.publish && model;

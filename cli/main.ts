@@ -16,19 +16,20 @@ import { closeWindow, join, type JoinOptions } from "./commands/join";
 import { list } from "./commands/list";
 import { logs } from "./commands/logs";
 import { plan } from "./commands/plan";
+import { preview } from "./commands/preview";
 import { pull } from "./commands/pull";
 import { remove } from "./commands/remove";
 import { report } from "./commands/report";
 import { stop, wait } from "./commands/run-control";
 import { run, runFile, type RunOptions } from "./commands/run";
 import { runs } from "./commands/runs";
-import { status, statusAfterUp } from "./commands/status";
+import { status } from "./commands/status";
 import { sweep } from "./commands/sweep";
 import { askClouds, recover, standing } from "./commands/unattended";
-import { preview, up, type UpOptions } from "./commands/up";
+import { up, type UpOptions } from "./commands/up";
 import { dispatch } from "./dispatch";
 import { EXIT, runToExit } from "./exit";
-import { chooseFile, isClusterFile, type StackOptions } from "./target";
+import { chooseFile, isClusterFile, type StackOptions } from "./file-choice";
 import type { Variations } from "./variations";
 
 const { version } = JSON.parse(readFileSync(path.join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string };
@@ -57,6 +58,11 @@ function onStack(name: string, description: string, ...uses: string[]): Command 
   return command(name, description, ...uses)
     .argument("[file]", "the cluster's YAML file (default: that of --stack, or cluster.yaml)")
     .option("-s, --stack <name>", "which experiment (default: named after the file)");
+}
+
+/** For the commands that also take a stack of a Pulumi project of the user's. */
+function onAnyStack(name: string, description: string, ...uses: string[]): Command {
+  return onStack(name, description, ...uses).option("--cluster <name>", "which one, if a Pulumi program has several");
 }
 
 /** An action's result, if it has one, is the exit status. */
@@ -117,6 +123,7 @@ function wholeNumber(text: string): number {
 }
 
 const YES = ["-y, --yes", "go ahead without a preview or a question"] as const;
+const VERBOSE = ["-v, --verbose", "show Pulumi's own display"] as const;
 const JSON_FLAG = ["--json", "print JSON"] as const;
 const SET = ["--set <name=value>", "a value for ${NAME} in the file; may be repeated"] as const;
 const QUEUE = ["--queue", "wait for the GPUs in place of being refused"] as const;
@@ -124,9 +131,10 @@ const VIA = ["--via <host>", "make that machine the controller, which the stack 
 const BARE = ["--bare", "the host itself, with no container and no env commands"] as const;
 
 program.commandsGroup("Before:");
-command("init", "write a file to start from", "local", "ray my-cluster")
+command("init", "write a file to start from", "local", "ray my-cluster", "--pulumi")
   .argument("[kind]", "local, ssh, ray or hybrid", "local")
   .argument("[folder]", "where to write it", ".")
+  .option("--pulumi", "also write a Pulumi project, for plain pulumi up; a cluster.yaml that is there is kept")
   .action(init);
 
 varied(
@@ -148,8 +156,9 @@ onStack("doctor", "check this machine and each host, and say how to fix what is 
 
 varied(
   onStack("preview", "show what up would change", "--diff", "cluster.yaml --markdown --exit-code > comment.md")
-    .option("--diff", "show each changed input")
-    .addOption(new Option("--markdown", "print a pull-request comment").conflicts("diff"))
+    .option(...VERBOSE)
+    .option("--diff", "as --verbose, with each changed input")
+    .addOption(new Option("--markdown", "print a pull-request comment").conflicts(["diff", "verbose"]))
     .option("--refresh", "ask the clouds first which VMs still exist")
     .option("--via <host>", "with that machine as the controller")
     .option("--exit-code", "exit with 3 if there are changes"),
@@ -192,6 +201,7 @@ varied(
     "--set SEED=2 -- --epochs 30",
   )
     .option(...YES)
+    .option(...VERBOSE)
     .option("--dry-run", "only preview")
     .option("--add", "refuse to restart or remove anything that is running")
     .option("--rerun", "publish and run again although nothing has changed")
@@ -205,11 +215,7 @@ varied(
     )
     // ray up takes it. muster keeps no such cache.
     .addOption(new Option("--no-config-cache").hideHelp()),
-  async (file, options: UpOptions) => {
-    const result = await up(file, options);
-    if (result === EXIT.done && !options.dryRun) await statusAfterUp(file, { stack: options.stack });
-    return result;
-  },
+  up,
 );
 
 onStack(
@@ -230,13 +236,13 @@ onStack(
     exitWith(await sweep(chooseFile(file, options, true), options)),
   );
 
-onStack("wait", "wait for the run to end, and fail if it does", "--timeout 3600")
+onAnyStack("wait", "wait for the run to end, and fail if it does", "--timeout 3600")
   .option("--timeout <seconds>", "give up waiting, with exit status 4", wholeNumber)
   .action(withFile(wait));
 
-onStack("stop", "end the run and keep the cluster", "--stack lr-0.1").action(withFile(stop));
+onAnyStack("stop", "end the run and keep the cluster", "--stack lr-0.1").action(withFile(stop));
 
-onStack("pull", "copy the run's outputs to its results now", "", "cluster.yaml checkpoints '*.png'")
+onAnyStack("pull", "copy the run's outputs to its results now", "", "cluster.yaml checkpoints '*.png'")
   .argument("[path...]", "only these paths or patterns, whatever run.collect and its limit say")
   .action(async (first: string | undefined, rest: string[], options: StackOptions, verb: Command) => {
     // A path such as metrics.json has the ending of a file too.
@@ -250,6 +256,7 @@ onStack("pull", "copy the run's outputs to its results now", "", "cluster.yaml c
 
 onStack("down", "stop and remove all that the stack started", "-y", "--stack lr-0.1 --forget gpu3")
   .option(...YES)
+  .option(...VERBOSE)
   .option("--forget <hosts>", "give up on these hosts, separated by commas, if they cannot be cleaned")
   .action(withFile(down));
 
@@ -273,12 +280,12 @@ onStack("gpus", "show each host's GPUs, who holds them, and who waits", "-H gpu1
     else await dispatch(verb, file, () => gpus(file, options));
   });
 
-onStack("status", "ask the hosts how their tunnels, workers and ranks are doing", "--watch", "cluster.yaml --json")
+onAnyStack("status", "ask the hosts how their tunnels, workers and ranks are doing", "--watch", "cluster.yaml --json")
   .option("-w, --watch", "go on asking")
   .option(...JSON_FLAG)
   .action(withFile(status));
 
-onStack("logs", "print the ranks' output, or a setup step's", "-f", "--rank 0 --tail 20", "--step setup --host gpu1")
+onAnyStack("logs", "print the ranks' output, or a setup step's", "-f", "--rank 0 --tail 20", "--step setup --host gpu1")
   .option("-f, --follow", "go on printing, for ranks until they have ended")
   .addOption(new Option("--run <id>", "an earlier run, by the start of its id").conflicts("step"))
   .option("--rank <n>", "only this rank", wholeNumber)
@@ -294,32 +301,37 @@ onStack("logs", "print the ranks' output, or a setup step's", "-f", "--rank 0 --
   .option("-n, --tail <lines>", "only each log's last lines", wholeNumber)
   .action(withFile(logs));
 
-onStack("runs", "list the stack's publishes and where their results are", "--json")
+onAnyStack("runs", "list the stack's publishes and where their results are", "--json")
   .option(...JSON_FLAG)
   .action(withFile(runs));
 
-onStack("report", "write one HTML page about a run or a sweep", "-o report.html", "--run 7d14", "sweep.yaml")
+onAnyStack("report", "write one HTML page about a run or a sweep", "-o report.html", "--run 7d14", "sweep.yaml")
   .option("--run <id>", "an earlier run, by the start of its id")
   .option("-o, --output <file>", "where to write it (default: STACK-report.html)")
   .action(withFile(report));
 
-onStack("dashboard", "forward Ray's dashboard to this machine", "--port 8265")
+onAnyStack("dashboard", "forward Ray's dashboard to this machine", "--port 8265")
   .option("--port <n>", "the port here (default: the dashboard's, or a free one)", wholeNumber)
   .action(withFile(dashboard));
 
-onStack("forward", "bring a node's port to this machine, as for TensorBoard or Jupyter", "6006", "gpu2:8888 --port 9999")
+onAnyStack(
+  "forward",
+  "bring a node's port to this machine, as for TensorBoard or Jupyter",
+  "6006",
+  "gpu2:8888 --port 9999",
+)
   .argument("[ports...]", "PORT on the head or the first worker, or WHERE:PORT, with WHERE as for ssh")
   .option(
     "--port <n>",
     "the port here (default: the same, or a free one); may be repeated",
-    (text: string, earlier: readonly number[] = []) => [...earlier, wholeNumber(text)],
+    (text: string, earlier: readonly number[] | undefined) => [...(earlier ?? []), wholeNumber(text)],
   )
   .action(async (first: string | undefined, rest: string[], options: ForwardOptions, verb: Command) => {
     const [file, ports] = splitFile([first, ...rest], options);
     await dispatch(verb, file, () => forward(file, ports, options), ports);
   });
 
-onStack("ssh", "open a shell in a worker's environment or container", "", "cluster.yaml trainer:1", "gpu2 --bare")
+onAnyStack("ssh", "open a shell in a worker's environment or container", "", "cluster.yaml trainer:1", "gpu2 --bare")
   .argument("[where]", "head, a type, TYPE:INDEX or a host (default: the head, or the first worker)")
   .option(...BARE)
   .action(async (first: string | undefined, second: string | undefined, options: EnterOptions, verb: Command) => {
@@ -329,7 +341,7 @@ onStack("ssh", "open a shell in a worker's environment or container", "", "clust
     await dispatch(verb, file, () => enter(file, [], { ...options, on }), on === undefined ? [] : [on]);
   });
 
-onStack(
+onAnyStack(
   "exec",
   "run a command in a worker's environment or container",
   "-- ray status",
@@ -347,7 +359,9 @@ onStack(
   });
 
 program.commandsGroup("Other:");
-onStack("start", "close a join window whose start is manual or hybrid", "--stack lr-0.1").action(withFile(closeWindow));
+onAnyStack("start", "close a join window whose start is manual or hybrid", "--stack lr-0.1").action(
+  withFile(closeWindow),
+);
 
 command("join", "offer this box to a controller's runs", "desk --token-file ~/token --persist")
   .argument("<controller>", "HOST or HOST:PORT")
@@ -389,12 +403,8 @@ unattended("run-file")
   .argument("<file>")
   .option("--detach")
   .option("--queue")
-  .option("--named")
-  .action(
-    async (
-      file: string,
-      { stack, named, ...rest }: { stack: string; named?: boolean; detach?: boolean; queue?: boolean },
-    ) => exitWith(await runFile(file, stack, { ...rest, stack: named ? stack : undefined })),
+  .action(async (file: string, options: { stack: string; detach?: boolean; queue?: boolean }) =>
+    exitWith(await runFile(file, options.stack, options)),
   );
 
 program.helpCommand(true);

@@ -4,8 +4,6 @@ import * as path from "node:path";
 import * as yaml from "yaml";
 import { runFolder } from "../controller/run/results";
 import { PACKAGE_ROOT, quote } from "../host/shell";
-import { logs } from "./commands/logs";
-import { status } from "./commands/status";
 import { up } from "./commands/up";
 import { EXIT, runToExit } from "./exit";
 import { recallStack } from "./target";
@@ -19,10 +17,6 @@ runToExit(async () => {
   process.exitCode = await up(file, { stack, yes: true, config });
   if (process.exitCode !== EXIT.done) return;
 
-  console.log("");
-  await status(file, { stack });
-  console.log("\nRank 0 printed:");
-  await logs(file, { stack, rank: 0, tail: 12, bare: true });
   const { ledger, run } = (await recallStack(file, { stack })).memory;
   if (ledger?.results && run)
     console.log(`\nThe trained model is ${runFolder(ledger.results, run.id)}/localhost/trainer-0/model.json`);

@@ -8,50 +8,24 @@ import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
 import type { Values } from "../config/variables";
 import { rentedSite } from "../controller/cloud/sites";
-import { resultsOf } from "../controller/run/results";
+import { modelFrom, reopened, type Given } from "../controller/daemon/given";
+import { listRuns, resultsOf } from "../controller/run/results";
 import type { StackRecord } from "../controller/state/record";
 import type { Ledger } from "../controller/state/schema";
 import { loadPoint, readSnapshot } from "../controller/sweep/snapshot";
 import type { Site } from "../host/site";
 import { planCluster, type Plan } from "../plan/plan";
-import { chooseStack, configuredVariables, fileOfFolder, setting, stacksNear, stacksOfFolder } from "./pulumi/stacks";
+import { adviseOn } from "./advice";
+import { NO_FILE, noFileHere, usualFile, type StackOptions } from "./file-choice";
+import { plainStackOf } from "./pulumi/plain-stacks";
+import { chooseStack, configuredVariables, setting, stacksNear, stacksOfFolder } from "./pulumi/stacks";
 import { Workspace } from "./pulumi/workspace";
 import { reviveDaemon } from "./revive";
 import { assertNotAnothers, broughtValues } from "./via/brought";
 
-// Which file and stack a command is about, and what is known of them.
+// What is known of the stack that a command is about.
 
-export interface StackOptions {
-  readonly stack?: string;
-}
-
-const USUAL_FILES = ["cluster.yaml", "cluster.yml", "fdl.yml"];
-
-export function usualFile(): string | undefined {
-  return USUAL_FILES.find((name) => existsSync(name));
-}
-
-/**
- * The file that was typed, else the one that the named stack was last given, else this folder's: the usual one, or that
- * of `muster run`. A command that `isAboutFile` takes the usual one wherever there is one.
- */
-export function chooseFile(typed: string | undefined, { stack }: StackOptions, isAboutFile = false): string {
-  const file =
-    typed ??
-    (stack === undefined ? undefined : setting(chooseStack("", stack), "file")) ??
-    (isAboutFile ? usualFile() : undefined) ??
-    fileOfFolder(process.cwd(), usualFile());
-  if (file === undefined)
-    throw new InputError(
-      "There is no cluster.yaml here. Name the file or its --stack, use muster run, or start one with muster init.",
-    );
-  return file;
-}
-
-/** For a word that may as well be a path among a run's outputs. */
-export function isClusterFile(word: string): boolean {
-  return stacksNear(word).length > 0 || (USUAL_FILES.includes(word) && existsSync(word));
-}
+export type { StackOptions };
 
 /** Names the other stacks that someone who gave this file may have meant. */
 export function otherStacks(file: string, workspace: Workspace): string | undefined {
@@ -70,8 +44,9 @@ export interface Recalled {
   readonly hint?: string;
 }
 
-/** It also starts the stack's daemon again, unless the stack `isLeaving`. */
-export async function recallStack(file: string, options: StackOptions, isLeaving = false): Promise<Recalled> {
+/** A stack of the command's own. It also starts the stack's daemon again, unless the stack `isLeaving`. */
+export async function recallOwn(file: string, options: StackOptions, isLeaving = false): Promise<Recalled> {
+  if (file === NO_FILE) throw noFileHere();
   const workspace = await Workspace.open(chooseStack(file, options.stack));
   assertNotAnothers(file, workspace);
   const memory = workspace.recall();
@@ -84,6 +59,25 @@ export async function recallStack(file: string, options: StackOptions, isLeaving
     throw new InputError(`There is no file ${file}, and no stack has had it. ${fix}`);
   }
   return { file, workspace, stack: workspace.stack, memory, hint };
+}
+
+/** The command's own stack if that is up, and otherwise one that plain `pulumi` has made, if there is one. */
+export async function recallStack(file: string, options: StackOptions, isLeaving = false): Promise<Recalled> {
+  const own = file === NO_FILE ? undefined : await recallOwn(file, options, isLeaving);
+  if (own && (own.memory.ledger ?? (options.stack === undefined && file !== usualFile()))) return own;
+  const workspace = await plainStackOf(options, own !== undefined);
+  const memory = workspace?.recall();
+  // Without a ledger it may have nothing to do with muster, and has at most some results to look at.
+  const isIdle = !memory?.ledger && (isLeaving || own?.workspace.exists() === true);
+  if (!workspace || !memory || isIdle) {
+    if (!own) throw noFileHere();
+    return own;
+  }
+  const plain = { file, workspace, stack: workspace.stack, memory };
+  if (own && !memory.ledger && listRuns(resultsOfStack(plain)).length === 0) return own;
+  adviseOn(workspace.stack, workspace.plain);
+  if (!isLeaving) await reviveDaemon(workspace, memory);
+  return plain;
 }
 
 export function ledgerOf({ memory, stack, hint = "" }: Recalled): Ledger {
@@ -103,15 +97,25 @@ export function modelOf(file: string, stack: string, given?: Values): ClusterMod
   return snapshot === undefined ? loadFile(file, { variables }) : loadPoint(readSnapshot(snapshot), variables);
 }
 
-export function planOf({ file, stack, memory }: Recalled, given?: Values): { model: ClusterModel; plan: Plan } {
-  const model = modelOf(file, stack, given);
+/** What a plain stack's program was last given. One that an earlier release brought up goes by its file. */
+function storedModel({ file, stack, workspace, memory }: Recalled): ClusterModel | undefined {
+  if (!workspace.plain) return undefined;
+  const given = memory.ledger && workspace.revealed().given;
+  if (given !== undefined) return modelFrom(reopened(JSON.parse(given) as Given<string>), stack);
+  if (file === NO_FILE) throw new InputError(`Stack ${stack} has no record of its file. Run pulumi up first.`);
+  return undefined;
+}
+
+export function planOf(recalled: Recalled, given?: Values): { model: ClusterModel; plan: Plan } {
+  const { file, stack, memory } = recalled;
+  const model = storedModel(recalled) ?? modelOf(file, stack, given);
   return { model, plan: planCluster(model, memory.ledger?.seats, memory.lanes) };
 }
 
 /** For entering a node, which needs no variable that only the program's arguments use. */
 export function planWithoutArgs(recalled: Recalled): ReturnType<typeof planOf> {
   const { file, stack, memory } = recalled;
-  if (setting(stack, "snapshot") !== undefined) return planOf(recalled);
+  if (recalled.workspace.plain ?? setting(stack, "snapshot")) return planOf(recalled);
   const variables = variablesOf(stack);
   const merged = readMerged(file, variables.FDL_ENV);
   const model = loadDocument({ ...merged, root: without(merged.root, "publish", "args") }, dirname(file), variables);
@@ -123,15 +127,18 @@ export function planIfSound(recalled: Recalled, given?: Values): ReturnType<type
   try {
     return planOf(recalled, given);
   } catch (error) {
-    if (error instanceof InputError) return undefined;
+    // A plain stack's file is encrypted, and its passphrase may not be set.
+    if (error instanceof (recalled.workspace.plain ? UserError : InputError)) return undefined;
     throw error;
   }
 }
 
 /** The folder of the stack's runs, whether it is up or not. */
 export function resultsOfStack(recalled: Recalled): string {
-  const { stack, memory } = recalled;
-  return memory.ledger?.results ?? resultsOf(stack, planIfSound(recalled)?.model);
+  const { stack, memory, workspace } = recalled;
+  if (memory.ledger?.results) return memory.ledger.results;
+  const model = planIfSound(recalled)?.model;
+  return ((model ?? workspace.plain) ? undefined : setting(stack, "results")) ?? resultsOf(stack, model);
 }
 
 /** Every host that the stack has, and also a VM whose setup never finished, which only the file has a login for. */
@@ -146,9 +153,4 @@ export function sitesOf(recalled: Recalled): Site[] {
       : [];
   });
   return [...sites, ...unfinished];
-}
-
-export function assertCanConfirm(): void {
-  if (!process.stdin.isTTY || !process.stdout.isTTY)
-    throw new InputError("There is no terminal to confirm on. Pass -y to go ahead.");
 }

@@ -91,6 +91,11 @@ export function step<Kind extends StepKind>(
   );
 }
 
+/** False under plain `pulumi`. */
+export function isFromCommand(): boolean {
+  return process.env.muster_from_cli !== undefined;
+}
+
 /** For a step that is given these hooks. What a variable brings into one is a secret. */
 export function secrecyOf(
   { model, lacksVariables }: Prepared,

@@ -1,5 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
+import { kept } from "../controller/daemon/given";
 import { keepingOf, ruleSettings } from "../controller/outputs/rule";
+import { noteProject } from "../controller/state/projects";
 import { ledgerSchema, type Facts } from "../controller/state/schema";
 import { ledgerScript } from "../host/kit";
 import type { SettingsOf } from "../host/protocol";
@@ -7,7 +9,8 @@ import { assignments } from "../host/shell";
 import { siteCommand } from "../host/site";
 import { slug } from "../plan/names";
 import { hostsNeedingSudo } from "../plan/tunnels";
-import { onSite, step } from "./command";
+import { qualifiedStack } from "../toolchain/internals/own-resources";
+import { isFromCommand, onSite, step } from "./command";
 import type { Prepared } from "./prepare";
 import { timeoutsOf } from "./worker-settings";
 
@@ -68,8 +71,14 @@ export class Controller extends pulumi.ComponentResource {
         ),
       ]),
     );
-    this.registerOutputs();
+    this.registerOutputs(isFromCommand() ? {} : leaveWord(prepared));
   }
+}
+
+/** The muster command knows neither the project nor the file of a stack that plain `pulumi` has brought up. */
+function leaveWord({ stack, given }: Prepared): pulumi.Inputs {
+  if (!pulumi.runtime.isDryRun()) noteProject(stack, qualifiedStack());
+  return { given: pulumi.secret(JSON.stringify(kept(given, {}))) };
 }
 
 /** A claim is a host's first step, so it is the one to report that sudo is missing. It also leaves word of what to keep. */

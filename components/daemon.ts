@@ -7,7 +7,7 @@ import { queuedRun } from "../controller/queue/line";
 import { candidatesOf } from "../controller/reconcile/lost-hosts";
 import { keptMounts } from "../controller/reconcile/mounts";
 import { qualifiedStack } from "../toolchain/internals/own-resources";
-import { step } from "./command";
+import { isFromCommand, step } from "./command";
 import { listenJobOf } from "./listener";
 import type { Prepared } from "./prepare";
 
@@ -36,7 +36,6 @@ export function declareDaemon(
       facts: {
         duties: JSON.stringify({ checkpoint: orders.checkpoint, on_lost_host, on_end }),
         job: prepared.job,
-        waits: isSummoned ? memory.step("daemon")?.waits : waitsOutside(prepared) ? "true" : undefined,
         started: isDue ? attempt : (memory.step("daemon")?.started ?? attempt),
       },
       // The file's own text may hold a password.
@@ -46,13 +45,6 @@ export function declareDaemon(
       keepVariables: isSummoned || model.unsetInEnv.length > 0 || prepared.lacksAnyVariable,
     },
     opts,
-  );
-}
-
-/** A recovery or a turn in the queue needs the stack's lock, so the muster command waits once it has let go of that. */
-export function waitsOutside({ model: { run }, wait }: Prepared): boolean {
-  return (
-    run.wait && (run.on_lost_host === "recover" || wait !== undefined) && process.env.muster_from_cli !== undefined
   );
 }
 
@@ -78,7 +70,7 @@ function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
   const queue = queueOf(prepared);
   const [recovers, endsDown] = [model.run.on_lost_host === "recover", model.run.on_end === "down"];
   // The muster command has a project of its own, which it makes anew each time.
-  const isPlain = process.env.muster_from_cli === undefined && (recovers || endsDown || queue !== undefined);
+  const isPlain = !isFromCommand() && (recovers || endsDown || queue !== undefined);
   const mounts = keptMounts(stack, prepared.mounts, mounted);
   // The same whichever of the owned hosts the run is on, so that a recovery changes no orders.
   const hosts = candidatesOf(

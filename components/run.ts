@@ -14,8 +14,8 @@ import type { Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import { windowOf } from "../plan/plan";
 import { Records } from "../plan/records";
-import { onSite, step, stored } from "./command";
-import { declareDaemon, hasOrders, waitsOutside } from "./daemon";
+import { isFromCommand, onSite, step, stored } from "./command";
+import { declareDaemon, hasOrders } from "./daemon";
 import type { Prepared } from "./prepare";
 import { buildSettings, timeoutsOf, workerIdentity } from "./worker-settings";
 
@@ -37,8 +37,8 @@ export class Run extends pulumi.ComponentResource {
     const { stack, model, plan, intent, memory, results } = args.prepared;
     if (args.prepared.wait) {
       declareDaemon(name, args.prepared, args.published.run, { parent: this });
-      if (model.run.wait && !waitsOutside(args.prepared))
-        void pulumi.log.warn("This up does not wait for a queued run. muster wait does.", this);
+      if (model.run.wait && isFromCommand()) this.markWait(name, args.prepared);
+      else if (model.run.wait) void pulumi.log.warn("This up does not wait for a queued run. muster wait does.", this);
       this.registerOutputs();
       return;
     }
@@ -85,8 +85,10 @@ export class Run extends pulumi.ComponentResource {
     const daemon = declareDaemon(name, args.prepared, this.record.id, { parent: this });
 
     const leaving = leavingMachines(model, memory);
-    const waits = model.run.wait && !args.prepared.isSummoned && !waitsOutside(args.prepared);
-    if (waits && leaving.length > 0) {
+    const waits = model.run.wait && !args.prepared.isSummoned;
+    if (model.run.wait && isFromCommand()) {
+      if (!intent.held) this.markWait(name, args.prepared);
+    } else if (waits && leaving.length > 0) {
       const reason = `${leaving.join(", ")} would be billed until the run was over`;
       void pulumi.log.warn(`This up does not wait for the run: ${reason}. The next up waits.`, this);
     } else if (waits && !intent.held) {
@@ -114,6 +116,12 @@ export class Run extends pulumi.ComponentResource {
       );
     }
     this.registerOutputs();
+  }
+
+  /** The muster command waits once it has let go of the stack's lock. This step does nothing but tell it to. */
+  private markWait(name: string, { stack, memory }: Prepared): void {
+    const frozen = memory.step("wait") !== undefined;
+    step<"wait">(`${name}-wait`, { stack, apply: ":", facts: {}, frozen }, { parent: this });
   }
 
   private declareBuilds(

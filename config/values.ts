@@ -119,7 +119,8 @@ export const flag = hinted(z.stringbool({ truthy: ["true", "yes", "on"], falsy: 
 });
 
 export const hostName = hinted(z.union([z.string().regex(SSH_TARGET), z.string().regex(PLACEHOLDER)]), {
-  expects: 'a host name, an address, an alias from your ssh config, or a cloud node such as "@type:0". A port goes in auth.ssh_port',
+  expects:
+    'a host name, an address, an alias from your ssh config, or a cloud node such as "@type:0". A port goes in auth.ssh_port',
 });
 export const sshUser = matching(/^(\w[\w.@\\+-]*\$?)?$/, "a user name");
 

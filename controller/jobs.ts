@@ -175,6 +175,8 @@ export interface DaemonJob {
 export interface WaitJob extends WatchJob {
   /** It is a step of an operation, whose lock keeps the daemon from beginning one. */
   readonly holdsLock?: boolean;
+  /** How to run it again, where the usual words would not do. */
+  readonly again?: string;
   /** It is a sweep's, which is not run again by itself. */
   readonly isPoint?: boolean;
   /** The user is shown the ranks' output, and will type the command again to repeat it. */

@@ -119,7 +119,10 @@ async function send(site: Site, text: string, seconds: number, sink?: Writable):
   });
   if (isLate as boolean) return explained(STATUS.outOfTime, `${site.name} did not answer within ${seconds} s.`);
   if (status === STATUS.unreachable)
-    return explained(status, `${site.name} could not be reached. Check that ssh logs in there with no prompt, or ask muster doctor.`);
+    return explained(
+      status,
+      `${site.name} could not be reached. Check that ssh logs in there with no prompt, or ask muster doctor.`,
+    );
   if ((banner as Buffer | undefined) && status !== STATUS.lacksKit)
     return explained(
       STATUS.neverBegan,

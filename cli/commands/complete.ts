@@ -9,7 +9,9 @@ export function printCompletion(shell: string): void {
 
 /** What the last of these words may become. With no answer, the shell offers files. */
 export function completions(program: Command, words: readonly string[]): string[] {
-  return candidates(program, words.slice(0, -1), words.at(-1) ?? "").filter((each) => each.startsWith(words.at(-1) ?? ""));
+  return candidates(program, words.slice(0, -1), words.at(-1) ?? "").filter((each) =>
+    each.startsWith(words.at(-1) ?? ""),
+  );
 }
 
 function candidates(program: Command, before: readonly string[], begun: string): readonly string[] {

@@ -31,7 +31,7 @@ import { checkCredentials } from "../credentials";
 import { EXIT } from "../exit";
 import { fileOfFolder } from "../pulumi/stacks";
 import { printJson, table } from "../render/table";
-import { planOf, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
+import { planOf, recallOwn, sitesOf, type Recalled, type StackOptions } from "../target";
 import { valuesOf, type Variations } from "../variations";
 
 const HERE = "this machine";
@@ -47,10 +47,14 @@ export async function doctor(
 ): Promise<number> {
   const checks = await checkTools();
   if (file !== undefined && checks.every(({ state }) => state !== "fail")) {
-    const recalled = await recallStack(file, options);
+    const recalled = await recallOwn(file, options);
     const { model, plan } = planOf(recalled, options.set && valuesOf(recalled.file, options));
     const lacking = checkNeeds(model, plan);
-    checks.push(...lacking, ...checkFile(recalled, model, plan), ...checkCredentials(recalled.workspace, model));
+    checks.push(
+      ...lacking,
+      ...checkFile(recalled, model, plan),
+      ...(await checkCredentials(recalled.workspace, model)),
+    );
     if (lacking.every(({ check }) => check !== "ssh")) checks.push(...(await checkHosts(recalled, model, plan)));
   }
   // A tool that the file needs has failed, and need not be warned of as well.

@@ -22,7 +22,9 @@ export async function portsFor(
     const [, on, digits] = /^(?:(.+):)?(\d+)$/.exec(word) ?? [];
     const port = Number(digits);
     if (!(port >= 1 && port <= 65_535))
-      throw new InputError(`${JSON.stringify(word)} is not [WHERE:]PORT. Write it as 6006, gpu2:6006 or trainer:1:6006.`);
+      throw new InputError(
+        `${JSON.stringify(word)} is not [WHERE:]PORT. Write it as 6006, gpu2:6006 or trainer:1:6006.`,
+      );
     const isTaken = [...wanted, ...ports.map(({ local }) => local)].includes(port);
     ports.push({ on, port, local: await freePort(wanted[index], isTaken ? 0 : port) });
   }

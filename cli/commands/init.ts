@@ -4,42 +4,65 @@ import { pathToFileURL } from "node:url";
 import { InputError } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
 import { PACKAGE_ROOT, quote } from "../../host/shell";
+import { usualFile } from "../file-choice";
+import { FIRST_STEPS, INSTALLED_SCHEMA, projectFiles } from "../pulumi/users-project";
 
-const EDIT = "Put in your own hosts, then: muster doctor";
+const EDIT = "Put your own hosts in cluster.yaml, and check them with: muster doctor";
 
-const STARTERS = new Map([
-  ["local", { example: "node-sgd", next: "Run it: muster up" }],
-  ["ssh", { example: "ssh", next: EDIT }],
-  ["ray", { example: "ray", next: EDIT }],
-  ["hybrid", { example: "hybrid", next: `${EDIT}. muster up will rent VMs, and muster down ends them` }],
+const STARTERS = new Map<string, { example: string; caution?: string }>([
+  ["local", { example: "node-sgd" }],
+  ["ssh", { example: "ssh", caution: EDIT }],
+  ["ray", { example: "ray", caution: EDIT }],
+  ["hybrid", { example: "hybrid", caution: `${EDIT}\nIt rents VMs, which are billed until the stack is down.` }],
 ]);
 
-/** Writes all of a starter's files, or none. */
-export function init(kind: string, folder: string): void {
+/** Writes all of its files, or none. */
+export function init(kind: string, folder: string, { pulumi }: { pulumi?: boolean }): void {
   const starter = STARTERS.get(kind);
   if (!starter)
     throw new InputError(
       `There is no starter ${JSON.stringify(kind)}. Choose from ${[...STARTERS.keys()].join(", ")}.`,
     );
-  const from = path.join(PACKAGE_ROOT, "examples", starter.example);
-  const names = fs
-    .readdirSync(from, { recursive: true, encoding: "utf8" })
-    .filter((name) => /\.(yaml|mjs|py)$/.test(name) && !name.endsWith("sweep.yaml"));
-  const taken = names.map((name) => path.join(folder, name)).filter((file) => fs.existsSync(file));
+  const kept = pulumi ? usualFile(folder) : undefined;
+  // A file that is to be committed must not name this machine's folders.
+  const schema = pulumi ? INSTALLED_SCHEMA : pathToFileURL(path.join(PACKAGE_ROOT, "muster.schema.json")).href;
+  const files = {
+    ...(!kept && filesOf(starter.example, schema)),
+    ...(pulumi && projectFiles(folder, kept ?? "cluster.yaml")),
+  };
+  const taken = Object.keys(files)
+    .map((name) => path.join(folder, name))
+    .filter((file) => fs.existsSync(file));
   if (taken.length > 0)
     throw new InputError(
-      `Nothing was written, to spare ${taken.join(", ")}. Name a new folder: muster init ${kind} FOLDER`,
+      `Nothing was written, to spare ${taken.join(", ")}. Name a new folder: muster init ${kind} FOLDER${pulumi ? " --pulumi" : ""}`,
     );
-  const schema = `# yaml-language-server: $schema=${pathToFileURL(path.join(PACKAGE_ROOT, "muster.schema.json")).href}\n`;
-  for (const name of names) {
-    const [file, text] = [path.join(folder, name), fs.readFileSync(path.join(from, name), "utf8")];
+  for (const [name, content] of Object.entries(files)) {
+    const file = path.join(folder, name);
     try {
       fs.mkdirSync(path.dirname(file), { recursive: true });
-      fs.writeFileSync(file, name.endsWith(".yaml") ? schema + text : text, { flag: "wx" });
+      fs.writeFileSync(file, content, { flag: "wx" });
     } catch (error) {
       throw new InputError(`${file} cannot be written: ${messageOf(error)}`);
     }
     console.log(`Wrote ${file}`);
   }
-  console.log(`\n${folder === "." ? "" : `cd ${quote(folder)}\n`}${starter.next}`);
+  const caution = kept ? undefined : starter.caution;
+  const next = [
+    folder !== "." && `cd ${quote(folder)}`,
+    caution,
+    pulumi ? FIRST_STEPS : !caution && "Run it: muster up",
+  ];
+  console.log(`\n${next.filter(Boolean).join("\n")}`);
+}
+
+function filesOf(example: string, schema: string): Record<string, string> {
+  const from = path.join(PACKAGE_ROOT, "examples", example);
+  const heading = `# yaml-language-server: $schema=${schema}\n`;
+  return Object.fromEntries(
+    fs
+      .readdirSync(from, { recursive: true, encoding: "utf8" })
+      .filter((name) => /\.(yaml|mjs|py)$/.test(name) && !name.endsWith("sweep.yaml"))
+      .map((name) => [name, (name.endsWith(".yaml") ? heading : "") + fs.readFileSync(path.join(from, name), "utf8")]),
+  );
 }

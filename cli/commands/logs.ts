@@ -5,6 +5,7 @@ import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import { holdDaemon } from "../../controller/daemon/errand";
 import { readNote } from "../../controller/daemon/notes";
+import type { WaitJob } from "../../controller/jobs";
 import { queuedRun } from "../../controller/queue/line";
 import { logsIn, readOn, type Log } from "../../controller/run/read-logs";
 import { latestOf, recovers, withRecovery } from "../../controller/run/recovery";
@@ -29,6 +30,8 @@ export interface LogOptions extends StackOptions {
   readonly tail?: number;
   readonly follow?: boolean;
   readonly bare?: boolean;
+  /** Masked, since the output of an `up` often goes to a CI's log. */
+  readonly secrets?: readonly string[];
 }
 
 interface Choice {
@@ -108,8 +111,8 @@ async function list({ sites, run, silent }: Choice, { step, rank }: LogOptions):
   return step ? wanted : wanted.sort((a, b) => Number(a.name) - Number(b.name));
 }
 
-function printerOf({ site, name }: Log, { bare }: LogOptions): Transform {
-  return printer(bare ? "" : `[${site.name}:${name}] `);
+function printerOf({ site, name }: Log, { bare, secrets }: LogOptions): Transform {
+  return printer(bare ? "" : `[${site.name}:${name}] `, process.stdout, secrets);
 }
 
 /** Streams it, so a log's size costs no memory. */
@@ -126,11 +129,16 @@ interface Cursor extends Log {
 }
 
 /** Until `ending` has settled. The output of a lone rank is passed on as it is. */
-export function followRanks(run: RunRecord, sites: readonly Site[], ending: Promise<unknown>): Promise<void> {
+export function followRanks(
+  { stack, run, sites, secrets }: WaitJob,
+  ending: Promise<unknown>,
+  tail?: number,
+): Promise<void> {
   const over = new AbortController();
   void ending.catch(() => undefined).then(() => over.abort());
   const isOverSoon = (): Promise<boolean> => sleep(POLL_PAUSE, false, { signal: over.signal }).catch(() => true);
-  return follow({ sites, run, silent: new Map() }, { bare: rankTable(run.members).length === 1 }, isOverSoon);
+  const choice = { stack, run, sites: [...sites, ...(run.joiners ?? [])], silent: new Map() };
+  return follow(choice, { bare: rankTable(run.members).length === 1, tail, secrets }, isOverSoon);
 }
 
 /** Asks again and again, so nothing stays on a host, and one that was away is taken up where it left off. */

@@ -10,6 +10,7 @@ import { runFolder } from "../../controller/run/results";
 import { workFolder } from "../../host/site";
 import { presentModel } from "../farewell";
 import { recallStack, type StackOptions } from "../target";
+import { withCopyBar } from "../terminal/screen";
 import { startedRun, warn } from "./run-control";
 
 /** Copies what the rules name, or only `typed`, whether or not the ranks are running. */
@@ -28,10 +29,13 @@ export async function pull(file: string, typed: readonly string[], options: Stac
     joiners.map(({ name }) => askForOutputs(stack, { name, run: run.id }, { id, paths })),
   );
   const model = presentModel(recalled);
-  const { failures, stock } = await collectOutputs({
-    ...{ work: workFolder(stack), results: runFolder(results, ""), sites: [...sites, ...joiners], run: run.id },
-    ...(paths ? { paths, only: run.id } : { keeping: model && keepingOf(model) }),
-  });
+  const { failures, stock } = await withCopyBar((tell) =>
+    collectOutputs({
+      tell,
+      ...{ work: workFolder(stack), results: runFolder(results, ""), sites: [...sites, ...joiners], run: run.id },
+      ...(paths ? { paths, only: run.id } : { keeping: model && keepingOf(model) }),
+    }),
+  );
   if (!paths) warn({ results, run });
   // What a joiner has matched is not known here.
   const unmatched =

@@ -32,7 +32,7 @@ interface ReportOptions extends StackOptions {
 export async function report(file: string, options: ReportOptions): Promise<void> {
   const recalled = await recallStack(file, options);
   const sweep = options.stack === undefined ? sweepNameOf(file) : chooseStack(file, options.stack);
-  const snapshot = recalled.memory.ledger ?? options.run ? undefined : new SweepRecord(sweep).snapshot;
+  const snapshot = (recalled.memory.ledger ?? options.run) ? undefined : new SweepRecord(sweep).snapshot;
   const html = await (snapshot ? ofSweep(sweep, snapshot) : ofStack(recalled, options.run));
   const output = options.output ?? `${snapshot ? sweep : recalled.stack}-report.html`;
   try {
@@ -54,7 +54,9 @@ async function ofStack(recalled: Recalled, prefix: string | undefined): Promise<
   const job = seen.started && { ...waitJob(recalled), sites: seen.hosts.map(({ site }) => site) };
   const tails = job ? await inParallel(seen.started.ranks, (rank) => lastLines(job, rank, LINES)) : [];
   if (job && !isOver(seen.started)) {
-    const sites = seen.hosts.flatMap(({ site, state }) => (state === "up" && site.name === job.run.members[0]?.host ? site : []));
+    const sites = seen.hosts.flatMap(({ site, state }) =>
+      state === "up" && site.name === job.run.members[0]?.host ? site : [],
+    );
     const order = { work: workFolder(stack), results: runFolder(results, ""), sites, run: job.run.id };
     await collectOutputs({ ...order, paths: [`**/${CURVES_FILE}`], only: job.run.id });
   }
@@ -67,7 +69,10 @@ async function ofSweep(name: string, snapshot: Snapshot): Promise<string> {
   const record = new SweepRecord(name);
   const points = await inParallel([...pointsOf(name, snapshot).entries()], async ([index, point]) => {
     const { state = "pending", results } = record.outcomeOf(point) ?? {};
-    const run = results && index < MOST_DRAWN ? listRuns(path.dirname(results)).find(({ folder }) => folder === results) : undefined;
+    const run =
+      results && index < MOST_DRAWN
+        ? listRuns(path.dirname(results)).find(({ folder }) => folder === results)
+        : undefined;
     const { metrics = {} } = results && snapshot.metrics ? readMetrics(results, snapshot.metrics) : {};
     return { ...point, state, metrics, curves: run ? (await experimentOf(run)).curves : [] };
   });

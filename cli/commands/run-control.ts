@@ -11,10 +11,12 @@ import { stopRuns } from "../../controller/run/stop";
 import { wait as waitFor } from "../../controller/run/wait";
 import type { RunRecord } from "../../controller/state/schema";
 import type { StackIdentity } from "../../host/site";
+import { advise, announce } from "../advice";
 import { lastTendedRun } from "../care";
 import { EXIT } from "../exit";
 import { reviveDaemon } from "../revive";
 import { ledgerOf, planIfSound, recallStack, type Recalled, type StackOptions } from "../target";
+import { withCopyBar } from "../terminal/screen";
 
 /** The stack's run. If one is queued, or an `up` in another terminal is about to start one, that one. */
 export async function awaitLaunch(
@@ -70,7 +72,7 @@ export function waitJob(recalled: Recalled): WaitJob {
 }
 
 export function warn({ results, run }: Pick<WatchJob, "results" | "run">): void {
-  for (const line of warningsOf(results, run.id)) console.error(line);
+  for (const line of warningsOf(results, run.id)) advise(line);
 }
 
 export async function wait(file: string, options: StackOptions & { timeout?: number }): Promise<void> {
@@ -93,7 +95,7 @@ export async function wait(file: string, options: StackOptions & { timeout?: num
   }
   if (last) throw new UserError(`Run ${last.id} did not succeed. Its results are in ${last.folder}`);
   const job = waitJob(recalled);
-  console.log(await waitFor(job).finally(() => warn(job)));
+  console.log(await withCopyBar((say) => waitFor(job, { running: say, copying: say })).finally(() => warn(job)));
   console.log(`Its results are in ${runFolder(job.results, job.run.id)}`);
 }
 
@@ -107,8 +109,8 @@ export async function stop(file: string, options: StackOptions): Promise<void> {
     if (wasQueued && !memory.run) await stopRuns(memory.sites, memory.published?.run);
     if (memory.run) await stopRun(startedRun({ ...recalled, memory }));
     else if (wasQueued)
-      console.log("The run has been taken out of the queue. muster up --queue puts it at the back again.");
-    else console.log(`Stack ${recalled.stack} has no run to stop. muster down ends the rest.`);
+      announce("The run has been taken out of the queue. muster up --queue puts it at the back again.");
+    else announce(`Stack ${recalled.stack} has no run to stop. muster down ends the rest.`);
   }, stack);
 }
 
@@ -132,5 +134,5 @@ async function stopRun({ stack, results, run, sites }: WatchJob): Promise<void> 
   warn({ results, run });
   if (failures.length > 0) throw new UserError(failures.join("\n"));
   console.log(`Run ${run.id} is stopped, and its results are in ${runFolder(results, run.id)}`);
-  console.log("The cluster is still up. muster up starts the run again, and muster down ends the rest.");
+  announce("The cluster is still up. muster up starts the run again, and muster down ends the rest.");
 }

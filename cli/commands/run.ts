@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
-import { constants } from "node:os";
 import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { InputError } from "../../config/problems";
@@ -11,8 +10,15 @@ import { selectFiles } from "../../controller/publish/select-files";
 import { queuedRun } from "../../controller/queue/line";
 import { runFolder } from "../../controller/run/results";
 import { stopRuns } from "../../controller/run/stop";
-import { RankFailure, wait } from "../../controller/run/wait";
+import { RankFailure } from "../../controller/run/wait";
+import type { Said } from "../../toolchain/internals/event-log";
+import { advise, adviseOn } from "../advice";
+import { attend } from "../attend";
 import { EXIT } from "../exit";
+import { exitAtOnce, onInterrupt, statusAfter } from "../interrupt";
+import { check } from "../preflight";
+import { headStart, withStack } from "../pulumi/occasion";
+import { assertDone, operate, UP } from "../pulumi/operation";
 import {
   chooseStack,
   configure,
@@ -29,9 +35,7 @@ import type { StackOptions } from "../target";
 import { remoteOf } from "../via/choice";
 import { handOver } from "../via/forward";
 import type { Remote } from "../via/remote";
-import { followRanks } from "./logs";
 import { awaitLaunch, waitJob, warn, withdrawRun } from "./run-control";
-import { check, headStart, withStack } from "./up";
 
 export interface RunOptions extends RunWishes, StackOptions {
   readonly save?: boolean;
@@ -64,47 +68,46 @@ export async function run(command: readonly string[], options: RunOptions): Prom
 }
 
 /** With no terminal, an interrupt reaches only our ssh. */
-async function runOn(remote: Remote, { detach, queue, stack }: RunOptions): Promise<number> {
-  const [interrupt, target] = [onInterrupt(), [remote.file, `--stack=${remote.stack}`]];
+async function runOn(remote: Remote, { detach, queue }: RunOptions): Promise<number> {
+  const [interrupt, target] = [onInterrupt(exitAtOnce), [remote.file, `--stack=${remote.stack}`]];
   const stopping = once(interrupt, "abort").then(() => remote.capture(["muster", "stop", ...target]));
   const status = await remote.muster([
     "run-file",
     ...target,
     ...(detach ? ["--detach"] : []),
     ...(queue ? ["--queue"] : []),
-    ...(stack ? ["--named"] : []),
   ]);
   if (interrupt.aborted) await stopping;
   return interrupt.aborted ? statusAfter(interrupt) : status;
 }
 
-interface Occasion extends Pick<RunOptions, "stack" | "detach" | "queue"> {
+interface Occasion extends Pick<RunOptions, "detach" | "queue"> {
   /** The file that stands for the options. */
   readonly own?: string;
   readonly config?: Readonly<Record<string, string>>;
 }
 
 export async function runFile(file: string, stack: string, options: Occasion): Promise<number> {
-  const [interrupt, { own = file, config = {} }] = [onInterrupt(), options];
+  const [interrupt, { own = file, config = {} }] = [onInterrupt(exitAtOnce), options];
+  adviseOn(stack);
   const job = await launch(file, stack, { ...options, config }, interrupt).catch((error: unknown) => {
     if (error instanceof UserError) error.message = inTermsOfOptions(error.message, own);
     throw error;
   });
   if (!job) return statusAfter(interrupt);
   markLatest(stack, true);
-  const named = options.stack === undefined ? "" : ` --stack ${stack}`;
   if (job === "queued") {
-    console.error(`See muster status${named}, and withdraw it with muster stop${named}.`);
+    advise("See muster status, and withdraw it with muster stop.");
     return EXIT.done;
   }
   if (options.detach && !interrupt.aborted) {
-    console.error(`Run ${job.run.id} has started. See muster logs -f${named}, and end it with muster stop${named}.`);
+    advise(`Run ${job.run.id} has started. See muster logs -f, and end it with muster stop.`);
     return EXIT.done;
   }
-  const status = await attend(job, options.own && process.cwd(), interrupt);
+  const status = await seeThrough(job, options.own && process.cwd(), interrupt);
   warn(job);
-  console.error(
-    `Its results are in ${runFolder(job.results, job.run.id)}\nStack ${stack} stays for the next run. muster down${named} removes it.`,
+  advise(
+    `Its results are in ${runFolder(job.results, job.run.id)}\nStack ${stack} stays for the next run. muster down removes it.`,
   );
   return status;
 }
@@ -132,20 +135,6 @@ function save(file: string, text: string, stack: string): void {
   console.error(`Wrote ${SAVED}, which muster up runs.`);
 }
 
-/** A terminal that closes sends HUP, which leaves the run going. A second Ctrl-C does not wait for anything. */
-function onInterrupt(): AbortSignal {
-  const controller = new AbortController();
-  for (const signal of ["SIGINT", "SIGTERM"])
-    process.on(signal, () =>
-      controller.signal.aborted ? process.exit(statusAfter(controller.signal)) : controller.abort(signal),
-    );
-  return controller.signal;
-}
-
-function statusAfter({ reason }: AbortSignal): number {
-  return 128 + constants.signals[reason as "SIGINT" | "SIGTERM"];
-}
-
 /** Undefined if it was interrupted before the ranks had started. */
 async function launch(
   file: string,
@@ -161,8 +150,10 @@ async function launch(
   const [workspace, before] = await withStack(file, stack, { config, wishes, isRun: true }, async (own) => {
     const { run } = own.recall();
     // The file's own warnings are of words that stay as typed, which is what was asked for.
-    const tell = (line: string): unknown => line.startsWith(`${file}:`) || console.error(line);
-    await own.operateQuietly("up", interrupt, { env: headStart(own, owned), tell }).catch(unlessInterrupted);
+    const show = { isNews: ({ text }: Said) => !text.startsWith(`${file}:`) };
+    await operate(own, UP, { env: headStart(own, owned), interrupt, show })
+      .then(assertDone)
+      .catch(unlessInterrupted);
     return [own, run?.id] as const;
   });
   let memory = workspace.recall();
@@ -184,7 +175,7 @@ async function launch(
 function inTermsOfOptions(message: string, file: string): string {
   return message
     .replaceAll(file, "\0")
-    .replace(/\0:\d+: |^exit status \d+: running "apply":\n|\nupdate failed$/gm, "")
+    .replace(/\0:\d+: /g, "")
     .replaceAll("\0", file)
     .replaceAll("--queue or run.queue", "--queue")
     .replaceAll("list another host in compatible_ips", "name another host with -H")
@@ -195,21 +186,16 @@ function inTermsOfOptions(message: string, file: string): string {
     );
 }
 
-/** Shows the ranks' output until they have ended, and copies their results back. */
-async function attend(job: WaitJob, folder: string | undefined, interrupt: AbortSignal): Promise<number> {
+/** Ctrl-C stops the run, as it would the bare command. The result is the exit status. */
+async function seeThrough(job: WaitJob, folder: string | undefined, interrupt: AbortSignal): Promise<number> {
   const stop = (): void => {
     console.error("Stopping the run.");
     void stopRuns(job.sites, job.run.id);
   };
   if (interrupt.aborted) stop();
   else interrupt.addEventListener("abort", stop);
-  const ending = wait({ ...job, isWatched: true }, () => undefined).catch((error: unknown) => {
-    if (error instanceof UserError) return error;
-    throw error;
-  });
-  await followRanks(job.run, job.sites, ending);
-  const outcome = await ending;
-  console.error(typeof outcome === "string" ? outcome : outcome.message);
+  const outcome = await attend({ ...job, isWatched: true });
+  advise(typeof outcome === "string" ? outcome : outcome.message);
   if (typeof outcome === "string") return EXIT.done;
   if (interrupt.aborted) return statusAfter(interrupt);
   if (!(outcome instanceof RankFailure)) return EXIT.failed;

@@ -1,9 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural, sizeText, timeText } from "../../config/amounts";
 import { billedText } from "../../controller/cloud/billed";
-import { queuedRun } from "../../controller/queue/line";
 import { summarise } from "../../controller/run/status";
-import { rankTable } from "../../plan/layout";
 import {
   activityOf,
   checkpointStateOf,
@@ -14,10 +12,9 @@ import {
   type CheckpointState,
   type DaemonState,
 } from "../care";
-import { observe, rayAddressIn, type Observation } from "../observe";
+import { observe, type Observation } from "../observe";
 import { printJson, tables } from "../render/table";
 import { recallStack, type Recalled, type StackOptions } from "../target";
-import { wait } from "./run-control";
 
 const WATCH_PAUSE = 2000;
 
@@ -62,27 +59,6 @@ export async function status(file: string, options: StackOptions & { json?: bool
     last = essence;
     await sleep(WATCH_PAUSE);
   }
-}
-
-/** Unless `up` has waited for the run, the hosts have nothing to add to what it has just checked. */
-export async function statusAfterUp(file: string, options: StackOptions): Promise<void> {
-  const { stack, memory } = await recallStack(file, options);
-  const [{ run, published }, ray] = [memory, rayAddressIn(memory)];
-  // An up that waited with the stack's lock would keep the daemon from recovering the run.
-  const queued = queuedRun(memory.ledger?.stack);
-  const waitsHere = (queued ?? run?.id) === published?.run && memory.step("daemon")?.waits !== undefined;
-  if (queued)
-    console.log(
-      `Run ${queued} is queued, and starts by itself. See muster gpus and muster status, and withdraw it with muster stop.`,
-    );
-  if (waitsHere) await wait(file, { stack });
-  else if (queued) return;
-  if (waitsHere || memory.step("wait") !== undefined || run?.id !== published?.run) return status(file, { stack });
-  console.log(`Stack ${stack} is up on ${plural(memory.sites.length, "host")}.${ray ? ` Ray is at ${ray}.` : ""}`);
-  if (run)
-    console.log(
-      `Its run is ${run.id}, with ${plural(rankTable(run.members).length, "rank")}. See muster status and muster logs -f.`,
-    );
 }
 
 function asJson({ stack, memory }: Recalled, seen: Report): unknown {

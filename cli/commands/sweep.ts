@@ -1,5 +1,4 @@
-import { once, setMaxListeners } from "node:events";
-import { createInterface } from "node:readline/promises";
+import { once } from "node:events";
 import pLimit from "p-limit";
 import { plural } from "../../config/amounts";
 import { InputError } from "../../config/problems";
@@ -7,11 +6,13 @@ import { UserError } from "../../config/user-error";
 import { readMetrics } from "../../controller/sweep/metrics";
 import type { Snapshot } from "../../controller/sweep/snapshot";
 import { EXIT } from "../exit";
+import { exitAtOnce, onInterrupt } from "../interrupt";
 import { chooseStack, setting } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { printJson, table } from "../render/table";
 import { draftOf, pointsOf, sweepNameOf, sweepOf, SweepRecord, type Point } from "../sweep/record";
 import { heedInterrupt, SweepRunner } from "../sweep/runner";
+import { assertCanConfirm, isConfirmed } from "../terminal/question";
 import type { StackOptions } from "../target";
 
 interface SweepOptions extends StackOptions {
@@ -82,12 +83,8 @@ export async function sweep(file: string, options: SweepOptions): Promise<number
 }
 
 async function confirm(question: string): Promise<void> {
-  if (!process.stdin.isTTY || !process.stderr.isTTY)
-    throw new InputError("There is no terminal to confirm on. Pass -y to go ahead.");
-  const terminal = createInterface(process.stdin, process.stderr);
-  const answer = await terminal.question(`${question} [y/N] `).catch(() => "");
-  terminal.close();
-  if (!/^y/i.test(answer)) throw new UserError("Nothing was started.");
+  assertCanConfirm();
+  if (!(await isConfirmed(question))) process.exit(EXIT.failed);
 }
 
 async function takeEach(
@@ -97,22 +94,14 @@ async function takeEach(
   step: "run" | "takeDown",
   atOnce: number,
 ): Promise<void> {
-  const interrupt = new AbortController();
-  setMaxListeners(0, interrupt.signal);
-  const stopListening = (): unknown => process.off("SIGINT", abort).off("SIGTERM", abort);
-  const abort = (signal: NodeJS.Signals): void => {
-    interrupt.abort(signal);
-    // A second Ctrl-C ends this process at once. The copy of this one that npx sends must not.
-    setTimeout(stopListening, 1000).unref();
-  };
-  process.on("SIGINT", abort).on("SIGTERM", abort);
-  const [runner, limit] = [new SweepRunner(record, snapshot, interrupt.signal), pLimit(atOnce)];
+  const interrupt = onInterrupt(exitAtOnce);
+  const [runner, limit] = [new SweepRunner(record, snapshot, interrupt), pLimit(atOnce)];
   const all = Promise.all(points.map((point) => limit(() => runner[step](point)))).catch(async (error: unknown) => {
-    await heedInterrupt(interrupt.signal);
+    await heedInterrupt(interrupt);
     throw error;
   });
-  await Promise.race([all, once(interrupt.signal, "abort")]);
-  if (!interrupt.signal.aborted) return void stopListening();
+  await Promise.race([all, once(interrupt, "abort")]);
+  if (!interrupt.aborted) return;
   limit.clearQueue();
   console.error(
     "Interrupted. Points that are up go on, and their VMs are billed. The same command resumes, and --down ends them.",

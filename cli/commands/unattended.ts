@@ -3,6 +3,7 @@ import { describeBilled } from "../../controller/cloud/billed";
 import { tell } from "../../controller/daemon/notes";
 import { noteMachines } from "../../controller/daemon/operations";
 import { resultsOf, runFolder } from "../../controller/run/results";
+import { operate, UP } from "../pulumi/operation";
 import { Workspace } from "../pulumi/workspace";
 import { assertNotAnothers, type Standing } from "../via/brought";
 
@@ -13,12 +14,10 @@ export async function recover({ stack }: { stack: string }): Promise<void> {
   const workspace = await Workspace.open(stack);
   const identity = workspace.recall().ledger?.stack;
   const noteRefusal = (line: string): void => identity && tell(identity, line);
-  await workspace.operateQuietly("up", new AbortController().signal, { noteRefusal }).catch((error: unknown) => {
-    const billed = describeBilled(workspace.recall());
-    throw billed && error instanceof UserError
-      ? new UserError(`${error.message}\nThe stack is billed for ${billed}.`)
-      : error;
-  });
+  const { failure } = await operate(workspace, UP, { noteRefusal });
+  if (failure === undefined) return;
+  const billed = describeBilled(workspace.recall());
+  throw new UserError(billed ? `${failure}\nThe stack is billed for ${billed}.` : failure);
 }
 
 /** Leaves the daemon word of how the VMs stand. */

@@ -1,5 +1,6 @@
 import { readNote } from "../../controller/daemon/notes";
 import { machineIn, type StackRecord } from "../../controller/state/record";
+import { groupBy } from "../../plan/collections";
 import { describeRefusal, isRuledOut, reasonIn, type Refusal } from "../../plan/refusals";
 import type { Events } from "../../toolchain/internals/event-log";
 
@@ -14,11 +15,13 @@ export class Search {
   }
 
   /** After an `up` that has failed. True if nothing but its choices of VMs was wrong, so that another is worth it. */
-  goesOn({ failures }: Events, { ledger }: StackRecord): boolean {
+  goesOn({ errors }: Events, { ledger }: StackRecord): boolean {
     const trying = (ledger && readNote(ledger.stack, "trying")) ?? {};
-    const found = [...failures].map(([urn, error]) => {
-      const [tried, reason] = [trying[machineIn(urn) ?? ""], reasonIn(error)];
-      return tried && reason && { ...tried, ...reason };
+    const found = [...groupBy(errors, ({ urn }) => urn)].flatMap(([urn, own]) => {
+      // The engine follows a step's failure with errors of its own.
+      if (urn === undefined) return [];
+      const [tried, reason] = [trying[machineIn(urn) ?? ""], reasonIn(own.map(({ text }) => text).join("\n"))];
+      return [tried && reason && { ...tried, ...reason }];
     });
     const known = this.refusals.length;
     for (const refusal of found) {

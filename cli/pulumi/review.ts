@@ -1,12 +1,9 @@
-import { stripVTControlCharacters } from "node:util";
-import { UserError } from "../../config/user-error";
 import { whyRestarts } from "../../controller/reconcile/restarts";
-import { COMMAND_TYPE } from "../../controller/state/record";
-import { INSTANCE_TYPES } from "../../controller/state/stored-machine";
 import { HEAD_KEY } from "../../plan/placement";
-import { nameIn } from "../../toolchain/internals/deployment";
+import type { EngineStep as Step, Events } from "../../toolchain/internals/event-log";
+import { labelOf, removes, roleIn, subjectOf } from "./steps";
 
-// Puts Pulumi's preview in the user's terms. It reads only names and labels, which hold no secret.
+// Puts Pulumi's preview in the user's terms.
 
 export interface Change {
   readonly topic: "Run" | "Workers" | "VMs" | "Hosts and tunnels";
@@ -14,124 +11,106 @@ export interface Change {
   readonly subject?: string;
   readonly host?: string;
   readonly what: string;
+  /** The program's own warnings tell of it too. */
+  readonly isAnnounced?: boolean;
 }
 
 export interface Review {
   readonly changes: readonly Change[];
   readonly warnings: readonly string[];
-}
-
-interface State {
-  readonly type: string;
-  readonly inputs?: { environment?: Record<string, unknown>; instanceType?: unknown; machineType?: unknown };
-}
-
-interface Step {
-  readonly op: string;
-  readonly urn: string;
-  readonly oldState?: State;
-  readonly newState?: State;
+  /** The size of each VM that the stack has afterwards. */
+  readonly billed: readonly string[];
 }
 
 const OPERATIONS = ["create", "update", "replace", "delete"] as const;
 type Phrases = Partial<Record<(typeof OPERATIONS)[number], string>>;
 
-/** @throws UserError if the preview has failed. */
-export function reviewOf(json: string): Review {
-  const { steps = [], diagnostics = [] } = JSON.parse(json) as {
-    steps?: Step[];
-    diagnostics?: { severity: string; message: string }[];
-  };
-  const said = (level: string): string[] =>
-    diagnostics
-      .filter(({ severity }) => severity === level)
-      .map(({ message }) => stripVTControlCharacters(message).trim());
-  if (said("error").length > 0) throw new UserError(said("error").join("\n"));
+/** `isRerun` if the user has asked for a new run whatever has changed. */
+export function reviewOf({ steps, warnings }: Events, isRerun = false): Review {
   const acting = new Map(
     steps.filter(({ op }) => OPERATIONS.some((each) => each === op)).map((step) => [roleIn(step), step]),
   );
-  const changes = [...runChanges(acting), ...[...acting].flatMap(([role, step]) => changeOf(role, step, acting))];
+  const changes = [
+    ...runChanges(acting, isRerun),
+    ...[...acting].flatMap(([role, step]) => changeOf(role, step, acting)),
+  ];
   const rest: Change = { topic: "Hosts and tunnels", what: "Settings change, and nothing restarts" };
+  const staying = steps.filter((step) => subjectOf(step)?.kind === "vm" && !removes(step));
   return {
     changes: changes.length === 0 && acting.size > 0 ? [rest] : changes,
-    warnings: said("warning"),
+    warnings,
+    billed: [...new Map(staying.map((step) => [step.urn, sizeIn(step)])).values()],
   };
 }
 
-function roleIn({ urn }: Step): string {
-  return nameIn(urn).replace(/^cluster-/, "");
+function sizeIn(step: Step): string {
+  const { instanceType, machineType } = (step.new ?? step.old)?.inputs ?? {};
+  return String(instanceType ?? machineType).replace(/[^\w.-]/g, "");
 }
 
-function label(state: State | undefined, name: string): string | undefined {
-  const value = state?.inputs?.environment?.[`muster_${name}`];
-  return typeof value === "string" ? value : undefined;
+function differs(step: Step, name: string): boolean {
+  return labelOf(step.old, name) !== labelOf(step.new, name);
 }
 
-function differs({ oldState, newState }: Step, name: string): boolean {
-  return label(oldState, name) !== label(newState, name);
-}
+const OF_HOSTS: Readonly<Record<string, Phrases>> = {
+  claim: { create: "is added", delete: "is cleaned and leaves", replace: "moves to another machine or folder" },
+  tunnel: {
+    create: "gets a tunnel",
+    delete: "loses its tunnel",
+    replace: "gets a new tunnel",
+    update: "has its tunnel renewed",
+  },
+  setup: { update: "is set up again" },
+};
 
 /** The ledger, the probes and the like only follow from other changes. */
 function changeOf(role: string, step: Step, acting: ReadonlyMap<string, Step>): Change[] {
-  const state = step.newState ?? step.oldState;
-  const say = (topic: Change["topic"], subject: string, phrases: Phrases, host?: string): Change[] => {
+  const { kind = "", host } = subjectOf(step) ?? {};
+  const say = (phrases: Phrases, change: Omit<Change, "what">): Change[] => {
     const what = phrases[step.op as keyof Phrases];
-    return what ? [{ topic, subject, host, what }] : [];
+    return what ? [{ ...change, what }] : [];
   };
-  const asHost = (slug: string): string => slug.replace(/^(.*)\+(\d+)$/, "@$1:$2");
-  if (Object.values(INSTANCE_TYPES).includes(state?.type ?? "")) {
-    const size = String(state?.inputs?.instanceType ?? state?.inputs?.machineType).replace(/[^\w.-]/g, "");
+  if (kind === "vm") {
     const phrases = {
       create: "is rented",
       replace: "is ended and rented anew",
       delete: "is ended",
       update: "changes in place",
     };
-    return say("VMs", asHost(role), phrases).map((change) => ({ ...change, what: `${change.what} (${size})` }));
+    return say(phrases, { topic: "VMs", subject: host, isAnnounced: step.op !== "update" }).map((change) => ({
+      ...change,
+      what: `${change.what} (${sizeIn(step)})`,
+    }));
   }
-  if (state?.type !== COMMAND_TYPE) {
-    const isCloud = /^(aws|gcp):/.test(state?.type ?? "");
-    return isCloud
-      ? say("VMs", role, { create: "is created", update: "changes", replace: "is replaced", delete: "is deleted" })
-      : [];
+  if (kind === "cloud") {
+    const phrases = { create: "is created", update: "changes", replace: "is replaced", delete: "is deleted" };
+    return say(phrases, { topic: "VMs", subject: role });
   }
-  if (label(state, "token") !== undefined) {
-    const followsHead = role !== HEAD_KEY && acting.get(HEAD_KEY)?.op === "replace";
-    const [before, after] = [label(step.oldState, "made_of"), label(step.newState, "made_of")];
-    const replace = `restarts: ${whyRestarts({ dead: differs(step, "generation"), followsHead, before, after })}`;
-    const update = `${differs(step, "files") ? "has its files synced" : "is updated"}, and keeps running`;
-    return say(
-      "Workers",
-      role.replace(/@.*/, ""),
-      { create: "starts", delete: "stops", replace, update },
-      label(state, "host"),
-    );
-  }
-  const [, host = "", kind = ""] = /^(.*)-(claim|tunnel|setup)$/.exec(role) ?? [];
-  const byKind: Record<string, Phrases> = {
-    claim: { create: "is added", delete: "is cleaned and leaves", replace: "moves to another machine or folder" },
-    tunnel: {
-      create: "gets a tunnel",
-      delete: "loses its tunnel",
-      replace: "gets a new tunnel",
-      update: "has its tunnel renewed",
-    },
-    setup: { update: "is set up again" },
-  };
-  return say("Hosts and tunnels", asHost(host), byKind[kind] ?? {});
+  if (kind !== "head" && kind !== "worker")
+    return say(OF_HOSTS[kind] ?? {}, { topic: "Hosts and tunnels", subject: host });
+  const followsHead = kind === "worker" && acting.get(HEAD_KEY)?.op === "replace";
+  const [before, after] = [labelOf(step.old, "made_of"), labelOf(step.new, "made_of")];
+  const replace = `restarts: ${whyRestarts({ dead: differs(step, "generation"), followsHead, before, after })}`;
+  const update = `${differs(step, "files") ? "has its files synced" : "is updated"}, and keeps running`;
+  return say(
+    { create: "starts", delete: "stops", replace, update },
+    { topic: "Workers", subject: role.replace(/@.*/, ""), host, isAnnounced: step.op === "replace" },
+  );
 }
 
-function runChanges(acting: ReadonlyMap<string, Step>): Change[] {
+function runChanges(acting: ReadonlyMap<string, Step>, isRerun: boolean): Change[] {
   const [publish, launch] = [acting.get("publish"), acting.get("launch")];
   const names = { source: "source", commit: "commit", build: "build command", command: "command", args: "arguments" };
   const changed = Object.entries(names).flatMap(([key, name]) =>
     publish?.op === "update" && differs(publish, key) ? name : [],
   );
-  if (launch?.oldState && launch.newState && differs(launch, "env")) changed.push("env");
+  if (launch?.old && launch.new && differs(launch, "env")) changed.push("env");
   const why =
     changed.length > 0
       ? `its ${new Intl.ListFormat("en-GB").format(changed)} changed`
-      : "its workers or settings changed, or it was stopped";
+      : isRerun
+        ? "you have asked for a new one"
+        : "its workers or settings changed, or it was stopped";
   const phrases: Phrases = {
     create: "A run starts",
     delete: "The run is stopped and removed",

@@ -34,7 +34,7 @@ export function configure(stack: string, config: Readonly<Record<string, unknown
 
 export function setting(
   stack: string,
-  key: "file" | "fileDigest" | "snapshot" | "set" | "savedDigest" | "runFile" | "via" | "viaId",
+  key: "file" | "fileDigest" | "snapshot" | "set" | "savedDigest" | "runFile" | "via" | "viaId" | "results",
 ): string | undefined {
   const value: unknown = readStackFile(stack).getIn(["config", `muster:${key}`]);
   return typeof value === "string" ? value : undefined;
@@ -121,24 +121,24 @@ export function stackNames(): string[] {
 function knownStacks(file: string): KnownStack[] {
   const origin = originOf(file);
   return stackNames().map((stack) => {
-      const document = readStackFile(stack);
-      const same = (key: string): boolean => document.getIn(["config", key]) === origin[key];
-      const owner = String(document.getIn(["config", "muster:file"]));
-      const isItsOther = ["runFile", "savedFile"].some(
-        (key) => document.getIn(["config", `muster:${key}`]) === origin["muster:file"],
-      );
-      const lastUp: unknown = document.getIn(["config", LAST_UP_KEY]);
-      const gone = !fs.existsSync(owner);
-      const isNamesake = gone && path.basename(owner) === path.basename(file);
-      return {
-        stack,
-        isOfFile: same("muster:file") || isItsOther || (gone && same("muster:fileDigest")),
-        isNamesake,
-        isDefault: document.getIn(["config", DEFAULT_KEY]) === "true",
-        folder: document.getIn(["config", "muster:folder"]),
-        lastUp: typeof lastUp === "string" ? lastUp : "",
-      };
-    });
+    const document = readStackFile(stack);
+    const same = (key: string): boolean => document.getIn(["config", key]) === origin[key];
+    const owner = String(document.getIn(["config", "muster:file"]));
+    const isItsOther = ["runFile", "savedFile"].some(
+      (key) => document.getIn(["config", `muster:${key}`]) === origin["muster:file"],
+    );
+    const lastUp: unknown = document.getIn(["config", LAST_UP_KEY]);
+    const gone = !fs.existsSync(owner);
+    const isNamesake = gone && path.basename(owner) === path.basename(file);
+    return {
+      stack,
+      isOfFile: same("muster:file") || isItsOther || (gone && same("muster:fileDigest")),
+      isNamesake,
+      isDefault: document.getIn(["config", DEFAULT_KEY]) === "true",
+      folder: document.getIn(["config", "muster:folder"]),
+      lastUp: typeof lastUp === "string" ? lastUp : "",
+    };
+  });
 }
 
 /** The stacks that someone who names this file may mean. */
@@ -185,4 +185,10 @@ export function stacksElsewhere(): Map<string, string> {
   return new Map(
     knownStacks("").flatMap(({ stack }) => [setting(stack, "via") ?? []].flat().map((host) => [stack, host] as const)),
   );
+}
+
+/** The folder of the Pulumi project that `pulumi` would use here. */
+export function projectAround(folder: string): string | undefined {
+  if (["Pulumi.yaml", "Pulumi.yml"].some((name) => fs.existsSync(path.join(folder, name)))) return folder;
+  return folder === path.dirname(folder) ? undefined : projectAround(path.dirname(folder));
 }

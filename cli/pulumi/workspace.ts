@@ -6,15 +6,14 @@ import {
   type SpawnSyncReturns,
   type StdioOptions,
 } from "node:child_process";
-import { once } from "node:events";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import * as path from "node:path";
-import { text } from "node:stream/consumers";
 import { UserError } from "../../config/user-error";
 import { holdDaemon } from "../../controller/daemon/errand";
 import { cloudOf, unrecordedMachines } from "../../controller/state/interrupted";
-import { StackRecord } from "../../controller/state/record";
+import type { NotedProject } from "../../controller/state/projects";
+import { clustersIn, StackRecord } from "../../controller/state/record";
 import { groupBy } from "../../plan/collections";
 import { installCloudPlugins } from "../../toolchain/cloud-plugins";
 import { reveal, type Deployment } from "../../toolchain/internals/deployment";
@@ -31,36 +30,44 @@ import {
   unpackStacks,
 } from "../../toolchain/internals/own-backend";
 import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../../toolchain/settings";
-import { Search } from "./capacity";
-import { warningOfFullDisk } from "./full-disk";
 import { engineMark } from "./leftovers";
 import { generateProject, passphrase } from "./project";
-import { recover, recoverFor, refreshOf } from "./recovery";
+import { recover, refreshOf } from "./recovery";
 import { stackFile } from "./stacks";
 
 // Steps mostly wait on hosts, and Pulumi's default is 4 for each core.
 const PARALLEL = 32;
 
-type Tell = (line: string) => void;
-
-function jsonIn({ stdout, stderr }: SpawnSyncReturns<string>): string {
-  if (!stdout.includes("{")) throw new UserError(stderr.trim());
-  return stdout.slice(stdout.indexOf("{"));
+/** Without its organization and project. */
+export function shortName(stack: string): string {
+  return stack.slice(stack.lastIndexOf("/") + 1);
 }
 
-/** One stack of a Pulumi project that is generated for the purpose, so that nothing is written beside the user's files. */
+/** A stack of a project of the user's, which the command looks at and never changes. */
+export interface PlainStack extends NotedProject {
+  /** The name of its `Cluster`. */
+  readonly cluster?: string;
+}
+
+/** One stack of a Pulumi project. The command's own is generated, so that nothing is written beside the user's files. */
 export class Workspace {
-  /** By Ctrl-C, during an operation. */
-  isInterrupted = false;
-  private isTerminated = false;
-  private engine?: ChildProcess;
+  /** False if the user has chosen a backend. */
+  readonly hasOwnBackend: boolean;
 
   private constructor(
     readonly stack: string,
     private readonly toolchain: Toolchain,
     private readonly project: string,
     private readonly env: NodeJS.ProcessEnv,
-  ) {}
+    readonly plain?: PlainStack,
+  ) {
+    this.hasOwnBackend = !plain && !chosenBackend();
+  }
+
+  static async ofProject(plain: PlainStack): Promise<Workspace> {
+    const env = { ...process.env, ...NO_DOWNLOADS, PULUMI_BACKEND_URL: plain.backend ?? chosenBackend() };
+    return new Workspace(shortName(plain.stack), await findToolchain(), plain.folder, env, plain);
+  }
 
   static async open(stack: string, more: NodeJS.ProcessEnv = {}): Promise<Workspace> {
     const toolchain = await findToolchain();
@@ -82,19 +89,26 @@ export class Workspace {
     return workspace;
   }
 
+  listed(): { name: string; current: boolean }[] {
+    return JSON.parse(this.capture(["stack", "ls", "--json"])) as { name: string; current: boolean }[];
+  }
+
   stacks(): string[] {
-    if (chosenBackend())
-      return (JSON.parse(this.capture(["stack", "ls", "--json"])) as { name: string }[]).map(({ name }) => name);
-    return ownStacks();
+    if (this.plain) return [this.stack];
+    return this.hasOwnBackend ? ownStacks() : this.listed().map(({ name }) => name);
   }
 
   exists(stack = this.stack): boolean {
     return this.stacks().includes(stack);
   }
 
+  clusters(): string[] {
+    return clustersIn(this.deployment(this.stack).resources ?? []);
+  }
+
   /** An operation is under way. Only muster's own backend tells. */
   isBusy(stack = this.stack): boolean {
-    return locksOf(stack).some(({ isStale }) => !isStale);
+    return this.hasOwnBackend && locksOf(stack).some(({ isStale }) => !isStale);
   }
 
   installPlugins(clouds: readonly string[]): void {
@@ -102,7 +116,7 @@ export class Workspace {
   }
 
   create(): void {
-    if (chosenBackend()) this.capture(["stack", "init", "--no-select", this.stack]);
+    if (!this.hasOwnBackend) this.capture(["stack", "init", "--no-select", this.stack]);
     else createOwnStack(this.stack);
   }
 
@@ -118,8 +132,11 @@ export class Workspace {
 
   /** What the stack's state says, with its secrets left encrypted. */
   recall(stack = this.stack): StackRecord {
-    if (!this.exists(stack)) return new StackRecord("cluster", []);
-    return new StackRecord("cluster", this.deployment(stack).resources?.filter((resource) => !resource.delete) ?? []);
+    if (!this.exists(stack)) return new StackRecord(this.cluster, []);
+    return new StackRecord(
+      this.cluster,
+      this.deployment(stack).resources?.filter((resource) => !resource.delete) ?? [],
+    );
   }
 
   /** What the run was given of the file's variables. This shell's may be others by now. */
@@ -130,31 +147,33 @@ export class Workspace {
   /** As `recall`, with its secrets open. */
   revealed(stack = this.stack): StackRecord {
     const { resources = [] } = reveal(this.exported(stack, "--show-secrets")) as Deployment;
-    return new StackRecord("cluster", resources);
+    return new StackRecord(this.cluster, resources);
   }
 
   /** Does the user's work with the daemon held, and whatever operation it had begun ended. */
   async aheadOfDaemon<T>(work: () => Promise<T>, stack = this.recall().ledger?.stack): Promise<T> {
     const hold = await holdDaemon(stack, "change");
     // On muster's own backend, the next operation clears a dead lock.
-    if (hold.hasCutPulumi && chosenBackend()) this.run(["cancel", "--yes", "--stack", this.stack]);
+    if (hold.hasCutPulumi && !this.hasOwnBackend)
+      this.run(["cancel", "--yes", "--stack", this.plain?.stack ?? this.stack]);
     return work().finally(hold.release);
   }
 
+  private get cluster(): string {
+    return this.plain?.cluster ?? "cluster";
+  }
+
   private deployment(stack: string): Deployment {
-    return chosenBackend() ? this.exported(stack) : checkpointOf(stack).read();
+    return this.hasOwnBackend ? checkpointOf(stack).read() : this.exported(stack);
   }
 
   private exported(stack: string, ...flags: string[]): Deployment {
-    const { deployment } = JSON.parse(this.capture(["stack", "export", ...flags, "--stack", stack])) as {
+    const { deployment } = JSON.parse(
+      this.capture(["stack", "export", ...flags, "--stack", this.plain?.stack ?? stack]),
+    ) as {
       deployment?: Deployment;
     };
     return deployment ?? {};
-  }
-
-  private guarded<T>(operation: () => Promise<T>): Promise<T> {
-    if (chosenBackend()) return operation();
-    return warningOfFullDisk(stateFolder(), () => checkpointOf(this.stack).guard(operation));
   }
 
   get flags(): string[] {
@@ -169,20 +188,14 @@ export class Workspace {
     ];
   }
 
-  /** Pulumi prints the preview's own errors in its JSON. */
-  previewAsJson(flags: readonly string[]): string {
-    recover(this);
-    return jsonIn(this.run(["preview", "--json", ...flags, ...this.flags]));
-  }
-
   /** Previews another program of this package in the stack's name. */
   previewProgram(program: string, env: NodeJS.ProcessEnv): SpawnSyncReturns<string> {
     const cwd = generateProject(this.toolchain, program);
     return this.run(["preview", ...this.flags], undefined, { cwd, env: { ...this.env, ...env } });
   }
 
-  /** As `previewProgram`, in JSON, with the stack's config and no part of its state. The stack need not exist. */
-  previewAside(program: string, more: NodeJS.ProcessEnv): string {
+  /** As `previewProgram`, with the stack's config and no part of its state. The stack need not exist. */
+  async previewAside(program: string, more: NodeJS.ProcessEnv): Promise<Events> {
     const cwd = fs.mkdtempSync(path.join(tmpdir(), "muster-aside-"));
     try {
       fs.copyFileSync(
@@ -193,7 +206,12 @@ export class Workspace {
         fs.copyFileSync(stackFile(this.stack), path.join(cwd, "Pulumi.aside.yaml"));
       const aside = { cwd, env: { ...this.env, ...more, PULUMI_BACKEND_URL: `file://${cwd}` } };
       this.run(["stack", "init", "--no-select", "aside"], undefined, aside);
-      return jsonIn(this.run(["preview", "--json", "--stack", "aside"], undefined, aside));
+      const [{ status, stderr }, events] = await withEventLog((flags, logging) => {
+        const logged = { cwd, env: { ...aside.env, ...logging } };
+        return Promise.resolve(this.run(["preview", ...flags, "--stack", "aside"], undefined, logged));
+      });
+      if (status !== 0) throw new UserError(events.errors.map(({ text }) => text).join("\n") || stderr.trim());
+      return events;
     } finally {
       fs.rmSync(cwd, { recursive: true, force: true });
     }
@@ -206,101 +224,13 @@ export class Workspace {
     if (urns.length > 0) this.capture([...refreshOf(urns), ...this.flags]);
   }
 
-  private start(args: readonly string[], env: NodeJS.ProcessEnv, stdio: StdioOptions): ChildProcess {
+  start(args: readonly string[], env: NodeJS.ProcessEnv, stdio: StdioOptions): ChildProcess {
     const holdsLock = args[0] !== "preview" && !args.includes("--preview-only");
     return spawn(this.toolchain.engine, [...args, ...this.flags], {
       cwd: this.project,
       env: { ...this.env, ...env, ...(holdsLock && engineMark(this.stack)) },
       stdio,
     });
-  }
-
-  /**
-   * As `operate`, and printing nothing: warnings and progress go to `tell`. The reason of `interrupt` is a signal's name.
-   * @throws UserError with the errors.
-   */
-  async operateQuietly(
-    operation: "up" | "destroy",
-    interrupt: AbortSignal,
-    { env: more, tell, noteRefusal }: { env?: NodeJS.ProcessEnv; tell?: Tell; noteRefusal?: Tell } = {},
-  ): Promise<void> {
-    const search = new Search(noteRefusal ?? tell ?? console.error);
-    for (;;) {
-      const { failure, events } = await this.attempt(operation, interrupt, { ...more, ...search.variables }, tell);
-      if (failure === undefined) return;
-      if (!this.mayTryOn(search, events)) throw new UserError(failure);
-    }
-  }
-
-  /** A VM may have been stored before the cloud gave up on it. */
-  private mayTryOn(search: Search, events: Events): boolean {
-    const memory = this.recall();
-    if (this.isInterrupted || this.isTerminated || !search.goesOn(events, memory)) return false;
-    if ([...memory.machines.values()].some(({ urn }) => events.failures.has(urn))) this.askClouds();
-    return true;
-  }
-
-  /** As `operate`, for an `up` that may rent VMs. It goes on to their next choices with no further question. */
-  async rent(args: readonly string[], env: NodeJS.ProcessEnv): Promise<boolean> {
-    const search = new Search(console.error);
-    for (let verb = args; ; verb = ["up", "--yes", "--skip-preview"]) {
-      const [succeeded, events] = await withEventLog((flags, logging) =>
-        this.operate([...verb, ...flags], { ...env, ...logging, ...search.variables }),
-      );
-      if (succeeded || !this.mayTryOn(search, events)) return succeeded;
-    }
-  }
-
-  private async attempt(
-    operation: "up" | "destroy",
-    interrupt: AbortSignal,
-    more: NodeJS.ProcessEnv,
-    tell?: Tell,
-  ): Promise<{ failure?: string; events: Events }> {
-    recoverFor(this, operation);
-    interrupt.throwIfAborted();
-    // One cloud's refusal must not spare the other's VMs.
-    const args = [
-      operation,
-      "--yes",
-      "--skip-preview",
-      "--non-interactive",
-      ...(operation === "up" ? [] : ["--continue-on-error"]),
-    ];
-    const [[[status], said], events] = await withEventLog((flags, env) => {
-      const child = this.start([...args, ...flags], { ...env, ...more }, ["ignore", "ignore", "pipe"]);
-      // The terminal sends Ctrl-C to Pulumi as well, and a second one would end it before it had saved its state.
-      const passOn = (): unknown => interrupt.reason === "SIGINT" || child.kill("SIGINT");
-      interrupt.addEventListener("abort", passOn);
-      const ending = Promise.all([
-        once(child, "close") as Promise<[number | null]>,
-        child.stderr ? text(child.stderr) : "",
-      ]);
-      return this.guarded(() => ending).finally(() => interrupt.removeEventListener("abort", passOn));
-    }, tell);
-    const failure = events.errors.join("\n") || said.trim() || `pulumi ${operation} was ended`;
-    return { failure: status === 0 ? undefined : failure, events };
-  }
-
-  private terminate(): void {
-    this.isTerminated = true;
-    this.engine?.kill("SIGINT");
-  }
-
-  /** Runs `up`, `preview`, `refresh` or `destroy` on the user's terminal. */
-  async operate(args: readonly string[], env: NodeJS.ProcessEnv = {}): Promise<boolean> {
-    const isRecovered = recoverFor(this, args[0]);
-    const [child, isListening] = [this.start(args, env, "inherit"), this.engine !== undefined];
-    // The terminal sends Ctrl-C to Pulumi as well, which then winds down and saves its state.
-    this.engine = child;
-    if (!isListening) process.on("SIGINT", () => (this.isInterrupted = true)).on("SIGTERM", () => this.terminate());
-    const [status] = (await this.guarded(() => once(child, "close"))) as [number | null];
-    if (this.isInterrupted && args[0] === "up") {
-      console.error(
-        "Interrupted. What had started still runs: see it with muster status, go on with muster up, or end it with muster down.",
-      );
-    }
-    return status === 0 && isRecovered;
   }
 
   private run(args: readonly string[], input?: string, elsewhere: SpawnOptions = {}): SpawnSyncReturns<string> {
@@ -322,7 +252,7 @@ export class Workspace {
 
   /** The VMs that an operation is creating, or was when it was cut short. Only muster's own backend is asked. */
   unrecordedMachines(stack = this.stack): string[] {
-    return chosenBackend() ? [] : unrecordedMachines(this.deployment(stack));
+    return this.hasOwnBackend ? unrecordedMachines(this.deployment(stack)) : [];
   }
 
   /** The clouds in which the stack has anything, or may have. */

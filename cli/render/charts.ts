@@ -17,21 +17,29 @@ export function colourAt(index: number): string {
 
 export function numberText(value: number): string {
   const rounded = Number.isInteger(value) && Math.abs(value) < 1e7 ? value : Number(value.toPrecision(4));
-  return rounded !== 0 && (Math.abs(rounded) < 1e-3 || Math.abs(rounded) >= 1e7) ? rounded.toExponential() : String(rounded);
+  return rounded !== 0 && (Math.abs(rounded) < 1e-3 || Math.abs(rounded) >= 1e7)
+    ? rounded.toExponential()
+    : String(rounded);
 }
 
 function rangeOf(values: readonly number[]): [number, number] {
-  return values.reduce<[number, number]>(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
+  return values.reduce<[number, number]>(
+    ([low, high], value) => [Math.min(low, value), Math.max(high, value)],
+    [Infinity, -Infinity],
+  );
 }
 
 /** One chart for each metric, with a line for each run that has it. */
 export function charts(runs: readonly Series[]): Html {
-  const lines = runs.flatMap(({ label, curves }, index) => curves.map((curve) => ({ ...curve, label, colour: colourAt(index) })));
+  const lines = runs.flatMap(({ label, curves }, index) =>
+    curves.map((curve) => ({ ...curve, label, colour: colourAt(index) })),
+  );
   const figures = [...groupBy(lines, ({ name }) => name)].map(([name, own]) => {
     const all = own.flatMap(({ points }) => points);
     const [[first, last], [low, high]] = [rangeOf(all.map(([x]) => x)), rangeOf(all.map(([, y]) => y))];
     const { left, top, width, height } = PLOT;
-    const share = (value: number, from: number, to: number): number => (from === to ? 0.5 : (value - from) / (to - from));
+    const share = (value: number, from: number, to: number): number =>
+      from === to ? 0.5 : (value - from) / (to - from);
     const place = ([x, y]: readonly [number, number]): string =>
       `${(left + width * share(x, first, last)).toFixed(1)},${(top + height * (1 - share(y, low, high))).toFixed(1)}`;
     const drawn = own.map(({ points, colour, label }) => {

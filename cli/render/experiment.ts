@@ -33,7 +33,9 @@ ${course(told)}
 /** Hosts with the same devices are named together. */
 function devicesOf({ record }: Experiment): string {
   const hosts = [...groupBy(record.ranks, ({ host }) => host)].map(([host, ranks]) => {
-    const kinds = groupBy(ranks, ({ device }) => (device === "cpu" ? "CPU rank" : `${device.replace(/:.*/, "").toUpperCase()} GPU`));
+    const kinds = groupBy(ranks, ({ device }) =>
+      device === "cpu" ? "CPU rank" : `${device.replace(/:.*/, "").toUpperCase()} GPU`,
+    );
     return { host, has: [...kinds].map(([kind, { length }]) => plural(length, kind)).join(" and ") };
   });
   const kinds = [...groupBy(hosts, ({ has }) => has)].map(([has, alike]) => {
@@ -64,7 +66,8 @@ ${setbacks.length > shown.length && markup`<p>These are the last of ${setbacks.l
 }
 
 function outputs({ outputs: files }: Experiment): Html {
-  if (files.length === 0) return markup`<p class="faint">None has come home. muster pull copies what the ranks have written so far.</p>`;
+  if (files.length === 0)
+    return markup`<p class="faint">None has come home. muster pull copies what the ranks have written so far.</p>`;
   const total = files.reduce((sum, { bytes }) => sum + bytes, 0);
   const largest = files.toSorted((a, b) => b.bytes - a.bytes).slice(0, MOST_OUTPUTS);
   return markup`<p>${plural(files.length, "file")}, with ${sizeText(total)} in all.${files.length > MOST_OUTPUTS && " These are the largest."}</p>

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import { plural } from "../../config/amounts";
 import type { Experiment } from "../../controller/run/experiment";
-import { summarise, type RunStatus } from "../../controller/run/status";
+import { summarise, type RankStatus, type RunStatus } from "../../controller/run/status";
 import type { Operation, Span } from "../../controller/state/timeline";
 import { PACKAGE_ROOT } from "../../host/shell";
 import { groupBy } from "../../plan/collections";
@@ -142,10 +142,16 @@ function timeline(
 <ul class="legend"><li class="faint">At most, on one host:</li>${kinds.map(([kind, time]) => markup`<li><i style="background:${colour(kind)}"></i>${kind} ${seconds(time)}</li>`)}</ul>`;
 }
 
+const MOST_OPEN_RANKS = 16;
+
+/** Of many, only the first few and those that have failed are in sight. */
 function ranks({ ranks: each }: RunStatus, tails: readonly string[]): Html {
-  const rows = each.map(
-    ({ rank, host, device, state, exitCode }) =>
-      markup`<tr><td>${rank}</td><td>${host}</td><td>${device}</td><td class="${state}">${state}${exitCode ? ` (${exitCode})` : ""}</td><td><pre>${tails[rank]}</pre></td></tr>`,
-  );
-  return markup`<table class="ranks"><tr><th>Rank</th><th>Host</th><th>Device</th><th>State</th><th>Last lines</th></tr>${rows}</table>`;
+  const row = ({ rank, host, device, state, exitCode }: RankStatus): Html =>
+    markup`<tr><td>${rank}</td><td>${host}</td><td>${device}</td><td class="${state}">${state}${exitCode ? ` (${exitCode})` : ""}</td><td><pre>${tails[rank]}</pre></td></tr>`;
+  const table = (own: readonly RankStatus[]): Html =>
+    markup`<table class="ranks"><tr><th>Rank</th><th>Host</th><th>Device</th><th>State</th><th>Last lines</th></tr>${own.map(row)}</table>`;
+  const isOpen = ({ rank, state }: RankStatus): boolean => rank < MOST_OPEN_RANKS || state === "failed";
+  const rest = each.filter((rank) => !isOpen(rank));
+  return markup`${table(each.filter(isOpen))}
+${rest.length > 0 && markup`<details><summary>${plural(rest.length, "more rank")}</summary>${table(rest)}</details>`}`;
 }

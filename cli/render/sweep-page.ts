@@ -18,7 +18,9 @@ export const MOST_DRAWN = 32;
 export function sweepPage(name: string, points: readonly ComparedPoint[]): string {
   const metrics = [...new Set(points.flatMap((point) => Object.keys(point.metrics)))];
   const series = points.slice(0, MOST_DRAWN).map(({ stack, values, curves }) => ({
-    label: `${stack}: ${Object.entries(values).map((pair) => pair.join("=")).join(", ")}`,
+    label: `${stack}: ${Object.entries(values)
+      .map((pair) => pair.join("="))
+      .join(", ")}`,
     curves,
   }));
   const rows = points.map(({ stack, values, state, metrics: own, curves }, index) => {

@@ -9,11 +9,12 @@ import type { Snapshot } from "../../controller/sweep/snapshot";
 import { needsGpus } from "../../plan/fitting";
 import { place, type Seat } from "../../plan/placement";
 import { awaitLaunch, waitJob } from "../commands/run-control";
-import { giveBack } from "../commands/up";
 import { Farewell } from "../farewell";
+import { giveBack } from "../pulumi/occasion";
+import { assertDone, DESTROY, operate, UP } from "../pulumi/operation";
 import { configure, originOf } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
-import { recallStack } from "../target";
+import { recallOwn } from "../target";
 import { modelAt, type Outcome, type Point, type SweepRecord } from "./record";
 
 function tell({ stack, values }: Point, news: string): void {
@@ -66,7 +67,7 @@ export class SweepRunner {
   async takeDown(point: Point): Promise<void> {
     const workspace = await Workspace.open(point.stack);
     const farewell =
-      workspace.recall().ledger && new Farewell(await recallStack(this.snapshot.file, { stack: point.stack }));
+      workspace.recall().ledger && new Farewell(await recallOwn(this.snapshot.file, { stack: point.stack }));
     const news = async (lines: Promise<string[]> | string[] = []): Promise<void> => {
       const text = (await lines).join("\n  ");
       if (text) tell(point, text);
@@ -86,7 +87,9 @@ export class SweepRunner {
 
   private async operate(workspace: Workspace, operation: "up" | "destroy"): Promise<string | undefined> {
     this.interrupt.throwIfAborted();
-    const work = failureOf(workspace.aheadOfDaemon(() => workspace.operateQuietly(operation, this.interrupt)));
+    const args = operation === "up" ? UP : [...DESTROY, "--continue-on-error"];
+    const outcome = workspace.aheadOfDaemon(() => operate(workspace, args, { interrupt: this.interrupt }));
+    const work = failureOf(outcome.then(assertDone));
     this.operations.add(work);
     const failure = await work.finally(() => this.operations.delete(work));
     if (failure) await heedInterrupt(this.interrupt);
@@ -106,12 +109,13 @@ export class SweepRunner {
     if (refusal && !isQueued && !workspace.recall().run) return { state: "not started", error: refusal };
     if (isQueued) tell(point, "waits for free GPUs");
     await awaitLaunch({ workspace }, this.interrupt);
-    const recalled = await recallStack(this.snapshot.file, { stack: point.stack });
+    const recalled = await recallOwn(this.snapshot.file, { stack: point.stack });
     if (!recalled.memory.run)
       return { state: "not started", error: await failureOf(Promise.resolve(recalled).then(waitJob)) };
     const job = waitJob(recalled);
     tell(point, `running on ${job.sites.map(({ name }) => name).join(", ")}`);
-    const error = await failureOf(wait({ ...job, isPoint: true }, () => this.interrupt.throwIfAborted()));
+    const heed = (): void => this.interrupt.throwIfAborted();
+    const error = await failureOf(wait({ ...job, isPoint: true }, { running: heed, copying: heed }));
     const results = runFolder(job.results, job.run.id);
     return error ? { state: "failed", results, error } : { state: "succeeded", results };
   }

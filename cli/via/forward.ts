@@ -12,11 +12,12 @@ import { listRuns, resultsOf, runFolder } from "../../controller/run/results";
 import { attach } from "../../host/call";
 import { quote } from "../../host/shell";
 import { planCluster } from "../../plan/plan";
+import { announce } from "../advice";
 import { showChecks } from "../commands/doctor";
 import { portsFor } from "../commands/forward";
-import { plainValues } from "../commands/up";
 import { EXIT } from "../exit";
 import { freePort } from "../ports";
+import { plainValues } from "../preflight";
 import { configure, DEFAULT_KEY, markLatest, originOf, setting } from "../pulumi/stacks";
 import { modelOf, variablesOf, type StackOptions } from "../target";
 import { valuesOf, type Variations } from "../variations";
@@ -27,7 +28,8 @@ import type { Remote } from "./remote";
 export interface Typed {
   readonly verb: string;
   readonly file: string;
-  readonly options: StackOptions & Variations & { json?: boolean; dryRun?: boolean; output?: string; port?: number | readonly number[] };
+  readonly options: StackOptions &
+    Variations & { json?: boolean; dryRun?: boolean; output?: string; port?: number | readonly number[] };
   /** Its options as words, less those that this machine sees to. */
   readonly flags: readonly string[];
   /** What follows the file. */
@@ -58,13 +60,17 @@ export async function forward(remote: Remote, typed: Typed): Promise<number> {
     // One that is free here may be in use there, where the host's own port is likely to be.
     const spare = await Promise.all(words.slice(port.length).map(() => freePort(undefined, 0)));
     const ports = await portsFor(words, { port: [...port, ...spare] });
-    return withPorts(remote, ports.map(({ local }) => local), send);
+    return withPorts(
+      remote,
+      ports.map(({ local }) => local),
+      send,
+    );
   }
   const status = await send();
   if (verb === "down" && status === EXIT.done) {
     markLatest(remote.stack, false);
     remote.dropCopy();
-    console.log(`Those are on ${remote.host}. muster pull brings them to this machine.`);
+    announce(`Those are on ${remote.host}. muster pull brings them to this machine.`);
   }
   return status;
 }
@@ -155,7 +161,11 @@ async function report(remote: Remote, output: string, line: readonly string[]): 
 }
 
 /** Each has one number on both machines, so the address that is printed there holds here too. */
-function withPorts(remote: Remote, ports: readonly number[], send: (...flags: string[]) => Promise<number>): Promise<number> {
+function withPorts(
+  remote: Remote,
+  ports: readonly number[],
+  send: (...flags: string[]) => Promise<number>,
+): Promise<number> {
   const tunnels = ports.map((port) => attach(remote.site, `forward ${quote(`${port}:127.0.0.1:${port}`)}`, true));
   return send(...ports.map((port) => `--port=${port}`)).finally(() => {
     for (const tunnel of tunnels) tunnel.kill();

@@ -7,6 +7,7 @@ import { writeNote } from "../../controller/daemon/notes";
 import { groupBy } from "../../plan/collections";
 import { describeChoice, type Choice } from "../../plan/machines";
 import { describeRefusal, isRuledOut, type Refusal } from "../../plan/refusals";
+import { isFromCommand } from "../command";
 import type { Prepared } from "../prepare";
 
 // A program never learns why a create has failed. The muster command does: it runs the program again, with the
@@ -17,7 +18,7 @@ function refusalsOf({ type }: Machine): Refusal[] {
 }
 
 function triesOf({ survey }: Prepared, { name }: Machine): number {
-  return process.env.muster_from_cli ? 0 : (survey.ledger.rentals?.[name]?.tries ?? 0);
+  return isFromCommand() ? 0 : (survey.ledger.rentals?.[name]?.tries ?? 0);
 }
 
 export function isFirstTry(prepared: Prepared, machine: Machine): boolean {

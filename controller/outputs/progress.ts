@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import { plural, sizeText } from "../../config/amounts";
+import { asNarration } from "../../host/narration";
 import { exclusively } from "../state/lock";
 import { statsAt } from "./journal";
 
@@ -20,7 +21,8 @@ export class Progress {
     const { total, done } = this;
     if (total.files === 0) return "Looking for results to copy";
     const bytes = [...this.underWay].reduce((sum, arrived) => sum + arrived(), done.bytes);
-    return `Copying results: ${sizeText(bytes)} of ${sizeText(total.bytes)}, ${done.files} of ${plural(total.files, "file")}`;
+    const percent = Math.min(100, Math.floor((100 * bytes) / Math.max(1, total.bytes)));
+    return `Copying results: ${sizeText(bytes)} of ${sizeText(total.bytes)}, ${done.files} of ${plural(total.files, "file")} (${percent}%)`;
   }
 
   expect(files: readonly Sized[]): void {
@@ -60,8 +62,11 @@ export function inTurn<T>(
     if (elapsed < next) return;
     // Pulumi stores a step's lines in the state, so they thin out.
     next = elapsed + Math.max(2000, elapsed / 20);
-    if (hasTurn) tell(progress.text);
-    else fs.readFile(file, "utf8", (_error, text) => tell(text || "Waiting for another copy of the results to end"));
+    if (hasTurn) tell(asNarration(progress.text));
+    else
+      fs.readFile(file, "utf8", (_error, text) =>
+        tell(asNarration(text || "Waiting for another copy of the results to end")),
+      );
   }, 1000);
   // Where two do copy at once, each places only files that it has seen arrive.
   return exclusively(file, () => {

@@ -5,6 +5,7 @@ import { COMMAND_FILE, withArguments } from "../../config/job";
 import { UserError } from "../../config/user-error";
 import { Variables } from "../../config/variables";
 import { call, runStep, succeeded, type Ending } from "../../host/call";
+import { narrate } from "../../host/narration";
 import { assignments } from "../../host/shell";
 import { controllerSite, workFolder, type StackIdentity } from "../../host/site";
 import { Records } from "../../plan/records";
@@ -31,7 +32,7 @@ export async function publish(job: PublishJob): Promise<Published> {
 
   const run = again ?? randomBytes(16).toString("hex");
   const staged = path.join(base, `staging-${run}`);
-  console.error("Copying the source");
+  narrate("copying the source");
   const snapshot = again ? keptTree(job.results, again) : listedTree(snapshotFolder(stack));
   if (!snapshot)
     throw new UserError(
@@ -75,7 +76,7 @@ async function passGate(
     await call(controllerSite(stack), "check_tree", { tree, cwd, recipe, bin, command_line, interpreter }),
   );
   if (look.records.one("builds") === undefined) return undefined;
-  console.error(`Building on ${site.name}`);
+  narrate(`building on ${site.name}`);
   const variables = { tree, work: workFolder(stack), settings: assignments({ name: site.name, ...settings, nonce }) };
   return new Records(passed(await runStep(site, "gate", variables)).stdout).one("rustc") || undefined;
 }

@@ -4,6 +4,7 @@ import { plural } from "../../config/amounts";
 import { UserError } from "../../config/user-error";
 import { asText } from "../../config/variables";
 import { call, inParallel, succeeded, type Reply } from "../../host/call";
+import { narrate } from "../../host/narration";
 import type { SettingsOf, TagOf } from "../../host/protocol";
 import { pairs } from "../../host/shell";
 import { workFolder, type Site } from "../../host/site";
@@ -174,7 +175,7 @@ function runsModule(interpreter: readonly string[]): boolean {
 
 async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<Meeting> {
   const { board, apart } = await openBoard(job, peers);
-  console.error(`Starting ${plural(world.size, "rank")}`);
+  narrate(plural(world.size, "rank"));
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
     const flodl = job.flodl ? flodlEnvironment(world, member, settings, token, job.joinTimeouts) : undefined;

@@ -9,7 +9,8 @@ import { collect } from "./results";
 import { firstFailure, lookAt, runStatus, summarise, type RunStatus } from "./status";
 import { stopRuns } from "./stop";
 
-const AGAIN = " To run it again, use `muster up --rerun` or give muster:rerun a new value.";
+export const AGAIN = " To run it again: muster up --rerun";
+const AGAIN_IN_PULUMI = " To run it again, give muster:rerun a new value.";
 
 const STALLED =
   "It stalled: no rank printed or wrote a checkpoint for run.stall_timeout. The ranks' logs have Python's stack traces.";
@@ -28,8 +29,17 @@ export class RankFailure extends UserError {
   }
 }
 
+interface Listeners {
+  /** Told how the ranks are doing, ever more seldom. */
+  readonly running?: (line: string) => void;
+  readonly copying?: (line: string) => void;
+}
+
 /** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
-export async function wait(given: WaitJob, tell: (progress: string) => void = console.error): Promise<string> {
+export async function wait(
+  given: WaitJob,
+  { running, copying }: Listeners = { running: console.error, copying: console.error },
+): Promise<string> {
   let job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
   const began = Date.now();
   const silentSince = new Map<string, number>();
@@ -39,7 +49,7 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
       job.results,
       job.run,
       job.sites.filter((site) => !job.run.joiners?.includes(site)),
-      { tell },
+      { tell: copying },
     );
   let nextProgress = 0;
   for (;;) {
@@ -54,9 +64,9 @@ export async function wait(given: WaitJob, tell: (progress: string) => void = co
     if (status.replacedBy)
       throw new UserError(`Run ${status.id} was replaced by run ${status.replacedBy}, which goes on.`);
     const elapsed = Date.now() - began;
-    if (elapsed >= nextProgress) {
+    if (running && elapsed >= nextProgress) {
       const line = await lastLines(job, status.ranks[0], 1);
-      tell(
+      running(
         `${Math.round(elapsed / 1000)} s: ${status.state === "recovering" ? "recovering" : summarise(status)}${status.restarts > 0 ? `, after ${plural(status.restarts, "restart")}` : ""}${line ? ` | ${line.slice(-120)}` : ""}`,
       );
       // Pulumi stores these lines in the state, so they thin out as the run goes on.
@@ -104,7 +114,7 @@ function lostHosts({ ranks }: RunStatus, silentSince: Map<string, number>, secon
 
 async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): Promise<UserError> {
   const [again, next] = [
-    job.isPoint || job.isWatched ? "" : AGAIN,
+    job.isPoint || job.isWatched ? "" : (job.again ?? (job.holdsLock ? AGAIN_IN_PULUMI : AGAIN)),
     job.isWatched ? "" : " The next up starts it again.",
   ];
   if (seen.givenUp)

@@ -41,6 +41,10 @@ export function machineIn(urn: string, cluster = "cluster"): string | undefined 
   return type !== undefined && nameIn(urn).startsWith(`${cluster}-`) ? `@${type}:${String(index)}` : undefined;
 }
 
+export function clustersIn(resources: readonly StoredResource[]): string[] {
+  return resources.filter(({ type }) => type === "muster:index:Cluster").map(({ urn }) => nameIn(urn));
+}
+
 /** The state that earlier operations left of one Cluster. Nothing else reads it. */
 export class StackRecord {
   readonly ledger: Ledger | undefined;
@@ -51,6 +55,8 @@ export class StackRecord {
   readonly rentedSites: readonly LedgerSite[];
   readonly run: RunRecord | undefined;
   readonly published: Published | undefined;
+  /** The cluster as plain `pulumi` was last given it, in JSON. Undefined while that is encrypted. */
+  readonly given: string | undefined;
   private readonly commands: ReadonlyMap<string, StoredCommand>;
 
   constructor(
@@ -62,6 +68,8 @@ export class StackRecord {
     this.ledger = checked(ledgerSchema, this.recordOf("ledger"), "ledger");
     this.run = checked(runSchema, this.printed("launch"), "run");
     this.published = checked(publishedSchema, this.printed("publish"), "publish");
+    const own = resources.find(({ type, urn }) => type === "muster:index:Controller" && nameIn(urn) === cluster);
+    this.given = [own?.outputs?.given].find((given) => typeof given === "string");
     this.rentedSites = this.every("setup").flatMap(({ site }) => site ?? []);
     const others = resources.filter(({ type }) => type !== COMMAND_TYPE);
     for (const { urn, type, id, outputs, created } of others.sort((a, b) =>

@@ -141,8 +141,7 @@ export const FACTS = {
   build: z.object({ attempt: text }),
   /** `job` is as `key`, but is the same on any hosts. */
   launch: z.object({ key: text, job: text, env: text }),
-  /** `waits` is there if the muster command is to wait for the run, in place of a step. */
-  daemon: z.object({ duties: text, job: text, started: text, waits: text }),
+  daemon: z.object({ duties: text, job: text, started: text }),
   wait: z.object({ key: text }),
 } as const;
 

@@ -13,7 +13,9 @@ describe("a stack's earlier runs", () => {
   before(() => {
     user = new User({
       "job/go": GO,
-      "cluster.yaml": job('publish: {source: job, bin: go, args: ["${LOSS}"]}\nrun: {wait: true, max_restarts: 1}'),
+      "cluster.yaml": job(
+        'publish: {source: job, bin: go, args: ["${LOSS}"]}\nrun: {wait: true, max_restarts: 1, results: kept}',
+      ),
     });
   });
   const stdoutOf = async (args) => (await ok(user.muster(args))).stdout;

@@ -100,7 +100,7 @@ describe("the muster command", () => {
         head -c 4096 stacks/muster/job.json >part; mv part stacks/muster/job.json
         mkdir -p locks/organization/muster/job; : >locks/organization/muster/job/emptied.json`),
     );
-    assert.match((await ok(user.muster("preview job.yaml --exit-code"))).output, /state was cut off[^]*\d+ unchanged/);
+    assert.match((await ok(user.muster("preview job.yaml --exit-code"))).output, /state was cut off[^]*No changes/);
     await ok(user.muster("preview try.yaml --stack job"));
     assert.match((await exits(2, user.muster("down job -y"))).output, /There is no file job.* pass --stack job/);
     await ok(user.muster("down job.yaml -y"));

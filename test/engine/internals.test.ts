@@ -80,18 +80,13 @@ describe("Pulumi's internals", () => {
   it("log an operation's errors and changes as events", async () => {
     const events = async (args, CREATE) =>
       (await withEventLog((logged, env) => pulumi([...args, ...logged], { ...env, CREATE })))[1];
-    assert.deepEqual(await events(UP, "true"), { errors: [], failures: new Map(), hasChanges: true });
-    assert.deepEqual(await events(["preview", ...flags], "true"), {
-      errors: [],
-      failures: new Map(),
-      hasChanges: false,
-    });
-    const { errors, failures } = await events(UP, "echo $((6 * 7)); false");
-    assert.match(errors[0], /^[^<]*\n42/);
-    assert.deepEqual(
-      [...failures].map(([urn, error]) => [nameIn(urn), error.includes("42")]),
-      [["step", true]],
-    );
+    const opOf = ({ steps }) => stepIn(steps).op;
+    const first = await events(UP, "true");
+    assert.deepEqual([first.errors, opOf(first)], [[], "create"]);
+    assert.equal(opOf(await events(["preview", ...flags], "true")), "same");
+    const { errors } = await events(UP, "echo $((6 * 7)); false");
+    assert.deepEqual([errors.length, nameIn(errors[0].urn)], [1, "step"]);
+    assert.match(errors[0].text, /^[^<]*\n42/);
   });
 
   it("show a program its own stack, from the first preview on, and its secrets to an export that asks", async () => {

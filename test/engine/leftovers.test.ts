@@ -8,12 +8,14 @@ describe("what a destroy can do without", () => {
       // As the official language host does, this one outlives its engine.
       "bin/pulumi":
         '#!/bin/sh\n[ "$1" != up ] || { sleep 100000 >/dev/null 2>&1 & echo $! >~/plugin; echo $$ >~/engine; }\nPATH=${PATH#*:} exec pulumi "$@"',
-      "c.yaml": job("publish: {source: src, bin: go}\nrun: {wait: true}"),
+      "c.yaml": job("publish: {source: src, bin: go, build: '[ ! -e ~/rank ] || { touch ~/building; sleep 100000; }'}"),
       "src/go": "#!/bin/sh\necho $$ >~/rank; exec sleep 100000",
     });
+    await ok(user.muster("up c.yaml -y"));
+    await eventually(() => ok(user.shell("test -s rank")));
     user.env.PATH = `${user.home}/bin:${user.env.PATH}`;
-    const waiting = user.shell(`${ROOT}/bin/muster up c.yaml -y >said 2>&1`);
-    await eventually(() => ok(user.shell("grep -q '1 running' said")));
+    const waiting = user.shell(`${ROOT}/bin/muster up c.yaml -y --rerun >said 2>&1`);
+    await eventually(() => ok(user.shell("test -e building")));
     await ok(user.shell("kill -KILL $(cat engine)"));
     await exits(1, waiting);
     const alive = async (name) => (await user.shell(isAlive(`$(cat ${name})`))).status === 0;

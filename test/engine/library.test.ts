@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import * as path from "node:path";
-import { filesUnder, FIXTURES, ok, ROOT } from "../support/process";
+import { exits, filesUnder, FIXTURES, ok, ROOT } from "../support/process";
 import { User } from "../support/user";
 
 describe("someone's own Pulumi program", () => {
@@ -24,6 +24,9 @@ describe("someone's own Pulumi program", () => {
     const pulumi = (args) => ok(user.shell(`${settings}\ncd infra; pulumi ${args} --non-interactive`));
 
     await pulumi("stack init dev");
+    // A stack with no cluster is none of muster's business.
+    const beside = await ok(user.shell(`cd infra/job; : >cluster.yaml; ${ROOT}/bin/muster down -y; rm cluster.yaml`));
+    assert.match(beside.stdout, /nothing to take down/);
     assert.match(
       (await pulumi("up --yes")).output,
       /lab-unknown-1.invalid-claim create[^]*lab-localhost-claim created/,
@@ -40,7 +43,18 @@ describe("someone's own Pulumi program", () => {
     );
     await pulumi("preview --expect-no-changes");
 
-    await pulumi("destroy --yes --skip-preview");
+    const muster = async (args) => (await ok(user.shell(`cd infra; ${ROOT}/bin/muster ${args}`))).stdout;
+    assert.equal(JSON.parse(await muster("status --json")).run.state, "succeeded");
+    assert.equal(await muster(`exec -- sh -c 'echo \${#TOKEN} | tee late'`), "15\n");
+    const [, results] = / are in (.*)/.exec(await muster("pull late --cluster lab"));
+    assert.equal(filesUnder(results).filter((file) => file.endsWith("/late")).length, 1);
+    assert.match(
+      (await exits(2, user.shell(`cd infra; ${ROOT}/bin/muster logs --cluster x`))).output,
+      /these clusters: lab\./,
+    );
+
+    const [, advised] = /run this there: pulumi (.*)/.exec((await exits(2, user.muster("down --stack dev -y"))).output);
+    await pulumi(`${advised} --yes --skip-preview`);
     assert.equal(readFileSync(path.join(user.home, "at-delete"), "utf8"), "clean\n", "the host outlives its cleaning");
     assert.ok(!existsSync(path.join(user.home, ".muster")));
   });

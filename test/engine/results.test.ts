@@ -49,7 +49,7 @@ describe("results on this machine", () => {
     await ok(user.shell(`${ROOT}/bin/muster exec c.yaml -- sh -c 'echo {} >eval.json'`));
     writeFiles(user.home, { "c.yaml": file('["*.pt"]') });
     const { output } = await ok(user.muster("down c.yaml -y"));
-    assert.match(output, /^This discards 1 file \(4 bytes\).*\n +4 bytes +junk on localhost[^]*Destroying/);
+    assert.match(output, /^This discards 1 file \(4 bytes\).*\n +4 bytes +junk on localhost[^]*Stopping the ranks/);
     assert.deepEqual(resultsOf(user, "c", run.id), {
       "one-0/m.json": "1",
       "one-0/eval.json": "{}",

@@ -65,7 +65,7 @@ describe("muster run", () => {
 
     stage("saves a file under which up has nothing to do, and spares it once it is the user's", async () => {
       await ok(muster("run", "--save", "--", "node", "show.js", ...WORDS));
-      const { output } = await ok(muster("up", "-y"));
+      const { output } = await ok(muster("up", "-yv"));
       assert.deepEqual([changes(output), /Stack repo is up/.test(output)], [[], true]);
       fs.appendFileSync(path.join(user.home, "repo/cluster.yaml"), "# mine\n");
       assert.match((await exits(2, muster("run", "true"))).output, /Stack repo is up from .*cluster.yaml/);

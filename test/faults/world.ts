@@ -107,9 +107,9 @@ export class World {
   }
 
   /** In a process group of its own, as a terminal would run it. */
-  async operate(operation) {
+  async operate(operation, flags = "") {
     const verb = operation === "destroy" ? "down" : "up";
-    const command = `echo $$ >operation.pid; exec setsid ${this.lab.checkout}/bin/muster ${verb} victim.yaml -y &>/tmp/said`;
+    const command = `echo $$ >operation.pid; exec setsid ${this.lab.checkout}/bin/muster ${verb} victim.yaml -y ${flags} &>/tmp/said`;
     const { status } = await this.lab.shell("desk", command, this.lab.env);
     return { status, output: (await this.lab.shell("desk", "cat /tmp/said")).stdout };
   }
@@ -117,7 +117,8 @@ export class World {
   /** Holds Pulumi once it has begun the step, so that the operation cannot end before `resume`. */
   async operateUntil(operation, step) {
     await this.lab.ask("desk", ": >/tmp/said; rm -f operation.pid");
-    const ending = this.operate(operation);
+    // Only Pulumi's own display names each step.
+    const ending = this.operate(operation, "--verbose");
     await this.lab.ask(
       "desk",
       `until [ -s operation.pid ]; do sleep 0.05; done; pid=$(cat operation.pid)

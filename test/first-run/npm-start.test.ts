@@ -17,7 +17,7 @@ describe("npm start in a fresh clone, with an empty home folder and no rsync, ss
 
     const { output } = await bare("npm start");
     assert.match(output, /Installed Pulumi [\d.]+ through /);
-    assert.match(output, /RANK +HOST.*\n0 +localhost .* succeeded +0 .*\n1 .*\n2 /);
+    assert.match(output, /\[localhost:2\] rank 2 of 3[^]*^Run \w+ succeeded/m);
     assert.match(output, /accuracy on 1000 unseen points: 99\.5%/);
     console.log(`      ${/Installed Pulumi [\d.]+ through [^,]*/.exec(output)[0]}`);
 

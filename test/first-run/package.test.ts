@@ -2,8 +2,11 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { ok, ROOT, run } from "../support/process";
-import { cloneCheckout, copyCheckout, User } from "../support/user";
+import { exits, ok, ROOT, run } from "../support/process";
+import { cloneCheckout, copyCheckout, job, User } from "../support/user";
+
+// With no pulumi on PATH, no package's script downloads a plugin.
+const NO_PULUMI = { ...process.env, PATH: `${dirname(process.execPath)}:/usr/bin:/bin` };
 
 describe("the package, installed outside the checkout", function () {
   this.timeout(900_000);
@@ -11,10 +14,8 @@ describe("the package, installed outside the checkout", function () {
   async function install(what) {
     const user = new User({ "app/package.json": "{}" });
     // The user's own npm settings and cache serve the install. muster itself gets a new home.
-    // With no pulumi on PATH, no package's script downloads a plugin.
-    const env = { ...process.env, PATH: `${dirname(process.execPath)}:/usr/bin:/bin` };
     const app = `${user.home}/app`;
-    await ok(run("npm", ["install", "--prefer-offline", "--no-audit", what], { cwd: app, env }));
+    await ok(run("npm", ["install", "--prefer-offline", "--no-audit", what], { cwd: app, env: NO_PULUMI }));
     const shell = (script) => ok(user.shell(`PATH=${app}/node_modules/.bin:$PATH; ${script}`, app));
     assert.equal((await shell(`node -p 'typeof require("muster").Cluster.create'`)).stdout, "function\n");
     assert.match(
@@ -43,6 +44,36 @@ describe("the package, installed outside the checkout", function () {
       points.map(({ metrics }) => metrics.accuracy > 0.99),
       [false, true],
     );
+  });
+
+  it("is put into a repo by init --pulumi, where plain pulumi needs no checkout", async () => {
+    const user = new User(
+      {
+        "repo/go": '#!/bin/sh\necho "$1" | tee out',
+        "repo/cluster.yaml": job("publish: {source: ., bin: go}\nrun: {wait: true}"),
+      },
+      { PULUMI_CONFIG_PASSPHRASE: "only for this test" },
+    );
+    const [repo, checkout] = [`${user.home}/repo`, await builtCopy()];
+    await ok(
+      user.shell(`cp -R ${ROOT}/dist ${checkout}; ${checkout}/bin/muster init --pulumi; rm -r ${checkout}`, repo),
+    );
+    await ok(
+      run("npm", ["install", "--prefix", "infra", "--prefer-offline", "--no-audit"], { cwd: repo, env: NO_PULUMI }),
+    );
+    const shell = (script, cwd = repo) => user.shell(`PATH=${repo}/infra/node_modules/.bin:$PATH; ${script}`, cwd);
+    const pulumi = (script) => ok(shell(`eval "$(muster env)"; export PULUMI_BACKEND_URL=file://$HOME; ${script}`));
+    for (const stack of ["a", "b"])
+      await pulumi(`pulumi stack init ${stack}; pulumi config set muster:args '["${stack}"]'; pulumi up --yes`);
+    await pulumi("pulumi preview --stack a --expect-no-changes");
+
+    assert.equal((await pulumi("muster logs")).stdout, "[localhost:0] b\n");
+    // By its name, a stack is found from anywhere, with no word of its backend.
+    assert.equal((await ok(shell("muster exec --stack a -- cat out", user.home))).stdout, "a\n");
+    const [, advised] = /run this there: (.*)/.exec((await exits(2, shell("muster down --stack a -y"))).output);
+    await pulumi(`${advised} --yes; pulumi destroy --yes`);
+    assert.match((await pulumi("muster logs")).stdout, /\] b\n/);
+    assert.ok(!existsSync(`${user.home}/.muster`));
   });
 
   it("runs the main job from a git URL", async () => install(`git+file://${await cloneCheckout()}`));

@@ -45,7 +45,7 @@ describeInLab("run.checkpoint", 3, (lab) => {
       );
       assert.equal(contentsOf(troupe.results(run, "checkpoints/latest/")).last, "-> c");
       assert.equal(typeof (await troupe.status()).checkpoint.age_seconds, "number");
-      assert.deepEqual(changes((await ok(lab.muster("up c.yaml -y"))).output), []);
+      assert.deepEqual(changes((await ok(lab.muster("up c.yaml -yv"))).output), []);
     });
 
     stage("restarts with what was written last, with the controller cut off", async () => {

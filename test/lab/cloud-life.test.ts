@@ -160,7 +160,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
         (await exits(3, lab.muster("preview c.yaml --markdown --exit-code"))).stdout,
         /`@east:1` is rented \(c5.large\)[^]*`@east:1` gets a tunnel[^]*h0 -\.-\|ports tunnel\| h3[^]*This rents @east:1 \(c5.large\)\./,
       );
-      const { output } = await ok(up("", "another-token"));
+      const { output } = await ok(up("-v", "another-token"));
       assert.deepEqual(cloud.news(), ["create east+1"]);
       assert.deepEqual(
         changes(output).filter((change) => !change.startsWith("update")),
@@ -178,7 +178,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       await givenUp(2);
       const [before, host] = [await sleepers("east+0"), cloud.hostOf("spot+0")];
       await cloud.reclaim("spot+0");
-      const { output } = await ok(up("--refresh"));
+      const { output } = await ok(up("--refresh -v"));
       assert.deepEqual([cloud.news(), cloud.hostOf("spot+0")], [["create spot+0"], host]);
       assert.deepEqual(changes(output), [
         "replace gcp-0@spot+0",
@@ -194,7 +194,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       );
     });
 
-    it("ends the last VM when count falls, and does not wait for the run meanwhile", async () => {
+    it("ends the last VM when count falls, before it waits for the run", async () => {
       await givenUp(2);
       const before = await sleepers("east+0");
       const cluster = {
@@ -207,10 +207,14 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       assert.match((await exits(2, up())).output, /cluster.workers\[0\].ssh.target gives @east:0 a second name/);
       Object.assign(cluster.workers[0], { host: "@east:0", ssh: undefined });
       await write(1, {}, { cluster, publish: { source: "job", bin: "go" }, run: { wait: true } });
-      assert.match((await ok(up())).output, /This up does not wait for the run: @east:1 would be billed/);
-      assert.deepEqual(cloud.news(), ["delete east+1"]);
-      const after = await sleepers("east+0");
-      assert.deepEqual([after.length, after[0]], [2, before[0]]);
+      const waiting = up("&>said");
+      await eventually(async () => assert.equal((await sleepers("east+0")).length, 2));
+      await eventually(() => assert.deepEqual(cloud.running.toSorted(), ["east+0", "spot+0"]));
+      assert.deepEqual([cloud.news(), (await sleepers("east+0"))[0]], [["delete east+1"], before[0]]);
+      await eventually(async () => assert.equal(JSON.parse((await ok(lab.muster("ls --json"))).stdout)[0].state, "up"));
+      await ok(lab.muster("stop c.yaml"));
+      await exits(1, waiting);
+      assert.match(lab.read("desk", "said"), /was stopped before it finished[^]*still billed for 2 VMs/);
     });
 
     it("ends a VM before it rents one of another size in its place", async () => {
@@ -249,10 +253,9 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
     it("does nothing more once down has been answered with no", async () => {
       await givenUp(2);
       const enter = "while printf '\\r'; do sleep 1; done";
-      // Pulumi asks other terminals for their colours, and waits for the answer.
       const script = `${enter} | TERM=screen script -qec '${lab.checkout}/bin/muster down c.yaml' /dev/null`;
       const { output } = await exits(1, lab.shell("desk", script, lab.env));
-      assert.match(output, /confirmation declined[^]*still billed for 3 VMs/);
+      assert.match(output, /Nothing was changed[^]*still billed for 3 VMs/);
       assert.doesNotMatch(output, /Refreshing/);
       assert.deepEqual(cloud.news(), []);
     });

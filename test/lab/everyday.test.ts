@@ -86,7 +86,7 @@ describeInLab("everyday use", 3, (lab) => {
       await lab.write("node1", { mended: "" });
       await write();
       assert.match(
-        (await exits(1, lab.muster("up -y"))).output,
+        (await exits(1, lab.muster("up -yv"))).output,
         /trainer-1@node2 creating .* worker_setup_commands\[0\] \| fetching with \[secret\]/,
       );
       assert.match(await stdoutOf("status"), /trainer +0 +node1 +- +up\ntrainer +1 +node2 +- +down/);
@@ -155,7 +155,10 @@ describeInLab("everyday use", 3, (lab) => {
       `available_node_types: {w: {compatible_ips: [node1], local_devices: {cpu: 1}}}\npublish: {source: job, bin: go}\n${rest}`;
     await lab.write("desk", { "job/go": "#!/bin/sh", "c.yaml": file(""), ask: "#!/bin/sh\necho sesame" });
     await lab.ask("node1", "mkdir .muster && sudo mount -t tmpfs -o noexec,uid=$UID none .muster");
-    assert.match((await exits(1, lab.muster("up c.yaml -y"))).output, /go cannot be run on node1, as .* is mounted noexec/);
+    assert.match(
+      (await exits(1, lab.muster("up c.yaml -y"))).output,
+      /go cannot be run on node1, as .* is mounted noexec/,
+    );
 
     await lab.write("desk", { "d.yaml": file("").replace("node1", "node2") });
     await lab.ask("desk", "ssh-keygen -q -p -N sesame -f .ssh/id_ed25519");

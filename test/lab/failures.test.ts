@@ -35,7 +35,7 @@ describeInLab("when things go wrong", 2, (lab) => {
         output,
         /The first to fail was rank 2 on node2: exit status 7\.\s+Its last lines:\s+rank 2 is up\s+CUDA out of memory, token \[secret\]/,
       );
-      assert.match(output, /\d+ s: \d (running|failed)/);
+      assert.match(output, /^\[node2:2\] CUDA out of memory, token \[secret\]$/m);
       const { run, ranks } = await lab.status("fails.yaml");
       assert.equal(run.state, "failed");
       assert.deepEqual(
@@ -101,7 +101,7 @@ describeInLab("when things go wrong", 2, (lab) => {
     );
     for (const host of ["node1", "node2"]) await lab.ask(host, "rm finish");
     assert.deepEqual(
-      changes((await ok(lab.muster("up keep.yaml -y"))).output).filter((c) => /launch|publish/.test(c)),
+      changes((await ok(lab.muster("up keep.yaml -yv"))).output).filter((c) => /launch|publish/.test(c)),
       ["replace launch"],
     );
     assert.match((await ranks()).join(), /rank.sh second.*rank.sh second/);
@@ -113,7 +113,7 @@ describeInLab("when things go wrong", 2, (lab) => {
     const { output } = await exits(1, lab.muster("down stays.yaml -y"));
     assert.match(output, /node2 was not cleaned: ssh: connect to host node2/);
     assert.match(output, /its folder \.muster\/stays\/node2\/\w+, may remain/);
-    assert.match(output, /MUSTER_FORGET=node2/);
+    assert.match(output, /muster down --stack stays --forget node2/);
     assert.deepEqual([await lab.processes("node1"), await lab.ask("node1", "find . -name .muster")], [[], ""]);
 
     await lab.control("heal", "node2");

@@ -17,7 +17,7 @@ describeInLab("logging in", 3, (lab) => {
         'echo "$SSH_CONNECTION, $(id -Gn), $(ssh-add -l 2>&1 | grep -c ED25519)" >~/login; sleep 100006 &',
       ],
     });
-  const up = () => lab.shell("desk", `ssh-agent sh -c 'ssh-add -q && ${lab.checkout}/bin/muster up c.yaml -y'`);
+  const up = () => lab.shell("desk", `ssh-agent sh -c 'ssh-add -q && ${lab.checkout}/bin/muster up c.yaml -yv'`);
   const sleepers = async () => [
     ...(await lab.processes("node2", /100006/)),
     ...(await lab.processes("node3", /100006/)),

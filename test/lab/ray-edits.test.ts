@@ -30,7 +30,7 @@ describeInLab("a CHIA cluster through its life", 4, (lab) => {
     await save();
     if (expectInPreview)
       assert.match((await exits(3, lab.muster("preview ray.yaml --exit-code"))).output, expectInPreview);
-    const { output } = await ok(lab.muster("up ray.yaml -y"));
+    const { output } = await ok(lab.muster("up ray.yaml -yv"));
     const after = await raylets(lab, HOSTS);
     const only = (these, others) =>
       Object.keys(these)

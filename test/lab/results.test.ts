@@ -87,7 +87,7 @@ describeInLab("results from other hosts", [2, 1], (lab) => {
     const { output } = await exits(1, atTerminal("n"));
     assert.match(
       output,
-      /discards 1 file \(2 bytes\).*\s+2 bytes +other on node1.*\s+The ranks are running.*\s+To keep them.*\s+\S*Do you want to perform/,
+      /discards 1 file \(2 bytes\).*\s+2 bytes +other on node1.*\s+The ranks are running.*\s+To keep them.*\s+\S*Go ahead/,
     );
     assert.equal((await lab.status("live.yaml")).run.state, "running");
     await ok(atTerminal("y"));

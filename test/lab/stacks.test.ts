@@ -43,7 +43,7 @@ publish: {source: src, bin: rank.sh}
 
     stage("releases a host that leaves the file", async () => {
       await lab.write("desk", { "both.yaml": file(["node1", "node2"]) });
-      const { output } = await ok(lab.shell("desk", "checkout/bin/muster up both.yaml --stack a -y"));
+      const { output } = await ok(lab.shell("desk", "checkout/bin/muster up both.yaml --stack a -yv"));
       assert.ok(changes(output).includes("delete node3-claim"));
       assert.equal(
         await lab.ask("node1", `cd ${lab.shared}/.muster && echo */*`),

@@ -67,7 +67,7 @@ describeInLab("runs that survive", 3, (lab) => {
       );
     }
     assert.ok(filesUnder(results("ddp", run.id, "node1/output")).some((file) => file.endsWith("checkpoint.pt")));
-    assert.deepEqual(changes((await ok(lab.muster("up ddp.yaml -y"))).output), []);
+    assert.deepEqual(changes((await ok(lab.muster("up ddp.yaml -yv"))).output), []);
     await ok(lab.muster("down ddp.yaml -y"));
   });
 
@@ -111,12 +111,12 @@ describeInLab("runs that survive", 3, (lab) => {
     await write("c", { max_restarts: 1, wait: true, collect }, "third");
     const terminal = lab.shell(
       "desk",
-      `setsid -w bash -c 'echo $$ >terminal; exec ${lab.checkout}/bin/muster up c.yaml -y'`,
+      `setsid -w bash -c 'echo $$ >terminal; exec ${lab.checkout}/bin/muster up c.yaml -y' &>said`,
     );
     const before = await eventually(async () => {
       const running = await jobs();
       assert.equal(running.filter((line) => line.endsWith("third")).length, 3);
-      await lab.ask("desk", "pgrep -f 'step.js wai[t]'");
+      assert.match(lab.read("desk", "said"), /^\[node1:0\]/m);
       return running;
     });
     await lab.ask("desk", "pkill -HUP -s $(cat terminal)");
@@ -150,7 +150,7 @@ describeInLab("runs that survive", 3, (lab) => {
       [["third"], { rank: 1, host: "node2", worker: "w-1", device: "cpu" }, 0],
     );
     assert.ok(record.exits[1].ended_epoch > record.started_epoch);
-    assert.deepEqual(changes((await ok(lab.muster("up c.yaml -y"))).output), ["create wait"]);
+    assert.deepEqual(changes((await ok(lab.muster("up c.yaml -yv"))).output), []);
   });
 
   it("fails the run once a host has been silent for unreachable_timeout, on both sides of the cut", async () => {

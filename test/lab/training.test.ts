@@ -84,7 +84,7 @@ publish: {source: ./crate, bin: target/release/train, args: [${args}], to: serve
       stage("changes nothing on a second up", async () => {
         const before = [manifest(), await ranks()];
         await lab.ask("desk", "touch crate/src/main.rs; echo ' # a comment' >>rust.yaml");
-        assert.deepEqual(changes((await ok(lab.muster("up rust.yaml -y"))).output), []);
+        assert.deepEqual(changes((await ok(lab.muster("up rust.yaml -yv"))).output), []);
         assert.deepEqual([manifest(), await ranks()], before);
       });
 
@@ -95,7 +95,7 @@ publish: {source: ./crate, bin: target/release/train, args: [${args}], to: serve
         assert.match(preview.output, new RegExp(`This change ends run ${run} \\(2 ranks: 2 running\\)`));
         assert.deepEqual([manifest().run, await ranks()], [run, before]);
 
-        const changed = changes((await ok(lab.muster("up rust.yaml -y"))).output);
+        const changed = changes((await ok(lab.muster("up rust.yaml -yv"))).output);
         assert.deepEqual(
           changed.filter((change) => !/^update .*(probe|build|publish)$/.test(change)),
           ["replace launch"],
@@ -117,7 +117,7 @@ publish: {source: ./crate, bin: target/release/train, args: [${args}], to: serve
 
         // The state still holds the old inputs, so only the missing manifest says that there is work to do.
         await lab.write("desk", { "crate/src/main.rs": main });
-        assert.deepEqual(changes((await ok(lab.muster("up rust.yaml -y"))).output), ["update publish"]);
+        assert.deepEqual(changes((await ok(lab.muster("up rust.yaml -yv"))).output), ["update publish"]);
         assert.equal(manifest().built, true);
         assert.deepEqual(await ranks(), before);
       });

@@ -94,7 +94,7 @@ describeInLab("tunnels", [3, 2], (lab) => {
         await lab.ask("cloud2", "sudo ip link delete $(ip -br link | grep -o '^tun[0-9]*')");
         await lab.ask("node2", "sudo ip route flush root 198.18.0.0/15");
         assert.deepEqual(await states("a"), ["down", "down", "down"]);
-        assert.deepEqual(changes((await ok(lab.muster("up a.yaml -y"))).output), [
+        assert.deepEqual(changes((await ok(lab.muster("up a.yaml -yv"))).output), [
           "update cloud1-tunnel",
           "update far-tunnel",
           "update joined",

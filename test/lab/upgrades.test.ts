@@ -45,7 +45,7 @@ for (const name of ["owned", "rented"]) {
     const { run } = JSON.parse((await muster("status c.yaml --json")).stdout);
     assert.deepEqual([run.id, run.state], [Manifest.read(path.dirname(work)).run, "succeeded"]);
     assert.match((await muster("logs c.yaml")).stdout, /rank 1 of the stored run/);
-    const { output } = await muster("preview c.yaml");
+    const { output } = await muster("preview c.yaml -v");
     assert.match(output, /\d+ unchanged/);
     assert.doesNotMatch(output, / to (replace|delete)|-(publish|build|launch) update/);
     assert.deepEqual(
@@ -66,7 +66,7 @@ for (const [name, count] of Object.entries({ running: 2, ray: 9 })) {
       assert.equal(found.length, count);
       return found;
     });
-    const { output } = await muster("up c.yaml -y");
+    const { output } = await muster("up c.yaml -yv");
     assert.deepEqual(
       changes(output).filter((change) => !change.startsWith("update ")),
       [],

@@ -73,6 +73,7 @@ export function filesUnder(folder): string[] {
 
 /** The Commands that Pulumi's output shows it acting on, as in "update publish". */
 export function changes(output) {
+  assert.match(output, /^Resources:$/m, "this is not Pulumi's own display, which --verbose gives");
   const verbs = { created: "create", updated: "update", deleted: "delete", replaced: "replace" };
   const lines = [...output.matchAll(/Command cluster-(\S+) (created|updated|deleted|replaced) \(/g)];
   return [...new Set(lines.map(([, name, verb]) => `${verbs[verb]} ${name}`))].sort();

@@ -17,7 +17,14 @@ describe("the curves of a metrics.jsonl", () => {
       '{"step": 4, "lo',
     ].join("\r\n");
     assert.deepEqual(await curvesOf(text), [
-      { name: "loss", axis: "step", points: [[1, 2.5], [3, 0.001]] },
+      {
+        name: "loss",
+        axis: "step",
+        points: [
+          [1, 2.5],
+          [3, 0.001],
+        ],
+      },
       { name: "eval.acc", axis: "step", points: [[2, 0.5]] },
     ]);
   });
@@ -42,7 +49,12 @@ describe("a report from a run's results", () => {
       "elsewhere/metrics.jsonl": '{"hidden": 1}',
     });
     symlinkSync("../elsewhere", `${folder}/a/link`);
-    const told = await experimentOf({ id: "1", folder, manifest: { bin: "go", args: ["<u>"] }, outcome: "failed" } as never);
+    const told = await experimentOf({
+      id: "1",
+      folder,
+      manifest: { bin: "go", args: ["<u>"] },
+      outcome: "failed",
+    } as never);
     assert.deepEqual(
       [told.setbacks.map(({ why }) => why), told.outputs.map(({ path }) => path), told.curves.map(({ name }) => name)],
       [["<b>a fell silent", "rank 1 ended with status 7"], ["a/w-0/<i>.pt", "a/w-0/out/metrics.jsonl"], ["<script>"]],

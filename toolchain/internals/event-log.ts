@@ -5,44 +5,76 @@ import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
 import { typeIn } from "./deployment";
 
-// What an operation has done, from the engine's own events. The flag is the one that Pulumi's Automation API uses.
+// What an operation does, from the engine's own events. The flag is the one that Pulumi's Automation API uses.
 
-const event = z.object({
-  diagnosticEvent: z.object({ severity: z.string(), message: z.string(), urn: z.string().optional() }).optional(),
-  summaryEvent: z.object({ resourceChanges: z.record(z.string(), z.number()).nullish() }).optional(),
+const inputs = z.object({
+  environment: z.record(z.string(), z.unknown()).optional().catch(undefined),
+  instanceType: z.unknown().optional(),
+  machineType: z.unknown().optional(),
+});
+const state = z.object({ inputs: inputs.nullish() }).nullish();
+const ofStep = z.object({
+  metadata: z.object({ op: z.string(), urn: z.string(), type: z.string(), old: state, new: state }),
+});
+const logged = z.object({
+  diagnosticEvent: z
+    .object({
+      severity: z.string(),
+      message: z.string(),
+      urn: z.string().optional(),
+      ephemeral: z.boolean().optional(),
+    })
+    .optional(),
+  resourcePreEvent: ofStep.optional(),
+  resOutputsEvent: ofStep.optional(),
+  resOpFailedEvent: ofStep.optional(),
 });
 
+/** What the engine does to one resource. Its secrets are left out. */
+export type EngineStep = z.output<typeof ofStep>["metadata"];
+
+export interface Said {
+  /** A `status` is a line of a step's stderr. */
+  readonly kind: "error" | "warning" | "info" | "status";
+  readonly text: string;
+  /** Undefined if it is of the program or the engine. */
+  readonly urn?: string;
+}
+
+export type EngineEvent = Said | { readonly kind: "begun" | "done" | "failed"; readonly step: EngineStep };
+
 export interface Events {
-  readonly errors: readonly string[];
-  /** By URN, the errors of each resource but the stack. */
-  readonly failures: ReadonlyMap<string, string>;
-  readonly hasChanges: boolean;
+  readonly steps: readonly EngineStep[];
+  readonly errors: readonly Said[];
+  readonly warnings: readonly string[];
 }
 
-type Said = NonNullable<z.output<typeof event>["diagnosticEvent"]>;
+const ENGINES_OWN = /using pulumi-\S+ from \$PATH|^(update|preview|destroy|refresh) (failed|canceled)$|^$/;
+// How the command plugin begins an error.
+const PLUGINS_OWN = /^(exit status \d+|signal: \w+): running "(apply|remove)":\s*/;
 
-function textOf({ message }: Said): string {
-  return stripVTControlCharacters(message.replace(/<\{%.*?%\}>/g, "")).trim();
+function eventIn(line: string): EngineEvent | undefined {
+  const { diagnosticEvent: said, resourcePreEvent, resOutputsEvent, resOpFailedEvent } = logged.parse(JSON.parse(line));
+  if (resourcePreEvent) return { kind: "begun", step: resourcePreEvent.metadata };
+  if (resOutputsEvent) return { kind: "done", step: resOutputsEvent.metadata };
+  if (resOpFailedEvent) return { kind: "failed", step: resOpFailedEvent.metadata };
+  if (!said || said.severity === "debug") return undefined;
+  const text = stripVTControlCharacters(said.message.replace(/<\{%.*?%\}>/g, "")).trimEnd();
+  if (ENGINES_OWN.test(text)) return undefined;
+  const urn = said.urn && typeIn(said.urn) !== "pulumi:pulumi:Stack" ? said.urn : undefined;
+  if (said.severity === "error") return { kind: "error", urn, text: text.replace(PLUGINS_OWN, "") };
+  return { kind: said.ephemeral ? "status" : said.severity === "warning" ? "warning" : "info", urn, text };
 }
 
-/** With the host that a step is on. Pulumi's own remark on where it has found a plugin is of no use here. */
-function newsIn(said: Said): string | undefined {
-  const text = textOf(said);
-  if (said.severity === "error" || said.severity === "debug" || /using pulumi-\S+ from \$PATH/.test(text))
-    return undefined;
-  const host = /::cluster-(.+)-(?:claim|probe|build)$/.exec(said.urn ?? "")?.[1];
-  return host && text ? `${host}: ${text}` : text;
-}
-
-/** `tell` hears of warnings and progress as they come. */
+/** `hear` is given each event as it comes. */
 export async function withEventLog<T>(
   operate: (flags: string[], env: NodeJS.ProcessEnv) => Promise<T>,
-  tell?: (line: string) => void,
+  hear?: (event: EngineEvent) => void,
 ): Promise<[T, Events]> {
   const folder = fs.mkdtempSync(path.join(tmpdir(), "muster-events-"));
   const file = path.join(folder, "log");
   const descriptor = fs.openSync(file, "w+");
-  const events: z.output<typeof event>[] = [];
+  const events = { steps: [] as EngineStep[], errors: [] as Said[], warnings: [] as string[] };
   let rest = Buffer.alloc(0);
   // The last line may be half written.
   const readOn = (): void => {
@@ -50,26 +82,18 @@ export async function withEventLog<T>(
     const end = bytes.lastIndexOf("\n") + 1;
     rest = bytes.subarray(end);
     for (const line of bytes.toString("utf8", 0, end).split("\n").slice(0, -1)) {
-      const { diagnosticEvent, summaryEvent } = event.parse(JSON.parse(line));
-      const news = diagnosticEvent && newsIn(diagnosticEvent);
-      if (news) tell?.(news);
-      events.push({ diagnosticEvent, summaryEvent });
+      const event = eventIn(line);
+      if (event) hear?.(event);
+      if (event?.kind === "begun") events.steps.push(event.step);
+      else if (event?.kind === "error") events.errors.push(event);
+      else if (event?.kind === "warning") events.warnings.push(event.text);
     }
   };
-  const timer = tell && setInterval(readOn, 200);
+  const timer = hear && setInterval(readOn, 100);
   try {
     const result = await operate(["--event-log", file], { PULUMI_DEBUG_COMMANDS: "true" });
     readOn();
-    const errors = events.flatMap(({ diagnosticEvent: said }) => (said?.severity === "error" ? textOf(said) : []));
-    const counts = events.flatMap(({ summaryEvent }) => Object.entries(summaryEvent?.resourceChanges ?? {}));
-    const hasChanges = counts.some(
-      ([step, count]) => ["create", "update", "replace", "delete"].includes(step) && count > 0,
-    );
-    const failures = new Map<string, string>();
-    for (const { diagnosticEvent: said } of events)
-      if (said?.severity === "error" && said.urn && typeIn(said.urn) !== "pulumi:pulumi:Stack")
-        failures.set(said.urn, `${failures.get(said.urn) ?? ""}\n${textOf(said)}`);
-    return [result, { errors, failures, hasChanges }];
+    return [result, events];
   } finally {
     clearInterval(timer);
     fs.closeSync(descriptor);

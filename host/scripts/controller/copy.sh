@@ -8,6 +8,13 @@ rsync_at() {
   (cd "$scripts" && within 86400 rsync --blocking-io --rsh "bash --norc -p rsync-shell.sh" "${@:2}")
 }
 
+# rsync_telling PHASE PATH RSYNC_ARGUMENT...: as rsync_at, and a step tells how far it has got. That takes rsync 3.1.
+rsync_telling() {
+  { [[ $muster_doing ]] && rsync --info=progress2 --version >/dev/null 2>&1; } || { rsync_at "${@:2}"; return; }
+  rsync_at "$2" --info=progress2 --no-inc-recursive "${@:3}" | take_percent "$1"
+  return "${PIPESTATUS[0]}"
+}
+
 # send_tree TREE: the manifest stays behind. It follows once the copy is whole and built.
 # Once the host has been compared with this machine's snapshot by content, sizes and dates are enough.
 send_tree() {
@@ -17,7 +24,8 @@ send_tree() {
     (cd && mkdir -p "$folder" && rm -rf "$folder/source" && ln -s "$1" "$folder/source")
   else
     [[ -e $work/synced.$id ]] || by_content=c settings+=$'\nis_resent=1'
-    rsync_at "$folder/source/" "-rlpt$by_content" --delete --exclude /.fdl-run.yml -- "$1/" host:. && : >"$work/synced.$id"
+    rsync_telling "copying the source" "$folder/source/" "-rlpt$by_content" --delete --exclude /.fdl-run.yml -- "$1/" host:. &&
+      : >"$work/synced.$id"
   fi >&2 || { echo "The source could not be copied to $name." >&2 && return 1; }
 }
 
@@ -29,7 +37,7 @@ send_folder() {
 # send_mount SOURCE DESTINATION RSYNC_OPTION...: up has made sure of rsync wherever cp would not do.
 send_mount() {
   local to=${2/#\~/$HOME}
-  ! command -v rsync >/dev/null || { rsync_at "$2" -az "${@:3}" -- "$1" host:.; return; }
+  ! command -v rsync >/dev/null || { rsync_telling "copying files" "$2" -az "${@:3}" -- "$1" host:.; return; }
   [[ $to == /* ]] || to=$HOME/$to
   if [[ -d $1 || $to == */ ]]; then mkdir -p "$to"; else mkdir -p "${to%/*}/"; fi || return
   [[ $1 -ef $to ]] || cp -fpPR "${1/%\///.}" "$to"

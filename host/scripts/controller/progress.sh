@@ -1,4 +1,4 @@
-# Says what a step is doing: in Pulumi's display once it has taken a while, and in the timeline of `muster report`.
+# Says what a step is doing: on its stderr once it has taken a while, and in the timeline of `muster report`.
 
 # phase NAME: it lasts until the step's next one.
 phase() {
@@ -21,13 +21,21 @@ take_progress() {
   return 0
 }
 
+# take_percent PHASE: reads rsync's progress.
+take_percent() {
+  local line
+  while IFS= read -r -d $'\r' line; do
+    [[ ! $line =~ \ ([0-9]+)%\  ]] || printf '%s\n' "$1 (${BASH_REMATCH[1]}%)" >"$muster_doing"
+  done
+}
+
 # Pulumi stores these lines in the state, so they thin out as the step goes on.
 narrate() {
   local doing said='' next=2
   while nap 1 2>/dev/null && kill -0 $$ 2>/dev/null; do
     { ((SECONDS >= next)) && IFS= read -r doing 2>/dev/null <"$muster_doing" && [[ $doing != "$said" ]]; } || continue
     said=$doing next=$((SECONDS + 1 + SECONDS / 8))
-    printf '%s\n' "$doing" >&2
+    printf '... %s\n' "$doing" >&2
   done
 }
 

@@ -1,4 +1,4 @@
-# The stack's folder on a host. docs/how-it-works.md shows what is in it.
+# The stack's folder on a host. docs/internals.md shows what is in it.
 
 fail() {
   printf '%s\n' "$@" >&2

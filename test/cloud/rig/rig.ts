@@ -110,7 +110,7 @@ export class Rig {
 
   async assertUnchanged() {
     this.machines.news();
-    assert.doesNotMatch((await ok(this.up())).output, /\d+ (created|updated|replaced|deleted)/);
+    assert.match((await ok(this.up("-v"))).output, /^Resources:\n +\d+ unchanged$/m);
     assert.deepEqual(this.machines.news(), []);
   }
 

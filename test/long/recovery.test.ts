@@ -134,7 +134,7 @@ describeInLab("run.on_lost_host: recover", 3, (lab) => {
       await lab.control("heal", "node1");
       await troupe.isClean("node1");
       await troupe.up();
-      assert.deepEqual(changes((await ok(lab.muster("up c.yaml -y"))).output), []);
+      assert.deepEqual(changes((await ok(lab.muster("up c.yaml -yv"))).output), []);
       assert.equal((await troupe.runsOn(["node2"], 1)).run.id, run);
       assert.match((await ok(lab.muster("logs c.yaml"))).stdout, /rank 1 of 2 on node2/);
     });

@@ -52,7 +52,7 @@ describeInLab("a group's GPUs", 3, (lab) => {
       await write("idler", ["node1", "node2"], { gpu: 1 });
       await ok(up("idler"));
       await hasStarted("idler node2 1 first");
-      assert.deepEqual(changes((await ok(up("idler"))).output), []);
+      assert.deepEqual(changes((await ok(up("idler", "-v"))).output), []);
       assert.deepEqual((await lab.status("idler.yaml")).ranks[0].gpu.busy_percent, 10);
       assert.match((await ok(lab.muster("gpus idler.yaml"))).stdout, /node2 +1 .* lab, stack idler, for \d+ s/);
     });
@@ -81,7 +81,7 @@ describeInLab("a group's GPUs", 3, (lab) => {
         await write("large", ["node1", "node2"], { gpu: 1, model: "A100" }, { queue: true }, 3);
         assert.match((await ok(up("large"))).output, /is queued/);
         ({ id } = (await lab.status("large.yaml")).run);
-        assert.deepEqual(changes((await ok(up("large"))).output), []);
+        assert.deepEqual(changes((await ok(up("large", "-v"))).output), []);
         await write("small", ["node2", "node1"], { gpu: 1, model: "A100" });
         assert.match((await exits(1, up("small"))).output, /is waited for by stack large of user lab/);
         await ok(up("small", "--queue"));

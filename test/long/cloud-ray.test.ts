@@ -98,7 +98,7 @@ describeInLab("Ray across owned and rented hosts", [2, 2], (lab) => {
         await lab.ask(beta, "ps -ww -o args= -C raylet"),
         /--node_ip_address=127\.0\.0\.2 .*--gcs-address=127\.0\.0\.2:16379|--gcs-address=127\.0\.0\.2:16379.* --node_ip_address=127\.0\.0\.2/,
       );
-      assert.deepEqual(changes((await ok(lab.muster("up c.yaml -y"))).output), []);
+      assert.deepEqual(changes((await ok(lab.muster("up c.yaml -yv"))).output), []);
     });
 
     stage("relays a tool of one VM to the other, by way of the head", async () => {

@@ -1,0 +1,61 @@
+import { existsSync } from "node:fs";
+import { assertDeployable, withMoreArgs } from "../config/load";
+import type { ClusterModel } from "../config/model";
+import type { Values } from "../config/variables";
+import { runToResume } from "../controller/checkpoint/resume";
+import { assertInstalled, needsOfFile } from "../controller/checks/tools";
+import { assertLaunchable } from "../controller/cloud/launchable";
+import { assertSourceExists } from "../controller/publish/source";
+import { runTemplates } from "../controller/reconcile/environment";
+import { assertMountsExist } from "../controller/reconcile/mounts";
+import { assertResultsWritable, replaying } from "../controller/run/results";
+import { assertDistinctContainers } from "../plan/nodes";
+import { everyTemplate, planCluster, type Plan, type PlannedHost } from "../plan/plan";
+import { configuredVariables, stackFile } from "./pulumi/stacks";
+import { Workspace } from "./pulumi/workspace";
+import { modelOf } from "./target";
+import { valuesOf, type Variations } from "./variations";
+
+export interface CheckOptions extends Variations {
+  readonly dryRun?: boolean;
+  readonly run?: string;
+  readonly resume?: string | true;
+}
+
+interface Checked {
+  /** The hosts to log in to early. */
+  readonly owned: readonly PlannedHost[];
+  /** The values of `--set` that are no secrets, which the other commands need to read the file. */
+  readonly plain?: Values;
+}
+
+/** Finds bad input before Pulumi starts, so that it has its own exit status. The program checks it all again. */
+export async function check(file: string, stack: string, options: CheckOptions): Promise<Checked> {
+  const [values, preview] = [valuesOf(file, options), options.dryRun === true];
+  if (!configuredVariables(stack)) return { owned: [] };
+  const loaded = modelOf(file, stack, values);
+  const model = withMoreArgs(options.run === undefined ? loaded : replaying(loaded, stack, options.run), options.args);
+  assertDeployable(model, { preview });
+  if (options.resume) runToResume(model, stack, String(options.resume), (await Workspace.open(stack)).recall().run?.id);
+  const plan = planCluster(model);
+  const { nodes } = plan;
+  assertMountsExist(nodes[0]?.setup.mounts ?? []);
+  try {
+    assertDistinctContainers(nodes);
+  } catch (error) {
+    if (!existsSync(stackFile(stack))) throw error;
+    // A stack that is up may have placed its workers otherwise.
+    assertDistinctContainers(planCluster(model, (await Workspace.open(stack)).recall().ledger?.seats).nodes);
+  }
+  if (model.machines.size > 0) assertLaunchable(model, (await Workspace.open(stack)).recall(), { preview });
+  assertSourceExists(model);
+  if (preview) return { owned: [] };
+  assertResultsWritable(model);
+  assertInstalled(needsOfFile(model, plan));
+  return { owned: plan.hosts.filter(({ name }) => !model.machines.has(name)), plain: plainValues(model, plan, values) };
+}
+
+export function plainValues(model: ClusterModel, plan: Plan, values: Values): Values {
+  const secret = model.variables.usedBy([...everyTemplate(model, plan), ...runTemplates({ model, plan })]);
+  return Object.fromEntries(Object.entries(values).filter(([name]) => !secret.has(name)));
+}

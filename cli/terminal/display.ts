@@ -1,0 +1,75 @@
+import { narrationIn } from "../../host/narration";
+import type { EngineEvent, Said } from "../../toolchain/internals/event-log";
+import { addressed } from "../advice";
+import { elapsed, lastFrame, liveFrame, spinner } from "./frame";
+import { capitalised } from "./names";
+import { openScreen, paint, type Screen } from "./screen";
+import { Tasks } from "./tasks";
+
+export interface DisplayOptions {
+  /** Nothing is being done, so there is only the wait to show. */
+  readonly isPreview?: boolean;
+  /** False for a message that the user has read already, or will be given afterwards. */
+  readonly isNews?: (said: Said) => boolean;
+}
+
+const FRAME_MS = 100;
+// In a pipe, a long wait gets a line after this long, and then after four times as long as the last.
+const FIRST_REMINDER_MS = 30_000;
+
+/** Shows an operation on stderr: live on a terminal, and as one line for each phase in a pipe. */
+export class Display {
+  private readonly tasks = new Tasks();
+  private readonly phases = new Set<string>();
+  private readonly began = Date.now();
+  private readonly timer = setInterval(() => this.tick(), FRAME_MS);
+  private nextReminder = FIRST_REMINDER_MS;
+
+  private constructor(
+    private readonly options: DisplayOptions,
+    private readonly screen: Screen | undefined,
+  ) {}
+
+  static async open(options: DisplayOptions): Promise<Display> {
+    return new Display(options, await openScreen());
+  }
+
+  hear(event: EngineEvent): void {
+    if (this.options.isPreview) return;
+    const phase = this.tasks.take(event, Date.now())?.phase;
+    if (phase !== undefined && !this.phases.has(phase)) {
+      this.phases.add(phase);
+      if (!this.screen) console.error(capitalised(phase));
+    }
+    if (!("text" in event) || event.kind === "error" || this.options.isNews?.(event) === false) return;
+    if (event.kind === "warning") this.say(`${paint("yellow", "warning:")} ${event.text}`);
+    else if (narrationIn(event.text) === undefined) this.say(event.text);
+  }
+
+  say(text: string): void {
+    this.screen?.leave([]);
+    console.error(addressed(text));
+  }
+
+  close(succeeded: boolean): void {
+    clearInterval(this.timer);
+    this.screen?.leave(lastFrame(this.tasks, Date.now(), this.screen.height, succeeded));
+  }
+
+  private tick(): void {
+    const [now, { screen }] = [Date.now(), this];
+    if (screen) {
+      const lines = liveFrame(this.tasks, now, screen.height);
+      const between = this.phases.size > 0 ? "Working" : "Looking at the stack";
+      screen.draw(lines.length > 0 ? lines : [`${spinner(now)} ${between}, ${elapsed(now - this.began)}`]);
+      return;
+    }
+    const [oldest] = this.tasks.running.values();
+    if (!oldest || now - oldest.since < this.nextReminder) return;
+    this.nextReminder *= 4;
+    const { phase, host, doing, since } = oldest;
+    console.error(
+      `Still ${phase}${host ? ` on ${host}` : ""} after ${elapsed(now - since)}${doing ? `: ${doing}` : ""}`,
+    );
+  }
+}
