@@ -103,7 +103,7 @@ export interface ClusterSpec {
    */
   readonly cluster?: TopologySpec;
   /**
-   * Variables for the gate, builds and ranks. A change restarts the run.
+   * Variables for builds and ranks. A change restarts the run.
    * @default none
    */
   readonly env?: Readonly<Record<string, Input<string>>>;
@@ -1142,7 +1142,7 @@ export interface ControllerSpec {
    */
   readonly port?: Input<number>;
   /**
-   * With `arch`, gives the gate its libtorch. A change restarts nothing.
+   * With `arch`, gives the trial build its libtorch. A change restarts nothing.
    * @default none; it is required
    */
   readonly path: Input<string>;
@@ -1324,12 +1324,12 @@ export interface PublishSpec {
    */
   readonly cwd?: Input<string>;
   /**
-   * A command for `sh`. It runs once as the gate, then on each worker. `false` skips the gate. A change restarts the run.
+   * A command for `sh`. It runs once as a trial, then on each worker. `false` skips the trial. A change restarts the run.
    * @default `cargo build --release` where there is a `Cargo.toml`
    */
   readonly build?: false | Input<string>;
   /**
-   * Where the gate runs. `worker` is the first worker, for code that this machine cannot build. A change restarts the run.
+   * Where the trial build runs. `worker` is the first worker, for code that this machine cannot build. A change restarts the run.
    * @default controller; with `python`, worker
    */
   readonly build_on?: "controller" | "worker";

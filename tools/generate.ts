@@ -103,7 +103,7 @@ function reference(mappings: readonly Mapping[]): string {
     return [`## ${group.title}\n`, "| Key | Default | Meaning | A change |", "|-|-|-|-|", ...rows, more].join("\n");
   });
   const lead =
-    "[The file](file.md) has the syntax. A node is the head or a worker, and the gate is a publish's first build.";
+    "Look a key up here to see its default, and what `up` restarts when you change it. [The file](file.md) has an example and the syntax. A node is Ray's head or a worker.";
   return `<!-- ${NOTICE} -->\n\n# Keys\n\n${lead}\n\n${sections.join("\n\n")}`;
 }
 

@@ -7,7 +7,7 @@
     available_node_types: [Kinds of worker by name, none, starts and stops only the workers that differ]
     cluster: [floDl's topology. It may stand beside node types, none, restarts what its keys say]
     auth: [How ssh logs in. It must do so without a prompt, your ssh config, restarts nothing]
-    env: ["Variables for the gate, builds and ranks", none, restarts the run]
+    env: ["Variables for builds and ranks", none, restarts the run]
     publish: [The code to run, nothing is run, restarts the run]
     run: [How the ranks are run, see its keys, restarts what its keys say]
     sweep: [The grid for `muster sweep`, none, restarts nothing]
@@ -127,12 +127,12 @@
       - restarts the run
     cwd: [The project's folder inside the source, the root, restarts the run]
     build:
-      - A command for `sh`. It runs once as the gate, then on each worker. `false` skips the gate
+      - A command for `sh`. It runs once as a trial, then on each worker. `false` skips the trial
       - "`cargo build --release` where there is a `Cargo.toml`"
       - restarts the run
     build_on:
       [
-        "Where the gate runs. `worker` is the first worker, for code that this machine cannot build",
+        "Where the trial build runs. `worker` is the first worker, for code that this machine cannot build",
         "controller; with `python`, worker",
         restarts the run,
       ]
@@ -316,7 +316,7 @@
   keys:
     host: [Where joiners dial, none, restarts the run]
     port: [Where joiners dial, "1337", restarts the run]
-    path: ["With `arch`, gives the gate its libtorch", none, restarts nothing]
+    path: ["With `arch`, gives the trial build its libtorch", none, restarts nothing]
     arch: [As a worker's, none, restarts nothing]
     data_path: [Only exported, none, restarts nothing]
     docker: [Has no effect, none, restarts nothing]
