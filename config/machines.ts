@@ -23,6 +23,8 @@ interface Rented<Cloud extends string, Section, Type> {
   /** VMs with the same value reach each other by their private addresses. */
   readonly network: string;
   readonly place: Place;
+  /** That of one of its type's keys. */
+  readonly placeOfKey: (key: Path) => Place;
 }
 
 export type AwsMachine = Rented<"aws", AwsKeys, AwsType>;
@@ -54,7 +56,19 @@ export function machinesOf({ keys, root }: Keyed<FileKeys>): Map<string, Machine
           return Array.from({ length: own.count }, (_, index) => {
             const name = `@${type}:${index}`;
             const host = aliases.get(name) ?? name;
-            return { cloud, name, host, type, index, section, keys: own, setup, network, place: placeOf(root, path) };
+            return {
+              cloud,
+              name,
+              host,
+              type,
+              index,
+              section,
+              keys: own,
+              setup,
+              network,
+              place: placeOf(root, path),
+              placeOfKey: (key: Path) => placeOf(root, [...path, ...key]),
+            };
           });
         })
       : [];

@@ -1,4 +1,5 @@
 import { awsLaunchFaults } from "../../config/aws";
+import { formatPath } from "../../config/reader";
 import type { ClusterModel } from "../../config/model";
 import { InputError, problemAt } from "../../config/problems";
 import type { StackRecord } from "../state/record";
@@ -13,7 +14,7 @@ export function assertLaunchable(model: ClusterModel, memory: StackRecord, optio
     if (faults.length === 0 || keptChoice(machine, memory)) continue;
     throw new InputError(
       faults.map(({ path, message, fix }) =>
-        problemAt(machine.place, `aws_nodes.${machine.type}.${path.join(".")} ${message}`, fix),
+        problemAt(machine.placeOfKey(path), `${formatPath(["aws_nodes", machine.type, ...path])} ${message}`, fix),
       ),
     );
   }
