@@ -12,6 +12,7 @@ import { assertResultsWritable, replaying } from "../controller/run/results";
 import { assertDistinctContainers } from "../plan/nodes";
 import { everyTemplate, planCluster, type Plan, type PlannedHost } from "../plan/plan";
 import { configuredVariables, stackFile } from "./pulumi/stacks";
+import { PACKED_COPY } from "./pulumi/users-project";
 import { Workspace } from "./pulumi/workspace";
 import { modelOf } from "./target";
 import { valuesOf, type Variations } from "./variations";
@@ -32,6 +33,10 @@ interface Checked {
 /** Finds bad input before Pulumi starts, so that it has its own exit status. The program checks it all again. */
 export async function check(file: string, stack: string, options: CheckOptions): Promise<Checked> {
   const [values, preview] = [valuesOf(file, options), options.dryRun === true];
+  if (!existsSync(stackFile(stack)) && existsSync(PACKED_COPY))
+    console.error(
+      `This folder has a Pulumi project, whose stacks take pulumi preview and pulumi up. This command is about another stack, ${stack}, which has none of their config.`,
+    );
   if (!configuredVariables(stack)) return { owned: [] };
   const loaded = modelOf(file, stack, values);
   const model = withMoreArgs(options.run === undefined ? loaded : replaying(loaded, stack, options.run), options.args);

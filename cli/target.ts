@@ -65,7 +65,7 @@ export async function recallOwn(file: string, options: StackOptions, isLeaving =
 export async function recallStack(file: string, options: StackOptions, isLeaving = false): Promise<Recalled> {
   const own = file === NO_FILE ? undefined : await recallOwn(file, options, isLeaving);
   if (own && (own.memory.ledger ?? (options.stack === undefined && file !== usualFile()))) return own;
-  const workspace = await plainStackOf(options, own !== undefined);
+  const workspace = await plainStackOf(options, own?.workspace);
   const memory = workspace?.recall();
   // Without a ledger it may have nothing to do with muster, and has at most some results to look at.
   const isIdle = !memory?.ledger && (isLeaving || own?.workspace.exists() === true);

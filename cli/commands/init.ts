@@ -48,8 +48,10 @@ export function init(kind: string, folder: string, { pulumi }: { pulumi?: boolea
     console.log(`Wrote ${file}`);
   }
   const caution = kept ? undefined : starter.caution;
+  const example = pulumi && !kept && "cluster.yaml is an example. To run your own code, edit its publish block.";
   const next = [
     folder !== "." && `cd ${quote(folder)}`,
+    example,
     caution,
     pulumi ? FIRST_STEPS : !caution && "Run it: muster up",
   ];

@@ -32,14 +32,14 @@ function byName(name: string): NotedProject | undefined {
   );
 }
 
-/** Undefined if there is none. A project that cannot be read is an error unless the user `mayMeanOwn` stack of the command's. */
-export async function plainStackOf(
-  { stack, cluster }: StackOptions,
-  mayMeanOwn: boolean,
-): Promise<Workspace | undefined> {
+/**
+ * Undefined if there is none. `own` is the command's stack that the user may mean instead. If that exists, a stack of the
+ * same name in some other folder's project is not meant.
+ */
+export async function plainStackOf({ stack, cluster }: StackOptions, own?: Workspace): Promise<Workspace | undefined> {
   const here = await inProjectHere(stack);
-  const project = here instanceof UserError || !here ? stack !== undefined && byName(stack) : here;
-  if (!project && here instanceof UserError && !mayMeanOwn) throw here;
+  const project = here instanceof UserError || !here ? stack !== undefined && !own?.exists() && byName(stack) : here;
+  if (!project && here instanceof UserError && !own) throw here;
   if (!project) return undefined;
   const clusters = (await Workspace.ofProject(project)).clusters();
   if (cluster === undefined ? clusters.length > 1 : !clusters.includes(cluster))

@@ -13,12 +13,14 @@ process.chdir(\`\${__dirname}/..\`);
 module.exports = require("muster/program");
 `;
 
+export const PACKED_COPY = "infra/muster.tgz";
 export const INSTALLED_SCHEMA = "infra/node_modules/muster/muster.schema.json";
 
 export const FIRST_STEPS = `Commit these files, and then:
   npm install --prefix infra
   eval "$(muster env)"   # if you have no Pulumi of your own
   pulumi login --local   # or any other backend
+  export PULUMI_CONFIG_PASSPHRASE=...   # choose one, and keep it
   pulumi stack init dev
   pulumi up`;
 
@@ -45,7 +47,7 @@ export function projectFiles(folder: string, clusterFile: string): Record<string
     }),
     "infra/index.js": PROGRAM,
     "infra/package.json": `${JSON.stringify({ private: true, dependencies }, null, 2)}\n`,
-    "infra/muster.tgz": packed(manifest),
+    [PACKED_COPY]: packed(manifest),
     "infra/.gitignore": "node_modules/\n",
     "infra/.musterignore": "# Nothing here is published, so a new stack or setting does not change the source.\n*\n",
   };

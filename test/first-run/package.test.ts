@@ -68,6 +68,7 @@ describe("the package, installed outside the checkout", function () {
     await pulumi("pulumi preview --stack a --expect-no-changes");
 
     assert.equal((await pulumi("muster logs")).stdout, "[localhost:0] b\n");
+    assert.match((await ok(shell("muster preview"))).output, /This folder has a Pulumi project/);
     // By its name, a stack is found from anywhere, with no word of its backend.
     assert.equal((await ok(shell("muster exec --stack a -- cat out", user.home))).stdout, "a\n");
     const [, advised] = /run this there: (.*)/.exec((await exits(2, shell("muster down --stack a -y"))).output);
