@@ -19,3 +19,10 @@ export function lookUp<Key, Value>(map: ReadonlyMap<Key, Value>, key: Key): Valu
 export function range(count: number, from = 0): number[] {
   return Array.from({ length: count }, (_, offset) => from + offset);
 }
+
+let collator: Intl.Collator | undefined;
+
+/** Puts gpu2 before gpu10. A collator is slow to make, and most commands sort nothing. */
+export function inOrder(a: string, b: string): number {
+  return (collator ??= new Intl.Collator("en", { numeric: true })).compare(a, b);
+}

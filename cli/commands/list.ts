@@ -6,6 +6,7 @@ import { setting, stacksElsewhere } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { printJson, table } from "../render/table";
 import { reviveDaemon } from "../revive";
+import { counted } from "../terminal/names";
 
 /** Every stack, from the state alone. It asks no host and no cloud. */
 export async function list(options: { json?: boolean }): Promise<void> {
@@ -39,8 +40,7 @@ export async function list(options: { json?: boolean }): Promise<void> {
   }
   const rows = stacks.map(({ stack, state, hosts, run, billing, file }) => {
     const sizes = billing.map(({ cloud, size }) => `${cloud} ${size}`);
-    const counted = [...new Set(sizes)].map((size) => `${sizes.filter((each) => each === size).length} x ${size}`);
-    return [stack, state, hosts, run?.outcome, counted.join(", ") || undefined, file];
+    return [stack, state, hosts, run?.outcome, counted(sizes) || undefined, file];
   });
   console.log(table(["STACK", "STATE", "HOSTS", "RUN", "BILLING", "FILE"], rows));
   const vms = stacks.flatMap(({ stack, billing }) =>

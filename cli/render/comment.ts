@@ -1,5 +1,5 @@
 import { plural } from "../../config/amounts";
-import { groupBy } from "../../plan/collections";
+import { groupBy, inOrder } from "../../plan/collections";
 import type { Change, Review } from "../pulumi/review";
 import type { Picture } from "./picture";
 
@@ -40,7 +40,7 @@ function mermaid({ hosts, more }: Picture): string {
 export function comment(stack: string, { changes, warnings }: Review, picture: Picture | undefined): string {
   const byTopic = groupBy(changes, ({ topic }) => topic);
   const sections = (["Run", "VMs", "Workers", "Hosts and tunnels"] as const).flatMap((topic) => {
-    const items = (byTopic.get(topic) ?? []).map(item).sort(new Intl.Collator("en", { numeric: true }).compare);
+    const items = (byTopic.get(topic) ?? []).map(item).sort(inOrder);
     const hidden = items.length > MOST_LISTED ? [`- And ${items.length - MOST_LISTED} more.`] : [];
     return items.length > 0 ? [`**${topic}**`, [...items.slice(0, MOST_LISTED), ...hidden].join("\n")] : [];
   });

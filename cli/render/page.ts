@@ -5,7 +5,7 @@ import type { Experiment } from "../../controller/run/experiment";
 import { summarise, type RankStatus, type RunStatus } from "../../controller/run/status";
 import type { Operation, Span } from "../../controller/state/timeline";
 import { PACKAGE_ROOT } from "../../host/shell";
-import { groupBy } from "../../plan/collections";
+import { groupBy, inOrder } from "../../plan/collections";
 import type { Observation } from "../observe";
 import { colourAt } from "./charts";
 import { experiment, timeAt } from "./experiment";
@@ -132,7 +132,7 @@ function timeline(
     return markup`<span class="${failed && "failed"}" title="${phase}: ${seconds(end - start)}${failed && ", failed"}" style="left:${share(start - began)}%;width:${share(end - start)}%;background:${colour(kindOf(span))}">${(end - start) / total > phase.length / 130 && phase}</span>`;
   };
   const rows = [...groupBy(spans, ({ site }) => (site ? (names.get(site) ?? "a host that has left") : ""))]
-    .sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }))
+    .sort(([a], [b]) => inOrder(a, b))
     .map(
       ([name, own]) =>
         markup`<tr><td>${name || "controller"}</td><td><div class="track">${own.map(bar)}</div></td></tr>`,

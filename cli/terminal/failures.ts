@@ -1,8 +1,8 @@
 import { narrationIn } from "../../host/narration";
-import { groupBy } from "../../plan/collections";
+import { groupBy, inOrder } from "../../plan/collections";
 import type { EngineStep, Events } from "../../toolchain/internals/event-log";
 import { phaseOf, removes, subjectOf } from "../pulumi/steps";
-import { capitalised, inOrder, listed } from "./names";
+import { capitalised, listed } from "./names";
 
 // An error is its host, its cause, the last lines and what to type.
 

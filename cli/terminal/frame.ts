@@ -1,6 +1,6 @@
 import { plural, timeText } from "../../config/amounts";
-import { groupBy } from "../../plan/collections";
-import { capitalised, inOrder, listed } from "./names";
+import { groupBy, inOrder } from "../../plan/collections";
+import { capitalised, listed } from "./names";
 import { paint, withBar } from "./screen";
 import type { Task, Tasks } from "./tasks";
 

@@ -29,7 +29,7 @@ export async function openScreen(): Promise<Screen | undefined> {
     get height() {
       return stderr.rows;
     },
-    draw: (lines) => (lines.length > 0 ? update(fitted(lines)) : update.clear()),
+    draw: (lines) => update(fitted(lines)),
     leave(lines) {
       update.clear();
       if (lines.length > 0) stderr.write(`${fitted(lines)}\n`);
@@ -52,16 +52,12 @@ export function withBar(text: string): string {
 }
 
 /** For a copy outside any operation. What it narrates is a bar on a terminal, and lines in a pipe. */
-export async function withCopyBar<T>(
-  work: (tell: (line: string) => void) => Promise<T>,
-  tellNews: (line: string) => void = console.error,
-): Promise<T> {
+export async function withCopyBar<T>(work: (tell: (line: string) => void) => Promise<T>): Promise<T> {
   const screen = await openScreen();
   return work((line) => {
     const narration = narrationIn(line);
     if (narration !== undefined && screen) return screen.draw([withBar(narration)]);
     screen?.leave([]);
-    if (narration === undefined) tellNews(line);
-    else console.error(narration);
+    console.error(narration ?? line);
   }).finally(() => screen?.leave([]));
 }

@@ -1,6 +1,6 @@
 import { groupBy } from "../../plan/collections";
 import type { Change, Review } from "../pulumi/review";
-import { listed } from "./names";
+import { counted, listed } from "./names";
 
 // What an operation would do, for a preview and for the question before it.
 
@@ -19,11 +19,6 @@ function linesOf(changes: readonly Change[]): string[] {
   );
 }
 
-function billing(sizes: readonly string[]): string[] {
-  const counted = [...groupBy(sizes, (size) => size)].map(([size, same]) => `${same.length} x ${size}`);
-  return counted.length > 0 ? [`Billed until the stack is down: ${counted.join(", ")}.`] : [];
-}
-
 export function summaryOfUp(stack: string, { changes, warnings, billed }: Review): string {
   const spared = changes.length > 0 && changes.every(({ topic }) => topic !== "Run");
   return [
@@ -31,7 +26,7 @@ export function summaryOfUp(stack: string, { changes, warnings, billed }: Review
     ...linesOf(changes.filter(({ isAnnounced }) => !isAnnounced)),
     ...(spared ? ["  No run starts or restarts."] : []),
     ...warnings.map((text) => `warning: ${text}`),
-    ...billing(billed),
+    ...(billed.length > 0 ? [`Billed until the stack is down: ${counted(billed)}.`] : []),
   ].join("\n");
 }
 

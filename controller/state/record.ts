@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { UserError } from "../../config/user-error";
+import { inOrder } from "../../plan/collections";
 import { slug } from "../../plan/names";
 import { roleOf } from "../../plan/nodes";
 import type { Lane } from "../../plan/tunnels";
@@ -72,9 +73,7 @@ export class StackRecord {
     this.given = [own?.outputs?.given].find((given) => typeof given === "string");
     this.rentedSites = this.every("setup").flatMap(({ site }) => site ?? []);
     const others = resources.filter(({ type }) => type !== COMMAND_TYPE);
-    for (const { urn, type, id, outputs, created } of others.sort((a, b) =>
-      a.urn.localeCompare(b.urn, "en", { numeric: true }),
-    )) {
+    for (const { urn, type, id, outputs, created } of others.sort((a, b) => inOrder(a.urn, b.urn))) {
       const [machine, name] = [storedMachine(type, { id, ...outputs }), machineIn(urn, cluster)];
       if (name === undefined) continue;
       if (type === DISK_TYPE && typeof outputs?.zone === "string") this.diskZones.set(name, outputs.zone);

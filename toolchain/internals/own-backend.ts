@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import { dataFolder } from "../../host/folders";
+import { inOrder } from "../../plan/collections";
 import { Checkpoint } from "./checkpoint";
 import { createOnce } from "./create-once";
 import type { Deployment } from "./deployment";
@@ -66,7 +67,7 @@ export function locksOf(stack: string): Lock[] {
 export function ownStacks(): string[] {
   return checkpointFiles()
     .flatMap((name) => /^(.+)\.json$/.exec(name)?.[1] ?? [])
-    .sort(new Intl.Collator("en", { numeric: true }).compare);
+    .sort(inOrder);
 }
 
 /** Writing the two files saves starting Pulumi and deriving a key. */
