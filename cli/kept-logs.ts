@@ -5,7 +5,7 @@ import { finished } from "node:stream/promises";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
 import { readRunFile } from "../controller/run/run-file";
-import type { KeptRun } from "../controller/run/results";
+import type { KeptRun } from "../controller/run/kept-runs";
 import { printer } from "./render/prefix";
 
 /** Prints the ranks' logs that a run's results hold. */

@@ -1,7 +1,7 @@
 import { plural } from "../../config/amounts";
 import { billedIn, billedText } from "../../controller/cloud/billed";
 import { queuedRun } from "../../controller/queue/line";
-import { listRuns } from "../../controller/run/results";
+import { listRuns } from "../../controller/run/kept-runs";
 import { setting, stacksElsewhere } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { printJson, table } from "../render/table";

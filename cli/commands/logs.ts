@@ -9,7 +9,7 @@ import type { WaitJob } from "../../controller/jobs";
 import { queuedRun } from "../../controller/queue/line";
 import { logsIn, readOn, type Log } from "../../controller/run/read-logs";
 import { latestOf, recovers, withRecovery } from "../../controller/run/recovery";
-import { keptRun, listRuns, type KeptRun } from "../../controller/run/results";
+import { keptRun, listRuns, type KeptRun } from "../../controller/run/kept-runs";
 import { isOver, lookAt, runStatus } from "../../controller/run/status";
 import type { RunRecord } from "../../controller/state/schema";
 import { call, inParallel } from "../../host/call";

@@ -1,4 +1,5 @@
-import { commandOf, listRuns, runFolder } from "../../controller/run/results";
+import { commandOf, listRuns } from "../../controller/run/kept-runs";
+import { runFolder } from "../../controller/run/results";
 import { printJson, table } from "../render/table";
 import { recallStack, resultsOfStack, type StackOptions } from "../target";
 

@@ -1,6 +1,7 @@
 import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
-import { listRuns, resultsOf } from "../run/results";
+import { listRuns } from "../run/kept-runs";
+import { resultsOf } from "../run/results";
 import { Shelf } from "./shelf";
 
 /** `--resume` with no run, as stack config has it. */

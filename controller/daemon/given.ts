@@ -3,7 +3,7 @@ import { loadDocument, withMoreArgs } from "../../config/load";
 import type { ClusterModel } from "../../config/model";
 import { documentFrom, documentText, type MergedDocument } from "../../config/overlay";
 import { asText, Variables, type Values } from "../../config/variables";
-import { replaying } from "../run/results";
+import { replaying } from "../run/kept-runs";
 import { asPoint, type Snapshot } from "../sweep/snapshot";
 
 /** A cluster as the user has given it to one `up`. A recovery works from this, and not from what is on disk by then. */

@@ -5,7 +5,7 @@ import { groupBy } from "../../plan/collections";
 import { digest, slug } from "../../plan/names";
 import type { Store } from "./inventory";
 import { statsAt, type Journal } from "./journal";
-import { recoveriesIn } from "./notes";
+import { recoveriesIn } from "../run/run-file";
 import type { Progress } from "./progress";
 import { isLog, type Selection } from "./selection";
 import { transfer } from "./transfer";

@@ -5,7 +5,7 @@ import { declaredCount } from "../../config/topology-rules";
 import { windowOf } from "../../plan/plan";
 import { describeCall, launcherIn } from "../publish/launchers";
 import type { Reading } from "../publish/source";
-import { keptTree } from "../run/results";
+import { keptTree } from "../run/kept-runs";
 import type { Intent, Situation } from "./run-changes";
 
 // What an operation that starts a run tells the user of its source.

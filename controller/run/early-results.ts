@@ -5,7 +5,8 @@ import { keepingOf } from "../outputs/rule";
 import { describeDiscards, describeUncopiedOutputs, type Holding } from "../outputs/stock";
 import { saveFromOldDeletes } from "../outputs/unguarded";
 import type { Intent, Situation } from "../reconcile/run-changes";
-import { collect, outcomeIn, runFolder } from "./results";
+import { outcomeIn } from "./kept-runs";
+import { collect, runFolder } from "./results";
 import { isOver, runStatus } from "./status";
 import { stopRuns } from "./stop";
 

@@ -4,7 +4,7 @@ import { groupBy } from "../../plan/collections";
 import { slug } from "../../plan/names";
 import { CURVES_FILE, readCurves, type Curve } from "./curves";
 import { endOf, exitsIn } from "./outcome";
-import type { KeptRun } from "./results";
+import type { KeptRun } from "./kept-runs";
 import { readRunFile, type RunFile } from "./run-file";
 
 /** What a run's results tell of it. */

@@ -8,7 +8,7 @@ import { Shelf, type WholeSet } from "../checkpoint/shelf";
 import { betweenSets, takeSet } from "../checkpoint/take";
 import { readNote, tell } from "../daemon/notes";
 import type { LaunchJob, LaunchWorker } from "../jobs";
-import { addRecovery, recoveriesIn } from "../outputs/notes";
+import { addRecovery, recoveriesIn } from "./run-file";
 import type { RunRecord } from "../state/schema";
 import { copyLogs } from "./read-logs";
 import { runFolder } from "./results";

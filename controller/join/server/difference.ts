@@ -5,7 +5,7 @@ import { COMMAND_FILE } from "../../../config/job";
 import type { ListenJob } from "../../jobs";
 import { readManifest } from "../../publish/manifest-file";
 import { METADATA_FILE, publishedTree } from "../../publish/published";
-import { keptTree } from "../../run/results";
+import { keptTree } from "../../run/kept-runs";
 import { NONCE } from "../protocol";
 
 const asked = z.object({ since: z.string().regex(NONCE), run: z.string() });
