@@ -9,7 +9,9 @@ if ((EUID == 0)) && [[ $OSTYPE == linux* ]] && unshare --net --pid --mount --for
   export MUSTER_TEST_STAGE
   trap 'rm -rf "$MUSTER_TEST_STAGE"' EXIT
   mkdir "$MUSTER_TEST_STAGE"/{muster,bin}
-  tar -c --exclude='*.map' --exclude='*.d.ts' assets bin dist examples host node_modules package.json muster.schema.json | tar -x -C "$MUSTER_TEST_STAGE/muster"
+  tar -c --exclude='*.map' --exclude='*.d.ts' assets bin dist examples host package.json muster.schema.json | tar -x -C "$MUSTER_TEST_STAGE/muster"
+  # Links take no time, where both are on one disk.
+  cp -al node_modules "$MUSTER_TEST_STAGE/muster" 2>/dev/null || cp -a --remove-destination node_modules "$MUSTER_TEST_STAGE/muster"
   cp -L "$(node -p process.execPath)" "$(command -v pulumi)" "$MUSTER_TEST_STAGE/bin"
   chmod -R a+rX "$MUSTER_TEST_STAGE"
 fi
