@@ -52,7 +52,10 @@ export class Shelf {
 
   get latest(): WholeSet | undefined {
     const [number] = this.numbers();
-    if (number === undefined) return undefined;
+    return number === undefined ? undefined : this.read(number);
+  }
+
+  private read(number: number): WholeSet {
     const folder = path.join(this.folder, String(number));
     return { ...recordSchema.parse(JSON.parse(fs.readFileSync(`${folder}.json`, "utf8"))), number, folder };
   }
@@ -81,9 +84,10 @@ export class Shelf {
         fileAt(`${bytesOf(draft)}/${item.path}`),
       ];
       const stats = had.get(item.path)?.includes(" ") ? statsAt(earlier) : undefined;
+      const isSame = had.get(item.path) === stampOf(item) && isAsRecorded(earlier, stampOf(item));
       if (item.kind === "d") fs.mkdirSync(file);
       else if (item.kind === "l") fs.symlinkSync(fileAt(stampOf(item).slice(1)), file);
-      else if (stats?.size === item.size && had.get(item.path) === stampOf(item)) linkOrCopy(fileAt(earlier), file);
+      else if (isSame) linkOrCopy(fileAt(earlier), file);
       else {
         // rsync then sends only the blocks that differ.
         if (stats?.isFile()) await fs.promises.copyFile(fileAt(earlier), file, fs.constants.COPYFILE_FICLONE);
@@ -113,7 +117,12 @@ export class Shelf {
       ];
       if (stamp === "/") fs.mkdirSync(file);
       else if (stamp.startsWith(">")) fs.symlinkSync(fileAt(stamp.slice(1)), file);
-      else if (fs.existsSync(earlier)) linkOrCopy(earlier, file);
+      else if (fs.existsSync(earlier)) {
+        // A link would let an edit of one run's file change the other's.
+        const { atime, mtime } = fs.statSync(earlier);
+        fs.copyFileSync(earlier, file, fs.constants.COPYFILE_FICLONE);
+        fs.utimesSync(file, atime, mtime);
+      }
     }
     this.shelve(draft, { ...set, generation: 0, sums: [], movers: [], writers: [], rounds: 0 });
   }
@@ -139,12 +148,29 @@ export class Shelf {
     this.prune();
   }
 
+  /** Of an old set, whatever the user has added or changed stays. */
   prune(): void {
-    const old = this.numbers()
-      .slice(SETS_KEPT)
-      .flatMap((each) => [`${each}.json`, String(each)]);
-    for (const name of [".incoming", ...old]) fs.rmSync(path.join(this.folder, name), { recursive: true, force: true });
+    fs.rmSync(path.join(this.folder, ".incoming"), { recursive: true, force: true });
+    for (const number of this.numbers().slice(SETS_KEPT)) {
+      const { folder, stamps } = this.read(number);
+      fs.rmSync(`${folder}.json`);
+      for (const [inside, stamp] of [...stamps.toReversed(), [".", "/"] as const]) {
+        const file = path.join(bytesOf(folder), inside);
+        if (isAsRecorded(file, stamp)) (stamp === "/" ? fs.rmdirSync : fs.unlinkSync)(fileAt(file));
+      }
+    }
   }
+}
+
+/** A folder counts only once it is empty. A Mac's rsync keeps only the whole seconds of a date. */
+function isAsRecorded(file: string, stamp: string): boolean {
+  const stats = statsAt(file);
+  if (stats?.isDirectory()) return stamp === "/" && fs.readdirSync(fileAt(file)).length === 0;
+  if (stats?.isSymbolicLink()) return stamp === `>${fs.readlinkSync(fileAt(file), "latin1")}`;
+  const [size, modified = NaN] = stamp.split(" ").map(Number);
+  return (
+    stats !== undefined && stats.size === size && Math.abs(stats.mtimeMs - modified) < (stats.mtimeMs % 1000 ? 2 : 1000)
+  );
 }
 
 /** Not every disk has hard links. */

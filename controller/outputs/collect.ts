@@ -9,10 +9,12 @@ import type { Site } from "../../host/site";
 import { groupBy } from "../../plan/collections";
 import { slug } from "../../plan/names";
 import { takeSet } from "../checkpoint/take";
+import { CARRIED_OVER } from "./delivery";
 import { Silence, takeInventory, type Inventory, type Store } from "./inventory";
 import { recordExits } from "../run/run-file";
 import { note, printable } from "./notes";
 import { inTurn, type Progress } from "./progress";
+import { writtenIn } from "./selection";
 import { nameOf, recordMatched, takeStock, type Holding, type Stock, type Wishes } from "./stock";
 import { CANNOT_STORE } from "./transfer";
 import { textOf, type Entry } from "./tree";
@@ -39,6 +41,10 @@ export interface Haul {
 
 // A file that changes while it is copied needs a new listing.
 const PASSES = 3;
+const NAMES: Partial<Record<Store["kind"], string>> = {
+  output: "MUSTER_OUTPUT_DIR",
+  beside: "what was written beside MUSTER_OUTPUT_DIR",
+};
 
 export function verdictsFile(work: string, site: Site, operation: string): string {
   return path.join(work, `verdicts.${site.id}.${operation}`);
@@ -142,7 +148,7 @@ async function bringHome(
   const { site, inventory, stores, delivery } = holding;
   const { work, results, paths, operation } = order;
   if (!paths) for (const { run } of stores) recordMatched(work, run, stock.matched.get(run) ?? []);
-  const absent = await delivery.deliver(progress);
+  const { absent, unchanged } = await delivery.deliver(progress, paths ? Infinity : CARRIED_OVER);
   const byRun = groupBy(stores, ({ run }) => run);
   for (const run of byRun.keys()) if (fs.existsSync(path.join(results, run))) recordExits(path.join(results, run));
   if (inventory.missing) throw new UserError(inventory.missing);
@@ -162,11 +168,13 @@ async function bringHome(
     const folder = path.join(results, run);
     const kept = some.flatMap((store) => {
       const reason = reasons.get(store);
-      const what = store.worker === undefined ? "MUSTER_OUTPUT_DIR" : `the folder of ${store.worker}`;
+      const what = store.worker ? `the folder of ${store.worker}` : NAMES[store.kind];
       const where = `In place of deleting it, muster moves it to ${textOf(store.keptIn)}`;
       return reason ? [`${site.name} keeps ${what}, as ${reason}. ${where}`] : [];
     });
     note(folder, `KEPT-ON-${host}`, kept.join("\n"));
+    const old = some.flatMap((store) => unchanged.get(store) ?? []);
+    note(folder, `UNCHANGED-ON-${host}`, describeUnchanged(holding, old));
     note(folder, `NOT-COPIED-${host}`, undefined);
     note(folder, "NO-MATCH", describeUnmatched(run, stock.unmatched.get(run)));
     if (fs.existsSync(folder) && !some.some(({ isLive }) => isLive))
@@ -179,11 +187,26 @@ async function bringHome(
   return true;
 }
 
+function largestOf(entries: readonly Entry[]): Entry | undefined {
+  return entries.reduce<Entry | undefined>((most, each) => (most && most.size >= each.size ? most : each), undefined);
+}
+
+function describeUnchanged({ site, delivery }: Holding, entries: readonly Entry[]): string | undefined {
+  const largest = largestOf(entries);
+  if (!largest) return undefined;
+  const amount = `${plural(entries.length, "file")} (${sizeText(entries.reduce((sum, { size }) => sum + size, 0))})`;
+  const example = textOf(delivery.copyOf(largest) ?? "").replaceAll("\n", "?");
+  return `What this run left unchanged in MUSTER_OUTPUT_DIR on ${site.name} includes ${amount} that only earlier runs' results have, such as ${example}`;
+}
+
 function reasonToKeep({ selection, limit }: Holding, store: Store, absent: readonly Entry[] = []): string | undefined {
   const [size, first] = [selection.oversize.get(store), absent[0]];
   if (store.gap === "too many") return `there are more than ${LIMITS.filesOnHost.toLocaleString("en")} files`;
-  if (size !== undefined)
-    return `its ${sizeText(size)} take the worker past run.collect_limit, ${sizeText(limit)}, and only its small files were copied`;
+  if (size !== undefined) {
+    const largest = largestOf(writtenIn(store).filter((entry) => entry.kind === "f" && !selection.wanted.has(entry)));
+    const example = largest ? `, not ${nameOf(store, largest)} (${sizeText(largest.size)})` : "";
+    return `its ${sizeText(size)} take the worker past run.collect_limit, ${sizeText(limit)}, and only its small files were copied${example}`;
+  }
   return first && !store.isLive
     ? `${plural(absent.length, "file")} such as ${nameOf(store, first)} could not be stored here`
     : undefined;

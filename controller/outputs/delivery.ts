@@ -3,41 +3,49 @@ import * as path from "node:path";
 import { UserError } from "../../config/user-error";
 import { groupBy } from "../../plan/collections";
 import { digest, slug } from "../../plan/names";
-import type { Store } from "./inventory";
-import { statsAt, type Journal } from "./journal";
 import { recoveriesIn } from "../run/run-file";
+import type { Store } from "./inventory";
+import { statsAt, type Journal, type Version } from "./journal";
 import type { Progress } from "./progress";
+import { ResultsFolder, type Role } from "./results-folder";
 import { isLog, type Selection } from "./selection";
 import { transfer } from "./transfer";
 import { bytesOf, changedAt, fileAt, pathFrom, targetOf, textOf, type Entry } from "./tree";
 
-/** An entry, where it is in its store, and where it belongs in the results. Both are strings of bytes. */
-interface Parcel {
+/** An entry, and its path in its store as a string of bytes. */
+interface Parcel extends Version {
   readonly entry: Entry;
   readonly store: Store;
   readonly path: string;
   readonly size: number;
-  readonly to: string;
+}
+
+export interface Outcome {
+  /** The entries that are not in the results after all. */
+  readonly absent: ReadonlyMap<Store, readonly Entry[]>;
+  /** Those that are left with the earlier run that brought them home. */
+  readonly unchanged: ReadonlyMap<Store, readonly Entry[]>;
 }
 
 const BATCH = { files: 5000, bytes: 1 << 30 };
 
-/** Puts one host's selection in the results. It never writes through a link, since the host has chosen those. */
+/** No two runs share a file, so each gets its own copy of what an output folder had before it, up to this many bytes. */
+export const CARRIED_OVER = 256 << 20;
+
+/** Puts one host's selection in the results. */
 export class Delivery {
   /** The first thing that went wrong with a single file. */
   error?: string;
-  private readonly root: string;
-  private readonly host: string;
+  private readonly folder: ResultsFolder;
   private readonly placed = new Set<Parcel>();
-  private readonly madeFolders = new Set<string>();
 
   constructor(
     private readonly selection: Selection,
     private readonly journal: Journal,
     private readonly results: string,
-    host = slug(selection.inventory.site.name),
+    private readonly host = slug(selection.inventory.site.name),
   ) {
-    [this.root, this.host] = [bytesOf(results), host];
+    this.folder = new ResultsFolder(results, journal);
   }
 
   /** Where the entry's present content is among the results, which may be with an earlier run. */
@@ -46,17 +54,94 @@ export class Delivery {
     return store && this.journal.copyOf(`${store.folder}/${pathFrom(store.top, entry)}`, entry.stamp);
   }
 
-  cameWithEarlierRun(entry: Entry): boolean {
-    const store = this.selection.storeOf(entry);
-    if (!store || store.worker !== undefined) return false;
-    return this.copyOf(entry)?.startsWith(`${this.root}/${store.run}/`) === false;
+  isHome(entry: Entry): boolean {
+    const parcel = this.parcelOf(entry);
+    return parcel !== undefined && (this.folder.has(parcel) || this.copyOf(entry) !== undefined);
   }
 
-  /** The result is the entries that are not in the results after all, by store. */
-  async deliver(progress: Progress): Promise<Map<Store, Entry[]>> {
+  cameWithEarlierRun(entry: Entry): boolean {
+    const store = this.selection.storeOf(entry);
+    const copy = store && store.kind !== "run" ? this.copyOf(entry) : undefined;
+    const { root } = this.folder;
+    return copy !== undefined && copy.startsWith(`${root}/`) && !copy.startsWith(`${root}/${String(store?.run)}/`);
+  }
+
+  async deliver(progress: Progress, carriedOver: number): Promise<Outcome> {
     const parcels = [...this.selection.wanted].flatMap((entry) => this.parcelOf(entry) ?? []);
-    const files = parcels.filter((parcel) => parcel.entry.kind === "f" && !this.isHome(parcel));
+    const files = parcels.filter(({ entry }) => entry.kind === "f");
+    const tooMuch = this.beyond(carriedOver, files);
+    const lacking = files.filter((parcel) => !this.folder.has(parcel));
+    const due = lacking.filter((parcel) => !tooMuch.has(parcel));
     const staging = path.join(this.results, `.incoming-${digest([this.selection.inventory.site.id], 12)}`);
+    const local = path.join(bytesOf(staging), "local");
+    if (parcels.length > 0) fs.mkdirSync(staging, { recursive: true, mode: 0o700 });
+    try {
+      fs.rmSync(fileAt(local), { force: true });
+      for (const parcel of due) await this.copyFromHome(parcel, local);
+      const rest = due.filter((parcel) => !this.placed.has(parcel));
+      await this.fetchAll(rest, staging, progress);
+      for (const parcel of parcels) {
+        if (parcel.entry.kind === "l") await this.placeLink(parcel, local);
+        if (parcel.entry.children?.size === 0) this.folder.makeFolder(parcel.meant);
+      }
+    } finally {
+      this.folder.commit();
+    }
+    fs.rmSync(staging, { recursive: true, force: true });
+    const unreadable = parcels.filter(({ entry }) => entry.kind === "x");
+    for (const { source } of unreadable) this.error ??= `${textOf(source)}: Permission denied`;
+    return {
+      absent: byStore([...unreadable, ...due.filter((parcel) => !this.placed.has(parcel))]),
+      unchanged: byStore(lacking.filter((parcel) => tooMuch.has(parcel))),
+    };
+  }
+
+  /** Of the files that came with earlier runs, all but the smallest that fit in this room. */
+  private beyond(room: number, files: readonly Parcel[]): Set<Parcel> {
+    const earlier = files.filter(({ entry }) => this.cameWithEarlierRun(entry)).sort((a, b) => a.size - b.size);
+    return new Set(earlier.filter(({ size }) => (room -= size) < 0));
+  }
+
+  private parcelOf(entry: Entry | undefined): Parcel | undefined {
+    const store = this.selection.storeOf(entry);
+    if (!entry || !store) return undefined;
+    const inside = pathFrom(store.top, entry);
+    return {
+      entry,
+      store,
+      path: inside,
+      size: entry.size,
+      source: `${store.folder}/${inside}`,
+      stamp: entry.stamp,
+      meant: `${this.folder.root}/${store.run}/${this.placeOf(store, entry)}`,
+      stay: store.stay,
+      isDraft: store.isLive,
+    };
+  }
+
+  private placeOf(store: Store, entry: Entry): string {
+    if (isLog(store, entry)) {
+      // A recovery has given these ranks' numbers to others.
+      const isFormer = (store.generation ?? 0) < recoveriesIn(path.join(this.results, store.run));
+      return `${isFormer ? `${this.host}/former-logs` : "logs"}/${entry.name}`;
+    }
+    let top = entry;
+    while (top.parent && !store.landings.has(top)) top = top.parent;
+    return `${this.host}/${store.place}${store.landings.get(top) ?? ""}/${pathFrom(top, entry)}`.replace(/\/$/, "");
+  }
+
+  /** A version that is here already is not sent again. */
+  private async copyFromHome(parcel: Parcel, staged: string): Promise<void> {
+    const copy = this.journal.copyOf(parcel.source, parcel.stamp);
+    if (copy === undefined) return;
+    const { atime, mtime } = fs.lstatSync(fileAt(copy));
+    await fs.promises.copyFile(fileAt(copy), fileAt(staged), fs.constants.COPYFILE_FICLONE);
+    fs.utimesSync(fileAt(staged), atime, mtime);
+    await this.folder.put(staged, fs.lstatSync(fileAt(staged)), parcel, roleOf(parcel));
+    this.placed.add(parcel);
+  }
+
+  private async fetchAll(files: readonly Parcel[], staging: string, progress: Progress): Promise<void> {
     progress.expect(files);
     const batches = [...groupBy(files, (parcel) => parcel.store)].flatMap(([store, some]) =>
       batchesOf(some).map((batch) => ({ store, batch })),
@@ -69,56 +154,6 @@ export class Delivery {
     };
     for (const ended of await Promise.allSettled([carry(), carry()]))
       if (ended.status === "rejected") throw ended.reason;
-    fs.rmSync(staging, { recursive: true, force: true });
-    for (const parcel of parcels) {
-      if (parcel.entry.kind === "l") this.placeLink(parcel);
-      if (parcel.entry.children?.size === 0) this.makeFolder(parcel.to);
-    }
-    this.journal.save();
-    const unreadable = parcels.filter(({ entry }) => entry.kind === "x");
-    for (const { store, path } of unreadable) this.error ??= `${textOf(`${store.folder}/${path}`)}: Permission denied`;
-    // Two names that differ in case or in accents may be one file here, so those are looked at once all are in place.
-    const alike = groupBy(files, ({ to }) => textOf(to).normalize().toLowerCase());
-    const doubtful = [...alike.values()].flatMap((some) =>
-      some.length > 1 ? some : some.filter((parcel) => !this.placed.has(parcel)),
-    );
-    const absent = [...unreadable, ...doubtful.filter((parcel) => !this.isHome(parcel))];
-    return new Map(
-      [...groupBy(absent, ({ store }) => store)].map(([store, some]) => [store, some.map(({ entry }) => entry)]),
-    );
-  }
-
-  private parcelOf(entry: Entry | undefined): Parcel | undefined {
-    const store = this.selection.storeOf(entry);
-    if (!entry || !store) return undefined;
-    const parcel = { entry, store, path: pathFrom(store.top, entry), size: entry.size };
-    const run = `${this.root}/${store.run}`;
-    if (isLog(store, entry)) {
-      // A recovery has given these ranks' numbers to others.
-      const isFormer = (store.generation ?? 0) < recoveriesIn(path.join(this.results, store.run));
-      return { ...parcel, to: `${run}/${isFormer ? `${this.host}/former-logs` : "logs"}/${entry.name}` };
-    }
-    const tree = store.top.children?.get("tree");
-    let top = entry;
-    while (top.parent && top !== store.cwd && top !== tree && top !== store.top) top = top.parent;
-    if (store.worker === undefined) top = store.top;
-    const suffix = top === store.cwd ? "" : top === tree ? ".outside" : ".above";
-    return { ...parcel, to: `${run}/${this.host}/${store.place}${suffix}/${pathFrom(top, entry)}`.replace(/\/$/, "") };
-  }
-
-  /** What an output folder has had since an earlier run is shared with that run's results. */
-  private isHome({ store, path: inside, entry, to }: Parcel): boolean {
-    const copy = this.journal.copyOf(`${store.folder}/${inside}`, entry.stamp);
-    if (copy === undefined || copy === to) return copy === to;
-    if (statsAt(to)?.ino === statsAt(copy)?.ino) return true;
-    this.clear(to);
-    try {
-      fs.linkSync(fileAt(copy), fileAt(to));
-      return true;
-    } catch {
-      // The results have moved to another disk, or that disk has no hard links.
-      return false;
-    }
   }
 
   private async fetch(store: Store, files: readonly Parcel[], into: string, progress: Progress): Promise<void> {
@@ -132,67 +167,41 @@ export class Delivery {
     if (isBroken) throw new UserError(error);
     this.error ??= error;
     for (const parcel of files) {
-      const { entry, to } = parcel;
+      const { entry } = parcel;
       const stats = statsAt(staged(parcel));
       if (!stats?.isFile() || (error !== undefined && stats.size !== entry.size)) continue;
-      this.makeFolder(path.dirname(to));
-      this.move(staged(parcel), to);
       // Where times are coarse, a further write in the same second would leave the stamp as it is.
-      const mayChangeUnseen = store.isLive && changedAt(entry) > now - 2;
-      if (stats.size !== entry.size || mayChangeUnseen) continue;
-      this.journal.add(`${store.folder}/${parcel.path}`, entry.stamp, to, stats);
-      this.placed.add(parcel);
+      const isSure = stats.size === entry.size && !(store.isLive && changedAt(entry) > now - 2);
+      const version = isSure ? parcel : { ...parcel, stamp: "", isDraft: true };
+      await this.folder.put(staged(parcel), stats, version, roleOf(parcel));
+      if (isSure) this.placed.add(parcel);
     }
-    this.journal.save();
+    this.folder.commit();
   }
 
   /** One that leads into a store is made to lead to the copy. */
-  private placeLink({ entry, store, path: inside, to }: Parcel): void {
-    const source = `${store.folder}/${inside}`;
-    if (this.journal.copyOf(source, entry.stamp) === to) return;
+  private async placeLink(parcel: Parcel, staged: string): Promise<void> {
+    const { entry, meant } = parcel;
     const target = targetOf(entry);
-    const copy = this.parcelOf(target)?.to;
-    if (copy !== undefined && target?.children) this.makeFolder(copy);
-    this.clear(to);
-    fs.symlinkSync(
-      fileAt(copy === undefined ? (entry.target ?? ".") : path.relative(path.dirname(to), copy) || "."),
-      fileAt(to),
-    );
+    const copy = this.parcelOf(target)?.meant;
+    const text = copy === undefined ? (entry.target ?? ".") : path.relative(path.dirname(meant), copy) || ".";
     // Its target may be written later.
-    if (copy !== undefined) this.journal.add(source, entry.stamp, to, fs.lstatSync(fileAt(to)));
+    const version = { ...parcel, stamp: copy === undefined ? `${entry.stamp} ${text}` : entry.stamp };
+    if (this.folder.has(version)) return;
+    if (copy !== undefined && target?.children) this.folder.makeFolder(copy);
+    fs.symlinkSync(fileAt(text), fileAt(staged));
+    await this.folder.put(staged, fs.lstatSync(fileAt(staged)), version);
   }
+}
 
-  private move(from: string, to: string): void {
-    try {
-      fs.renameSync(fileAt(from), fileAt(to));
-    } catch {
-      // A folder of that name is in the way.
-      this.clear(to);
-      fs.renameSync(fileAt(from), fileAt(to));
-    }
-  }
+function roleOf({ store, entry }: Parcel): Role {
+  if (!isLog(store, entry)) return "work";
+  return /\.(exit|earlier)$/.test(entry.name) ? "record" : "log";
+}
 
-  private clear(file: string): void {
-    this.makeFolder(path.dirname(file));
-    const there = statsAt(file);
-    if (there?.isDirectory()) fs.rmSync(fileAt(file), { recursive: true });
-    else if (there) fs.unlinkSync(fileAt(file));
-  }
-
-  private makeFolder(folder: string): void {
-    if (this.madeFolders.has(folder)) return;
-    // Down to the host's folder, what is there is the user's to arrange.
-    const isInsideHost = folder.slice(this.root.length).split("/").length > 3;
-    if (!isInsideHost) fs.mkdirSync(fileAt(folder), { recursive: true, mode: 0o700 });
-    else {
-      this.makeFolder(path.dirname(folder));
-      if (!statsAt(folder)?.isDirectory()) {
-        this.clear(folder);
-        fs.mkdirSync(fileAt(folder));
-      }
-    }
-    this.madeFolders.add(folder);
-  }
+function byStore(parcels: readonly Parcel[]): Map<Store, Entry[]> {
+  const groups = groupBy(parcels, ({ store }) => store);
+  return new Map([...groups].map(([store, some]) => [store, some.map(({ entry }) => entry)]));
 }
 
 function batchesOf(files: readonly Parcel[]): Parcel[][] {

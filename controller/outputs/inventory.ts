@@ -8,17 +8,22 @@ import type { Site } from "../../host/site";
 import { DEFAULT_LIMIT, readRules, type Rule } from "./rule";
 import { changedAt, everyEntry, followed, lookUpPath, newFolder, textOf, type Entry } from "./tree";
 
-/** A folder that ranks have written in: one worker's run, or an output folder. Its paths are strings of bytes. */
+/** A folder that ranks have written in: one worker's run, an output folder, or what lies beside that. Its paths are strings of bytes. */
 export interface Store {
+  readonly kind: "run" | "output" | "beside";
   readonly folder: string;
   readonly base: string;
   /** An output folder goes on from run to run, so what it holds now is the latest one's. */
   readonly run: string;
-  /** Undefined for an output folder. */
+  /** Only a run has one. */
   readonly worker?: string;
   /** Its folder among the host's results. */
   readonly place: string;
   readonly top: Entry;
+  /** The folders whose contents go to a place of their own, and what is added to the name of that place. */
+  readonly landings: ReadonlyMap<Entry, string>;
+  /** Differs each time that a run's worker comes to this host. */
+  readonly stay: string;
   /** Where patterns start. */
   readonly cwd?: Entry;
   /** The rules that have applied to it before the present one, from the first. */
@@ -64,9 +69,10 @@ interface Draft {
 }
 
 const ENTRY = /^(\w) ((\d+) (\S+) \S+) (.*)$/s;
-const OURS = new Set(["./tree/.fdl-run.yml", "./tree/.muster-run.json"]);
+const OURS = [".fdl-run.yml", ".muster-run.json"];
 // The host chooses no path on this machine.
 const RUN_FOLDER = /^\/runs\/([\da-f]+)\/(\w[\w.+-]*)$/;
+const SET_ASIDE = /^\/runs\/([\da-f]+)\/\.(output|beside)\.\d+$/;
 // As in tree.sh. A new link to such a file changes its time of change, and not its contents.
 const LENT_FROM = 64 * 1024;
 const NO_RUN = "before-any-run";
@@ -85,7 +91,8 @@ class Listing {
     if (kind === undefined || !draft) return this.takeTag(key, value);
     if (this.section === "records") return void draft.records.set(name, Number(modified));
     const cut = name.lastIndexOf("/");
-    const [parent, own] = [draft.folders.get(name.slice(0, cut)), name.slice(cut + 1)];
+    const parent = folderIn(draft, name.slice(0, cut));
+    const own = name.slice(cut + 1);
     if (this.section === "baseline") {
       const entry = parent?.children?.get(own);
       const isLent = draft.tags.has("lent") && Number(size) > LENT_FROM;
@@ -97,7 +104,7 @@ class Listing {
     draft.hash.update(`${key}\0${value}\0`, "latin1");
     if (++this.count > LIMITS.filesOnHost && !name.startsWith("./rank-")) draft.gap = "too many";
     else if (!parent || /^\.{0,2}$/.test(own)) draft.gap ??= "unreadable";
-    else if (!OURS.has(name)) {
+    else {
       const target = kind === "l" ? this.realTarget(draft, value) : undefined;
       const children = kind === "d" ? new Map<string, Entry>() : undefined;
       const entry = { name: own, parent, kind, size: Number(size), stamp, target, children, isPublished: false };
@@ -112,13 +119,17 @@ class Listing {
       this.drafts.push({ tags: new Map(), folders: new Map(), hash, records: new Map() });
     }
     const draft = this.drafts.at(-1);
+    const cache = tag === "cache" && draft?.folders.get(path.posix.dirname(value));
+    if (cache) cache.isCache = true;
     (draft && tag !== "whole" ? draft.tags : this.tags).set(tag, value);
     this.section = tag;
     if (!draft || tag !== "files") return;
     const names = `${tagOf(draft, "real")}${belowBase(draft)}`.split("/").filter(Boolean);
+    // The stack's own folder has the other stores in it, and they are no part of its listing.
+    const root = belowBase(draft) === "" ? newFolder() : this.root;
     draft.folders.set(
       ".",
-      names.reduce((above, name) => above.children?.get(name) ?? newFolder(name, above), this.root),
+      names.reduce((above, name) => above.children?.get(name) ?? newFolder(name, above), root),
     );
   }
 
@@ -127,6 +138,15 @@ class Listing {
     const [base, plain] = [path.posix.normalize(`${tagOf(draft, "base")}/`), path.posix.normalize(target)];
     return plain.startsWith(base) ? `${tagOf(draft, "real")}/${plain.slice(base.length)}` : target;
   }
+}
+
+/** The folders of muster's in which a rank has left something are not listed themselves. */
+function folderIn(draft: Draft, name: string): Entry | undefined {
+  const known = draft.folders.get(name);
+  if (known ?? (belowBase(draft) !== "" || !/^\.\/runs(\/(?!\.\.?$)[^/]+)?$/.test(name))) return known;
+  const folder = newFolder(path.posix.basename(name), folderIn(draft, path.posix.dirname(name)));
+  draft.folders.set(name, folder);
+  return folder;
 }
 
 function tagOf({ tags }: Pick<Draft, "tags">, tag: string): string {
@@ -177,17 +197,29 @@ function storesOf(listing: Listing): Store[] {
       return run && worker ? [runStore(draft, run, worker)] : [];
     });
   const current = /^[\da-f]+$/.exec(tagOf(listing, "current"))?.[0] ?? NO_RUN;
-  const outputs: Store[] = [];
-  for (const draft of listing.drafts.filter((each) => belowBase(each) === "/output")) {
+  const shared: Store[] = [];
+  for (const draft of listing.drafts) {
+    const [, asideFor, asideKind] = SET_ASIDE.exec(belowBase(draft)) ?? [];
+    if (!asideFor && !["", "/output"].includes(belowBase(draft))) continue;
+    const kind = asideKind === "output" || belowBase(draft) === "/output" ? "output" : "beside";
     const common = commonOf(draft);
-    const onBase = runs.filter(({ base }) => base === common.base);
-    const { run = current, earlierRules = [], isNewest = true } = onBase[0] ?? {};
-    const number = outputs.filter((other) => other.run === run).length + 1;
-    const place = number === 1 ? "output" : `output-${number}`;
-    const isLive = onBase.some((store) => store.isLive);
-    outputs.push({ ...common, run, place, cwd: common.top, earlierRules, isNewest, isLive });
+    const onBase = runs.filter(({ base, run }) => base === common.base && run === (asideFor ?? run));
+    const { run = asideFor ?? current, earlierRules = [], isNewest = !asideFor } = onBase[0] ?? {};
+    const number = shared.filter((other) => other.run === run && other.kind === kind).length + 1;
+    shared.push({
+      ...common,
+      kind,
+      run,
+      place: number === 1 ? kind : `${kind}-${number}`,
+      landings: new Map([[common.top, ""]]),
+      stay: onBase.flatMap((store) => (store.run === run ? store.stay : [])).sort()[0] ?? "",
+      cwd: kind === "output" ? common.top : undefined,
+      earlierRules,
+      isNewest,
+      isLive: !asideFor && onBase.some((store) => store.isLive),
+    });
   }
-  return [...runs, ...outputs];
+  return [...runs, ...shared];
 }
 
 function commonOf(draft: Draft): Pick<Store, "folder" | "base" | "top" | "gap" | "keptIn" | "fingerprint"> {
@@ -203,17 +235,37 @@ function commonOf(draft: Draft): Pick<Store, "folder" | "base" | "top" | "gap" |
 
 function runStore(draft: Draft, run: string, worker: string): Store {
   const common = commonOf(draft);
-  const [tree, built] = [draft.folders.get("./tree"), draft.records.get("./built")];
+  const link = common.top.children?.get("tree");
+  const tree = link && followed(link);
+  const built = draft.records.get("./built");
+  for (const name of OURS) tree?.children?.delete(name);
   // An earlier release recorded only when the build ended.
   if (tree && built && !draft.hasBaseline)
     for (const entry of everyEntry(tree)) entry.isPublished = changedAt(entry) < built;
-  const cwd = tree && lookUpPath(tree, tagOf(draft, "cwd"));
+  const named = tree && lookUpPath(tree, tagOf(draft, "cwd"));
+  const cwd = named && followed(named);
+  const landings = new Map([[common.top, ".above"], ...levelsAbove(common.top)]);
+  if (tree) landings.set(tree, ".outside");
+  if (cwd) landings.set(cwd, "");
   return {
-    ...{ ...common, run, worker, place: worker, cwd: cwd && followed(cwd) },
+    ...common,
+    kind: "run",
+    run,
+    worker,
+    place: worker,
+    landings,
+    stay: String(built),
+    cwd,
     earlierRules: readRules(textOf(tagOf(draft, "before"))),
     isNewest: draft.tags.has("newest"),
     isLive: draft.tags.has("live"),
     generation: Number(tagOf(draft, "generation")),
     checkpoint: draft.tags.get("checkpoint"),
   };
+}
+
+/** The folders that fresh_tree in tree.sh puts above the tree, each named after its distance. */
+function levelsAbove(folder: Entry, level = 8): [Entry, string][] {
+  const next = level > 0 ? folder.children?.get(`.${level}`) : undefined;
+  return next?.children ? [[next, level === 1 ? ".above" : `.above-${level}`], ...levelsAbove(next, level - 1)] : [];
 }

@@ -1,9 +1,38 @@
 import * as fs from "node:fs";
+import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
+import type { Site } from "../../host/site";
+import { slug } from "../../plan/names";
 import { fileAt } from "./tree";
 
-/** The file's stamp on the host, where its copy is, and the copy's own stamp. */
-type Line = readonly [source: string, stamp: string, copy: string, copyStamp: string];
+/** One version of a host's file. Its paths are strings of bytes. */
+export interface Version {
+  readonly source: string;
+  /** Changes with its content. It is empty where that could have changed unseen. */
+  readonly stamp: string;
+  /** Where it belongs among the results. */
+  readonly meant: string;
+  /** Tells this stay of a run on the host from any other. */
+  readonly stay: string;
+  /** Ranks that are running may yet change it. */
+  readonly isDraft: boolean;
+}
+
+/** Where a version was put, and the stamp that the copy had then. */
+export interface Delivered extends Version {
+  readonly copy: string;
+  readonly copyStamp: string;
+}
+
+type Line = readonly [
+  source: string,
+  stamp: string,
+  copy: string,
+  copyStamp: string,
+  meant?: string,
+  stay?: string,
+  isDraft?: boolean,
+];
 
 export function statsAt(file: string): fs.Stats | undefined {
   try {
@@ -18,40 +47,85 @@ function stampOf(stats: fs.Stats | undefined): string {
   return stats ? `${stats.size} ${stats.mtimeMs}` : "gone";
 }
 
-/** What has been copied from one host. If it is lost, things are only copied again. */
+/** Nobody has changed the copy. */
+export function isUntouched({ copy, copyStamp }: Delivered): boolean {
+  return stampOf(statsAt(copy)) === copyStamp;
+}
+
+/** A copy that a crash has cut short has another size too, but its old date. */
+export function isUntouchedOrEdited({ copy, copyStamp }: Delivered): boolean {
+  const stats = statsAt(copy);
+  return stats !== undefined && (stampOf(stats) === copyStamp || !copyStamp.endsWith(` ${stats.mtimeMs}`));
+}
+
+function lineOf({ source, stamp, copy, copyStamp, meant, stay, isDraft }: Delivered): Line {
+  return [source, stamp, copy, copyStamp, meant === copy ? "" : meant, stay, isDraft];
+}
+
+/** What has been copied from one host. If it is lost, things are copied again, and nothing here is taken for ours. */
 export class Journal {
-  private readonly lines = new Map<string, Line>();
+  private readonly byPlace = new Map<string, Delivered>();
+  /** The copies of each file's latest version. */
+  private readonly bySource = new Map<string, Delivered[]>();
   private unsaved: Line[] = [];
   private stored = 0;
 
-  constructor(private readonly file: string) {
+  /** It goes by the host's name, as the results do, since a VM may come back at another address. */
+  static of(work: string, { id, name }: Pick<Site, "id" | "name">): Journal {
+    return new Journal(path.join(work, `delivered.${slug(name)}`), path.join(work, `copied.${id}`));
+  }
+
+  private constructor(
+    private readonly file: string,
+    earlierFormat: string,
+  ) {
+    const texts = [earlierFormat, file].map((each) => (fs.existsSync(each) ? fs.readFileSync(each, "utf8") : ""));
     // Each line is a batch. One that a kill has cut short lacks its last bracket.
-    const batches = fs.existsSync(file) ? fs.readFileSync(file, "utf8").split("\n") : [];
-    for (const batch of batches.filter((text) => text.endsWith("]]\t")))
-      for (const line of JSON.parse(batch) as Line[]) {
-        this.lines.set(line[0], line);
+    const batches = texts.flatMap((text) => text.split("\n")).filter((text) => text.endsWith("]]\t"));
+    for (const batch of batches)
+      for (const [source, stamp, copy, copyStamp, meant, stay = "", isDraft = false] of JSON.parse(batch) as Line[]) {
+        this.remember({ source, stamp, copy, copyStamp, meant: meant || copy, stay, isDraft });
         this.stored++;
       }
   }
 
-  /** Where the file was copied to when it was as it is now, if that copy is still as it was left. */
-  copyOf(source: string, stamp: string): string | undefined {
-    const line = this.lines.get(source);
-    return line?.[1] === stamp && stampOf(statsAt(line[2])) === line[3] ? line[2] : undefined;
+  /** What was last delivered for this place. */
+  at(meant: string): Delivered | undefined {
+    return this.byPlace.get(meant);
   }
 
-  add(source: string, stamp: string, copy: string, stats: fs.Stats): void {
-    const line = [source, stamp, copy, stampOf(stats)] as const;
-    this.lines.set(source, line);
-    this.unsaved.push(line);
+  /** The first copy that was made of this version and is still as it was left. */
+  copyOf(source: string, stamp: string): string | undefined {
+    return this.bySource.get(source)?.find((each) => each.stamp === stamp && isUntouched(each))?.copy;
+  }
+
+  add(version: Version, copy: string, stats: fs.Stats): void {
+    this.note({ ...version, copy, copyStamp: stampOf(stats) });
+  }
+
+  /** The ranks have ended, and have left it as it was copied. */
+  settle(delivered: Delivered): void {
+    this.note({ ...delivered, isDraft: false });
+  }
+
+  private note(delivered: Delivered): void {
+    this.remember(delivered);
+    this.unsaved.push(lineOf(delivered));
+  }
+
+  private remember(delivered: Delivered): void {
+    const { source, stamp, meant } = delivered;
+    const others = this.bySource.get(source)?.filter((each) => each.stamp === stamp && each.meant !== meant) ?? [];
+    this.byPlace.set(meant, delivered);
+    this.bySource.set(source, [...others, delivered]);
   }
 
   save(): void {
     if (this.unsaved.length === 0) return;
     this.stored += this.unsaved.length;
-    if (this.stored > 2 * this.lines.size + 1000) {
-      writeFileAtomic.sync(this.file, `${JSON.stringify([...this.lines.values()])}\t`, { fsync: false });
-      this.stored = this.lines.size;
+    if (this.stored > 2 * this.byPlace.size + 1000) {
+      writeFileAtomic.sync(this.file, `${JSON.stringify([...this.byPlace.values()].map(lineOf))}\t`, { fsync: false });
+      this.stored = this.byPlace.size;
     } else fs.appendFileSync(this.file, `\n${JSON.stringify(this.unsaved)}\t`);
     this.unsaved = [];
   }

@@ -1,13 +1,8 @@
 import type { Inventory, Store } from "./inventory";
 import { matchesOf } from "./patterns";
+import { isRemakeable } from "./remakeable";
 import type { Rule } from "./rule";
 import { everyEntry, lookUpPath, targetOf, type Entry } from "./tree";
-
-const CACHES = new Set([
-  ...["__pycache__", ".cache", "node_modules", ".ipynb_checkpoints"],
-  ...[".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox"],
-]);
-const CACHE_MARKS = ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
 
 /** Of a store that is past the limit, files up to this size are still copied, since metrics are among them. */
 const SMALL = 1 << 20;
@@ -47,13 +42,13 @@ export class Selection {
     return inside.length > 0;
   }
 
-  /** Adds all that the ranks wrote. `isFree` accepts what an earlier run has brought home, which takes no more room. */
-  addWritten(stores: readonly Store[], limit: number, isFree: (entry: Entry) => boolean): void {
+  /** Adds what the ranks wrote, as far as the limit allows. `isFree` accepts what an earlier run has brought home. */
+  addWritten(written: ReadonlyMap<Store, readonly Entry[]>, limit: number, isFree: (entry: Entry) => boolean): void {
     const unspent = new Map<string, number>();
-    for (const store of stores) {
+    for (const [store, some] of written) {
       const shared = `${store.run} ${store.base}`;
       let room = store.worker === undefined ? (unspent.get(shared) ?? limit) : limit;
-      const entries = [...this.withAllTheyNeed(writtenIn(store))];
+      const entries = [...this.withAllTheyNeed(some)];
       const costOf = (entry: Entry): number => (entry.kind === "f" && !isFree(entry) ? entry.size : 0);
       const total = entries.reduce((sum, entry) => sum + costOf(entry), 0);
       const isOver = total > room;
@@ -65,7 +60,7 @@ export class Selection {
         room -= costOf(entry);
         this.wanted.add(entry);
       }
-      unspent.set(shared, (unspent.get(shared) ?? 0) + room);
+      unspent.set(shared, store.kind === "run" ? (unspent.get(shared) ?? 0) + room : room);
     }
   }
 
@@ -90,17 +85,20 @@ function logsOf(store: Store): Entry[] {
   return [...(store.top.children?.values() ?? [])].filter((entry) => isLog(store, entry) && entry.kind === "f");
 }
 
-/** What the ranks have created or changed, less caches and environments. A folder is among it only if it is empty. */
+/** What the ranks have created or changed, less what can be made again. A folder is among it only if it is empty. */
 export function writtenIn(store: Store): Entry[] {
   const holdsCwd = new Set<Entry>();
-  for (let at = store.cwd; at; at = at.parent) holdsCwd.add(at);
-  const isCache = (entry: Entry): boolean =>
-    !holdsCwd.has(entry) &&
-    entry.kind !== "f" &&
-    (CACHES.has(entry.name) || CACHE_MARKS.some((mark) => entry.children?.has(mark)));
-  return everyEntry(store.top, isCache).filter(
+  for (let at: Entry | undefined = store.cwd ?? store.top; at; at = at.parent) holdsCwd.add(at);
+  return everyEntry(store.top, (entry) => !holdsCwd.has(entry) && isRemakeable(entry)).filter(
     (entry) => !entry.isPublished && !entry.children?.size && !holdsCwd.has(entry) && !isLog(store, entry),
   );
+}
+
+/** No pattern can name what lies outside the working folder, so leaving it out of `run.collect` says nothing of it. */
+export function isBeyondPatterns({ cwd }: Store, entry: Entry): boolean {
+  let at: Entry | undefined = entry;
+  while (at && at !== cwd) at = at.parent;
+  return at === undefined;
 }
 
 /** Every rule that has applied to a store. */

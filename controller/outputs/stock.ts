@@ -8,7 +8,7 @@ import type { Inventory, Store } from "./inventory";
 import { Journal } from "./journal";
 import { printable } from "./notes";
 import { DEFAULT_LIMIT, ruleOf, type Keeping, type Rule } from "./rule";
-import { rulesOf, Selection, writtenIn } from "./selection";
+import { isBeyondPatterns, rulesOf, Selection, writtenIn } from "./selection";
 import { pathFrom, textOf, type Entry } from "./tree";
 
 export interface Wishes {
@@ -94,18 +94,19 @@ export function takeStock(inventories: readonly Inventory[], wishes: Wishes): St
     const { site, isRented } = inventory;
     const takesAll = (store: Store): boolean =>
       !paths && (rulesOf(store, present).includes("all") || (unmatched.get(store.run)?.length ?? 0) > 0);
-    const delivery = new Delivery(
-      selection,
-      new Journal(path.join(work, `copied.${site.id}`)),
-      wishes.results,
-      wishes.host,
-    );
+    const delivery = new Delivery(selection, Journal.of(work, site), wishes.results, wishes.host);
     const limit = isRented ? Infinity : keeping ? (keeping.collectLimit ?? DEFAULT_LIMIT) : inventory.limit;
     selection.addLogs(stores);
     if (!paths)
       for (const store of stores.filter((each) => !takesAll(each)))
         selection.addUnshelved(store, wishes.savesCheckpoints);
-    selection.addWritten(stores.filter(takesAll), limit, (entry) => delivery.cameWithEarlierRun(entry));
+    const unnamedIn = (store: Store): Entry[] => {
+      if (takesAll(store)) return writtenIn(store);
+      const isLogsOnly = rulesOf(store, present).every((rule) => rule.length === 0);
+      return paths || isLogsOnly ? [] : writtenIn(store).filter((entry) => isBeyondPatterns(store, entry));
+    };
+    const unnamed = new Map(stores.map((store) => [store, unnamedIn(store)]));
+    selection.addWritten(unnamed, limit, (entry) => delivery.cameWithEarlierRun(entry));
     return { site, inventory, stores, selection, delivery, limit, sifted: stores.filter((store) => !takesAll(store)) };
   });
   return { holdings, matched, unmatched };
@@ -128,7 +129,7 @@ export function describeDiscards(
   const lost = holdings.flatMap((holding) => {
     const { site, sifted, selection, delivery } = holding;
     const isLost = (entry: Entry): boolean =>
-      entry.kind === "f" && !selection.wanted.has(entry) && !delivery.copyOf(entry);
+      entry.kind === "f" && !selection.wanted.has(entry) && !delivery.isHome(entry);
     return sifted
       .filter((store) => doomed(store, holding))
       .flatMap((store) =>
@@ -153,19 +154,8 @@ export function describeDiscards(
   ];
 }
 
-/** The next run has the same output folder, and may overwrite what was too large to be copied. */
-export function describeUncopiedOutputs({ holdings }: Stock): string[] {
-  return holdings.flatMap(({ site, selection }) =>
-    [...selection.oversize]
-      .filter(([{ worker }]) => worker === undefined)
-      .map(
-        ([, size]) =>
-          `MUSTER_OUTPUT_DIR on ${site.name} holds ${sizeText(size)} that is past run.collect_limit, and the new run may overwrite it. To copy it first, raise the limit or use muster pull PATH.`,
-      ),
-  );
-}
-
-export function nameOf({ top, cwd = top, worker }: Store, entry: Entry): string {
+export function nameOf({ top, cwd = top, kind }: Store, entry: Entry): string {
   const name = path.posix.relative(`/${pathFrom(top, cwd)}`, `/${pathFrom(top, entry)}`);
-  return printable(textOf(worker === undefined ? `$MUSTER_OUTPUT_DIR/${name}` : name)).replaceAll("\n", "?");
+  const start = { run: "", output: "$MUSTER_OUTPUT_DIR/", beside: "$MUSTER_OUTPUT_DIR/../" }[kind];
+  return printable(textOf(start + name)).replaceAll("\n", "?");
 }

@@ -12,6 +12,8 @@ export interface Entry {
   readonly children?: Map<string, Entry>;
   /** It is as the build left it. */
   isPublished?: boolean;
+  /** It is a folder with a valid CACHEDIR.TAG. */
+  isCache?: boolean;
 }
 
 const NOT_ASCII = /[^\0-\x7f]/;

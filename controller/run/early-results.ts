@@ -2,7 +2,7 @@ import { workFolder } from "../../host/site";
 import { surveyOutputs } from "../outputs/collect";
 import type { Store } from "../outputs/inventory";
 import { keepingOf } from "../outputs/rule";
-import { describeDiscards, describeUncopiedOutputs, type Holding } from "../outputs/stock";
+import { describeDiscards, type Holding } from "../outputs/stock";
 import { saveFromOldDeletes } from "../outputs/unguarded";
 import type { Intent, Situation } from "../reconcile/run-changes";
 import { outcomeIn } from "./kept-runs";
@@ -48,15 +48,15 @@ export async function collectEarly({
 // As prune_runs in results.sh has it.
 const EARLIER_RUNS_KEPT = 2;
 
-/** What an `up` deletes uncopied: on the hosts that it gives up, and in the runs that a new one pushes out. And what that may overwrite. */
+/** What an `up` deletes uncopied: on the hosts that it gives up, and in the runs that a new one pushes out. */
 export async function discardNews(situation: Situation & { readonly intent: Intent }): Promise<string[]> {
   const { model, plan, intent, survey } = situation;
   const { ledger, looks, leaving } = survey;
-  if (!ledger.results) return [];
+  if (!ledger.results || !model.run.collect) return [];
   const starting = intent.pending && !intent.held && !situation.recovery ? plan.rankWorkers : [];
   const isLeaving = ({ id }: { id: string }): boolean => leaving.some((site) => site.id === id);
   const sites = [...looks]
-    .filter(([, { records }]) => records.one(model.run.collect ? "run" : "output") !== undefined)
+    .filter(([, { records }]) => records.one("run") !== undefined)
     .map(([site]) => site)
     .filter((site) => isLeaving(site) || starting.some(({ host }) => host === site.name));
   const isDoomed = (store: Store, { site, stores }: Holding): boolean =>
@@ -65,7 +65,5 @@ export async function discardNews(situation: Situation & { readonly intent: Inte
       stores.filter(({ base, worker }) => base === store.base && worker === store.worker).indexOf(store) >=
         EARLIER_RUNS_KEPT);
   const wishes = { work: workFolder(ledger.stack), results: runFolder(ledger.results, ""), keeping: keepingOf(model) };
-  const stock = await surveyOutputs(sites, wishes);
-  const staying = stock.holdings.filter(({ site }) => !isLeaving(site));
-  return [...describeDiscards(stock, isDoomed), ...describeUncopiedOutputs({ ...stock, holdings: staying })];
+  return describeDiscards(await surveyOutputs(sites, wishes), isDoomed);
 }

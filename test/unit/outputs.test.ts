@@ -1,104 +1,27 @@
-// The collector and the hosts' scripts, on folders of this machine that stand for hosts.
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
-import { collectOutputs, surveyOutputs, verdictsOn } from "../../controller/outputs/collect";
-import { notesIn } from "../../controller/outputs/notes";
-import { keepingOf, ruleSettings } from "../../controller/outputs/rule";
+import { surveyOutputs } from "../../controller/outputs/collect";
 import { describeDiscards } from "../../controller/outputs/stock";
-import { call, succeeded } from "../../host/call";
 import { load, problemsOf } from "../support/files";
-import { withKit } from "../support/kit";
-import { ok, run, scratch, writeFiles } from "../support/process";
 import { contentsOf, namesIn } from "../support/results";
-
-const fileWith = (keys) => `provider: {head_ip: h}\nrun: ${JSON.stringify(keys)}`;
-
-class Host {
-  root = scratch();
-  site;
-
-  constructor(name = "h") {
-    this.site = { name, id: name, folder: `${this.root}/.muster/s/${name}/id`, here: "*", ssh: [] };
-  }
-
-  async claim(keys) {
-    succeeded(await call(this.site, "claim", ruleSettings(keepingOf(load(fileWith(keys))))));
-    return this;
-  }
-
-  /** Builds a run from a source with one script and one data file, and has `script` do what its rank would. */
-  async run(id, script, cwd = ".") {
-    const folder = `${this.site.folder}/runs/${id}/w-0`;
-    writeFiles(folder, { "tree/train.py": "code", "tree/data/set": "data", built: "", cwd });
-    await ok(withKit("record_baseline", { run: folder }));
-    writeFiles(folder, { started: "", over: "", "rank-0.log": "said", "rank-0.exit": "0 0 exited 1700000000" });
-    writeFiles(this.site.folder, { current: `${id}\n`, "last-built.w-0": `${id}\n` });
-    return this.exec(id, script, cwd);
-  }
-
-  async exec(id, script, cwd = ".") {
-    const env = { ...process.env, OUT: `${this.site.folder}/output` };
-    fs.mkdirSync(env.OUT, { recursive: true });
-    const put = 'put() { for name; do mkdir -p -- "$(dirname -- "$name")" && echo "${name##*/}" >"$name"; done; }';
-    await ok(run("bash", ["-ec", `${put}\n${script}`], { cwd: `${this.site.folder}/runs/${id}/w-0/tree/${cwd}`, env }));
-    return this;
-  }
-}
-
-class Desk {
-  work = scratch();
-  results = scratch();
-
-  async collect(hosts, more = {}) {
-    const { work, results } = this;
-    const sites = hosts.map(({ site }) => site);
-    assert.deepEqual((await collectOutputs({ work, results, sites, operation: "op", ...more })).failures, []);
-    return this;
-  }
-
-  release({ site }) {
-    return call(site, "release", { verdicts: verdictsOn(this.work, site, "op") });
-  }
-
-  notes(id = "a1") {
-    return notesIn(`${this.results}/${id}`).join("\n");
-  }
-}
-
-async function collected(keys, script, cwd?) {
-  const host = await (await new Host().claim(keys)).run("a1", script, cwd);
-  const desk = await new Desk().collect([host]);
-  return { host, desk, files: contentsOf(`${desk.results}/a1/h`), names: namesIn(`${desk.results}/a1/h`) };
-}
+import { collected, Desk, fileWith, Host } from "../support/stores";
 
 describe("with no run.collect", () => {
-  it("copies what the ranks created or changed, less caches and environments", async () => {
+  it("copies what the ranks created or changed", async () => {
     const { names, desk } = await collected(
       {},
-      `put model.pt .hidden a/b/c $OUT/c.pt __pycache__/x a/.cache/x env/pyvenv.cfg env/lib/x target/CACHEDIR.TAG $OUT/pyvenv.cfg
+      `put model.pt .hidden a/b/c $OUT/c.pt
        touch -r data/set /tmp/date.$$; echo DATA >data/set; touch -r /tmp/date.$$ data/set; rm /tmp/date.$$; mkfifo pipe`,
     );
-    assert.deepEqual(names, [
-      "output/c.pt",
-      "output/pyvenv.cfg",
-      "w-0/.hidden",
-      "w-0/a/b/c",
-      "w-0/data/set",
-      "w-0/model.pt",
-    ]);
+    assert.deepEqual(names, ["output/c.pt", "w-0/.hidden", "w-0/a/b/c", "w-0/data/set", "w-0/model.pt"]);
     assert.deepEqual(namesIn(`${desk.results}/a1/logs`), ["rank-0.exit", "rank-0.log"]);
-  });
-
-  it("copies what was written above the working folder", async () => {
-    const { names } = await collected({}, "put here ../beside ../../above", "data");
-    assert.deepEqual(names, ["w-0.above/above", "w-0.outside/beside", "w-0/here"]);
   });
 
   it("makes each link into the run's folders lead to a copy, and leaves the others", async () => {
     const { files } = await collected(
       {},
       `put best .cache/blob $OUT/o; ln -s $PWD/best absolute; ln -s absolute chain; ln -s $OUT/o out; ln -s data dir
-       ln -s .cache/blob cached; ln -s ../../../../output/o climbing; ln -s /etc far; ln -s loop loop`,
+       ln -s .cache/blob cached; ln -s ${"../".repeat(12)}output/o climbing; ln -s /etc far; ln -s loop loop`,
     );
     const links = {
       absolute: "best",
@@ -111,24 +34,6 @@ describe("with no run.collect", () => {
     };
     for (const [name, target] of Object.entries(links)) assert.equal(files[`w-0/${name}`], `-> ${target}`);
     assert.deepEqual([files["w-0/data/set"], files["w-0/.cache/blob"]], ["data", "blob"]);
-  });
-
-  it("never writes through a link that it has copied", async () => {
-    const outside = scratch();
-    const { host, desk } = await collected({}, `ln -s ${outside} out; put file folder/x`);
-    await desk.collect([await host.exec("a1", "rm -r out file folder; put out/x file/x folder")]);
-    assert.deepEqual([namesIn(outside), namesIn(`${desk.results}/a1/h/w-0`)], [[], ["file/x", "folder", "out/x"]]);
-  });
-
-  it("shares an unchanged output with the earlier run's results, and leaves that run's own version alone", async () => {
-    const { host, desk } = await collected({ collect_limit: 20 }, "put $OUT/same-for-both $OUT/last");
-    await desk.collect([await host.run("b2", "echo second >$OUT/last; put new")]);
-    const at = (id, name) => `${desk.results}/${id}/h/output/${name}`;
-    assert.equal(fs.statSync(at("a1", "same-for-both")).ino, fs.statSync(at("b2", "same-for-both")).ino);
-    assert.deepEqual(
-      [contentsOf(at("a1", "")).last, contentsOf(at("b2", "")).last, desk.notes("b2")],
-      ["last", "second", ""],
-    );
   });
 });
 
@@ -192,7 +97,7 @@ describe("a pattern", () => {
   it("that leaves files out has them counted, with the largest named, less those that were pulled", async () => {
     const { host, desk, names } = await collected(
       { collect: [] },
-      "put small pulled __pycache__/x; head -c 2048 /dev/zero >$OUT/large",
+      "put small pulled __pycache__/x.pyc; head -c 2048 /dev/zero >$OUT/large",
     );
     await desk.collect([host], { paths: ["pulled"] });
     const lines = describeDiscards(
@@ -229,7 +134,9 @@ describe("a host's release", () => {
     const kept = `${host.root}/muster-kept/s/h/id`;
     assert.deepEqual(names, ["output/fits", "w-0/metrics.json"]);
     assert.ok(desk.notes().includes(`${kept}/runs/a1/w-0`), desk.notes());
-    assert.equal((await desk.release(host)).stdout.trim(), `muster-kept ${kept}`);
+    assert.match(desk.notes(), /not big \(2\.9 MiB\)/);
+    const { records } = await desk.release(host);
+    assert.deepEqual([records.one("muster-kept"), /^[23]\.\dM$/.test(records.one("muster-kept-size"))], [kept, true]);
     assert.deepEqual(
       [fs.readdirSync(host.root), fs.statSync(`${kept}/runs/a1/w-0/tree/latest`).size],
       [["muster-kept"], 3e6],

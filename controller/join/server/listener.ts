@@ -15,7 +15,7 @@ import { recordMatched } from "../../outputs/stock";
 import { readManifest } from "../../publish/manifest-file";
 import { publishedTree } from "../../publish/published";
 import { runFolder } from "../../run/results";
-import { pack, unpack } from "../archive";
+import { pack } from "../archive";
 import {
   helloSchema,
   IDLE_SECONDS,
@@ -31,6 +31,7 @@ import { differenceFor } from "./difference";
 import { Lobby } from "./lobby";
 import { runFolderOf, takeReport } from "./mirror";
 import { operatorFile } from "./operator";
+import { takeUpload } from "./upload";
 
 type Handler = (request: IncomingMessage, query: URLSearchParams) => unknown;
 
@@ -78,7 +79,7 @@ export async function serve(job: ListenJob): Promise<void> {
     "/results": async (request, query) => {
       const from = reportSchema.pick({ name: true, run: true }).parse(Object.fromEntries(query));
       runFolderOf(stack, from);
-      await unpack(request, path.join(runFolder(job.results, from.run), from.name));
+      await takeUpload(request, { work: workFolder(stack), results: runFolder(job.results, "") }, from);
     },
   };
   const forOperator: Record<string, Handler> = {

@@ -24,9 +24,11 @@ remember_rule() {
   printf '%s\n' "$before" >>"$1/collect-before" || exit
 }
 
-# Pairs of fields, each ended by NUL: a tag and its value, or a file as list_paths gives it. It writes nothing to disk.
+# Pairs of fields, each ended by NUL: a tag and its value, or a file as list_paths gives it.
 inventory() {
   local shared=''
+  # The deletes use the host's own copy of the scripts, which must list the stores as this one does. The disk may be full.
+  [[ $dry || ! -e $folder/kit.sh ]] || (open_site) 2>/dev/null
   printf '%s\0' now "$(date +%s)" rule "$(print_rule)" limit "$(cat "$folder/collect-limit" 2>/dev/null)" \
     current "$(cat "$folder/current" 2>/dev/null)"
   [[ ! -d $folder/machine ]] || printf 'rented\0\0'
@@ -35,13 +37,20 @@ inventory() {
 
 describe_store() {
   printf '%s\0' store "$1" base "$base" real "$(cd "$base" && pwd -P)" kept "$(kept_folder)"
-  [[ $1 == */output ]] || describe_run "$1"
+  ! is_run_store "$1" || describe_run "$1"
   printf 'files\0\0'
   list_store "$1"
+  list_caches "$1"
   printf 'baseline\0\0'
-  [[ $1 == */output ]] || { cat "$1/baseline"; printf 'records\0\0' && (cd "$1" && list_paths ./started ./built); } 2>/dev/null
+  ! is_run_store "$1" || { cat "$1/baseline"; printf 'records\0\0' && (cd "$1" && list_paths ./started ./built); } 2>/dev/null
   return 0
 }
+
+# The tags that begin as the Cache Directory Tagging Specification asks.
+list_caches() (
+  enter_store "$1" && ((${#names[@]} > 0)) &&
+    find "${names[@]}" -name CACHEDIR.TAG -type f -exec grep -q '^Signature: 8a477f597d28d172789f06886806bc55' {} ';' -exec printf 'cache\0%s\0' {} ';'
+) 2>/dev/null
 
 describe_run() {
   local above=${1%/*} container=''
@@ -61,10 +70,6 @@ describe_run() {
   [[ ! $container || $shared == *"/$container/"* ]] || { shared+=/$container/ && share_files "$container" 2>/dev/null; }
 }
 
-name_if_output() {
-  [[ $1 != */output ]] || echo output
-}
-
 # A run that an earlier release started has it only in its manifest.
 working_folder() {
   cat "$1/cwd" 2>/dev/null || grep -s '^cwd: ' "$1/tree/.fdl-run.yml" | cut -d'"' -f2
@@ -73,19 +78,21 @@ working_folder() {
 # What the tree held before any rank ran in it. The rest is theirs.
 record_baseline() {
   [[ ! -e $run/started ]] || return 0
-  (cd "$run" && list_paths ./tree 2>/dev/null) | put "$run/baseline" || fail "Cannot write to $run on $HOSTNAME. Is the disk full?"
+  (cd "$run" && list_paths ./tree ./.8 2>/dev/null) | put "$run/baseline" || fail "Cannot write to $run on $HOSTNAME. Is the disk full?"
 }
 
 # Of the runs before this one, the last two stay, and any that has no verdict.
 prune_runs() {
-  local other kept=0
+  local other store kept=0
   while IFS= read -r other; do
     other=${other%/started}
     if [[ $other == "$run" ]] || ((++kept <= 2)); then continue; fi
-    case $(verdict_on "$other") in
-      delete) chmod -R u+rwX "$other"; rm -rf "$other" ;;
-      keep) keep_store "$other" ;;
-    esac
+    for store in "$other" "${other%/*}"/.{output,beside}.*; do
+      [[ ! -e $store ]] || case $(verdict_on "$store") in
+        delete) chmod -R u+rwX "$store"; rm -rf "$store" ;;
+        keep) keep_store "$store" ;;
+      esac
+    done
     rmdir "${other%/*}"
   done < <(ls -td "$base"/runs/*/"$key"/started)
 } 2>/dev/null

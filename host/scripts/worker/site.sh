@@ -72,7 +72,6 @@ claim() {
 # The read-only look that the program takes before it declares anything.
 look() {
   ! holds "$folder/claimed" "$HOSTNAME" || echo claimed
-  [[ ! -e $folder/current ]] || each_store name_if_output
   holds "$folder/kit.sh" "muster_version=$muster_version" || echo outdated
   report_nodes
   (report_parts)

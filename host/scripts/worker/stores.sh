@@ -1,5 +1,6 @@
-# A store is a folder that ranks have written in: a worker's run, or an output folder. It is deleted only on a verdict.
-# The controller gives one for a listing once it has copied from it, so a store that has changed since has none.
+# A store is a folder that ranks have written in: a worker's run, an output folder, what lies beside that among our own
+# files, or a copy that outputs.sh has made of one of those two. It is deleted only on a verdict. The controller gives
+# one for a listing once it has copied from it, so a store that has changed since has none.
 
 # each_store FUNCTION: calls it with each store, and with base set.
 each_store() {
@@ -9,8 +10,60 @@ each_store() {
     for store in "$base"/runs/*/*; do
       [[ ! -e $store/started ]] || "$1" "$store" </dev/null || return
     done
-    [[ ! -e $base/output || ! $(ls -A "$base/output" 2>&1) ]] || "$1" "$base/output" </dev/null || return
+    for store in "$base/output" "$base" "$base"/runs/*/.{output,beside}.*; do
+      [[ ! -e $store ]] || ! is_written_in "$store" || "$1" "$store" </dev/null || return
+    done
   done < <(bases)
+}
+
+is_written_in() (
+  ! enter_store "$1" || ((${#names[@]} > 0))
+) 2>/dev/null
+
+# enter_store STORE: for a subshell. Sets names to all in it that is not muster's own, and a run's logs come first.
+enter_store() {
+  local LC_ALL=C name
+  names=()
+  shopt -s dotglob nullglob
+  cd "$1" && [[ -r . ]] || return
+  if [[ $1 == "$base" ]]; then
+    # No rank runs in the controller's own folder.
+    [[ $base == */.controller/* ]] || for name in * runs/* runs/*/*; do is_of_stack "$name" || names+=("./$name"); done
+  elif is_run_store "$1"; then
+    names=(./rank-*)
+    for name in *; do is_of_run "$name" || names+=("./$name"); done
+  else
+    names=(./*)
+  fi
+}
+
+is_run_store() {
+  [[ $1 == "$base"/runs/*/[!.]* ]]
+}
+
+# These two name what muster puts in a stack's folder and in a run's. Whatever they do not name is the user's.
+is_of_stack() {
+  case $1 in
+    runs/.python/* | runs/*/.output.* | runs/*/.beside.*) ;;
+    runs/*/*) [[ -L ${1%/*} || -e $1/started || -e $1/build.log ]] ;;
+    runs/*) [[ -d $1 && ! -L $1 ]] ;;
+    runs | output | source | nodes | network | machine | mounts | board | inherited | guests | probe | uv | .outputs-* | *.[0-9]*.tmp) ;;
+    kit.sh | bases | builder | claimed | collect | collect-limit | current | docker | docker.new | last-built.* | silence | timeouts) ;;
+    # A joiner's.
+    outbox | source.whole | copied.* | delivered.* | verdicts.* | matched.* | copying | copying.lock | checkpoint.lock) ;;
+    *) false ;;
+  esac
+}
+
+is_of_run() {
+  case $1 in
+    rank-*) ;;
+    sets) [[ -e sets/path ]] ;;
+    built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log | taken | \
+      attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-* | \
+      python | hostfile | lacks-uv | lender | borrowed | lent | generation | grace | active | stalled | pid-*) [[ ! -d $1 ]] ;;
+    *) false ;;
+  esac
 }
 
 # list_paths PATH...: "KIND SIZE MODIFIED CHANGED PATH" and a link's target, each ended by NUL. Kind x cannot be read.
@@ -31,21 +84,10 @@ list_paths() {
   } show($_) for @ARGV' -- "$@"
 }
 
-# A run's logs come first, and its other records are left out. Where the listing is not whole, the store is of kind x.
+# Where the listing is not whole, the store is of kind x.
 list_store() (
-  local LC_ALL=C name names=()
-  shopt -s dotglob nullglob
-  { cd "$1" && [[ -r . ]]; } || { printf 'x 0 0 0 .\0\0' && exit; }
-  [[ $1 == */output ]] || names=(./rank-*)
-  for name in *; do
-    [[ $1 == */output ]] || case $name in
-      rank-* | built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log) continue ;;
-      attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-*) continue ;;
-      python | hostfile | lacks-uv | lender | borrowed | lent | sets | generation | grace | active | stalled | pid-*) continue ;;
-    esac
-    names+=("./$name")
-  done
-  ((${#names[@]} == 0)) || list_paths "${names[@]}" || printf 'x 0 0 0 .\0\0'
+  local LC_ALL=C
+  { enter_store "$1" && { ((${#names[@]} == 0)) || list_paths "${names[@]}"; }; } || printf 'x 0 0 0 .\0\0'
 ) 2>/dev/null
 
 # Prints delete, keep, or nothing.
@@ -64,8 +106,13 @@ kept_folder() {
   printf %s "${base%.muster/*}muster-kept/${base##*.muster/}"
 }
 
-# keep_store STORE: moves it out of the stack's folders, and points its absolute links at the new place.
 keep_store() {
+  [[ $1 == "$base" ]] || { keep_path "$1"; return; }
+  (enter_store "$1" && for name in "${names[@]}"; do keep_path "$base/${name#./}" || exit; done)
+}
+
+# keep_path PATH: moves it out of the stack's folders, and points its absolute links at the new place.
+keep_path() {
   local kept to link target
   kept=$(kept_folder) && to=$kept${1#"$base"}
   [[ ! -e $to ]] || to=$to.$$
@@ -93,7 +140,7 @@ check_stores() {
 
 # Leaves only stores that may be deleted, and names the folders that hold the rest. Status 3 asks for a copy first.
 settle_stores() {
-  local base to_keep=()
+  local base size to_keep=()
   # Someone who cleans a host by hand has no verdicts.
   [[ ${verdicts+given} ]] || keep_rest=1
   each_store judge_store || return
@@ -103,6 +150,8 @@ settle_stores() {
   done
   while IFS= read -r base; do
     [[ $base == /* ]] || base=$HOME/$base
-    [[ ! -d $(kept_folder) ]] || printf '\nmuster-kept %s\n' "$(kept_folder)"
+    [[ -d $(kept_folder) ]] || continue
+    read -r size _ < <(LC_ALL=C du -sh "$(kept_folder)" 2>/dev/null)
+    printf '\nmuster-kept-size %s\nmuster-kept %s\n' "$size" "$(kept_folder)"
   done < <(bases)
 }

@@ -1,11 +1,13 @@
 # A run's own copy of the published tree. A large file that the last run has not changed is taken over from it, and not
 # copied again. The two share it from the build until that run has been stopped.
 
+# The tree lies deep in folders that hold nothing else, so that no path such as ../../out meets a file of muster's.
+# $run/tree is a link to it.
 fresh_tree() {
-  local update=''
+  local update='' real=.8/.7/.6/.5/.4/.3/.2/.1/tree
   # Ranks have written in one that was started.
   [[ ! -e $run/started ]] || mv "$run" "$run.$$" || return
-  rm -rf "$run" && mkdir -p "$run/tree" || return
+  rm -rf "$run" && mkdir -p "$run/$real" && : >"$run/build.log" && ln -s "$real" "$run/tree" || return
   [[ $OSTYPE != linux* || $is_resent ]] || { borrow_data 2>/dev/null; update=-u; }
   cp -pPR $update "$folder/source/." "$run/tree" && rm -f "$run/tree/.fdl-run.yml" && keep_cargo_target
 }
@@ -31,12 +33,18 @@ borrow_data() {
   [[ -e $lender/started ]] || lender=$base/runs/$last/$key
   [[ -e $lender/built ]] && large_files "$folder/source" >"$run/.spare-large" && [[ -s $run/.spare-large ]] || return 0
   large_files "$lender/tree" | lines_of "$run/.spare-large" >"$run/borrowed" || return 0
+  # What a build writes in a shared file would reach the lender's ranks too.
+  ! will_build || { printf '%s\n' "$lender" copied >"$run/lender"; return; }
   echo "$lender" >"$run/lender" && : >"$lender/lent" && on_each "$lender/tree" cp -l --parents -t "$run/tree" <"$run/borrowed"
+}
+
+will_build() {
+  (cd "$folder/source/$cwd" && choose_recipe) || [[ $python_kind && ! -e $pythons/$key-$python_digest$python_for/.muster-whole ]]
 }
 
 # Prints those that have been written to since they were borrowed.
 spoilt_data() {
-  [[ -e $run/lender ]] && lines_of <(large_files "$run/tree") -v <"$run/borrowed"
+  [[ -e $run/lender ]] && ! grep -qx copied "$run/lender" && lines_of <(large_files "$run/tree") -v <"$run/borrowed"
 }
 
 # Once the lender's ranks have stopped. What they have written stays theirs, and the rest is this run's alone.
@@ -45,7 +53,7 @@ settle_data() {
   read -r lender 2>/dev/null <"$run/lender" || return 0
   { large_files "$lender/tree" | lines_of "$run/borrowed" | on_each "$lender/tree" rm -f; } 2>/dev/null
   # It still has those that it has given another name.
-  { spoilt_data; large_files "$run/tree" -links +1 | lines_of "$run/borrowed"; } |
+  grep -qx copied "$run/lender" || { spoilt_data; large_files "$run/tree" -links +1 | lines_of "$run/borrowed"; } |
     on_each "$folder/source" cp -p --remove-destination --parents -t "$run/tree" || return
   [[ ! $container ]] || chmod -R a+rwX "$run/tree" 2>/dev/null
   rm "$run/lender" && record_baseline
