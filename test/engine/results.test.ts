@@ -71,23 +71,40 @@ describe("results on this machine", () => {
     );
   });
 
-  it("past the limit are warned of before a run may overwrite them, and can be sent elsewhere at down", async () => {
+  it("past the limit outlast the next run's writes, and can be sent elsewhere at down", async () => {
     const file = (rest) => job(`publish: {source: src, bin: go}\nrun: {wait: true, ${rest}}`);
     const user = new User({
       "c.yaml": file("collect_limit: 1"),
-      "src/go": "#!/bin/sh\necho 12 >$MUSTER_OUTPUT_DIR/model.pt",
+      "src/go": "#!/bin/sh\necho version $1 >$MUSTER_OUTPUT_DIR/model.pt",
     });
-    await ok(user.muster("up c.yaml -y"));
-    assert.match(
-      (await ok(user.muster("up c.yaml --dry-run --rerun"))).output,
-      /MUSTER_OUTPUT_DIR on localhost holds 3 bytes .* may overwrite/,
-    );
+    for (const version of [1, 2]) await ok(user.muster(`up c.yaml -y -- ${version}`));
     writeFiles(user.home, { "c.yaml": file("results: roomy") });
     await ok(user.muster("down c.yaml -y"));
     assert.equal(
-      (await ok(user.shell("cat roomy/c/*/localhost/output/model.pt; find . -name muster-kept"))).stdout,
-      "12\n",
+      (await ok(user.shell("cat roomy/c/*/localhost/output/model.pt | sort; find . -name muster-kept"))).stdout,
+      "version 1\nversion 2\n",
     );
+  });
+
+  it("keep the user's edit through exec and down, and have what was written in .cache or above the folder", async () => {
+    const user = new User({
+      "c.yaml": job("publish: {source: src, bin: go}\nrun: {wait: true}"),
+      "src/go":
+        "#!/bin/bash\nmkdir .cache ../sets; cd ..; mkdir ../out; cd -; echo 1 | tee notes.txt .cache/model.pt ../sets/idx ../../out/m",
+    });
+    await ok(user.muster("up c.yaml -y"));
+    const { run, results } = await user.status("c.yaml");
+    writeFiles(results, { "localhost/one-0/notes.txt": "mine" });
+    await ok(user.muster("exec c.yaml -- touch later ../later"));
+    await ok(user.muster("down c.yaml -y"));
+    assert.deepEqual(resultsOf(user, "c", run.id), {
+      "one-0/notes.txt": "mine",
+      "one-0/later": "",
+      "one-0/.cache/model.pt": "1",
+      "one-0.above/later": "",
+      "one-0.above/sets/idx": "1",
+      "one-0.above-2/out/m": "1",
+    });
   });
 
   it("need a folder that can be written to, which is checked before any host is touched", async () => {

@@ -6,11 +6,11 @@ import { scenario } from "../support/scenario";
 describeInLab("large files in the source", 1, (lab) => {
   const FILES = ["kept", "on-term", "replaced", "edited", "built"];
   /** Prints the last byte of each file, and then does what it is told. */
-  const up = async (script, build = "true") => {
+  const up = async (script, build = "") => {
     await lab.write("desk", {
       "src/go": `#!/bin/bash\n${script.replace("SEE", `echo $(tail -qc1 data/{${FILES}})`)}\nsleep 600 & wait`,
       "cluster.yaml": `available_node_types: {w: {compatible_ips: [node1], local_devices: {cpu: 1}}}
-publish: {source: src, bin: go, build: "${build}"}\nrun: {results: home}`,
+publish: {source: src, bin: go${build && `, build: "${build}"`}}\nrun: {results: home}`,
     });
     await ok(lab.muster("up -y"));
     return (await lab.status("cluster.yaml")).run.id;
@@ -46,11 +46,12 @@ publish: {source: src, bin: go, build: "${build}"}\nrun: {results: home}`,
       assert.equal(await lab.ask("node1", `tail -c1 .muster/*/*/*/runs/${first}/*/tree/data/final`), "0");
     });
 
-    stage("takes nothing for the running job's output after a build that fails", async () => {
+    stage("leaves the running job's files alone when a build writes to its own and fails", async () => {
       await lab.write("desk", {
-        "cluster.yaml": lab.read("desk", "cluster.yaml").replace("true", "test $HOME$(hostname) = $HOME'desk'"),
+        "cluster.yaml": lab.read("desk", "cluster.yaml").replace("bin: go", 'bin: go, build: "printf B >>data/edited; test $(hostname) = desk"'),
       });
       await exits(1, lab.muster("up -y"));
+      assert.equal(await lab.ask("node1", `tail -c1 .muster/*/*/*/runs/${second}/*/tree/data/edited`), "E");
       await ok(lab.muster("pull"));
       assert.equal(await collected(second), "kept S\nmoved S");
     });

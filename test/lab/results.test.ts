@@ -145,7 +145,7 @@ describeInLab("results from other hosts", [2, 1], (lab) => {
     try {
       const { folder, output } = await up("limit");
       assert.match(output, /node1 keeps .* past run.collect_limit, 1.0 MiB/);
-      const [, kept] = /^node1 keeps outputs in \/home\/lab\/(.*)$/m.exec((await down("limit")).output);
+      const [, kept] = /^node1 keeps outputs \([12]\.\d MiB\) in \/home\/lab\/(.*)$/m.exec((await down("limit")).output);
       assert.deepEqual(contentsOf(`${folder}/vm+0`), {
         "v-0/big": "2000000 bytes",
         "v-0/small": "1",
