@@ -66,7 +66,8 @@ export async function logIn(site: Site): Promise<Ending | undefined> {
   // As in connect, in undo.sh.
   if (process.env.muster_silent?.split(" ").some((word) => word === slug(site.name) || word === site.id))
     return { status: STATUS.unreachable, stdout: "", stderr: `${site.name} has been given up.` };
-  if (isHere(site) || statSync(socketOf(site), { throwIfNoEntry: false })?.isSocket()) return undefined;
+  const socket = socketOf(site);
+  if (isHere(site) || (socket && statSync(socket, { throwIfNoEntry: false })?.isSocket())) return undefined;
   const ending = await runScript(reaching(), site, "log_in", {});
   return ending.status === 0 ? undefined : ending;
 }
@@ -75,11 +76,9 @@ export async function logIn(site: Site): Promise<Ending | undefined> {
 function startShell(site: Site): ChildProcess {
   const ours = isHere(site) ? /^(PULUMI_|muster_|SSH_CONNECTION$)/ : /^muster_/;
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !ours.test(name)));
-  if (!isHere(site))
-    return spawn("ssh", [...SSH.shared, "-S", socketOf(site), ...site.ssh, ...SSH.call, "exec", ...SEALED_BASH], {
-      env,
-    });
-  return spawn(SEALED_BASH[0], SEALED_BASH.slice(1), { env: { ...env, MUSTER_PATH: env.PATH } });
+  if (isHere(site)) return spawn(SEALED_BASH[0], SEALED_BASH.slice(1), { env: { ...env, MUSTER_PATH: env.PATH } });
+  const socket = socketOf(site) ?? "none";
+  return spawn("ssh", [...SSH.shared, "-S", socket, ...site.ssh, ...SSH.call, "exec", ...SEALED_BASH], { env });
 }
 
 async function send(site: Site, text: string, seconds: number, sink?: Writable): Promise<Ending> {

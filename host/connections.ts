@@ -10,7 +10,9 @@ import { isHere, siteCommand, socketOf, type Site } from "./site";
  */
 export function keepConnections(sites: readonly Site[]): void {
   const visit = (site: Site): void => {
-    const socket = connect(socketOf(site)).unref();
+    const file = socketOf(site);
+    if (!file) return;
+    const socket = connect(file).unref();
     socket.on("data", () => socket.end()).on("error", () => undefined);
   };
   setInterval(() => sites.forEach(visit), 45_000).unref();

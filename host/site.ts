@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { lstatSync } from "node:fs";
 import { homedir, hostname, networkInterfaces, userInfo } from "node:os";
 import * as path from "node:path";
 import type { Login } from "../config/model";
@@ -93,9 +94,15 @@ export function isHere({ here }: Site): boolean {
   return here === "*" || here === hostname();
 }
 
-/** Of the site's shared connection. A Mac allows only a short path. */
-export function socketOf({ id }: Site): string {
-  return `/tmp/muster-${String(process.getuid?.())}/${id}`;
+/**
+ * Of the site's shared connection. A Mac allows only a short path, so it is in /tmp, where anyone may have made the
+ * folder. As in reach.sh, there is none unless that is a real folder of this user's, and closed to all others.
+ */
+export function socketOf({ id }: Site): string | undefined {
+  const uid = process.getuid?.();
+  const folder = `/tmp/muster-${String(uid)}`;
+  const found = lstatSync(folder, { throwIfNoEntry: false });
+  return found?.isDirectory() && found.uid === uid && (found.mode & 0o777) === 0o700 ? `${folder}/${id}` : undefined;
 }
 
 /** The line of bash that chooses this site; see reach.sh. */

@@ -1,11 +1,21 @@
 # The one way to a host. Every delete carries a copy of this in the stack's state, so it is kept short.
 
 # site ID FOLDER HERE SSH_ARGUMENT...: chooses the host. HERE is the machine on which it needs no ssh, or *.
+# Whoever could put a socket in the folder would be sent every secret. So, as in site.ts, it must be a real folder of
+# this user's, and closed to all others. If it is not, whatever stands for ssh only says so.
+# shellcheck disable=SC2016 # That shell expands it.
 site() {
-  id=$1 folder=$2 here=$3
+  local sockets=/tmp/muster-$UID
+  id=$1 folder=$2 here=$3 socket=''
   shift 3
-  route=("$@")
-  ssh=(ssh "${shared_options[@]}" -S "/tmp/muster-$UID/$id" "$@")
+  route=("$@") ssh=(ssh "${shared_options[@]}" -S none "$@")
+  ! is_here || return 0
+  [[ -e $sockets ]] || mkdir -m 700 $sockets 2>/dev/null
+  if [[ $(find $sockets -prune -type d -user $UID \( -perm 700 -o -perm 2700 \) 2>/dev/null) ]]; then
+    socket=$sockets/$id ssh=(ssh "${shared_options[@]}" -S "$sockets/$id" "$@")
+  else
+    ssh=(sh -c 'echo "$0" >&2; exit 255' "$sockets is not a folder that is yours alone, so muster will not connect through it. Remove it, or have root do so.")
+  fi
 }
 
 is_here() {
@@ -22,8 +32,6 @@ reach() {
     unset "${!PULUMI_@}" "${!muster_@}" SSH_CONNECTION
     MUSTER_PATH=$PATH exec "${sealed_bash[@]}"
   fi
-  [[ -d /tmp/muster-$UID ]] || mkdir -m 700 /tmp/muster-$UID 2>/dev/null
-  [[ -O /tmp/muster-$UID && ! -L /tmp/muster-$UID ]] || { echo "/tmp/muster-$UID is not yours" >&2 && exit 255; }
   # With exec, no EXIT trap of the login's adds to the reply or changes its status.
   set -- "${ssh[@]}" "${call_options[@]}" exec "${sealed_bash[@]}"
   # A ProxyCommand may read the user's variables, and the shared connection outlives the operation.

@@ -2,10 +2,11 @@
 
 # Opens the shared connection, unless it is open. If another shell is at it, that is given two seconds.
 connect() {
-  local socket=/tmp/muster-$UID/$id tries=40 other status above=${folder%/*}
+  local tries=40 other status above=${folder%/*}
   # A recovery names the hosts and sites that it has given up, so that it waits for none of them.
   [[ " $muster_silent " != *" ${above##*/} "* && " $muster_silent " != *" $id "* ]] || return 255
   ! is_here && [[ ! -S $socket ]] || return 0
+  [[ $socket ]] || { dial_host; return; }
   while ((tries--)) && read -r other 2>/dev/null <"$socket.soon" && kill -0 "$other" 2>/dev/null; do
     nap 0.05
     [[ ! -S $socket ]] || return 0
@@ -20,7 +21,6 @@ connect() {
 # log_in_early SITE...: for the time in which Pulumi starts. Each is a line that chooses a site.
 log_in_early() {
   local each is_early=1
-  [[ -d /tmp/muster-$UID ]] || mkdir -m 700 "/tmp/muster-$UID"
   for each in "$@"; do
     (eval "$each" && connect) &
   done
