@@ -1,9 +1,14 @@
 // The program behind our pulumi-language-nodejs. It starts the SDK's own runner, and serves nothing else.
+// It refuses what the official one refuses, so that no program runs only here.
 import { spawn, type ChildProcess } from "node:child_process";
+import { createRequire } from "node:module";
+import * as path from "node:path";
 import * as grpc from "@grpc/grpc-js";
 import { LanguageRuntimeService } from "@pulumi/pulumi/proto/language_grpc_pb";
 import { GetRequiredPluginsResponse, RunResponse, type RunRequest } from "@pulumi/pulumi/proto/language_pb";
 import { PluginInfo } from "@pulumi/pulumi/proto/plugin_pb";
+import which from "which";
+import { messageOf } from "../config/user-error";
 import { exitWithParent } from "../host/parent";
 
 // The runner has already told the user what went wrong.
@@ -11,6 +16,42 @@ const ALREADY_REPORTED = 32;
 
 const engineAddress = process.argv.find((arg) => /^[\d.]+:\d+$/.test(arg)) ?? "";
 const programs = new Set<ChildProcess>();
+
+const PACKAGE_MANAGERS = ["auto", "npm", "yarn", "pnpm", "bun"];
+
+interface Options {
+  readonly typescript?: boolean;
+  readonly tsconfig?: string;
+  readonly nodeargs?: string;
+  readonly packagemanager?: string;
+}
+
+function checked(options: Readonly<Record<string, unknown>> = {}): Options {
+  const types = { typescript: "boolean", tsconfig: "string", nodeargs: "string", packagemanager: "string" };
+  for (const [name, type] of Object.entries(types))
+    if (name in options && typeof options[name] !== type) throw new Error(`The ${name} option must be a ${type}.`);
+  const { packagemanager = "auto" }: Options = options;
+  if (!PACKAGE_MANAGERS.includes(packagemanager))
+    throw new Error(`The packagemanager option must be one of ${PACKAGE_MANAGERS.join(", ")}.`);
+  return options;
+}
+
+/** As a shell would split them, with nothing expanded. */
+function wordsOf(nodeargs = ""): string[] {
+  const word = /(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+/gs;
+  if (nodeargs.replace(word, "").trim()) throw new Error("The nodeargs option lacks a closing quote.");
+  const unquoted = (part: string): string =>
+    part.startsWith("'") ? part.slice(1, -1) : part.replace(/\\(.)|"/gs, "$1");
+  return (nodeargs.match(word) ?? []).map((each) => each.replace(/'[^']*'|"(?:\\.|[^"\\])*"|\\./gs, unquoted));
+}
+
+function runnerFor(folder: string): string {
+  try {
+    return createRequire(path.join(folder, "/")).resolve("@pulumi/pulumi/cmd/run");
+  } catch {
+    throw new Error(`The Pulumi SDK has not been installed for ${folder}. Run npm install there.`);
+  }
+}
 
 function start(request: RunRequest): ChildProcess {
   const info = request.getInfo();
@@ -25,10 +66,13 @@ function start(request: RunRequest): ChildProcess {
     pwd: cwd,
     parallel: String(request.getParallel()),
   };
-  const compiles = info?.getOptions()?.toJavaScript().typescript !== false;
+  const node = which.sync("node", { nothrow: true });
+  if (!node) throw new Error("Pulumi could not find node on PATH.");
+  const { typescript = true, tsconfig, nodeargs } = checked(info?.getOptions()?.toJavaScript());
   const args = [
-    ...(compiles ? [] : ["--require", require.resolve("./internals/lazy-sdk")]),
-    require.resolve("@pulumi/pulumi/cmd/run", { paths: [cwd, __dirname] }),
+    ...(typescript ? [] : ["--require", require.resolve("./internals/lazy-sdk")]),
+    ...wordsOf(nodeargs),
+    runnerFor(cwd),
     ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`),
     ...(request.getDryrun() ? ["--dry-run"] : []),
     info?.getEntryPoint() || ".",
@@ -38,13 +82,19 @@ function start(request: RunRequest): ChildProcess {
     ...process.env,
     PULUMI_CONFIG: JSON.stringify(Object.fromEntries(request.getConfigMap().toArray())),
     PULUMI_CONFIG_SECRET_KEYS: JSON.stringify(request.getConfigsecretkeysList()),
-    PULUMI_NODEJS_TYPESCRIPT: String(compiles),
+    PULUMI_NODEJS_TYPESCRIPT: String(typescript),
+    ...(tsconfig && { PULUMI_NODEJS_TSCONFIG_PATH: tsconfig }),
   };
-  return spawn(process.execPath, args, { cwd, env, stdio: ["ignore", "inherit", "inherit"] });
+  return spawn(node, args, { cwd, env, stdio: ["ignore", "inherit", "inherit"] });
 }
 
 function run({ request }: grpc.ServerUnaryCall<RunRequest, RunResponse>, done: grpc.sendUnaryData<RunResponse>): void {
-  const program = start(request);
+  let program: ChildProcess;
+  try {
+    program = start(request);
+  } catch (error) {
+    return done(null, new RunResponse().setError(messageOf(error)));
+  }
   programs.add(program);
   program.once("error", done).once("exit", (status, signal) => {
     programs.delete(program);

@@ -1,4 +1,5 @@
 import * as path from "node:path";
+import which from "which";
 import { findEngine } from "./engine";
 import { findStandIns, type StandIns } from "./plugins";
 
@@ -8,6 +9,12 @@ export interface Toolchain extends StandIns {
 
 /** Pulumi would otherwise download every plugin whose SDK is installed, used or not, at each start. */
 export const NO_DOWNLOADS = { PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION: "true", PULUMI_SKIP_UPDATE_CHECK: "true" };
+
+/** A language host looks for Node there, and cron may have started this one by its path. */
+export function nodeOnPath(): NodeJS.ProcessEnv {
+  if (which.sync("node", { nothrow: true })) return {};
+  return { PATH: [process.env.PATH, path.dirname(process.execPath)].filter(Boolean).join(path.delimiter) };
+}
 
 let found: Promise<Toolchain> | undefined;
 

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";
+import { words } from "../../host/shell";
 import { nameIn, reveal, typeIn } from "../../toolchain/internals/deployment";
 import { withEventLog } from "../../toolchain/internals/event-log";
 import * as backend from "../../toolchain/internals/own-backend";
@@ -22,10 +23,9 @@ module.exports = async () => {
 };`;
 
 describe("Pulumi's internals", () => {
-  const [saved, PROJECT] = [
-    process.env,
-    `name: ${backend.PROJECT}\nruntime: {name: nodejs, options: {typescript: false}}`,
-  ];
+  const saved = process.env;
+  const options = { typescript: false, nodeargs: words(["--require", `${ROOT}/dist/toolchain/internals/lazy-sdk`]) };
+  const PROJECT = JSON.stringify({ name: backend.PROJECT, runtime: { name: "nodejs", options } });
   let cwd;
   const flags = ["--stack", "s", "--non-interactive"];
   const UP = ["up", "--yes", "--skip-preview", ...flags];
@@ -39,6 +39,8 @@ describe("Pulumi's internals", () => {
 
   beforeEach(() => {
     cwd = scratch({ "Pulumi.yaml": PROJECT, "index.js": PROGRAM });
+    fs.mkdirSync(`${cwd}/node_modules/@pulumi`, { recursive: true });
+    fs.symlinkSync(`${ROOT}/node_modules/@pulumi/pulumi`, `${cwd}/node_modules/@pulumi/pulumi`);
     process.env = { ...saved, XDG_DATA_HOME: scratch(), PULUMI_BACKEND_URL: "" };
     backend.createOwnStack("s");
   });
@@ -51,11 +53,15 @@ describe("Pulumi's internals", () => {
     assert.equal(typeIn(stepIn(resources).urn), "command:local:Command");
   });
 
-  it("put a new file in the state's place, so that a hard link keeps the old one", async () => {
+  it("put a new file in the state's place, so that a hard link keeps the old one, and keep copies of their own", async () => {
     const checkpoint = backend.checkpointOf("s");
     checkpoint.keep();
     await ok(pulumi(UP));
-    fs.writeFileSync(`${backend.stateFolder()}/.pulumi/stacks/muster/s.json`, "{");
+    const [{ resources }, folder] = [checkpoint.read(), `${backend.stateFolder()}/.pulumi`];
+    fs.writeFileSync(`${folder}/stacks/muster/s.json`, "{");
+    fs.rmSync(`${folder}/stacks/muster/s.json.bak`);
+    assert.deepEqual(checkpoint.read().resources, resources);
+    fs.rmSync(`${folder}/history`, { recursive: true });
     assert.deepEqual(checkpoint.read(), {});
   });
 
@@ -103,6 +109,14 @@ describe("Pulumi's internals", () => {
     assert.equal(seen().value, undefined);
     await ok(pulumi(UP));
     assert.equal(seen().value, "said");
+  });
+
+  it("refuse a program that has no SDK of its own, and an option of the wrong type", async () => {
+    fs.writeFileSync(`${cwd}/Pulumi.yaml`, PROJECT.replace("false", '"no"'));
+    assert.match((await pulumi(UP)).output, /typescript option must be a boolean/);
+    fs.writeFileSync(`${cwd}/Pulumi.yaml`, PROJECT);
+    fs.rmSync(`${cwd}/node_modules`, { recursive: true });
+    assert.match((await pulumi(UP)).output, /Pulumi SDK has not been installed/);
   });
 
   it("can do without stack traces in the state, and without the SDK's compiler", async () => {

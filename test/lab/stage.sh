@@ -13,5 +13,9 @@ if ((EUID == 0)) && [[ $OSTYPE == linux* ]] && unshare --net --pid --mount --for
   # Links take no time, where both are on one disk.
   cp -al node_modules "$MUSTER_TEST_STAGE/muster" 2>/dev/null || cp -a --remove-destination node_modules "$MUSTER_TEST_STAGE/muster"
   cp -L "$(node -p process.execPath)" "$(command -v pulumi)" "$MUSTER_TEST_STAGE/bin"
+  # Pulumi's official plugins, where this machine has them on PATH. Ours are scripts, which the lab's user makes anew.
+  for plugin in pulumi-language-nodejs pulumi-resource-command; do
+    found=$(command -v "$plugin") && [[ $(head -c 2 "$found") != '#!' ]] && cp -L "$found" "$MUSTER_TEST_STAGE/bin"
+  done
   chmod -R a+rX "$MUSTER_TEST_STAGE"
 fi
