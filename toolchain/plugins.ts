@@ -70,9 +70,10 @@ function installCommandPlugin(engine: string): boolean {
 function shim(name: string, program: string): string {
   const command = words([process.execPath, path.join(COMPILED, "toolchain", program)]);
   const folder = path.join(cacheFolder(), "plugins", digest(command));
-  if (!fs.existsSync(path.join(folder, name))) {
+  const [file, text] = [path.join(folder, name), `#!/bin/sh\nexec ${command} "$@"\n`];
+  if (!fs.existsSync(file) || fs.readFileSync(file, "utf8") !== text) {
     fs.mkdirSync(folder, { recursive: true });
-    writeFileAtomic.sync(path.join(folder, name), `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });
+    writeFileAtomic.sync(file, text, { mode: 0o755 });
   }
   return folder;
 }

@@ -6,9 +6,11 @@ import {
   type SpawnSyncReturns,
   type StdioOptions,
 } from "node:child_process";
+import { once } from "node:events";
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import * as path from "node:path";
+import { text } from "node:stream/consumers";
 import { UserError } from "../../config/user-error";
 import { holdDaemon } from "../../controller/daemon/errand";
 import { cloudOf, unrecordedMachines } from "../../controller/state/interrupted";
@@ -23,16 +25,18 @@ import {
   chosenBackend,
   createOwnStack,
   locksOf,
+  mendBackend,
   ownBackend,
   ownStacks,
   PLAIN_FILES,
   stateFolder,
   unpackStacks,
 } from "../../toolchain/internals/own-backend";
-import { findToolchain, NO_DOWNLOADS, type Toolchain } from "../../toolchain/settings";
+import { findToolchain, NO_DOWNLOADS, nodeOnPath, type Toolchain } from "../../toolchain/settings";
 import { engineMark } from "./leftovers";
 import { generateProject, passphrase } from "./project";
 import { recover, refreshOf } from "./recovery";
+import { readSpared } from "./spared-file";
 import { stackFile } from "./stacks";
 
 // Steps mostly wait on hosts, and Pulumi's default is 4 for each core.
@@ -75,6 +79,7 @@ export class Workspace {
     const env = {
       ...process.env,
       ...NO_DOWNLOADS,
+      ...nodeOnPath(),
       MUSTER_ENGINE: toolchain.engine,
       muster_from_cli: "1",
       muster_own_backend: chosenBackend() ? undefined : "1",
@@ -206,9 +211,13 @@ export class Workspace {
         fs.copyFileSync(stackFile(this.stack), path.join(cwd, "Pulumi.aside.yaml"));
       const aside = { cwd, env: { ...this.env, ...more, PULUMI_BACKEND_URL: `file://${cwd}` } };
       this.run(["stack", "init", "--no-select", "aside"], undefined, aside);
-      const [{ status, stderr }, events] = await withEventLog((flags, logging) => {
-        const logged = { cwd, env: { ...aside.env, ...logging } };
-        return Promise.resolve(this.run(["preview", ...flags, "--stack", "aside"], undefined, logged));
+      const [[[status], stderr], events] = await withEventLog((flags, logging) => {
+        const engine = spawn(this.toolchain.engine, ["preview", ...flags, "--stack", "aside", "--non-interactive"], {
+          cwd,
+          env: { ...aside.env, ...logging },
+          stdio: ["ignore", "ignore", "pipe"],
+        });
+        return Promise.all([once(engine, "close") as Promise<[number | null]>, text(engine.stderr)]);
       });
       if (status !== 0) throw new UserError(events.errors.map(({ text }) => text).join("\n") || stderr.trim());
       return events;
@@ -225,6 +234,7 @@ export class Workspace {
   }
 
   start(args: readonly string[], env: NodeJS.ProcessEnv, stdio: StdioOptions): ChildProcess {
+    this.mend();
     const holdsLock = args[0] !== "preview" && !args.includes("--preview-only");
     return spawn(this.toolchain.engine, [...args, ...this.flags], {
       cwd: this.project,
@@ -233,7 +243,14 @@ export class Workspace {
     });
   }
 
+  /** The engine stops at any file that an earlier one has left cut short. */
+  private mend(): void {
+    if (!this.plain) readSpared(stackFile(this.stack));
+    if (this.hasOwnBackend) mendBackend(this.stack);
+  }
+
   private run(args: readonly string[], input?: string, elsewhere: SpawnOptions = {}): SpawnSyncReturns<string> {
+    this.mend();
     return spawnSync(this.toolchain.engine, [...args, "--non-interactive"], {
       cwd: this.project,
       env: this.env,

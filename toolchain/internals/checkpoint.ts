@@ -1,4 +1,5 @@
 import * as fs from "node:fs";
+import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { UserError } from "../../config/user-error";
 import { createOnce } from "./create-once";
@@ -7,15 +8,22 @@ import type { Deployment } from "./deployment";
 // A write that a full disk has cut short ends with a block.
 const BLOCK = 512;
 
+interface State {
+  readonly checkpoint: { readonly latest?: Deployment };
+}
+
 /**
  * One stack's state in the file backend, read as it lies, which saves starting Pulumi. On a full disk Pulumi puts a
  * part of the new state in place of the old, and then of its own backup. So the last whole one is kept aside, as a
- * hard link, which takes no room.
+ * hard link, which takes no room. A power cut may empty both, which leaves the engine's own copies.
  */
 export class Checkpoint {
   private readonly spare: string;
 
-  constructor(private readonly file: string) {
+  constructor(
+    private readonly file: string,
+    private readonly history: string,
+  ) {
     this.spare = `${file}.whole`;
   }
 
@@ -28,17 +36,33 @@ export class Checkpoint {
   }
 
   read(): Deployment {
-    const state = parsed(this.file) ?? parsed(this.spare);
-    if (!state) throw new UserError(`${this.file} is damaged. Put the newest copy from .pulumi/history in its place.`);
+    const state = parsed(this.file) ?? this.lastWhole()?.state;
+    if (!state)
+      throw new UserError(
+        `${this.file} is damaged, and there is no whole copy of it. Put one from a backup in its place.`,
+      );
     return state.checkpoint.latest ?? {};
   }
 
   /** Only while no operation is under way. */
   mend(): void {
-    if (parsed(this.file) || !parsed(this.spare)) return;
+    const whole = !fs.existsSync(this.file) || parsed(this.file) ? undefined : this.lastWhole();
+    if (!whole) return;
     console.error("The stack's state was cut off, as by a full disk. Going on from the last whole one.");
     fs.rmSync(`${this.file}.attrs`, { force: true });
-    fs.renameSync(this.spare, this.file);
+    fs.renameSync(whole.file, this.file);
+  }
+
+  private lastWhole(): { file: string; state: State } | undefined {
+    const ended = (fs.existsSync(this.history) ? fs.readdirSync(this.history) : [])
+      .filter((name) => name.endsWith(".checkpoint.json"))
+      .sort()
+      .map((name) => path.join(this.history, name));
+    const copies = [this.spare, `${this.file}.bak`, ended.findLast((file) => parsed(file)) ?? []].flat();
+    const timeOf = ({ checkpoint }: State): number => Date.parse(checkpoint.latest?.manifest?.time ?? "") || 0;
+    return copies
+      .flatMap((file) => [parsed(file) ?? []].flat().map((state) => ({ file, state })))
+      .sort((a, b) => timeOf(b.state) - timeOf(a.state))[0];
   }
 
   keep(): void {
@@ -67,9 +91,9 @@ export class Checkpoint {
   }
 }
 
-function parsed(file: string): { checkpoint: { latest?: Deployment } } | undefined {
+function parsed(file: string): State | undefined {
   try {
-    return JSON.parse(fs.readFileSync(file, "utf8")) as ReturnType<typeof parsed>;
+    return JSON.parse(fs.readFileSync(file, "utf8")) as State;
   } catch (error) {
     if (error instanceof SyntaxError || !fs.existsSync(file)) return undefined;
     throw error;

@@ -1,11 +1,10 @@
-import * as fs from "node:fs";
-import { tmpdir } from "node:os";
-import * as path from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { z } from "zod";
 import { typeIn } from "./deployment";
+import { throughPipe } from "./event-pipe";
 
 // What an operation does, from the engine's own events. The flag is the one that Pulumi's Automation API uses.
+// The SDK's debug messages are among them, with every secret in plain text, so they must reach no file.
 
 const inputs = z.object({
   environment: z.record(z.string(), z.unknown()).optional().catch(undefined),
@@ -71,32 +70,16 @@ export async function withEventLog<T>(
   operate: (flags: string[], env: NodeJS.ProcessEnv) => Promise<T>,
   hear?: (event: EngineEvent) => void,
 ): Promise<[T, Events]> {
-  const folder = fs.mkdtempSync(path.join(tmpdir(), "muster-events-"));
-  const file = path.join(folder, "log");
-  const descriptor = fs.openSync(file, "w+");
   const events = { steps: [] as EngineStep[], errors: [] as Said[], warnings: [] as string[] };
-  let rest = Buffer.alloc(0);
-  // The last line may be half written.
-  const readOn = (): void => {
-    const bytes = Buffer.concat([rest, fs.readFileSync(descriptor)]);
-    const end = bytes.lastIndexOf("\n") + 1;
-    rest = bytes.subarray(end);
-    for (const line of bytes.toString("utf8", 0, end).split("\n").slice(0, -1)) {
+  const result = await throughPipe(
+    (file) => operate(["--event-log", file], { PULUMI_DEBUG_COMMANDS: "true" }),
+    (line) => {
       const event = eventIn(line);
       if (event) hear?.(event);
       if (event?.kind === "begun") events.steps.push(event.step);
       else if (event?.kind === "error") events.errors.push(event);
       else if (event?.kind === "warning") events.warnings.push(event.text);
-    }
-  };
-  const timer = hear && setInterval(readOn, 100);
-  try {
-    const result = await operate(["--event-log", file], { PULUMI_DEBUG_COMMANDS: "true" });
-    readOn();
-    return [result, events];
-  } finally {
-    clearInterval(timer);
-    fs.closeSync(descriptor);
-    fs.rmSync(folder, { recursive: true, force: true });
-  }
+    },
+  );
+  return [result, events];
 }

@@ -11,14 +11,15 @@ export interface Lock {
 }
 
 export function locksIn(folder: string): Lock[] {
-  const names = fs.existsSync(folder) ? fs.readdirSync(folder).filter((name) => name.endsWith(".json")) : [];
+  // The engine also takes the draft of a lock for one.
+  const names = fs.existsSync(folder) ? fs.readdirSync(folder).filter((name) => !name.endsWith(".attrs")) : [];
   return names.flatMap((name) => {
     const file = path.join(folder, name);
     try {
       const lock = JSON.parse(fs.readFileSync(file, "utf8")) as { pid: number; hostname: string };
       return [{ file, isStale: lock.hostname === hostname() && !isRunning(lock.pid, "pulumi") }];
     } catch (error) {
-      // A power cut has emptied it, or else its operation has just ended.
+      // A kill or a power cut has emptied it, or else its operation has just ended.
       return error instanceof SyntaxError ? [{ file, isStale: true }] : [];
     }
   });

@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
+import writeFileAtomic from "write-file-atomic";
 import { dataFolder } from "../../host/folders";
 import { inOrder } from "../../plan/collections";
 import { Checkpoint } from "./checkpoint";
@@ -57,7 +58,8 @@ function fullName(stack: string): string {
 }
 
 export function checkpointOf(stack: string): Checkpoint {
-  return new Checkpoint(path.join(checkpoints(), `${stack}.json`));
+  const history = path.join(stateFolder(), ".pulumi", "history", PROJECT, stack);
+  return new Checkpoint(path.join(checkpoints(), `${stack}.json`), history);
 }
 
 export function locksOf(stack: string): Lock[] {
@@ -70,9 +72,26 @@ export function ownStacks(): string[] {
     .sort(inOrder);
 }
 
+// Without it, Pulumi takes the folder for one of the layout that has no projects.
+const META = "version: 1\n";
+
+function metaFile(): string {
+  return path.join(stateFolder(), ".pulumi", "meta.yaml");
+}
+
+/** Puts right whatever a kill, a full disk or a power cut has left of the files that the engine reads for this stack. */
+export function mendBackend(stack: string): void {
+  // Beside each file the engine writes one of attributes, in place. It needs none of them, but fails on a damaged one.
+  const attributes = checkpointFiles().filter((name) => name.endsWith(".attrs"));
+  for (const file of [`${metaFile()}.attrs`, ...attributes.map((name) => path.join(checkpoints(), name))])
+    fs.rmSync(file, { force: true });
+  if (fs.existsSync(metaFile()) && !/^version: \d+$/m.test(fs.readFileSync(metaFile(), "utf8")))
+    writeFileAtomic.sync(metaFile(), META);
+  if (locksOf(stack).every(({ isStale }) => isStale)) checkpointOf(stack).mend();
+}
+
 /** Writing the two files saves starting Pulumi and deriving a key. */
 export function createOwnStack(stack: string): void {
-  // Without it, Pulumi takes the folder for one of the layout that has no projects.
-  createOnce(path.join(stateFolder(), ".pulumi", "meta.yaml"), "version: 1\n");
+  createOnce(metaFile(), META);
   checkpointOf(stack).create(fullName(stack));
 }
