@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { previewUnderMocks } from "../support/mocks";
 import { ROOT } from "../support/process";
-import { STORED, VARIABLES } from "../upgrades/stored";
+import { STORED, STORED_UP, VARIABLES } from "../upgrades/stored";
 
 const FILE = `
 available_node_types: {t: {num_workers: 3, compatible_ips: [a, b], local_devices: {cpu: 8}}}
@@ -53,7 +53,8 @@ describe("the resource graph", () => {
     ]);
   });
 
-  for (const name of readdirSync(STORED)) {
+  // Two are not as a first up of their file leaves them, and `muster run` has written the third's.
+  for (const name of STORED_UP.filter((each) => !["recovered", "queued", "python"].includes(each))) {
     it(`has the resources that the stored stack "${name}" lists`, async () => {
       const read = (file) => readFileSync(`${STORED}/${name}/${file}`, "utf8");
       const ownTypeAndName = (urns) =>

@@ -1,24 +1,24 @@
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
 import { StackRecord } from "../../controller/state/record";
 import { VERBS } from "../../host/protocol";
 import { workerKit } from "../../host/kit";
 import { withKit } from "../support/kit";
-import { filesUnder, ok } from "../support/process";
-import { readJson, STORED } from "../upgrades/stored";
+import { ok } from "../support/process";
+import { readJson, statesIn, STORED, STORED_UP } from "../upgrades/stored";
 
 const withLedger = (stdin) =>
   new StackRecord("c", [{ urn: "muster:index:Cluster::c-ledger", type: "command:local:Command", outputs: { stdin } }]);
 const LEDGER = { format: 2, stack: { name: "s", id: "1" }, sites: [], retired: [], seats: [], variables: [] };
 
 describe("a stack's record", () => {
-  for (const name of readdirSync(STORED))
+  for (const name of STORED_UP)
     it(`has all of the ledger and the run of the stored stack "${name}"`, () => {
-      const states = filesUnder(`${STORED}/${name}/desk/.local/share/muster/state/.pulumi/stacks`);
+      const states = statesIn(`${STORED}/${name}`);
       const [resources] = states.map((file) => readJson(file).checkpoint.latest.resources).filter(Boolean);
-      const stored = (role) => resources.find(({ urn }) => urn.endsWith(`::cluster-${role}`)).outputs;
+      const stored = (role) => resources.find(({ urn }) => urn.endsWith(`::cluster-${role}`))?.outputs ?? {};
       const record = new StackRecord("cluster", resources);
-      assert.deepEqual(record.ledger, { ...JSON.parse(/# ledger (.*)/.exec(stored("ledger").stdin)[1]), format: 2 });
+      const [, ledger] = /^(?:# ledger )?(\{".*)/m.exec(stored("ledger").stdin);
+      assert.deepEqual(record.ledger, { ...JSON.parse(ledger), format: 2 });
       if (typeof stored("launch").stdout === "string")
         assert.deepEqual(record.run, JSON.parse(stored("launch").stdout));
       if (typeof stored("launch").stdin === "string") assert.deepEqual(record.launchSecrets, []);

@@ -1,16 +1,26 @@
 // Adds a stored stack to the fixtures: STORE=NAME npm run test:lab -- test/upgrades/store.ts
-// test/fixtures/stored/NAME/desk must hold c.yaml and its source.
-import assert from "node:assert/strict";
+// It needs a history in histories.ts, or else c.yaml and its source in test/fixtures/stored/NAME/desk.
 import * as fs from "node:fs";
 import * as path from "node:path";
+import ignore from "ignore";
+import { OPENING } from "../../host/kit";
 import { Cloud } from "../support/cloud";
 import { describeInLab, type Lab } from "../support/lab";
-import { eventually, filesUnder, ok, run } from "../support/process";
-import { copyHomes, JOIN_TOKEN, MACHINES, readJson, STORED, VARIABLES } from "./stored";
+import { filesUnder, ok, writeFiles } from "../support/process";
+import { HISTORIES, SURROUNDINGS } from "./histories";
+import { listHome, listingText } from "./listing";
+import { copyHomes, MACHINES, readJson, statesIn, STORED, VARIABLES } from "./stored";
 
-// What is not muster's, what each up or start writes anew, and private keys.
-const LEFT_OUT = `/.ssh/ /.cache/ /.pulumi/ /plugins/ /calls/ /said history/ backups/ *.bak *.attrs *.whole known_hosts
-  timeline/ controller.sh steps.sh node.sh shim/ source/ *.tmp kit.sh network/ board/ listener.json`.split(/\s+/);
+const LEFT_OUT = ignore().add(
+  [
+    // Private keys, and what is not muster's.
+    "/.ssh/ network/ board/ listener.json known_hosts /.cache/ /.pulumi/ /.profile /driver /plugins/ /calls/ /said",
+    // What each up or start writes anew, and what a restore fills in.
+    "history/ backups/ *.bak *.attrs *.whole *.tmp timeline/ controller.sh steps.sh node.sh shim/ kit.sh .python/",
+    // These name a process that has ended, whose id another may have in the next lab.
+    "doing.* holds/ silent.* verdicts.* discards.*",
+  ].flatMap((line) => line.split(" ")),
+);
 
 const STARTING = /\b(open_hub|make_tunnel_key|open_gate|dial_tunnel|node_start|open_board|start); \} <\/dev\/null$/;
 // It notes each call that is not a copy, and its reply.
@@ -22,64 +32,58 @@ mkdir -p ~/calls; note=~/calls/$(date +%s%N); cat >$note.in; /usr/bin/ssh -G "$@
 /** These name the checkout that ran up. */
 const withoutPositions = (key, value) => (["sourcePosition", "stackTrace"].includes(key) ? undefined : value);
 
-/** How each stack comes to be as it is stored. Any other gets one `up`. */
-const HISTORIES = {
-  /** Its ranks have ended, and it was killed before it could send their results. */
-  async joiner(lab: Lab) {
-    await lab.shell("node1", `setsid -f ${lab.checkout}/bin/muster join desk --devices cpu:1 &>said`, JOIN_TOKEN);
-    await ok(lab.muster("up c.yaml -y"));
-    await lab.ask("node1", "pkill -KILL -f 'muster joi[n]'; touch finish");
-    await eventually(() => lab.ask("node1", "test -e .muster/*/*/*/runs/*/joined/over"));
-  },
-
-  /** One point has ended, one is running, and one has yet to begin. */
-  async sweep(lab: Lab) {
-    const command = `setsid -w bash -c 'echo $$ >/tmp/terminal; exec ${lab.checkout}/bin/muster sweep c.yaml -y' &>said`;
-    const sweeping = lab.shell("desk", command, lab.env);
-    await eventually(() => assert.match(lab.read("desk", "said"), /c-p1 .*: running on/), 180);
-    await lab.ask("desk", "pkill -INT -s $(cat /tmp/terminal)");
-    await sweeping;
-  },
-};
-
 /** Those that have started a process for a stack that is still up. */
 function startingCalls(lab: Lab, isUp) {
-  return filesUnder(lab.home("desk", "calls"))
+  return MACHINES.flatMap((machine) => filesUnder(lab.home(machine, "calls")))
     .filter((file) => file.endsWith(".in"))
     .sort()
-    .map((file) => {
+    .flatMap((file) => {
       const read = (ending) => fs.readFileSync(file.replace(/in$/, ending), "utf8").trim();
-      return { host: /^hostname (.*)/m.exec(read("to"))[1], line: read("in").split("\n").at(-1), reply: read("out") };
-    })
-    .filter(({ line }) => STARTING.test(line) && isUp(/folder=\S*\.muster\/([^/]+)/.exec(line)[1]));
+      const line = read("in").replace(OPENING.trim(), "").trim();
+      if (!STARTING.test(line) || !isUp(/folder=\S*\.muster\/([^/]+)/.exec(line)[1])) return [];
+      return { host: /^hostname (.*)/m.exec(read("to"))[1], line, reply: read("out") };
+    });
 }
 
-describeInLab("storing a stack", [2, 2], (lab) => {
+/** The stacks of one release share their kit. */
+function storeKit(folder: string, kit: string) {
+  const same = fs
+    .readdirSync(STORED)
+    .map((other) => path.join(STORED, other, "kit.txt"))
+    .find((file) => fs.lstatSync(file, { throwIfNoEntry: false })?.isFile() && fs.readFileSync(file, "utf8") === kit);
+  if (same) fs.symlinkSync(path.relative(folder, same), path.join(folder, "kit.txt"));
+  else writeFiles(folder, { "kit.txt": kit });
+}
+
+describeInLab("storing a stack", [3, 2], (lab) => {
   it("copies what the release leaves", async () => {
     const name = process.env.STORE;
     const folder = path.join(STORED, name);
-    const write = (file, text) => fs.writeFileSync(path.join(folder, file), `${text}\n`);
+    const write = (file, text) => writeFiles(folder, { [file]: `${text}\n` });
     const cloud = await new Cloud(lab, ["cloud1", "cloud2"]).open();
+    await SURROUNDINGS[name]?.(lab);
     await copyHomes(lab, folder);
     await lab.write("desk", { "plugins/ssh": NOTING_SSH });
     await (HISTORIES[name]?.(lab) ?? ok(lab.muster("up c.yaml -y", VARIABLES))).finally(() => cloud.close());
 
-    const links = {};
-    for (const machine of MACHINES.filter((each) => fs.existsSync(lab.home(each, ".muster")))) {
-      const excluded = LEFT_OUT.map((pattern) => `--exclude=${pattern}`);
-      await ok(run("rsync", ["-rpm", ...excluded, `${lab.home(machine)}/`, path.join(folder, machine)]));
-      links[machine] = (await lab.ask(machine, "find .muster -type l -printf '%l %p\\n'")).split("\n").filter(Boolean);
-    }
-    const urns = filesUnder(`${folder}/desk/.local/share/muster/state/.pulumi/stacks`).flatMap((file) => {
+    const machines = MACHINES.filter((machine) => fs.existsSync(lab.home(machine)));
+    const listings = machines.map((machine) => listHome(lab, machine, (each) => !LEFT_OUT.ignores(each)));
+    const entries = (await Promise.all(listings)).flat();
+    for (const { machine, name } of entries.filter(({ kind }) => kind === "f"))
+      writeFiles(path.join(folder, machine), { [name]: fs.readFileSync(lab.home(machine, name)) });
+    const urns = statesIn(folder).flatMap((file) => {
       const state = readJson(file);
       fs.writeFileSync(file, `${JSON.stringify(state, withoutPositions, 1)}\n`);
       return (state.checkpoint.latest.resources ?? []).map(({ urn }) => urn);
     });
     const isUp = (stack) => urns.some((urn) => urn.startsWith(`urn:pulumi:${stack}::`));
-    write("kit.txt", await lab.ask("node1", "cat $(find .muster -name kit.sh | head -n 1)"));
-    write("links.json", JSON.stringify(links, null, 2));
-    write("cloud.json", JSON.stringify([...cloud.resources], null, 2));
+    const kit = machines
+      .flatMap((each) => filesUnder(lab.home(each, ".muster")))
+      .find((file) => file.endsWith("/kit.sh"));
+    if (kit) storeKit(folder, fs.readFileSync(kit, "utf8"));
+    if (cloud.resources.size > 0) write("cloud.json", JSON.stringify([...cloud.resources], null, 2));
+    if (urns.length > 0) write("resources.txt", urns.sort().join("\n"));
+    write("files.txt", listingText(entries));
     write("calls.json", JSON.stringify(startingCalls(lab, isUp), null, 2));
-    write("resources.txt", urns.sort().join("\n"));
-  });
+  }).timeout(0);
 });
