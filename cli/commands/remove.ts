@@ -4,6 +4,7 @@ import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import { listRuns } from "../../controller/run/kept-runs";
 import { runFolder } from "../../controller/run/results";
+import { spareOf } from "../pulumi/spared-file";
 import { chooseStack, setting, stackFile } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { resultsOfStack } from "../target";
@@ -25,7 +26,8 @@ export async function remove(named: string): Promise<void> {
     await remote.forget();
   }
   if (workspace.exists()) workspace.remove();
-  for (const own of [setting(stack, "runFile") ?? [], stackFile(stack)].flat()) rmSync(own, { force: true });
+  for (const own of [setting(stack, "runFile") ?? [], stackFile(stack), spareOf(stackFile(stack))].flat())
+    rmSync(own, { force: true });
   const kept = listRuns(results).length;
   console.log(`Stack ${stack} is forgotten.`);
   if (kept > 0) console.log(`The results of its ${plural(kept, "run")} stay in ${runFolder(results, "")}`);

@@ -1,11 +1,11 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
-import writeFileAtomic from "write-file-atomic";
 import * as yaml from "yaml";
 import { InputError } from "../../config/problems";
 import { dataFolder } from "../../host/folders";
 import { digest } from "../../plan/names";
 import { chosenBackend } from "../../toolchain/internals/own-backend";
+import { readSpared, writeSpared } from "./spared-file";
 
 /** Holds each stack's config. There is one for each backend, since a stack's file holds the salt of its secrets. */
 function stacksFolder(): string {
@@ -18,7 +18,7 @@ export function stackFile(stack: string): string {
 }
 
 function readStackFile(stack: string): yaml.Document {
-  return yaml.parseDocument(fs.existsSync(stackFile(stack)) ? fs.readFileSync(stackFile(stack), "utf8") : "");
+  return yaml.parseDocument(readSpared(stackFile(stack)));
 }
 
 /** Sets these keys, removes those that are undefined, and keeps the rest of the stack's config. */
@@ -29,7 +29,7 @@ export function configure(stack: string, config: Readonly<Record<string, unknown
     else if (document.hasIn(["config", key])) document.deleteIn(["config", key]);
   }
   fs.mkdirSync(stacksFolder(), { recursive: true, mode: 0o700 });
-  writeFileAtomic.sync(stackFile(stack), document.toString(), { fsync: false });
+  writeSpared(stackFile(stack), document.toString());
 }
 
 export function setting(

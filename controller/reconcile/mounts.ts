@@ -119,9 +119,11 @@ function everyName(source: string, { place }: Mount): Buffer[] {
 }
 
 function namesSent(source: string, options: readonly string[], { place }: Mount): Buffer[] {
-  const nowhere = path.join(tmpdir(), `muster-dry-run-${process.pid}`, "/");
-  const args = ["-a", "--dry-run", "--out-format=name %n", ...options, "--", source, nowhere];
+  // rsync leaves out what is there already, so nobody else may have made it.
+  const nowhere = fs.mkdtempSync(path.join(tmpdir(), "muster-dry-run-"));
+  const args = ["-a", "--dry-run", "--out-format=name %n", ...options, "--", source, `${nowhere}/new/`];
   const { status, stdout, stderr, error } = spawnSync("rsync", args, { encoding: "latin1", maxBuffer: Infinity });
+  fs.rmSync(nowhere, { recursive: true });
   if (status !== 0)
     throw new InputError([
       problemAt(place, `rsync cannot read ${source}: ${error?.message ?? stderr.trim()}`, CORRECT_UNREADABLE),

@@ -68,8 +68,20 @@ use_command_line() {
   else
     command=("$BASH" --norc -c 'muster_line=$MUSTER_COMMAND; unset MUSTER_COMMAND; eval "$muster_line"' publish.command "${command[@]:1}")
     export MUSTER_COMMAND
-    MUSTER_COMMAND=$(prelude_for "$command_line")$'\nset -e\n'$command_line
+    MUSTER_COMMAND=$(discretion_for "$command_line" && prelude_for "$command_line")$'\nset -e\n'$command_line
   fi
+}
+
+# discretion_for LINE: bash that keeps a shell from quoting the line's secrets in a rank's log. It would quote a line
+# that it cannot parse, and a command that a signal has ended, unless it has a trap for that signal.
+discretion_for() {
+  local said name
+  [[ $(printf '%s\n' "$1" | progress='' mask_until muster-ends) != "$(printf %s "$1")" ]] || return 0
+  said=$(printf '%s\n' "$1" | "$BASH" --norc -O extglob -n 2>&1) ||
+    printf 'echo %q >&2; exit 2\n' "$(printf '%s\n' "$said" | progress='' mask_until muster-ends)"
+  for name in HUP QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 ALRM XCPU XFSZ SYS; do
+    echo "trap 'trap - $name; kill -$name \$\$' $name"
+  done
 }
 
 # The controller's stop ends the run. A halt ends this attempt, as some rank has failed.
