@@ -3,7 +3,7 @@ import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import type { Site } from "../../host/site";
 import { slug } from "../../plan/names";
-import { fileAt } from "./tree";
+import { changedAt, fileAt } from "./tree";
 
 /** One version of a host's file. Its paths are strings of bytes. */
 export interface Version {
@@ -12,7 +12,7 @@ export interface Version {
   readonly stamp: string;
   /** Where it belongs among the results. */
   readonly meant: string;
-  /** Tells this stay of a run on the host from any other. */
+  /** When the run was built on the host, which tells this stay there from any other. */
   readonly stay: string;
   /** Ranks that are running may yet change it. */
   readonly isDraft: boolean;
@@ -29,9 +29,9 @@ type Line = readonly [
   stamp: string,
   copy: string,
   copyStamp: string,
-  meant?: string,
-  stay?: string,
-  isDraft?: boolean,
+  meant: string,
+  stay: string,
+  isDraft: boolean,
 ];
 
 export function statsAt(file: string): fs.Stats | undefined {
@@ -62,6 +62,25 @@ function lineOf({ source, stamp, copy, copyStamp, meant, stay, isDraft }: Delive
   return [source, stamp, copy, copyStamp, meant === copy ? "" : meant, stay, isDraft];
 }
 
+function linesIn(file: string): Line[] {
+  // Each line is a batch. One that a kill has cut short lacks its last bracket.
+  const batches = fs.existsSync(file) ? fs.readFileSync(file, "utf8").split("\n") : [];
+  return batches.filter((text) => text.endsWith("]]\t")).flatMap((text) => JSON.parse(text) as Line[]);
+}
+
+/** Format 2 stored a line's first four fields. A run's results were marked as whole once its ranks had ended. */
+function migrated(file: string, host: string): Line[] {
+  return linesIn(file).map(([source, stamp, copy, copyStamp]) => {
+    const folder = /^.*?\/[\da-f]{32}\//s.exec(copy)?.[0] ?? "";
+    return [source, stamp, copy, copyStamp, copy, "", !statsAt(`${folder}.whole-${host}`)];
+  });
+}
+
+/** Where the stay was not stored, it is this one if the file was written after this one began. */
+export function isDraftOf({ isDraft, stay, stamp }: Delivered, later: Version): boolean {
+  return isDraft && (stay === "" ? changedAt({ stamp }) > Number(later.stay) : stay === later.stay);
+}
+
 /** What has been copied from one host. If it is lost, things are copied again, and nothing here is taken for ours. */
 export class Journal {
   private readonly byPlace = new Map<string, Delivered>();
@@ -72,21 +91,17 @@ export class Journal {
 
   /** It goes by the host's name, as the results do, since a VM may come back at another address. */
   static of(work: string, { id, name }: Pick<Site, "id" | "name">): Journal {
-    return new Journal(path.join(work, `delivered.${slug(name)}`), path.join(work, `copied.${id}`));
+    const file = path.join(work, `delivered.${slug(name)}`);
+    return new Journal(file, [...migrated(path.join(work, `copied.${id}`), slug(name)), ...linesIn(file)]);
   }
 
   private constructor(
     private readonly file: string,
-    earlierFormat: string,
+    lines: readonly Line[],
   ) {
-    const texts = [earlierFormat, file].map((each) => (fs.existsSync(each) ? fs.readFileSync(each, "utf8") : ""));
-    // Each line is a batch. One that a kill has cut short lacks its last bracket.
-    const batches = texts.flatMap((text) => text.split("\n")).filter((text) => text.endsWith("]]\t"));
-    for (const batch of batches)
-      for (const [source, stamp, copy, copyStamp, meant, stay = "", isDraft = false] of JSON.parse(batch) as Line[]) {
-        this.remember({ source, stamp, copy, copyStamp, meant: meant || copy, stay, isDraft });
-        this.stored++;
-      }
+    for (const [source, stamp, copy, copyStamp, meant, stay, isDraft] of lines)
+      this.remember({ source, stamp, copy, copyStamp, meant: meant || copy, stay, isDraft });
+    this.stored = lines.length;
   }
 
   /** What was last delivered for this place. */

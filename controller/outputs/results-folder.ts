@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
-import { isUntouched, isUntouchedOrEdited, statsAt, type Journal, type Version } from "./journal";
+import { isDraftOf, isUntouched, isUntouchedOrEdited, statsAt, type Journal, type Version } from "./journal";
 import { addToNote } from "./notes";
 import { bytesOf, fileAt, textOf } from "./tree";
 
@@ -44,7 +44,7 @@ export class ResultsFolder {
     const ours = last && isUntouched(last) ? last : undefined;
     let place = ours?.copy ?? version.meant;
     const there = statsAt(place);
-    const isSuperseded = ours && (there?.isSymbolicLink() || (ours.isDraft && ours.stay === version.stay));
+    const isSuperseded = ours && (there?.isSymbolicLink() || isDraftOf(ours, version));
     if (there && role !== "record" && !isSuperseded) {
       const mayGrow = ours !== undefined || role === "log";
       const losesNothing = (mayGrow || there.size === stats.size) && (await beginsWith(arrived, place));

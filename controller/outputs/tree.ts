@@ -32,7 +32,7 @@ export function fileAt(bytes: string): string | Buffer {
   return NOT_ASCII.test(bytes) ? Buffer.from(bytes, "latin1") : bytes;
 }
 
-export function changedAt({ stamp }: Entry): number {
+export function changedAt({ stamp }: Pick<Entry, "stamp">): number {
   return Number(stamp.slice(stamp.lastIndexOf(" ")));
 }
 
