@@ -4,18 +4,30 @@ import * as path from "node:path";
 import { finished } from "node:stream/promises";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
-import { readRunFile } from "../controller/run/run-file";
+import { hasDamagedRunFile, readRunFile } from "../controller/run/run-file";
 import type { KeptRun } from "../controller/run/kept-runs";
 import { printer } from "./render/prefix";
+
+/** Only run.json says which host each was on. */
+function ranksWithLogs(folder: string): { rank: number; host: string }[] {
+  const logs = path.join(folder, "logs");
+  const numbers = (fs.existsSync(logs) ? fs.readdirSync(logs) : []).flatMap(
+    (name) => /^rank-(\d+)\.log$/.exec(name)?.[1] ?? [],
+  );
+  return numbers.map((number) => ({ rank: Number(number), host: "?" })).sort((a, b) => a.rank - b.rank);
+}
 
 /** Prints the ranks' logs that a run's results hold. */
 export async function printKeptLogs(
   { id, folder }: KeptRun,
   { rank, host, tail }: { rank?: number; host?: string; tail?: number },
 ): Promise<void> {
-  const { ranks } = readRunFile(folder);
+  const ranks = hasDamagedRunFile(folder) ? ranksWithLogs(folder) : readRunFile(folder).ranks;
   const chosen = ranks.filter((each) => each.rank === (rank ?? each.rank) && each.host === (host ?? each.host));
-  if (ranks.length === 0) throw new UserError(`Run ${id.slice(0, 8)} never started, so it has no logs.`);
+  if (ranks.length === 0)
+    throw new UserError(
+      `Run ${id.slice(0, 8)} ${hasDamagedRunFile(folder) ? "is damaged, and" : "never started, so it"} has no logs.`,
+    );
   if (chosen.length === 0)
     throw new InputError(
       `Run ${id.slice(0, 8)} had no such rank. It had ranks 0 to ${ranks.length - 1}, on ${[...new Set(ranks.map((each) => each.host))].join(", ")}.`,

@@ -5,6 +5,7 @@ import type { Values } from "../config/variables";
 import { runToResume } from "../controller/checkpoint/resume";
 import { assertInstalled, needsOfFile } from "../controller/checks/tools";
 import { assertLaunchable } from "../controller/cloud/launchable";
+import { checkedSource } from "../controller/publish/kept-source";
 import { assertSourceExists } from "../controller/publish/source";
 import { runTemplates } from "../controller/reconcile/environment";
 import { assertMountsExist } from "../controller/reconcile/mounts";
@@ -55,6 +56,7 @@ export async function check(file: string, stack: string, options: CheckOptions):
   }
   if (model.machines.size > 0) assertLaunchable(model, (await Workspace.open(stack)).recall(), { preview });
   assertSourceExists(model);
+  if (model.publish?.source.kind === "local" && model.publish.source.ofRun) checkedSource(model.publish.source.ofRun);
   if (preview) return { owned: [] };
   assertResultsWritable(model);
   assertInstalled(needsOfFile(model, plan));

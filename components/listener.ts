@@ -2,7 +2,8 @@ import { createHmac } from "node:crypto";
 import * as pulumi from "@pulumi/pulumi";
 import type { ListenJob } from "../controller/jobs";
 import { keepingOf } from "../controller/outputs/rule";
-import { interpreterOf, lineOf, runSecrets } from "../controller/reconcile/environment";
+import { interpreterOf, runSecrets } from "../controller/reconcile/environment";
+import { lineOf, needsOf, recipeOf } from "../controller/reconcile/needed-variables";
 import { workFolder } from "../host/site";
 import { ClusterConfig } from "../plan/cluster-config";
 import { windowOf } from "../plan/plan";
@@ -54,6 +55,8 @@ export function listenJobOf(prepared: Prepared): ListenJob | undefined {
     offer: {
       interpreter: interpreterOf(model),
       line: lineOf(model),
+      recipe: recipeOf(model),
+      ...needsOf(model),
       env: model.variables.expandEach(model.env),
       secrets: runSecrets(prepared).secrets,
       ...keepingOf(model),

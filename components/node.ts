@@ -142,7 +142,7 @@ function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedN
 }
 
 function containerSettings(
-  { stack, model, sites, plan }: Prepared,
+  { stack, model, sites, plan, chosen }: Prepared,
   node: PlannedNode,
   mountBinds: readonly string[],
 ): Partial<NodeSettings> {
@@ -153,7 +153,7 @@ function containerSettings(
   const base = group?.devices && baseAt(stack, lookUp(sites, node.host), group.path);
   return {
     container: node.container,
-    container_token: containerToken(node, plan),
+    container_token: containerToken(node, plan, chosen),
     stack_name: slug(stack.name),
     image: container.image,
     pull: container.pull,

@@ -20,13 +20,14 @@ import { sourceOf, sourceOfRun } from "../controller/publish/stack-source";
 import { assertOnlyAdds, describeRestarts, hostNews, machineNews } from "../controller/reconcile/announce";
 import { diallersOf, publicAddresses } from "../controller/cloud/access";
 import { assertLaunchable } from "../controller/cloud/launchable";
+import { ChosenValues } from "../controller/reconcile/chosen-values";
 import { digestMounts, keepMounts, mountOptions, mountSource, type Mounted } from "../controller/reconcile/mounts";
 import { decideNodes, findStrays } from "../controller/reconcile/node-changes";
 import { rayTokenOf } from "../controller/reconcile/ray-token";
 import { expectedLocations, surveyRented, type Locations } from "../controller/cloud/sites";
 import { decide, type Intent, type Situation } from "../controller/reconcile/run-changes";
 import { jobKey } from "../controller/reconcile/run-key";
-import { sourceNews } from "../controller/reconcile/source-news";
+import { assertRunsOnce, sourceNews } from "../controller/reconcile/source-news";
 import {
   merged,
   recordStrays,
@@ -112,13 +113,14 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
   if (!preview) process.once("exit", () => inUse || removeWorkFolder(stack));
   if (!preview && !inUse) makeWorkFolder(stack, process.env.PULUMI_BACKEND_URL ?? "");
   const results = resultsOf(stack.name, whole);
-  const source = occasion.run ? sourceOfRun(results, occasion.run) : sourceOf(whole, memory, stack, preview);
+  const source = occasion.run ? sourceOfRun(stack, results, occasion.run) : sourceOf(whole, memory, stack, preview);
   if (source?.doubt) await pulumi.log.warn(source.doubt);
   const wish = occasion.resume === false ? undefined : occasion.resume?.toString();
   const resume = wish === undefined ? undefined : runToResume(whole, stack.name, wish, memory.run?.id);
   const rerun = summons ? occasion.rerun : (occasion.rerun ?? memory.ledger?.rerun);
   const salt = memory.step("ledger")?.salt ?? randomBytes(16).toString("hex");
-  const job = jobKey({ model: whole, memory, source, salt }, rerun);
+  const chosen = new ChosenValues(whole, memory.ledger, salt);
+  const job = jobKey({ model: whole, memory, source, salt, chosen }, rerun);
   const { plan, recovery, wait, news: moves, model } = await seat(occasion, stack, job, preview);
   const unset = (templates: readonly string[]): string[] =>
     preview
@@ -150,6 +152,7 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
   );
   const ledger = {
     ...owned.ledger,
+    values: chosen.record,
     addresses: addresses.size > 0 ? Object.fromEntries(addresses) : undefined,
     rentals: rentalsOf(model, plan, memory, summons !== undefined && recovery !== undefined),
   };
@@ -159,9 +162,22 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
 
   const assess = (locations: Locations, sighting: Sighting): Prepared => {
     const surveyed = merged({ ...owned, ledger, looks: new Map([...owned.looks, ...joinerLooks]) }, sighting);
-    const nodeIntents = decideNodes(plan, memory, surveyed, attempt, model.rayAuthMode);
+    const nodeIntents = decideNodes(plan, memory, surveyed, attempt, chosen, model.rayAuthMode);
     const strays = findStrays(plan, memory, surveyed);
-    const situation = { model, plan, memory, survey: surveyed, nodeIntents, source, salt, job, recovery, resume, wait };
+    const situation = {
+      model,
+      plan,
+      memory,
+      survey: surveyed,
+      nodeIntents,
+      source,
+      salt,
+      chosen,
+      job,
+      recovery,
+      resume,
+      wait,
+    };
     return {
       ...situation,
       stack,
@@ -184,6 +200,7 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
     };
   };
   const expected = assess(expectedAt, rented);
+  if (!summons) assertRunsOnce({ ...expected, model: whole, plan: wait ? last : plan });
   if (addOnly) assertOnlyAdds(expected);
   return {
     expected,

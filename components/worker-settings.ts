@@ -3,7 +3,8 @@ import type { ClusterModel } from "../config/model";
 import { resolveLocalPath } from "../config/overlay";
 import type { LaunchJob } from "../controller/jobs";
 import { pythonSettings } from "../controller/publish/python";
-import { hookWords, interpreterOf, isAsAtTerminal, lineOf } from "../controller/reconcile/environment";
+import { hookWords, interpreterOf, isAsAtTerminal } from "../controller/reconcile/environment";
+import { lineOf, needsOf, recipeOf } from "../controller/reconcile/needed-variables";
 import { environmentOf } from "../controller/reconcile/node-changes";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
 import { assignments, pairs } from "../host/shell";
@@ -49,8 +50,9 @@ export function timeoutsOf({ run }: ClusterModel): LaunchJob["timeouts"] {
 }
 
 /** What, beside its declaration, makes one Python environment differ from another. */
-function pythonPlaceOf({ group: { setup, env } }: RankWorker): string {
-  return digest([environmentOf(setup), Object.entries(env).filter(([name]) => /^(UV|PIP)_/.test(name))], 6);
+function pythonPlaceOf({ chosen }: Prepared, { group: { setup, env } }: RankWorker): string {
+  const settings = Object.entries(env).filter(([name]) => /^(UV|PIP)_/.test(name));
+  return digest([environmentOf(setup, chosen), settings, ...chosen.inHooks(settings.map(([, typed]) => typed))], 6);
 }
 
 /** For a build by these workers of one host, or with none, by the controller. */
@@ -66,7 +68,7 @@ export function buildSettings(
     ...workerIdentity(prepared, worker),
     env: pairs(variables.expandEach(worker.group.env)),
     runs_here: true,
-    python_for: python && pythonPlaceOf(worker),
+    python_for: python && pythonPlaceOf(prepared, worker),
   }));
   const controller = (): WorkerValues => ({
     name: "the controller",
@@ -79,10 +81,13 @@ export function buildSettings(
   });
   return {
     cwd: publish.cwd ?? ".",
-    recipe: publish.build ? variables.expand(publish.build).text : undefined,
+    // What only a host sets is not asked of the controller.
+    recipe: workers.length > 0 ? recipeOf(prepared.model) : variables.expand(publish.build || "").text || undefined,
     bin: publish.bin,
     interpreter: interpreterOf(prepared.model),
     command_line: lineOf(prepared.model),
+    // A run that recovers has been let through before.
+    ...(!prepared.recovery && needsOf(prepared.model)),
     ...pythonSettings(python),
     manifest: undefined,
     secrets,

@@ -2,6 +2,7 @@ import * as path from "node:path";
 import { braceExpand } from "minimatch";
 import { z } from "zod";
 import { LIMITS } from "./limits";
+import type { Place } from "./problems";
 import { parseSource, SOURCE_FORMS } from "./source";
 import { duration, flag, hinted, hints, hook, integer, matching, oneOf, singleLine, size, text } from "./values";
 
@@ -125,6 +126,8 @@ export interface Publish extends Omit<PublishKeys, "bin" | "build_on" | "python"
   readonly bin: string;
   readonly build_on: NonNullable<PublishKeys["build_on"]>;
   readonly python?: PythonWish;
+  /** Of the keys that may leave a variable to the host. */
+  readonly places?: Readonly<Record<"build" | "command" | "args" | "interpreter", Place>>;
 }
 
 /** floDl's manifest has no key for a command. So that goes in a script, which is the manifest's `bin`. */

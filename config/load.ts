@@ -93,6 +93,12 @@ export function loadDocument({ root, texts, moved }: MergedDocument, folder: str
       ...publishOf(keys.publish),
       ...movedSource(keys.publish.source, moved?.source),
       place: placeOf(root, ["publish", "source"]),
+      places: {
+        build: placeOf(root, ["publish", "build"]),
+        command: placeOf(root, ["publish", "command"]),
+        args: placeOf(root, ["publish", "args"]),
+        interpreter: placeOf(root, ["run", "interpreter"]),
+      },
     },
     run: { ...keys.run, place: placeOf(root, ["run", "results"]) },
     variables,

@@ -6,6 +6,8 @@ export type Source = { readonly origin: string } & (
       readonly kind: "local";
       /** It is an earlier publish or a snapshot, to which ignore files have been applied already. */
       readonly kept?: true;
+      /** It is kept among the results of the run that has this folder, and must be as that was published. */
+      readonly ofRun?: string;
       readonly commit?: string;
       readonly path: string;
     }

@@ -7,7 +7,7 @@ export interface Expansion {
 }
 
 const REFERENCE = /\$\$\{|\$\{([^{}]*)\}/g;
-const OF_HOST = /^host:([A-Za-z_]\w*)$/;
+const OF_HOST = /^host:([A-Za-z_]\w*-?)$/;
 
 /** What muster gives a rank, and so what only its host can fill in. */
 export const GIVEN_TO_RANKS =
@@ -21,6 +21,29 @@ export function asText(text: string): string {
 // Masking these would garble paths and messages, and would hide nothing.
 const PUBLIC_NAMES = new Set(["USER", "LOGNAME", "HOME", "PWD", "PATH", "HOSTNAME", "SHELL", "LANG"]);
 const SHORTEST_MASKED = 6;
+
+const CREDENTIAL =
+  /(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|CREDS?|CREDENTIALS?))(_|\d*$)/i;
+
+/** Its name says that it opens a door, and does not choose what runs. */
+export function isCredential(name: string): boolean {
+  return CREDENTIAL.test(withoutDefault(name));
+}
+
+/** It says who has typed the command, and where. */
+export function isOfSession(name: string): boolean {
+  return PUBLIC_NAMES.has(name) || /^(SSH_\w+|XDG_\w+|TERM|DISPLAY|TMPDIR|OLDPWD|\w+_proxy)$/i.test(name);
+}
+
+export function withoutDefault(name: string): string {
+  return name.replace(/:?-.*/s, "");
+}
+
+/** What each `${NAME}` or `${NAME-DEFAULT}` has between its braces, sorted. */
+export function namesIn(typed: readonly string[]): string[] {
+  const names = typed.flatMap((text) => [...text.matchAll(REFERENCE)].map(([, name = ""]) => name));
+  return [...new Set(names)].filter((name) => /^[A-Za-z_]\w*$/.test(withoutDefault(name))).sort();
+}
 
 /** The values of `${NAME}`. */
 export class Variables {
@@ -38,7 +61,7 @@ export class Variables {
       if (name === undefined) return "${";
       const value = this.#values.get(name);
       if (value === undefined) unset.push(name);
-      return value ?? reference.replace(/^\$\{host:(?=\w+\}$)/, () => "${");
+      return value ?? reference.replace(/^\$\{host:(?=\w+-?\}$)/, () => "${");
     });
     return { text, unset };
   }

@@ -249,6 +249,8 @@ export const VERBS = {
       nonce: "text",
       manifest: "text?",
       ...ENTRY,
+      build_needs: "list?",
+      run_needs: "list?",
       python_kind: "text?",
       python_folder: "text?",
       python_file: "text?",

@@ -29,9 +29,10 @@ import { Records } from "../../plan/records";
 import { findToolchain } from "../../toolchain/settings";
 import { checkCredentials } from "../credentials";
 import { EXIT } from "../exit";
+import { atFirstPoint } from "../first-point";
 import { fileOfFolder } from "../pulumi/stacks";
 import { printJson, table } from "../render/table";
-import { planOf, recallOwn, sitesOf, type Recalled, type StackOptions } from "../target";
+import { planOf, recallOwn, sitesOf, variablesOf, type Recalled, type StackOptions } from "../target";
 import { valuesOf, type Variations } from "../variations";
 
 const HERE = "this machine";
@@ -48,7 +49,8 @@ export async function doctor(
   const checks = await checkTools();
   if (file !== undefined && checks.every(({ state }) => state !== "fail")) {
     const recalled = await recallOwn(file, options);
-    const { model, plan } = planOf(recalled, options.set && valuesOf(recalled.file, options));
+    const { set } = atFirstPoint(file, options, variablesOf(recalled.stack, options.set && {}));
+    const { model, plan } = planOf(recalled, set && valuesOf(recalled.file, { set }));
     const lacking = checkNeeds(model, plan);
     checks.push(
       ...lacking,

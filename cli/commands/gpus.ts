@@ -9,10 +9,12 @@ import { DRIVER_SECONDS } from "../../plan/devices";
 import { describeOutsider, usesOf, type GpuUse } from "../../plan/gpu-use";
 import { driverFault } from "../../plan/gpus";
 import { inOrder, ticketsIn } from "../../plan/tickets";
+import { atFirstPoint } from "../first-point";
 import { chooseStack } from "../pulumi/stacks";
 import { printJson, table } from "../render/table";
 import { hostsOf } from "../run-file";
-import { modelOf, type StackOptions } from "../target";
+import { modelOf, variablesOf, type StackOptions } from "../target";
+import { valuesOf, type Variations } from "../variations";
 
 export interface GpuOptions extends StackOptions {
   readonly hosts?: readonly string[];
@@ -28,7 +30,9 @@ export function askForGpus(site: Site, patience = DRIVER_SECONDS): Promise<Reply
 
 function loginsOf(file: string | undefined, options: GpuOptions): [string, Login][] {
   if (file === undefined) return hostsOf(options).map((target) => [target, { target, options: [] }]);
-  const { logins, machines } = modelOf(file, chooseStack(file, options.stack));
+  const stack = chooseStack(file, options.stack);
+  const point = atFirstPoint<Variations>(file, {}, variablesOf(stack));
+  const { logins, machines } = modelOf(file, stack, point.set && valuesOf(file, point));
   return [...logins].filter(([host]) => !machines.has(host));
 }
 

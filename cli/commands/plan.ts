@@ -6,13 +6,15 @@ import { range } from "../../plan/collections";
 import { sizeOf } from "../../plan/machines";
 import { containerName } from "../../plan/nodes";
 import { planCluster, type Plan } from "../../plan/plan";
+import { atFirstPoint } from "../first-point";
 import { describeDevices } from "../render/picture";
 import { printJson, table, tables } from "../render/table";
 import { valuesOf, type Variations } from "../variations";
 
 /** Prints a fresh placement. It opens no connection and needs no Pulumi. */
 export function plan(file: string, options: Variations & { json?: boolean }): void {
-  const loaded = loadFile(file, { variables: { ...process.env, ...valuesOf(file, options) } });
+  const values = valuesOf(file, atFirstPoint(file, options, process.env));
+  const loaded = loadFile(file, { variables: { ...process.env, ...values } });
   const model = withMoreArgs(loaded, options.args);
   const planned = planCluster(model);
   const doubts = [...model.warnings, ...model.unsupported];

@@ -1,5 +1,6 @@
 import { advise } from "../advice";
 import { EXIT } from "../exit";
+import { atFirstPoint } from "../first-point";
 import { onInterrupt } from "../interrupt";
 import { check } from "../preflight";
 import { withStack } from "../pulumi/occasion";
@@ -9,7 +10,7 @@ import { chooseStack } from "../pulumi/stacks";
 import type { Workspace } from "../pulumi/workspace";
 import { comment } from "../render/comment";
 import { pictureOf } from "../render/picture";
-import { planIfSound, type StackOptions } from "../target";
+import { planIfSound, variablesOf, type StackOptions } from "../target";
 import { summaryOfUp } from "../terminal/summary";
 import { valuesOf, type Variations } from "../variations";
 
@@ -21,8 +22,9 @@ interface PreviewOptions extends StackOptions, Variations {
   readonly markdown?: boolean;
 }
 
-export async function preview(file: string, options: PreviewOptions): Promise<number> {
-  const stack = chooseStack(file, options.stack);
+export async function preview(file: string, typed: PreviewOptions): Promise<number> {
+  const stack = chooseStack(file, typed.stack);
+  const options = atFirstPoint(file, typed, variablesOf(stack, {}));
   await check(file, stack, { ...options, dryRun: true });
   return withStack(file, stack, { ...options, isPreview: true }, (workspace) => showChanges(file, workspace, options));
 }

@@ -23,4 +23,6 @@ export async function runs(file: string, options: StackOptions & { json?: boolea
     console.log(
       `${table(["RUN", "PUBLISHED", "OUTCOME", "COMMAND"], rows)}\n\nEach has a folder in ${runFolder(results, "")}`,
     );
+  for (const { id, damaged } of kept)
+    if (damaged.length > 0) console.log(`Of run ${id.slice(0, 8)}, muster cannot read ${damaged.join(", ")}.`);
 }

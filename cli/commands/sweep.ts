@@ -10,7 +10,7 @@ import { exitAtOnce, onInterrupt } from "../interrupt";
 import { chooseStack, setting } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { printJson, table } from "../render/table";
-import { draftOf, pointsOf, sweepNameOf, sweepOf, SweepRecord, type Point } from "../sweep/record";
+import { changedVariables, draftOf, pointsOf, sweepNameOf, sweepOf, SweepRecord, type Point } from "../sweep/record";
 import { heedInterrupt, SweepRunner } from "../sweep/runner";
 import { assertCanConfirm, isConfirmed } from "../terminal/question";
 import type { StackOptions } from "../target";
@@ -45,6 +45,16 @@ export async function sweep(file: string, options: SweepOptions): Promise<number
   if (last && (!draft || options.rerun)) await takeEach(record, last, lastPoints.filter(isUp), "takeDown", 4);
   if (!draft) return reportLeftovers(lastPoints.filter(isUp));
 
+  const [toRun] = lastPoints.filter((point) => {
+    const outcome = record.outcomeOf(point);
+    return !outcome || (options.retry && outcome.state !== "succeeded");
+  });
+  const changed = last && toRun && !options.rerun ? changedVariables(last, toRun) : [];
+  if (changed.length > 0)
+    throw new InputError(
+      `Sweep ${name} began with another value of ${changed.join(", ")}, so its other points would not be comparable. Set that value again, or pass --rerun to begin anew.`,
+    );
+
   if (options.retry) {
     if (!last) throw new InputError(`Sweep ${name} has not been run, so there is nothing to retry.`);
     const failed = lastPoints.filter((point) => (record.outcomeOf(point)?.state ?? "succeeded") !== "succeeded");
@@ -68,9 +78,9 @@ export async function sweep(file: string, options: SweepOptions): Promise<number
     console.error(`Resuming sweep ${name}${isSame ? "" : " from its snapshot. For the edits since, pass --rerun"}.`);
   else console.error(`Sweep ${name} is finished, and nothing has changed. --rerun runs it again.`);
 
-  if (isUnfinished && snapshot === last && last.variables !== undefined && last.variables !== draft.variables)
+  if (toRun && snapshot === last && last.variables !== undefined && last.variables !== draft.variables)
     console.error(
-      "A variable of the file's has another value than when the sweep began. The remaining points get this one.",
+      `A ${last.values ? "credential" : "variable"} has another value than when the sweep began. The remaining points get this one.`,
     );
 
   const points = pointsOf(name, snapshot);

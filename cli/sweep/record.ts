@@ -6,9 +6,10 @@ import type { ClusterModel } from "../../config/model";
 import { readMerged } from "../../config/overlay";
 import { readSweep, type Sweep } from "../../config/sweep";
 import { UserError } from "../../config/user-error";
-import { Variables } from "../../config/variables";
+import { isCredential, Variables } from "../../config/variables";
 import { assertInstalled, needsOfFile } from "../../controller/checks/tools";
 import { readSource } from "../../controller/publish/source";
+import { copiesIn, copyMounts, digestMounts, mountOptions } from "../../controller/reconcile/mounts";
 import { assertResultsWritable } from "../../controller/run/results";
 import { loadPoint, readSnapshot, type Snapshot } from "../../controller/sweep/snapshot";
 import { dataFolder } from "../../host/folders";
@@ -53,8 +54,21 @@ export function draftOf(file: string, isDry = false): Snapshot {
   const { root, texts } = readMerged(file, overlay);
   const { metrics, points } = readSweep(root, process.env);
   const used = [...new Variables(process.env).usedBy(Object.values(texts))];
-  const variables = digest(used.filter(([name]) => !(name in (points[0] ?? {}))));
-  const draft = { format: 1, file: path.resolve(file), overlay, texts, sources: {}, metrics, variables } as const;
+  const outer = used.filter(([name]) => !(name in (points[0] ?? {})));
+  const variables = digest(outer);
+  const values = Object.fromEntries(
+    outer.filter(([name]) => !isCredential(name)).map((pair) => [pair[0], digest(pair, 6)]),
+  );
+  const draft = {
+    format: 1,
+    file: path.resolve(file),
+    overlay,
+    texts,
+    sources: {},
+    metrics,
+    variables,
+    values,
+  } as const;
   for (const point of pointsOf("", draft)) {
     const model = modelAt(draft, point);
     assertDeployable(model, { preview: false });
@@ -64,6 +78,19 @@ export function draftOf(file: string, isDry = false): Snapshot {
     if (!model.publish) throw new UserError(`${file} has no publish block, so its points would run nothing.`);
   }
   return draft;
+}
+
+/** The variables of the file, as the sweep has it, whose values are not those that it began with. */
+export function changedVariables({ texts, values }: Snapshot, { variables: ofGrid }: Point): string[] {
+  if (!values) return [];
+  const now = new Variables(process.env).usedBy(Object.values(texts));
+  const names = [...new Set([...Object.keys(values), ...now.keys()])];
+  return names.filter(
+    (name) =>
+      !isCredential(name) &&
+      !(name in ofGrid) &&
+      values[name] !== (now.has(name) ? digest([name, now.get(name)], 6) : undefined),
+  );
 }
 
 /** The file's name, unless that is another file's sweep. */
@@ -116,22 +143,42 @@ export class SweepRecord {
     return { ...draft, sources };
   }
 
-  /** True if the sweep was begun from the file, its variables and the source as they are now. How many points go at once may differ. */
+  /** The draft with each point's mounts: digested, and under `into` copied too. Points with the same ones share a copy. */
+  private withMounts(draft: Snapshot, into?: string): Snapshot {
+    const digests = new Map<string, string>();
+    const mounts = pointsOf(this.name, draft).map((point) => {
+      const model = modelAt(draft, point);
+      const [own, options] = [(model.head ?? model.groups[0])?.setup.mounts ?? [], mountOptions(model)];
+      if (own.length === 0) return null;
+      const name = digest([own.map(({ from, to }) => [from, to]), options]);
+      const content = digests.get(name) ?? digestMounts(own, options).digest;
+      digests.set(name, content);
+      const folder = path.join(into ?? "", name);
+      if (into) copyMounts(folder, own, options);
+      return { digest: content, copies: copiesIn(folder, own) };
+    });
+    return { ...draft, mounts };
+  }
+
+  /** True if the sweep was begun from the file, its variables, the source and the mounts as they are now. How many points go at once may differ. */
   isOf(draft: Snapshot): boolean {
-    const essence = ({ texts, sources, variables }: Snapshot): string =>
+    const { snapshot } = this;
+    if (!snapshot) return false;
+    const essence = ({ texts, sources, variables, mounts }: Snapshot): string =>
       digest([
         Object.values(texts).map((text) => text.replace(/concurrency: *\d+/, "")),
         Object.values(sources).map((source) => source.digest),
         variables,
+        snapshot.mounts && mounts?.map((each) => each?.digest),
       ]);
-    const { snapshot } = this;
-    return snapshot !== undefined && essence(snapshot) === essence(this.withSources(draft));
+    return essence(snapshot) === essence(this.withMounts(this.withSources(draft)));
   }
 
   begin(draft: Snapshot): Snapshot {
-    for (const name of ["snapshot.json", "sources", "points"])
+    for (const name of ["snapshot.json", "sources", "mounts", "points"])
       fs.rmSync(path.join(this.folder, name), { recursive: true, force: true });
-    const snapshot = this.withSources(draft, path.join(this.folder, "sources"));
+    const sourced = this.withSources(draft, path.join(this.folder, "sources"));
+    const snapshot = this.withMounts(sourced, path.join(this.folder, "mounts"));
     writeFileAtomic.sync(this.snapshotFile, JSON.stringify(snapshot));
     return snapshot;
   }

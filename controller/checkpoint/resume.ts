@@ -20,7 +20,8 @@ export function runToResume(model: ClusterModel, stack: string, wish: string, pr
   const found = [named.find(({ id }) => id === present), named.find(({ folder }) => new Shelf(folder).latest)];
   const ids = [...new Set(found.flatMap((run) => run?.id ?? []))];
   if (ids.length > 0) return ids;
+  const [damaged] = named.flatMap(({ folder }) => new Shelf(folder).damaged);
   throw new InputError(
-    `${wish === LATEST ? `No run of stack ${stack} has a` : `Run ${wish} has no`} whole checkpoint to resume from. Leave out --resume to start from nothing.`,
+    `${wish === LATEST ? `No run of stack ${stack} has a` : `Run ${wish} has no`} whole checkpoint to resume from${damaged ? `, as ${damaged} is damaged` : ""}. Leave out --resume to start from nothing.`,
   );
 }

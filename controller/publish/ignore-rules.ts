@@ -3,6 +3,7 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { minimatch } from "minimatch";
+import { unlessGone } from "./vanishing";
 
 // What git and the ignore files say of a path.
 
@@ -15,8 +16,9 @@ export interface IgnoreFile {
 
 export function ignoreFile(folder: string, name: string): IgnoreFile[] {
   const file = path.join(folder, name);
-  if (!fs.existsSync(file) || !fs.statSync(file).isFile()) return [];
-  const text = new TextDecoder().decode(fs.readFileSync(file));
+  const bytes = fs.existsSync(file) && unlessGone(() => fs.statSync(file).isFile() && fs.readFileSync(file));
+  if (!bytes) return [];
+  const text = new TextDecoder().decode(bytes);
   const exceptions = [...text.matchAll(/^!(.*\/.*[^/\s])/gm)].map(([, pattern = ""]) => pattern.replace(/^\//, ""));
   return [{ folder, exceptions, rules: ignore({ ignorecase: false, allowRelativePaths: true }).add(text) }];
 }

@@ -1,52 +1,66 @@
 import * as fs from "node:fs";
+import * as path from "node:path";
 import type { Listing } from "./snapshot";
 
 export interface Tree {
   readonly folder: string;
   readonly listing: Listing;
+  /** Where the files are that the folder does not hold. */
+  readonly elsewhere?: ReadonlyMap<string, string>;
 }
 
-/** Copies a tree whose files nobody writes to. Each becomes a hard link: to its twin in `earlier`, or to itself. */
-export function copyByLinks({ folder, listing }: Tree, to: string, earlier?: Tree): void {
+export function pathIn({ folder, elsewhere }: Omit<Tree, "listing">, entry: string): string {
+  return elsewhere?.get(entry) ?? path.join(folder, entry);
+}
+
+export function isFileIn(content: string): boolean {
+  return !/^[/>]/.test(content);
+}
+
+/** Makes the tree's folders and links in `to`, and has `place` put each file there. */
+export function layOut(tree: Tree, to: string, place: (from: string, to: string, entry: string) => void): void {
   fs.mkdirSync(to);
-  for (const [entry, content] of listing) {
-    const [source, copy] = [`${folder}/${entry}`, `${to}/${entry}`];
-    const twin = earlier?.listing.get(entry) === content && `${earlier.folder}/${entry}`;
-    if (content === "/") fs.mkdirSync(copy);
-    else if (content.startsWith(">")) fs.symlinkSync(content.slice(1), copy);
-    else if (!(twin && isUntouched(twin, source) && linked(twin, copy)) && !linked(source, copy)) {
-      const { atimeMs, mtimeMs } = fs.statSync(source);
-      fs.copyFileSync(source, copy, fs.constants.COPYFILE_FICLONE);
-      fs.utimesSync(copy, atimeMs / 1000, mtimeMs / 1000);
-    }
+  for (const [entry, content] of tree.listing) {
+    const copy = `${to}/${entry}`;
+    if (isFileIn(content)) place(pathIn(tree, entry), copy, entry);
+    else if (content === "/") fs.mkdirSync(copy);
+    else fs.symlinkSync(content.slice(1), copy);
   }
 }
 
-/** The user may have edited a kept file. */
-function isUntouched(twin: string, source: string): boolean {
-  const [kept, fresh] = [fs.statSync(twin, { throwIfNoEntry: false }), fs.statSync(source)];
-  return kept?.size === fresh.size && Math.abs(kept.mtimeMs - fresh.mtimeMs) < 1;
+export function copyWithDate(file: string, copy: string): void {
+  const { atimeMs, mtimeMs } = fs.statSync(file);
+  fs.copyFileSync(file, copy, fs.constants.COPYFILE_FICLONE);
+  fs.utimesSync(copy, atimeMs / 1000, mtimeMs / 1000);
 }
 
-/** Not every disk has hard links, and none has them to another. */
-function linked(file: string, link: string): boolean {
+/** For a file that nobody writes to. Not every disk has hard links, and none has them to another. */
+export function linkOrCopy(file: string, link: string): void {
   try {
     fs.linkSync(file, link);
-    return true;
   } catch {
-    return false;
+    copyWithDate(file, link);
   }
 }
 
 /** The listing is kept beside its tree. */
-export function writeListing({ folder, listing }: Tree): void {
-  fs.writeFileSync(`${folder}.json`, JSON.stringify([...listing]));
+export function listingFile(folder: string): string {
+  return `${folder}.json`;
 }
 
-/** Undefined for a tree of an earlier release, or of another machine. */
+export function writeListing({ folder, listing }: Tree): void {
+  fs.writeFileSync(listingFile(folder), JSON.stringify([...listing]));
+}
+
+function isPairOfTexts(value: unknown): value is [string, string] {
+  return Array.isArray(value) && typeof value[0] === "string" && typeof value[1] === "string";
+}
+
+/** Undefined where the listing is damaged, and for a tree of an earlier release or of another machine. */
 export function listedTree(folder: string): Tree | undefined {
   try {
-    return { folder, listing: new Map(JSON.parse(fs.readFileSync(`${folder}.json`, "utf8")) as [string, string][]) };
+    const pairs: unknown = JSON.parse(fs.readFileSync(listingFile(folder), "utf8"));
+    return Array.isArray(pairs) && pairs.every(isPairOfTexts) ? { folder, listing: new Map(pairs) } : undefined;
   } catch {
     return undefined;
   }

@@ -9,7 +9,7 @@ import { Reader } from "../../config/reader";
 import { flag, hinted, integer } from "../../config/values";
 import { Variables } from "../../config/variables";
 
-const MANIFEST_FILE = ".fdl-run.yml";
+export const MANIFEST_FILE = ".fdl-run.yml";
 
 /** What a published run is. Its presence at the root of a tree is the publish's commit point. */
 export interface RunManifest {
@@ -55,6 +55,16 @@ export function readManifest(tree: string): RunManifest | undefined {
   const manifest = reader.read(schema, readDocument(file));
   if (reader.errors.length > 0) throw new InputError(reader.errors);
   return Object.fromEntries(Object.entries(manifest).filter(([key]) => key !== "digest")) as unknown as RunManifest;
+}
+
+/** Undefined for one that is damaged, too. */
+export function manifestIfSound(tree: string): RunManifest | undefined {
+  try {
+    return readManifest(tree);
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
 }
 
 export function manifestText({

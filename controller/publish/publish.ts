@@ -10,11 +10,12 @@ import { assignments } from "../../host/shell";
 import { controllerSite, workFolder, type StackIdentity } from "../../host/site";
 import { Records } from "../../plan/records";
 import type { PublishJob } from "../jobs";
-import { keepPublish, keptTree } from "../run/kept-runs";
+import { keepPublish } from "../run/kept-runs";
 import { runFolder } from "../run/results";
 import type { Published } from "../state/schema";
-import { copyByLinks, listedTree } from "./linked-copy";
-import { readManifest, writeManifest } from "./manifest-file";
+import { checkedSource, isUnchangedSince, keptListing } from "./kept-source";
+import { copyWithDate, layOut, linkOrCopy, listedTree } from "./linked-copy";
+import { MANIFEST_FILE, manifestIfSound, writeManifest } from "./manifest-file";
 import { METADATA_FILE, publishedTree, snapshotFolder } from "./published";
 
 /**
@@ -23,8 +24,10 @@ import { METADATA_FILE, publishedTree, snapshotFolder } from "./published";
  */
 export async function publish(job: PublishJob): Promise<Published> {
   const { stack, base, again } = job;
-  const standing = again === undefined ? undefined : readManifest(publishedTree(stack));
-  if (again !== undefined && standing?.run === again) return { run: again, rustc: standing.rustc };
+  const standing = again === undefined ? undefined : manifestIfSound(publishedTree(stack));
+  if (again !== undefined && standing?.run === again && isAsPublished(job, again))
+    return { run: again, rustc: standing.rustc };
+  const kept = again === undefined ? undefined : checkedSource(runFolder(job.results, again), snapshotFolder(stack));
   succeeded(await call(controllerSite(stack), "begin_publish", { base }));
   const tree = path.join(base, "tree");
   if (job.to) serve(job.to, tree);
@@ -34,24 +37,30 @@ export async function publish(job: PublishJob): Promise<Published> {
   const run = again ?? randomBytes(16).toString("hex");
   const staged = path.join(base, `staging-${run}`);
   narrate("copying the source");
-  const snapshot = again ? keptTree(job.results, again) : listedTree(snapshotFolder(stack));
-  if (!snapshot)
-    throw new UserError(
-      `The source ${again ? `of run ${again} is gone from` : "has not been read on"} this machine. Run up again.`,
-    );
-  copyByLinks(snapshot, staged);
+  const snapshot = kept ?? listedTree(snapshotFolder(stack));
+  if (!snapshot) throw new UserError("The source has not been read on this machine. Run up again.");
+  layOut(snapshot, staged, (file, copy, entry) =>
+    (kept && !kept.elsewhere?.has(entry) ? copyWithDate : linkOrCopy)(file, copy),
+  );
   const metadata = { format: 1, run, stack: stack.name, origin: job.manifest.origin, ...job.source };
   fs.writeFileSync(path.join(staged, METADATA_FILE), `${JSON.stringify(metadata, null, 2)}\n`);
   writeCommand(staged, job);
 
-  const first = again ? readManifest(runFolder(job.results, again)) : undefined;
+  const first = again ? manifestIfSound(runFolder(job.results, again)) : undefined;
   const rustc = first ? first.rustc : job.gate && (await passGate(job.gate, run, staged, stack));
   const published_epoch = first?.published_epoch ?? Math.floor(Date.now() / 1000);
   const manifest = { ...job.manifest, rustc, published_epoch, run, built: job.isBuiltLater ?? job.gate !== undefined };
-  if (!again) keepPublish(job.results, { ...snapshot, folder: staged }, manifest);
+  if (!again) keepPublish(job.results, { folder: staged, listing: snapshot.listing }, manifest);
   writeManifest(staged, manifest);
   fs.renameSync(staged, tree);
   return { run, rustc };
+}
+
+/** A tree that an earlier release has published shares its files with the results, where the user may edit them. */
+function isAsPublished({ stack, results }: PublishJob, run: string): boolean {
+  const folder = publishedTree(stack);
+  const listing = keptListing(runFolder(results, run))?.listing;
+  return !listing || isUnchangedSince({ folder, listing }, fs.statSync(path.join(folder, MANIFEST_FILE)).mtimeMs);
 }
 
 /** For whoever knows only the manifest, as floDl's own joiner does. muster's ranks get the line with its variables' values. */

@@ -1,5 +1,6 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import * as path from "node:path";
+import { z } from "zod";
 import { workFolder, type StackIdentity } from "../../host/site";
 import type { PythonPlan } from "./python";
 
@@ -22,10 +23,19 @@ export interface Metadata extends SourceState {
   readonly python?: PythonPlan;
 }
 
-/** Of a published tree, or of a run's results. An earlier release kept none with those. */
+const metadata = z.looseObject({
+  digest: z.string(),
+  command: z.string().optional(),
+  python: z.looseObject({ kind: z.string(), folder: z.string(), file: z.string(), digest: z.string() }).optional(),
+});
+
+/** Of a published tree, or of a run's results. It is empty where the file is damaged, or an earlier release kept none. */
 export function metadataIn(folder: string): Partial<Metadata & { run: string }> {
-  const file = path.join(folder, METADATA_FILE);
-  return existsSync(file) ? (JSON.parse(readFileSync(file, "utf8")) as Metadata) : {};
+  try {
+    return metadata.parse(JSON.parse(readFileSync(path.join(folder, METADATA_FILE), "utf8"))) as Metadata;
+  } catch {
+    return {};
+  }
 }
 
 export interface SourceState {

@@ -4,7 +4,7 @@ import type { PythonWish } from "../../config/job";
 import { UserError } from "../../config/user-error";
 import type { SettingsOf } from "../../host/protocol";
 import { digest } from "../../plan/names";
-import type { Tree } from "./linked-copy";
+import { pathIn, type Tree } from "./linked-copy";
 
 /** What a worker needs to make a tree's Python environment; see python.sh. */
 export interface PythonPlan {
@@ -42,13 +42,10 @@ export function findDeclaration(textOf: TextOf, folder: string): Declaration | u
   return folder === "." ? undefined : findDeclaration(textOf, path.dirname(folder));
 }
 
-export function planPython(
-  { folder: root, listing }: Tree,
-  { version, requirements }: PythonWish,
-  cwd = ".",
-): PythonPlan {
+export function planPython(tree: Tree, { version, requirements }: PythonWish, cwd = "."): PythonPlan {
+  const { folder: root, listing } = tree;
   const isFile = (file: string): boolean => listing.has(file) && listing.get(file) !== "/";
-  const textOf: TextOf = (file) => (isFile(file) ? readFileSync(path.join(root, file), "utf8") : undefined);
+  const textOf: TextOf = (file) => (isFile(file) ? readFileSync(pathIn(tree, file), "utf8") : undefined);
   const folder = path.join(cwd, ".").replace(/\/$/, "");
   const named = requirements && [path.join(folder, requirements), path.normalize(requirements)].find(isFile);
   if (requirements && !named) throw new UserError(`names ${requirements}, which is not among the published files`);

@@ -11,12 +11,15 @@ import {
   verdictOf,
   type IgnoreFile,
 } from "./ignore-rules";
+import { unlessGone } from "./vanishing";
 
 /** What a publish takes from a folder. Paths are relative, and parents come before their contents. */
 export interface Selection {
   /** For a link whose target is taken in its place, the facts are the target's. */
   readonly entries: ReadonlyMap<string, fs.Stats>;
   readonly skippedFolders: readonly string[];
+  /** Where the files are that the folder does not hold. */
+  readonly elsewhere?: ReadonlyMap<string, string>;
 }
 
 export interface Choice {
@@ -63,20 +66,23 @@ export function selectFiles(root: string, { except, kind }: Choice): Selection {
   };
 
   const visit = (folder: string, scope: Scope): void => {
-    for (const name of fs.readdirSync(folder).sort()) {
+    const names = folder === root ? fs.readdirSync(folder) : unlessGone(() => fs.readdirSync(folder));
+    if (!names) entries.delete(folder.slice(root.length + 1));
+    for (const name of names?.sort() ?? []) {
       const full = `${folder}/${name}`;
       const relative = full.slice(root.length + 1);
-      const own = fs.lstatSync(full, { throwIfNoEntry: false });
-      if (!own) throw new UserError(`${full} vanished while the source was read, or its name is not UTF-8`);
-      const target = own.isSymbolicLink() ? wantedTarget(root, full, scope) : undefined;
-      const stats = target === undefined ? own : fs.statSync(target);
+      const own = unlessGone(() => fs.lstatSync(full));
+      if (!own && name.includes("\ufffd")) throw new UserError(`the name of ${full} is not UTF-8`);
+      const target = own?.isSymbolicLink() ? unlessGone(() => wantedTarget(root, full, scope)) : undefined;
+      const stats = target === undefined ? own : unlessGone(() => fs.statSync(target));
+      if (!stats) continue;
       const isFolder = stats.isDirectory();
       const wish = verdictOf(scope.ours, full, isFolder);
       const inGit = scope.listed?.get(full.normalize());
       const isIgnored =
         !inGit && (scope.isIgnored || (scope.listed && !isFolder) || verdictOf(scope.gits, full, isFolder) === "out");
       const isOnPurpose = inGit === "tracked" || kind === "checkout" || (scope.isWanted && name !== "__pycache__");
-      const isClutter = !isOnPurpose && isMadeByTools(full, relative, stats);
+      const isClutter = !isOnPurpose && unlessGone(() => isMadeByTools(full, relative, stats));
       const isRefused = wish === "out" || NEVER.test(name) || except.includes(full);
       const isTaken =
         wish === "in" || kind === "kept" || !(HOLDS_SECRETS.test(name) || isClutter || (isIgnored && !scope.isWanted));
@@ -159,5 +165,7 @@ export function strayLinks(root: string, { entries }: Selection): string[] {
     const isThere = [named.replace(/\/$/, ""), real].some((each) => entries.has(each) || /^\.?$/.test(each));
     return path.isAbsolute(text) || /^\.\.(\/|$)/.test(named) || !isThere;
   };
-  return [...entries].flatMap(([entry, stats]) => (stats.isSymbolicLink() && leadsAway(entry) ? [entry] : []));
+  return [...entries].flatMap(([entry, stats]) =>
+    stats.isSymbolicLink() && unlessGone(() => leadsAway(entry)) ? [entry] : [],
+  );
 }

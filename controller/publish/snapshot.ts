@@ -3,6 +3,7 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import type { Selection } from "./select-files";
+import { unlessGone } from "./vanishing";
 
 // A copy of the source that is brought up to date, so that a file is read only once it has changed.
 
@@ -20,9 +21,9 @@ interface Known {
 /** It is only a cache. A path stays in it once it is gone, so that its date goes on rising if it comes back. */
 type Index = Map<string, Known>;
 
-function readIndex(file: string): Index {
+function readIndex(file: string | undefined): Index {
   try {
-    return new Map(JSON.parse(fs.readFileSync(file, "utf8")) as [string, Known][]);
+    return new Map(file ? (JSON.parse(fs.readFileSync(file, "utf8")) as [string, Known][]) : []);
   } catch {
     return new Map();
   }
@@ -41,22 +42,39 @@ function feed(hash: Hash, file: string): Hash {
   return hash;
 }
 
-function contentOf(file: string, { mode }: fs.Stats): string {
+export function contentOf(file: string, { mode }: fs.Stats): string {
   return `${feed(createHash("sha256"), file).digest("base64url")}${mode & 0o100 ? "x" : ""}`;
 }
 
-function listWith(root: string, { entries }: Selection, ofFile: (entry: string, stats: fs.Stats) => string): Listing {
-  const describe = (entry: string, stats: fs.Stats): string =>
-    stats.isFile() ? ofFile(entry, stats) : stats.isDirectory() ? "/" : `>${fs.readlinkSync(path.join(root, entry))}`;
-  return new Map([...entries].map(([entry, stats]) => [entry, describe(entry, stats)]));
+/** What has vanished since it was selected is left out. */
+function listWith(
+  root: string,
+  { entries, elsewhere }: Selection,
+  ofFile: (entry: string, stats: fs.Stats, file: string) => string,
+): Listing {
+  const listing = new Map<string, string>();
+  for (const [entry, stats] of entries) {
+    const file = elsewhere?.get(entry) ?? path.join(root, entry);
+    const content = unlessGone(() =>
+      stats.isFile() ? ofFile(entry, stats, file) : stats.isDirectory() ? "/" : `>${fs.readlinkSync(file)}`,
+    );
+    if (content !== undefined) listing.set(entry, content);
+  }
+  // A folder that has gone takes along what was read of it before.
+  for (const [entry, content] of listing) {
+    const parent = path.dirname(entry);
+    const isOrphan = parent !== "." && !listing.has(parent);
+    if (isOrphan || (content === "/" && !fs.existsSync(path.join(root, entry)))) listing.delete(entry);
+  }
+  return listing;
 }
 
 /** It writes nothing. */
-export function listSource(root: string, selection: Selection, indexFile: string): Listing {
+export function listSource(root: string, selection: Selection, indexFile?: string): Listing {
   const index = readIndex(indexFile);
-  return listWith(root, selection, (entry, stats) => {
+  return listWith(root, selection, (entry, stats, file) => {
     const known = index.get(entry);
-    return known?.stamp === stampOf(stats) ? known.content : contentOf(path.join(root, entry), stats);
+    return known?.stamp === stampOf(stats) ? known.content : contentOf(file, stats);
   });
 }
 
@@ -67,8 +85,8 @@ export function listSource(root: string, selection: Selection, indexFile: string
 export function takeSnapshot(root: string, selection: Selection, indexFile: string, copy: string): Listing {
   const index = readIndex(indexFile);
   const incoming = path.join(copy, ".muster");
-  layOutFolders(root, selection, copy);
-  const listing = listWith(root, selection, (entry, stats) => {
+  layOutFolders(selection, copy);
+  const listing = listWith(root, selection, (entry, stats, file) => {
     const [known, target] = [index.get(entry), `${copy}/${entry}`];
     const there = fs.lstatSync(target, { throwIfNoEntry: false });
     const isWhole = there && there.mtimeMs === known?.date && there.size === stats.size && there.mode === stats.mode;
@@ -78,7 +96,7 @@ export function takeSnapshot(root: string, selection: Selection, indexFile: stri
     const tick = stats.ctimeMs % 1000 === 0 ? 2000 : 20;
     const stamp = Math.abs(Date.now() - stats.ctimeMs) > tick ? stampOf(stats) : "";
     fs.rmSync(incoming, { force: true });
-    fs.copyFileSync(path.join(root, entry), incoming, fs.constants.COPYFILE_FICLONE);
+    fs.copyFileSync(file, incoming, fs.constants.COPYFILE_FICLONE);
     const content = contentOf(incoming, stats);
     if (!isWhole || content !== known.content) {
       const earliest = known ? Math.floor(known.date / 1000) + 1 : 0;
@@ -89,13 +107,18 @@ export function takeSnapshot(root: string, selection: Selection, indexFile: stri
     return content;
   });
   fs.rmSync(incoming, { force: true });
+  for (const entry of selection.entries.keys()) {
+    const content = listing.get(entry);
+    if (content === undefined) fs.rmSync(`${copy}/${entry}`, { recursive: true, force: true });
+    else if (content.startsWith(">")) fs.symlinkSync(content.slice(1), `${copy}/${entry}`);
+  }
   fs.mkdirSync(path.dirname(indexFile), { recursive: true });
   writeFileAtomic.sync(indexFile, JSON.stringify([...index]), { fsync: false });
   return listing;
 }
 
-/** Leaves in `copy` the selection's folders and links, and no file but the selection's. */
-function layOutFolders(root: string, { entries }: Selection, copy: string): void {
+/** Leaves in `copy` the selection's folders, and no file but the selection's. */
+function layOutFolders({ entries }: Selection, copy: string): void {
   const sweep = (folder: string): void => {
     fs.mkdirSync(path.join(copy, folder), { recursive: true });
     for (const there of fs.readdirSync(path.join(copy, folder), { withFileTypes: true })) {
@@ -106,10 +129,7 @@ function layOutFolders(root: string, { entries }: Selection, copy: string): void
     }
   };
   sweep("");
-  for (const [entry, stats] of entries) {
-    if (stats.isDirectory()) sweep(entry);
-    else if (stats.isSymbolicLink()) fs.symlinkSync(fs.readlinkSync(path.join(root, entry)), path.join(copy, entry));
-  }
+  for (const [entry, stats] of entries) if (stats.isDirectory()) sweep(entry);
 }
 
 /** Covers names, contents, link targets and the executable bit, and no dates. */

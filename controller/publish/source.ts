@@ -9,15 +9,18 @@ import { messageOf, UserError } from "../../config/user-error";
 import { quote, words } from "../../host/shell";
 import { sshOptions } from "../../host/site";
 import { resultsOf, runFolder } from "../run/results";
+import { checkedSource, selectionOf } from "./kept-source";
 import type { Tree } from "./linked-copy";
 import type { SourceState } from "./published";
 import { DECIDING_FILES, selectFiles, strayLinks } from "./select-files";
 import { digestOf, hadDigest, listSource, takeSnapshot } from "./snapshot";
+import { unlessGone } from "./vanishing";
 
 type Publish = NonNullable<ClusterModel["publish"]>;
 type Kind<K> = Extract<Source, { kind: K }>;
 
 const FETCH_SECONDS = 3600;
+const RSYNC_VANISHED = 24;
 const QUIET_SSH = [
   "ssh",
   "-oBatchMode=yes",
@@ -45,6 +48,7 @@ export function readSource(
 ): Reading {
   const { source } = publish;
   const identityFile = publish.identity && resolveLocalPath(model.folder, publish.identity);
+  const kept = source.kind === "local" && source.ofRun ? selectionOf(checkedSource(source.ofRun)) : undefined;
   assertSourceExists(model);
   try {
     const folder =
@@ -69,10 +73,10 @@ export function readSource(
       source.kind === "local" && source.kept
         ? "kept"
         : ({ local: "repository", rsync: "own", git: "checkout" } as const)[source.kind];
-    const [selection, index] = [selectFiles(folder, { except, kind }), indexIn(cache)];
+    const [selection, index] = [kept ?? selectFiles(folder, { except, kind }), indexIn(cache)];
     const listing = snapshot ? takeSnapshot(folder, selection, index, snapshot) : listSource(folder, selection, index);
-    const tree = { folder: snapshot ?? folder, listing };
-    const digest = hadDigest(tree.folder, selection, last) ? last : digestOf(listing);
+    const tree = snapshot ? { folder: snapshot, listing } : { folder, listing, elsewhere: selection.elsewhere };
+    const digest = unlessGone(() => hadDigest(tree.folder, selection, last)) ? last : digestOf(listing);
     return { digest, commit, tree, strayLinks: strayLinks(folder, selection) };
   } catch (error) {
     const message = `publish.source ${source.origin} cannot be read: ${messageOf(error)}`;
@@ -111,10 +115,12 @@ function run(
   program: string,
   args: readonly string[],
   options: { cwd: string; env?: NodeJS.ProcessEnv; input?: string },
+  harmless = 0,
 ): string {
   const result = spawnSync(program, args, { ...options, encoding: "utf8", timeout: FETCH_SECONDS * 1000 });
   if (result.error) throw result.error;
-  if (result.status !== 0) throw new UserError(result.stderr.trim().split("\n").slice(-6).join(" / "));
+  if (result.status !== 0 && result.status !== harmless)
+    throw new UserError(result.stderr.trim().split("\n").slice(-6).join(" / "));
   return result.stdout.trim();
 }
 
@@ -154,6 +160,7 @@ function fetchRsync({ target, port, path: remote }: Kind<"rsync">, cwd: string, 
       "rsync",
       ["-rlpt", "--delete", "--rsh", shell.join(" "), ...filters, "--", `${target}:${quote(`${remote}/`)}`, "."],
       { cwd, env, input },
+      RSYNC_VANISHED,
     );
   pull(["--exclude=.git", "--include=*/", ...DECIDING_FILES.map((name) => `--include=${name}`), "--exclude=*"]);
   const { skippedFolders } = selectFiles(cwd, { except: [], kind: "own" });

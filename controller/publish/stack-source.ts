@@ -7,8 +7,9 @@ import { workFolder, type StackIdentity } from "../../host/site";
 import { keptTree } from "../run/kept-runs";
 import { runFolder } from "../run/results";
 import type { StackRecord } from "../state/record";
+import { checkedSource } from "./kept-source";
 import { writeListing } from "./linked-copy";
-import { metadataIn, snapshotFolder, type SourceState } from "./published";
+import { metadataIn, publishedTree, snapshotFolder, type SourceState } from "./published";
 import { planPython, type PythonPlan } from "./python";
 import { indexIn, readSource, type Reading } from "./source";
 
@@ -52,10 +53,16 @@ export function sourceOf(
 }
 
 /** For a recovery, which reads nothing of the user's. */
-export function sourceOfRun(results: string, run: string): StackSource {
-  const { digest, commit, python } = metadataIn(runFolder(results, run));
+export function sourceOfRun(stack: StackIdentity, results: string, run: string): StackSource {
+  const published = metadataIn(publishedTree(stack));
+  const isPublished = published.run === run;
+  const { digest, commit, python } = isPublished ? published : metadataIn(runFolder(results, run));
   if (digest === undefined) throw new UserError(`The source of run ${run} is gone from ${runFolder(results, run)}.`);
-  return { digest, commit, python, tree: keptTree(results, run) };
+  const kept = keptTree(results, run);
+  const tree = isPublished
+    ? kept && { ...kept, folder: publishedTree(stack) }
+    : checkedSource(runFolder(results, run), snapshotFolder(stack));
+  return { digest, commit, python, tree };
 }
 
 /** Dates tell a host's files apart only while all have come from this snapshot; see send_tree in copy.sh. */

@@ -1,5 +1,4 @@
 import type { Hook } from "../../config/groups";
-import { withArguments } from "../../config/job";
 import type { ClusterModel } from "../../config/model";
 import type { Variables } from "../../config/variables";
 import type { Plan } from "../../plan/plan";
@@ -36,11 +35,6 @@ export function runSecrets(planned: { model: ClusterModel; plan: Plan }): { secr
 /** A command is what its user would type, so it gets the variables that a terminal on its host has. */
 export function isAsAtTerminal({ publish }: ClusterModel): boolean {
   return publish?.command !== undefined;
-}
-
-/** `publish.command` as the line that bash is given, with `publish.args` as its parameters. */
-export function lineOf({ publish, variables }: ClusterModel): string | undefined {
-  return publish?.command && withArguments(variables.expand(publish.command).text, publish.args);
 }
 
 /** A `~` in it is the host's. A Python file of a tree that has its own environment needs none. */

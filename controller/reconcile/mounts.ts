@@ -9,6 +9,7 @@ import { CORRECT_PATH } from "../../config/overlay";
 import { InputError, problemAt } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
 import { workFolder, type StackIdentity } from "../../host/site";
+import { unlessGone } from "../publish/vanishing";
 
 // Code is judged by its content, so that a fresh clone changes nothing. Data is too slow to read at every up.
 const LARGEST_READ = 1 << 20;
@@ -52,8 +53,11 @@ export function keptMounts(
   mounts: readonly Mount[],
   { digest }: Mounted,
 ): Record<string, string> {
-  const copyOf = ({ from }: Mount, index: number): string =>
-    path.join(keptFolder(stack), digest, String(index), path.basename(from));
+  return copiesIn(path.join(keptFolder(stack), digest), mounts);
+}
+
+export function copiesIn(folder: string, mounts: readonly Mount[]): Record<string, string> {
+  const copyOf = ({ from }: Mount, index: number): string => path.join(folder, String(index), path.basename(from));
   return Object.fromEntries(mounts.map((mount, index) => [mount.to, copyOf(mount, index)]));
 }
 
@@ -65,10 +69,15 @@ export function keepMounts(
   options: readonly string[],
   earlier?: Mounted,
 ): void {
-  const [folder, copies] = [keptFolder(stack), keptMounts(stack, mounts, mounted)];
+  const folder = keptFolder(stack);
   for (const name of fs.existsSync(folder) ? fs.readdirSync(folder) : [])
     if (name !== mounted.digest && name !== earlier?.digest) fs.rmSync(path.join(folder, name), { recursive: true });
-  const whole = path.join(folder, mounted.digest, "whole");
+  copyMounts(path.join(folder, mounted.digest), mounts, options);
+}
+
+/** Makes the copies of `copiesIn`, unless the folder has them. */
+export function copyMounts(folder: string, mounts: readonly Mount[], options: readonly string[]): void {
+  const [whole, copies] = [path.join(folder, "whole"), copiesIn(folder, mounts)];
   if (mounts.length === 0 || fs.existsSync(whole)) return;
   for (const mount of mounts) {
     const [copy, source] = [copies[mount.to] ?? "", mountSource(mount)];
@@ -92,23 +101,30 @@ export function digestMounts(mounts: readonly Mount[], options: readonly string[
     hash.update(JSON.stringify(mount.to));
     for (const name of options.length > 0 ? namesSent(source, options, mount) : everyName(source, mount)) {
       const file = Buffer.concat([Buffer.from(`${parent}/`), name]);
-      const stats = fs.lstatSync(file);
+      const stats = unlessGone(() => fs.lstatSync(file));
+      const content = stats && unlessGone(() => essenceOf(file, stats));
+      if (!stats || content === undefined) continue;
       bytes += stats.size;
-      hash.update(name).update(`\0${stats.mode & 0o170100}\0`);
-      if (stats.isSymbolicLink()) hash.update(fs.readlinkSync(file));
-      else if (stats.isFile())
-        hash.update(`${stats.size} `).update(stats.size > LARGEST_READ ? String(stats.mtimeMs) : fs.readFileSync(file));
+      hash
+        .update(name)
+        .update(`\0${stats.mode & 0o170100}\0${stats.isFile() ? `${stats.size} ` : ""}`)
+        .update(content);
     }
   }
   return { digest: hash.digest("hex").slice(0, 16), small: bytes <= MOST_COMPARED };
+}
+
+function essenceOf(file: Buffer, stats: fs.Stats): string | Buffer {
+  if (!stats.isFile()) return stats.isSymbolicLink() ? fs.readlinkSync(file) : "";
+  return stats.size > LARGEST_READ ? String(stats.mtimeMs) : fs.readFileSync(file);
 }
 
 function everyName(source: string, { place }: Mount): Buffer[] {
   const [parent, first] = source.endsWith("/") ? [source, "."] : [path.dirname(source), path.basename(source)];
   const under = (name: Buffer): Buffer[] => {
     const file = Buffer.concat([Buffer.from(`${parent}/`), name]);
-    if (!fs.lstatSync(file).isDirectory()) return [name];
-    const inside = fs.readdirSync(file, "buffer").sort((a, b) => a.compare(b));
+    if (!unlessGone(() => fs.lstatSync(file).isDirectory())) return [name];
+    const inside = (unlessGone(() => fs.readdirSync(file, "buffer")) ?? []).sort((a, b) => a.compare(b));
     return [name, ...inside.flatMap((each) => under(Buffer.concat([name, Buffer.from("/"), each])))];
   };
   try {

@@ -11,6 +11,7 @@ import { groupOf, type Plan } from "../../plan/plan";
 import { wiringShape } from "../../plan/wiring";
 import { partsOf } from "../network/parts";
 import type { StackRecord } from "../state/record";
+import type { ChosenValues } from "./chosen-values";
 import { madeOf } from "./restarts";
 import type { Survey } from "./survey";
 
@@ -29,14 +30,15 @@ export interface NodeIntent {
   readonly restarts: boolean;
 }
 
-/** What makes up the environment of a node's builds and ranks. Variables stay unexpanded, so a new token changes nothing. */
-export function environmentOf({ shell, container, activate, setup }: NodeSetup): unknown[] {
+/** What makes up the environment of a node's builds and ranks. */
+export function environmentOf({ shell, container, activate, setup }: NodeSetup, chosen: ChosenValues): unknown[] {
   const commands = [container?.setup ?? [], activate, setup].map((hooks) => hooks.map(({ typed }) => typed));
-  return [shell, container?.image, container?.name, container?.options, commands];
+  const values = chosen.inHooks([...(container?.options ?? []), ...commands.flat()]);
+  return [shell, container?.image, container?.name, container?.options, commands, ...values];
 }
 
 /** All that a container is made from, its mounts too. */
-export function containerToken(node: PlannedNode, plan: Plan): string {
+export function containerToken(node: PlannedNode, plan: Plan, chosen: ChosenValues): string {
   const { setup, container } = node;
   const { image, options, detectRuntime, podman, setup: hooks = [] } = setup.container ?? {};
   const { devices, path, dataPath } = groupOf(node, plan) ?? {};
@@ -46,7 +48,9 @@ export function containerToken(node: PlannedNode, plan: Plan): string {
     setup.shell === "ray" && setup.mounts.map(({ to }) => to),
     ...(podman ? ["podman"] : []),
   ];
-  return digest(container ? [container, image, options, detectRuntime, hooks.map(({ typed }) => typed), binds] : null);
+  const commands = hooks.map(({ typed }) => typed);
+  const values = chosen.inHooks([...(options ?? []), ...commands]);
+  return digest(container ? [container, image, options, detectRuntime, commands, binds, ...values] : null);
 }
 
 export function decideNodes(
@@ -54,6 +58,7 @@ export function decideNodes(
   memory: StackRecord,
   { ledger, looks, sites: everySite }: Survey,
   attempt: string,
+  chosen: ChosenValues,
   authMode?: string,
 ): Map<PlannedNode, NodeIntent> {
   const sites = new Map(everySite.map((site) => [site.name, site]));
@@ -76,19 +81,20 @@ export function decideNodes(
     const own = [
       site?.epoch,
       generation,
-      environmentOf(node.setup),
-      containerToken(node, plan),
+      environmentOf(node.setup, chosen),
+      containerToken(node, plan, chosen),
       commands,
       Object.entries(resources).sort(),
       ...[wiringShape(plan.tunnels, node) ?? []].flat(),
       ...(authMode && start.length > 0 ? [authMode] : []),
+      ...chosen.inHooks(commands.flat()),
     ];
     const token = digest([own, follows?.token]);
     const intent = {
       token,
       generation,
       synced,
-      madeOf: madeOf(node, site?.epoch, plan.tunnels),
+      madeOf: madeOf(node, site?.epoch, plan.tunnels, chosen),
       dead,
       restarts: stored !== undefined && stored.token !== token,
     };

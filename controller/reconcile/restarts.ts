@@ -3,6 +3,7 @@ import { digest } from "../../plan/names";
 import type { PlannedNode } from "../../plan/nodes";
 import type { TunnelPlan } from "../../plan/tunnels";
 import { wiringShape } from "../../plan/wiring";
+import type { ChosenValues } from "./chosen-values";
 
 // Why a node restarts, in the user's terms.
 
@@ -20,13 +21,21 @@ const FACETS = [
 ];
 const WIDTH = 3;
 
-export function madeOf(node: PlannedNode, epoch: string | undefined, tunnels: TunnelPlan | undefined): string {
+export function madeOf(
+  node: PlannedNode,
+  epoch: string | undefined,
+  tunnels: TunnelPlan | undefined,
+  chosen: ChosenValues,
+): string {
   const { container, init, activate, setup, start, resources } = node.setup;
-  const typed = (hooks: readonly Hook[] = []): string[] => hooks.map((hook) => hook.typed);
+  const typed = (hooks: readonly Hook[] = []): string[] => {
+    const texts = hooks.map((hook) => hook.typed);
+    return [...texts, ...chosen.inHooks(texts)];
+  };
   const facets = [
     epoch,
     container?.image,
-    [node.container, container?.options, typed(container?.setup)],
+    [node.container, container?.options, typed(container?.setup), ...chosen.inHooks(container?.options ?? [])],
     ...[init, activate, setup, start].map(typed),
     Object.entries(resources).sort(),
     wiringShape(tunnels, node),

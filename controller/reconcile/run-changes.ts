@@ -4,15 +4,19 @@ import type { ClusterModel } from "../../config/model";
 import { UserError } from "../../config/user-error";
 import { roleOf, type PlannedNode } from "../../plan/nodes";
 import type { Plan } from "../../plan/plan";
+import { Shelf } from "../checkpoint/shelf";
 import { readNote } from "../daemon/notes";
 import type { Recovery, Wait } from "../jobs";
 import { readManifest } from "../publish/manifest-file";
 import { publishedTree } from "../publish/published";
 import type { StackSource } from "../publish/stack-source";
+import { listRuns, outcomeIn } from "../run/kept-runs";
 import { withRecovery } from "../run/recovery";
+import { runFolder } from "../run/results";
 import { firstFailure, mayBeRunning, runStatus, summarise, wasCutShort, type RunStatus } from "../run/status";
 import type { StackRecord } from "../state/record";
 import { hasKit } from "../state/work-folder";
+import type { ChosenValues } from "./chosen-values";
 import type { NodeIntent } from "./node-changes";
 import { runKey } from "./run-key";
 import type { Survey } from "./survey";
@@ -44,6 +48,7 @@ export interface Situation {
   readonly source: StackSource | undefined;
   /** A secret of the stack's, so that the key gives nothing away about the values in `env`. */
   readonly salt: string;
+  readonly chosen: ChosenValues;
   /** See `jobKey`. */
   readonly job: string;
   readonly recovery?: Recovery;
@@ -109,8 +114,25 @@ export function decide(situation: Situation): Intent {
         ? [`The ranks start from the last whole checkpoint of run ${resumes.join(", or else of ")}, if it has one.`]
         : []),
       ...(goesOn && cutShort && !resumes ? [STARTS_FROM_NOTHING] : []),
+      ...(pending && !held && !recovery && !resumes ? describeFreshStart(situation) : []),
     ],
   };
+}
+
+/** For a run that starts without the checkpoint of the one before. */
+function describeFreshStart({ model, memory, survey }: Situation): string[] {
+  const results = memory.ledger?.results ?? survey.ledger.results;
+  if (!results || !model.publish) return [];
+  const last = memory.run?.id ?? listRuns(results).find(({ folder }) => outcomeIn(folder) !== "not started")?.id;
+  if (last === undefined) return [];
+  const folder = runFolder(results, last);
+  // Until its end has come home, its hosts may hold one that has not been fetched.
+  const mayHaveOne = memory.daemonJob?.orders?.checkpoint !== undefined && outcomeIn(folder).endsWith("started");
+  if (!mayHaveOne && !new Shelf(folder).latest) return [];
+  const how = `${model.run.checkpoint ? "" : "keep run.checkpoint and "}pass --resume to up, or under plain pulumi set muster:resume`;
+  return [
+    `Training will begin again from nothing. To go on from the last checkpoint of run ${last.slice(0, 8)}, ${how}.`,
+  ];
 }
 
 /** A failed publish leaves the old inputs in the state and no manifest on disk. */

@@ -7,6 +7,7 @@ import type { PlannedNode } from "../../plan/nodes";
 import { windowOf, type Plan } from "../../plan/plan";
 import type { SourceState } from "../publish/published";
 import type { StackRecord } from "../state/record";
+import type { ChosenValues } from "./chosen-values";
 import { envTemplates } from "./environment";
 import { environmentOf, type NodeIntent } from "./node-changes";
 import type { Survey } from "./survey";
@@ -16,6 +17,7 @@ interface Makings {
   readonly memory: StackRecord;
   readonly source: SourceState | undefined;
   readonly salt: string;
+  readonly chosen: ChosenValues;
 }
 
 interface Placed extends Makings {
@@ -28,7 +30,7 @@ interface Placed extends Makings {
 export function runKey(placed: Placed): string {
   const { model, plan, survey, nodeIntents } = placed;
   const epochs = new Map(survey.sites.map((site) => [site.name, site.epoch]));
-  const workers = plan.rankWorkers.map(({ host, key, group }) => [epochs.get(host), key, ...settingsOf(group)]);
+  const workers = plan.rankWorkers.map(({ host, key, group }) => [epochs.get(host), key, ...settingsOf(group, placed)]);
   const hub = plan.tunnels?.carriesRanks ? [epochs.get(plan.tunnels.hub)] : [];
   // A driver ends with its Ray.
   const ray = model.run.launcher === "ray" ? [...nodeIntents.values()].slice(0, 1).map(({ token }) => token) : [];
@@ -41,7 +43,7 @@ export function jobKey(makings: Makings, rerun: string | undefined): string {
   const { model, memory } = makings;
   const groups = model.groups.filter(({ devices }) => devices);
   const open = [
-    groups.map((group) => [group.count, ...settingsOf(group)]),
+    groups.map((group) => [group.count, ...settingsOf(group, makings)]),
     ...programOf(makings, rerun),
     ...optionsOf({ ...model, run: { ...model.run, max_restarts: 0, stall_timeout: undefined } }),
   ];
@@ -49,15 +51,25 @@ export function jobKey(makings: Makings, rerun: string | undefined): string {
   return withValues(makings, open, templates, memory.step("launch")?.job);
 }
 
-function settingsOf({ devices, interfaceName, path, dataPath, arch, gpuRamShare, env, setup }: WorkerGroup): unknown[] {
-  return [devices, interfaceName, path, dataPath, arch, gpuRamShare, Object.entries(env).sort(), environmentOf(setup)];
+function settingsOf(group: WorkerGroup, { chosen }: Makings): unknown[] {
+  const { devices, interfaceName, path, dataPath, arch, gpuRamShare, env, setup } = group;
+  return [
+    devices,
+    interfaceName,
+    path,
+    dataPath,
+    arch,
+    gpuRamShare,
+    Object.entries(env).sort(),
+    environmentOf(setup, chosen),
+  ];
 }
 
-function programOf({ model, source }: Makings, rerun: string | undefined): unknown[] {
+function programOf({ model, source, chosen }: Makings, rerun: string | undefined): unknown[] {
   const { cwd, build, build_on, bin, args, to } = model.publish ?? {};
   const { host, port } = model.topology?.controller ?? {};
   return [
-    [source?.digest, source?.commit, cwd, build, build_on, bin, args, to],
+    [source?.digest, source?.commit, cwd, build, build_on, bin, args, to, ...chosen.inBuild()],
     model.run.interpreter,
     host,
     port,

@@ -1,9 +1,11 @@
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import { plural } from "../../config/amounts";
+import { InputError, problemAt } from "../../config/problems";
 import { declaredCount } from "../../config/topology-rules";
 import { windowOf } from "../../plan/plan";
-import { describeCall, launcherIn } from "../publish/launchers";
+import { describeCall, launcherIn, type LauncherCall } from "../publish/launchers";
+import { pathIn, type Tree } from "../publish/linked-copy";
 import type { Reading } from "../publish/source";
 import { keptTree } from "../run/kept-runs";
 import type { Intent, Situation } from "./run-changes";
@@ -25,17 +27,7 @@ export function sourceNews(situation: Situation & { readonly intent: Intent }): 
     ...(intent.endsRun || intent.held ? changedFiles(situation, reading) : []),
     ...describeLinks(source.strayLinks ?? []),
     ...launcherNews(situation, reading),
-    ...lostVariables(situation),
   ];
-}
-
-/** The host's shell would take such a one for empty. */
-function lostVariables({ model: { publish, variables }, memory }: Situation): string[] {
-  const lost = variables.expand(publish?.command ?? "").unset.filter((name) => memory.ledger?.variables.includes(name));
-  return [...new Set(lost)].map(
-    (name) =>
-      `publish.command uses \${${name}}, which the last up had a value for and this one has not. Pass --set ${name}=VALUE.`,
-  );
 }
 
 function changedFiles({ memory: { ledger, run } }: Situation, { tree }: Pick<Reading, "tree">): string[] {
@@ -57,22 +49,38 @@ function describeLinks(links: readonly string[]): string[] {
   ];
 }
 
-function launcherNews({ model, plan }: Situation, { tree }: Pick<Reading, "tree">): string[] {
-  const { publish, run } = model;
+function launcherOf({ publish, run }: Situation["model"], tree: Tree): LauncherCall | undefined {
+  if (!publish || run.launcher !== "ranks") return undefined;
+  const line = [...run.interpreter, publish.command ?? publish.bin, ...publish.args].join(" ");
+  return launcherIn(line, path.join(tree.folder, publish.cwd ?? "."));
+}
+
+function hasSeveralWorkers({ model, plan }: Situation): boolean {
+  return plan.rankWorkers.length > 1 || windowOf(model) !== undefined;
+}
+
+/** A launcher is found by its name alone, so the file has to say which is meant. A run that is going is left to go on. */
+export function assertRunsOnce(situation: Situation & { readonly intent: Intent }): void {
+  const { model, plan, source, intent, recovery } = situation;
+  if (!intent.pending || recovery || !model.publish || !source?.tree || model.run.per !== undefined) return;
+  const call = launcherOf(model, source.tree);
+  if (!call || (!hasSeveralWorkers(situation) && declaredCount(plan.rankWorkers[0]?.devices) === 1)) return;
+  const message = `${describeCall(call)}, so each rank would run its own copy of the job`;
+  const fix = "under run, set per: worker, or per: rank if each rank is to run it";
+  throw new InputError([problemAt(model.publish.places?.command ?? model.publish.place, message, fix)]);
+}
+
+function launcherNews(situation: Situation, { tree }: Pick<Reading, "tree">): string[] {
+  const { publish, run } = situation.model;
   if (!publish || run.launcher !== "ranks") return [];
-  const folder = path.join(tree.folder, publish.cwd ?? ".");
   const manifest = path.posix.join(publish.cwd ?? ".", "Cargo.toml");
   if (
     tree.listing.has(manifest) &&
-    /^\s*flodl\b|dependencies\.flodl\]/m.test(readFileSync(path.join(tree.folder, manifest), "utf8"))
+    /^\s*flodl\b|dependencies\.flodl\]/m.test(readFileSync(pathIn(tree, manifest), "utf8"))
   )
     return ["This is a floDl program, whose trainer needs floDl's own launcher to reach. Set run.launcher: flodl."];
-  const call = launcherIn([...run.interpreter, publish.command ?? publish.bin, ...publish.args].join(" "), folder);
-  const [first] = plan.rankWorkers;
-  const hasSeveral = plan.rankWorkers.length > 1 || windowOf(model) !== undefined;
-  if (call && run.per === undefined && (hasSeveral || declaredCount(first?.devices) !== 1))
-    return [`${describeCall(call)}, so each rank would run its own copy of the job. Under run, set per: worker.`];
-  if (!call?.staysAlone || run.per !== "worker" || !hasSeveral) return [];
+  const call = launcherOf(situation.model, tree);
+  if (!call?.staysAlone || run.per !== "worker" || !hasSeveralWorkers(situation)) return [];
   const fix = call.launcher.startsWith("accelerate")
     ? "Give it --machine_rank and the other options that docs/frameworks.md shows, or run the script with python itself"
     : "Leave out its options for the number of hosts and their address, such as --standalone";

@@ -1,29 +1,26 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
+import { COMMAND_FILE } from "../../config/job";
 import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
 import { words } from "../../host/shell";
-import { copyByLinks, listedTree, writeListing, type Tree } from "../publish/linked-copy";
-import { readManifest, writeManifest, type RunManifest } from "../publish/manifest-file";
+import { Shelf } from "../checkpoint/shelf";
+import { hasDamagedListing, keepSource, keptListing, sourceFolder } from "../publish/kept-source";
+import type { Tree } from "../publish/linked-copy";
+import { MANIFEST_FILE, manifestIfSound, writeManifest, type RunManifest } from "../publish/manifest-file";
 import { METADATA_FILE, metadataIn } from "../publish/published";
 import { endOf, outcomeOf } from "./outcome";
 import { resultsOf, runFolder } from "./results";
+import { hasDamagedRunFile, hasRunFile, readRunFile } from "./run-file";
 
 // The publishes that are kept among a stack's results, so that each can be listed and run again.
 
-// No host's folder starts with a dot.
-const KEPT_SOURCE = ".source";
-
-/** Keeps a publish, so that it can be run again. Files that the last one had too are shared with it. */
 export function keepPublish(results: string, tree: Tree, manifest: RunManifest & { run: string }): void {
-  const [last] = listRuns(results);
   const folder = runFolder(results, manifest.run);
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   try {
-    const kept = path.join(folder, KEPT_SOURCE);
-    copyByLinks(tree, kept, last && keptTree(results, last.id));
-    writeListing({ ...tree, folder: kept });
+    keepSource(folder, tree);
     fs.copyFileSync(path.join(tree.folder, METADATA_FILE), path.join(folder, METADATA_FILE));
     writeManifest(folder, manifest);
   } catch (error) {
@@ -31,8 +28,9 @@ export function keepPublish(results: string, tree: Tree, manifest: RunManifest &
   }
 }
 
+/** What a run's source was. To read its files, take `checkedSource`. */
 export function keptTree(results: string, run: string): Tree | undefined {
-  return listedTree(path.join(runFolder(results, run), KEPT_SOURCE));
+  return keptListing(runFolder(results, run));
 }
 
 export interface KeptRun {
@@ -41,22 +39,62 @@ export interface KeptRun {
   readonly manifest: RunManifest;
   readonly command?: string;
   /** As far as its results have come back. */
-  readonly outcome: "not started" | "started" | "succeeded" | "failed" | "stopped";
+  readonly outcome: "not started" | "started" | "succeeded" | "failed" | "stopped" | "damaged";
+  /** Those of its records that cannot be read, by their paths in its folder. */
+  readonly damaged: readonly string[];
 }
 
 /** The newest first. */
 export function listRuns(results: string): KeptRun[] {
   const root = runFolder(results, "");
-  const runs = (fs.existsSync(root) ? fs.readdirSync(root) : []).flatMap((id) => {
-    const folder = path.join(root, id);
-    const manifest = /^[\da-f]{32}$/.test(id) ? readManifest(folder) : undefined;
-    return manifest ? [{ id, folder, manifest, command: metadataIn(folder).command, outcome: outcomeIn(folder) }] : [];
-  });
+  const runs = (fs.existsSync(root) ? fs.readdirSync(root) : [])
+    .filter((id) => /^[\da-f]{32}$/.test(id) && fs.existsSync(path.join(root, id, MANIFEST_FILE)))
+    .map((id) => runIn(path.join(root, id)));
   return runs.sort((a, b) => (b.manifest.published_epoch ?? 0) - (a.manifest.published_epoch ?? 0));
 }
 
+function runIn(folder: string): KeptRun {
+  const manifest = manifestIfSound(folder) ?? { bin: "", args: [], built: false, published_epoch: epochOf(folder) };
+  // A listing may be long, so it is read only for a caller who asks.
+  let damaged: string[] | undefined;
+  return {
+    ...{ id: path.basename(folder), folder, manifest, command: metadataIn(folder).command },
+    get damaged() {
+      return (damaged ??= damageIn(folder));
+    },
+    get outcome() {
+      return this.damaged.length > 0 ? "damaged" : outcomeIn(folder);
+    },
+  };
+}
+
+/** When it was published, for a run whose manifest no longer says. */
+function epochOf(folder: string): number {
+  const made = fs.statSync(sourceFolder(folder), { throwIfNoEntry: false }) ?? fs.statSync(folder);
+  return readRunFile(folder).started_epoch ?? Math.floor(made.mtimeMs / 1000);
+}
+
+/** Of the records that say what the run was. */
+function damagedRecipeIn(folder: string): string[] {
+  const manifest = manifestIfSound(folder);
+  const hasMetadata = manifest?.bin === COMMAND_FILE || fs.existsSync(path.join(folder, METADATA_FILE));
+  return [
+    ...(manifest ? [] : [MANIFEST_FILE]),
+    ...(hasMetadata && metadataIn(folder).digest === undefined ? [METADATA_FILE] : []),
+  ];
+}
+
+function damageIn(folder: string): string[] {
+  return [
+    ...(hasDamagedRunFile(folder) ? ["run.json"] : []),
+    ...damagedRecipeIn(folder),
+    ...(hasDamagedListing(folder) ? [".source.json"] : []),
+    ...new Shelf(folder).damaged.map((file) => path.relative(folder, file)),
+  ];
+}
+
 export function commandOf({ manifest: { bin, args }, command }: KeptRun): string {
-  return `${command?.trim() ?? words([bin])} ${words(args)}`.trim();
+  return `${command?.trim() ?? (bin && words([bin]))} ${words(args)}`.trim();
 }
 
 /** The run whose id begins so. */
@@ -68,12 +106,9 @@ export function keptRun(results: string, prefix: string): KeptRun {
 }
 
 export function outcomeIn(folder: string): KeptRun["outcome"] {
-  const file = path.join(folder, "run.json");
-  if (!fs.existsSync(file)) return "not started";
-  const { ranks = [], exits } = JSON.parse(fs.readFileSync(file, "utf8")) as {
-    ranks?: unknown[];
-    exits: { exit_code: number; how: string }[];
-  };
+  if (!hasRunFile(folder)) return "not started";
+  if (hasDamagedRunFile(folder)) return "damaged";
+  const { ranks, exits } = readRunFile(folder);
   const state = outcomeOf(exits.map(({ exit_code, how }) => endOf({ code: exit_code, how })));
   if (state === "failed" || state === "stopped") return state;
   return exits.length > 0 && exits.length === ranks.length ? "succeeded" : "started";
@@ -86,8 +121,13 @@ export function replaying(model: ClusterModel, stack: string, prefix: string): C
     throw new InputError(
       `${JSON.stringify(prefix)} is not one publish of stack ${stack} that this file can run. muster runs lists them.`,
     );
+  const [damaged] = damagedRecipeIn(found.folder);
+  if (damaged)
+    throw new InputError(
+      `Run ${found.id.slice(0, 8)} cannot be run again, as ${path.join(found.folder, damaged)} is damaged. Its files are in ${sourceFolder(found.folder)}.`,
+    );
   const { cwd, build, bin, args, built, origin = "" } = found.manifest;
-  const source = { kind: "local", path: path.join(found.folder, KEPT_SOURCE), origin, kept: true } as const;
+  const source = { kind: "local", path: sourceFolder(found.folder), origin, kept: true, ofRun: found.folder } as const;
   const { command, python: made } = metadataIn(found.folder);
   const requirements = made?.kind === "requirements" ? path.posix.relative(cwd ?? ".", made.file) : undefined;
   const python = made && { version: made.version, requirements };

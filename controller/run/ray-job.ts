@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import * as path from "node:path";
-import type { Tree } from "../publish/linked-copy";
+import { pathIn, type Tree } from "../publish/linked-copy";
 
 // Ray refuses a working folder of more than 500 MiB, and holds it in the head's memory.
 const MOST_BYTES = 200 * 1024 ** 2;
@@ -28,11 +28,14 @@ export function rayJobOf(
 const escaped = (name: string): string => name.replace(/[\\*?[\] ]/g, "\\$&");
 
 /** The largest files, or if those are too many their kinds, without which the rest fits. Code is never among them. */
-function bulkOf({ folder, listing }: Tree, cwd: string): string[] {
+function bulkOf(tree: Tree, cwd: string): string[] {
   const prefix = cwd === "./" ? "" : cwd;
-  const files = [...listing]
+  const files = [...tree.listing]
     .filter(([entry, content]) => entry.startsWith(prefix) && !/^[/>]/.test(content) && !/\.(py|so)$/.test(entry))
-    .map(([entry]) => ({ name: entry.slice(prefix.length), size: statSync(path.join(folder, entry)).size }))
+    .map(([entry]) => ({
+      name: entry.slice(prefix.length),
+      size: statSync(pathIn(tree, entry), { throwIfNoEntry: false })?.size ?? 0,
+    }))
     .sort((a, b) => a.size - b.size);
   let total = 0;
   const bulk = files.filter(({ size }) => (total += size) > MOST_BYTES).map(({ name }) => name);

@@ -2,6 +2,7 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import * as yaml from "yaml";
 import { slug } from "../../plan/names";
+import { hasDamagedRunFile, readRunFile } from "../run/run-file";
 
 const LARGEST = 1 << 20;
 
@@ -10,12 +11,9 @@ const NOT_FINITE = /^(NaN|-?Infinity)$/;
 
 /** The numbers in a run's collected file. It is looked for rank by rank, in the working folder and in MUSTER_OUTPUT_DIR. */
 export function readMetrics(results: string, name: string): { metrics?: Record<string, number>; doubt?: string } {
-  const record = path.join(results, "run.json");
-  const { ranks = [] } = (fs.existsSync(record) ? JSON.parse(fs.readFileSync(record, "utf8")) : {}) as {
-    ranks?: { host: string; worker: string }[];
-  };
-  const file = ranks
-    .flatMap(({ host, worker }) => [worker, "output"].map((place) => path.join(results, slug(host), place, name)))
+  if (hasDamagedRunFile(results)) return { doubt: `run.json is damaged in ${results}` };
+  const file = readRunFile(results)
+    .ranks.flatMap(({ host, worker }) => [worker, "output"].map((place) => path.join(results, slug(host), place, name)))
     .find((each) => fs.statSync(each, { throwIfNoEntry: false })?.isFile());
   if (!file) return { doubt: `no rank wrote ${name}` };
   const document =

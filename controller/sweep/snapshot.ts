@@ -2,12 +2,12 @@ import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import { loadDocument } from "../../config/load";
 import type { ClusterModel } from "../../config/model";
-import { readMerged, type Texts } from "../../config/overlay";
+import { readMerged, type MergedDocument, type Texts } from "../../config/overlay";
 import { UserError } from "../../config/user-error";
 import type { Values } from "../../config/variables";
 import type { SourceState } from "../publish/published";
 
-/** The file and its source as they were when a sweep began. It is stored, so later releases must go on reading it. */
+/** The file, its source and its mounts as they were when a sweep began. It is stored, so later releases must go on reading it. */
 export interface Snapshot {
   readonly format: 1;
   readonly file: string;
@@ -18,6 +18,10 @@ export interface Snapshot {
   readonly metrics?: string;
   /** A digest of the values that the file takes from the environment. */
   readonly variables?: string;
+  /** A digest of each of those but the credentials, which may be rotated. A value may be a secret, so none is kept. */
+  readonly values?: Readonly<Record<string, string>>;
+  /** For each point that has mounts: their digest, and by destination where each has been copied to. */
+  readonly mounts?: readonly ({ readonly digest: string; readonly copies: Readonly<Record<string, string>> } | null)[];
 }
 
 export function readSnapshot(file: string): Snapshot {
@@ -26,9 +30,12 @@ export function readSnapshot(file: string): Snapshot {
   return { ...snapshot, format: 1 };
 }
 
+export function documentAt({ file, overlay, texts, mounts }: Snapshot, { SWEEP_POINT }: Values): MergedDocument {
+  return { ...readMerged(file, overlay, texts), moved: { mounts: mounts?.[Number(SWEEP_POINT)]?.copies } };
+}
+
 export function loadPoint(snapshot: Snapshot, variables: Values): ClusterModel {
-  const { file, overlay, texts } = snapshot;
-  return asPoint(loadDocument(readMerged(file, overlay, texts), path.dirname(file), variables), snapshot);
+  return asPoint(loadDocument(documentAt(snapshot, variables), path.dirname(snapshot.file), variables), snapshot);
 }
 
 /** One point of a sweep, which itself waits for each run and takes its stack down. */

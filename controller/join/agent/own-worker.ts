@@ -122,9 +122,10 @@ export class Box {
   }
 
   /** The result is this machine's `rustc -V`, if the build had one. */
-  async build({ manifest, interpreter, line, env, secrets }: Offer, run: string): Promise<string | undefined> {
+  async build(offer: Offer, run: string): Promise<string | undefined> {
+    const { manifest, interpreter, line, recipe = manifest.build, env, secrets, build_needs, run_needs } = offer;
     const worker = assignments({ ...this.identity, env: pairs(env), runs_here: true });
-    const { cwd = ".", build: recipe, bin } = manifest;
+    const { cwd = ".", bin } = manifest;
     const settings = {
       nonce: run,
       manifest: manifestText({ ...manifest, run }),
@@ -133,6 +134,7 @@ export class Box {
       bin,
       interpreter,
       command_line: line,
+      ...{ build_needs, run_needs },
       secrets,
       ...pythonSettings(metadataIn(this.source).python),
     };

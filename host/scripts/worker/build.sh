@@ -79,14 +79,43 @@ build_tree() {
   enter_folder "$run/tree"
   export_paths
   [[ ! $python_kind || ! $runs_here ]] || { make_python && enter_python; } || exit
+  check_needs "${build_needs[@]}"
   if choose_recipe; then
     # The recipe may hold a secret, so it is not an argument.
     # shellcheck disable=SC2016 # The inner shell expands it.
     printf %s "$recipe" | as_user sh -c 'muster_recipe=$(cat) && eval "$muster_recipe" </dev/null' build || exit
-    rustc=$(as_user rustc -V 2>/dev/null)
+    ! has_built_rust || rustc=$(as_user rustc -V 2>/dev/null)
   fi
   check_bin
+  check_needs "${run_needs[@]}"
   { [[ ! $runs_here ]] || check_program; } >"$run/.spare-built" && echo "rustc $rustc" >>"$run/.spare-built" && mv "$run/.spare-built" "$run/built"
+}
+
+# Cargo leaves that file in its target folder, whichever script has called it.
+has_built_rust() {
+  [[ $recipe =~ (^|[^[:alnum:]_])(cargo|rustc|maturin)($|[^[:alnum:]_]) || $(find . -maxdepth 4 -name .rustc_info.json) ]]
+}
+
+# check_needs [NAME FILES MESSAGE]...: each variable must be set, unless one of those files, which are sourced, may set it.
+# shellcheck disable=SC2016 # The user's shell expands it.
+check_needs() {
+  local unset=()
+  while [[ $runs_here ]] && (($# > 0)); do
+    (as_user "$BASH" --norc -p -c '[[ ${!0+set} ]]' "$1") || may_set "$1" "$2" || unset+=("$3")
+    shift 3
+  done
+  ((${#unset[@]} == 0)) || fail "${unset[@]}"
+}
+
+# may_set NAME FILES: one that is not there yet may, and so may one that reads others.
+may_set() {
+  local file reads_more='(^|[[:space:];&|])((source|\.|eval|conda|module)[[:space:]]|(export|declare)[^=]*[$`])'
+  while IFS= read -r file; do
+    [[ $file ]] || continue
+    file=${file/#\~/$HOME}
+    [[ -r $file ]] && ! grep -av '^[[:space:]]*#' -- "$file" | grep -aqE "$1|$reads_more" || return 0
+  done < <(echo "$2")
+  return 1
 }
 
 runs_module() {

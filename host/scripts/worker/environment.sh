@@ -2,9 +2,9 @@
 # user's own shell, where it may count on no option, and leaves no other name behind.
 # shellcheck disable=SC2016 # What is in single quotes is for another shell, or is a mark in the user's text.
 
-# muster_fill_in TEXT: sets muster_text, with the value of each ${host:NAME}. ${host:} stands for $.
+# muster_fill_in TEXT: sets muster_text, with the value of each ${host:NAME} or ${host:NAME-}. ${host:} stands for $.
 muster_fill_in() {
-  local muster_rest=$1 muster_name muster_each muster_mark='^([A-Za-z_][A-Za-z0-9_]*)?[}]'
+  local muster_rest=$1 muster_name muster_each muster_mark='^([A-Za-z_][A-Za-z0-9_]*)?-?[}]'
   muster_text=''
   while [[ $muster_rest == *'${host:'* ]]; do
     muster_text+=${muster_rest%%'${host:'*} muster_rest=${muster_rest#*'${host:'}

@@ -4,6 +4,8 @@
 # Runs in the worker's environment.
 make_python() {
   local venv=$pythons/$key-$python_digest$python_for other
+  # The number of the rule by which install_python chooses among indexes.
+  [[ $python_kind == lock ]] || venv+=.2
   if [[ ! -e $venv/.muster-whole || ! -x $venv/bin/python ]]; then
     rm -rf "$venv"
     (install_python) || { rm -rf "$venv" && exit 1; }
@@ -32,13 +34,37 @@ install_python() {
   if [[ $python_kind == lock ]]; then
     (as_user "$uv" sync "${version[@]}") || return
   else
-    # As pip does, since these files are written for it. uv sync would also want them to fit every other platform.
-    export UV_INDEX_STRATEGY=${UV_INDEX_STRATEGY:-unsafe-best-match}
+    use_pips_rule
+    # uv sync would also want these files to fit every other platform.
     if [[ $python_kind == package ]]; then set -- --editable .; else set -- --requirement "$run/tree/$python_file"; fi
     (as_user "$uv" venv --quiet --no-project "${version[@]}" "$venv") && (as_user "$uv" pip install --python "$venv/bin/python" "$@") || return
   fi
   printf %s "$python_follow_tree" | (as_user "$venv/bin/python" -I - "$run/tree" "$run/.spare-python" "$python_kind" "$python_folder") &&
     { [[ -e $venv/bin/uv ]] || ln -s "$uv" "$venv/bin/uv"; } && : >"$venv/.muster-whole"
+}
+
+# A requirements file that names a further index is written for pip, which takes the best version on any. Elsewhere that
+# would let a stranger's package stand in for the group's own, so uv's rule holds. The user's own setting always does.
+use_pips_rule() {
+  local above=$PWD
+  [[ $python_kind == requirements && ! $UV_INDEX_STRATEGY ]] && names_extra_index "$run/tree/$python_file" 0 || return 0
+  set -- {"${XDG_CONFIG_HOME:-$HOME/.config}",/etc}/uv/uv.toml "${muster_given_UV_CONFIG_FILE:-${UV_CONFIG_FILE:-/dev/null}}"
+  while [[ $above/ == "$run/tree"/* ]]; do
+    set -- "$@" "$above"/{uv,pyproject}.toml
+    above=${above%/*}
+  done
+  grep -qsE '^[^#]*index-strategy["'"'"']? *=' "$@" uv.toml pyproject.toml || export UV_INDEX_STRATEGY=unsafe-best-match
+}
+
+# names_extra_index FILE DEPTH: it does, or one that it includes.
+names_extra_index() {
+  local line includes='^[[:space:]]*(-[rc]|--requirement|--constraint)[[:space:]=]*([^[:space:]]+)'
+  [[ -f $1 ]] && (($2 < 8)) || return
+  while IFS= read -r line || [[ $line ]]; do
+    [[ ${line%%#*} != *--extra-index-url* ]] || return 0
+    [[ $line =~ $includes ]] && names_extra_index "${1%/*}/${BASH_REMATCH[2]}" $(($2 + 1)) && return
+  done < <(tr -d '\0' <"$1")
+  return 1
 }
 
 # Sets uv.
