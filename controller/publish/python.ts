@@ -58,8 +58,11 @@ export function planPython(tree: Tree, { version, requirements }: PythonWish, cw
   const files = [...listing.keys()];
   const hasProject = declared.kind !== "requirements" || inputs.hasEditable;
   if (hasProject) for (const file of files.filter((each) => PROJECT_FILES.test(each))) inputs.addProject(file);
+  // uv reads its own table even where the packages are declared elsewhere.
+  const configuresUv = (file: string): boolean =>
+    path.basename(file) === "pyproject.toml" && /\btool\.uv\b/.test(textOf(file) ?? "");
   const counts = (file: string): boolean =>
-    SETTINGS.test(file) || inputs.has(file) || (inputs.compiles && COMPILED_FROM.test(file));
+    SETTINGS.test(file) || configuresUv(file) || inputs.has(file) || (inputs.compiles && COMPILED_FROM.test(file));
   const followed = ([file, content]: [string, string]): unknown =>
     content.startsWith(">") && statSync(path.join(root, file), { throwIfNoEntry: false })?.isFile()
       ? [file, textOf(file)]
