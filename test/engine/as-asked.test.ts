@@ -68,6 +68,16 @@ run: {results: results, checkpoint: saves}`);
     });
   });
 
+  it("sets a worker up again for a new value in a hook, and not for a new token", async () => {
+    const hook = 'worker_setup_commands: ["echo ${TORCH} >>~/installed; : ${HF_TOKEN}"], local_';
+    const file = job("publish: {source: src, command: tail -n 1 ~/installed >>~/ran}\nrun: {wait: true}");
+    const owner = new User({ "cluster.yaml": file.replace("local_", hook), "src/t": "" });
+    for (const [TORCH, HF_TOKEN] of ["1a", "2a", "2b"])
+      await ok(owner.muster(`up -y --set TORCH=${TORCH}`, { HF_TOKEN }));
+    await ok(owner.muster("down -y"));
+    assert.equal((await ok(owner.shell("cat installed ran"))).stdout, "1\n2\n1\n2\n");
+  });
+
   scenario("in a sweep", (stage) => {
     const owner = new User({
       "grid.yaml": job(`file_mounts: {"~/mounted": note}
@@ -84,7 +94,11 @@ sweep: {grid: {LR: [1, 2]}}`),
       });
       assert.match((await ok(owner.muster("plan plan.yaml"))).stdout, /Run: \["t","1"\]/);
       assert.match((await ok(owner.muster("plan plan.yaml --set LR=7"))).stdout, /Run: \["t","7"\]/);
-      await ok(owner.muster("gpus plan.yaml"));
+      for (const command of ["gpus", "doctor", "preview"]) {
+        const { output } = await owner.muster(`${command} plan.yaml`);
+        assert.match(output, /the sweep's first point, with LR=1/);
+        assert.doesNotMatch(output, /which is not set/);
+      }
     });
 
     stage("gives each point the mounts and the variables that the sweep began with", async () => {
