@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { describeInLab } from "../support/lab";
 import { changes, eventually, exits, ok } from "../support/process";
 import { Troupe } from "../support/recovery";
@@ -30,6 +30,7 @@ describeInLab("run.on_lost_host: recover", 3, (lab) => {
         following = lab.muster("logs c.yaml -f");
         await save("one");
         await lab.ask("desk", "mv c.yaml good.yaml; echo '[' >c.yaml; echo 'exit 7' >job/go; echo edited >note");
+        writeFileSync(troupe.results(run, ".source/go"), "exit 7");
         await lab.ask("desk", "pkill -KILL -f 'step[.]js daemon'");
         await troupe.status();
         assert.equal((await daemons()).length, 1);
