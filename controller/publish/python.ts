@@ -4,7 +4,7 @@ import type { PythonWish } from "../../config/job";
 import { UserError } from "../../config/user-error";
 import type { SettingsOf } from "../../host/protocol";
 import { digest } from "../../plan/names";
-import type { Tree } from "./linked-copy";
+import { pathIn, type Tree } from "./linked-copy";
 
 /** What a worker needs to make a tree's Python environment; see python.sh. */
 export interface PythonPlan {
@@ -42,13 +42,10 @@ export function findDeclaration(textOf: TextOf, folder: string): Declaration | u
   return folder === "." ? undefined : findDeclaration(textOf, path.dirname(folder));
 }
 
-export function planPython(
-  { folder: root, listing }: Tree,
-  { version, requirements }: PythonWish,
-  cwd = ".",
-): PythonPlan {
+export function planPython(tree: Tree, { version, requirements }: PythonWish, cwd = "."): PythonPlan {
+  const { folder: root, listing } = tree;
   const isFile = (file: string): boolean => listing.has(file) && listing.get(file) !== "/";
-  const textOf: TextOf = (file) => (isFile(file) ? readFileSync(path.join(root, file), "utf8") : undefined);
+  const textOf: TextOf = (file) => (isFile(file) ? readFileSync(pathIn(tree, file), "utf8") : undefined);
   const folder = path.join(cwd, ".").replace(/\/$/, "");
   const named = requirements && [path.join(folder, requirements), path.normalize(requirements)].find(isFile);
   if (requirements && !named) throw new UserError(`names ${requirements}, which is not among the published files`);
@@ -61,8 +58,11 @@ export function planPython(
   const files = [...listing.keys()];
   const hasProject = declared.kind !== "requirements" || inputs.hasEditable;
   if (hasProject) for (const file of files.filter((each) => PROJECT_FILES.test(each))) inputs.addProject(file);
+  // uv reads its own table even where the packages are declared elsewhere.
+  const configuresUv = (file: string): boolean =>
+    path.basename(file) === "pyproject.toml" && /\btool\.uv\b/.test(textOf(file) ?? "");
   const counts = (file: string): boolean =>
-    SETTINGS.test(file) || inputs.has(file) || (inputs.compiles && COMPILED_FROM.test(file));
+    SETTINGS.test(file) || configuresUv(file) || inputs.has(file) || (inputs.compiles && COMPILED_FROM.test(file));
   const followed = ([file, content]: [string, string]): unknown =>
     content.startsWith(">") && statSync(path.join(root, file), { throwIfNoEntry: false })?.isFile()
       ? [file, textOf(file)]
