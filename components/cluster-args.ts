@@ -3,7 +3,7 @@ import type * as pulumi from "@pulumi/pulumi";
 import { readMerged, type Texts } from "../config/overlay";
 import { InputError } from "../config/problems";
 import type { Given } from "../controller/daemon/given";
-import { readSnapshot } from "../controller/sweep/snapshot";
+import { documentAt, readSnapshot } from "../controller/sweep/snapshot";
 import type { Seat } from "../plan/placement";
 import type { ClusterSpec } from "./spec";
 import { readSpec } from "./spec-document";
@@ -36,7 +36,7 @@ export interface ClusterArgs {
   readonly moreArgs?: readonly string[];
   /**
    * Values for `${NAME}`, which come before the environment's. A change restarts what the key that uses it does, and
-   * nothing if that is a hook.
+   * nothing for a credential in a hook or the build.
    * @default none
    */
   readonly vars?: Readonly<Record<string, string>>;
@@ -98,8 +98,9 @@ export async function givenIn(
     folder: path.resolve(path.dirname(named)),
   });
   if (snapshot !== undefined) {
-    const { sources, metrics, ...taken } = readSnapshot(snapshot);
-    return { given: { ...inFile(taken.file, taken.overlay, taken.texts), point: { sources, metrics } } };
+    const taken = readSnapshot(snapshot);
+    const point = { sources: taken.sources, metrics: taken.metrics };
+    return { given: { ...inFile(taken.file, taken.overlay, taken.texts), document: documentAt(taken, values), point } };
   }
   if (file !== undefined && !spec) return { given: inFile(file, values.FDL_ENV) };
   if (file !== undefined || !spec) throw new InputError(`Cluster ${name} needs one of file and spec.`);

@@ -14,6 +14,7 @@ import type { Keeping } from "./outputs/rule";
 import type { RunManifest } from "./publish/manifest-file";
 import type { Metadata } from "./publish/published";
 import type { Mounted } from "./reconcile/mounts";
+import type { Needs } from "./reconcile/needed-variables";
 import type { RunRecord } from "./state/schema";
 
 // What the program hands, as JSON, to the steps that run in Node, and what they hand back through the stack's state.
@@ -95,10 +96,12 @@ export interface LaunchJob {
 }
 
 /** What a joiner is told of the published run. */
-export interface Offer extends Keeping {
+export interface Offer extends Keeping, Needs {
   readonly manifest: RunManifest;
   readonly interpreter: readonly string[];
   readonly line?: string;
+  /** The manifest's `build`, with its variables' values. */
+  readonly recipe?: string;
   readonly env: Readonly<Record<string, string>>;
   readonly secrets: readonly string[];
   readonly shareDevices: boolean;

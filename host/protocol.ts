@@ -136,7 +136,7 @@ export const VERBS = {
   claim: { seconds: 10 * MINUTE, settings: CLAIM },
   look: {
     seconds: MINUTE,
-    reply: [...REPORT, "claimed", "outdated", "output", "node", "alive", "part", "sound", "reconnecting"],
+    reply: [...REPORT, "claimed", "outdated", "node", "alive", "part", "sound", "reconnecting"],
   },
   release: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },
   probe: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES },

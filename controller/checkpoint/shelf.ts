@@ -51,13 +51,25 @@ export class Shelf {
   }
 
   get latest(): WholeSet | undefined {
-    const [number] = this.numbers();
-    return number === undefined ? undefined : this.read(number);
+    for (const number of this.numbers()) {
+      const set = this.setOf(number);
+      if (set) return set;
+    }
+    return undefined;
   }
 
-  private read(number: number): WholeSet {
+  /** The records that cannot be read. Their sets are passed over. */
+  get damaged(): string[] {
+    return this.numbers().flatMap((number) => (this.setOf(number) ? [] : path.join(this.folder, `${number}.json`)));
+  }
+
+  private setOf(number: number): WholeSet | undefined {
     const folder = path.join(this.folder, String(number));
-    return { ...recordSchema.parse(JSON.parse(fs.readFileSync(`${folder}.json`, "utf8"))), number, folder };
+    try {
+      return { ...recordSchema.parse(JSON.parse(fs.readFileSync(`${folder}.json`, "utf8"))), number, folder };
+    } catch {
+      return undefined;
+    }
   }
 
   /** From the latest. */
@@ -151,8 +163,8 @@ export class Shelf {
   /** Of an old set, whatever the user has added or changed stays. */
   prune(): void {
     fs.rmSync(path.join(this.folder, ".incoming"), { recursive: true, force: true });
-    for (const number of this.numbers().slice(SETS_KEPT)) {
-      const { folder, stamps } = this.read(number);
+    const sets = this.numbers().flatMap((number) => this.setOf(number) ?? []);
+    for (const { folder, stamps } of sets.slice(SETS_KEPT)) {
       fs.rmSync(`${folder}.json`);
       for (const [inside, stamp] of [...stamps.toReversed(), [".", "/"] as const]) {
         const file = path.join(bytesOf(folder), inside);

@@ -48,6 +48,8 @@ export const ledgerSchema = z.object({
     .readonly(),
   /** The names of the variables that the last `up` expanded into hooks. */
   variables: z.array(z.string()).readonly(),
+  /** Digests of the values that hooks and the build have: those that the keys take for granted, and the latest. */
+  values: z.object({ first: z.record(z.string(), z.string()), last: z.record(z.string(), z.string()) }).optional(),
   rerun: z.string().optional(),
   /** The folder that results are copied to. */
   results: z.string().optional(),

@@ -145,7 +145,7 @@ run: {wait: true}`),
     await ok(user.muster("down -y"));
   });
 
-  it("warns that each rank would call torchrun, and under per: worker tells one process of them all", async () => {
+  it("refuses to have each rank call torchrun, and under per: worker tells one process of them all", async () => {
     const file = (run) => `available_node_types:
   a: {compatible_ips: [localhost], local_devices: {cpu: 2}}
   b: {compatible_ips: [localhost], local_devices: {cpu: 1}}
@@ -155,7 +155,7 @@ publish: {source: src, command: bash go.sh}\nrun: {wait: true, ${run}}`;
       "src/go.sh": `false && torchrun t.py
 echo "\${RANK-no} $MUSTER_NODE_RANK/$MUSTER_NODE_COUNT $MUSTER_DEVICE_COUNT $PET_NPROC_PER_NODE" $MUSTER_NODE_ADDRESSES $(cat $MUSTER_HOSTFILE)`,
     });
-    assert.match((await ok(user.muster("preview"))).output, /go.sh calls torchrun.*per: worker/);
+    assert.match((await exits(1, user.muster("preview"))).output, /go.sh calls torchrun.*\s+fix: .*per: worker/);
     writeFiles(user.home, { "cluster.yaml": file("per: worker") });
     assert.doesNotMatch((await ok(user.muster("up -y"))).output, /calls torchrun/);
     const all = "127.0.0.1 127.0.0.1 127.0.0.1 slots=2 127.0.0.1 slots=1";

@@ -38,8 +38,7 @@ build_anew() {
   if [[ $container && -e $run/lacks-uv ]] && fetch_uv_on_host; then build_once; fi
   [[ ! -e $run/lacks-uv || $uv_sent || $uv_offered != "$(uname -sm)" ]] || exit 95
   [[ $status == 0 && -e $run/built ]] || { on_node 'stop_owned build/ 2'; fail_with "$run/build.log" "$status" "The build on $name"; }
-  # There is no telling whether the recipe or the running job has written to them.
-  if (cd "$run/tree/$cwd" && choose_recipe) && spoilt_data >/dev/null; then is_resent=1 build_anew; else drop_unstarted; fi
+  drop_unstarted
 }
 
 # An image may have no Python to fetch it with.
@@ -76,7 +75,7 @@ choose_recipe() {
 # Runs in the worker's environment.
 build_tree() {
   local rustc=
-  enter_folder "$run/tree"
+  enter_folder "$real_tree"
   export_paths
   [[ ! $python_kind || ! $runs_here ]] || { make_python && enter_python; } || exit
   check_needs "${build_needs[@]}"

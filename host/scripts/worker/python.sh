@@ -1,11 +1,16 @@
 # The Python environment of publish.python, which uv makes. It is named after all that it is made from, and is never
 # changed once it is whole, so runs share it. It lies among the runs, since a container sees only those.
 
+python_place() {
+  printf %s "$pythons/$key-$python_digest$python_for"
+  # The number of the rule by which install_python chooses among indexes.
+  [[ $python_kind == lock ]] || printf .2
+}
+
 # Runs in the worker's environment.
 make_python() {
-  local venv=$pythons/$key-$python_digest$python_for other
-  # The number of the rule by which install_python chooses among indexes.
-  [[ $python_kind == lock ]] || venv+=.2
+  local venv other
+  venv=$(python_place)
   if [[ ! -e $venv/.muster-whole || ! -x $venv/bin/python ]]; then
     rm -rf "$venv"
     (install_python) || { rm -rf "$venv" && exit 1; }
@@ -19,7 +24,7 @@ make_python() {
 
 install_python() {
   local uv version=()
-  cd "$run/tree/$python_folder" && : >"$run/.spare-python" || return
+  cd "$real_tree/$python_folder" && : >"$run/.spare-python" || return
   use_pips_index
   find_uv || { fetch_uv && find_uv; } || { : >"$run/lacks-uv" && fail "uv is not installed here, and could not be fetched. Install it, or name a package index in UV_DEFAULT_INDEX."; }
   # A uv of ours keeps its downloads with the stack, unless the user has a place for them.
@@ -36,10 +41,10 @@ install_python() {
   else
     use_pips_rule
     # uv sync would also want these files to fit every other platform.
-    if [[ $python_kind == package ]]; then set -- --editable .; else set -- --requirement "$run/tree/$python_file"; fi
+    if [[ $python_kind == package ]]; then set -- --editable .; else set -- --requirement "$real_tree/$python_file"; fi
     (as_user "$uv" venv --quiet --no-project "${version[@]}" "$venv") && (as_user "$uv" pip install --python "$venv/bin/python" "$@") || return
   fi
-  printf %s "$python_follow_tree" | (as_user "$venv/bin/python" -I - "$run/tree" "$run/.spare-python" "$python_kind" "$python_folder") &&
+  printf %s "$python_follow_tree" | (as_user "$venv/bin/python" -I - "$real_tree" "$run/.spare-python" "$python_kind" "$python_folder") &&
     { [[ -e $venv/bin/uv ]] || ln -s "$uv" "$venv/bin/uv"; } && : >"$venv/.muster-whole"
 }
 
@@ -101,5 +106,5 @@ use_pips_index() {
 enter_python() {
   local venv
   read -r venv 2>/dev/null <"$run/python" || return 0
-  env=("PATH=$venv/bin:\${host:PATH}" "VIRTUAL_ENV=$venv" "MUSTER_TREE=$run/tree" "UV_PROJECT_ENVIRONMENT=$venv" UV_NO_SYNC=1 "${env[@]}")
+  env=("PATH=$venv/bin:\${host:PATH}" "VIRTUAL_ENV=$venv" "MUSTER_TREE=$real_tree" "UV_PROJECT_ENVIRONMENT=$venv" UV_NO_SYNC=1 "${env[@]}")
 }

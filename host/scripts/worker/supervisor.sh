@@ -3,7 +3,7 @@
 supervise() {
   local slot pair variable state scope=run/$nonce/$key/rank grace=10 deadline
   local sets kept sight ticks=0 lately_open=() lately_at=() ended_at
-  cd "$run/tree/$cwd" && mkdir -p "$base/output" || exit
+  cd "$real_tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
     variable=${pair%%=*}
     # shellcheck disable=SC2163 # pair is NAME=VALUE.

@@ -3,11 +3,13 @@
 
 # The tree lies deep in folders that hold nothing else, so that no path such as ../../out meets a file of muster's.
 # $run/tree is a link to it.
+deep_tree=.8/.7/.6/.5/.4/.3/.2/.1/tree
+
 fresh_tree() {
-  local update='' real=.8/.7/.6/.5/.4/.3/.2/.1/tree
+  local update=''
   # Ranks have written in one that was started.
   [[ ! -e $run/started ]] || mv "$run" "$run.$$" || return
-  rm -rf "$run" && mkdir -p "$run/$real" && : >"$run/build.log" && ln -s "$real" "$run/tree" || return
+  rm -rf "$run" && mkdir -p "$run/$deep_tree" && : >"$run/build.log" && ln -s "$deep_tree" "$run/tree" || return
   [[ $OSTYPE != linux* || $is_resent ]] || { borrow_data 2>/dev/null; update=-u; }
   cp -pPR $update "$folder/source/." "$run/tree" && rm -f "$run/tree/.fdl-run.yml" && keep_cargo_target
 }
@@ -39,12 +41,12 @@ borrow_data() {
 }
 
 will_build() {
-  (cd "$folder/source/$cwd" && choose_recipe) || [[ $python_kind && ! -e $pythons/$key-$python_digest$python_for/.muster-whole ]]
+  (cd "$folder/source/$cwd" && choose_recipe) || [[ $python_kind && ! -e $(python_place)/.muster-whole ]]
 }
 
 # Prints those that have been written to since they were borrowed.
 spoilt_data() {
-  [[ -e $run/lender ]] && ! grep -qx copied "$run/lender" && lines_of <(large_files "$run/tree") -v <"$run/borrowed"
+  lines_of <(large_files "$run/tree") -v <"$run/borrowed"
 }
 
 # Once the lender's ranks have stopped. What they have written stays theirs, and the rest is this run's alone.

@@ -17,6 +17,8 @@ each_worker() {
 use_worker() {
   base=$(absolute "$base")
   run=$base/runs/$nonce/$key pythons=$base/runs/.python
+  # A program is given the path that the link leads to, since it may take .. of it by its text.
+  if [[ -L $run/tree ]]; then real_tree=$run/$deep_tree; else real_tree=$run/tree; fi
 }
 
 # in_worker SCOPE FUNCTION: becomes the function, run in the worker's container and after its env commands.
