@@ -54,7 +54,7 @@ use_pips_rule() {
   local above=$PWD
   [[ $python_kind == requirements && ! $UV_INDEX_STRATEGY ]] && names_extra_index "$run/tree/$python_file" 0 || return 0
   set -- {"${XDG_CONFIG_HOME:-$HOME/.config}",/etc}/uv/uv.toml "${muster_given_UV_CONFIG_FILE:-${UV_CONFIG_FILE:-/dev/null}}"
-  while [[ $above/ == "$run/tree"/* ]]; do
+  while [[ $above/ == "$real_tree"/* ]]; do
     set -- "$@" "$above"/{uv,pyproject}.toml
     above=${above%/*}
   done
