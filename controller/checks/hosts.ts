@@ -37,6 +37,9 @@ const PACKAGES: Readonly<Record<string, string>> = {
   flock: "util-linux",
   ip: "iproute2",
   find: "findutils",
+  ssh: "openssh-client",
+  sshd: "openssh-server",
+  "ssh-keygen": "openssh-server",
 };
 const ONLY_AT_A_TERMINAL = "run that line only at a terminal, as in: if [ -t 0 ]; then exec zsh -l; fi";
 const [SCARCE_KIB, LITTLE_KIB] = [100 * 1024, 5 * 1024 ** 2];
@@ -85,6 +88,14 @@ function programOf(model: ClusterModel): string | undefined {
   return command === undefined ? interpreterOf(model)[0] : /^python[\d.]*(?=\s|$)/.exec(command)?.[0];
 }
 
+/** What encrypts the checkpoints that workers exchange at a restart; see pool-server.sh. */
+function poolTools({ model: { run }, plan, host }: Subject): string[] {
+  const [first, ...others] = new Set(plan.rankWorkers.map((worker) => worker.host));
+  if (!run.checkpoint || !run.max_restarts || others.length === 0) return [];
+  if (host.name === first) return ["sshd", "ssh-keygen"];
+  return others.includes(host.name) ? ["ssh"] : [];
+}
+
 export function examine(subject: Subject, site: Site): Promise<Reply<"examine">> {
   const { model, plan, host } = subject;
   const sudo_for = hostsNeedingSudo(plan.tunnels).has(host.name);
@@ -97,6 +108,7 @@ export function examine(subject: Subject, site: Site): Promise<Reply<"examine">>
       "grep",
       "setsid",
       ...(probe.gpus ? ["flock"] : []),
+      ...poolTools(subject),
       ...(sudo_for ? ["ip", "iptables"] : []),
     ],
     roots: [...new Set([...(host.isHead ? ["~"] : []), ...groups.map(({ path }) => path)])],

@@ -174,7 +174,7 @@ function runsModule(interpreter: readonly string[]): boolean {
 }
 
 async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<Meeting> {
-  const { board, apart } = await openBoard(job, peers);
+  const { board, apart } = await openBoard(job, peers, world);
   narrate(plural(world.size, "rank"));
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
@@ -225,18 +225,36 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
 
 /** `board` is how the other hosts reach it. Ranks that never talk to each other may run where a firewall forbids that. */
 async function openBoard(
-  { workers, maxRestarts, runId, timeouts, recovery }: LaunchJob,
+  { workers, maxRestarts, runId, timeouts, recovery, checkpoint }: LaunchJob,
   peers: readonly Peer[],
+  world: World,
 ): Promise<{ board?: SettingsOf<"reach_board">; apart?: string }> {
   const { member } = workers[0] ?? {};
   const leader = peers.find(({ name }) => name === member?.host);
   if (!leader || (workers.length === 1 && maxRestarts === 0)) return {};
   const others = peers.filter((peer) => peer !== leader);
   const address = others.length > 0 ? member?.link.address : undefined;
-  const settings = { nonce: runId, address, cohort: workers.length, first_attempt: recovery?.restarts };
+  const settings = {
+    nonce: runId,
+    address,
+    cohort: workers.length,
+    first_attempt: recovery?.restarts,
+    pools: checkpoint !== undefined && maxRestarts > 0,
+    taken_ports: [world.masterPort, world.controller.port].map(String),
+  };
   const opened = succeeded(await leader.ask("open_board", settings)).records;
-  const board = { board_url: opened.one("url"), board_password: opened.one("password") };
+  const board = {
+    board_url: opened.one("url"),
+    board_password: opened.one("password"),
+    pool_url: opened.one("pool-url"),
+    pool_user: opened.one("pool-user"),
+    pool_host_key: opened.one("pool-host-key"),
+    pool_key: opened.one("pool-key"),
+    pool_password: opened.one("pool-password"),
+  };
   const replies = await inParallel(others, (peer) => peer.ask("reach_board", board));
+  const poolless = replies.flatMap(({ records }) => records.all("no-pool"));
+  if (poolless.length > 0) throw new UserError(`${poolless.join("\n")}\nNo rank was started.`);
   const cutOff = others.filter((_, index) => replies[index]?.status !== 0).map(({ name }) => name);
   if (cutOff.length === 0) return { board };
   const apart = cannotOpen(cutOff, leader.name, new URL(board.board_url ?? "").host);

@@ -40,7 +40,7 @@ describe("the workers' board", () => {
       url.port = String(link.port);
       const { stdout } = await onHost(`${line} &>/dev/null || echo gave up`, { ...worker, key, board_url: url.href });
       assert.equal(stdout, "gave up\n");
-      await exits(1, run("pgrep", ["-f", `rsync .*:${link.port}/board`]));
+      await exits(1, run("pgrep", ["-f", `rsync .*:${link.port}/shared`]));
       link.close();
     };
     await Promise.all([

@@ -1,7 +1,7 @@
 # Where a run's workers meet without the controller: a folder on the first worker's host. Each writes its state to
 # in/POSITION, and the arbiter writes the verdict. Other hosts get there through an rsync daemon, the one server
-# that every worker has. A verdict is an attempt's number and: run, halt, stall, pool now, pool whole, succeeded,
-# failed, stopped or lost POSITION.
+# that every worker has. It is not encrypted, so nothing of the user's goes that way: see pool-server.sh. A verdict is an
+# attempt's number and: run, halt, stall, pool now, pool whole, succeeded, failed, stopped or lost POSITION.
 
 open_board() {
   local port password board each
@@ -10,16 +10,35 @@ open_board() {
   stop_runs && rm -rf "$board" && mkdir -p "$board/shared/in" && overwrite "$board/shared/verdict" "${first_attempt:-0} run" || exit
   for ((each = 0; each < cohort; each++)); do overwrite "$board/shared/in/$each" '' || exit; done
   [[ $address ]] || return 0
-  port=$(free_port) password=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
-  (umask 077 && echo "muster:$password" >"$board/secrets")
-  {
-    printf '%s\n' 'use chroot = no' 'reverse lookup = no' 'log file = /dev/null' '[board]' 'path = %BOARD%/shared' \
-      'auth users = muster' 'secrets file = %BOARD%/secrets' 'read only = no' 'list = no' 'timeout = 10'
-    ((EUID != 0)) || printf '%s\n' 'uid = 0' 'gid = 0'
-  } >"$board/rsyncd.conf"
-  (BOARD=$board start_owned "run/$nonce/board/" rsync --daemon --no-detach --config="$board/rsyncd.conf" --address="$address" --port="$port" </dev/null &>/dev/null &)
-  echo "url rsync://muster@$address:$port/board"
+  take_port port
+  password=$(new_password)
+  serve_folder "run/$nonce/board/" shared "$address" "$port" "$password" 10 || exit
+  echo "url rsync://muster@$address:$port/shared"
   echo "password $password"
+  [[ ! $pools ]] || serve_pool
+}
+
+# take_port VARIABLE: a free one, which is not among taken_ports either, where nothing listens yet.
+take_port() {
+  local found
+  while found=$(free_port) && [[ " ${taken_ports[*]} " == *" $found "* ]]; do :; done
+  taken_ports+=("$found")
+  printf -v "$1" %s "$found"
+}
+
+new_password() {
+  od -An -N16 -tx1 /dev/urandom | tr -d ' '
+}
+
+# serve_folder SCOPE NAME ADDRESS PORT PASSWORD TIMEOUT: starts an rsync daemon for that folder of the board.
+serve_folder() {
+  (umask 077 && echo "muster:$5" >"$board/$2.secrets") || return
+  {
+    printf '%s\n' "address = $3" "port = $4" 'use chroot = no' 'reverse lookup = no' 'log file = /dev/null' "[$2]" "path = %BOARD%/$2" \
+      'auth users = muster' "secrets file = %BOARD%/$2.secrets" 'read only = no' 'list = no' "timeout = $6"
+    ((EUID != 0)) || printf '%s\n' 'uid = 0' 'gid = 0'
+  } >"$board/$2.conf" || return
+  (BOARD=$board start_owned "$1" rsync --daemon --no-detach --config="$board/$2.conf" </dev/null &>/dev/null &)
 }
 
 # rsync outwaits its own timeout if the link is cut as a transfer ends, and the keeper must go on to stop its ranks.
@@ -36,6 +55,7 @@ reach_board() {
   local patience=$((SECONDS + 5))
   open_site
   until over_rsync "$board_url/verdict" >/dev/null; do ((SECONDS < patience)) && sleep 0.2 || return; done
+  [[ ! $pool_url ]] || try_pool | tagged no-pool
 }
 
 # Sets said.
@@ -70,6 +90,7 @@ arbitrate() {
     nap 0.1
   done
   stop_owned "run/$nonce/board/" 1
+  [[ ! $checkpoint ]] || stop_owned "run/$nonce/board:pool/" 1
 }
 
 count_workers() {

@@ -1,4 +1,4 @@
-# Before a restart, the workers pool their checkpoints on the board, with no controller. Each gives what its ranks have
+# Before a restart, the workers pool their checkpoints in board/pool, with no controller. Each gives what its ranks have
 # changed and pruned, and takes the union. If a file is unfinished anywhere, they pool the last whole set instead.
 
 # What a worker whose ranks have ended tells the arbiter, after its state.
@@ -7,11 +7,6 @@ checkpoint_news() {
   use_sets "$run" || return 0
   share_checkpoint
   judge_writes && echo " - $writes $(<"$sets/whole")"
-}
-
-# rsync_board ARGUMENT...: unlike over_rsync, it may take as long as it keeps going.
-rsync_board() {
-  (RSYNC_PASSWORD=$board_password start_owned "run/$nonce/$key/pool" rsync -rlpt --contimeout=10 --timeout=60 "$@" </dev/null)
 }
 
 # give_to_pool now|whole
@@ -26,33 +21,34 @@ give_to_pool() {
   fi || return
   copy_listed "$sets/copy-$label/files" "$part/files" -l <"$sets/copy-$label/changed" && cp "$sets/copy-$label"/gone-* "$part" || return
   if [[ $board_url ]]; then
-    rsync_board "$part/" "$board_url/parts/$position/" && rm -rf "$part"
+    rsync_pool "$part/" "pool::pool/parts/$position/" && rm -rf "$part"
   else
-    mv "$part" "$folder/board/shared/parts/$position"
+    mv "$part" "$folder/board/pool/parts/$position"
   fi
 }
 
 open_pool() {
-  rm -rf "$shared"/{parts,union} && mkdir -p "$shared/parts" "$shared/union/files"
+  local pool=$folder/board/pool
+  rm -rf "$pool"/{parts,union} && mkdir -p "$pool/parts" "$pool/union/files"
 }
 
 # The arbiter's part. Of two files of one name, the later is taken.
 merge_pool() {
-  local flags=(-pPRf)
+  local pool=$folder/board/pool flags=(-pPRf)
   [[ $OSTYPE != linux* ]] || flags=(-alu --remove-destination)
   for ((each = 0; each < cohort; each++)); do
-    cp "${flags[@]}" "$shared/parts/$each/files/." "$shared/union/files" || return
+    cp "${flags[@]}" "$pool/parts/$each/files/." "$pool/union/files" || return
   done
-  cat "$shared"/parts/*/gone-files >"$shared/union/gone-files" && cat "$shared"/parts/*/gone-folders >"$shared/union/gone-folders" &&
-    rm -rf "$shared/parts"
+  cat "$pool"/parts/*/gone-files >"$pool/union/gone-files" && cat "$pool"/parts/*/gone-folders >"$pool/union/gone-folders" &&
+    rm -rf "$pool/parts"
 }
 
 take_from_pool() {
-  local sets kept union=$folder/board/shared/union label=a$attempt whole copy
+  local sets kept union=$folder/board/pool/union label=a$attempt whole copy
   use_sets "$run" && whole=$sets/copy-$(<"$sets/whole") copy=$sets/copy-$label/files || return
   if [[ $board_url ]]; then
     union=$sets/union
-    rm -rf "$union" && rsync_board --checksum --link-dest="$whole" "$board_url/union/" "$union/" || return
+    rm -rf "$union" && rsync_pool --checksum --link-dest="$whole" pool::pool/union/ "$union/" || return
   fi
   link_copy "$whole/files" "$copy" && make_like "$whole/files" "$copy" && on_paths "$copy" rm -rf <"$union/gone-files" &&
     listing_of "$union/files" | lines_beyond <(listing_of "$copy") | copy_listed "$union/files" "$copy" &&
