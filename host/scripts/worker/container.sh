@@ -35,8 +35,8 @@ start_container() {
     fail "On $name, the container $container belongs to $stack. Give this one its own container_name."
   fi
   # What is left of an attempt that failed in a later hook is taken up again.
-  [[ $running != true || $made_from != "$container_token" || $(cat "$node/prepared" 2>/dev/null) != "$recipe" ]] || return 0
-  rm -f "$node/prepared"
+  [[ $running != true || $made_from != "$container_token" || $(cat "$node/prepared" 2>/dev/null) != "$recipe" ]] || lacks_variables || return 0
+  rm -f "$node/prepared" "$node/handed"
   { [[ ! $running ]] || remove_container "$container"; } && remove_containers "$key" || exit
 
   if [[ $pull ]] || ! docker_cli image inspect "$image" &>/dev/null; then
@@ -90,7 +90,7 @@ find_docker() {
 
 # create_container [OPTION]
 create_container() {
-  local options=() ours=(--label "$(owner_label)" --label "muster.node=$key" --label "muster.stack=$stack_name" --label "muster.token=$container_token")
+  local options=() hidden=() entry=() ours=(--label "$(owner_label)" --label "muster.node=$key" --label "muster.stack=$stack_name" --label "muster.token=$container_token")
   # The options are shell, as a hook is. They are evaluated in a login shell, which hands back the words.
   local word
   # shellcheck disable=SC2016 # The login shell expands it.
@@ -100,26 +100,55 @@ create_container() {
   )
   ((${#options[@]} > 0)) || return
   unset "options[$((${#options[@]} - 1))]"
-  hide_secret_variables
+  take_secret_variables
   add_binds && add_gpus && add_infiniband || return
-  docker_cli run --detach --name "$container" --net=host --shm-size=8g "${ours[@]}" "${options[@]}" "$@" "$image" sleep infinity
+  options+=("$@")
+  ((${#hidden[@]} == 0)) || wrap_entrypoint || return
+  docker_cli run --detach --name "$container" --net=host --shm-size=8g "${ours[@]}" "${options[@]}" "$image" "${entry[@]}" sleep infinity || return
+  ((${#hidden[@]} == 0)) || { : >"$node/handed" && hand_over muster-entrypoint "${hidden[@]}"; }
 }
 
-# `-e NAME=secret` becomes `-e NAME`, with the value in the client's environment and so out of the process list.
-hide_secret_variables() {
-  local i secret flag pair
-  for i in "${!options[@]}"; do
-    case ${options[i]} in
-      --env=*=*) flag=--env= ;;
-      -e?*=*) flag=-e ;;
-      *) flag='' ;;
+# Moves each `-e NAME=secret` from options to hidden.
+take_secret_variables() {
+  local pair words secret
+  set -- "${options[@]}"
+  options=()
+  while (($# > 0)); do
+    words=1 pair=''
+    case $1 in
+      -e | --env) words=2 pair=$2 ;;
+      --env=* | -e=*) pair=${1#*=} ;;
+      -e?*) pair=${1#-e} ;;
     esac
-    [[ $flag || ($i != 0 && ${options[i - 1]} =~ ^(-e|--env)$ && ${options[i]} == *=*) ]] || continue
-    pair=${options[i]#"$flag"}
+    # The container's runtime reads these itself.
+    [[ $pair =~ ^[A-Za-z_][A-Za-z0-9_]*= && ! $pair =~ ^(NVIDIA_(DRIVER|REQUIRE|DISABLE|MIG)_[A-Z_]*|[A-Z]*_VISIBLE_DEVICES)= ]] || pair=''
     for secret in "${secrets[@]}"; do
-      [[ $pair != *"$secret"* ]] || { export "MUSTER_HIDDEN_$pair" && options[i]=$flag${pair%%=*}; }
+      [[ $pair != *"$secret"* ]] || { hidden+=("$pair") && shift $words && continue 2; }
     done
+    options+=("$1") && shift
   done
+}
+
+# Puts the wait for the hidden variables ahead of the entrypoint. A sleeping process keeps them for muster_enter_image too, as the
+# entrypoint may never come to our command.
+wrap_entrypoint() {
+  local word previous='' is_given=''
+  for word in "${options[@]}"; do
+    [[ $previous != --entrypoint ]] || is_given=1 entry=(${word:+"$word"})
+    [[ $word != --entrypoint=* ]] || { word=${word#*=} && is_given=1 entry=(${word:+"$word"}); }
+    previous=$word
+  done
+  [[ $is_given ]] || while IFS= read -r -d '' word; do entry+=("$word"); done < <(
+    docker_cli image inspect --format '{{range .Config.Entrypoint}}{{printf "%s\x00" .}}{{end}}' "$image"
+  )
+  options+=(--entrypoint=bash)
+  # shellcheck disable=SC2016 # That shell expands it.
+  entry=(--norc -p -c "$await_variables"'; (sleep 2147483646 &); exec "$@"' muster-entrypoint 31536000 "${entry[@]}")
+}
+
+# True of a container that Docker has started again, since its hidden variables were only in memory.
+lacks_variables() {
+  [[ -e $node/handed ]] && on_node "find_waiter muster-entrypoint"
 }
 
 # binds holds a kind, a path on the host and a path in the container for each. An empty last one means the same path.

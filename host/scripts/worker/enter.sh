@@ -31,8 +31,9 @@ enter() {
   MUSTER_ENTRY=$(entry_script) && export MUSTER_ENTRY
   [[ $container ]] || ((${#command[@]} == 0)) || become_guest
   [[ $container ]] || exec "${muster_unsealed[@]}" "${login[@]}" "$start"
-  docker_cli exec -i ${terminal:+-t} -e MUSTER_ENTRY -e TERM "$container" \
-    bash --norc -p -c "$(declare -f muster_enter_image)"'; muster_enter_image; exec "$@"' - "${login[@]}" "$start"
+  hand_over "muster-guest-$$" "MUSTER_ENTRY=$MUSTER_ENTRY" </dev/null &
+  docker_cli exec -i ${terminal:+-t} -e TERM "$container" bash --norc -p -c \
+    "$await_variables; $(declare -f muster_enter_image)"'; muster_enter_image; exec "$@"' "muster-guest-$$" 60 "${login[@]}" "$start"
 }
 
 # A hook that fails is no reason to keep out someone who may have come to mend it.
