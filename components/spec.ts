@@ -119,7 +119,7 @@ export interface ClusterSpec {
   readonly run?: RunSpec;
   /**
    * `token` or `disabled`, as Ray's `RAY_AUTH_MODE`. A change restarts Ray.
-   * @default what that release of Ray does
+   * @default `token`
    */
   readonly auth_mode?: "token" | "disabled";
   /**

@@ -27,6 +27,7 @@ export function workerKit(): Kit {
   const programs = assignments({
     python_sitecustomize: python("sitecustomize"),
     python_list_nodes: python("list_nodes"),
+    python_ask_as_stranger: python("ask_as_stranger"),
     python_fetch_uv: python("fetch_uv"),
     python_follow_tree: python("follow_tree"),
   });

@@ -44,7 +44,7 @@
         starts or stops the difference,
       ]
     max_workers: *rayCount
-    auth_mode: ["`token` or `disabled`, as Ray's `RAY_AUTH_MODE`", what that release of Ray does, restarts Ray]
+    auth_mode: ["`token` or `disabled`, as Ray's `RAY_AUTH_MODE`", "`token`", restarts Ray]
     scoped_teardown: [Has no effect. muster only ever stops its own Ray, "true", restarts nothing]
     aws_nodes: [VMs to rent from AWS, none, restarts the head when it first appears]
     gcp_nodes: [VMs to rent from GCP, none, restarts the head when it first appears]

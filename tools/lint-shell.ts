@@ -19,9 +19,9 @@ const BUNDLES = [
       ...Object.keys(WORKER),
       // From kit.ts and call.ts.
       ...["muster_version", "kit", "folder", "settings", "progress"],
-      ...["sitecustomize", "list_nodes", "fetch_uv", "follow_tree"].map((name) => `python_${name}`),
+      ...["sitecustomize", "list_nodes", "ask_as_stranger", "fetch_uv", "follow_tree"].map((name) => `python_${name}`),
       // From the controller's steps.
-      ...["ray_token", "is_resent", "uv_sent", "uv_offered"],
+      ...["ray_token", "asks_token", "is_resent", "uv_sent", "uv_offered"],
     ],
   },
   {
@@ -39,7 +39,7 @@ const BUNDLES = [
         "scripts",
         "node_program",
       ],
-      ...["work", "timeline", "mount_sources", "ray_token", "sealing", "rescue"],
+      ...["work", "timeline", "mount_sources", "ray_token", "asks_token", "sealing", "rescue"],
       // From the steps.
       ...[
         "muster_record",

@@ -4,7 +4,7 @@ import * as yaml from "yaml";
 import { Cloud, networkState } from "../support/cloud";
 import { describeInLab } from "../support/lab";
 import { changes, eventually, FIXTURES, ok } from "../support/process";
-import { RAY_ENV, raylets, SMALL } from "../support/ray";
+import { RAY_ENV, raylets, rayLogin, SMALL } from "../support/ray";
 import { scenario } from "../support/scenario";
 
 describeInLab("Ray across owned and rented hosts", [2, 2], (lab) => {
@@ -38,7 +38,8 @@ describeInLab("Ray across owned and rented hosts", [2, 2], (lab) => {
       ],
       worker_start_ray_commands: [`ray start --address $RAY_HEAD_IP:6390 ${SMALL.replace("80000000", "200000000")}`],
     });
-  const python = async (args) => JSON.parse((await lab.ask("node1", `${RAY_ENV}; python ${args}`)).split("\n").at(-1));
+  const python = async (args) =>
+    JSON.parse((await lab.ask("node1", `${rayLogin()}; python ${args}`)).split("\n").at(-1));
   let cloud, untouched, beta, gamma;
 
   beforeEach(async () => {

@@ -76,7 +76,8 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
       assert.match((await ok(lab.muster("exec launcher.yaml -- ray status"))).stdout, /\/1\.0 alpha/);
       await lab.ask("node1", "rm .bashrc");
       const forwarding = lab.muster("dashboard launcher.yaml >forwarded");
-      const version = `python3 -c 'import urllib.request as r; print(r.urlopen("http://127.0.0.1:8270/api/version").read())'`;
+      const header = "Authorization: Bearer $(cat .muster/*/.controller/*/ray-token)";
+      const version = `curl -sf -H @<(echo ${header}) http://127.0.0.1:8270/api/version`;
       assert.match(await eventually(() => lab.ask("desk", version)), /"ray_version": "2\.54/);
       await lab.ask("desk", "until grep -q http: forwarded; do sleep 0.1; done; pkill -TERM -f 'muster dashboar[d]'");
       await ok(forwarding);
@@ -107,13 +108,10 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
       );
     });
 
-    stage("fails when a worker joins the wrong cluster, and names it", async () => {
+    stage("fails when a worker dials the other stack's Ray, which turns it away", async () => {
       await lab.write("desk", { "second.yaml": chia(6380, {}, `ray start --address=$RAY_HEAD_IP:6379 ${SMALL}`) });
       const { output } = await exits(1, lab.muster("up second.yaml -y"));
-      assert.match(
-        output,
-        /Ray lacks 1 of 1 workers.*\s+other 0 on node2: it runs a Ray that belongs to \S+:6379, and the head is \S+:6380/,
-      );
+      assert.match(output, /On other 0 on node2, worker_start_ray_commands\[1\] failed[^]*token/);
     });
 
     stage("names unequal versions as the cause of a worker that did not join", async () => {
@@ -136,7 +134,9 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
       const inBackground = `nohup ray start --block --address=$RAY_HEAD_IP:6380 ${SMALL} >~/ray.log 2>&1 &`;
       await lab.write("desk", { "second.yaml": chia(6380, {}, inBackground) });
       await ok(lab.muster("up second.yaml -y"));
-      assert.deepEqual(await onEachResource(lab, "node1", "node1:6380", ["other"], "socket.gethostname()"), ["node2"]);
+      assert.deepEqual(await onEachResource(lab, "node1", "node1:6380", ["other"], "socket.gethostname()", "second"), [
+        "node2",
+      ]);
       await ok(lab.muster("down second.yaml -y"));
       assert.deepEqual(await pids(), neighbours);
       assert.equal(await lab.ask("node2", "docker ps --format '{{.Names}}' | sort"), "ray\ntaken-0");

@@ -2,6 +2,10 @@ import { PYTHON_BIN, type Lab } from "./lab";
 import { eventually } from "./process";
 
 export const RAY_ENV = `export PATH=${PYTHON_BIN}:$PATH RAY_USAGE_STATS_ENABLED=0 RAY_DISABLE_IMPORT_WARNING=1`;
+
+/** Bash that lets what follows it into the Ray of a stack whose head is on this host, and in no container. */
+export const rayLogin = (stack = "*") => `${RAY_ENV}; . ~/.muster/${stack}/*/*/nodes/head/shim/login.sh`;
+
 export const SMALL = "--num-cpus=0 --object-store-memory=80000000";
 export const IMAGE = "127.0.0.1:5000/worker";
 
@@ -56,12 +60,12 @@ export async function raylets(lab: Lab, hosts) {
 }
 
 /** Runs a Ray task on each resource, and gives what a Python expression came to there. */
-export async function onEachResource(lab: Lab, headHost, address, resources, expression) {
+export async function onEachResource(lab: Lab, headHost, address, resources, expression, stack?: string) {
   await lab.write(headHost, {
     "tasks.py": `import json, os, socket, ray
 ray.init(address="${address}", logging_level="error")
 task = ray.remote(num_cpus=0)(lambda: ${expression})
 print(json.dumps(ray.get([task.options(resources={name: 1}).remote() for name in ${JSON.stringify(resources)}], timeout=120)))`,
   });
-  return JSON.parse((await lab.ask(headHost, `${RAY_ENV}; python tasks.py`)).split("\n").at(-1));
+  return JSON.parse((await lab.ask(headHost, `${rayLogin(stack)}; python tasks.py`)).split("\n").at(-1));
 }

@@ -89,7 +89,7 @@ build() {
 # A node's bring-up, in the documented order. The sources of its mounts come with the kit, since another checkout has others.
 bring_up() {
   local said i
-  settings+=$'\n'"ray_token=$ray_token"
+  settings+=$'\n'"ray_token=$ray_token asks_token=$asks_token"
   if [[ $has_init ]]; then
     said=$(follow initialization hooks node_init) || return
     [[ ! $said ]] || "${ssh[@]}" -O stop 2>/dev/null

@@ -50,6 +50,7 @@ node_start() {
     take_over "$node/starter" stop_starting
     rm -f "$node/token"
     stop_node 2
+    keep_task_files || exit
     [[ ! $container ]] || start_container
     on_node install_shim || { tell_if_dead; exit 1; }
     { run_session && record_node; } || abandon_node
@@ -85,7 +86,9 @@ record_node() {
     printf '%s\n' "On $name, the start commands passed but left no Ray running. They printed:" "$(log_tail "$node/setup.log" 20)" >&2
     return 1
   fi
+  check_token || return
   [[ ! $ray_token ]] || echo has-token >>"$node/ray"
+  [[ ! $asks_token ]] || echo asks-token >>"$node/ray"
   boot_id >"$node/boot"
   echo "$container" >"$node/container"
   echo "$token" | put "$node/token"
@@ -119,7 +122,7 @@ node_down() {
 }
 
 remove_node() {
-  stop_owned "node/$key/" && { [[ ! -e $folder/docker ]] || remove_containers "$key"; } && rm -rf "$folder/nodes/${key:?}"
+  stop_owned "node/$key/" && keep_task_files && { [[ ! -e $folder/docker ]] || remove_containers "$key"; } && rm -rf "$folder/nodes/${key:?}"
 }
 
 # Nodes and parts that no delete will come for: one that never came up, or that left the file while its host was unreachable.
@@ -134,7 +137,7 @@ remove_strays() {
 is_alive() {
   local key=$1 node=$folder/nodes/$1 container
   [[ -e $node/token ]] && holds "$node/boot" "$(boot_id)" && read -r container <"$node/container" || return
-  [[ ! $container ]] || container_runs || return
+  [[ ! $container ]] || { container_runs && ! lacks_variables; } || return
   [[ $(<"$node/ray") != *"vital "* ]] || on_node "are_running $(grep '^vital ' "$node/ray" | cut -d' ' -f2 | tr '\n' ' ')"
 }
 

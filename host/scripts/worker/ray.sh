@@ -2,21 +2,24 @@
 # what it starts as this node's, and has `ray stop` end only that.
 
 install_shim() {
+  local mode=${auth_mode:-${asks_token:+token}}
   use_node
   [[ -O $shim ]] || (umask 077 && mkdir -p "$shim" && [[ -O $shim ]]) || fail "Cannot create $shim on $name."
   [[ ! -e $shim/started ]] || rm "$shim/started"
+  [[ -d $shim/tasks ]] || mkdir "$shim/tasks"
   printf '%s' "$python_sitecustomize" >"$shim/sitecustomize.py"
+  printf '%s' "$python_sitecustomize" >"$shim/tasks/sitecustomize.py"
   {
     printf 'muster_script=shim\n%s\n' "$kit"
     printf 'folder=%q key=%q resources=%q tunnel_address=%q\n' "$folder" "$key" "$resources" "$tunnel_address"
     ((${#ray_flags[@]} == 0)) || declare -p ray_flags
     echo 'ray_shim "$@"'
   } >"$shim/ray.sh"
-  [[ $ray_token$auth_mode ]] || { [[ ! -e $shim/login.sh ]] || rm -f "$shim/login.sh" "$shim/token"; return; }
+  [[ $ray_token$mode ]] || { [[ ! -e $shim/login.sh ]] || rm -f "$shim/login.sh" "$shim/token"; return; }
   printf %s "$ray_token" >"$shim/token"
   # shellcheck disable=SC2016 # The user's shell expands these.
   {
-    [[ ! $auth_mode ]] || echo "export RAY_AUTH_MODE=$auth_mode"
+    [[ ! $mode ]] || echo "export RAY_AUTH_MODE=$mode"
     [[ ! $ray_token ]] || printf '[[ ${RAY_AUTH_TOKEN-}${RAY_AUTH_TOKEN_PATH-} ]] || export RAY_AUTH_TOKEN_PATH=%q\n' "$shim/token"
   } >"$shim/login.sh"
 }
@@ -26,14 +29,14 @@ ray_login_line() {
   printf '[[ ! -r %q ]] || . %q\n' "$shim/login.sh" "$shim/login.sh"
 }
 
-# The same with its address, on a node that has joined it.
+# The same, with its address on a node that has joined it.
 ray_client_lines() {
   local tag gcs node shim
   use_node
   while read -r tag gcs; do
-    [[ $tag != gcs ]] || { printf 'export RAY_ADDRESS=%q\n' "$gcs" && ray_login_line; }
+    [[ $tag != gcs ]] || printf 'export RAY_ADDRESS=%q\n' "$gcs"
   done 2>/dev/null <"$node/ray"
-  return 0
+  ray_login_line
 }
 
 # ray_shim PROGRAM... -- ARGUMENT...
@@ -85,7 +88,7 @@ start_ray() {
       fail "Nothing answers at $address from $HOSTNAME. Check the head's name and port, and any firewall between the two."
   fi
   step_aside --dashboard-agent-listen-port 52365
-  (start_owned "node/$key/ray" "${ray[@]}" "${arguments[@]}" "${ray_flags[@]}")
+  (PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$MUSTER_SHIM/tasks start_owned "node/$key/ray" "${ray[@]}" "${arguments[@]}" "${ray_flags[@]}")
 }
 
 # step_aside FLAG DEFAULT: takes a free port where the command gives none and another Ray has the default.
@@ -180,9 +183,36 @@ list_nodes() {
 }
 
 ask_ray() {
+  printf %s "$python_list_nodes" | as_raylet - "$gcs" "$count" "${ids[@]}"
+}
+
+# A head must turn away one who has no token. It does not if its Ray is too old, or has not heard of the token, as under sudo.
+# Ray admits no worker of another version or without the head's token, so the head vouches for all.
+check_token() {
+  local tag value raylet python gcs store version
+  [[ ${auth_mode:-${asks_token:+token}} == token ]] || return 0
+  while read -r tag value; do
+    case $tag in raylet | python | gcs | store) printf -v "$tag" %s "$value" ;; esac
+  done <"$node/ray"
+  [[ $store && $python ]] || return 0
+  version=$(on_node "$(printf 'raylet=%q python=%q gcs=%q' "$raylet" "$python" "$gcs") ask_as_stranger" 2>/dev/null | grep '^admitted ') || return 0
+  printf '%s\n' "On $name, Ray ${version#* } would run code for anyone who reaches its port, so it was stopped. It takes the stack's token from 2.52 on, unless RAY_AUTH_MODE is changed or dropped, as by sudo." \
+    "  fix: use such a Ray and leave that variable alone, or set auth_mode: disabled on a network that you trust" >&2
+  return 1
+}
+
+ask_as_stranger() {
+  printf %s "$python_ask_as_stranger" | stranger=1 as_raylet - "$gcs"
+}
+
+# as_raylet ARGUMENT...: runs the raylet's Python in the raylet's environment.
+as_raylet() {
   local pair
+  # A Mac does not show that environment.
+  [[ $OSTYPE == linux* ]] || eval "$(ray_login_line)"
   [[ $OSTYPE != linux* ]] || while IFS= read -r -d '' pair; do
     [[ $pair == MUSTER_OWNER=* ]] || export "MUSTER_HIDDEN_$pair" 2>/dev/null
   done <"/proc/$raylet/environ"
-  printf %s "$python_list_nodes" | within 120 start_owned "node/$key/ask" "${muster_unsealed[@]}" "$python" - "$gcs" "$count" "${ids[@]}"
+  [[ ! $stranger ]] || export MUSTER_HIDDEN_RAY_AUTH_MODE=disabled
+  within 120 start_owned "node/$key/ask" "${muster_unsealed[@]}" "$python" "$@"
 }
