@@ -130,6 +130,8 @@ env: {OWN: "\${TOKEN}"}`,
       await write("-e PLAIN=plain --init");
       await ok(lab.muster("up c.yaml -y", env));
       assert.equal(await seen(), `${SECRET},${SECRET},${SECRET.length},plain`);
+      await lab.write("desk", { enter: `${lab.checkout}/bin/muster exec c.yaml -- bash -c '[ -t 0 ] && echo $OWN'` });
+      assert.ok((await ok(lab.shell("desk", "script -qec 'sh enter' /dev/null", env))).stdout.includes(SECRET));
       assert.equal(await holders(), "");
       assert.match(await lab.ask("node1", "sudo grep -rl PLAIN=plain /home/docker"), /config/);
     });

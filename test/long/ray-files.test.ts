@@ -116,12 +116,13 @@ run: {launcher: ray, interpreter: python, wait: true}`,
     await lab.ask("node1", `bin/podman pull --tls-verify=false ${IMAGE}:1`);
     await lab.write("desk", {
       "cluster.yaml": rayFile(`max_workers: 0
-docker: {image: "${IMAGE}:1", use_podman: true, pull_before_run: false, run_options: ["-v \${HOME}/bin:/theirs"]}
-setup_commands: [ls /theirs >/tmp/seen]`),
+docker: {image: "${IMAGE}:1", use_podman: true, pull_before_run: false, run_options: ["-v \${HOME}/bin:/theirs -e KEY=\${TOKEN}"]}
+setup_commands: [ls /theirs >/tmp/seen, echo $KEY >>/tmp/seen]`),
     });
+    lab.env = { TOKEN: "a-secret" };
     assert.match((await ok(lab.muster("doctor"))).stdout, /docker +ok +4\./);
     await ok(lab.muster("up -y"));
-    assert.equal((await ok(lab.muster("exec -- cat /tmp/seen"))).stdout, "podman\n");
+    assert.equal((await ok(lab.muster("exec -- cat /tmp/seen"))).stdout, "podman\na-secret\n");
     const containers = () => lab.ask("node1", "bin/podman ps -aq | wc -l; docker ps -aq | wc -l");
     assert.equal(await containers(), "1\n0");
     await ok(lab.muster("down -y"));

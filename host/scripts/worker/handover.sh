@@ -25,7 +25,7 @@ find_waiter() {
   for waiter in /proc/[0-9]*; do
     [[ -e $waiter/$2 && $waiter/root -ef / ]] || continue
     {
-      IFS= read -r -d '' word && [[ $word == *bash ]] || continue
+      { IFS= read -r -d '' word && [[ $word == *bash ]]; } || continue
       while IFS= read -r -d '' word; do [[ $word != "$1" ]] || return 0; done
     } <"$waiter/cmdline"
   done 2>/dev/null

@@ -5,8 +5,8 @@
 # For open_board, with board and taken_ports set.
 serve_pool() {
   local sshd outer inner password keys=$board/authorized_keys options
-  sshd=$(PATH=$PATH:/usr/sbin:/sbin:/usr/local/sbin command -v sshd) && command -v ssh-keygen >/dev/null ||
-    lacks_for_pool "sshd and ssh-keygen" openssh-server
+  sshd=$(PATH=$PATH:/usr/sbin:/sbin:/usr/local/sbin command -v sshd)
+  [[ $sshd && $(command -v ssh-keygen) ]] || lacks_for_pool "sshd and ssh-keygen" openssh-server
   take_port inner
   take_port outer
   password=$(new_password)

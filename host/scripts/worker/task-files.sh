@@ -1,29 +1,32 @@
 # Ray unpacks a job's working folder on each node, among its temporary files, and tasks may write there. sitecustomize.py notes
 # each such folder in the shim's tasks/, and gives the files that came with it one old time, by which the rest is known.
+# shellcheck disable=SC2030,SC2031 # What the subshell sets is meant for what it calls.
 
 # Once the node's Ray has stopped, moves what its tasks wrote to the output folder, which comes home. The container may have ended.
 keep_task_files() (
-  local container node shim notes note package to
-  read -r container 2>/dev/null <"$folder/nodes/$key/container" || return 0
+  local container node=$folder/nodes/$key shim notes note package to
+  grep -qs '^raylet ' "$node/ray" && read -r container 2>/dev/null <"$node/container" || return 0
   use_node
   notes=$shim/tasks
-  if [[ $container ]]; then
-    notes=$node/tasks
-    rm -rf "$notes"
-    docker_cli cp "$container:$shim/tasks" "$notes" &>/dev/null || return 0
-  fi
+  [[ ! $container ]] || { rm -rf "$node/copies" && copy_out "$notes" "$node/copies" && notes=$node/copies/tasks; } || lose_task_files
   for note in "$notes"/*.folder; do
     [[ -s $note ]] || continue
     package=$(<"$note") to=${note##*/session_}
-    to=$folder/output/ray-tasks/$key/${to%.folder}
-    if [[ $container ]]; then
-      docker_cli cp "$container:$package" "$note.copy" >/dev/null || continue
-      package=$note.copy
-    fi
-    [[ ! -d $package ]] || move_written "$package" "$to" || fail "What Ray's tasks wrote in $(<"$note") on $name could not be moved to $to. Is the disk full?"
+    [[ ! $container ]] || { copy_out "$package" "$note.copy" && package=$note.copy/${package##*/}; } || lose_task_files
+    [[ ! -d $package ]] || move_written "$package" "$folder/output/ray-tasks/$key/${to%.folder}" || lose_task_files
   done
-  rm -rf "$node/tasks"
+  rm -rf "$node/copies"
 )
+
+lose_task_files() {
+  fail "What Ray's tasks wrote on $name could not be moved to $folder/output. Is the disk full, or tar missing?"
+}
+
+# copy_out FOLDER INTO: from the container, if that has it. By way of tar, since a client under sudo would leave root's files.
+copy_out() {
+  mkdir -p "$2" && command -v tar >/dev/null || return
+  docker_cli cp "$container:$1" - 2>/dev/null | tar -xf - -C "$2" 2>/dev/null || [[ ! -e $2/${1##*/} ]]
+}
 
 # move_written FROM TO
 move_written() {
