@@ -76,7 +76,15 @@ const PROBE = {
 const TICKET = { number: "number", stack_name: "text", count: "number", vendor: "text", waited: "number" } as const;
 const ENTRY = { cwd: "text", recipe: "text?", bin: "text", command_line: "text?", interpreter: "list" } as const;
 const VERDICTS = { verdicts: "text?", keep_rest: "flag?" } as const;
-const BOARD = { board_url: "text?", board_password: "text?" } as const;
+const BOARD = {
+  board_url: "text?",
+  board_password: "text?",
+  pool_url: "text?",
+  pool_user: "text?",
+  pool_host_key: "text?",
+  pool_key: "text?",
+  pool_password: "text?",
+} as const;
 const PART = { part_name: "text" } as const;
 const END = { ...PART, changes: "list", prepare: "list?", prepare_token: "text?", secrets: "list?" } as const;
 const IN_NODE = { key: "text", container: "text?" } as const;
@@ -193,7 +201,7 @@ export const VERBS = {
   node_start: {
     seconds: DAY,
     settings: NODE,
-    reply: ["vital", "store", "raylet", "id", "gcs", "temp", "python", "has-token"],
+    reply: ["vital", "store", "raylet", "id", "gcs", "temp", "python", "has-token", "asks-token"],
   },
   node_down: { seconds: 15 * MINUTE + STOPPING, settings: NODE },
   node_disown: { seconds: 30, settings: { key: "text" } },
@@ -268,10 +276,17 @@ export const VERBS = {
   },
   open_board: {
     seconds: STOPPING,
-    settings: { nonce: "text", address: "text?", cohort: "number", first_attempt: "number?" },
-    reply: ["url", "password"],
+    settings: {
+      nonce: "text",
+      address: "text?",
+      cohort: "number",
+      first_attempt: "number?",
+      pools: "flag?",
+      taken_ports: "list?",
+    },
+    reply: ["url", "password", "pool-url", "pool-user", "pool-host-key", "pool-key", "pool-password"],
   },
-  reach_board: { seconds: MINUTE, settings: BOARD },
+  reach_board: { seconds: 2 * MINUTE, settings: BOARD, reply: ["no-pool"] },
   start: {
     seconds: HOUR + STOPPING,
     settings: {

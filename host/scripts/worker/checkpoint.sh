@@ -12,7 +12,7 @@ use_sets() {
 
 # Ahead of a start. With restores set, the controller has put a whole set in inherited/checkpoint.
 open_sets() {
-  local sets=$run/sets kept=$run/tree/$cwd/$checkpoint label=r$generation
+  local sets=$run/sets kept=$real_tree/$cwd/$checkpoint label=r$generation
   mkdir -p "$kept" "$sets" 2>/dev/null || fail "On $name, run.checkpoint is $checkpoint, and that folder cannot be made."
   [[ $(cd "$kept" && pwd -P)/ == "$(cd "$run/tree" && pwd -P)"/?* ]] ||
     fail "On $name, run.checkpoint is $checkpoint, which is a link out of the run's folder. Name a folder that is no link."

@@ -100,18 +100,18 @@ terminal_lines() {
 }
 
 # In a container, ahead of the login: takes on what the image's entrypoint has exported, which docker exec leaves out.
-# It fails until the entrypoint has come to our sleep.
+# It fails until the entrypoint has come to our sleep. The other sleep is wrap_entrypoint's.
 muster_enter_image() {
   local muster_each muster_first muster_second
   export MUSTER_IMAGE_PATH=$PATH
   for muster_each in /proc/[0-9]*; do
     { IFS= read -r -d '' muster_first && IFS= read -r -d '' muster_second; } <"$muster_each/cmdline" || continue
-    [[ ${muster_first##*/} == sleep && $muster_second == infinity && $muster_each/root -ef / ]] || continue
+    [[ ${muster_first##*/} == sleep && $muster_second =~ ^(infinity|2147483646)$ && $muster_each/root -ef / ]] || continue
     while IFS= read -r -d '' muster_first; do
       [[ $muster_first =~ ^(_|SHLVL|PWD|OLDPWD|TERM|MUSTER_[A-Z_]*)= ]] || export "${muster_first?}"
     done <"$muster_each/environ"
     MUSTER_IMAGE_PATH=$PATH
-    return 0
+    [[ $muster_second != infinity ]] || return 0
   done 2>/dev/null
   return 1
 }
