@@ -31,7 +31,6 @@ export = async (): Promise<Record<string, unknown>> => {
     replay: config.get("replay"),
     resume: config.get("resume") === "false" ? undefined : config.get("resume"),
     queue: config.getBoolean("queue"),
-    isWholeStack: true,
     addOnly: config.getBoolean("addOnly"),
     snapshot: config.get("snapshot"),
     seats: config.getObject("seats"),

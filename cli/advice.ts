@@ -1,7 +1,8 @@
 import { UserError } from "../config/user-error";
+import { projectAround } from "../controller/state/owner";
 import { quote } from "../host/shell";
 import { chooseFile } from "./file-choice";
-import { chooseStack, projectAround } from "./pulumi/stacks";
+import { chooseStack } from "./pulumi/stacks";
 import type { PlainStack } from "./pulumi/workspace";
 
 // A message advises "muster down". Typed as it stands, that must mean the stack that the message is about.

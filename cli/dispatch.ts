@@ -1,6 +1,14 @@
+import { existsSync } from "node:fs";
+import * as path from "node:path";
 import type { Command } from "commander";
+import { isOnErrand } from "../controller/daemon/notes";
+import { projectOf } from "../controller/state/owner";
+import { chosenBackend } from "../toolchain/internals/own-backend";
 import { adviseOn } from "./advice";
-import { chooseStack } from "./pulumi/stacks";
+import { NO_FILE } from "./file-choice";
+import { tellOfOthers } from "./neighbours";
+import { assertMayUse, belongsElsewhere, cannotEndFromHere, claimantOf, ownerElsewhere } from "./pulumi/ownership";
+import { chooseStack, setting } from "./pulumi/stacks";
 import type { StackOptions } from "./target";
 import { remoteOf } from "./via/choice";
 import { forward } from "./via/forward";
@@ -17,6 +25,21 @@ function flagsOf(command: Command): string[] {
   });
 }
 
+const CHANGING_A_RUN = ["down", "stop", "start"];
+const ABOUT_THE_FOLDER = ["down", "stop", "status", "logs", "pull", "wait"];
+
+/** From another project, a stack can be looked at by its name. It takes no file of that project's, and is not ended. */
+function keepProjectsApart(command: Command, stack: string, file: string, isPreview: boolean): void {
+  // A shared backend is previewed from any checkout, as in CI.
+  if (isOnErrand() || (isPreview && chosenBackend())) return;
+  const isAnother = path.resolve(file) !== setting(stack, "file");
+  if (isAnother && existsSync(file)) assertMayUse(stack, claimantOf(stack, file));
+  const isTyped = existsSync(file) && command.args[0] === file;
+  const owner = isTyped || (isAnother && existsSync(file)) ? undefined : ownerElsewhere(stack);
+  if (owner && CHANGING_A_RUN.includes(command.name())) throw cannotEndFromHere(stack, command.name(), owner);
+  if (owner) console.error(belongsElsewhere(`Stack ${stack}`, owner));
+}
+
 /** Does a command's work here, or on the machine that is the stack's controller. A number that it gives is the exit status. */
 export async function dispatch(
   command: Command,
@@ -28,9 +51,15 @@ export async function dispatch(
   const [verb, options] = [command.name(), command.opts<StackOptions & { via?: string; dryRun?: boolean }>()];
   const stack = chooseStack(file, options.stack);
   adviseOn(stack);
-  const remote = await remoteOf(stack, options.via, verb === "up" && !options.dryRun);
+  const isOwn = file !== NO_FILE;
+  if (isOwn && options.stack !== undefined)
+    keepProjectsApart(command, stack, file, verb === "preview" || options.dryRun === true);
+  const isUp = verb === "up" && !options.dryRun;
+  const remote = isOwn ? await remoteOf(stack, options.via, isUp, projectOf(file)) : undefined;
   const result = await (remote
     ? forward(remote, { verb, file, options: { ...options, args }, flags: flagsOf(command), words })
     : here());
   if (typeof result === "number") process.exitCode = result;
+  const isBare = isOwn && options.stack === undefined && command.args[0] !== file;
+  if (isBare && ABOUT_THE_FOLDER.includes(verb)) await tellOfOthers(stack, file);
 }

@@ -1,8 +1,10 @@
 import { existsSync } from "node:fs";
 import * as path from "node:path";
 import { InputError } from "../config/problems";
+import { ownerIn, projectAround, USUAL_FILES } from "../controller/state/owner";
 import { notedProjects } from "../controller/state/projects";
-import { chooseStack, fileOfFolder, projectAround, setting, stacksNear } from "./pulumi/stacks";
+import { fileOfStack, nameIsTaken, ownerElsewhere } from "./pulumi/ownership";
+import { chooseStack, fileOfFolder, stacksNear } from "./pulumi/stacks";
 
 // Which file a command is about.
 
@@ -15,8 +17,6 @@ export interface StackOptions {
 /** Stands for the file of a stack that only a Pulumi project of the user's can have. */
 export const NO_FILE = "";
 
-const USUAL_FILES = ["cluster.yaml", "cluster.yml", "fdl.yml"];
-
 export function usualFile(folder = "."): string | undefined {
   return USUAL_FILES.find((name) => existsSync(path.join(folder, name)));
 }
@@ -28,12 +28,24 @@ export function usualFile(folder = "."): string | undefined {
 export function chooseFile(typed: string | undefined, { stack }: StackOptions, isAboutFile = false): string {
   const file =
     typed ??
-    (stack === undefined ? undefined : setting(chooseStack("", stack), "file")) ??
+    (stack === undefined ? undefined : fileOfNamed(chooseStack("", stack), isAboutFile)) ??
     (isAboutFile ? usualFile() : undefined) ??
     fileOfFolder(process.cwd(), usualFile());
   if (file !== undefined) return file;
   if (!isAboutFile && (projectAround(process.cwd()) ?? (stack && notedProjects(stack)[0]))) return NO_FILE;
   throw noFileHere();
+}
+
+/** In another project than the stack's, the name means that project's own file, or its own stack of plain `pulumi`. */
+function fileOfNamed(stack: string, isAboutFile: boolean): string | undefined {
+  const usual = isAboutFile ? usualFile() : undefined;
+  const owner = ownerElsewhere(stack, usual);
+  if (!owner) return fileOfStack(stack);
+  if (usual !== undefined) return usual;
+  if (isAboutFile) throw nameIsTaken(`Stack ${stack}`, owner, ownerIn(process.cwd()));
+  const here = projectAround(process.cwd());
+  const isPlain = here !== undefined && notedProjects(stack).some(({ folder }) => projectAround(folder) === here);
+  return isPlain ? NO_FILE : fileOfStack(stack);
 }
 
 export function noFileHere(): InputError {

@@ -25,12 +25,13 @@ import { run, runFile, type RunOptions } from "./commands/run";
 import { runs } from "./commands/runs";
 import { status } from "./commands/status";
 import { sweep } from "./commands/sweep";
-import { askClouds, recover, standing } from "./commands/unattended";
+import { askClouds, listResults, recover, standing } from "./commands/unattended";
 import { up, type UpOptions } from "./commands/up";
 import { dispatch } from "./dispatch";
 import { EXIT, runToExit } from "./exit";
 import { chooseFile, isClusterFile, type StackOptions } from "./file-choice";
 import type { Variations } from "./variations";
+import { leaveReceipt } from "./via/brought";
 
 const { version } = JSON.parse(readFileSync(path.join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string };
 
@@ -186,6 +187,7 @@ command(
   .option("--save", "also write the equivalent cluster.yaml")
   .option("-d, --detach", "return once it has started, and leave it going")
   .option("-s, --stack <name>", "which experiment (default: named after the folder)")
+  .option("--replace", "end the folder's last run, or that of --stack, and take its place (default: run beside it)")
   .option(...QUEUE)
   .option(...VIA)
   .addOption(new Option(...YES).hideHelp())
@@ -398,14 +400,17 @@ program
 const unattended = (name: string): Command => program.command(name, { hidden: true }).requiredOption("--stack <name>");
 unattended("recover").action(recover);
 unattended("ask-clouds").action(askClouds);
-unattended("standing").argument("<file>").action(standing);
+unattended("standing").argument("<file>").option("--ask-hosts").action(standing);
+unattended("list-results").argument("<file>").action(listResults);
 unattended("run-file")
   .argument("<file>")
   .option("--detach")
   .option("--queue")
-  .action(async (file: string, options: { stack: string; detach?: boolean; queue?: boolean }) =>
+  .option("--beside <stack>", "another stack of the folder", collected)
+  .action(async (file: string, options: { stack: string; detach?: boolean; queue?: boolean; beside?: string[] }) =>
     exitWith(await runFile(file, options.stack, options)),
   );
 
 program.helpCommand(true);
+process.once("exit", leaveReceipt);
 runToExit(() => program.parseAsync());

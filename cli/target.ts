@@ -11,6 +11,8 @@ import { rentedSite } from "../controller/cloud/sites";
 import { modelFrom, reopened, type Given } from "../controller/daemon/given";
 import { listRuns } from "../controller/run/kept-runs";
 import { resultsOf } from "../controller/run/results";
+import { resultsNameOf } from "../controller/run/results-name";
+import { ownerIn, projectAround } from "../controller/state/owner";
 import type { StackRecord } from "../controller/state/record";
 import type { Ledger } from "../controller/state/schema";
 import { loadPoint, readSnapshot } from "../controller/sweep/snapshot";
@@ -18,11 +20,12 @@ import type { Site } from "../host/site";
 import { planCluster, type Plan } from "../plan/plan";
 import { adviseOn } from "./advice";
 import { NO_FILE, noFileHere, usualFile, type StackOptions } from "./file-choice";
+import { tenantOf } from "./pulumi/ownership";
 import { plainStackOf } from "./pulumi/plain-stacks";
 import { chooseStack, configuredVariables, setting, stacksNear, stacksOfFolder } from "./pulumi/stacks";
 import { Workspace } from "./pulumi/workspace";
 import { reviveDaemon } from "./revive";
-import { assertNotAnothers, broughtValues } from "./via/brought";
+import { broughtValues } from "./via/brought";
 
 // What is known of the stack that a command is about.
 
@@ -49,7 +52,6 @@ export interface Recalled {
 export async function recallOwn(file: string, options: StackOptions, isLeaving = false): Promise<Recalled> {
   if (file === NO_FILE) throw noFileHere();
   const workspace = await Workspace.open(chooseStack(file, options.stack));
-  assertNotAnothers(file, workspace);
   const memory = workspace.recall();
   if (!isLeaving) await reviveDaemon(workspace, memory);
   const hint = memory.ledger ? undefined : otherStacks(file, workspace);
@@ -95,7 +97,8 @@ export function variablesOf(stack: string, given?: Values): Values {
 /** The file as this stack's program reads it. */
 export function modelOf(file: string, stack: string, given?: Values): ClusterModel {
   const [variables, snapshot] = [variablesOf(stack, given), setting(stack, "snapshot")];
-  return snapshot === undefined ? loadFile(file, { variables }) : loadPoint(readSnapshot(snapshot), variables);
+  const model = snapshot === undefined ? loadFile(file, { variables }) : loadPoint(readSnapshot(snapshot), variables);
+  return { ...model, resultsName: resultsNameOf(tenantOf(stack, file), model) };
 }
 
 /** What a plain stack's program was last given. One that an earlier release brought up goes by its file. */
@@ -136,10 +139,16 @@ export function planIfSound(recalled: Recalled, given?: Values): ReturnType<type
 
 /** The folder of the stack's runs, whether it is up or not. */
 export function resultsOfStack(recalled: Recalled): string {
-  const { stack, memory, workspace } = recalled;
+  const { file, stack, memory, workspace } = recalled;
   if (memory.ledger?.results) return memory.ledger.results;
   const model = planIfSound(recalled)?.model;
-  return ((model ?? workspace.plain) ? undefined : setting(stack, "results")) ?? resultsOf(stack, model);
+  const { folder, cluster } = workspace.plain ?? {};
+  const tenant =
+    folder === undefined
+      ? tenantOf(stack, file)
+      : { ...ownerIn(projectAround(folder) ?? folder), stack, plain: { cluster } };
+  const noted = (model ?? folder) ? undefined : setting(stack, "results");
+  return noted ?? resultsOf(stack, model, resultsNameOf(tenant, model));
 }
 
 /** Every host that the stack has, and also a VM whose setup never finished, which only the file has a login for. */

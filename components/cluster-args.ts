@@ -58,12 +58,6 @@ export interface ClusterArgs {
    */
   readonly resume?: string | boolean;
   /**
-   * The stack holds nothing else, so `run.on_end` destroys all of it, and a recovery's `up` has no targets. A change
-   * restarts nothing.
-   * @default false
-   */
-  readonly isWholeStack?: boolean;
-  /**
    * As `run.queue`. A change restarts nothing.
    * @default the file's
    */

@@ -66,7 +66,7 @@ function queueOf(prepared: Prepared): QueueOrders | undefined {
 }
 
 function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
-  const { stack, whole: model, given, mounted, survey, isWholeStack } = prepared;
+  const { stack, whole: model, given, mounted, survey } = prepared;
   const queue = queueOf(prepared);
   const [recovers, endsDown] = [model.run.on_lost_host === "recover", model.run.on_end === "down"];
   // The muster command has a project of its own, which it makes anew each time.
@@ -85,7 +85,7 @@ function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
   return {
     ...{ cluster, endsDown, queue, checkpoint: checkpointOf(model.run) },
     machines: machines.length > 0 ? machines : undefined,
-    project: isPlain ? { folder: process.cwd(), stack: qualifiedStack(), isWholeStack } : undefined,
+    project: isPlain ? { folder: process.cwd(), stack: qualifiedStack() } : undefined,
     recovery: recovers
       ? {
           given: kept(given, mounts),

@@ -23,6 +23,8 @@ export interface ClusterModel {
   /** Where the file's relative paths start. */
   readonly folder: string;
   readonly files: readonly string[];
+  /** The name of the stack's folder among the results, where another stack has taken its own. */
+  readonly resultsName?: string;
   readonly head?: Head;
   /** The variables for every worker and for the build gate, as typed. */
   readonly env: Readonly<Record<string, string>>;

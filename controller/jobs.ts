@@ -125,7 +125,6 @@ export interface WatchJob {
 export interface Project {
   readonly folder: string;
   readonly stack: string;
-  readonly isWholeStack?: boolean;
 }
 
 export interface RecoveryOrders {

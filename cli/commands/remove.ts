@@ -6,6 +6,7 @@ import { listRuns } from "../../controller/run/kept-runs";
 import { runFolder } from "../../controller/run/results";
 import { chooseStack, setting, stackFile } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
+import { reservationFile } from "../reservation";
 import { resultsOfStack } from "../target";
 import { remoteOf } from "../via/choice";
 
@@ -25,7 +26,8 @@ export async function remove(named: string): Promise<void> {
     await remote.forget();
   }
   if (workspace.exists()) workspace.remove();
-  for (const own of [setting(stack, "runFile") ?? [], stackFile(stack)].flat()) rmSync(own, { force: true });
+  for (const own of [setting(stack, "runFile") ?? [], stackFile(stack), reservationFile(stack)].flat())
+    rmSync(own, { force: true });
   const kept = listRuns(results).length;
   console.log(`Stack ${stack} is forgotten.`);
   if (kept > 0) console.log(`The results of its ${plural(kept, "run")} stay in ${runFolder(results, "")}`);

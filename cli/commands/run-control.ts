@@ -14,6 +14,7 @@ import type { StackIdentity } from "../../host/site";
 import { advise, announce } from "../advice";
 import { lastTendedRun } from "../care";
 import { EXIT } from "../exit";
+import { assertTypedIn } from "../pulumi/ownership";
 import { reviveDaemon } from "../revive";
 import { ledgerOf, planIfSound, recallStack, type Recalled, type StackOptions } from "../target";
 import { withCopyBar } from "../terminal/screen";
@@ -103,6 +104,7 @@ export async function wait(file: string, options: StackOptions & { timeout?: num
 export async function stop(file: string, options: StackOptions): Promise<void> {
   const recalled = await recallStack(file, options);
   const [{ workspace }, { stack }] = [recalled, ledgerOf(recalled)];
+  if (workspace.plain) assertTypedIn(workspace.plain.folder, recalled.stack);
   await workspace.aheadOfDaemon(async () => {
     const [wasQueued, memory] = [await withdrawRun(stack), workspace.recall()];
     // Its turn may have come, and the daemon's up have got as far as the ranks.

@@ -11,6 +11,8 @@ import { queuedRun } from "../../controller/queue/line";
 import { runFolder } from "../../controller/run/results";
 import { stopRuns } from "../../controller/run/stop";
 import { RankFailure } from "../../controller/run/wait";
+import { exclusively } from "../../controller/state/lock";
+import { ownerIn } from "../../controller/state/owner";
 import type { Said } from "../../toolchain/internals/event-log";
 import { advise, adviseOn } from "../advice";
 import { attend } from "../attend";
@@ -20,55 +22,74 @@ import { check } from "../preflight";
 import { headStart, withStack } from "../pulumi/occasion";
 import { assertDone, operate, UP } from "../pulumi/operation";
 import {
-  chooseStack,
   configure,
   isAsSaved,
   markLatest,
+  originOf,
   runFileAt,
   runOrigin,
+  runStacksOf,
   savedOrigin,
   setting,
+  unmarkLatest,
+  type StackOwner,
 } from "../pulumi/stacks";
-import { Workspace } from "../pulumi/workspace";
+import type { Workspace } from "../pulumi/workspace";
 import { runFileOf, type RunWishes } from "../run-file";
-import type { StackOptions } from "../target";
-import { remoteOf } from "../via/choice";
+import { SAVED, stackForRun, type RunStack, type StackWishes } from "../run-stack";
 import { handOver } from "../via/forward";
 import type { Remote } from "../via/remote";
 import { awaitLaunch, waitJob, warn, withdrawRun } from "./run-control";
 
-export interface RunOptions extends RunWishes, StackOptions {
+export interface RunOptions extends RunWishes, StackWishes {
   readonly save?: boolean;
   readonly detach?: boolean;
-  readonly via?: string;
   readonly queue?: boolean;
 }
 
-const SAVED = "cluster.yaml";
+/** The rest of a run, once its file has been read. The result is the exit status. */
+type Rest = () => Promise<number>;
 
 /** Publishes this folder and runs the command, through the same program as `up`. Only the ranks write to stdout. */
 export async function run(command: readonly string[], options: RunOptions): Promise<number> {
   const folder = process.cwd();
-  const own = runFileAt(folder, options.stack);
-  const stack = chooseStack(own, options.stack);
-  const remote = await remoteOf(stack, options.via, true);
+  // Bad options are refused before any host is asked.
+  runFileOf(folder, command, options);
+  const chosen = await stackForRun(folder, options);
+  const begin = (): Promise<Rest> => beginIn(chosen, folder, command, options);
+  // The folder's stacks have only one saved file between them.
+  return (await (options.save ? exclusively(runFileAt(folder), begin) : begin()))();
+}
+
+async function beginIn(
+  { stack, own, remote, before }: RunStack,
+  folder: string,
+  command: readonly string[],
+  options: RunOptions,
+): Promise<Rest> {
   const described = runFileOf(folder, command, { ...options, isElsewhere: remote !== undefined });
   const file = options.save ? path.resolve(SAVED) : own;
-  await assertIsOwn(stack, own);
-  if (options.save) save(file, described.textWith("."), stack);
+  const beside = runStacksOf(folder).flatMap((each) => (each.stack === stack ? [] : each.stack));
+  if (options.save) save(file, described.textWith("."), stack, beside);
   fs.mkdirSync(path.dirname(own), { recursive: true, mode: 0o700 });
   writeFileAtomic.sync(own, described.textWith(folder), { fsync: false });
   for (const note of described.notes) console.error(note);
 
   const config = { ...runOrigin(folder, own), ...(options.save && savedOrigin(file)) };
-  if (!remote) return runFile(file, stack, { ...options, own, config });
-  await handOver(remote, file, options, false);
-  configure(stack, config);
-  return runOn(remote, options);
+  const claimant = ownerIn(folder, options.save ? file : undefined);
+  if (!remote) return beginFile(file, stack, { ...options, own, config, claimant, beside });
+  const mark = setting(stack, "lastUp");
+  await handOver(remote, file, {}, false, { config, claimant });
+  return async () => {
+    const status = await runOn(remote, { ...options, beside });
+    const after = status === EXIT.done ? undefined : await remote.standing().catch(() => undefined);
+    if (after && after.run === before) unmarkLatest(stack, mark);
+    return status;
+  };
 }
 
 /** With no terminal, an interrupt reaches only our ssh. */
-async function runOn(remote: Remote, { detach, queue }: RunOptions): Promise<number> {
+async function runOn(remote: Remote, { detach, queue, beside = [] }: Occasion): Promise<number> {
   const [interrupt, target] = [onInterrupt(exitAtOnce), [remote.file, `--stack=${remote.stack}`]];
   const stopping = once(interrupt, "abort").then(() => remote.capture(["muster", "stop", ...target]));
   const status = await remote.muster([
@@ -76,6 +97,7 @@ async function runOn(remote: Remote, { detach, queue }: RunOptions): Promise<num
     ...target,
     ...(detach ? ["--detach"] : []),
     ...(queue ? ["--queue"] : []),
+    ...beside.map((stack) => `--beside=${stack}`),
   ]);
   if (interrupt.aborted) await stopping;
   return interrupt.aborted ? statusAfter(interrupt) : status;
@@ -85,15 +107,27 @@ interface Occasion extends Pick<RunOptions, "detach" | "queue"> {
   /** The file that stands for the options. */
   readonly own?: string;
   readonly config?: Readonly<Record<string, string>>;
+  readonly claimant?: StackOwner;
+  /** The folder's other stacks. */
+  readonly beside?: readonly string[];
 }
 
 export async function runFile(file: string, stack: string, options: Occasion): Promise<number> {
-  const [interrupt, { own = file, config = {} }] = [onInterrupt(exitAtOnce), options];
+  return (await beginFile(file, stack, options))();
+}
+
+async function beginFile(file: string, stack: string, options: Occasion): Promise<Rest> {
+  const [interrupt, { own = file, beside = [] }] = [onInterrupt(exitAtOnce), options];
   adviseOn(stack);
-  const job = await launch(file, stack, { ...options, config }, interrupt).catch((error: unknown) => {
-    if (error instanceof UserError) error.message = inTermsOfOptions(error.message, own);
+  const reword = (error: unknown): never => {
+    if (error instanceof UserError) error.message = withReplace(inTermsOfOptions(error.message, own), beside);
     throw error;
-  });
+  };
+  const upped = await bringUp(file, stack, options, interrupt).catch(reword);
+  return async () => follow(await launched(upped, options, interrupt).catch(reword), stack, options, interrupt);
+}
+
+async function follow(job: Launched, stack: string, options: Occasion, interrupt: AbortSignal): Promise<number> {
   if (!job) return statusAfter(interrupt);
   markLatest(stack, true);
   if (job === "queued") {
@@ -112,18 +146,9 @@ export async function runFile(file: string, stack: string, options: Occasion): P
   return status;
 }
 
-/** A run asks no question, and would remove whatever else a file of the user's has brought up. */
-async function assertIsOwn(stack: string, own: string): Promise<void> {
-  const file = setting(stack, "file");
-  if (file === undefined || file === own || (setting(stack, "runFile") === own && isAsSaved(stack, file))) return;
-  if (!(await Workspace.open(stack)).recall().ledger) return;
-  throw new InputError(
-    `Stack ${stack} is up from ${file}, and this run would take its place. Give this run a stack of its own with --stack NAME, or first run: muster down --stack ${stack}`,
-  );
-}
-
-function save(file: string, text: string, stack: string): void {
-  if (fs.existsSync(file) && fs.readFileSync(file, "utf8") !== text && !isAsSaved(stack, file))
+function save(file: string, text: string, stack: string, beside: readonly string[]): void {
+  const savers = [stack, ...beside].filter((each) => isAsSaved(each, file));
+  if (fs.existsSync(file) && fs.readFileSync(file, "utf8") !== text && savers.length === 0)
     throw new InputError(
       `--save would overwrite ${SAVED}, so nothing was done. Rename that file, or run it with muster up.`,
     );
@@ -132,35 +157,60 @@ function save(file: string, text: string, stack: string): void {
   } catch (error) {
     throw new InputError(`${SAVED} cannot be written: ${messageOf(error)}`);
   }
+  // The file now stands for this stack, and any other goes back to the one that its options made.
+  for (const other of savers.filter((each) => each !== stack)) {
+    const own = originOf(setting(other, "runFile") ?? file);
+    configure(other, { ...own, "muster:savedFile": undefined, "muster:savedDigest": undefined });
+  }
   console.error(`Wrote ${SAVED}, which muster up runs.`);
 }
 
-/** Undefined if it was interrupted before the ranks had started. */
-async function launch(
-  file: string,
-  stack: string,
-  { config, queue, detach }: Occasion,
-  interrupt: AbortSignal,
-): Promise<WaitJob | "queued" | undefined> {
-  const { owned } = await check(file, stack, {});
-  const wishes = { "muster:rerun": randomUUID(), "muster:queue": queue ? "true" : undefined };
-  const unlessInterrupted = (error: unknown): void => {
+interface Upped {
+  readonly file: string;
+  readonly workspace: Workspace;
+  /** The run that the stack had before. */
+  readonly before: string | undefined;
+}
+
+function unlessAborted(interrupt: AbortSignal): (error: unknown) => void {
+  return (error) => {
     if (!interrupt.aborted) throw error;
   };
-  const [workspace, before] = await withStack(file, stack, { config, wishes, isRun: true }, async (own) => {
-    const { run } = own.recall();
+}
+
+async function bringUp(
+  file: string,
+  stack: string,
+  { config, queue, claimant }: Occasion,
+  interrupt: AbortSignal,
+): Promise<Upped> {
+  const { owned } = await check(file, stack, {});
+  const wishes = { "muster:rerun": randomUUID(), "muster:queue": queue ? "true" : undefined };
+  return withStack(file, stack, { config, wishes, claimant, isRun: true }, async (workspace) => {
+    const { run } = workspace.recall();
     // The file's own warnings are of words that stay as typed, which is what was asked for.
     const show = { isNews: ({ text }: Said) => !text.startsWith(`${file}:`) };
-    await operate(own, UP, { env: headStart(own, owned), interrupt, show })
+    await operate(workspace, UP, { env: headStart(workspace, owned), interrupt, show })
       .then(assertDone)
-      .catch(unlessInterrupted);
-    return [own, run?.id] as const;
+      .catch(unlessAborted(interrupt));
+    return { file, workspace, before: run?.id };
   });
+}
+
+/** Undefined if it was interrupted before the ranks had started. */
+type Launched = WaitJob | "queued" | undefined;
+
+async function launched(
+  { file, workspace, before }: Upped,
+  { detach }: Occasion,
+  interrupt: AbortSignal,
+): Promise<Launched> {
+  const { stack } = workspace;
   let memory = workspace.recall();
   if (queuedRun(memory.ledger?.stack)) {
     if (detach && !interrupt.aborted) return "queued";
     markLatest(stack, true);
-    await awaitLaunch({ workspace }, interrupt).catch(unlessInterrupted);
+    await awaitLaunch({ workspace }, interrupt).catch(unlessAborted(interrupt));
     if (interrupt.aborted) await workspace.aheadOfDaemon(() => withdrawRun(memory.ledger?.stack));
     memory = workspace.recall();
   }
@@ -184,6 +234,13 @@ function inTermsOfOptions(message: string, file: string): string {
       "ask for free ones with {gpu: N}, or set run.share_devices: true",
       "or take free ones with --devices gpu:N",
     );
+}
+
+/** For a refusal over GPUs that another run of this folder holds. */
+function withReplace(message: string, beside: readonly string[]): string {
+  const holder = beside.find((stack) => message.includes(`by stack ${stack} `));
+  if (holder === undefined) return message;
+  return `${message}\nStack ${holder} is this folder's. To end its run and take its place, pass --replace --stack ${holder}. To start after it, pass --queue.`;
 }
 
 /** Ctrl-C stops the run, as it would the bare command. The result is the exit status. */

@@ -3,9 +3,13 @@ import { describeBilled } from "../../controller/cloud/billed";
 import { tell } from "../../controller/daemon/notes";
 import { noteMachines } from "../../controller/daemon/operations";
 import { resultsOf, runFolder } from "../../controller/run/results";
+import { resultsNameOf } from "../../controller/run/results-name";
+import { occupancyOf } from "../busy";
 import { operate, UP } from "../pulumi/operation";
+import { assertMayUse, claimantOf, tenantOf } from "../pulumi/ownership";
 import { Workspace } from "../pulumi/workspace";
-import { assertNotAnothers, type Standing } from "../via/brought";
+import type { Standing } from "../via/brought";
+import { listFolder } from "../via/listing";
 
 // The commands that only muster itself gives.
 
@@ -27,11 +31,20 @@ export async function askClouds({ stack }: { stack: string }): Promise<void> {
   noteMachines(workspace.recall());
 }
 
-/** For the machine that has named this one with `--via`. */
-export async function standing(file: string, { stack }: { stack: string }): Promise<void> {
+async function standingOf(file: string, stack: string, asksHosts = false): Promise<Standing> {
+  assertMayUse(stack, claimantOf(stack, file));
   const workspace = await Workspace.open(stack);
-  assertNotAnothers(file, workspace);
   const { ledger, run } = workspace.recall();
-  const results = runFolder(ledger?.results ?? resultsOf(stack), "");
-  console.log(JSON.stringify({ isUp: ledger !== undefined, hasRun: run !== undefined, results } satisfies Standing));
+  const results = runFolder(ledger?.results ?? resultsOf(stack, undefined, resultsNameOf(tenantOf(stack, file))), "");
+  return { ...(await occupancyOf(workspace, asksHosts)), hasRun: run !== undefined, results };
+}
+
+/** For the machine that has named this one with `--via`. */
+export async function standing(file: string, options: { stack: string; askHosts?: boolean }): Promise<void> {
+  console.log(JSON.stringify(await standingOf(file, options.stack, options.askHosts)));
+}
+
+/** For that machine's `pull`. */
+export async function listResults(file: string, { stack }: { stack: string }): Promise<void> {
+  console.log(JSON.stringify({ listed: listFolder((await standingOf(file, stack)).results) }));
 }

@@ -5,11 +5,13 @@ import { chooseSite } from "../../controller/reconcile/survey";
 import { logInEarly } from "../../host/connections";
 import { newIdentity } from "../../host/site";
 import type { PlannedHost } from "../../plan/plan";
+import { chosenBackend } from "../../toolchain/internals/own-backend";
 import { reviveDaemon } from "../revive";
 import { otherStacks, type StackOptions } from "../target";
 import { valuesOf, type Variations } from "../variations";
-import { assertNotAnothers, broughtValues } from "../via/brought";
-import { configure, DEFAULT_KEY, originOf, storedOrigin } from "./stacks";
+import { broughtValues } from "../via/brought";
+import { claimantOf, claimStack, rivalOf } from "./ownership";
+import { configure, DEFAULT_KEY, originOf, storedOrigin, storedOwner, type StackOwner } from "./stacks";
 import { Workspace } from "./workspace";
 
 // Sets a stack up for one `up` or preview of a file.
@@ -37,6 +39,7 @@ interface Occasion extends StackOptions, Variations {
   readonly isPreview?: boolean;
   /** Its file is made for this one stack. */
   readonly isRun?: boolean;
+  readonly claimant?: StackOwner;
 }
 
 export async function withStack<Result>(
@@ -48,7 +51,6 @@ export async function withStack<Result>(
   const workspace = await Workspace.open(stack, {
     muster_set: JSON.stringify({ ...broughtValues, ...valuesOf(file, occasion) }),
   });
-  assertNotAnothers(file, workspace);
   workspace.installPlugins(cloudsOf(file));
   if (!workspace.exists()) {
     const hint = occasion.stack === undefined && !occasion.isRun && otherStacks(file, workspace);
@@ -56,13 +58,18 @@ export async function withStack<Result>(
     workspace.create();
   }
   if (occasion.isPreview) await reviveDaemon(workspace, workspace.recall());
-  const kept = occasion.isPreview && workspace.recall().ledger ? storedOrigin(stack) : {};
+  const { isPreview, claimant = claimantOf(stack, file) } = occasion;
+  // A shared backend is previewed from any checkout, as in CI.
+  const isGuest = isPreview && chosenBackend() !== undefined && rivalOf(stack, claimant) !== undefined;
+  const kept = isGuest || (isPreview && workspace.recall().ledger) ? storedOrigin(stack) : {};
   const asDefault = occasion.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
   const wishes = {
     ...occasion.wishes,
     "muster:moreArgs": occasion.args?.length ? JSON.stringify(occasion.args) : undefined,
   };
-  configure(stack, { ...NO_WISHES, ...occasion.config, ...wishes, ...originOf(file), ...asDefault });
+  const config = { ...NO_WISHES, ...occasion.config, ...wishes, ...asDefault };
+  if (isGuest) configure(stack, { ...config, ...originOf(file), "muster:owner": JSON.stringify(storedOwner(stack)) });
+  else await claimStack(stack, file, { config, claimant, isPreview });
   try {
     return await (occasion.isPreview
       ? work(workspace)

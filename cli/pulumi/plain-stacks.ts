@@ -1,8 +1,8 @@
 import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
+import { projectAround } from "../../controller/state/owner";
 import { notedProjects, type NotedProject } from "../../controller/state/projects";
 import type { StackOptions } from "../file-choice";
-import { projectAround } from "./stacks";
 import { shortName, Workspace } from "./workspace";
 
 // Finds a stack that plain `pulumi` has brought up.

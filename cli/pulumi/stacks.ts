@@ -2,7 +2,9 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import * as yaml from "yaml";
+import { BROUGHT } from "../../config/overlay";
 import { InputError } from "../../config/problems";
+import { digestOfFile, inodeOf, isSameProject, ownerIn, projectOf, type Owner } from "../../controller/state/owner";
 import { dataFolder } from "../../host/folders";
 import { digest } from "../../plan/names";
 import { chosenBackend } from "../../toolchain/internals/own-backend";
@@ -32,10 +34,12 @@ export function configure(stack: string, config: Readonly<Record<string, unknown
   writeFileAtomic.sync(stackFile(stack), document.toString(), { fsync: false });
 }
 
-export function setting(
-  stack: string,
-  key: "file" | "fileDigest" | "snapshot" | "set" | "savedDigest" | "runFile" | "via" | "viaId" | "results",
-): string | undefined {
+type Key =
+  | ("file" | "fileDigest" | "snapshot" | "set" | "results" | "owner" | "lastUp")
+  | ("folder" | "runFile" | "savedFile" | "savedDigest")
+  | ("via" | "viaId");
+
+export function setting(stack: string, key: Key): string | undefined {
   const value: unknown = readStackFile(stack).getIn(["config", `muster:${key}`]);
   return typeof value === "string" ? value : undefined;
 }
@@ -51,12 +55,35 @@ export function configuredVariables(stack: string): Record<string, string> | und
 
 /** The file that a stack was last given, and a digest of what it held then. */
 export function originOf(file: string): Record<string, string> {
-  const content = fs.statSync(file, { throwIfNoEntry: false })?.isFile() ? fs.readFileSync(file, "utf8") : file;
-  return { "muster:file": path.resolve(file), "muster:fileDigest": `d${digest(content)}` };
+  return { "muster:file": path.resolve(file), "muster:fileDigest": digestOfFile(file) ?? `d${digest(file)}` };
+}
+
+export interface StackOwner extends Owner {
+  /** The project in which its `up` was typed. */
+  readonly typedIn?: string;
+  /** It has only previewed the stack. */
+  readonly isPreview?: boolean;
+  /** For a stack that `--via` has brought here, its machine and folder. */
+  readonly shownAs?: string;
+}
+
+export function storedOwner(stack: string): StackOwner | undefined {
+  const text = setting(stack, "owner");
+  if (text !== undefined) return JSON.parse(text) as StackOwner;
+  // An earlier release has noted only the file. One that was brought here and is gone was only previewed.
+  const file = setting(stack, "file");
+  if (file === undefined || (file.endsWith(BROUGHT) && !fs.existsSync(file))) return undefined;
+  const known = { at: 0, id: digest(file), isEarlier: true };
+  const ranIn = file === setting(stack, "runFile") ? setting(stack, "folder") : undefined;
+  if (ranIn !== undefined) return { folder: ranIn, ...known };
+  if (file.endsWith(BROUGHT)) return { folder: path.dirname(file), ...known };
+  return { folder: projectOf(file), file, fileDigest: setting(stack, "fileDigest"), ...known };
 }
 
 export function storedOrigin(stack: string): Record<string, string | undefined> {
-  return { "muster:file": setting(stack, "file"), "muster:fileDigest": setting(stack, "fileDigest") };
+  return Object.fromEntries(
+    (["file", "fileDigest", "owner"] as const).map((key) => [`muster:${key}`, setting(stack, key)]),
+  );
 }
 
 /** Where `muster run` writes the file for a folder. Its name is the stack's. */
@@ -81,7 +108,7 @@ export function isAsSaved(stack: string, file: string): boolean {
 /** The file of the stack that was last brought up: by `muster run` in this folder or one above it, or else from `usual`. */
 export function fileOfFolder(folder: string, usual: string | undefined): string | undefined {
   const stacks = knownStacks(usual ?? folder);
-  const ran = stacks.filter((known) => known.folder === folder);
+  const ran = stacks.filter((known) => hasRunIn(known, folder));
   if (ran.length === 0)
     return usual ?? (folder === path.dirname(folder) ? undefined : fileOfFolder(path.dirname(folder), undefined));
   const rivals = [...stacks.filter(({ isOfFile, isDefault }) => isOfFile && isDefault), ...ran];
@@ -89,9 +116,31 @@ export function fileOfFolder(folder: string, usual: string | undefined): string 
   return last && ran.includes(last) ? setting(last.stack, "file") : usual;
 }
 
+/** Also under the name that the folder had before. */
+function hasRunIn({ stack, folder: was }: KnownStack, folder: string): boolean {
+  if (typeof was !== "string" || was === folder) return was === folder;
+  const inode = fs.existsSync(was) ? undefined : storedOwner(stack)?.inode;
+  return inode !== undefined && inode === inodeOf(folder);
+}
+
+/** The stacks that `muster run` has made in this folder, from the one that was started last. */
+export function runStacksOf(folder: string): { stack: string; lastUp: string; isNamed: boolean }[] {
+  return knownStacks(folder)
+    .filter((known) => hasRunIn(known, folder))
+    .sort((a, b) => b.lastUp.localeCompare(a.lastUp))
+    .map(({ stack, lastUp, folder: was }) => {
+      return { stack, lastUp, isNamed: setting(stack, "runFile") === runFileAt(String(was), stack) };
+    });
+}
+
 /** From then on the folder's commands mean this stack, until another is started or this one is down. */
 export function markLatest(stack: string, isUp: boolean): void {
   configure(stack, { [LAST_UP_KEY]: isUp ? `at ${new Date().toISOString()}` : undefined });
+}
+
+/** Takes back the mark of a stack whose run never began. It is up, and behind all others unless it had a mark `before`. */
+export function unmarkLatest(stack: string, before = "at 0"): void {
+  configure(stack, { [LAST_UP_KEY]: before });
 }
 
 const LAST_UP_KEY = "muster:lastUp";
@@ -101,7 +150,7 @@ export const DEFAULT_KEY = "muster:fileDefault";
 
 interface KnownStack {
   readonly stack: string;
-  /** Its file is this one, or is gone and held what this one holds, as after a move. */
+  /** Its file is this one, or has been moved here. */
   readonly isOfFile: boolean;
   /** Its file is gone, and had this one's name. */
   readonly isNamesake: boolean;
@@ -132,13 +181,20 @@ function knownStacks(file: string): KnownStack[] {
     const isNamesake = gone && path.basename(owner) === path.basename(file);
     return {
       stack,
-      isOfFile: same("muster:file") || isItsOther || (gone && same("muster:fileDigest")),
+      isOfFile: same("muster:file") || isItsOther || (gone && hasMovedTo(stack, file)),
       isNamesake,
       isDefault: document.getIn(["config", DEFAULT_KEY]) === "true",
       folder: document.getIn(["config", "muster:folder"]),
       lastUp: typeof lastUp === "string" ? lastUp : "",
     };
   });
+}
+
+/** The file has its old contents or its old place in the project. */
+function hasMovedTo(stack: string, file: string): boolean {
+  const [was, now] = [storedOwner(stack), ownerIn(projectOf(file), file)];
+  if (was?.file === undefined || now.fileDigest === undefined || !isSameProject(was, now)) return false;
+  return was.fileDigest === now.fileDigest || path.relative(was.folder, was.file) === path.relative(now.folder, file);
 }
 
 /** The stacks that someone who names this file may mean. */
@@ -149,8 +205,8 @@ export function stacksNear(file: string): string[] {
 /** Those that `muster run` has made in this folder, and those of its usual file. */
 export function stacksOfFolder(folder: string, usual: string | undefined): string[] {
   const stacks = knownStacks(usual ?? folder);
-  const hasRun = stacks.some((known) => known.folder === folder);
-  return stacks.flatMap((known) => (known.folder === folder || (hasRun && known.isOfFile) ? [known.stack] : []));
+  const hasRun = stacks.some((known) => hasRunIn(known, folder));
+  return stacks.flatMap((known) => (hasRunIn(known, folder) || (hasRun && known.isOfFile) ? [known.stack] : []));
 }
 
 function tidy(text: string): string {
@@ -185,10 +241,4 @@ export function stacksElsewhere(): Map<string, string> {
   return new Map(
     knownStacks("").flatMap(({ stack }) => [setting(stack, "via") ?? []].flat().map((host) => [stack, host] as const)),
   );
-}
-
-/** The folder of the Pulumi project that `pulumi` would use here. */
-export function projectAround(folder: string): string | undefined {
-  if (["Pulumi.yaml", "Pulumi.yml"].some((name) => fs.existsSync(path.join(folder, name)))) return folder;
-  return folder === path.dirname(folder) ? undefined : projectAround(path.dirname(folder));
 }

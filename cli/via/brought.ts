@@ -1,26 +1,35 @@
 import * as fs from "node:fs";
+import { homedir } from "node:os";
 import * as path from "node:path";
 import { BROUGHT } from "../../config/overlay";
-import { InputError } from "../../config/problems";
 import type { Values } from "../../config/variables";
-import { setting } from "../pulumi/stacks";
-import type { Workspace } from "../pulumi/workspace";
+import { STATUS } from "../../host/call";
+import type { Occupancy } from "../busy";
 
 // This machine as the controller that another has named with --via.
 
 export const VALUES_VARIABLE = "MUSTER_BROUGHT";
+export const FROM_VARIABLE = "MUSTER_BROUGHT_FROM";
+export const RECEIPT_VARIABLE = "MUSTER_BROUGHT_RECEIPT";
 
-/** The other machine's values for the file's variables. Nothing that is started here inherits them. */
-export const broughtValues = JSON.parse(process.env[VALUES_VARIABLE] ?? "{}") as Values;
-Reflect.deleteProperty(process.env, VALUES_VARIABLE);
+/** Nothing that is started here inherits it. */
+function takeVariable(name: string): string | undefined {
+  const value = process.env[name];
+  Reflect.deleteProperty(process.env, name);
+  return value;
+}
 
-/** The other machine has chosen the stack's name without knowing the stacks here. */
-export function assertNotAnothers(file: string, workspace: Workspace): void {
-  const own = file.endsWith(BROUGHT) ? setting(workspace.stack, "file") : undefined;
-  if (own !== undefined && own !== path.resolve(file) && workspace.recall().ledger)
-    throw new InputError(
-      `The controller has a stack ${workspace.stack} of its own, from ${own}. Choose another name with --stack.`,
-    );
+/** The other machine's values for the file's variables. */
+export const broughtValues = JSON.parse(takeVariable(VALUES_VARIABLE) ?? "{}") as Values;
+
+/** The other machine, and the project's folder there. */
+export const broughtFrom = takeVariable(FROM_VARIABLE);
+
+const receipt = takeVariable(RECEIPT_VARIABLE);
+
+/** ssh has this status for a lost connection too, so a file tells the other machine that it is the command's own. */
+export function leaveReceipt(status: number): void {
+  if (receipt !== undefined && status === STATUS.unreachable) fs.writeFileSync(path.join(homedir(), receipt), "");
 }
 
 /** Once the stack is down. The file stays, for the commands that look at its results. */
@@ -31,8 +40,7 @@ export function forgetBrought(file: string): void {
 }
 
 /** What the other machine needs to know of a stack here. */
-export interface Standing {
-  readonly isUp: boolean;
+export interface Standing extends Occupancy {
   readonly hasRun: boolean;
   readonly results: string;
 }

@@ -6,18 +6,25 @@ import { configure, setting } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { Remote } from "./remote";
 
-/**
- * The stack's controller, unless that is this machine: the one that is `typed`, or else the one that it remembers.
- * A command that `isUp` may change it, while the stack is down.
- */
-export async function remoteOf(stack: string, typed?: string, isUp = false): Promise<Remote | undefined> {
+/** The stack's controller, unless that is this machine: the one that is `typed`, or else the one that it remembers. */
+export function controllerOf(stack: string | undefined, typed?: string): string | undefined {
   if (typed !== undefined && !SSH_TARGET.test(typed))
     throw new InputError(
       `--via cannot be ${JSON.stringify(typed)}: write a host name, an address or an alias from ~/.ssh/config.`,
     );
-  const remembered = setting(stack, "via");
   const isLocal = (target: string): boolean => isHere(siteIn("", target, { target, options: [] }));
-  const host = typed === undefined ? remembered : isLocal(typed) ? undefined : typed;
+  if (typed !== undefined) return isLocal(typed) ? undefined : typed;
+  return stack === undefined ? undefined : setting(stack, "via");
+}
+
+/** A command that `isUp` may change the controller, while the stack is down. `project` is that of a stack that is new. */
+export async function remoteOf(
+  stack: string,
+  typed?: string,
+  isUp = false,
+  project?: string,
+): Promise<Remote | undefined> {
+  const [remembered, host] = [setting(stack, "via"), controllerOf(stack, typed)];
   if (host !== undefined)
     assertInstalled({ ssh: `to reach ${host}`, rsync: `to copy the file and the source to ${host}` });
   if (host !== remembered && isUp) {
@@ -27,7 +34,7 @@ export async function remoteOf(stack: string, typed?: string, isUp = false): Pro
       );
     if (remembered !== undefined) configure(stack, { "muster:via": undefined });
   }
-  return host === undefined ? undefined : new Remote(host, stack);
+  return host === undefined ? undefined : new Remote(host, stack, project);
 }
 
 async function isUpOn(host: string | undefined, stack: string): Promise<boolean> {

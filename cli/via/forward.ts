@@ -1,15 +1,15 @@
-import * as fs from "node:fs";
 import * as path from "node:path";
 import { assertDeployable, withMoreArgs } from "../../config/load";
 import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
 import { messageOf, UserError } from "../../config/user-error";
-import { Shelf } from "../../controller/checkpoint/shelf";
 import { finding, type Check } from "../../controller/checks/hosts";
 import { assertSourceExists } from "../../controller/publish/source";
 import { assertMountsExist } from "../../controller/reconcile/mounts";
-import { listRuns } from "../../controller/run/kept-runs";
+import { transfer } from "../../controller/outputs/transfer";
+import { bytesOf } from "../../controller/outputs/tree";
 import { resultsOf, runFolder } from "../../controller/run/results";
+import { claimResults } from "../../controller/run/results-name";
 import { attach } from "../../host/call";
 import { quote } from "../../host/shell";
 import { planCluster } from "../../plan/plan";
@@ -19,9 +19,11 @@ import { portsFor } from "../commands/forward";
 import { EXIT } from "../exit";
 import { freePort } from "../ports";
 import { plainValues } from "../preflight";
-import { configure, DEFAULT_KEY, markLatest, originOf, setting } from "../pulumi/stacks";
+import { claimStack, tenantOf } from "../pulumi/ownership";
+import { DEFAULT_KEY, markLatest, setting, type StackOwner } from "../pulumi/stacks";
 import { modelOf, variablesOf, type StackOptions } from "../target";
 import { valuesOf, type Variations } from "../variations";
+import { bringHome } from "./home-copy";
 import type { Remote } from "./remote";
 
 // A command for a stack whose controller is another machine is run there, with what it needs from here.
@@ -53,7 +55,7 @@ export async function forward(remote: Remote, typed: Typed): Promise<number> {
   const model = soundModel(remote, file);
   // These two heed an edit of run.collect.
   if (model && ["down", "pull"].includes(verb)) await remote.bring(file, model, false);
-  if (verb === "pull") return pullOn(remote, model, send);
+  if (verb === "pull") return pullOn(remote, file, model, send);
   if (verb === "report") return report(remote, options.output ?? `${remote.stack}-report.html`, line);
   const port = [options.port ?? []].flat();
   if (verb === "dashboard") return withPorts(remote, [await freePort(port[0], 0)], send);
@@ -82,6 +84,7 @@ export async function handOver(
   file: string,
   options: Typed["options"],
   isLook: boolean,
+  ofRun: { config?: Readonly<Record<string, string>>; claimant?: StackOwner } = {},
 ): Promise<void> {
   const [{ stack }, values] = [remote, valuesOf(file, options)];
   const model = modelOf(file, stack, values);
@@ -94,13 +97,14 @@ export async function handOver(
   if (!isLook) {
     const set = options.set && JSON.stringify(plainValues(model, plan, values));
     const asDefault = options.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
-    configure(stack, {
-      ...originOf(file),
+    const config = {
+      ...ofRun.config,
       ...asDefault,
       "muster:via": remote.host,
       "muster:viaId": remote.id,
       "muster:set": set,
-    });
+    };
+    await claimStack(stack, file, { config, claimant: ofRun.claimant });
     markLatest(stack, true);
   }
   await remote.bring(file, model, true);
@@ -140,13 +144,21 @@ async function examine(remote: Remote, { file, options }: Typed, line: readonly 
   return showChecks([at(finding("muster", "is installed, and would be the controller")), ...checks], options);
 }
 
-async function pullOn(remote: Remote, model: ClusterModel | undefined, send: () => Promise<number>): Promise<number> {
-  const { hasRun, results } = await remote.standing();
-  const [status, here] = [hasRun ? await send() : EXIT.done, runFolder(resultsOf(remote.stack, model), "")];
+async function pullOn(
+  remote: Remote,
+  file: string,
+  model: ClusterModel | undefined,
+  send: () => Promise<number>,
+): Promise<number> {
+  const [{ stack, site }, { hasRun, results }] = [remote, await remote.standing()];
+  const status = hasRun ? await send() : EXIT.done;
   if (status === EXIT.badInput) return status;
-  fs.mkdirSync(here, { recursive: true, mode: 0o700 });
-  await remote.fetch(`${results}/`, `${here}/`);
-  for (const { folder } of listRuns(here)) new Shelf(folder).prune();
+  const here = runFolder(resultsOf(stack, model, claimResults(tenantOf(stack, file), model)), "");
+  await bringHome(here, {
+    list: () => remote.listResults(),
+    fetch: (files, into) => transfer({ site, from: bytesOf(results), files, into }),
+    tell: (line) => console.error(line),
+  });
   console.log(`The stack's results have been copied from ${remote.host} to ${here}`);
   return status;
 }

@@ -1,40 +1,50 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
+import { hostname } from "node:os";
 import * as path from "node:path";
 import { text } from "node:stream/consumers";
 import { textsIn, without } from "../../config/document";
 import type { ClusterModel } from "../../config/model";
 import { BROUGHT, documentText, readMerged } from "../../config/overlay";
+import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import { asText, Variables, type Values } from "../../config/variables";
 import { readSource } from "../../controller/publish/source";
 import { mountOptions, mountSource } from "../../controller/reconcile/mounts";
+import { inodeOf } from "../../controller/state/owner";
 import { runStep, STATUS, succeeded, type Ending } from "../../host/call";
 import { cacheFolder } from "../../host/folders";
 import type { Settings } from "../../host/shell";
 import { siteIn, type Site } from "../../host/site";
+import { digest } from "../../plan/names";
 import { startAt } from "../door";
 import { EXIT } from "../exit";
-import { setting } from "../pulumi/stacks";
-import { VALUES_VARIABLE, type Standing } from "./brought";
+import { setting, storedOwner } from "../pulumi/stacks";
+import { FROM_VARIABLE, RECEIPT_VARIABLE, VALUES_VARIABLE, type Standing } from "./brought";
+import type { Listed } from "./listing";
 
 export const NOT_INSTALLED = 127;
 
 /** The machine that is a stack's controller in this one's place. It is reached as `ssh HOST` would, and gets no key or agent. */
 export class Remote {
   readonly site: Site;
-  /** Tells this stack from one that another machine has given the same name. */
+  /** Tells this stack from one that another machine or project has given the same name. */
   readonly id: string;
   /** The file as the muster there is given it. */
   readonly file: string;
   private values: Values = {};
+  private readonly project: string;
 
   constructor(
     readonly host: string,
     readonly stack: string,
+    project = process.cwd(),
   ) {
-    this.id = setting(stack, "viaId") ?? `v${randomBytes(4).toString("hex")}`;
+    const owner = storedOwner(stack);
+    this.project = owner && !owner.isPreview && fs.existsSync(owner.folder) ? owner.folder : project;
+    // It is the same after muster rm, so that the project finds its results there again.
+    this.id = setting(stack, "viaId") ?? `v${digest([hostname(), inodeOf(this.project)], 8)}`;
     this.site = siteIn(`.local/share/muster/via/${stack}-${this.id}`, host, { target: host, options: [] });
     this.file = `${this.site.folder}/cluster${BROUGHT}`;
   }
@@ -83,9 +93,8 @@ export class Remote {
     }
   }
 
-  /** `from` is a file there, or with a slash at its end, a folder's contents. */
-  async fetch(from: string, to: string): Promise<void> {
-    await this.step('rsync_at "$from" -rlptH --exclude ".incoming*" -- host:. "$to"', { from, to });
+  async fetch(file: string, to: string): Promise<void> {
+    await this.step('rsync_at "$from" -pt -- host:. "$to"', { from: file, to });
   }
 
   /** For a stack that was only looked at. */
@@ -104,22 +113,42 @@ export class Remote {
 
   /** Runs muster there, on this terminal. The result is its exit status. */
   async muster(words: readonly string[]): Promise<number> {
-    const [status] = (await once(await this.start(["muster", ...words], false), "exit")) as [number | null];
+    const receipt = `${this.site.folder}/ended.${randomBytes(4).toString("hex")}`;
+    const child = await this.start(["muster", ...words], false, [`${RECEIPT_VARIABLE}=${asText(receipt)}`]);
+    const [status] = (await once(child, "exit")) as [number | null];
     if (status === NOT_INSTALLED && !["exec", "ssh", "run-file"].includes(words[0] ?? ""))
       throw new UserError(this.lacksMuster);
-    if (status !== null && status !== STATUS.unreachable) return status;
+    if (status !== null && (status !== STATUS.unreachable || (await this.removes(receipt)))) return status;
     console.error(`The connection to ${this.host} has ended. What had started there goes on.`);
     return EXIT.failed;
+  }
+
+  /** False if the file is not there, or the host cannot be asked. */
+  private async removes(file: string): Promise<boolean> {
+    const ending = await this.capture(["rm", "--", file]).catch(() => undefined);
+    return ending?.status === 0;
   }
 
   get lacksMuster(): string {
     return `${this.host} has no muster on its login's PATH, or one too old for --via. Install this release there, and check with: muster doctor --via ${this.host}`;
   }
 
-  async standing(): Promise<Standing> {
-    const { status, stdout, stderr } = await this.capture(["muster", "standing", this.file, `--stack=${this.stack}`]);
-    if (status === 0) return JSON.parse(stdout.slice(stdout.lastIndexOf('{"isUp"'))) as Standing;
-    throw new UserError(status === NOT_INSTALLED || stderr.includes("unknown command") ? this.lacksMuster : stderr);
+  /** With `asksHosts`, it also says whether the stack is busy. */
+  standing(asksHosts = false): Promise<Standing> {
+    return this.ask(["standing", ...(asksHosts ? ["--ask-hosts"] : [])], '{"isUp"');
+  }
+
+  /** All that is among the stack's results there. */
+  async listResults(): Promise<Listed[]> {
+    return (await this.ask<{ listed: Listed[] }>(["list-results"], '{"listed"')).listed;
+  }
+
+  /** The answer is JSON that `begins` so, after whatever the login prints. */
+  private async ask<Answer>(words: readonly string[], begins: string): Promise<Answer> {
+    const { status, stdout, stderr } = await this.capture(["muster", ...words, this.file, `--stack=${this.stack}`]);
+    if (status === 0) return JSON.parse(stdout.slice(stdout.lastIndexOf(begins))) as Answer;
+    if (status === NOT_INSTALLED || /unknown (command|option)/.test(stderr)) throw new UserError(this.lacksMuster);
+    throw status === EXIT.badInput ? new InputError(stderr) : new UserError(stderr);
   }
 
   async capture(command: readonly string[]): Promise<Ending> {
@@ -132,8 +161,12 @@ export class Remote {
     return { status: status ?? EXIT.failed, stdout, stderr: stderr.trim() };
   }
 
-  private start(command: readonly string[], piped: boolean): ReturnType<typeof startAt> {
-    const env = [`${VALUES_VARIABLE}=${asText(JSON.stringify(this.values))}`];
+  private start(command: readonly string[], piped: boolean, more: readonly string[] = []): ReturnType<typeof startAt> {
+    const env = [
+      `${VALUES_VARIABLE}=${asText(JSON.stringify(this.values))}`,
+      `${FROM_VARIABLE}=${asText(`${hostname()}:${this.project}`)}`,
+      ...more,
+    ];
     // A login file may change the folder.
     return startAt(
       this.site,

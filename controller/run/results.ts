@@ -21,12 +21,14 @@ import type { RunRecord } from "../state/schema";
 
 // A stack's results are a folder with one for each publish, named by its nonce. Nothing of muster's deletes them.
 
+export type ResultsPlace = Pick<ClusterModel, "folder" | "run" | "resultsName">;
+
 /** Under the home folder it keeps the spelling with ~, so that the stack can be destroyed from another account. */
-export function resultsOf(stack: string, model?: Pick<ClusterModel, "folder" | "run">): string {
+export function resultsOf(stack: string, model?: ResultsPlace, name = model?.resultsName): string {
   const given = model?.run.results;
   const folder = path.join(
     given ? resolveLocalPath(model.folder, given) : path.join(dataFolder(), "results"),
-    slug(stack),
+    name ?? slug(stack),
   );
   return folder.startsWith(`${homedir()}/`) ? `~${folder.slice(homedir().length)}` : folder;
 }

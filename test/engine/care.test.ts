@@ -114,11 +114,12 @@ if ((n == 0)); then echo whole >&5; exec 5>&-; sleep 6; else echo half $n >&5; s
   it("recovers and takes down a cluster in someone's own program, with plain pulumi, and touches nothing else", async () => {
     const user = new User(
       {
-        "infra/Pulumi.yaml": "name: theirs\nruntime: {name: nodejs, options: {typescript: false}}",
+        "infra/Pulumi.yaml":
+          "name: theirs\nruntime: {name: nodejs, options: {typescript: false}}\nconfig: {muster:file: {value: c.yaml}}",
         "infra/index.js": `const { local } = require("@pulumi/command");
           module.exports = async () => {
             new local.Command("own", { create: "echo one >~/own", delete: "rm ~/own" });
-            return { runId: (await require("muster").Cluster.create("lab", { file: "c.yaml" })).runId };
+            return require("muster/program")();
           };`,
         "infra/c.yaml": job(`${PUBLISH}run: {on_lost_host: recover, on_end: down}`),
         "infra/src/go": "#!/bin/sh\necho $MUSTER_RUN_ID >>~/starts; until [ -e ~/end ]; do sleep 0.1; done",

@@ -84,10 +84,10 @@ describe("muster run", () => {
       eventually(() => ok(user.shell(`p=$(cat pid); ${state === "gone" ? "!" : ""} ${isAlive("$p")}`)));
     assert.equal((await ok(muster("run", "-d", "--", ...stay))).stdout, "");
     await pidIs("alive");
-    assert.match((await exits(1, muster("run", "pyhton", "t.py"))).output, /There is no program pyhton/);
+    assert.match((await exits(1, muster("run", "--replace", "pyhton", "t.py"))).output, /There is no program pyhton/);
     await pidIs("alive");
 
-    const child = spawn(MUSTER, ["run", "--", ...stay], {
+    const child = spawn(MUSTER, ["run", "--replace", "--", ...stay], {
       cwd: path.join(user.home, "repo"),
       env: user.env,
       detached: true,

@@ -70,6 +70,13 @@ describeInLab("--via", 2, (lab) => {
       );
     });
 
+    stage("pull keeps an edit, and puts the run's next version beside it", async () => {
+      await lab.ask("desk", "for f in repo/out/cluster/*/node2/w-0/model; do echo mine >$f; done");
+      await exits(255, muster("exec -- sh -c 'echo 22 >model; exit 255'"));
+      assert.match((await ok(muster("pull"))).output, /w-0\/model has been changed here.* as model\.2\./);
+      assert.equal(await lab.ask("desk", "cat repo/out/cluster/*/node2/w-0/model*"), "mine\n22");
+    });
+
     stage("it takes over no stack of the controller's own", async () => {
       await lab.write("node1", { "own.yaml": "available_node_types: {w: {compatible_ips: [localhost]}}" });
       await lab.ask("node1", `${lab.checkout}/bin/muster up own.yaml -y`);
@@ -84,9 +91,22 @@ describeInLab("--via", 2, (lab) => {
       await lab.ask("desk", "rm -r repo/out");
       await ok(muster("pull"));
       assert.ok(existsSync(lab.home("desk", "repo/out/cluster")));
-      assert.equal((await exits(3, muster("run --via node1 -H node2 -- sh -c 'hostname; exit 3'"))).stdout, "node2\n");
-      assert.equal((await ok(muster("run -- hostname"))).stdout, "node1\n");
+      const { stdout, output } = await exits(255, muster("run --via node1 -H node2 -- sh -c 'hostname; exit 255'"));
+      assert.deepEqual([stdout, /connection/.test(output)], ["node2\n", false]);
+    });
+
+    stage("a run there goes beside one that is going, and no other machine gets its stack", async () => {
+      await ok(muster("run -d -H node2 -- sleep 1001"));
+      const { stdout, output } = await ok(muster("run -- hostname"));
+      assert.deepEqual([stdout, /goes to stack repo-2, beside repo/.test(output)], ["node1\n", true]);
+      assert.match((await ok(muster("down -y"))).output, /Still up from this folder: repo\./);
+      assert.equal((await lab.processes("node2", /^sleep 1001/)).length, 1);
       await ok(muster("down -y"));
+      const elsewhere = `mkdir other; cd other; XDG_DATA_HOME=~/another ${lab.checkout}/bin/muster`;
+      assert.match(
+        (await exits(2, lab.shell("desk", `${elsewhere} run --via node1 --stack repo -- true`))).output,
+        /Stack repo belongs to the project in desk:\/home\/lab\/repo\./,
+      );
     });
   });
 });

@@ -1,0 +1,41 @@
+import { isHeld } from "../controller/daemon/errand";
+import { readNote } from "../controller/daemon/notes";
+import { queuedRun } from "../controller/queue/line";
+import { withRecovery } from "../controller/run/recovery";
+import { lookAt, mayBeRunning, runStatus } from "../controller/run/status";
+import type { StackRecord } from "../controller/state/record";
+import type { Workspace } from "./pulumi/workspace";
+
+/** Whether a new run would end anything in a stack. */
+export interface Occupancy {
+  readonly isUp: boolean;
+  /** The run that was last started or queued. */
+  readonly run?: string;
+  /** Why it is busy, as a clause. */
+  readonly busy?: string;
+}
+
+/** It asks the hosts only if it `mustBeSure`. */
+export async function occupancyOf(workspace: Workspace, mustBeSure: boolean): Promise<Occupancy> {
+  // In this order, so that an operation which ends in between is in the state.
+  const [wasChanging, memory] = [workspace.isBusy(), workspace.recall()];
+  const { ledger, run } = memory;
+  const busy = mustBeSure ? await whyBusy(memory, wasChanging) : undefined;
+  return { isUp: ledger !== undefined, run: queuedRun(ledger?.stack) ?? run?.id, busy };
+}
+
+async function whyBusy({ ledger, run, sites }: StackRecord, wasChanging: boolean): Promise<string | undefined> {
+  const stack = ledger?.stack;
+  if (queuedRun(stack)) return "its run is queued";
+  if (wasChanging || (stack && (isHeld(stack) || readNote(stack, "leaving")))) return "another command is changing it";
+  if (!stack) return undefined;
+  const looks = await lookAt([...sites, ...(run?.joiners ?? [])], "report");
+  const status = run && withRecovery(stack, run, runStatus(run, looks));
+  if (status?.state === "recovering") return "its run is recovering";
+  if (status?.ranks.some(({ state }) => state === "unreachable")) return "a host of its run does not answer";
+  // A launch that was cut short is in no record.
+  const hasUnrecorded = [...looks.values()].some(
+    ({ records }) => records.one("run") !== run?.id && records.all("supervised").length > 0,
+  );
+  return hasUnrecorded || (status && mayBeRunning(status)) ? "its run is still going" : undefined;
+}

@@ -1,0 +1,19 @@
+import { usualFile } from "./file-choice";
+import { setting, stacksNear, stacksOfFolder } from "./pulumi/stacks";
+import { Workspace } from "./pulumi/workspace";
+
+/** Tells someone who has named no stack of the others that they may have meant. */
+export async function tellOfOthers(stack: string, file: string): Promise<void> {
+  const folder = setting(stack, "folder") ?? process.cwd();
+  const near = [...new Set([...stacksOfFolder(folder, usualFile()), ...stacksNear(file)])].filter(
+    (each) => each !== stack,
+  );
+  if (near.length === 0) return;
+  const workspace = await Workspace.open(stack);
+  // Only its controller knows for sure.
+  const others = near.filter((each) =>
+    setting(each, "via") ? setting(each, "lastUp") : workspace.recall(each).ledger,
+  );
+  if (others.length > 0)
+    console.error(`That was stack ${stack}. Still up from this folder: ${others.join(", ")}. Name one with --stack.`);
+}
