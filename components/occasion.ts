@@ -12,7 +12,6 @@ import { StackRecord } from "../controller/state/record";
 import { slug } from "../plan/names";
 import { ownResources } from "../toolchain/internals/own-resources";
 import { givenIn, type ClusterArgs } from "./cluster-args";
-import { isFromCommand } from "./command";
 
 /** What one operation is asked for: by the user, or by the daemon, in a recovery or at a queued run's turn. */
 export interface Occasion extends Pick<ClusterArgs, "rerun" | "resume" | "addOnly" | "queue" | "seats"> {
@@ -53,7 +52,8 @@ export async function occasionOf(
 
 function tenantOf(cluster: string, { file }: ClusterArgs): Tenant {
   const stack = pulumi.getStack();
-  const owner = isFromCommand() ? new pulumi.Config("muster").getObject<Owner>("owner") : undefined;
+  // The muster command notes it, since its program runs in a project of its own.
+  const owner = new pulumi.Config("muster").getObject<Owner>("owner");
   if (owner) return { ...owner, stack };
   const folder = projectAround(process.cwd()) ?? process.cwd();
   const plain = { program: pulumi.getProject(), cluster };

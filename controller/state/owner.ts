@@ -12,6 +12,7 @@ export interface Owner {
   readonly inode?: string;
   readonly file?: string;
   readonly fileDigest?: string;
+  readonly fileInode?: string;
   /** When this was noted, in milliseconds. */
   readonly at: number;
   /** Stays with a stack of the command's until that is removed. */
@@ -53,9 +54,9 @@ export function projectOf(file: string): string {
   return topAround(path.dirname(file)) ?? realFolder(path.dirname(file));
 }
 
-/** With its time of birth, since the number of a folder that is deleted goes to the next one. */
-export function inodeOf(folder: string): string | undefined {
-  const stats = fs.existsSync(folder) ? fs.statSync(folder, { bigint: true }) : undefined;
+/** With its time of birth, since the number of one that is deleted goes to the next. */
+export function inodeOf(place: string): string | undefined {
+  const stats = fs.existsSync(place) ? fs.statSync(place, { bigint: true }) : undefined;
   return stats && `${stats.ino} ${stats.birthtimeNs}`;
 }
 
@@ -64,7 +65,8 @@ export function digestOfFile(file: string): string | undefined {
 }
 
 export function ownerIn(folder: string, file?: string): Owner {
-  const ofFile = file === undefined ? {} : { file: path.resolve(file), fileDigest: digestOfFile(file) };
+  const ofFile =
+    file === undefined ? {} : { file: path.resolve(file), fileDigest: digestOfFile(file), fileInode: inodeOf(file) };
   return { folder: realFolder(folder), inode: inodeOf(folder), ...ofFile, at: Date.now() };
 }
 
@@ -73,8 +75,10 @@ export function isSameProject(was: Owner, now: Owner): boolean {
   if (was.file === undefined) return false;
   // Its top may be elsewhere by now, as after git init.
   if (fs.existsSync(was.file)) return projectOf(was.file) === now.folder;
-  // It has gone to another disk, or was cloned anew. A file that stood here all along is only a twin.
-  const { file, fileDigest } = now;
+  const { file, fileDigest, fileInode } = now;
   if (file === undefined || fileDigest === undefined || fileDigest !== was.fileDigest) return false;
+  // Only the file has been moved.
+  if (was.fileInode !== undefined && fs.existsSync(was.folder)) return was.fileInode === fileInode;
+  // The project has gone to another disk, or was cloned anew. A file that stood here all along is only a twin.
   return fs.statSync(file).ctimeMs > was.at;
 }

@@ -34,5 +34,12 @@ publish: {source: job, bin: go}`,
       "- `w-0` on `node1` has its files synced, and keeps running.",
     ]);
     assert.equal(lab.logins("node1"), 1);
+
+    // A second checkout on the first machine may preview its own code, and may not take the stack.
+    const beside = (args) =>
+      lab.shell("desk", `cd second; ${lab.checkout}/bin/muster ${args} --stack cluster`, backend);
+    await lab.ask("desk", "mkdir second; cp -R cluster.yaml job second; echo >>second/job/go");
+    assert.match((await exits(3, beside("preview --exit-code"))).output, /its source changed/);
+    assert.match((await exits(2, beside("up -y"))).output, /belongs to the project in \/home\/lab\./);
   });
 });

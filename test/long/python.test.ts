@@ -51,19 +51,22 @@ describeInLab("publish.python", 2, (lab) => {
     stage("shows uv's error, and leaves the running job and its packages alone", async () => {
       const before = await lab.processes("node1", /t\.py/);
       await inRepo({ "needs/base.txt": "iniconfig\nno-such-package" });
-      assert.match((await exits(1, run("-H node1,node2 -- python t.py"))).output, /no-such-package was not found/);
+      assert.match(
+        (await exits(1, run("--replace -H node1,node2 -- python t.py"))).output,
+        /no-such-package was not found/,
+      );
       assert.deepEqual([await lab.processes("node1", /t\.py/), before.length], [before, 1]);
       assert.equal(await lastLine(), "[node1:0] two 1 six\n");
     });
 
     stage("makes another for new dependencies, which a job that is kept does not see", async () => {
       await inRepo({ "needs/base.txt": "iniconfig" });
-      await lab.ask("desk", "sed '$a run: {on_change: keep}' .local/share/muster/folders/*/repo.yaml >keep.yaml");
-      await ok(lab.muster("up keep.yaml -s repo -y"));
+      await lab.ask("desk", "sed '$a run: {on_change: keep}' .local/share/muster/folders/*/repo.yaml >repo/keep.yaml");
+      await ok(lab.muster("up repo/keep.yaml -s repo -y"));
       assert.equal(await lab.ask("node1", "ls -d .muster/repo/*/*/runs/.python/node1-0-* | wc -l"), "2");
       assert.equal((await ok(lab.muster("logs -s repo --rank 0 -n 1"))).stdout, "[node1:0] two 1 six\n");
       await ok(lab.muster("up .local/share/muster/folders/*/repo.yaml -s repo -y"));
-      assert.equal((await ok(run("-H node1 -- python t.py"))).stdout, "two 1 iniconfig\n");
+      assert.equal((await ok(run("--replace -H node1 -- python t.py"))).stdout, "two 1 iniconfig\n");
     });
 
     stage("uses the host's own Python if told to, and leaves nothing", async () => {

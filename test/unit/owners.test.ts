@@ -31,6 +31,13 @@ describe("a stack's project", () => {
     assert.ok(isSameProject({ ...was, at: 0 }, ownerOf("clone/cluster.yaml")));
   });
 
+  it("follows its file out of the folder, and no later copy of that", () => {
+    const was = { ...ownerOf("a/cluster.yaml"), at: 0 };
+    fs.renameSync(at("a/cluster.yaml"), at("loose/cluster.yaml"));
+    const follows = ["loose/cluster.yaml", "b/cluster.yaml"].map((file) => isSameProject(was, ownerOf(file)));
+    assert.deepEqual(follows, [true, false]);
+  });
+
   it("shares its results with no other project, program, cluster or name, and finds them again", () => {
     const place = { folder: top, run: { results: "out" } } as never;
     const [a, long] = [ownerOf("a/cluster.yaml"), "x".repeat(70)];
