@@ -7,6 +7,7 @@ import { runFolder } from "../../controller/run/results";
 import { spareOf } from "../pulumi/spared-file";
 import { chooseStack, setting, stackFile } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
+import { reservationFile } from "../reservation";
 import { resultsOfStack } from "../target";
 import { remoteOf } from "../via/choice";
 
@@ -26,7 +27,8 @@ export async function remove(named: string): Promise<void> {
     await remote.forget();
   }
   if (workspace.exists()) workspace.remove();
-  for (const own of [setting(stack, "runFile") ?? [], stackFile(stack), spareOf(stackFile(stack))].flat())
+  const config = stackFile(stack);
+  for (const own of [setting(stack, "runFile") ?? [], config, spareOf(config), reservationFile(stack)].flat())
     rmSync(own, { force: true });
   const kept = listRuns(results).length;
   console.log(`Stack ${stack} is forgotten.`);
