@@ -72,7 +72,6 @@ export interface Prepared extends Situation {
   /** The model with all that a queued run will have at its turn. */
   readonly whole: ClusterModel;
   readonly mounts: readonly Mount[];
-  readonly isWholeStack?: boolean;
   /** The daemon has begun this operation. */
   readonly isSummoned: boolean;
   readonly lacksAnyVariable: boolean;
@@ -94,7 +93,7 @@ export interface Preparation {
 
 /** Reads the stack's own state, the source and the hosts. A preview changes none of them. */
 export async function prepare(occasion: Occasion): Promise<Preparation> {
-  const { model: whole, memory, given, summons, addOnly, isWholeStack } = occasion;
+  const { model: whole, memory, given, summons, addOnly } = occasion;
   const preview = pulumi.runtime.isDryRun();
   if (whole.warnings.length > 0) await pulumi.log.warn(formatProblems(whole.warnings));
   assertDeployable(whole, { preview });
@@ -187,7 +186,7 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
       locations,
       publicAddresses: addresses,
       results,
-      ...{ given, whole, isWholeStack, isSummoned: summons !== undefined },
+      ...{ given, whole, isSummoned: summons !== undefined },
       daemonIsLost: memory.step("daemon") !== undefined && hasDuty(stack) && !daemonPid(stack),
       lacksAnyVariable: unset(hooks).length > 0,
       listenerIsLost: memory.step("listener") !== undefined && !listens,

@@ -10,6 +10,7 @@ import { exitAtOnce, onInterrupt } from "../interrupt";
 import { chooseStack, setting } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
 import { printJson, table } from "../render/table";
+import { claimSweep } from "../sweep/owner";
 import { changedVariables, draftOf, pointsOf, sweepNameOf, sweepOf, SweepRecord, type Point } from "../sweep/record";
 import { heedInterrupt, SweepRunner } from "../sweep/runner";
 import { assertCanConfirm, isConfirmed } from "../terminal/question";
@@ -37,6 +38,7 @@ export async function sweep(file: string, options: SweepOptions): Promise<number
   const workspace = await Workspace.open(name);
   const isUp = ({ stack }: Point): boolean => workspace.recall(stack).ledger !== undefined;
   record.lock();
+  claimSweep(name, file, draft);
 
   const last = record.snapshot;
   const lastPoints = last ? pointsOf(name, last) : [];

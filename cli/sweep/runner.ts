@@ -12,9 +12,10 @@ import { awaitLaunch, waitJob } from "../commands/run-control";
 import { Farewell } from "../farewell";
 import { giveBack } from "../pulumi/occasion";
 import { assertDone, DESTROY, operate, UP } from "../pulumi/operation";
-import { configure, originOf } from "../pulumi/stacks";
+import { claimStack } from "../pulumi/ownership";
 import { Workspace } from "../pulumi/workspace";
 import { recallOwn } from "../target";
+import { sweepOwner } from "./owner";
 import { modelAt, type Outcome, type Point, type SweepRecord } from "./record";
 
 function tell({ stack, values }: Point, news: string): void {
@@ -139,11 +140,11 @@ export class SweepRunner {
   ): Promise<string | undefined> {
     workspace.installPlugins([...model.machines.values()].map(({ cloud }) => cloud));
     if (!workspace.exists()) workspace.create();
-    configure(point.stack, {
-      ...originOf(this.snapshot.file),
+    const config = {
       ...{ "muster:snapshot": this.record.snapshotFile, "muster:vars": point.variables },
       ...{ "muster:seats": seats, "muster:queue": "true" },
-    });
+    };
+    await claimStack(point.stack, this.snapshot.file, { config, claimant: sweepOwner(this.record) });
     const failure = await this.operate(workspace, "up");
     if (failure) await giveBack(workspace);
     return failure;

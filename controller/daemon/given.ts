@@ -17,13 +17,14 @@ export interface Given<Document = MergedDocument> {
   readonly args?: readonly string[];
   readonly moreArgs?: readonly string[];
   readonly replay?: string;
+  readonly resultsName?: string;
 }
 
 export function modelFrom(
-  { document, folder, values, point, args, moreArgs, replay }: Given,
+  { document, folder, values, point, args, moreArgs, replay, resultsName }: Given,
   stack: string,
 ): ClusterModel {
-  const loaded = loadDocument(document, folder, values);
+  const loaded = { ...loadDocument(document, folder, values), resultsName };
   const model = point ? asPoint(loaded, point) : loaded;
   const publish = model.publish && { ...model.publish, args: args?.map(asText) ?? model.publish.args };
   return withMoreArgs(replay === undefined ? { ...model, publish } : replaying(model, stack, replay), moreArgs);
