@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import * as path from "node:path";
 import type { ClusterModel } from "../config/model";
 import { assertInstalled, needsOfSites } from "../controller/checks/tools";
+import { emptyMachines } from "../controller/cloud/results-due";
 import { isOnErrand } from "../controller/daemon/notes";
 import type { DownWishes } from "../controller/outputs/before-delete";
 import { surveyOutputs } from "../controller/outputs/collect";
@@ -14,6 +15,8 @@ import { resultsOf, runFolder, whyNotWritable } from "../controller/run/results"
 import { logInEarly } from "../host/connections";
 import { installSteps } from "../host/kit";
 import { workFolder, type Site } from "../host/site";
+import { chosenBackend, ownBackend } from "../toolchain/internals/own-backend";
+import { passphrase } from "./pulumi/project";
 import { modelOf, type Recalled } from "./target";
 
 /** Undefined unless the file is there, is sound and has a run. Nothing about it may stand in the way of a down. */
@@ -84,6 +87,14 @@ export class Farewell {
     logInEarly(this.sites);
     if (memory.ledger) installSteps(workFolder(memory.ledger.stack));
     return saveFromOldDeletes(memory, this.sites, { results: this.results, keeping: this.wishes.keeping });
+  }
+
+  /** For the VMs that have no delete to guard them. The result tells of those that must not be ended. */
+  emptyUnguarded(env: NodeJS.ProcessEnv): Promise<string | undefined> {
+    const { memory } = this.recalled;
+    const backend = { muster_from_cli: "1", PULUMI_BACKEND_URL: chosenBackend() ?? ownBackend(), ...passphrase() };
+    const ranked = memory.unguardedSites.filter(({ name }) => memory.run?.members.some(({ host }) => host === name));
+    return emptyMachines(memory, ranked, { results: this.results, env: { ...process.env, ...backend, ...env }, endsOthers: true });
   }
 
   /** What the results lack, and where the hosts keep it. */

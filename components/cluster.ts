@@ -1,4 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
+import { emptyAheadOfUp } from "../controller/cloud/results-due";
 import { groupBy, lookUp } from "../plan/collections";
 import { rankTable, type Layout, type RankRow } from "../plan/layout";
 import { hostsNeedingSudo } from "../plan/tunnels";
@@ -54,6 +55,7 @@ export class Cluster extends pulumi.ComponentResource {
     const { tunnels } = expected.plan;
     const fleets = await fleetsOf(name, expected, this);
     await preparation.begin();
+    if (!pulumi.runtime.isDryRun()) await emptyAheadOfUp(expected);
     const { ledger, claims } = new Controller(name, { prepared: expected, upstream }, { parent: this });
     const lastOnHost = new Map(claims);
     const checks = [...hostsNeedingSudo(tunnels)].flatMap((host) => claims.get(host) ?? []);

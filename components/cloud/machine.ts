@@ -26,6 +26,10 @@ export async function fleetsOf(name: string, prepared: Prepared, parent: pulumi.
   ];
 }
 
+function isOutsideHome(folder: string): boolean {
+  return folder.startsWith("/") && !folder.startsWith("/home/");
+}
+
 /** A VM's claim, which also waits for it and sets it up. Its delete only copies results: the rest ends with the VM. */
 export function declareSetup(
   cluster: string,
@@ -33,7 +37,7 @@ export function declareSetup(
   machine: Machine,
   opts: pulumi.CustomResourceOptions,
 ): pulumi.Resource {
-  const { stack, model, sites, results } = prepared;
+  const { stack, model, plan, memory, sites, results } = prepared;
   const { host, keys, setup, cloud } = machine;
   const site = lookUp(sites, host);
   const templates = setup.map(({ typed }) => typed);
@@ -56,6 +60,11 @@ export function declareSetup(
   const hooks = secret ? JSON.stringify(templates) : undefined;
   const refusal = `muster is not here to copy the results of ${host}, so that VM is still billed. Install it in this project, or give them up by destroying with MUSTER_FORGET=${host}`;
   const mayHoldResults = model.publish !== undefined && model.run.collect?.length !== 0;
+  const paths = new Set([
+    // Earlier runs' results stay where they were written.
+    ...(memory.onHost("setup", host)?.site?.epoch === site.epoch ? (memory.onHost("setup", host)?.paths ?? []) : []),
+    ...plan.rankWorkers.flatMap(({ host: at, group }) => (at === host && isOutsideHome(group.path) ? group.path : [])),
+  ]);
   return step<"setup">(
     `${cluster}-${slug(host)}-setup`,
     {
@@ -66,7 +75,11 @@ export function declareSetup(
       withoutSteps: mayHoldResults
         ? `{ [[ ,$MUSTER_FORGET, = *,${quote(host)},* ]]||! echo ${quote(refusal)};}`
         : undefined,
-      facts: { ...claimFacts(prepared, "setup", host), hooks, site, stack: stack.id },
+      facts: {
+        ...{ ...claimFacts(prepared, "setup", host), hooks, site, stack: stack.id },
+        paths: paths.size > 0 ? [...paths] : undefined,
+        allow: machine.section.ssh_allow && prepared.publicAddresses.size > 0 ? "listed" : undefined,
+      },
       replaceOn: site.epoch,
       secret,
       keepVariables,

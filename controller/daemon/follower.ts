@@ -127,11 +127,11 @@ export class Follower {
       .finally(() => (this.copyingLogs = undefined)));
   }
 
-  /** The run does not need this: without it, the next command does it. `on_end` waits for as long as it takes. */
+  /** The run does not need this: without it, the next command does it. With no VM, `on_end` waits for as long as it takes. */
   private async bringResultsHome(): Promise<void> {
     const { stack, run, sites, results } = this.watch;
     for (let attempt = 1; this.isCurrent(); attempt++) {
-      // A host of the user's that has fallen silent keeps what it has. A VM would not, unless it has lost that already.
+      // A host of the user's that has fallen silent keeps what it has. A VM is waited for, unless the cloud has ended it.
       const silent = this.orders?.endsDown
         ? sites.flatMap(({ name }) => (attempt > 1 || this.roll.hasFailed(name) ? name : []))
         : [];
@@ -144,7 +144,9 @@ export class Follower {
       if (attempt === 1 || failures.length === 0)
         tell(stack, failures.join("\n") || `Its results are in ${runFolder(results, run.id)}`);
       const ending = endingOf(stack, run);
-      if (ending && (failures.length === 0 || (attempt === COPY_ATTEMPTS && !this.orders?.endsDown))) {
+      // A down stops a VM that it cannot copy from, which would otherwise be billed in full for as long as this goes on.
+      const mayGiveUp = !this.orders?.endsDown || sites.some(({ name }) => this.inquiry.isRented(name));
+      if (ending && (failures.length === 0 || (attempt >= COPY_ATTEMPTS && mayGiveUp))) {
         writeNote(stack, "ending", { ...ending, isCollected: true });
         return;
       }

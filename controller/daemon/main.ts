@@ -92,7 +92,7 @@ async function takeDown(stack: StackIdentity, orders: Orders | undefined, operat
     writeNote(stack, "duties");
     return;
   }
-  if (!readNote(stack, "leaving")) tell(stack, "The results are safe, so the stack goes down, as run.on_end asks.");
+  if (!readNote(stack, "leaving")) tell(stack, "The run is over, so the stack goes down, as run.on_end asks.");
   for (let failures = 0; isDueDown(stack);) {
     const result = await operations.down({ cluster, project }, () => writeNote(stack, "leaving", { cluster, project }));
     if (result.kind === "done") {

@@ -1,7 +1,9 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import { parseArgs } from "node:util";
+import { installSteps } from "../../host/kit";
 import type { Site } from "../../host/site";
+import { markHome } from "../cloud/marks";
 import { mirrorsIn } from "../join/server/mirror";
 import { runFolder } from "../run/results";
 import { collectOutputs } from "./collect";
@@ -25,7 +27,7 @@ const OPTIONS = {
   operation: { type: "string" },
   /** The run that is ending. */
   run: { type: "string" },
-  /** The hosts that are ended whatever they still hold. */
+  /** The hosts that their cloud may have ended, with whatever they still held. */
   rented: { type: "string", multiple: true },
   joiners: { type: "boolean" },
 } as const;
@@ -50,7 +52,14 @@ export async function collectBeforeDelete(input: string): Promise<void> {
   const sites = [...sitesIn(input), ...joiners];
   const { failures, stock } = await collectOutputs({ work, results, sites, run, operation, keeping });
 
-  // These cannot be asked again, so this operation's ledger is left word.
+  // The deletes that follow may be an earlier release's, which would end a VM with its results.
+  if (run !== undefined && rented.length > 0) installSteps(work);
+  for (const site of run === undefined ? [] : sites) {
+    const failure = failures.find((each) => each.site === site);
+    const isLive = stock.holdings.some((each) => each.site === site && each.stores.some((store) => store.isLive));
+    markHome(work, site.name, !failure && !isLive);
+  }
+  // These cannot be asked again once they are gone, so this operation's ledger is left word.
   for (const site of sites.filter((each) => rented.includes(each.name) || (run && joiners.includes(each)))) {
     const file = path.join(work, `lost.${String(operation)}.${site.id}`);
     const failure = failures.find((each) => each.site === site);

@@ -24,6 +24,13 @@ export function noteProject(identity: StackIdentity, stack: string): void {
   );
 }
 
+/** Undefined unless it is still where it was. */
+export function notedProject(identity: StackIdentity): NotedProject | undefined {
+  const file = fileOf(identity);
+  const noted = fs.existsSync(file) ? (JSON.parse(fs.readFileSync(file, "utf8")) as NotedProject) : undefined;
+  return noted && fs.existsSync(noted.folder) ? noted : undefined;
+}
+
 /** The projects that have a stack of this name up from this machine, and are still where they were. */
 export function notedProjects(name: string): NotedProject[] {
   const parent = workFolder({ name, id: "" });

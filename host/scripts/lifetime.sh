@@ -3,8 +3,11 @@
 
 # The deadline is kept by instance, since an image may be made of this disk.
 deadline=/etc/muster-deadline-$(</var/lib/cloud/data/instance-id)
-[[ -s $deadline ]] || echo $(($(date +%s) + lifetime)) >"$deadline"
+# A stopped instance may outlast its deadline. It is then started for its results, and gets this long to give them.
+grace=3600
+[[ -s $deadline ]] || { grace=0 && echo $(($(date +%s) + lifetime)) >"$deadline"; }
 # Counted from the boot, since every daemon-reload would restart a count from now.
 read -r uptime _ </proc/uptime
 left=$(($(<"$deadline") - $(date +%s)))
+((left > 300 || grace == 0)) || left=$grace
 systemd-run --no-block --unit=muster-lifetime --on-boot=$((${uptime%.*} + (left > 1 ? left : 1))) systemctl poweroff && : >/run/muster-lifetime

@@ -13,13 +13,21 @@ const nameOf = (urn) => urn.replace(/.*::cluster-/, "");
 const gcpId = (urn, { project, zone, name }) =>
   `projects/${project}/${zone ? `zones/${zone}` : "global"}/${/compute\/(\w+):/.exec(urn)[1]}s/${name}`;
 
+const whereAt = ({ machineType }, address, isRunning) =>
+  machineType
+    ? {
+        currentStatus: isRunning ? "RUNNING" : "TERMINATED",
+        networkInterfaces: [{ networkIp: address, accessConfigs: [{ natIp: address }] }],
+      }
+    : { instanceState: isRunning ? "running" : "stopped", publicIp: address, privateIp: address };
+
 /**
  * AWS and GCP for one lab. An instance is a cloud host that is booted afresh, and ending it switches the host off.
- * Firewalls are only recorded.
+ * One that is stopped keeps its disk, and starts with a new address. Firewalls are only recorded.
  */
 export class Cloud {
   /** By id. */
-  resources = new Map<string, { name; inputs; outputs; host? }>();
+  resources = new Map<string, { name; inputs; outputs; host?; isStopped? }>();
   /** Such as "create burst+0", for instances alone. */
   events: string[] = [];
   /** Raise it to publish a newer default image. */
@@ -28,6 +36,8 @@ export class Cloud {
   refuses?: RegExp;
   /** Runs on each new host before the instance is reported. */
   onBoot?: (host, inputs) => Promise<unknown>;
+  /** Runs once a resource has been given new inputs. */
+  onUpdate?: (name, inputs) => Promise<unknown>;
   /** Lets a test keep its own acts on a cloud host apart from the cloud's. */
   inTurn = (act) => act();
   private server: http.Server;
@@ -90,7 +100,27 @@ export class Cloud {
   }
 
   get running() {
-    return [...this.resources.values()].flatMap(({ name, host }) => (host ? [name] : [])).sort();
+    return [...this.resources.values()].flatMap(({ name, host, isStopped }) => (host && !isStopped ? name : [])).sort();
+  }
+
+  get stopped() {
+    return [...this.resources.values()].flatMap(({ name, isStopped }) => (isStopped ? name : [])).sort();
+  }
+
+  private async setPower(id, isRunning) {
+    const vm = this.resources.get(id);
+    if (!vm.isStopped === isRunning) return;
+    if (vm.inputs.instanceMarketOptions) throw new Error("UnsupportedOperation: it is a spot instance");
+    const address = `203.0.113.${100 + ++this.serial}`;
+    this.events.push(`${isRunning ? "start" : "stop"} ${vm.name}`);
+    await this.inTurn(async () => {
+      await this.lab.control(isRunning ? "heal" : "reboot", vm.host);
+      // Only the new address leads to it.
+      const readdress = `sudo ip addr add ${address}/32 dev eth0; sudo iptables -A INPUT -p tcp --dport 22 ! -d ${address} -j REJECT`;
+      await (isRunning ? this.lab.ask(vm.host, readdress) : this.lab.control("cut", vm.host));
+    });
+    vm.isStopped = !isRunning;
+    Object.assign(vm.outputs, whereAt(vm.inputs, isRunning ? address : "", isRunning));
   }
 
   /** The events since the last call. */
@@ -105,6 +135,10 @@ export class Cloud {
   }
 
   async create(urn, inputs) {
+    if (/:InstanceState::/.test(urn)) {
+      await this.setPower(inputs.instanceId, inputs.state === "running");
+      return { id: `state-${inputs.instanceId}`, outs: inputs };
+    }
     const [name, serial] = [nameOf(urn), ++this.serial];
     // As on GCP, an id may come back, and a name may not be taken twice.
     const id = inputs.name ? gcpId(urn, inputs) : `${isInstance(urn) ? "i" : "sg"}-${serial}`;
@@ -117,12 +151,12 @@ export class Cloud {
       await this.inTurn(() => this.lab.control("start", host).then(() => addUbuntu(this.lab, host)));
       await this.onBoot?.(host, inputs);
       const address = `203.0.113.${10 + Number(host.slice(5))}`;
-      outputs = inputs.machineType
-        ? {
-            instanceId: `77${serial}`,
-            networkInterfaces: [{ networkIp: address, accessConfigs: [{ natIp: address }] }],
-          }
-        : { publicIp: address, privateIp: address, rootBlockDevice: { deviceName: "/dev/sda1" } };
+      outputs = {
+        ...whereAt(inputs, address, true),
+        ...(inputs.machineType
+          ? { instanceId: `77${serial}` }
+          : { rootBlockDevice: { ...inputs.rootBlockDevice, deviceName: "/dev/sda1" } }),
+      };
     }
     this.resources.set(id, { name, inputs, outputs, host });
     return { id, outs: { id, ...inputs, ...outputs } };
@@ -142,13 +176,18 @@ export class Cloud {
     return found ? { id, props: { id, ...found.inputs, ...found.outputs } } : {};
   }
 
-  update(id, urn, olds, inputs) {
+  async update(id, urn, olds, inputs) {
     const { outputs, host } = Object.assign(this.resources.get(id), { inputs });
-    if (host) this.events.push(`update ${nameOf(urn)}`);
+    if (inputs.desiredStatus) await this.setPower(id, inputs.desiredStatus === "RUNNING");
+    else if (host) this.events.push(`update ${nameOf(urn)}`);
+    await this.onUpdate?.(nameOf(urn), inputs);
     return { outs: { id, ...inputs, ...outputs } };
   }
 
   async delete(id) {
+    if (id.startsWith("state-")) return;
+    // EC2 takes a second request to end an instance.
+    if (id.startsWith("i-") && !this.resources.has(id)) return;
     // As GCP's provider does.
     if (!this.resources.has(id)) throw new Error(`404: ${id} was not found`);
     const { host, name } = this.resources.get(id);

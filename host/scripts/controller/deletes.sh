@@ -1,4 +1,4 @@
-# The deletes that are in the work folder and not in the state. None fails, since that would halt every later one.
+# The deletes that are in the work folder and not in the state. None of these fails, since that would halt every later one.
 # The ledger's delete has the last word, and removes whatever these have missed.
 
 release_claim() {
@@ -28,6 +28,7 @@ end_run() {
   [[ $muster_errand || -e $work/listener.json ]] || grep -qs '"run":' "$work/daemon.ticket" || on_controller stop_owned daemon/ 2
   [[ ! -e $work/watcher.log ]] || on_controller stop_owned watcher/ 2
   in_turns log_in_quietly
+  reopen_machines
   for each in "$work"/joined/*; do
     [[ ! -d $each ]] || (site "joined-${each##*/}" "$each" '*' && undo stop_runs) &
   done

@@ -2,7 +2,7 @@
 
 claim_machine() {
   phase "waiting for ssh"
-  await_login && set_up_machine && claim && return
+  await_login && set_up_machine && claim && note_if_empty && return
   echo "$name is running, and is billed until the stack is destroyed. The next up takes it from here." >&2
   return 1
 }

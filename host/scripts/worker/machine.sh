@@ -36,3 +36,11 @@ check_lifetime() {
     fail "On $name, nothing enforces max_lifetime: that takes an image with cloud-init and systemd."
   done
 }
+
+# After a start, a disk that was mounted by hand is not, and its results would pass for none.
+check_bases() {
+  local base
+  while IFS= read -r base; do
+    [[ -d $base ]] || fail "$base is not there. If it is on a disk of its own, mount that."
+  done < <(bases)
+}

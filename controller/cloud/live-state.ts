@@ -1,0 +1,86 @@
+import { execFile } from "node:child_process";
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
+import * as path from "node:path";
+import { UserError } from "../../config/user-error";
+import type { StackIdentity } from "../../host/site";
+import { findEngine } from "../../toolchain/engine";
+import { reveal, type StoredResource } from "../../toolchain/internals/deployment";
+import { PROJECT } from "../../toolchain/internals/own-backend";
+import { NO_DOWNLOADS } from "../../toolchain/settings";
+import { notedProject } from "../state/projects";
+import { clustersIn, StackRecord } from "../state/record";
+
+// How a step reads the state of the stack whose operation it is part of.
+
+export interface CloudResource extends StoredResource {
+  readonly inputs?: Readonly<Record<string, unknown>>;
+  readonly custom?: boolean;
+  /** Its URN and its id. */
+  readonly provider?: string;
+  readonly protect?: boolean;
+  readonly retainOnDelete?: boolean;
+}
+
+export interface State {
+  readonly manifest: unknown;
+  readonly resources: readonly CloudResource[];
+}
+
+export interface LiveStack {
+  /** As `--stack` takes it. */
+  readonly name: string;
+  readonly state: State;
+  readonly memory: StackRecord;
+}
+
+/** What the engine prints. A failure has only the engine's errors, on one line. */
+export async function engineSays(
+  args: readonly string[],
+  { cwd, env }: { cwd: string; env: NodeJS.ProcessEnv },
+  input = "",
+): Promise<string> {
+  const engine = process.env.MUSTER_ENGINE ?? (await findEngine());
+  const options = { cwd, env: { ...env, ...NO_DOWNLOADS }, maxBuffer: Infinity };
+  return new Promise((resolve, reject) => {
+    const child = execFile(engine, [...args, "--non-interactive", "--color=never"], options, (error, out, said) => {
+      if (error) reject(new UserError(errorsIn(`${out}\n${said}`) || error.message));
+      else resolve(out);
+    });
+    child.stdin?.on("error", () => undefined).end(input);
+  });
+}
+
+function errorsIn(output: string): string {
+  const errors = [...output.replace(/^[^]*^Diagnostics:$/m, "").matchAll(/^\s*error: ([^]*?)(?=\n\s*\n|$(?![^]))/gm)];
+  const texts = errors.map(([, text = ""]) => text.replace(/\s+/g, " ").trim());
+  return texts.filter((text) => !/^\w+ failed$/.test(text)).join(" ");
+}
+
+export function isUnderCommand(): boolean {
+  return process.env.muster_from_cli !== undefined;
+}
+
+export async function liveStack(stack: StackIdentity): Promise<LiveStack> {
+  const noted = isUnderCommand() ? undefined : notedProject(stack);
+  const name = process.env.muster_stack_name ?? noted?.stack ?? stack.name;
+  // The command's own project has nothing that an export needs but its name.
+  const scratch = fs.mkdtempSync(path.join(tmpdir(), "muster-project-"));
+  try {
+    fs.writeFileSync(path.join(scratch, "Pulumi.yaml"), `name: ${PROJECT}\nruntime: nodejs\n`);
+    const cwd = isUnderCommand() ? scratch : (noted?.folder ?? process.cwd());
+    const exported = (...flags: string[]): Promise<string> =>
+      engineSays(["stack", "export", ...flags, "--stack", name], { cwd, env: process.env });
+    // A passphrase that was typed has not reached this step, which can mostly do without.
+    const text = await exported("--show-secrets").catch(() => exported());
+    const state = (JSON.parse(text) as { deployment: State }).deployment;
+    const resources = reveal(state.resources) as StoredResource[];
+    const memory = clustersIn(resources)
+      .map((cluster) => new StackRecord(cluster, resources))
+      .find(({ ledger }) => ledger?.stack.id === stack.id);
+    if (!memory) throw new UserError(`Pulumi's stack ${name} is another than the one that has it`);
+    return { name, state, memory };
+  } finally {
+    fs.rmSync(scratch, { recursive: true, force: true });
+  }
+}
