@@ -94,7 +94,11 @@ export class Farewell {
     const { memory } = this.recalled;
     const backend = { muster_from_cli: "1", PULUMI_BACKEND_URL: chosenBackend() ?? ownBackend(), ...passphrase() };
     const ranked = memory.unguardedSites.filter(({ name }) => memory.run?.members.some(({ host }) => host === name));
-    return emptyMachines(memory, ranked, { results: this.results, env: { ...process.env, ...backend, ...env }, endsOthers: true });
+    return emptyMachines(memory, ranked, {
+      results: this.results,
+      env: { ...process.env, ...backend, ...env },
+      endsOthers: true,
+    });
   }
 
   /** What the results lack, and where the hosts keep it. */

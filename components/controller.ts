@@ -77,7 +77,7 @@ export class Controller extends pulumi.ComponentResource {
 
 /** The muster command knows neither the project nor the file of a stack that plain `pulumi` has brought up. */
 function leaveWord({ stack, given }: Prepared): pulumi.Inputs {
-  if (!pulumi.runtime.isDryRun()) noteProject(stack, qualifiedStack());
+  if (!pulumi.runtime.isDryRun()) noteProject(stack, qualifiedStack(), pulumi.getProject());
   return { given: pulumi.secret(JSON.stringify(kept(given, {}))) };
 }
 

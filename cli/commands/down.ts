@@ -68,14 +68,19 @@ async function takeDown(recalled: Recalled, options: DownOptions): Promise<numbe
   if (memory.ledger) configure(workspace.stack, { "muster:results": farewell.results });
   const unsaved = await farewell.prepare();
   const [{ failure }, late] = await farewell.during(async (wishes) => {
-    const env = { ...wishes, muster_stack_name: workspace.stack, ...(options.forget && { MUSTER_FORGET: options.forget }) };
+    const env = {
+      ...wishes,
+      muster_stack_name: workspace.stack,
+      ...(options.forget && { MUSTER_FORGET: options.forget }),
+    };
     const refusal = await farewell.emptyUnguarded(env);
     if (refusal !== undefined) return { failure: refusal };
     // What the deletes have to say of the results is told here, once.
     const show = showing(options, { isNews: ({ kind }) => kind !== "status" });
     // One cloud's refusal must not spare the other's VMs.
     const args = [...DESTROY, ...(clouds.length > 0 ? ["--continue-on-error"] : [])];
-    const destroy = (more = {}): Promise<Outcome> => operate(workspace, args, { env: { ...env, ...more }, interrupt, show });
+    const destroy = (more = {}): Promise<Outcome> =>
+      operate(workspace, args, { env: { ...env, ...more }, interrupt, show });
     const first = await destroy();
     const mayRetry = first.failure !== undefined && clouds.length > 0 && !interrupt.aborted;
     return mayRetry && (await forgetWhatIsGone(workspace)) ? destroy({ muster_retry: "1" }) : first;

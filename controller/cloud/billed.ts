@@ -32,7 +32,9 @@ export function billedText({ billed_seconds: seconds }: Pick<Billed, "billed_sec
 /** Such as "2 VMs: @a:0 (c5.large), @a:1 (c5.large)". Undefined if there is none. */
 export function describeBilled(memory: StackRecord, unrecorded: readonly string[] = []): string | undefined {
   const machines = [
-    ...billedIn(memory).map(({ name, size, state }) => `${name} (${state === "stopped" ? "stopped, so only its disk" : size})`),
+    ...billedIn(memory).map(
+      ({ name, size, state }) => `${name} (${state === "stopped" ? "stopped, so only its disk" : size})`,
+    ),
     ...unrecorded.map((name) => `${name} (if its launch went through)`),
   ];
   return machines.length > 0 ? `${plural(machines.length, "VM")}: ${machines.join(", ")}` : undefined;

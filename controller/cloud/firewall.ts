@@ -20,7 +20,9 @@ function sourcesIn(values: unknown): string[] {
 function withSources({ inputs }: CloudResource, change: (sources: string[]) => string[]): Record<string, unknown> {
   const ingress = awsGroup.safeParse(inputs).data?.ingress;
   if (!ingress) return { sourceRanges: change(sourcesIn(inputs)) };
-  return { ingress: ingress.map((rule) => (rule.cidrBlocks ? { ...rule, cidrBlocks: change(rule.cidrBlocks) } : rule)) };
+  return {
+    ingress: ingress.map((rule) => (rule.cidrBlocks ? { ...rule, cidrBlocks: change(rule.cidrBlocks) } : rule)),
+  };
 }
 
 function learntAddress({ ledger }: StackRecord): string | undefined {
@@ -29,7 +31,9 @@ function learntAddress({ ledger }: StackRecord): string | undefined {
 
 function learntRules({ state, memory }: LiveStack): CloudResource[] {
   const listed = memory.rentedSites.filter(({ name }) => memory.onHost("setup", name)?.allow).map(({ epoch }) => epoch);
-  const clouds = [...memory.machines.values()].flatMap(({ cloud, location }) => (listed.includes(location.id) ? [] : cloud));
+  const clouds = [...memory.machines.values()].flatMap(({ cloud, location }) =>
+    listed.includes(location.id) ? [] : cloud,
+  );
   const mark = `muster-${String(memory.ledger?.stack.id)}`;
   return state.resources.filter(
     ({ type, inputs }) =>
@@ -39,7 +43,11 @@ function learntRules({ state, memory }: LiveStack): CloudResource[] {
   );
 }
 
-async function setSources(live: LiveStack, rule: CloudResource, change: (sources: string[]) => string[]): Promise<void> {
+async function setSources(
+  live: LiveStack,
+  rule: CloudResource,
+  change: (sources: string[]) => string[],
+): Promise<void> {
   const inputs = withSources(rule, change);
   const attempt = (): Promise<void> =>
     SideStack.with(live.state, rule, async (side) => {

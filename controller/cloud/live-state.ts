@@ -61,26 +61,37 @@ export function isUnderCommand(): boolean {
   return process.env.muster_from_cli !== undefined;
 }
 
-export async function liveStack(stack: StackIdentity): Promise<LiveStack> {
-  const noted = isUnderCommand() ? undefined : notedProject(stack);
-  const name = process.env.muster_stack_name ?? noted?.stack ?? stack.name;
-  // The command's own project has nothing that an export needs but its name.
+async function readIn(cwd: string, name: string, { id }: StackIdentity): Promise<LiveStack> {
+  const exported = (...flags: string[]): Promise<string> =>
+    engineSays(["stack", "export", ...flags, "--stack", name], { cwd, env: process.env });
+  // A passphrase that was typed has not reached this step, which can mostly do without.
+  const text = await exported("--show-secrets").catch(() => exported());
+  const state = (JSON.parse(text) as { deployment: State }).deployment;
+  const resources = (reveal(state.resources) ?? []) as StoredResource[];
+  const memory = clustersIn(resources)
+    .map((cluster) => new StackRecord(cluster, resources))
+    .find(({ ledger }) => ledger?.stack.id === id);
+  if (!memory) throw new UserError(`Pulumi finds another stack under the name ${name}`);
+  return { name, state, memory };
+}
+
+/** An export needs nothing of a project but its name, unless the project chooses the backend. */
+async function readAs(project: string, name: string, stack: StackIdentity): Promise<LiveStack> {
   const scratch = fs.mkdtempSync(path.join(tmpdir(), "muster-project-"));
   try {
-    fs.writeFileSync(path.join(scratch, "Pulumi.yaml"), `name: ${PROJECT}\nruntime: nodejs\n`);
-    const cwd = isUnderCommand() ? scratch : (noted?.folder ?? process.cwd());
-    const exported = (...flags: string[]): Promise<string> =>
-      engineSays(["stack", "export", ...flags, "--stack", name], { cwd, env: process.env });
-    // A passphrase that was typed has not reached this step, which can mostly do without.
-    const text = await exported("--show-secrets").catch(() => exported());
-    const state = (JSON.parse(text) as { deployment: State }).deployment;
-    const resources = reveal(state.resources) as StoredResource[];
-    const memory = clustersIn(resources)
-      .map((cluster) => new StackRecord(cluster, resources))
-      .find(({ ledger }) => ledger?.stack.id === stack.id);
-    if (!memory) throw new UserError(`Pulumi's stack ${name} is another than the one that has it`);
-    return { name, state, memory };
+    fs.writeFileSync(path.join(scratch, "Pulumi.yaml"), JSON.stringify({ name: project, runtime: "nodejs" }));
+    return await readIn(scratch, name, stack);
   } finally {
     fs.rmSync(scratch, { recursive: true, force: true });
   }
+}
+
+export async function liveStack(stack: StackIdentity): Promise<LiveStack> {
+  if (isUnderCommand()) return readAs(PROJECT, process.env.muster_stack_name ?? stack.name, stack);
+  const noted = notedProject(stack);
+  const name = noted?.stack ?? stack.name;
+  return readIn(process.cwd(), name, stack).catch((error: unknown) => {
+    if (noted?.name === undefined) throw error;
+    return readAs(noted.name, name, stack);
+  });
 }

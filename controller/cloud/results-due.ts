@@ -44,7 +44,9 @@ export async function emptyMachines(
   sites: readonly Site[],
   { results, env = process.env, sshSeconds = 120, endsOthers }: Emptying,
 ): Promise<string | undefined> {
-  const rented = memory.rentedSites.filter((site) => stillExists(memory, site) && sites.some(({ id }) => id === site.id));
+  const rented = memory.rentedSites.filter(
+    (site) => stillExists(memory, site) && sites.some(({ id }) => id === site.id),
+  );
   if (!memory.ledger || rented.length === 0) return undefined;
   const variables = assignments({
     ...{ work: workFolder(memory.ledger.stack), results, ssh_seconds: sshSeconds, keeps_others: !endsOthers },
@@ -61,7 +63,8 @@ export async function emptyMachines(
 export async function emptyAheadOfUp({ model, memory, survey: { ledger, leaving } }: Situation): Promise<void> {
   const work = workFolder(ledger.stack);
   // What an earlier operation was about to end, this one may put to work again.
-  for (const name of fs.readdirSync(work)) if (/^(emptied|spared|renewed)\./.test(name)) fs.rmSync(path.join(work, name));
+  for (const name of fs.readdirSync(work))
+    if (/^(emptied|spared|renewed)\./.test(name)) fs.rmSync(path.join(work, name));
   // Their deletes then need not ask the cloud.
   for (const site of memory.rentedSites) if (!stillExists(memory, site)) markHome(work, site.name, true);
   const isUnguarded = ({ id }: Site): boolean => memory.unguardedSites.some((site) => site.id === id);

@@ -70,7 +70,8 @@ export interface Occasion {
   readonly isUp: boolean;
 }
 
-export type Standing = { readonly isStopped: true; readonly note?: string } | { readonly isStopped: false; readonly why: string };
+export type Standing =
+  { readonly isStopped: true; readonly note?: string } | { readonly isStopped: false; readonly why: string };
 
 export function describeSpared(vm: Rented, standing: Standing, occasion: Occasion): string {
   const { name, hasLifetime } = vm;

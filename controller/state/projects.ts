@@ -10,25 +10,25 @@ export interface NotedProject {
   /** As `pulumi --stack` takes it. */
   readonly stack: string;
   readonly backend?: string;
+  /** The project's name. Its program may lie outside it, and `folder` is then the program's. */
+  readonly name?: string;
 }
 
 const fileOf = (stack: StackIdentity): string => path.join(workFolder(stack), "project");
 
-export function noteProject(identity: StackIdentity, stack: string): void {
+export function noteProject(identity: StackIdentity, stack: string, name?: string): void {
   // A backend's address may hold a password or a token.
   const backend = [process.env.PULUMI_BACKEND_URL].find((url) => url && !/[@?]/.test(url));
   fs.mkdirSync(workFolder(identity), { recursive: true, mode: 0o700 });
   writeFileAtomic.sync(
     fileOf(identity),
-    JSON.stringify({ folder: process.cwd(), stack, backend } satisfies NotedProject),
+    JSON.stringify({ folder: process.cwd(), stack, backend, name } satisfies NotedProject),
   );
 }
 
-/** Undefined unless it is still where it was. */
 export function notedProject(identity: StackIdentity): NotedProject | undefined {
   const file = fileOf(identity);
-  const noted = fs.existsSync(file) ? (JSON.parse(fs.readFileSync(file, "utf8")) as NotedProject) : undefined;
-  return noted && fs.existsSync(noted.folder) ? noted : undefined;
+  return fs.existsSync(file) ? (JSON.parse(fs.readFileSync(file, "utf8")) as NotedProject) : undefined;
 }
 
 /** The projects that have a stack of this name up from this machine, and are still where they were. */

@@ -122,7 +122,13 @@ export const FACTS = {
   ledger: z.object({ salt: text }),
   claim,
   /** `paths` are its workers' outside the home folder. `allow` says that its cloud has an ssh_allow, where the other has none. */
-  setup: claim.extend({ hooks: text, site: json(ledgerSite), stack: text, paths: json(z.array(z.string())), allow: text }),
+  setup: claim.extend({
+    hooks: text,
+    site: json(ledgerSite),
+    stack: text,
+    paths: json(z.array(z.string())),
+    allow: text,
+  }),
   node: z.object({
     token: text,
     generation: text,

@@ -8,7 +8,7 @@ import { scenario } from "../support/scenario";
 
 const SHUT = "INPUT -p tcp --dport 22 -j REJECT --reject-with tcp-reset";
 
-describeInLab("a VM whose results are not home", [0, 3], (lab) => {
+describeInLab("a VM whose results are not home", [1, 3], (lab) => {
   let cloud: Cloud;
   const usual = { count: 1, skip_default_setup: true };
   const aws = { ...usual, KeyName: "key", InstanceType: "c5.large" };

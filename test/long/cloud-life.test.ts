@@ -84,6 +84,10 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
         await runCloudInit(lab, host, cloud.named("burst+0").inputs.userData);
         const [first, second] = await timersOn(lab, host);
         assert.ok(Math.abs(first - 6900) <= 300 && Math.abs(second - 480) <= 20, `${first}, ${second}`);
+        // It was stopped, and has been started for its results after its deadline.
+        await lab.ask(host, "echo 1 | sudo tee /etc/muster-deadline-i-1");
+        await runCloudInit(lab, host, cloud.named("burst+0").inputs.userData);
+        assert.ok((await timersOn(lab, host))[2] > 3000);
         assert.equal(cloud.named("burst+0").inputs.instanceInitiatedShutdownBehavior, "terminate");
         await ok(muster("down"));
         assert.deepEqual([...cloud.resources.keys()], []);
