@@ -84,7 +84,14 @@ describeInClouds("a VM's life under the real providers", 1, (rig, lab) => {
       await onBoth("sudo find .muster -name model.pt -exec chown lab {} +");
       await moveTo("198.51.100.99");
       rig.machines.news();
-      assert.match((await ok(rig.muster("down", "-y"))).output, /address is now 198.51.100.99/);
+      let rules: string[];
+      rig.machines.onEnd = async () => {
+        const onGcp = JSON.stringify([...rig.compute.resources.values()]);
+        const onAws = await rig.ec2.ask({ Action: "DescribeSecurityGroups" });
+        rules ??= [onAws, onGcp];
+      };
+      await ok(rig.muster("down", "-y"));
+      for (const ofCloud of rules) assert.match(ofCloud, /198\.51\.100\.99\/32/);
       assert.deepEqual(rig.machines.news().sort(), ["delete a+0", "delete w+0", "start a+0", "start w+0"]);
       const results = filesUnder(lab.home("desk", ".local/share/muster/results"));
       assert.equal(results.filter((file) => file.endsWith("/model.pt")).length, 2);

@@ -18,7 +18,7 @@ empty_machine() {
     end_emptied
     return 1
   fi
-  [[ $keeps_others ]] || printf %s "$muster_site" >"$work/emptied.$id"
+  [[ $keeps_others ]] || printf %s "$muster_site" >"$work/emptied.$PPID.$id"
   end_emptied
 }
 
@@ -34,7 +34,7 @@ empty_machines() {
 end_emptied() {
   local file said
   [[ -e $work/spared.$PPID && ! $keeps_others ]] || return 0
-  for file in "$work"/emptied.*; do
+  for file in "$work/emptied.$PPID".*; do
     mv "$file" "$work/ending.$PPID.$id" 2>/dev/null || continue
     said=$(muster_site=$(<"$work/ending.$PPID.$id") in_cloud end)
     [[ $said == gone ]] || echo "$said" >&2
@@ -63,7 +63,7 @@ secure_results() {
   esac
   state=$(in_cloud wake) || { echo "$state" >&2 && return 1; }
   address=${state#* } state=${state%% *}
-  [[ $state != gone ]] || return 0
+  [[ $state != gone ]] || { echo "The cloud has ended $name, with whatever it still held." >&2 && return 0; }
   [[ $state != stopped ]] || return 1
   local boot_seconds=$ssh_seconds ssh_seconds=0
   ! renew_rules || ssh_seconds=30

@@ -16,6 +16,8 @@ export class Machines {
   readonly events: string[] = [];
   /** Runs on each new host before the cloud reports it. */
   onBoot?: (vm: Vm) => Promise<unknown>;
+  /** Runs as a VM is ended. */
+  onEnd?: () => Promise<unknown>;
   private starts = 0;
 
   constructor(
@@ -62,6 +64,7 @@ export class Machines {
     const vm = this.vms.get(id);
     if (!this.vms.delete(id)) return;
     this.events.push(`delete ${vm.name}`);
+    await this.onEnd?.();
     await this.lab.control("stop", vm.host);
     this.free.push(vm.host);
   }
