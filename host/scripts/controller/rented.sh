@@ -18,7 +18,7 @@ empty_machine() {
     end_emptied
     return 1
   fi
-  [[ $keeps_others ]] || printf %s "$muster_site" >"$work/emptied.$PPID.$id"
+  [[ $keeps_others ]] || printf %s "${muster_site-}" >"$work/emptied.$PPID.$id"
   end_emptied
 }
 
@@ -133,5 +133,5 @@ in_cloud() {
   if [[ ! -x ${node[0]} || ! -e ${node[${#node[@]} - 1]} ]]; then
     node=(node "$(node -p 'require.resolve("muster/step")' 2>/dev/null </dev/null)") || return
   fi
-  "${node[@]}" machine "$1" "$work" "$muster_site" </dev/null
+  "${node[@]}" machine "$1" "$work" "${muster_site-}" </dev/null
 }
