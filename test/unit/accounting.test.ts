@@ -81,7 +81,7 @@ it("every name that the scripts use in a stack's folder or a run's is known for 
   const scripts = filesUnder(SCRIPTS).filter((file) => file.endsWith(".sh"));
   const text = scripts.map((file) => fs.readFileSync(file, "utf8")).join("\n");
   const namesAfter = (start) =>
-    new Set([...text.matchAll(new RegExp(`${start}"?/([\\w.-]*[\\w-])`, "g"))].map(([, name]) => name));
+    new Set([...text.matchAll(new RegExp(`${start}"?/([\\w.-]*(?:[\\w-]|\\.(?=\\$)))`, "g"))].map(([, name]) => name));
   const unknown = async (test, names) =>
     (
       await ok(

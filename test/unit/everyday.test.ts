@@ -50,9 +50,9 @@ describe("a sweep's input", () => {
   });
 
   it("reads metrics as Python writes them, from the lowest rank that has any", () => {
-    const ranks = ["a", "b"].map((host) => ({ host, worker: "w-0" }));
+    const ranks = ["a", "b"].map((host, rank) => ({ rank, host, worker: "w-0", device: "cpu" }));
     const results = scratch({
-      "run.json": JSON.stringify({ ranks }),
+      "run.json": JSON.stringify({ ranks, exits: [] }),
       "b/output/m": '{"loss": NaN, "lr": 1e-05}',
       "a/w-0/bad": "{",
     });
