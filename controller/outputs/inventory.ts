@@ -51,7 +51,7 @@ export interface Inventory {
   /** For each worker. A VM has none, since it cannot keep anything. */
   readonly limit: number;
   readonly isRented: boolean;
-  /** Why a joiner's results are not here. */
+  /** Why the stores lack some results, as when a joiner could not send them. */
   readonly missing?: string;
   readonly stores: readonly Store[];
 }
@@ -245,6 +245,8 @@ function runStore(draft: Draft, run: string, worker: string): Store {
   const named = tree && lookUpPath(tree, tagOf(draft, "cwd"));
   const cwd = named && followed(named);
   const landings = new Map([[common.top, ".above"], ...levelsAbove(common.top)]);
+  const elsewhere = common.top.children?.get("elsewhere");
+  if (elsewhere?.children) landings.set(elsewhere, ".elsewhere");
   if (tree) landings.set(tree, ".outside");
   if (cwd) landings.set(cwd, "");
   return {

@@ -48,7 +48,9 @@ publish: {source: src, bin: go${build && `, build: "${build}"`}}\nrun: {results:
 
     stage("leaves the running job's files alone when a build writes to its own and fails", async () => {
       await lab.write("desk", {
-        "cluster.yaml": lab.read("desk", "cluster.yaml").replace("bin: go", 'bin: go, build: "printf B >>data/edited; test $(hostname) = desk"'),
+        "cluster.yaml": lab
+          .read("desk", "cluster.yaml")
+          .replace("bin: go", 'bin: go, build: "printf B >>data/edited; test $(hostname) = desk"'),
       });
       await exits(1, lab.muster("up -y"));
       assert.equal(await lab.ask("node1", `tail -c1 .muster/*/*/*/runs/${second}/*/tree/data/edited`), "E");

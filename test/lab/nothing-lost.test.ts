@@ -84,7 +84,10 @@ class Researcher {
   }
 
   private starts(host, run) {
-    return this.lab.read(host, "began").split("\n").filter((line) => line === run).length;
+    return this.lab
+      .read(host, "began")
+      .split("\n")
+      .filter((line) => line === run).length;
   }
 
   private async up(hosts?, flags = "") {

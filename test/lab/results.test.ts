@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
+import { basename } from "node:path";
 import * as yaml from "yaml";
 import { Cloud } from "../support/cloud";
 import { describeInLab } from "../support/lab";
@@ -145,7 +146,9 @@ describeInLab("results from other hosts", [2, 1], (lab) => {
     try {
       const { folder, output } = await up("limit");
       assert.match(output, /node1 keeps .* past run.collect_limit, 1.0 MiB/);
-      const [, kept] = /^node1 keeps outputs \([12]\.\d MiB\) in \/home\/lab\/(.*)$/m.exec((await down("limit")).output);
+      const [, kept] = /^node1 keeps outputs \([12]\.\d MiB\) in \/home\/lab\/(.*)$/m.exec(
+        (await down("limit")).output,
+      );
       assert.deepEqual(contentsOf(`${folder}/vm+0`), {
         "v-0/big": "2000000 bytes",
         "v-0/small": "1",
@@ -158,17 +161,23 @@ describeInLab("results from other hosts", [2, 1], (lab) => {
     }
   });
 
-  it("include what a container's user wrote for itself alone", async () => {
+  it("include what a container's user wrote for itself alone, and each run's files in the container's home", async () => {
     await startDocker(lab, "node2");
     const boxed = { ...worker, compatible_ips: ["node2"], docker: { image: `${IMAGE}:1` } };
-    await write(
-      "box",
-      "umask 077; mkdir own; echo 1 >own/model.pt; echo 2 >$MUSTER_OUTPUT_DIR/c.pt",
-      {},
-      { available_node_types: { w: boxed } },
-    );
+    const script = `umask 077; mkdir -p own ~/out; echo 1 >own/model.pt; echo 2 >$MUSTER_OUTPUT_DIR/c.pt
+      echo token >~/.netrc; echo 3 >/tmp/scratch; echo $MUSTER_RUN_ID >~/out/model.pt`;
+    await write("box", script, {}, { available_node_types: { w: boxed } });
+    const first = await up("box");
+    const lingering = `${script}; trap 'echo 4 >~/last; exit' TERM; touch begun; sleep 86400 & wait`;
+    await write("box", lingering, { wait: false }, { available_node_types: { w: boxed } });
     const { folder } = await up("box");
+    await eventually(() => ok(lab.muster("exec box.yaml -- ls begun")));
     await down("box");
+    assert.deepEqual(
+      [first.folder, folder].map((run) => contentsOf(`${run}/node2/w-0.elsewhere/home/ray`)),
+      [{ "out/model.pt": basename(first.folder) }, { last: "4", "out/model.pt": basename(folder) }],
+    );
+    assert.deepEqual(fs.readdirSync(`${folder}/node2/w-0.elsewhere`), ["home"]);
     assert.deepEqual(
       [contentsOf(`${folder}/node2`)["w-0/own/model.pt"], contentsOf(`${folder}/node2/output`)],
       ["1", { "c.pt": "2" }],

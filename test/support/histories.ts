@@ -3,7 +3,18 @@ import fc from "fast-check";
 
 const ODD = ["model.pt", "a b", "-rf", "#x", "new\nline", "*", "[lr=0.1]", "{a,b}", "$(id)", "it's", "back\\slash"];
 const NOT_ASCII = ["\xff\xfe", "\xc3\xa9", ".dot", "end "];
-const MUSTERS = ["sets", "python", "baseline", "started", "stop", "built", "rank-0.log", "pid-0", "set-aside", "source"];
+const MUSTERS = [
+  "sets",
+  "python",
+  "baseline",
+  "started",
+  "stop",
+  "built",
+  "rank-0.log",
+  "pid-0",
+  "set-aside",
+  "source",
+];
 const MORE_OF_MUSTERS = ["runs", "output", "current", "kit.sh", "nodes", "board", ".python", "logs", "checkpoints"];
 const CACHES = [".cache", "__pycache__", "node_modules", ".ipynb_checkpoints", ".pytest_cache", ".mypy_cache", ".tox"];
 const MARKS = [".ruff_cache", ".nox", "CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"];
@@ -11,7 +22,14 @@ const NAMES = [...ODD, ...NOT_ASCII, ...MUSTERS, ...MORE_OF_MUSTERS, ...CACHES, 
 
 const OUTPUT = '"$MUSTER_OUTPUT_DIR"';
 const ROOTS = [".", ".", OUTPUT, OUTPUT, "..", "../..", "../../../..", `${OUTPUT}-final`];
-const RULES = [{}, {}, { collect_limit: "8KiB" }, { collect_limit: "8KiB" }, { collect: ["**"] }, { collect: ["typo"] }];
+const RULES = [
+  {},
+  {},
+  { collect_limit: "8KiB" },
+  { collect_limit: "8KiB" },
+  { collect: ["**"] },
+  { collect: ["typo"] },
+];
 
 /** Any three rounds from a multiple of three have all of these between them. */
 const ACTS = ["edit", "edit", "rerun", "stop", "pull", "one host", "sweep", "down", "full disk"];

@@ -155,3 +155,29 @@ describe("an output folder that the next run will write in", () => {
     assert.match(output, /are not home, and could not be set aside/);
   });
 });
+
+describe("a VM's home folder", () => {
+  async function savedFrom(script, again = ":") {
+    const host = await (await new Host().claim({})).run("a1", ":");
+    const [home, store] = [scratch({ "set/old": "" }), `${host.site.folder}/runs/a1/w-0`];
+    fs.mkdirSync(`${host.site.folder}/machine`);
+    fs.utimesSync(`${home}/set/old`, 1, 1);
+    fs.utimesSync(`${store}/started`, 2, 2);
+    for (const line of [script, again]) {
+      await host.exec("a1", `cd ${home}; ${line}`);
+      await ok(withKit("save_elsewhere", { folder: host.site.folder, HOME: home }));
+    }
+    return contentsOf(`${store}/elsewhere${home}`);
+  }
+
+  it("gives the run what has been written since it started, whatever the name", async () => {
+    const saved = await savedFrom("put out/model out/.cache/x $'a\\nb' -- '*'", "echo 2 >out/model");
+    assert.deepEqual(saved, { "*": "*", "--": "--", "a\nb": "a\nb", "out/.cache/x": "x", "out/model": "2" });
+  });
+
+  it("gives neither credentials nor what can be made again", async () => {
+    const script = `put kept .netrc .cache/x conda/conda-meta/history env/pyvenv.cfg env/lib/x set/__pycache__/a.pyc cache/x
+      echo '${TAG}' >cache/CACHEDIR.TAG`;
+    assert.deepEqual(Object.keys(await savedFrom(script)), ["env/pyvenv.cfg", "kept"]);
+  });
+});

@@ -36,6 +36,7 @@ start_container() {
   fi
   # What is left of an attempt that failed in a later hook is taken up again.
   [[ $running != true || $made_from != "$container_token" || $(cat "$node/prepared" 2>/dev/null) != "$recipe" ]] || lacks_variables || return 0
+  save_elsewhere "$key" || exit
   rm -f "$node/prepared" "$node/handed"
   { [[ ! $running ]] || remove_container "$container"; } && remove_containers "$key" || exit
 

@@ -55,6 +55,7 @@ remove_container() {
 remove_containers() {
   local ids id
   ids=$(docker_cli ps -aq --filter "label=$(owner_label)" ${1:+--filter "label=muster.node=$1"}) || return
+  [[ ! $ids ]] || save_elsewhere "$1" || return
   for id in $ids; do remove_container "$id" || return; done
 }
 

@@ -26,9 +26,10 @@ remember_rule() {
 
 # Pairs of fields, each ended by NUL: a tag and its value, or a file as list_paths gives it.
 inventory() {
-  local shared=''
+  local shared='' unsaved
   # The deletes use the host's own copy of the scripts, which must list the stores as this one does. The disk may be full.
   [[ $dry || ! -e $folder/kit.sh ]] || (open_site) 2>/dev/null
+  [[ $dry ]] || unsaved=$(save_elsewhere 2>&1 >/dev/null) && unsaved=''
   printf '%s\0' now "$(date +%s)" rule "$(print_rule)" limit "$(cat "$folder/collect-limit" 2>/dev/null)" \
     current "$(cat "$folder/current" 2>/dev/null)"
   [[ ! -d $folder/machine ]] || printf 'rented\0\0'
@@ -59,6 +60,7 @@ describe_run() {
   [[ ! -e $1/sets ]] || printf '%s\0' checkpoint "$(<"$1/sets/path")"
   [[ ! -e $1/lent ]] || printf 'lent\0\0'
   ! holds "$base/last-built.${1##*/}" "${above##*/}" || printf 'newest\0\0'
+  [[ ! $unsaved ]] || printf '%s\0' missing "$unsaved"
   if [[ -e $folder/relayed && -e $1/unsent ]]; then
     printf '%s\0' missing "it could not send them, and has kept them"
   elif [[ -e $folder/relayed && ! -e $1/over ]] && ! is_relayed; then
