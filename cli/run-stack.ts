@@ -33,7 +33,9 @@ export interface RunStack {
 
 /** The result is reserved for this process. */
 export async function stackForRun(folder: string, wishes: StackWishes): Promise<RunStack> {
-  const [last] = runStacksOf(folder).filter(({ stack, lastUp }) => lastUp && !fileOfUser(stack, folder));
+  const [last] = runStacksOf(folder).filter(
+    ({ stack, lastUp, isNamed }) => lastUp && !isNamed && !fileOfUser(stack, folder),
+  );
   const named = wishes.stack ?? (wishes.replace ? last?.stack : undefined);
   if (named === undefined) return besideOthers(folder, wishes);
   const stack = chooseStack("", named);

@@ -1,7 +1,7 @@
 import { textsIn } from "../config/document";
 import { readMerged } from "../config/overlay";
 import { InputError } from "../config/problems";
-import { namesIn, withoutDefault } from "../config/variables";
+import { inEveryForm, namesIn, withoutDefault } from "../config/variables";
 
 // What one command adds to the file: values for its variables, and further arguments.
 
@@ -15,17 +15,14 @@ export interface Variations {
 export function valuesOf(file: string, { set = [] }: Variations): Record<string, string> {
   if (set.length === 0) return {};
   const { root } = readMerged(file, process.env.FDL_ENV);
-  // The shell's ${NAME-DEFAULT} is the host's to fill in, unless it is set here.
-  const references = namesIn(textsIn(root));
-  const pairs = set.flatMap((typed) => {
+  const used = [...new Set(namesIn(textsIn(root)).map(withoutDefault))];
+  const pairs = set.map((typed) => {
     const [, name, value = ""] = /^([A-Za-z_]\w*)=(.*)$/s.exec(typed) ?? [];
     if (name === undefined)
       throw new InputError("--set takes NAME=VALUE, for a ${NAME} in the file. Arguments for the program go after --.");
-    const own = references.filter((each) => withoutDefault(each) === name);
-    if (own.length > 0) return own.map((each) => [each, value || (/^\w+:-(.*)/s.exec(each)?.[1] ?? "")] as const);
-    const used = [...new Set(references.map(withoutDefault))];
+    if (used.includes(name)) return [name, value] as const;
     const has = used.length > 0 ? `It has ${used.join(", ")}.` : `Write \${${name}} where its value should go.`;
     throw new InputError(`--set gives ${name}, and ${file} has no \${${name}}. ${has}`);
   });
-  return Object.fromEntries(pairs);
+  return inEveryForm(Object.fromEntries(pairs), textsIn(root));
 }

@@ -1,7 +1,9 @@
 import * as path from "node:path";
 import type * as pulumi from "@pulumi/pulumi";
-import { readMerged, type Texts } from "../config/overlay";
+import { textsIn } from "../config/document";
+import { readMerged, type MergedDocument, type Texts } from "../config/overlay";
 import { InputError } from "../config/problems";
+import { inEveryForm, type Values } from "../config/variables";
 import type { Given } from "../controller/daemon/given";
 import { documentAt, readSnapshot } from "../controller/sweep/snapshot";
 import type { Seat } from "../plan/placement";
@@ -86,11 +88,14 @@ export async function givenIn(
   const { file, spec, folder = ".", vars, snapshot } = args;
   const values = { ...process.env, ...vars };
   const rest = { values, args: args.args, moreArgs: args.moreArgs, replay: args.replay };
-  const inFile = (named: string, overlay?: string, texts?: Texts): Given => ({
-    ...rest,
-    document: readMerged(named, overlay, texts),
-    folder: path.resolve(path.dirname(named)),
+  const valuesFor = ({ root }: Pick<MergedDocument, "root">): Values => ({
+    ...inEveryForm(vars ?? {}, textsIn(root)),
+    ...values,
   });
+  const inFile = (named: string, overlay?: string, texts?: Texts): Given => {
+    const document = readMerged(named, overlay, texts);
+    return { ...rest, document, values: valuesFor(document), folder: path.resolve(path.dirname(named)) };
+  };
   if (snapshot !== undefined) {
     const taken = readSnapshot(snapshot);
     const point = { sources: taken.sources, metrics: taken.metrics };
@@ -100,7 +105,12 @@ export async function givenIn(
   if (file !== undefined || !spec) throw new InputError(`Cluster ${name} needs one of file and spec.`);
   const { root, secrets, upstream } = await readSpec(name, spec);
   return {
-    given: { ...rest, document: { root, texts: {} }, folder: path.resolve(folder), values: { ...values, ...secrets } },
+    given: {
+      ...rest,
+      document: { root, texts: {} },
+      folder: path.resolve(folder),
+      values: { ...valuesFor({ root }), ...secrets },
+    },
     upstream,
   };
 }

@@ -54,9 +54,9 @@ export function listenJobOf(prepared: Prepared): ListenJob | undefined {
     token: join.token ?? createHmac("sha256", salt).update("join token").digest("hex").slice(0, 32),
     offer: {
       interpreter: interpreterOf(model),
-      line: lineOf(model),
-      recipe: recipeOf(model),
-      ...needsOf(model),
+      line: lineOf(prepared),
+      recipe: recipeOf(prepared),
+      ...needsOf(prepared),
       env: model.variables.expandEach(model.env),
       secrets: runSecrets(prepared).secrets,
       ...keepingOf(model),

@@ -17,7 +17,13 @@ import { daemonPid } from "../controller/daemon/start";
 import { isListening } from "../controller/join/server/operator";
 import { brokenParts } from "../controller/network/parts";
 import { sourceOf, sourceOfRun } from "../controller/publish/stack-source";
-import { assertOnlyAdds, describeRestarts, hostNews, machineNews } from "../controller/reconcile/announce";
+import {
+  assertHooksHaveValues,
+  assertOnlyAdds,
+  describeRestarts,
+  hostNews,
+  machineNews,
+} from "../controller/reconcile/announce";
 import { diallersOf, publicAddresses } from "../controller/cloud/access";
 import { assertLaunchable } from "../controller/cloud/launchable";
 import { ChosenValues } from "../controller/reconcile/chosen-values";
@@ -200,6 +206,7 @@ export async function prepare(occasion: Occasion): Promise<Preparation> {
   };
   const expected = assess(expectedAt, rented);
   if (!summons) assertRunsOnce({ ...expected, model: whole, plan: wait ? last : plan });
+  if (!summons && !preview) assertHooksHaveValues(expected);
   if (addOnly) assertOnlyAdds(expected);
   return {
     expected,

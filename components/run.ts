@@ -183,7 +183,7 @@ function launchJob(
     },
     controller: controller && { host: controller.host, port: controller.port ?? DEFAULT_CONTROLLER_PORT },
     interpreter: interpreterOf(model),
-    line: lineOf(model),
+    line: lineOf(prepared),
     once: launcher === "ray" ? "as Ray's driver" : per === "worker" ? "per worker" : undefined,
     joinTimeouts: launcher === "flodl" ? { join_timeout, max_join_timeout } : undefined,
     secrets,

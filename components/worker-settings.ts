@@ -82,12 +82,11 @@ export function buildSettings(
   return {
     cwd: publish.cwd ?? ".",
     // What only a host sets is not asked of the controller.
-    recipe: workers.length > 0 ? recipeOf(prepared.model) : variables.expand(publish.build || "").text || undefined,
+    recipe: workers.length > 0 ? recipeOf(prepared) : variables.expand(publish.build || "").text || undefined,
     bin: publish.bin,
     interpreter: interpreterOf(prepared.model),
-    command_line: lineOf(prepared.model),
-    // A run that recovers has been let through before.
-    ...(!prepared.recovery && needsOf(prepared.model)),
+    command_line: lineOf(prepared),
+    ...needsOf(prepared),
     ...pythonSettings(python),
     manifest: undefined,
     secrets,

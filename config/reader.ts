@@ -3,7 +3,7 @@ import { z } from "zod";
 import { isNull, type Entry, type MapNode, type Node, type Path } from "./document";
 import { problemAt, shown, type Place, type Problem } from "./problems";
 import { hints, type Hint } from "./values";
-import type { Variables } from "./variables";
+import { withoutDefault, type Variables } from "./variables";
 
 /** What could be read of a `T`: each part that had an error is missing. */
 export type Salvaged<T> = T extends readonly (infer Item)[]
@@ -151,7 +151,12 @@ export class Reader {
         continue;
       }
       const hosts = hint.forRank ? `, \${host:${variable}} for the host's own value` : "";
-      const fix = `export ${variable} or set it in muster:vars; write $\${ for a literal \${${hosts}`;
+      const bare = withoutDefault(variable);
+      const give =
+        bare === variable
+          ? `export ${bare}`
+          : `a default is for a shell to fill in, so write \${${bare}}, and export it`;
+      const fix = `${give} or set it in muster:vars; write $\${ for a literal \${${hosts}`;
       (hint.deferred ? this.unsetInEnv : this.errors).push(problemAt(place, `${uses}, which is not set`, fix));
     }
     return hint.deferred ? typed : text;

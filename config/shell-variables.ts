@@ -1,4 +1,5 @@
-// Which variables a piece of shell counts on being given. It is no parser: in doubt, it takes one not to be needed.
+// Which variables a piece of shell counts on being given. In doubt, it takes one not to be needed.
+import { forEachChild, parse, type Assignment, type Command, type SyntaxNode } from "unbash";
 
 export interface Reference {
   readonly name: string;
@@ -18,133 +19,123 @@ export interface ShellVariables {
   readonly isOpaque: boolean;
 }
 
-interface Word {
-  readonly text: string;
-  readonly index: number;
-}
-
-const TOKEN =
-  /#.*|<<<|<<-?[ \t]*(['"\\]?)([\w-]+)['"]?|\d*[<>]&[\d-]|&>|([;&|()`\n])|\\\n|((?:\\.|'[^']*'|"(?:\\[^]|[^"\\])*"|[^\s;&|()`'"\\<])+)/g;
-const QUOTATION = /\\.|'[^']*'|"(?:\\[^]|[^"\\])*"|[^\\'"]+/g;
-const REFERENCE = /\\[^$]|\\\$(?!\{)|\$\$\{?|\$\{(?:host:)?([A-Za-z_]\w*)\}|\$([A-Za-z_]\w*)/g;
-const ASSIGNMENT = /^["']?([A-Za-z_]\w*)(?:\[.*\])?\+?=/;
-const KEYWORD = /^(if|then|elif|else|while|until|do|time|builtin|command|[{!])$/;
-const ASSIGNS_ITS_WORDS = /^(export|declare|typeset|local|readonly|let|read|mapfile|readarray|getopts|coproc|wait)$/;
+const LIVE = /^\$(?:\{(?:host:)?([A-Za-z_]\w*)\}|([A-Za-z_]\w*))$/;
+const QUOTED = /(?<!\$)\$\{(?:host:)?([A-Za-z_]\w*)\}/g;
+const WITH_DEFAULT = /^\$\{(?:host:)?(\w+):?[-=+]/;
+const ASKED_AFTER = /(?:^|\s)-[nzv] +"?\$?\{?(\w+)/g;
+const CALCULATED = /(\w+) *(?:[-+*/]?=(?!=)|\+\+|--)/g;
+const TESTS = /^(\[|test)$/;
+const ASSIGNS_ITS_WORDS = /^(export|declare|typeset|local|readonly|let|read|mapfile|readarray|getopts|wait)$/;
 const ASSIGNS_ANY = /^(eval|conda|mamba|micromamba|module|ml|spack|nvm)$/;
 const OF_THE_SHELL = /^(_|BASH\w*|PIPESTATUS|REPLY|OPTARG|MAPFILE|FUNCNAME|OLDPWD|COPROC\w*)$/;
 
-/** Its simple commands, and the bodies of its here-documents. */
-function split(script: string): { commands: Word[][]; documents: (Word & { isQuoted: boolean })[] } {
-  const commands: Word[][] = [[]];
-  const documents: (Word & { isQuoted: boolean })[] = [];
-  const awaited: { end: string; isQuoted: boolean }[] = [];
-  const tokens = new RegExp(TOKEN);
-  for (let token; (token = tokens.exec(script));) {
-    const [, quote, end, separator, text] = token;
-    if (end) awaited.push({ end, isQuoted: quote !== "" });
-    if (text) commands.at(-1)?.push({ text, index: token.index });
-    if (separator) commands.push([]);
-    for (const { end, isQuoted } of separator === "\n" ? awaited.splice(0) : []) {
-      const index = tokens.lastIndex;
-      const length = script.slice(index).search(new RegExp(`^\\t*${end}$`, "m"));
-      if (length < 0) continue;
-      documents.push({ text: script.slice(index, index + length), index, isQuoted });
-      tokens.lastIndex += length;
+/** `NAME=$NAME` gives the variable nothing. */
+function passesOn({ name, value }: Assignment): boolean {
+  return value.type === "Word" && value.text.replace(/["{}]/g, "") === `$${name}`;
+}
+
+/** As in `PATH=$PATH:bin`. */
+function extendsItself(assignment: Assignment): boolean {
+  return !passesOn(assignment) && new RegExp(`\\$\\{?${assignment.name}\\b`).test(assignment.text);
+}
+
+interface Context {
+  /** A test may well ask about a variable that is unset. */
+  readonly isTest?: boolean;
+  /** `NAME=VALUE program` gives these to the program, and not to the words that follow. */
+  readonly handedOn?: readonly string[];
+}
+
+class Reading {
+  readonly provided = new Set<string>();
+  readonly sourced: string[] = [];
+  isOpaque = false;
+  private readonly handedOn = new Set<string>();
+  private readonly found: (Reference & { isBesideAssignment?: boolean })[] = [];
+
+  constructor(private readonly script: string) {
+    this.visit(parse(script), {});
+  }
+
+  get references(): Reference[] {
+    return this.found
+      .filter(({ name }) => !this.provided.has(name) && !OF_THE_SHELL.test(name))
+      .filter(({ name, isBesideAssignment }) => isBesideAssignment === true || !this.handedOn.has(name))
+      .sort((a, b) => a.index - b.index);
+  }
+
+  private visit(node: SyntaxNode, context: Context): void {
+    const inner = this.take(node, context);
+    if (inner) forEachChild(node, (child) => this.visit(child, inner));
+  }
+
+  /** The result is the context of the node's children. Without one they are passed over. */
+  private take(node: SyntaxNode, context: Context): Context | undefined {
+    const text = this.script.slice(node.pos, node.end);
+    // Within backticks that have escapes, the positions are those of another text.
+    if (node.type === "Script") return node.source === undefined ? { handedOn: context.handedOn } : undefined;
+    if (node.type === "SimpleExpansion" || node.type === "ParameterExpansion")
+      return this.takeExpansion(text, node.pos, context);
+    if (node.type === "Command") return this.takeCommand(node, text);
+    if (node.type === "SingleQuoted" || (node.type === "HereDocBody" && !node.parts)) this.takeQuoted(text, node.pos);
+    if (node.type === "SingleQuoted" || node.type === "DoubleQuoted") this.takeInnerScript(text.slice(1, -1));
+    if (node.type === "For" || node.type === "Select") this.provided.add(node.name.text);
+    if (node.type === "ArithmeticBinary" || node.type === "ArithmeticUnary") this.provide(text, CALCULATED);
+    if (node.type === "TestCommand") this.provide(text, ASKED_AFTER);
+    return node.type === "TestCommand" || node.type === "Case" ? { isTest: true } : context;
+  }
+
+  private provide(text: string, pattern: RegExp): void {
+    for (const [, name = ""] of text.matchAll(pattern)) this.provided.add(name);
+  }
+
+  private takeExpansion(text: string, index: number, { isTest, handedOn }: Context): undefined {
+    const [, defaulted] = WITH_DEFAULT.exec(text) ?? [];
+    if (defaulted) this.provided.add(defaulted);
+    const [, braced, bare] = LIVE.exec(text) ?? [];
+    const name = braced ?? (isTest ? undefined : bare);
+    if (name) this.found.push({ name, text, index, isQuoted: false, isBesideAssignment: handedOn?.includes(name) });
+  }
+
+  /** muster fills in a `${NAME}` there too. */
+  private takeQuoted(text: string, start: number): void {
+    for (const { 0: reference, 1: name = "", index } of text.matchAll(QUOTED))
+      this.found.push({ name, text: reference, index: start + index, isQuoted: true });
+  }
+
+  /** What is in quotes may be a script for another shell. */
+  private takeInnerScript(text: string): void {
+    if (text.includes("$") && /\s/.test(text)) for (const name of new Reading(text).provided) this.provided.add(name);
+  }
+
+  private takeCommand({ name, prefix, args }: Command, text: string): Context {
+    const assignments = [...prefix, ...args].filter((each) => each.type === "Assignment");
+    const given = assignments.filter((each) => !passesOn(each));
+    const isHandedOn = (each: Assignment): boolean =>
+      name !== undefined && prefix.includes(each) && !extendsItself(each);
+    for (const each of given) (isHandedOn(each) ? this.handedOn : this.provided).add(each.name);
+
+    const all = [name, ...args].flatMap((word) => (word?.type === "Word" ? word.text : []));
+    const [program = "", ...words] = /^(builtin|command)$/.test(all[0] ?? "") ? all.slice(1) : all;
+    if (program === "source" || program === ".") this.takeSourced(words[0] ?? "");
+    if (program === "printf" && words[0] === "-v") this.provided.add(words[1] ?? "");
+    if (TESTS.test(program)) this.provide(text, ASKED_AFTER);
+    if (ASSIGNS_ANY.test(program)) this.isOpaque = true;
+    if (ASSIGNS_ITS_WORDS.test(program)) {
+      for (const word of words) if (program !== "export" || word.includes("=")) this.provide(word, /^["']?(\w+)/g);
+      if (program !== "read" && words.some((word) => /^"?[$`]/.test(word))) this.isOpaque = true;
     }
+    return { isTest: TESTS.test(program), handedOn: given.filter(isHandedOn).map((each) => each.name) };
   }
-  return { commands, documents };
-}
 
-function referencesIn({ text, index }: Word, isQuoted: boolean): Reference[] {
-  return [...text.matchAll(REFERENCE)].flatMap((found) => {
-    const name = found[1] ?? (isQuoted ? undefined : found[2]);
-    return name ? { name, text: found[0], index: index + found.index, isQuoted } : [];
-  });
-}
-
-function partsOf(word: Word): Word[] {
-  return [...word.text.matchAll(QUOTATION)].map((part) => ({ text: part[0], index: word.index + part.index }));
-}
-
-/** `NAME=$NAME` only passes a value on. */
-function assignedBy({ text }: Word): string[] {
-  const name = ASSIGNMENT.exec(text)?.[1];
-  return name && text.replace(/["{}]/g, "") !== `${name}=$${name}` ? [name] : [];
-}
-
-/** What one simple command does to variables. */
-function effectOf(command: readonly Word[]): { names: string[]; sourced?: string; isOpaque?: boolean } {
-  const words = command.slice(
-    Math.max(
-      0,
-      command.findIndex(({ text }) => !KEYWORD.test(text)),
-    ),
-  );
-  const start = words.findIndex(({ text }) => !ASSIGNMENT.test(text));
-  if (start < 0) return { names: words.flatMap(assignedBy) };
-  const [program = "", ...rest] = words.slice(start).map(({ text }) => text);
-  const after = (option: RegExp): string[] => rest.filter((_, index) => option.test(rest[index - 1] ?? ""));
-  if (program === "source" || program === ".") {
-    const file = rest[0]?.replace(/^(["'])(.*)\1$/, "$2") ?? "";
-    return /^[\w~./+-]+$/.test(file) ? { names: [], sourced: file } : { names: [], isOpaque: true };
+  private takeSourced(word: string): void {
+    const file = word.replace(/^(["'])(.*)\1$/, "$2");
+    if (/^[\w~./+-]+$/.test(file)) this.sourced.push(file);
+    else this.isOpaque = true;
   }
-  if (program === "for" || program === "select") return { names: rest.slice(0, 1) };
-  if (program === "printf") return { names: after(/^-v$/) };
-  if (!ASSIGNS_ITS_WORDS.test(program)) return { names: [], isOpaque: ASSIGNS_ANY.test(program) };
-  const isExport = program === "export";
-  return {
-    names: words
-      .slice(start + 1)
-      .flatMap((word) => (isExport || word.text.includes("=") ? assignedBy(word) : word.text)),
-    isOpaque: program !== "read" && rest.some((word) => /^"?\$/.test(word)),
-  };
-}
-
-/** Also in what it has in quotes, which may be a script for another shell. */
-function namesAssignedIn(script: string): string[] {
-  const { commands } = split(script);
-  const inner = commands
-    .flat()
-    .flatMap(partsOf)
-    .filter(({ text }) => /^["'].*\s/s.test(text));
-  return [
-    ...commands.flatMap((command) => effectOf(command).names),
-    ...inner.flatMap(({ text }) => namesAssignedIn(text.slice(1, -1))),
-  ];
-}
-
-/** Those that it gives a default, asks after or calculates, and those that it extends, as in `PATH=$PATH:bin`. */
-function namesProvidedFor(script: string): string[] {
-  const sums = [...script.matchAll(/\(\(.*?\)\)/g)].map(([sum]) => sum).join(" ");
-  return [
-    ...script.matchAll(/\$\{(?:host:)?(\w+):?[-=+]/g),
-    ...script.matchAll(/(?:\[|\btest|&&|\|\||!|-[ao]) +-[nzv] +"?\$?\{?(\w+)/g),
-    ...script.matchAll(/\b(\w+)=\S*(?::"?\$\{?\1\b|\$\{?\1\}?"?:)/g),
-    ...sums.matchAll(/(\w+) *(?:[-+*/]?=(?!=)|\+\+|--)/g),
-  ].map(([, name = ""]) => name);
 }
 
 export function variablesOfShell(script: string): ShellVariables {
-  const { commands, documents } = split(script);
-  const effects = commands.map(effectOf);
-  const known = new Set([...namesAssignedIn(script), ...namesProvidedFor(script)]);
-  const inWords = commands.flatMap((command) => {
-    const isTest = /^(\[\[?|test|case)$/.test(command.find(({ text }) => !KEYWORD.test(text))?.text ?? "");
-    // `NAME=VALUE program` gives it to the program, and not to the words that follow.
-    const handedOn = command.flatMap(assignedBy);
-    // Single quotes within double ones may be those of a command substitution.
-    const all = command.flatMap(partsOf).flatMap((part) => referencesIn(part, part.text.includes("'")));
-    return all.filter(
-      ({ name, text, isQuoted }) => !(isQuoted && handedOn.includes(name)) && !(isTest && !text.includes("{")),
-    );
-  });
-  const references = [...inWords, ...documents.flatMap((document) => referencesIn(document, document.isQuoted))];
-  const isDefault = ({ index }: Reference): boolean => /\$\{[^{}]*$/.test(script.slice(0, index));
-  return {
-    references: references
-      .filter((each) => !known.has(each.name) && !OF_THE_SHELL.test(each.name) && !isDefault(each))
-      .sort((a, b) => a.index - b.index),
-    sourced: effects.flatMap(({ sourced }) => sourced ?? []),
-    isOpaque: effects.some(({ isOpaque }) => isOpaque),
-  };
+  const { references, sourced, isOpaque } = new Reading(script);
+  return { references, sourced, isOpaque };
 }

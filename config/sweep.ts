@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { placeOf, type MapNode, type Path } from "./document";
+import { placeOf, textsIn, type MapNode, type Path } from "./document";
 import { insideTree } from "./job";
 import { LIMITS } from "./limits";
 import { InputError, problemAt } from "./problems";
 import { formatPath, Reader } from "./reader";
 import { integer, text } from "./values";
-import { Variables, type Values } from "./variables";
+import { namesIn, Variables, withoutDefault, type Values } from "./variables";
 
 export const sweepSchema = z.object({
   grid: z.map(z.string(), z.array(text)),
@@ -33,16 +33,14 @@ export function readSweep(root: MapNode, values: Values): Sweep {
 
   const { grid, ...options } = read.sweep as z.output<typeof sweepSchema>;
   if (grid.size === 0) refuse(["sweep", "grid"], "is empty", EXAMPLE);
-  const rest = JSON.stringify(
-    [...root.entries].filter(([key]) => key !== "sweep"),
-    (_, value: unknown) => (value instanceof Map ? [...value] : value),
-  );
+  const rest = new Map([...root.entries].filter(([key]) => key !== "sweep"));
+  const used = namesIn(textsIn({ ...root, entries: rest })).map(withoutDefault);
   let points: Record<string, string>[] = [{}];
   for (const [name, choices] of grid) {
     const path = ["sweep", "grid", name];
     if (choices.length === 0) refuse(path, "lists no value", "list at least one");
     if (!/^[A-Za-z_]\w*$/.test(name)) refuse(path, "is not a variable's name", 'use letters, digits and "_"');
-    if (!rest.includes(`\${${name}}`)) refuse(path, "is used nowhere in the file", `write \${${name}} in args or env`);
+    if (!used.includes(name)) refuse(path, "is used nowhere in the file", `write \${${name}} in args or env`);
     if (points.length * choices.length > LIMITS.sweepPoints)
       refuse(path, `takes the grid past the limit of ${LIMITS.sweepPoints} points`, "list fewer values");
     points = points.flatMap((point) => [...new Set(choices)].map((value) => ({ ...point, [name]: value })));

@@ -23,16 +23,23 @@ const PUBLIC_NAMES = new Set(["USER", "LOGNAME", "HOME", "PWD", "PATH", "HOSTNAM
 const SHORTEST_MASKED = 6;
 
 const CREDENTIAL =
-  /(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|CREDS?|CREDENTIALS?))(_|\d*$)/i;
+  /(SECRET|PASSW(OR)?D|PASSPHRASE|(API|ACCESS|PRIVATE|SSH|LICENSE)_?KEY|(TOKEN|(^|_)(PASS|PAT|AUTH|CREDS?|CREDENTIALS?))_?\d*$)/i;
+const OF_A_TOKENIZER = /(^|_)(BOS|EOS|PAD|UNK|SEP|CLS|MASK|STOP|SPECIAL)_TOKEN$/i;
 
 /** Its name says that it opens a door, and does not choose what runs. */
-export function isCredential(name: string): boolean {
-  return CREDENTIAL.test(withoutDefault(name));
+function isCredential(name: string): boolean {
+  return CREDENTIAL.test(name) && !OF_A_TOKENIZER.test(name);
 }
 
 /** It says who has typed the command, and where. */
-export function isOfSession(name: string): boolean {
+function isOfSession(name: string): boolean {
   return PUBLIC_NAMES.has(name) || /^(SSH_\w+|XDG_\w+|TERM|DISPLAY|TMPDIR|OLDPWD|\w+_proxy)$/i.test(name);
+}
+
+/** Whether another value of it asks for another run. */
+export function choosesWhatRuns(reference: string): boolean {
+  const name = withoutDefault(reference);
+  return !isCredential(name) && !isOfSession(name);
 }
 
 export function withoutDefault(name: string): string {
@@ -43,6 +50,15 @@ export function withoutDefault(name: string): string {
 export function namesIn(typed: readonly string[]): string[] {
   const names = typed.flatMap((text) => [...text.matchAll(REFERENCE)].map(([, name = ""]) => name));
   return [...new Set(names)].filter((name) => /^[A-Za-z_]\w*$/.test(withoutDefault(name))).sort();
+}
+
+/** The `chosen` values under each name that `typed` has for them. Other `${NAME-DEFAULT}` are the host's to fill in. */
+export function inEveryForm(chosen: Values, typed: readonly string[]): Record<string, string> {
+  const pairs = namesIn(typed).flatMap((form) => {
+    const value = chosen[withoutDefault(form)];
+    return value === undefined ? [] : [[form, value || (/^\w+:-(.*)/s.exec(form)?.[1] ?? "")] as const];
+  });
+  return Object.fromEntries(pairs);
 }
 
 /** The values of `${NAME}`. */

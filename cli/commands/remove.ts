@@ -1,9 +1,11 @@
-import { rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { plural } from "../../config/amounts";
 import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import { listRuns } from "../../controller/run/kept-runs";
 import { runFolder } from "../../controller/run/results";
+import { noteTenant } from "../../controller/run/results-name";
+import { tenantOf } from "../pulumi/ownership";
 import { spareOf } from "../pulumi/spared-file";
 import { chooseStack, setting, stackFile } from "../pulumi/stacks";
 import { Workspace } from "../pulumi/workspace";
@@ -22,6 +24,8 @@ export async function remove(named: string): Promise<void> {
 
   const file = setting(stack, "file") ?? "";
   const results = resultsOfStack({ file, stack, workspace, memory: workspace.recall() });
+  // The config that goes now may be all that says whose they are.
+  if (file && existsSync(runFolder(results, ""))) noteTenant(tenantOf(stack, file), results);
   if (remote) {
     await remote.capture(["muster", "rm", stack]);
     await remote.forget();

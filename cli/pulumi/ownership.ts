@@ -25,7 +25,7 @@ import { configure, DEFAULT_KEY, originOf, setting, stackNames, storedOwner, typ
 /** The project of a file that is given for this stack. */
 export function claimantOf(stack: string, file: string): StackOwner {
   // Nothing but its folder tells one machine's file from another's.
-  if (file.endsWith(BROUGHT)) return { folder: realFolder(path.dirname(file)), at: Date.now(), shownAs: broughtFrom };
+  if (file.endsWith(BROUGHT)) return { folder: realFolder(path.dirname(file)), shownAs: broughtFrom };
   const ranIn = path.resolve(file) === setting(stack, "runFile") ? setting(stack, "folder") : undefined;
   if (ranIn === undefined) return ownerIn(projectOf(file), file);
   return fs.existsSync(ranIn) ? ownerIn(ranIn) : (storedOwner(stack) ?? ownerIn(ranIn));

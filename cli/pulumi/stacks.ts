@@ -73,7 +73,7 @@ export function storedOwner(stack: string): StackOwner | undefined {
   // An earlier release has noted only the file. One that was brought here and is gone was only previewed.
   const file = setting(stack, "file");
   if (file === undefined || (file.endsWith(BROUGHT) && !fs.existsSync(file))) return undefined;
-  const known = { at: 0, id: digest(file), isEarlier: true };
+  const known = { id: digest(file), isEarlier: true };
   const ranIn = file === setting(stack, "runFile") ? setting(stack, "folder") : undefined;
   if (ranIn !== undefined) return { folder: ranIn, ...known };
   if (file.endsWith(BROUGHT)) return { folder: path.dirname(file), ...known };

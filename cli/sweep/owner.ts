@@ -14,9 +14,12 @@ const noteOf = (record: SweepRecord): string => path.join(path.dirname(record.sn
 export function sweepOwner(record: SweepRecord): Owner | undefined {
   const { file, texts } = record.snapshot ?? {};
   if (file === undefined) return undefined;
-  if (fs.existsSync(noteOf(record))) return JSON.parse(fs.readFileSync(noteOf(record), "utf8")) as Owner;
-  // An earlier release has noted only the file.
-  return { folder: projectOf(file), file, fileDigest: `d${digest(Object.values(texts ?? {})[0] ?? "")}`, at: 0 };
+  try {
+    return JSON.parse(fs.readFileSync(noteOf(record), "utf8")) as Owner;
+  } catch {
+    // The note is damaged, or an earlier release has noted only the file.
+    return { folder: projectOf(file), file, fileDigest: `d${digest(Object.values(texts ?? {})[0] ?? "")}` };
+  }
 }
 
 /** For the holder of the sweep's lock. It refuses another project's sweep, and one whose points have the names of another's stacks. */

@@ -6,7 +6,7 @@ import type { ClusterModel } from "../../config/model";
 import { readMerged } from "../../config/overlay";
 import { readSweep, type Sweep } from "../../config/sweep";
 import { UserError } from "../../config/user-error";
-import { isCredential, Variables } from "../../config/variables";
+import { choosesWhatRuns, Variables } from "../../config/variables";
 import { assertInstalled, needsOfFile } from "../../controller/checks/tools";
 import { readSource } from "../../controller/publish/source";
 import { copiesIn, copyMounts, digestMounts, mountOptions } from "../../controller/reconcile/mounts";
@@ -57,7 +57,7 @@ export function draftOf(file: string, isDry = false): Snapshot {
   const outer = used.filter(([name]) => !(name in (points[0] ?? {})));
   const variables = digest(outer);
   const values = Object.fromEntries(
-    outer.filter(([name]) => !isCredential(name)).map((pair) => [pair[0], digest(pair, 6)]),
+    outer.filter(([name]) => choosesWhatRuns(name)).map((pair) => [pair[0], digest(pair, 6)]),
   );
   const draft = {
     format: 1,
@@ -87,7 +87,7 @@ export function changedVariables({ texts, values }: Snapshot, { variables: ofGri
   const names = [...new Set([...Object.keys(values), ...now.keys()])];
   return names.filter(
     (name) =>
-      !isCredential(name) &&
+      choosesWhatRuns(name) &&
       !(name in ofGrid) &&
       values[name] !== (now.has(name) ? digest([name, now.get(name)], 6) : undefined),
   );

@@ -1,4 +1,5 @@
 import type { ClusterModel } from "../../config/model";
+import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import type { Site } from "../../host/site";
 import { choiceBehind, sizeOf } from "../../plan/machines";
@@ -94,6 +95,17 @@ export function assertOnlyAdds(situation: Situation & { readonly intent: Intent 
     throw new UserError(
       `${harms.join("\n")}\nThat is more than adding, so nothing was done. Leave out --add to go ahead.`,
     );
+}
+
+/** Hooks run again for a new run and for a node that starts, and would then take a lacking variable for empty. */
+export function assertHooksHaveValues(situation: Situation & { readonly intent: Intent }): void {
+  const { memory, nodeIntents, intent, chosen } = situation;
+  const startsNode = [...nodeIntents].some(([node, { restarts }]) => restarts || !memory.node(node));
+  const [name] = chosen.lacking;
+  if (name === undefined || !(intent.pending || startsNode)) return;
+  throw new InputError(
+    `The hooks were last given a value for \${${name}}, which is not set now, so nothing was done. Pass --set ${name}=VALUE or export it, or write \${${name}-} if it may be missing.`,
+  );
 }
 
 export function describeRestarts({ memory, nodeIntents }: Pick<Situation, "memory" | "nodeIntents">): string[] {

@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import type { ClusterModel } from "../../config/model";
-import { isCredential, isOfSession, namesIn } from "../../config/variables";
+import { choosesWhatRuns, namesIn, withoutDefault } from "../../config/variables";
 import { templatesOf } from "../../plan/nodes";
 import type { Ledger } from "../state/schema";
 
@@ -11,6 +11,8 @@ import type { Ledger } from "../state/schema";
 export class ChosenValues {
   /** For the ledger. It holds digests, which give nothing away without the stack's salt. */
   readonly record: Ledger["values"];
+  /** The variables of hooks that the last `up` had a value for, and this one has not. */
+  readonly lacking: readonly string[];
 
   constructor(
     private readonly model: ClusterModel,
@@ -21,13 +23,17 @@ export class ChosenValues {
     const names = countingIn([...setups.flatMap(templatesOf), model.publish?.build || ""]);
     const digests = (of: (name: string) => string | undefined): Record<string, string> =>
       Object.fromEntries(names.flatMap((name) => [of(name) ?? []].flat().map((digest) => [name, digest])));
-    const last = digests((name) => this.digestOf(name) ?? ledger?.values?.last[name]);
+    // One with a default goes back to that.
+    const before = (name: string): string | undefined =>
+      name === withoutDefault(name) ? ledger?.values?.last[name] : undefined;
+    const last = digests((name) => this.digestOf(name) ?? before(name));
+    this.lacking = countingIn(setups.flatMap(templatesOf)).filter((name) => name in last && !this.digestOf(name));
     // A stack with no record of its values is taken to run with these, and so keeps the keys that it has.
     const first = ledger ? (ledger.values?.first ?? last) : {};
     this.record = names.length > 0 ? { first, last } : undefined;
   }
 
-  /** To add to a key. A hook has run already, so an `up` that lacks one of its values changes nothing. */
+  /** To add to a key. A hook has run already, so lacking one of its values is no edit. */
   inHooks(templates: readonly string[]): string[] {
     return this.marks(templates, (name) => this.digestOf(name) ?? this.record?.last[name]);
   }
@@ -49,5 +55,5 @@ export class ChosenValues {
 }
 
 function countingIn(templates: readonly string[]): string[] {
-  return namesIn(templates).filter((name) => !isCredential(name) && !isOfSession(name));
+  return namesIn(templates).filter(choosesWhatRuns);
 }

@@ -37,22 +37,35 @@ function leftToHost(model: ClusterModel, key: ShellKey): ReturnType<typeof varia
   return { ...shell, references };
 }
 
+/** Within a pipeline or a substitution, the shell's own refusal would end only that part, and the line could succeed. */
+function guardOf(name: string): string {
+  return `\${${name}?$(echo ${name} is not set >&2; kill $$)}`;
+}
+
+/** A run that recovers has been let through before. */
+interface Subject {
+  readonly model: ClusterModel;
+  readonly recovery?: unknown;
+}
+
 /** With its variables' values. Where a file or an `eval` may set one, the shell is made to stop if it has not. */
-function expanded(model: ClusterModel, key: ShellKey): string {
+function expanded({ model, recovery }: Subject, key: ShellKey): string {
   const { references, sourced, isOpaque } = leftToHost(model, key);
-  const doubtful = isOpaque || sourced.length > 0 ? references.filter(({ isQuoted }) => !isQuoted) : [];
+  const isDoubtful = !recovery && (isOpaque || sourced.length > 0);
+  const doubtful = isDoubtful ? references.filter(({ isQuoted }) => !isQuoted) : [];
   const guard = (script: string, { name, text, index }: Reference): string =>
-    `${script.slice(0, index)}\${${name}?is not set}${script.slice(index + text.length)}`;
+    script.slice(0, index) + guardOf(name) + script.slice(index + text.length);
   return model.variables.expand(doubtful.reduceRight(guard, model.publish?.[key] || "")).text;
 }
 
-export function recipeOf(model: ClusterModel): string | undefined {
-  return expanded(model, "build") || undefined;
+export function recipeOf(subject: Subject): string | undefined {
+  return expanded(subject, "build") || undefined;
 }
 
 /** `publish.command` as the line that bash is given, with `publish.args` as its parameters. */
-export function lineOf(model: ClusterModel): string | undefined {
-  return model.publish?.command && withArguments(expanded(model, "command"), model.publish.args);
+export function lineOf(subject: Subject): string | undefined {
+  const { publish } = subject.model;
+  return publish?.command && withArguments(expanded(subject, "command"), publish.args);
 }
 
 /** As check_needs in build.sh takes them: each variable's name, the files that may set it, and what to say if it is unset. */
@@ -61,9 +74,9 @@ export interface Needs {
   readonly run_needs?: readonly string[];
 }
 
-export function needsOf(model: ClusterModel): Needs {
+export function needsOf({ model, recovery }: Subject): Needs {
   const { publish, run } = model;
-  if (!publish) return {};
+  if (!publish || recovery) return {};
   const say = (key: keyof NonNullable<typeof publish.places>, what: string, fix: string): string =>
     formatProblems([problemAt(publish.places?.[key] ?? publish.place, what, fix)]);
 

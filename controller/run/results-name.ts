@@ -56,6 +56,12 @@ export function resultsNameOf(tenant: Tenant, place?: ResultsPlace, stored?: str
   }
 }
 
+/** Gives `results` to the tenant, unless they are known to be someone's. */
+export function noteTenant(tenant: Tenant, results: string): void {
+  const { dir, base } = path.parse(runFolder(results, ""));
+  if (!tenantOf(dir, base)) writeFileAtomic.sync(noteOf(dir, base), JSON.stringify(tenant));
+}
+
 /** As `resultsNameOf`, and from then on the folder is the tenant's. */
 export function claimResults(tenant: Tenant, place?: ResultsPlace, stored?: string): string {
   const [root, name] = [rootOf(place), resultsNameOf(tenant, place, stored)];

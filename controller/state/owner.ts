@@ -13,8 +13,6 @@ export interface Owner {
   readonly file?: string;
   readonly fileDigest?: string;
   readonly fileInode?: string;
-  /** When this was noted, in milliseconds. */
-  readonly at: number;
   /** Stays with a stack of the command's until that is removed. */
   readonly id?: string;
   /** The stack is older than the notes on whose results are whose. */
@@ -67,7 +65,7 @@ export function digestOfFile(file: string): string | undefined {
 export function ownerIn(folder: string, file?: string): Owner {
   const ofFile =
     file === undefined ? {} : { file: path.resolve(file), fileDigest: digestOfFile(file), fileInode: inodeOf(file) };
-  return { folder: realFolder(folder), inode: inodeOf(folder), ...ofFile, at: Date.now() };
+  return { folder: realFolder(folder), inode: inodeOf(folder), ...ofFile };
 }
 
 export function isSameProject(was: Owner, now: Owner): boolean {
@@ -77,8 +75,6 @@ export function isSameProject(was: Owner, now: Owner): boolean {
   if (fs.existsSync(was.file)) return projectOf(was.file) === now.folder;
   const { file, fileDigest, fileInode } = now;
   if (file === undefined || fileDigest === undefined || fileDigest !== was.fileDigest) return false;
-  // Only the file has been moved.
-  if (was.fileInode !== undefined && fs.existsSync(was.folder)) return was.fileInode === fileInode;
-  // The project has gone to another disk, or was cloned anew. A file that stood here all along is only a twin.
-  return fs.statSync(file).ctimeMs > was.at;
+  // Only the file has been moved. Of a stack that has no note of its inode, the contents are all that is known.
+  return was.fileInode === undefined || was.fileInode === fileInode;
 }

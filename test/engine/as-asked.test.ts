@@ -74,6 +74,7 @@ run: {results: results, checkpoint: saves}`);
     const owner = new User({ "cluster.yaml": file.replace("local_", hook), "src/t": "" });
     for (const [TORCH, HF_TOKEN] of ["1a", "2a", "2b"])
       await ok(owner.muster(`up -y --set TORCH=${TORCH}`, { HF_TOKEN }));
+    assert.match((await owner.muster("up -y --rerun")).output, /last given a value for \$\{TORCH\}/);
     await ok(owner.muster("down -y"));
     assert.equal((await ok(owner.shell("cat installed ran"))).stdout, "1\n2\n1\n2\n");
   });
@@ -81,7 +82,7 @@ run: {results: results, checkpoint: saves}`);
   scenario("in a sweep", (stage) => {
     const owner = new User({
       "grid.yaml": job(`file_mounts: {"~/mounted": note}
-publish: {source: src, command: 'echo \${LR} \${SIZE} $(cat ~/mounted) >>~/ran; echo edited >~/note; [ \${LR} = 1 ]'}
+publish: {source: src, command: 'echo \${LR:-9} \${SIZE} $(cat ~/mounted) >>~/ran; echo edited >~/note; [ \${LR} = 1 ]'}
 sweep: {grid: {LR: [1, 2]}}`),
       "src/t": "",
       note: "first",

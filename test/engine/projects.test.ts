@@ -48,6 +48,8 @@ describe("two projects with one stack name", () => {
     stage("once it is forgotten, the second has the name and results of its own", async () => {
       await ok(muster("moved", "down -y --stack base"));
       await exits(2, muster("b", "up -y --stack base"));
+      // An earlier release has left no note among the results.
+      await ok(user.shell("rm .local/share/muster/results/.base.owner"));
       await ok(muster("moved", "rm base"));
       assert.match((await exits(2, muster("b", `up -y --stack base --run ${first}`))).output, /is not one publish/);
       await ok(muster("b", "up -y --stack base"));

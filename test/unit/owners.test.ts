@@ -21,18 +21,18 @@ describe("a stack's project", () => {
     assert.deepEqual(tops, [at("a"), at("b"), top]);
   });
 
-  it("is known after a rename with an edit, and after a copy that takes its place, but is never its twin", () => {
-    const was = { ...ownerOf("a/cluster.yaml"), at: fs.statSync(at("b/cluster.yaml")).ctimeMs };
+  it("is known after a rename with an edit, but is never its twin or a copy", () => {
+    const was = ownerOf("a/cluster.yaml");
     fs.renameSync(at("a"), at("renamed"));
     fs.writeFileSync(at("renamed/cluster.yaml"), "edited");
     assert.ok(isSameProject(was, ownerOf("renamed/cluster.yaml")));
     assert.ok(!isSameProject(was, ownerOf("b/cluster.yaml")));
     fs.cpSync(at("b"), at("clone"), { recursive: true });
-    assert.ok(isSameProject({ ...was, at: 0 }, ownerOf("clone/cluster.yaml")));
+    assert.ok(!isSameProject(was, ownerOf("clone/cluster.yaml")));
   });
 
   it("follows its file out of the folder, and no later copy of that", () => {
-    const was = { ...ownerOf("a/cluster.yaml"), at: 0 };
+    const was = ownerOf("a/cluster.yaml");
     fs.renameSync(at("a/cluster.yaml"), at("loose/cluster.yaml"));
     const follows = ["loose/cluster.yaml", "b/cluster.yaml"].map((file) => isSameProject(was, ownerOf(file)));
     assert.deepEqual(follows, [true, false]);

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import * as path from "node:path";
 import { valuesOf } from "../../cli/variations";
 import { loadText } from "../../config/load";
+import { choosesWhatRuns } from "../../config/variables";
 import { ChosenValues } from "../../controller/reconcile/chosen-values";
 import { isGivenAtStart, lineOf, needsOf } from "../../controller/reconcile/needed-variables";
 import { containerToken, environmentOf } from "../../controller/reconcile/node-changes";
@@ -21,7 +22,7 @@ function modelOf({ type = {}, publish = {}, run = {} }, variables = {}) {
 describe("the variables that a run needs of its host", () => {
   const namesOf = (words = []) => words.filter((_, index) => index % 3 === 0).join(" ");
   const needed = (command, run = {}) =>
-    namesOf(needsOf(modelOf({ publish: { command }, run }, { HERE: "1" })).run_needs);
+    namesOf(needsOf({ model: modelOf({ publish: { command }, run }, { HERE: "1" }) }).run_needs);
 
   it("are those that a command uses and nothing gives it", () => {
     const cases = {
@@ -35,6 +36,8 @@ describe("the variables that a run needs of its host", () => {
       "cat <<END >c.yaml\nlr: $LR\nEND\necho ${B}": "LR B",
       "echo it\\'s # ${NOT}\necho ${#a} ${LR}": "LR",
       "grep -n ${WORD} log": "WORD",
+      [`python -c "train(lr='$LR')" --name "it's \${NAME}"`]: "LR NAME",
+      "python t.py `cat $LIST` <(head -$N log) | tee $((${K} + 1)).log": "LIST N K",
       "echo ${MUSTER_NODE_RANK} ${MUSTER_CHECKPOINT_DIR}": "MUSTER_NODE_RANK MUSTER_CHECKPOINT_DIR",
     };
     assert.deepEqual(Object.fromEntries(Object.keys(cases).map((line) => [line, needed(line)])), cases);
@@ -58,6 +61,11 @@ describe("the variables that a run needs of its host", () => {
       "python - <<'END'\nprint('$x')\nEND",
       "conda activate lm; echo ${CONDA_PREFIX}",
       "export $(cat vars); echo ${LR}",
+      'N="$(python3 -c "import os; print(os.cpu_count())")"; STAMP="$(date "+%F %T")"; echo $N "$STAMP"',
+      "NAME=${TITLE// /_}; echo $NAME",
+      'RUSTFLAGS="$RUSTFLAGS -C target-cpu=native" cargo run',
+      "function setup { OUT=a; }; setup; echo $OUT; f() { echo $ARG; }; ARG=1 f",
+      "declare -A a=([x]=1); mapfile -t lines <f; ((n++)) || :; echo $a $lines $n; [[ -n $OPT ]] && echo $OPT",
     ];
     assert.deepEqual(
       lines.filter((line) => needed(line) !== ""),
@@ -68,7 +76,9 @@ describe("the variables that a run needs of its host", () => {
   it("are also those of the build, the arguments and the interpreter, each with its line", () => {
     const publish = { command: undefined, bin: "t", build: "make ${OPT} ${RANK}" };
     const args = ["${host:A}", "${host:B-}", "${RANK}", "$${host:C}"];
-    const needs = needsOf(modelOf({ publish: { ...publish, args }, run: { interpreter: "${host:VENV}/python" } }));
+    const needs = needsOf({
+      model: modelOf({ publish: { ...publish, args }, run: { interpreter: "${host:VENV}/python" } }),
+    });
     assert.deepEqual([namesOf(needs.build_needs), namesOf(needs.run_needs)], ["OPT RANK", "A VENV"]);
     assert.match(needs.build_needs[2], /^c.yaml:15: publish.build uses \$\{OPT\}, which is not set\n.*\$\{OPT-\}/);
   });
@@ -93,17 +103,25 @@ describe("the variables that a run needs of its host", () => {
     const outcomes = [];
     for (const file of ["sets.sh", "other.sh", "more.sh"]) {
       const model = modelOf({ publish: { command: `. ./${file}; echo --lr=\${LR}` } });
-      const given = { folder, runs_here: true, needs: needsOf(model).run_needs, line: lineOf(model) };
+      const given = { folder, runs_here: true, needs: needsOf({ model }).run_needs, line: lineOf({ model }) };
       const { output } = await withKit('cd "$folder"; check_needs "${needs[@]}"; bash -c "$line"', given);
-      outcomes.push(/--lr=.*|uses \S+|LR: is not set/.exec(output)?.[0]);
+      outcomes.push(/--lr=.*|uses \S+|LR is not set/.exec(output)?.[0]);
     }
-    assert.deepEqual(outcomes, ["--lr=3", "uses ${LR},", "LR: is not set"]);
+    assert.deepEqual(outcomes, ["--lr=3", "uses ${LR},", "LR is not set"]);
+  });
+
+  it("stop the command from within a pipeline too, unless the run is recovering", async () => {
+    const model = modelOf({ publish: { command: 'eval :; echo "--lr=${LR}" | cat; echo done' } });
+    const outcome = (recovery) => withKit('bash -ec "$line"', { line: lineOf({ model, recovery }) });
+    const [refused, recovered] = [await outcome(undefined), await outcome({})];
+    assert.match(refused.output, /LR is not set/);
+    assert.deepEqual([refused.status, refused.stdout, recovered.stdout], [143, "", "--lr=\ndone\n"]);
   });
 
   it("take --set in place of a default", () => {
     const file = path.join(scratch({ "c.yaml": "publish:\n  command: t ${LR-} ${N:-2}" }), "c.yaml");
     const values = valuesOf(file, { set: ["LR=3", "N=4"] });
-    assert.equal(lineOf(modelOf({ publish: { command: "t ${LR-} ${N:-2} ${M-}" } }, values)), "t 3 4 ${M-}");
+    assert.equal(lineOf({ model: modelOf({ publish: { command: "t ${LR-} ${N:-2} ${M-}" } }, values) }), "t 3 4 ${M-}");
   });
 });
 
@@ -137,6 +155,20 @@ describe("a new value of a variable", () => {
       assert.deepEqual([changed(before, VALUES), changed(before, { OPT: "O0" })], ["", ""]);
       assert.equal(changed(before, { ...VALUES, OPT: undefined }), "job");
     });
+
+  it("chooses what runs unless its name is plainly a credential's", () => {
+    const credentials = ["HF_TOKEN", "TOKEN2", "WANDB_API_KEY", "AWS_ACCESS_KEY_ID", "DB_PASS", "GH_PAT", "PGPASSWORD"];
+    const choices = ["DATASET_KEY", "EOS_TOKEN", "TOKEN_BUDGET", "MAX_TOKENS", "KEY_DIM", "PASS_K", "BYPASS"];
+    assert.deepEqual([...credentials, ...choices].filter(choosesWhatRuns), choices);
+  });
+
+  it("is missed by a hook that has had it, unless that has a default", () => {
+    const file = { type: { worker_env_commands: ["conda activate ${ENV} ${HF_TOKEN} ${OWN} ${N:-2}"] } };
+    const before = new ChosenValues(modelOf(file, { ENV: "a", HF_TOKEN: "t", "N:-2": "3" }), undefined, "salt");
+    const after = new ChosenValues(modelOf(file), { values: before.record }, "salt");
+    assert.deepEqual([before.lacking, after.lacking], [[], ["ENV"]]);
+    assert.notDeepEqual(after.inHooks(["${N:-2}"]), before.inHooks(["${N:-2}"]));
+  });
 
   it("adds nothing to the keys of a stack that has no record of its values", () => {
     const [stored, bare] = [keysOf(VALUES, {}), keysOf({}, undefined)];
