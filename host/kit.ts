@@ -129,7 +129,7 @@ export function installForUp(work: string, variables: Settings): void {
 export function ledgerScript(stack: StackIdentity): string {
   const forHosts = assignments({
     sealing: script("seal"),
-    rescue: script("worker/process", "worker/stores", "worker/elsewhere", "worker/release"),
+    rescue: script("worker/process", "worker/stores", "worker/elsewhere", "worker/task-files", "worker/release"),
   });
   const own = script("controller/collect", "controller/release", "controller/ledger");
   return [reaching(), own, forHosts, `work=~/${quote(controllerSite(stack).folder)}`].join("\n");

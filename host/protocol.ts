@@ -339,6 +339,7 @@ export const VERBS = {
   },
 
   inventory: { seconds: HOUR, settings: { dry: "flag" } },
+  gather_results: { seconds: HOUR },
   check_stores: { seconds: HOUR, settings: VERDICTS },
   settle_stores: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },
 

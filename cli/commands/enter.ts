@@ -3,7 +3,9 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatProblems, InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
+import { expectWrites } from "../../controller/cloud/results-due";
 import { hookWords, isAsAtTerminal } from "../../controller/reconcile/environment";
+import { runFolder } from "../../controller/run/results";
 import { inParallel, STATUS } from "../../host/call";
 import { pairs, words } from "../../host/shell";
 import { baseAt, type Site } from "../../host/site";
@@ -97,7 +99,11 @@ async function runAt({ site, settings, names }: Place, command: readonly string[
 
 /** Without a command it opens a shell. The result is the command's exit status, or of several, the first that is not 0. */
 export async function enter(file: string, command: readonly string[], options: EnterOptions): Promise<number> {
-  const places = choose(await recallStack(file, options), options);
+  const recalled = await recallStack(file, options);
+  const places = choose(recalled, options);
+  const { stack, results } = ledgerOf(recalled);
+  const run = recalled.memory.run?.id;
+  for (const { site } of places) expectWrites(stack, site.name, results && run && runFolder(results, run));
   // Ctrl-C is for the command.
   process.on("SIGINT", () => undefined);
   const statuses = await inParallel(places, (place) =>

@@ -4,6 +4,7 @@ import writeFileAtomic from "write-file-atomic";
 import { UserError } from "../../config/user-error";
 import { statsAt } from "../../controller/outputs/journal";
 import { printable } from "../../controller/outputs/notes";
+import { beginsWith, freeName, moveTo } from "../../controller/outputs/placing";
 import type { Outcome } from "../../controller/outputs/transfer";
 import { bytesOf, fileAt, textOf } from "../../controller/outputs/tree";
 import { exclusively } from "../../controller/state/lock";
@@ -63,7 +64,7 @@ class HomeCopy {
     if (outcome?.isBroken) throw new UserError(`The results could not be copied: ${String(outcome.error)}`);
     let isWhole = true;
     for (const item of due) {
-      if (this.statsOf(stagedPath(item)) ?? this.stage(item)) this.deliver(item);
+      if (this.statsOf(stagedPath(item)) ?? this.stage(item)) await this.deliver(item);
       else isWhole = false;
     }
     if (!isWhole)
@@ -80,12 +81,16 @@ class HomeCopy {
     fs.rmSync(path.join(this.here, INCOMING), { recursive: true, force: true });
   }
 
+  private pathOf(inside: string): string {
+    return `${bytesOf(this.here)}/${inside}`;
+  }
+
   private at(inside: string): string | Buffer {
-    return fileAt(`${bytesOf(this.here)}/${inside}`);
+    return fileAt(this.pathOf(inside));
   }
 
   private statsOf(inside: string): fs.Stats | undefined {
-    return statsAt(`${bytesOf(this.here)}/${inside}`);
+    return statsAt(this.pathOf(inside));
   }
 
   private stampOf(inside: string): string | undefined {
@@ -149,39 +154,31 @@ class HomeCopy {
     return true;
   }
 
-  private deliver(item: Listed): void {
+  private async deliver(item: Listed): Promise<void> {
     const [staged, own] = [stagedPath(item), this.placeOf(item)];
     const last = this.delivered.get(item.path);
-    const isOutdated = (): boolean =>
-      !last && (IS_NOTE.test(own) || (IS_LOG.test(own) && this.begins(staged, own, "at least")));
-    const copy =
-      last && this.isUntouched(last)
-        ? last[1]
-        : !this.statsOf(own) || this.begins(staged, own, "exactly") || isOutdated()
-          ? own
-          : this.beside(own);
-    fs.renameSync(this.at(staged), this.at(copy));
+    const ours = last && this.isUntouched(last) ? last[1] : undefined;
+    const copy = ours ?? ((await this.losesNothing(staged, own, last === undefined)) ? own : this.beside(own));
+    await moveTo(this.pathOf(copy), this.pathOf(staged));
     this.note(item, copy);
   }
 
-  /** Whether the new file holds all that the one here does. */
-  private begins(staged: string, own: string, how: "exactly" | "at least"): boolean {
-    const [theirs, ours] = [this.statsOf(staged), this.statsOf(own)];
-    if (!theirs?.isFile() || !ours?.isFile()) return this.stampOf(staged) === this.stampOf(own);
-    if (how === "exactly" ? theirs.size !== ours.size : theirs.size < ours.size) return false;
-    return haveSameStart(this.at(staged), this.at(own), ours.size);
+  /** Whether the new file may take the place of what is here. With no record of them, logs and notes are muster's. */
+  private async losesNothing(staged: string, own: string, isUnrecorded: boolean): Promise<boolean> {
+    const there = this.statsOf(own);
+    if (!there || (isUnrecorded && IS_NOTE.test(own))) return true;
+    const mayGrow = isUnrecorded && IS_LOG.test(own);
+    return (mayGrow || there.size === this.statsOf(staged)?.size) && beginsWith(this.pathOf(staged), this.pathOf(own));
   }
 
   /** NAME.2.EXT, with the first number that is free both here and there. */
   private beside(own: string): string {
-    const extension = path.posix.extname(own);
-    for (let number = 2; ; number++) {
-      const copy = `${own.slice(0, own.length - extension.length)}.${number}${extension}`;
-      if (this.statsOf(copy) || this.listed.has(copy)) continue;
-      const [yours, name] = [path.join(this.here, textOf(own)), textOf(path.posix.basename(copy))];
-      this.controller.tell(printable(`${yours} has been changed here, and stays. The run's is beside it, as ${name}.`));
-      return copy;
-    }
+    const inside = (file: string): string => path.posix.relative(this.pathOf(""), file);
+    const isListed = (file: string): boolean => this.listed.has(inside(file));
+    const copy = inside(freeName(this.pathOf(own), (count) => String(count + 1), isListed));
+    const [yours, name] = [path.join(this.here, textOf(own)), textOf(path.posix.basename(copy))];
+    this.controller.tell(printable(`${yours} has been changed here, and stays. The run's is beside it, as ${name}.`));
+    return copy;
   }
 
   /** The controller keeps a run's last two whole sets, and so does this machine, but for what the user has touched. */
@@ -205,22 +202,5 @@ function storedIn(file: string): [string, Delivery][] {
     return JSON.parse(fs.readFileSync(file, "utf8")) as [string, Delivery][];
   } catch {
     return [];
-  }
-}
-
-const BLOCK = 1 << 20;
-
-function haveSameStart(one: fs.PathLike, other: fs.PathLike, bytes: number): boolean {
-  const [first, second] = [fs.openSync(one, "r"), fs.openSync(other, "r")];
-  const blockOf = (file: number, position: number): Buffer => {
-    const block = Buffer.alloc(Math.min(BLOCK, bytes - position));
-    return block.subarray(0, fs.readSync(file, block, { position }));
-  };
-  try {
-    for (let position = 0; position < bytes; position += BLOCK)
-      if (!blockOf(first, position).equals(blockOf(second, position))) return false;
-    return true;
-  } finally {
-    for (const file of [first, second]) fs.closeSync(file);
   }
 }

@@ -77,7 +77,7 @@ export function declareSetup(
         : undefined,
       facts: {
         ...{ ...claimFacts(prepared, "setup", host), hooks, site, stack: stack.id },
-        paths: paths.size > 0 ? [...paths] : undefined,
+        paths: [...paths],
         allow: machine.section.ssh_allow && prepared.publicAddresses.size > 0 ? "listed" : undefined,
       },
       replaceOn: site.epoch,

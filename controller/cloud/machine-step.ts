@@ -37,7 +37,7 @@ function subjectOf(stack: StackIdentity, live: LiveStack, { name: host, epoch }:
     name: host,
     instance: reveal(instance) as StoredResource,
     disks: reveal(disks) as StoredResource[],
-    paths: memory.onHost("setup", host)?.paths ?? [],
+    paths: memory.onHost("setup", host)?.paths,
     hasLifetime: /muster-lifetime|maxRunDuration/.test(JSON.stringify(instance.inputs)),
   };
   return { stack, live, name, machine, instance, vm };

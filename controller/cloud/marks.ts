@@ -16,6 +16,10 @@ export function markHome(work: string, host: string, isHome: boolean): void {
   else fs.rmSync(homeMark(work, host), { force: true });
 }
 
+export function unmarkEveryHome(work: string): void {
+  for (const name of fs.readdirSync(work)) if (name.startsWith("home.")) fs.rmSync(path.join(work, name));
+}
+
 function stoppedMark(stack: StackIdentity, name: string): string {
   return path.join(workFolder(stack), `stopped.${slug(name)}`);
 }

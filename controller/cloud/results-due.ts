@@ -6,24 +6,30 @@ import { text } from "node:stream/consumers";
 import { UserError } from "../../config/user-error";
 import { controllerSteps } from "../../host/kit";
 import { assignments } from "../../host/shell";
-import { siteCommand, workFolder, type Site } from "../../host/site";
+import { siteCommand, workFolder, type Site, type StackIdentity } from "../../host/site";
 import { sshSecondsOf } from "../../plan/machines";
 import { slug } from "../../plan/names";
 import type { LaunchJob } from "../jobs";
+import { wholeMark } from "../outputs/notes";
 import type { Situation } from "../reconcile/run-changes";
 import { runFolder } from "../run/results";
 import type { StackRecord } from "../state/record";
 import type { LedgerSite } from "../state/schema";
-import { markHome } from "./marks";
+import { markHome, unmarkEveryHome } from "./marks";
 
 // A VM is ended only once its results are home. Its setup's delete sees to that, and this covers the rest.
 
+/** For a host that may be written on from now on. If it falls silent, its results no longer count as home. */
+export function expectWrites(stack: StackIdentity, host: string, resultsOfRun: string | undefined): void {
+  markHome(workFolder(stack), host, false);
+  if (resultsOfRun) fs.rmSync(wholeMark(resultsOfRun, slug(host)), { force: true });
+}
+
 /** Comes before any rank starts. A recovery goes on under the run's id, so an earlier copy of that is no longer whole. */
-export function expectResults({ stack, sites, results, runId }: LaunchJob): void {
-  for (const { name } of sites) {
-    markHome(workFolder(stack), name, false);
-    fs.rmSync(path.join(runFolder(results, runId), `.whole-${slug(name)}`), { force: true });
-  }
+export function expectResults({ stack, sites, results, runId, once }: LaunchJob): void {
+  for (const { name } of sites) expectWrites(stack, name, runFolder(results, runId));
+  // Its tasks may write on any node.
+  if (once === "as Ray's driver") unmarkEveryHome(workFolder(stack));
 }
 
 function stillExists({ machines }: StackRecord, { epoch }: LedgerSite): boolean {

@@ -25,8 +25,8 @@ export interface Rented {
   /** With its secrets open, as are the `disks` that are resources of their own. */
   readonly instance: StoredResource;
   readonly disks: readonly StoredResource[];
-  /** The `path` of each of its workers that has one outside the home folder. */
-  readonly paths: readonly string[];
+  /** The `path` of each of its workers that has one outside the home folder. Format 2 did not store them. */
+  readonly paths?: readonly string[];
   readonly hasLifetime: boolean;
 }
 
@@ -39,6 +39,11 @@ export function whyUnstoppable(vm: Rented): string | undefined {
   const market = settingsOf(vm).find((each) => each.instanceMarketOptions)?.instanceMarketOptions;
   if (market?.marketType === "spot" && market.spotOptions?.spotInstanceType !== "persistent")
     return "EC2 cannot stop a one-time spot instance";
+  // GCP itself refuses to stop a VM that has a local disk.
+  if (!vm.paths)
+    return vm.instance.type.startsWith("aws:")
+      ? "an earlier release has brought it up, so it is not known whether its workers write on a local disk"
+      : undefined;
   return vm.paths.length > 0
     ? `its workers write in ${vm.paths.join(", ")}, which a stop would wipe if it is on a local disk`
     : undefined;

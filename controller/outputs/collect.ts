@@ -12,7 +12,7 @@ import { takeSet } from "../checkpoint/take";
 import { CARRIED_OVER } from "./delivery";
 import { Silence, takeInventory, type Inventory, type Store } from "./inventory";
 import { recordExits } from "../run/run-file";
-import { note, printable } from "./notes";
+import { note, printable, wholeMark } from "./notes";
 import { inTurn, type Progress } from "./progress";
 import { writtenIn } from "./selection";
 import { nameOf, recordMatched, takeStock, type Holding, type Stock, type Wishes } from "./stock";
@@ -44,6 +44,7 @@ const PASSES = 3;
 const NAMES: Partial<Record<Store["kind"], string>> = {
   output: "MUSTER_OUTPUT_DIR",
   beside: "what was written beside MUSTER_OUTPUT_DIR",
+  elsewhere: "what was written elsewhere in the container",
 };
 
 export function verdictsFile(work: string, site: Site, operation: string): string {
@@ -125,11 +126,12 @@ function failureOf(
   const isLocal = !(error instanceof UserError) || CANNOT_STORE.test(error.message);
   const cause = error instanceof Silence ? "silence" : isLocal ? "this machine" : "host";
   // Nothing is missing of a host that gave all it had before it fell silent.
-  if (cause === "silence" && folder && fs.existsSync(path.join(folder, `.whole-${host}`))) return [];
+  if (cause === "silence" && folder && fs.existsSync(wholeMark(folder, host))) return [];
   const message = printable(
     `The results${blamed ? ` of run ${blamed}` : ""} were NOT copied back from ${host}: ${messageOf(error)}`,
   );
   try {
+    if (folder) fs.rmSync(wholeMark(folder, host), { force: true });
     if (folder) note(folder, `NOT-COPIED-${host}`, message);
   } catch {
     // The results' own disk may be what has failed.
@@ -177,8 +179,7 @@ async function bringHome(
     note(folder, `UNCHANGED-ON-${host}`, describeUnchanged(holding, old));
     note(folder, `NOT-COPIED-${host}`, undefined);
     note(folder, "NO-MATCH", describeUnmatched(run, stock.unmatched.get(run)));
-    if (fs.existsSync(folder) && !some.some(({ isLive }) => isLive))
-      fs.writeFileSync(path.join(folder, `.whole-${host}`), "");
+    if (fs.existsSync(folder) && !some.some(({ isLive }) => isLive)) fs.writeFileSync(wholeMark(folder, host), "");
   }
   const verdicts = stores
     .filter(({ isLive }) => !isLive)

@@ -8,9 +8,9 @@ import type { Site } from "../../host/site";
 import { DEFAULT_LIMIT, readRules, type Rule } from "./rule";
 import { changedAt, everyEntry, followed, lookUpPath, newFolder, textOf, type Entry } from "./tree";
 
-/** A folder that ranks have written in: one worker's run, an output folder, or what lies beside that. Its paths are strings of bytes. */
+/** A folder that ranks have written in: one worker's run, an output folder, what lies beside that, or the rest of a disk that does not last. Its paths are strings of bytes. */
 export interface Store {
-  readonly kind: "run" | "output" | "beside";
+  readonly kind: "run" | "output" | "beside" | "elsewhere";
   readonly folder: string;
   readonly base: string;
   /** An output folder goes on from run to run, so what it holds now is the latest one's. */
@@ -72,7 +72,7 @@ const ENTRY = /^(\w) ((\d+) (\S+) \S+) (.*)$/s;
 const OURS = [".fdl-run.yml", ".muster-run.json"];
 // The host chooses no path on this machine.
 const RUN_FOLDER = /^\/runs\/([\da-f]+)\/(\w[\w.+-]*)$/;
-const SET_ASIDE = /^\/runs\/([\da-f]+)\/\.(output|beside)\.\d+$/;
+const SET_ASIDE = /^\/runs\/([\da-f]+)\/\.(output|beside|elsewhere)\.(\w[\w.+-]*)$/;
 // As in tree.sh. A new link to such a file changes its time of change, and not its contents.
 const LENT_FROM = 64 * 1024;
 const NO_RUN = "before-any-run";
@@ -199,18 +199,19 @@ function storesOf(listing: Listing): Store[] {
   const current = /^[\da-f]+$/.exec(tagOf(listing, "current"))?.[0] ?? NO_RUN;
   const shared: Store[] = [];
   for (const draft of listing.drafts) {
-    const [, asideFor, asideKind] = SET_ASIDE.exec(belowBase(draft)) ?? [];
+    const [, asideFor, asideKind, worker] = SET_ASIDE.exec(belowBase(draft)) ?? [];
     if (!asideFor && !["", "/output"].includes(belowBase(draft))) continue;
-    const kind = asideKind === "output" || belowBase(draft) === "/output" ? "output" : "beside";
+    const kind = (asideKind as Store["kind"] | undefined) ?? (belowBase(draft) === "" ? "beside" : "output");
     const common = commonOf(draft);
     const onBase = runs.filter(({ base, run }) => base === common.base && run === (asideFor ?? run));
     const { run = asideFor ?? current, earlierRules = [], isNewest = !asideFor } = onBase[0] ?? {};
     const number = shared.filter((other) => other.run === run && other.kind === kind).length + 1;
+    const numbered = number === 1 ? kind : `${kind}-${number}`;
     shared.push({
       ...common,
       kind,
       run,
-      place: number === 1 ? kind : `${kind}-${number}`,
+      place: kind === "elsewhere" ? `${String(worker)}.elsewhere` : numbered,
       landings: new Map([[common.top, ""]]),
       stay: onBase.flatMap((store) => (store.run === run ? store.stay : [])).sort()[0] ?? "",
       cwd: kind === "output" ? common.top : undefined,
@@ -245,8 +246,6 @@ function runStore(draft: Draft, run: string, worker: string): Store {
   const named = tree && lookUpPath(tree, tagOf(draft, "cwd"));
   const cwd = named && followed(named);
   const landings = new Map([[common.top, ".above"], ...levelsAbove(common.top)]);
-  const elsewhere = common.top.children?.get("elsewhere");
-  if (elsewhere?.children) landings.set(elsewhere, ".elsewhere");
   if (tree) landings.set(tree, ".outside");
   if (cwd) landings.set(cwd, "");
   return {

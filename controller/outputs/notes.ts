@@ -39,3 +39,8 @@ export function notesIn(folder: string, kind = /^(NOT-COPIED-|KEPT-|UNCHANGED-ON
 export const KEPT_LIST = "KEPT-ON-HOSTS";
 
 export const WARNINGS = /^(KEPT-|UNCHANGED-ON-|NO-MATCH$)/;
+
+/** In a run's results, it says that the host's ranks have ended and that it has given all it had. */
+export function wholeMark(folder: string, host: string): string {
+  return path.join(folder, `.whole-${host}`);
+}

@@ -2,14 +2,11 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { isDraftOf, isUntouched, isUntouchedOrEdited, statsAt, type Journal, type Version } from "./journal";
 import { addToNote } from "./notes";
+import { beginsWith, freeName, moveTo } from "./placing";
 import { bytesOf, fileAt, textOf } from "./tree";
 
 /** A log grows here as well as on its host, and a record is muster's own. Anything else is the user's work. */
 export type Role = "log" | "record" | "work";
-
-const CHUNK = 1 << 20;
-// Leaves room for a suffix within the 255 bytes that a name may have.
-const LONGEST_STEM = 200;
 
 /**
  * The one way in which a host's files enter the results. It replaces only what it has put there itself and nobody has
@@ -51,8 +48,8 @@ export class ResultsFolder {
       if (!losesNothing && ours) moveAside(place);
       else if (!losesNothing) this.besides.push((place = freeName(place, (count) => String(count + 1))));
     }
-    fs.renameSync(fileAt(arrived), fileAt(place));
-    this.journal.add(version, place, stats);
+    await moveTo(place, arrived);
+    this.journal.add(version, place, statsAt(place) ?? stats);
   }
 
   makeFolder(folder: string): void {
@@ -83,33 +80,4 @@ export class ResultsFolder {
 function moveAside(file: string): void {
   const name = freeName(file, (count) => (count === 1 ? "earlier" : `earlier-${count}`));
   fs.renameSync(fileAt(file), fileAt(name));
-}
-
-/** The mark goes before the extension, so that the file still opens as what it is. */
-function freeName(file: string, markOf: (count: number) => string): string {
-  const { dir, name, ext } = path.parse(file);
-  for (let count = 1; ; count++) {
-    const candidate = `${dir}/${name.slice(0, LONGEST_STEM)}.${markOf(count)}${ext.slice(0, 30)}`;
-    if (!statsAt(candidate)) return candidate;
-  }
-}
-
-/** All that `start` holds is at the start of `file` too. */
-async function beginsWith(file: string, start: string): Promise<boolean> {
-  const whole = fs.lstatSync(fileAt(file));
-  const part = fs.lstatSync(fileAt(start));
-  if (whole.isSymbolicLink() && part.isSymbolicLink())
-    return fs.readlinkSync(fileAt(file), "latin1") === fs.readlinkSync(fileAt(start), "latin1");
-  if (!whole.isFile() || !part.isFile() || part.size > whole.size) return false;
-  const handle = await fs.promises.open(fileAt(file));
-  try {
-    const chunks = fs.createReadStream(fileAt(start), { highWaterMark: Math.min(CHUNK, part.size + 1) });
-    for await (const chunk of chunks as AsyncIterable<Buffer>) {
-      const { buffer, bytesRead } = await handle.read(Buffer.alloc(chunk.length));
-      if (!chunk.equals(buffer.subarray(0, bytesRead))) return false;
-    }
-    return true;
-  } finally {
-    await handle.close();
-  }
 }

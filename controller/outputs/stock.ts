@@ -156,6 +156,6 @@ export function describeDiscards(
 
 export function nameOf({ top, cwd = top, kind }: Store, entry: Entry): string {
   const name = path.posix.relative(`/${pathFrom(top, cwd)}`, `/${pathFrom(top, entry)}`);
-  const start = { run: "", output: "$MUSTER_OUTPUT_DIR/", beside: "$MUSTER_OUTPUT_DIR/../" }[kind];
+  const start = { run: "", output: "$MUSTER_OUTPUT_DIR/", beside: "$MUSTER_OUTPUT_DIR/../", elsewhere: "/" }[kind];
   return printable(textOf(start + name)).replaceAll("\n", "?");
 }

@@ -157,27 +157,45 @@ describe("an output folder that the next run will write in", () => {
 });
 
 describe("a VM's home folder", () => {
-  async function savedFrom(script, again = ":") {
+  async function vmAfter(script) {
     const host = await (await new Host().claim({})).run("a1", ":");
-    const [home, store] = [scratch({ "set/old": "" }), `${host.site.folder}/runs/a1/w-0`];
-    fs.mkdirSync(`${host.site.folder}/machine`);
+    const [home, { folder }] = [scratch({ "set/old": "" }), host.site];
+    fs.mkdirSync(`${folder}/machine`);
     fs.utimesSync(`${home}/set/old`, 1, 1);
-    fs.utimesSync(`${store}/started`, 2, 2);
-    for (const line of [script, again]) {
-      await host.exec("a1", `cd ${home}; ${line}`);
-      await ok(withKit("save_elsewhere", { folder: host.site.folder, HOME: home }));
-    }
-    return contentsOf(`${store}/elsewhere${home}`);
+    fs.utimesSync(`${folder}/runs/a1/w-0/started`, 2, 2);
+    const vm = {
+      write: (line) => host.exec("a1", `cd ${home}; ${line}`),
+      perform: (line) => withKit(line, { folder, HOME: home }),
+      saved: () => contentsOf(`${folder}/runs/a1/.elsewhere.w-0${home}`),
+    };
+    await vm.write(script);
+    await ok(vm.perform("gather_results"));
+    return vm;
   }
 
   it("gives the run what has been written since it started, whatever the name", async () => {
-    const saved = await savedFrom("put out/model out/.cache/x $'a\\nb' -- '*'", "echo 2 >out/model");
-    assert.deepEqual(saved, { "*": "*", "--": "--", "a\nb": "a\nb", "out/.cache/x": "x", "out/model": "2" });
+    const vm = await vmAfter("put out/model out/.cache/x $'a\\nb' -- '*'");
+    await vm.write("echo 2 >new; mv new out/model");
+    await ok(vm.perform("gather_results"));
+    assert.deepEqual(vm.saved(), { "*": "*", "--": "--", "a\nb": "a\nb", "out/.cache/x": "x", "out/model": "2" });
   });
 
   it("gives neither credentials nor what can be made again", async () => {
-    const script = `put kept .netrc .cache/x conda/conda-meta/history env/pyvenv.cfg env/lib/x set/__pycache__/a.pyc cache/x
-      echo '${TAG}' >cache/CACHEDIR.TAG`;
-    assert.deepEqual(Object.keys(await savedFrom(script)), ["env/pyvenv.cfg", "kept"]);
+    const vm = await vmAfter(`put .netrc .cache/x conda/conda-meta/history set/__pycache__/{a.pyc,model} cache/x
+      put env/{pyvenv.cfg,lib/x,bin/x}; ln -s x env/bin/python; echo '${TAG}' >cache/CACHEDIR.TAG`);
+    assert.deepEqual(Object.keys(vm.saved()).sort(), ["env/bin/x", "env/pyvenv.cfg", "set/__pycache__/model"]);
+  });
+
+  it("keeps a version that is not home from the next run's writes", async () => {
+    const vm = await vmAfter("put model");
+    await ok(vm.perform("each_store unlink_elsewhere"));
+    await vm.write("echo 2 >model");
+    assert.deepEqual(vm.saved(), { model: "model" });
+  });
+
+  it("is not taken for empty while a disk with results is not mounted", async () => {
+    const vm = await vmAfter(":");
+    const { output } = await exits(1, vm.perform('echo /no/such/disk >"$folder/bases"; gather_results'));
+    assert.match(output, /\/no\/such\/disk is not there/);
   });
 });

@@ -16,6 +16,8 @@ describe("a VM whose results are not home", () => {
     assert.match(whyUnstoppable(vm({}, { paths: ["/opt/dlami/nvme"] })), /nvme, which a stop would wipe/);
     assert.equal(whyUnstoppable(spot({ spotInstanceType: "persistent" })), undefined);
     assert.equal(whyUnstoppable(vm()), undefined);
+    const unknown = (type) => whyUnstoppable({ ...vm(), paths: undefined, instance: { urn: "", type } });
+    assert.deepEqual([/not known/.test(unknown("aws:ec2/instance")), unknown("gcp:compute")], [true, undefined]);
   });
 
   it("is not started if its own boot hook would end it at once", () => {

@@ -106,6 +106,22 @@ describe("the results", () => {
     );
   });
 
+  it("go on arriving in a run's folder that the user has moved to another disk", async () => {
+    const { host, desk } = await collected({}, "put first");
+    // Where there is no second disk, the link is still tried.
+    const other = fs.mkdtempSync(`${fs.existsSync("/dev/shm") ? "/dev/shm" : scratch()}/muster-test-`);
+    try {
+      fs.cpSync(`${desk.results}/a1`, other, { recursive: true, preserveTimestamps: true });
+      fs.rmSync(`${desk.results}/a1`, { recursive: true });
+      fs.symlinkSync(other, `${desk.results}/a1`);
+      await desk.collect([await host.exec("a1", "put second; ln -s second link")]);
+      await desk.collect([host]);
+      assert.deepEqual(desk.files(), { "w-0/first": "first", "w-0/link": "-> second", "w-0/second": "second" });
+    } finally {
+      fs.rmSync(other, { recursive: true });
+    }
+  });
+
   it("leave a large unchanged output with the run that wrote it, say so, and get it by name", async () => {
     const { host, desk } = await collected({}, "put $OUT/small; dd if=/dev/null of=$OUT/large bs=1048576 seek=257");
     await desk.collect([await host.run("b2", ":")]);

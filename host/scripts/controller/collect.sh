@@ -26,14 +26,18 @@ print_site() {
   printf '%s\0' "$name" "$id" "$folder" "$here" "${#route[@]}" "${route[@]}"
 }
 
-# collect [--joiners]: from the sites on stdin. Status 127 says that muster is not here.
-collect() {
-  local node=(none)
+# Sets node to the command that runs a step of muster's.
+find_muster() {
+  node=(none)
   # shellcheck disable=SC1091 # It is written at run time.
   [[ ! -e $work/node.sh ]] || . "$work/node.sh"
-  if [[ ! -x ${node[0]} || ! -e ${node[${#node[@]} - 1]} ]]; then
-    node=(node "$(node -p 'require.resolve("muster/step")' 2>/dev/null </dev/null)") || return 127
-  fi
+  [[ -x ${node[0]} && -e ${node[${#node[@]} - 1]} ]] || node=(node "$(node -p 'require.resolve("muster/step")' 2>/dev/null </dev/null)")
+}
+
+# collect [--joiners]: from the sites on stdin. Status 127 says that muster is not here.
+collect() {
+  local node
+  find_muster || return 127
   "${node[@]}" collect --work "$work" --results "$results" --operation $PPID ${nonce:+--run "$nonce"} "${rented[@]/#/--rented=}" "$@" >&2
 }
 

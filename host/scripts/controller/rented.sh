@@ -77,25 +77,29 @@ secure_results() {
   muster_silent=''
   rm -f "$work/silent.$id.$PPID"
   await_login 2>/dev/null || unreachable || return 1
-  [[ $state != started ]] || seconds=60 call check_bases || return 1
   bring_home
 }
 
 # Status 255 says that the VM does not answer.
 bring_home() {
   local try
+  [[ ! -e $work/silent.$id.$PPID ]] && connect 2>/dev/null || return 255
+  # The run's own delete may not have reached it.
+  undo stop_runs >/dev/null
+  call gather_results >/dev/null
+  case $? in
+    0) ;;
+    97 | 124 | 255) return 255 ;;
+    *) rm -f "$(home_mark)"; collect < <(print_site); return 1 ;;
+  esac
   for try in 1 2 3 4; do
-    [[ ! -e $work/silent.$id.$PPID ]] && connect 2>/dev/null || return 255
     with_verdicts call check_stores >/dev/null
     case $? in
       0) : >"$(home_mark)" && return 0 ;;
       97 | 124 | 255) return 255 ;;
     esac
     rm -f "$(home_mark)"
-    ((try < 4)) || break
-    # The run's own delete may not have reached it.
-    ((try > 1)) || undo stop_runs >/dev/null
-    collect < <(print_site) || return 1
+    ((try == 4)) || collect < <(print_site) || return 1
   done
   echo "Something on $name goes on changing its results." >&2
   return 1
@@ -127,11 +131,7 @@ log_in_again() {
 
 # in_cloud VERB: prints nothing if muster is not here.
 in_cloud() {
-  local node=(none)
-  # shellcheck disable=SC1091 # It is written at run time.
-  [[ ! -e $work/node.sh ]] || . "$work/node.sh"
-  if [[ ! -x ${node[0]} || ! -e ${node[${#node[@]} - 1]} ]]; then
-    node=(node "$(node -p 'require.resolve("muster/step")' 2>/dev/null </dev/null)") || return
-  fi
+  local node
+  find_muster || return
   "${node[@]}" machine "$1" "$work" "${muster_site-}" </dev/null
 }

@@ -37,10 +37,12 @@ check_lifetime() {
   done
 }
 
-# After a start, a disk that was mounted by hand is not, and its results would pass for none.
-check_bases() {
+# For a VM that is about to be ended. It puts all that is worth keeping in stores.
+gather_results() {
   local base
-  while IFS= read -r base; do
+  # After a start, a disk that was mounted by hand is not, and its results would pass for none.
+  [[ ! -e $folder/bases ]] || while IFS= read -r base; do
     [[ -d $base ]] || fail "$base is not there. If it is on a disk of its own, mount that."
-  done < <(bases)
+  done <"$folder/bases"
+  keep_every_task_file && save_elsewhere
 }

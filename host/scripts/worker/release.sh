@@ -64,6 +64,7 @@ release() {
   stop_owned '' || return
   [[ ! -e $folder/guests ]] || stop_guests || return
   [[ ! -d $folder/network ]] || (remove_parts) || return
+  keep_every_task_file || return
   if [[ -e $folder/docker ]]; then
     remove_containers '' || return
   elif [[ ! -e $folder ]]; then

@@ -89,12 +89,12 @@ prune_runs() {
   while IFS= read -r other; do
     other=${other%/started}
     if [[ $other == "$run" ]] || ((++kept <= 2)); then continue; fi
-    for store in "$other" "${other%/*}"/.{output,beside}.*; do
+    for store in "$other" "${other%/*}"/.{output,beside,elsewhere}.*; do
       [[ ! -e $store ]] || case $(verdict_on "$store") in
         delete) chmod -R u+rwX "$store"; rm -rf "$store" ;;
         keep) keep_store "$store" ;;
       esac
     done
-    rmdir "${other%/*}"
+    rmdir "${other%/*}"/.elsewhere.* "${other%/*}"
   done < <(ls -td "$base"/runs/*/"$key"/started)
 } 2>/dev/null

@@ -88,7 +88,7 @@ forget_start() {
 start() {
   open_site
   # open_board has done it on the first worker's host, where it would now end the daemon.
-  { [[ $cohort && ! $board_url ]] || stop_runs; } && save_elsewhere && guard_outputs &&
+  { [[ $cohort && ! $board_url ]] || stop_runs; } && save_elsewhere && each_store unlink_elsewhere && guard_outputs &&
     echo "$nonce" | put "$folder/current" && each_worker start_worker
 }
 

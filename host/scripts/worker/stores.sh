@@ -1,6 +1,6 @@
 # A store is a folder that ranks have written in: a worker's run, an output folder, what lies beside that among our own
-# files, or a copy that outputs.sh has made of one of those two. It is deleted only on a verdict. The controller gives
-# one for a listing once it has copied from it, so a store that has changed since has none.
+# files, a copy that outputs.sh has made of one of those two, or what elsewhere.sh has saved. It is deleted only on a
+# verdict. The controller gives one for a listing once it has copied from it, so a store that has changed since has none.
 
 # each_store FUNCTION: calls it with each store, and with base set.
 each_store() {
@@ -10,7 +10,7 @@ each_store() {
     for store in "$base"/runs/*/*; do
       [[ ! -e $store/started ]] || "$1" "$store" </dev/null || return
     done
-    for store in "$base/output" "$base" "$base"/runs/*/.{output,beside}.*; do
+    for store in "$base/output" "$base" "$base"/runs/*/.{output,beside,elsewhere}.*; do
       [[ ! -e $store ]] || ! is_written_in "$store" || "$1" "$store" </dev/null || return
     done
   done < <(bases)
@@ -44,7 +44,7 @@ is_run_store() {
 # These two name what muster puts in a stack's folder and in a run's. Whatever they do not name is the user's.
 is_of_stack() {
   case $1 in
-    runs/.python/* | runs/*/.output.* | runs/*/.beside.*) ;;
+    runs/.python/* | runs/*/.output.* | runs/*/.beside.* | runs/*/.elsewhere.*) ;;
     runs/*/*) [[ -L ${1%/*} || -e $1/started || -e $1/build.log ]] ;;
     runs/*) [[ -d $1 && ! -L $1 ]] ;;
     runs | output | source | nodes | network | machine | mounts | board | inherited | guests | probe | uv | .outputs-* | *.[0-9]*.tmp) ;;

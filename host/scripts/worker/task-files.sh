@@ -18,6 +18,14 @@ keep_task_files() (
   rm -rf "$node/copies"
 )
 
+# For a host whose nodes have had no delete of their own, or one that failed.
+keep_every_task_file() {
+  local each key
+  for each in "$folder"/nodes/*; do
+    key=${each##*/} && keep_task_files || return
+  done
+}
+
 lose_task_files() {
   fail "What Ray's tasks wrote on $name could not be moved to $folder/output. Is the disk full, or tar missing?"
 }
