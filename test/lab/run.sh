@@ -7,5 +7,6 @@ cd "$(dirname "$0")/../.."
 . test/lab/stage.sh
 [[ ${MUSTER_TEST_STAGE-} ]] || { echo "The lab could not be set up. It needs root on Debian or Ubuntu." >&2 && exit 1; }
 
-(($# > 0)) || set -- --parallel --jobs 3 'test/lab/*.test.ts' 'test/tools/*.test.ts'
-node_modules/.bin/mocha --forbid-pending "$@"
+# The tests spend part of their time waiting, so there are more of them at once than cores. Each then takes longer.
+(($# > 0)) || set -- --parallel --jobs 4 'test/lab/*.test.ts' 'test/tools/*.test.ts'
+node_modules/.bin/mocha --forbid-pending --timeout 600000 "$@"

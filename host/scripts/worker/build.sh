@@ -99,7 +99,7 @@ has_built_rust() {
 # shellcheck disable=SC2016 # The user's shell expands it.
 check_needs() {
   local unset=()
-  while [[ $runs_here ]] && (($# > 0)); do
+  while [[ $runs_here ]] && (($# >= 3)); do
     (as_user "$BASH" --norc -p -c '[[ ${!0+set} ]]' "$1") || may_set "$1" "$2" || unset+=("$3")
     shift 3
   done
