@@ -4,7 +4,7 @@ import writeFileAtomic from "write-file-atomic";
 import { UserError } from "../../config/user-error";
 import { statsAt } from "../../controller/outputs/journal";
 import { printable } from "../../controller/outputs/notes";
-import { beginsWith, freeName, moveTo } from "../../controller/outputs/placing";
+import { beginsWith, freeName, moveAside, moveTo } from "../../controller/outputs/placing";
 import type { Outcome } from "../../controller/outputs/transfer";
 import { bytesOf, fileAt, textOf } from "../../controller/outputs/tree";
 import { exclusively } from "../../controller/state/lock";
@@ -158,9 +158,19 @@ class HomeCopy {
     const [staged, own] = [stagedPath(item), this.placeOf(item)];
     const last = this.delivered.get(item.path);
     const ours = last && this.isUntouched(last) ? last[1] : undefined;
-    const copy = ours ?? ((await this.losesNothing(staged, own, last === undefined)) ? own : this.beside(own));
+    const copy = ours ?? (await this.makeRoom(staged, own, last === undefined));
     await moveTo(this.pathOf(copy), this.pathOf(staged));
     this.note(item, copy);
+  }
+
+  /** The result is where the new file is to go. */
+  private async makeRoom(staged: string, own: string, isUnrecorded: boolean): Promise<string> {
+    if (await this.losesNothing(staged, own, isUnrecorded)) return own;
+    // A pull that left no record has given its copies dates from before they were made. No edit does that.
+    const there = this.statsOf(own);
+    if (!isUnrecorded || !there?.isFile() || there.mtimeMs >= there.birthtimeMs) return this.beside(own);
+    moveAside(this.pathOf(own));
+    return own;
   }
 
   /** Whether the new file may take the place of what is here. With no record of them, logs and notes are muster's. */

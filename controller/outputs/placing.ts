@@ -33,6 +33,11 @@ async function copy(from: fs.PathLike, to: fs.PathLike): Promise<void> {
   fs.lutimesSync(to, stats.atime, stats.mtime);
 }
 
+export function moveAside(file: string): void {
+  const name = freeName(file, (count) => (count === 1 ? "earlier" : `earlier-${count}`));
+  fs.renameSync(fileAt(file), fileAt(name));
+}
+
 /** The mark goes before the extension, so that the file still opens as what it is. */
 export function freeName(
   file: string,

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { isDraftOf, isUntouched, isUntouchedOrEdited, statsAt, type Journal, type Version } from "./journal";
 import { addToNote } from "./notes";
-import { beginsWith, freeName, moveTo } from "./placing";
+import { beginsWith, freeName, moveAside, moveTo } from "./placing";
 import { bytesOf, fileAt, textOf } from "./tree";
 
 /** A log grows here as well as on its host, and a record is muster's own. Anything else is the user's work. */
@@ -75,9 +75,4 @@ export class ResultsFolder {
       addToNote(textOf(`${this.root}/${run}`), "KEPT-BOTH", line.replaceAll("\n", "?"));
     }
   }
-}
-
-function moveAside(file: string): void {
-  const name = freeName(file, (count) => (count === 1 ? "earlier" : `earlier-${count}`));
-  fs.renameSync(fileAt(file), fileAt(name));
 }

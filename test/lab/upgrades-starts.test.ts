@@ -58,7 +58,9 @@ describeInLab('the stored stack "queued"', 1, (lab) => {
 describeInLab('the stored stack "via"', 2, (lab) => {
   const muster = (args) => ok(lab.muster(args, VARIABLES));
   const [id] = storedRuns("via");
-  const withModel = (model) => ({ "node2/w-0/model.pt": model, "node2/w-0/notes.txt": "early" });
+  // That release has left no record of what it pulled, so its copy is kept too.
+  const earlier = { "node2/w-0/model.earlier.pt": "early", "node2/w-0/notes.txt": "early" };
+  const withModel = (model) => ({ ...earlier, "node2/w-0/model.pt": model });
 
   scenario("is still worked from the desk", (stage) => {
     stage("the commands go to its controller", async () => {

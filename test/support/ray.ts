@@ -34,7 +34,7 @@ export async function startDocker(lab: Lab, host) {
   await lab.ask(
     host,
     `set -e; mkdir /tmp/image; cd /tmp/image; mkdir -p usr/bin etc home/ray; mkdir -m 1777 tmp; ln -s usr/bin bin
-     for tool in bash sh cat chmod cut date env grep head hostname id ls mkdir mv od printenv rm setsid sleep tail touch tr uname; do cp -L "$(type -P $tool)" usr/bin; done
+     for tool in bash sh cat chmod cp cut date env grep head hostname id ls mkdir mv od printenv rm setsid sleep tail touch tr uname; do cp -L "$(type -P $tool)" usr/bin; done
      cp -L --parents $(ldd usr/bin/* | grep -o ' /[^ ]*\\|/lib64/[^ ]*' | sort -u) /lib/*-linux-gnu/lib{m,dl,rt,util,pthread}.so.? /lib/*-linux-gnu/lib{stdc++,gcc_s}.so.? .
      printf 'root:x:0:0::/root:/bin/bash\\nray:x:1000:1000::/home/ray:/bin/bash\\n' >etc/passwd; chmod 777 home/ray
      for tag in 1 2; do
