@@ -41,6 +41,7 @@ describeInLab("a run's state", [3, 0, "200m"], (lab) => {
   it("blames the first worker's host if that was cut off, by a timeout that was edited during the run", async () => {
     await write("cut", 3, "exec sleep 86400");
     await ok(muster("up", "cut", "-y"));
+    await eventually(async () => assert.equal((await ranks()).length, 3));
     const before = await ranks();
     await write("cut", 3, "exec sleep 86400", { unreachable_timeout: 6 });
     await ok(muster("up", "cut", "-y"));
