@@ -209,7 +209,9 @@ describeInLab("everyday use", 3, (lab) => {
     await givenRunning();
     assert.match((await exits(4, lab.muster("wait --timeout 1"))).output, /goes on/);
     assert.match(await stdoutOf("stop"), /is stopped/);
-    assert.deepEqual(await lab.processes("node2"), []);
+    assert.deepEqual(await lab.processes("node2", /\/go /), []);
+    // The daemon may be having its last look.
+    await eventually(async () => assert.deepEqual(await lab.processes("node2"), []), 20);
     assert.match(await stdoutOf("ls"), /^cluster +up +2 +stopped +- +\/home\/lab\/cluster.yaml$/m);
 
     await ok(lab.muster("up -y --add"));
