@@ -34,9 +34,10 @@ def main() -> None:
     sums = trainer.accelerator.gather(weights.sum().reshape(1))
     assert torch.allclose(sums, sums[0]), sums
     print(f"rank {arguments.process_index} of {len(sums)} at lr {arguments.learning_rate}: loss {loss:.3f}")
-    if dist.is_initialized():
-        dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main()
+    # Only once the model is gone. If that is the last to hold the group, PyTorch can hang as it frees it.
+    if dist.is_initialized():
+        dist.destroy_process_group()
