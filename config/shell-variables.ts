@@ -74,8 +74,10 @@ class Reading {
     const text = this.script.slice(node.pos, node.end);
     // Within backticks that have escapes, the positions are those of another text.
     if (node.type === "Script") return node.source === undefined ? { handedOn: context.handedOn } : undefined;
-    if (node.type === "SimpleExpansion" || node.type === "ParameterExpansion")
-      return this.takeExpansion(text, node.pos, context);
+    if (node.type === "SimpleExpansion" || node.type === "ParameterExpansion") {
+      this.takeExpansion(text, node.pos, context);
+      return undefined;
+    }
     if (node.type === "Command") return this.takeCommand(node, text);
     if (node.type === "SingleQuoted" || (node.type === "HereDocBody" && !node.parts)) this.takeQuoted(text, node.pos);
     if (node.type === "SingleQuoted" || node.type === "DoubleQuoted") this.takeInnerScript(text.slice(1, -1));
@@ -89,7 +91,7 @@ class Reading {
     for (const [, name = ""] of text.matchAll(pattern)) this.provided.add(name);
   }
 
-  private takeExpansion(text: string, index: number, { isTest, handedOn }: Context): undefined {
+  private takeExpansion(text: string, index: number, { isTest, handedOn }: Context): void {
     const [, defaulted] = WITH_DEFAULT.exec(text) ?? [];
     if (defaulted) this.provided.add(defaulted);
     const [, braced, bare] = LIVE.exec(text) ?? [];
