@@ -73,7 +73,7 @@ write_board() {
 arbitrate() {
   local shared=$folder/board/shared attempt=${first_attempt:-0} ruling=run published=run each last=() heard=()
   local failing ok ended gone stopped lost waiting leave_at=$((SECONDS + 12))
-  local quiet pooled writers torn drafting labels were_ended=0 ended_at=$SECONDS
+  local quiet pooled writers torn drafting labels were_ended=0 ended_at=$SECONDS shortened_until=0
   # The others' logins and containers may take as long to start as start_worker allows.
   for ((each = 0; each < cohort; each++)); do heard[each]=$((SECONDS + 300)); done
   while count_workers && rule; do
@@ -94,8 +94,11 @@ arbitrate() {
 }
 
 count_workers() {
-  local line their_attempt state left degraded=0
+  local line their_attempt state left degraded=0 before=$silence patience
   read_silence
+  # Until the others have heard of a shorter timeout, they report only every 10 s.
+  ((silence >= before)) || shortened_until=$((SECONDS + 20))
+  patience=$((SECONDS < shortened_until && silence < 15 ? 15 : silence))
   failing=0 ok=0 ended=0 gone=0 stopped=0 lost='' waiting=0 quiet=0 pooled=0 writers=0 torn=0 drafting=0 labels=''
   for ((each = 0; each < cohort; each++)); do
     line=''
@@ -118,7 +121,7 @@ count_workers() {
     [[ ! $5 ]] || count_writes "$5" "$6"
     if [[ $left ]]; then
       gone=1
-    elif ((SECONDS - heard[each] <= silence)); then
+    elif ((SECONDS - heard[each] <= patience)); then
       waiting=$((waiting + 1))
     elif [[ $state != ok || $ruling != run ]]; then
       lost=$each
