@@ -3,6 +3,7 @@ import * as path from "node:path";
 import * as yaml from "yaml";
 import { BROUGHT } from "../../config/overlay";
 import { InputError } from "../../config/problems";
+import { exclusivelySync } from "../../controller/state/lock";
 import { digestOfFile, inodeOf, isSameProject, ownerIn, projectOf, type Owner } from "../../controller/state/owner";
 import { dataFolder } from "../../host/folders";
 import { digest } from "../../plan/names";
@@ -25,13 +26,15 @@ function readStackFile(stack: string): yaml.Document {
 
 /** Sets these keys, removes those that are undefined, and keeps the rest of the stack's config. */
 export function configure(stack: string, config: Readonly<Record<string, unknown>>): void {
-  const document = readStackFile(stack);
-  for (const [key, value] of Object.entries(config)) {
-    if (value !== undefined) document.setIn(["config", key], document.createNode(value));
-    else if (document.hasIn(["config", key])) document.deleteIn(["config", key]);
-  }
-  fs.mkdirSync(stacksFolder(), { recursive: true, mode: 0o700 });
-  writeSpared(stackFile(stack), document.toString());
+  // A command for another stack of the folder may be changing it too.
+  exclusivelySync(stackFile(stack), () => {
+    const document = readStackFile(stack);
+    for (const [key, value] of Object.entries(config)) {
+      if (value !== undefined) document.setIn(["config", key], document.createNode(value));
+      else if (document.hasIn(["config", key])) document.deleteIn(["config", key]);
+    }
+    writeSpared(stackFile(stack), document.toString());
+  });
 }
 
 type Key =

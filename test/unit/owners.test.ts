@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import * as path from "node:path";
+import * as yaml from "yaml";
 import { urnsOfCluster } from "../../controller/daemon/operations";
 import { claimResults } from "../../controller/run/results-name";
 import { isSameProject, ownerIn, projectOf } from "../../controller/state/owner";
 import { slug } from "../../plan/names";
-import { scratch } from "../support/process";
+import { ok, ROOT, run, scratch } from "../support/process";
 
 describe("a stack's project", () => {
   let top;
@@ -64,6 +65,16 @@ describe("a stack's project", () => {
     );
     assert.equal(claimResults(tenants[1], place, at("out/owners-test")), "owners-test", "a stack that is up stays put");
   });
+});
+
+it("a stack's config loses no key that two commands set at once", async () => {
+  const env = { ...process.env, XDG_DATA_HOME: scratch(), PULUMI_BACKEND_URL: undefined };
+  const script = (name) =>
+    `for (let n = 0; n < 60; n++) require("./cli/pulumi/stacks").configure("s", { ["${name}" + n]: n })`;
+  const start = (name) => run(process.execPath, ["--require", "tsx/cjs", "-e", script(name)], { cwd: ROOT, env });
+  await Promise.all(["a", "b"].map((name) => ok(start(name))));
+  const { config } = yaml.parse(fs.readFileSync(`${env.XDG_DATA_HOME}/muster/stacks/Pulumi.s.yaml`, "utf8"));
+  assert.equal(Object.keys(config).length, 120);
 });
 
 describe("what on_end destroys under plain pulumi", () => {
