@@ -1,33 +1,47 @@
+import * as path from "node:path";
 import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import globals from "globals";
 import typescript from "typescript-eslint";
 
-// Imports go one way. Each folder names the folders that it may import from.
-const layers = {
-  config: [],
-  plan: ["config"],
-  host: ["config", "plan"],
-  toolchain: ["config", "plan", "host"],
-  controller: ["config", "plan", "host", "toolchain"],
-  components: ["config", "plan", "host", "toolchain", "controller"],
-  tools: ["config", "host"],
-  cli: ["config", "plan", "host", "controller", "toolchain"],
-};
-const usesPulumi = ["components", "toolchain"];
+// Imports go one way: each folder imports only from those before it. See docs/development.md.
+const ORDER = [
+  ["config", "plan", "host", "toolchain/internals", "toolchain"],
+  ["store/project", "store/migrations", "store", "store/source", "store/results"],
+  ["sources/owned", "sources/cloud", "sources/joiners", "sources"],
+  ["run/lifecycle", "run/hosts", "run/publish", "run/checkpoints", "run/outputs"],
+  ["run/queue", "run/network", "run/launch", "run/reconcile", "run/steps"],
+  ["components/shared", "components/cloud", "components/cloud/aws", "components/cloud/gcp", "components"],
+  ["operations/pulumi", "operations/stack", "operations/doctor", "operations/join", "operations/sweep"],
+  ["operations/via", "operations", "daemon", "cli/render", "cli/terminal", "cli/commands", "cli", "tools", "."],
+].flat();
 
-function importRule(layer, allowed) {
-  const others = Object.keys(layers).filter((name) => name !== layer && !allowed.includes(name));
-  const group = [
-    ...others.flatMap((name) => ["..", "../..", "../../.."].map((up) => `${up}/${name}/**`)),
-    ...(usesPulumi.includes(layer) ? [] : ["@pulumi/*"]),
-    ...(layer === "toolchain" ? [] : ["@pulumi/pulumi/*"]),
-  ];
-  return {
-    files: [`${layer}/**/*.ts`],
-    rules: { "no-restricted-imports": ["error", { patterns: [{ group, message: "See docs/development.md." }] }] },
-  };
+function whyRefused(folder, { source, importKind }) {
+  const isComponent = (name) => name === "." || name.startsWith("components");
+  if (source.value.startsWith("@pulumi/")) {
+    const isInternal = source.value.startsWith("@pulumi/pulumi/");
+    return folder.startsWith("toolchain") || (isComponent(folder) && !isInternal) ? "" : "It is Pulumi's.";
+  }
+  const imported = source.value.startsWith(".") ? path.dirname(path.join(folder, source.value)) : undefined;
+  if (folder === "run/lifecycle" && importKind !== "type" && !/^(config|plan|run\/lifecycle)$/.test(imported))
+    return "The lifecycle is pure.";
+  if (imported === undefined) return "";
+  if (!ORDER.includes(folder) || !ORDER.includes(imported)) return "Give each folder its place in eslint.config.mjs.";
+  if (isComponent(imported) && !isComponent(folder)) return "Only the program loads the components.";
+  return ORDER.indexOf(imported) > ORDER.indexOf(folder) ? `${imported} comes after ${folder}.` : "";
 }
+
+const order = {
+  create: (context) => ({
+    ImportDeclaration(node) {
+      const why = whyRefused(path.relative(import.meta.dirname, path.dirname(context.filename)) || ".", node);
+      if (why) context.report({ node, message: `${node.source.value} cannot be imported here. ${why}` });
+    },
+  }),
+};
+
+const ONE_AT_A_TIME = "Declare one thing on a line.";
+const NEEDLESS_SPREAD = "Write these out.";
 
 export default defineConfig(
   { ignores: ["dist/"] },
@@ -53,5 +67,29 @@ export default defineConfig(
     languageOptions: { globals: globals.mocha },
   },
   { files: ["{host/scripts,bench}/**/*.js"], languageOptions: { sourceType: "commonjs" } },
-  Object.entries(layers).map(([layer, allowed]) => importRule(layer, allowed)),
+  {
+    files: ["**/*.ts"],
+    ignores: ["test/**", "bench/**", "examples/**"],
+    plugins: { muster: { rules: { order } } },
+    rules: {
+      "muster/order": "error",
+      "no-restricted-imports": [
+        "error",
+        {
+          name: "node:child_process",
+          importNames: ["exec", "execSync", "execFile", "execFileSync", "spawnSync"],
+          message: "Use host/program.ts.",
+        },
+      ],
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector: "VariableDeclarator[id.type=ArrayPattern] > ArrayExpression.init:not(:has(> SpreadElement))",
+          message: ONE_AT_A_TIME,
+        },
+        { selector: "ObjectExpression > SpreadElement > ObjectExpression", message: NEEDLESS_SPREAD },
+        { selector: "ArrayExpression > SpreadElement > ArrayExpression", message: NEEDLESS_SPREAD },
+      ],
+    },
+  },
 );

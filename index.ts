@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { z } from "zod";
 import { Cluster } from "./components/cluster";
+import { currentRequest, type UpRequest } from "./store/request";
 import { dropStackTraces } from "./toolchain/internals/stack-traces";
 
 dropStackTraces();
@@ -14,26 +15,27 @@ function structured<T>(config: pulumi.Config, key: string, schema: z.ZodType<T>,
   return result.data;
 }
 
-export = async (): Promise<Record<string, unknown>> => {
-  const config = new pulumi.Config("muster");
-  const { runId, worldSize, ranks, hosts, rayAddress } = await Cluster.create("cluster", {
+/** Under plain `pulumi`, the stack's config says what to do. */
+function requestIn(config: pulumi.Config): UpRequest {
+  return {
     file: config.require("file"),
-    args: structured(config, "args", z.array(word), '["--epochs", "3"]'),
     moreArgs: structured(config, "moreArgs", z.array(word), '["--epochs", "3"]'),
-    vars: {
-      // The muster command runs Pulumi in a folder of its own, which is not what the user means by ${PWD}.
-      ...(process.env.MUSTER_PWD ? { PWD: process.env.MUSTER_PWD } : {}),
-      ...structured(config, "vars", z.record(z.string(), word), '{"NAME": "value"}'),
-      // From --set. It is not in the config, since it may hold a secret.
-      ...(JSON.parse(process.env.muster_set ?? "{}") as Record<string, string>),
-    },
     rerun: config.get("rerun"),
     replay: config.get("replay"),
     resume: config.get("resume") === "false" ? undefined : config.get("resume"),
     queue: config.getBoolean("queue"),
     addOnly: config.getBoolean("addOnly"),
+  };
+}
+
+export = async (): Promise<Record<string, unknown>> => {
+  const config = new pulumi.Config("muster");
+  const request = currentRequest().up ?? requestIn(config);
+  const { runId, worldSize, ranks, hosts, rayAddress } = await Cluster.create("cluster", {
+    ...request,
+    args: structured(config, "args", z.array(word), '["--epochs", "3"]'),
+    vars: { ...structured(config, "vars", z.record(z.string(), word), '{"NAME": "value"}'), ...request.values },
     snapshot: config.get("snapshot"),
-    seats: config.getObject("seats"),
   });
   // Pulumi warns of an output that is undefined.
   const orNull = (value: string | undefined): string | null => value ?? null;

@@ -1,9 +1,9 @@
 export { AwsNodes } from "./components/cloud/aws/nodes";
 export { Cluster } from "./components/cluster";
-export type { ClusterArgs } from "./components/cluster-args";
+export type { ClusterArgs } from "./components/shared/cluster-args";
 export { GcpNodes } from "./components/cloud/gcp/nodes";
 export { Manifest } from "./components/manifest";
-export type * from "./components/spec";
+export type * from "./components/shared/spec";
 export { Tunnel } from "./components/tunnel";
 export type { LoadOptions } from "./config/load";
 export { InputError, type Problem } from "./config/problems";
@@ -15,7 +15,7 @@ export type {
   LocalDevices,
   Topology,
 } from "./config/topology";
-export type { RunManifest } from "./controller/publish/manifest-file";
+export type { RunManifest } from "./store/source/manifest-file";
 export { ClusterConfig, type JoinWindow } from "./plan/cluster-config";
 export { encodeEnvelope, type Envelope } from "./plan/envelope";
 export type { RankRow } from "./plan/layout";

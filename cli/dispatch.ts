@@ -1,24 +1,31 @@
 import { existsSync } from "node:fs";
 import * as path from "node:path";
 import type { Command } from "commander";
-import { isOnErrand } from "../controller/daemon/notes";
-import { projectOf } from "../controller/state/owner";
+import { adviseOn } from "../operations/stack/audience";
+import { NO_FILE } from "../operations/stack/file-choice";
+import { tellOfOthers } from "../operations/stack/neighbours";
+import {
+  assertMayUse,
+  belongsElsewhere,
+  cannotEndFromHere,
+  claimantOf,
+  ownerElsewhere,
+} from "../operations/stack/ownership";
+import type { StackOptions } from "../operations/stack/target";
+import { remoteOf } from "../operations/via/choice";
+import { isDaemonsOperation } from "../run/hosts/advance";
+import { projectOf } from "../store/project/owner";
+import { chooseStack, setting } from "../store/stack-config";
 import { chosenBackend } from "../toolchain/internals/own-backend";
-import { adviseOn } from "./advice";
-import { NO_FILE } from "./file-choice";
-import { tellOfOthers } from "./neighbours";
-import { assertMayUse, belongsElsewhere, cannotEndFromHere, claimantOf, ownerElsewhere } from "./pulumi/ownership";
-import { chooseStack, setting } from "./pulumi/stacks";
-import type { StackOptions } from "./target";
-import { remoteOf } from "./via/choice";
-import { forward } from "./via/forward";
+import { forward } from "./commands/via";
 
 // These are for the machine at which the command is typed.
 const OWN_OPTIONS = ["stack", "via", "set", "output", "port"];
 
 function flagsOf(command: Command): string[] {
   return command.options.flatMap((option) => {
-    const [name, flag] = [option.attributeName(), String(option.long)];
+    const name = option.attributeName();
+    const flag = String(option.long);
     const value: unknown = command.getOptionValue(name);
     if (OWN_OPTIONS.includes(name) || command.getOptionValueSource(name) !== "cli" || value === undefined) return [];
     return typeof value === "boolean" ? [flag] : [`${flag}=${value as string}`];
@@ -31,7 +38,7 @@ const ABOUT_THE_FOLDER = ["down", "stop", "status", "logs", "pull", "wait"];
 /** From another project, a stack can be looked at by its name. It takes no file of that project's, and is not ended. */
 function keepProjectsApart(command: Command, stack: string, file: string, isPreview: boolean): void {
   // A shared backend is previewed from any checkout, as in CI.
-  if (isOnErrand() || (isPreview && chosenBackend())) return;
+  if (isDaemonsOperation() || (isPreview && chosenBackend())) return;
   const isAnother = path.resolve(file) !== setting(stack, "file");
   if (isAnother && existsSync(file)) assertMayUse(stack, claimantOf(stack, file));
   const isTyped = existsSync(file) && command.args[0] === file;
@@ -48,7 +55,8 @@ export async function dispatch(
   words: readonly string[] = [],
   args?: readonly string[],
 ): Promise<void> {
-  const [verb, options] = [command.name(), command.opts<StackOptions & { via?: string; dryRun?: boolean }>()];
+  const verb = command.name();
+  const options = command.opts<StackOptions & { via?: string; dryRun?: boolean }>();
   const stack = chooseStack(file, options.stack);
   adviseOn(stack);
   const isOwn = file !== NO_FILE;

@@ -2,7 +2,13 @@ import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import { Argument, Command, InvalidArgumentError, Option } from "commander";
 import { InputError } from "../config/problems";
+import { EXIT } from "../config/user-error";
 import { PACKAGE_ROOT, quote } from "../host/shell";
+import { remove } from "../operations/remove";
+import { leaveReceipt } from "../operations/stack/brought";
+import { chooseFile, isClusterFile, type StackOptions } from "../operations/stack/file-choice";
+import type { Variations } from "../operations/stack/variations";
+import { upForDaemon } from "../operations/up";
 import { findToolchain, NO_DOWNLOADS, pathFolders } from "../toolchain/settings";
 import { completions, printCompletion } from "./commands/complete";
 import { dashboard } from "./commands/dashboard";
@@ -17,21 +23,16 @@ import { list } from "./commands/list";
 import { logs } from "./commands/logs";
 import { plan } from "./commands/plan";
 import { preview } from "./commands/preview";
-import { pull } from "./commands/pull";
-import { remove } from "./commands/remove";
 import { report } from "./commands/report";
-import { stop, wait } from "./commands/run-control";
 import { run, runFile, type RunOptions } from "./commands/run";
+import { pull, stop, wait } from "./commands/run-control";
 import { runs } from "./commands/runs";
 import { status } from "./commands/status";
 import { sweep } from "./commands/sweep";
-import { askClouds, listResults, recover, standing } from "./commands/unattended";
-import { up, type UpOptions } from "./commands/up";
+import { askClouds, listResults, standing } from "./commands/unattended";
+import { up, type UpFlags } from "./commands/up";
 import { dispatch } from "./dispatch";
-import { EXIT, runToExit } from "./exit";
-import { chooseFile, isClusterFile, type StackOptions } from "./file-choice";
-import type { Variations } from "./variations";
-import { leaveReceipt } from "./via/brought";
+import { runToExit } from "./terminal/exit";
 
 const { version } = JSON.parse(readFileSync(path.join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string };
 
@@ -84,7 +85,8 @@ const HAS_ENDING = /\.(ya?ml|json|brought)$/;
 
 /** Commander puts the words after `--` with the others. */
 function splitAtDashes(words: readonly (string | undefined)[]): [string[], string[]] {
-  const [given, dashes] = [words.filter((word) => word !== undefined), process.argv.indexOf("--")];
+  const given = words.filter((word) => word !== undefined);
+  const dashes = process.argv.indexOf("--");
   const after = dashes < 0 ? [] : process.argv.slice(dashes + 1);
   return [given.slice(0, given.length - after.length), after];
 }
@@ -94,7 +96,7 @@ function varied(verb: Command, action: (file: string, options: StackOptions & Va
   verb
     .argument("[args...]", "after --, further arguments for the program")
     .option(...SET, collected)
-    .action(async (first: string | undefined, rest: string[], options: UpOptions) => {
+    .action(async (first: string | undefined, rest: string[], options: UpFlags) => {
       // As in: up --resume cluster.yaml
       const taken = typeof options.resume === "string" && HAS_ENDING.test(options.resume) ? options.resume : undefined;
       if (taken) verb.setOptionValueWithSource("resume", true, "cli");
@@ -249,10 +251,8 @@ onAnyStack("pull", "copy the run's outputs to its results now", "", "cluster.yam
   .action(async (first: string | undefined, rest: string[], options: StackOptions, verb: Command) => {
     // A path such as metrics.json has the ending of a file too.
     const isFile = first !== undefined && isClusterFile(first);
-    const [file, paths] = [
-      chooseFile(isFile ? first : undefined, options),
-      isFile || first === undefined ? rest : [first, ...rest],
-    ];
+    const file = chooseFile(isFile ? first : undefined, options);
+    const paths = isFile || first === undefined ? rest : [first, ...rest];
     await dispatch(verb, file, () => pull(file, paths, options), ["--", ...paths]);
   });
 
@@ -264,7 +264,7 @@ onStack("down", "stop and remove all that the stack started", "-y", "--stack lr-
 
 command("rm", "forget a stack that is down, and keep its results", "lr-0.1")
   .argument("<stack>", "its name, as muster ls lists it")
-  .action(remove);
+  .action(async (stack: string) => console.log((await remove(stack)).join("\n")));
 
 program.commandsGroup("Looking:");
 command("ls", "list every stack, and what is still billed", "--json")
@@ -398,7 +398,7 @@ program
   });
 
 const unattended = (name: string): Command => program.command(name, { hidden: true }).requiredOption("--stack <name>");
-unattended("recover").action(recover);
+unattended("recover").action(({ stack }: { stack: string }) => upForDaemon(stack));
 unattended("ask-clouds").action(askClouds);
 unattended("standing").argument("<file>").option("--ask-hosts").action(standing);
 unattended("list-results").argument("<file>").action(listResults);

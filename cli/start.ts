@@ -2,11 +2,12 @@
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import * as yaml from "yaml";
-import { runFolder } from "../controller/run/results";
+import { EXIT } from "../config/user-error";
 import { PACKAGE_ROOT, quote } from "../host/shell";
+import { recallStack } from "../operations/stack/target";
+import { runFolder } from "../store/results/results";
 import { up } from "./commands/up";
-import { EXIT, runToExit } from "./exit";
-import { recallStack } from "./target";
+import { runToExit } from "./terminal/exit";
 
 runToExit(async () => {
   const stack = "dev";

@@ -1,20 +1,21 @@
 import * as pulumi from "@pulumi/pulumi";
-import { emptyAheadOfUp } from "../controller/cloud/results-due";
 import { groupBy, lookUp } from "../plan/collections";
 import { rankTable, type Layout, type RankRow } from "../plan/layout";
 import { hostsNeedingSudo } from "../plan/tunnels";
+import { emptyAheadOfUp } from "../run/steps/emptying";
+import { heedRequest } from "../store/request";
 import { launchAll, locate } from "./cloud/fleet";
-import { declareSetup, fleetsOf } from "./cloud/machine";
-import type { ClusterArgs } from "./cluster-args";
 import { Controller } from "./controller";
-import { forPulumi } from "./errors";
 import { Head } from "./head";
 import { declareListener } from "./listener";
+import { declareSetup, fleetsOf } from "./machine";
 import { Manifest } from "./manifest";
-import { occasionOf } from "./occasion";
-import { prepare, type Preparation, type Prepared } from "./prepare";
 import { declareProbes } from "./probes";
 import { Run } from "./run";
+import type { ClusterArgs } from "./shared/cluster-args";
+import { forPulumi } from "./shared/errors";
+import { prepare, type Preparation, type Prepared } from "./shared/prepare";
+import { requestOf } from "./shared/request";
 import { Tunnel } from "./tunnel";
 import { Worker } from "./worker";
 
@@ -31,8 +32,9 @@ export class Cluster extends pulumi.ComponentResource {
   /** What is declared depends on the stack's state, its hosts and its VMs, which a constructor cannot await. */
   static async create(name: string, args: ClusterArgs, opts?: pulumi.ComponentResourceOptions): Promise<Cluster> {
     try {
-      const { occasion, upstream } = await occasionOf(name, args);
-      const preparation = await prepare(occasion);
+      heedRequest();
+      const { request, upstream } = await requestOf(name, args);
+      const preparation = await prepare(request);
       const cluster = new Cluster(name, opts);
       const outputs = cluster.declareWork(await cluster.declareHosts(preparation, upstream));
       cluster.registerOutputs({ runId: outputs.runId, worldSize: outputs.worldSize, rayAddress: outputs.rayAddress });
@@ -51,7 +53,8 @@ export class Cluster extends pulumi.ComponentResource {
 
   /** The owned hosts come first, so that no VM is billed for a cluster that they cannot be part of. */
   private async declareHosts(preparation: Preparation, upstream?: pulumi.Output<unknown>): Promise<Hosts> {
-    const [name, { expected }] = [this.clusterName, preparation];
+    const name = this.clusterName;
+    const { expected } = preparation;
     const { tunnels } = expected.plan;
     const fleets = await fleetsOf(name, expected, this);
     await preparation.begin();

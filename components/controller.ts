@@ -1,17 +1,18 @@
 import * as pulumi from "@pulumi/pulumi";
-import { kept } from "../controller/daemon/given";
-import { keepingOf, ruleSettings } from "../controller/outputs/rule";
-import { noteProject } from "../controller/state/projects";
-import { ledgerSchema, type Facts } from "../controller/state/schema";
 import { ledgerScript } from "../host/kit";
 import type { SettingsOf } from "../host/protocol";
 import { assignments } from "../host/shell";
 import { siteCommand } from "../host/site";
+import { collectRulesOf, ruleSettings } from "../plan/collect-rules";
 import { slug } from "../plan/names";
 import { hostsNeedingSudo } from "../plan/tunnels";
+import { kept } from "../run/publish/given";
+import { noteProject } from "../store/projects";
+import { isFromCommand } from "../store/request";
+import { ledgerSchema, type Facts } from "../store/schema";
 import { qualifiedStack } from "../toolchain/internals/own-resources";
-import { isFromCommand, onSite, step } from "./command";
-import type { Prepared } from "./prepare";
+import { onSite, step } from "./shared/command";
+import type { Prepared } from "./shared/prepare";
 import { timeoutsOf } from "./worker-settings";
 
 export interface ControllerArgs {
@@ -44,7 +45,7 @@ export class Controller extends pulumi.ComponentResource {
     this.ledger = step<"ledger">(
       `${name}-ledger`,
       {
-        ...{ stack, apply: "apply", remove: "remove" },
+        stack,
         // Parsed, it has its keys in one order, whether they were just made or read back.
         record: ledgerSchema.parse(survey.ledger),
         script: ledgerScript(stack),
@@ -61,7 +62,7 @@ export class Controller extends pulumi.ComponentResource {
           {
             stack,
             variables: after(onSite(site, claimSettings(prepared, site.name), { results })),
-            apply: "claim 2>&1",
+            apply: "claim",
             remove: "release_claim",
             facts: claimFacts(prepared, "claim", site.name),
             replaceOn: site.epoch,
@@ -89,7 +90,7 @@ export function claimSettings({ model, plan: { tunnels } }: Prepared, host: stri
     ...(hostsNeedingSudo(tunnels).has(host) && { name: host, sudo_for }),
     silence: model.publish && model.run.unreachable_timeout,
     ...(model.publish && timeoutsOf(model)),
-    ...ruleSettings(keepingOf(model)),
+    ...ruleSettings(collectRulesOf(model)),
   };
 }
 

@@ -1,15 +1,17 @@
 import * as pulumi from "@pulumi/pulumi";
 import { checkpointOf } from "../config/job";
-import { renewableUntil } from "../controller/cloud/rentals";
-import { kept } from "../controller/daemon/given";
-import type { DaemonJob, Orders, QueueOrders } from "../controller/jobs";
-import { queuedRun } from "../controller/queue/line";
-import { candidatesOf } from "../controller/reconcile/lost-hosts";
-import { keptMounts } from "../controller/reconcile/mounts";
+import { queuedRun } from "../run/hosts/advance";
+import { kept } from "../run/publish/given";
+import { candidatesOf } from "../run/reconcile/lost-hosts";
+import { keptMounts } from "../run/reconcile/mounts";
+import { renewableUntil } from "../sources/cloud/rentals";
+import { capabilitiesOf } from "../sources/table";
+import type { DaemonJob, Orders, QueueOrders } from "../store/jobs";
+import { isFromCommand } from "../store/request";
 import { qualifiedStack } from "../toolchain/internals/own-resources";
-import { isFromCommand, step } from "./command";
 import { listenJobOf } from "./listener";
-import type { Prepared } from "./prepare";
+import { step } from "./shared/command";
+import type { Prepared } from "./shared/prepare";
 
 /** Gives the daemon its orders. It is declared only for a file that asks for more than a copy of the results. */
 export function declareDaemon(
@@ -18,9 +20,10 @@ export function declareDaemon(
   run: pulumi.Output<string>,
   opts: pulumi.CustomResourceOptions,
 ): pulumi.Resource | undefined {
-  const { stack, model, memory, intent, attempt, isSummoned } = prepared;
+  const { stack, model, memory, intent, attempt, isByDaemon } = prepared;
   if (!hasOrders(prepared)) return undefined;
-  const [orders, listen] = [ordersOf(name, prepared), listenJobOf(prepared)];
+  const orders = ordersOf(name, prepared);
+  const listen = listenJobOf(prepared);
   const isDue =
     (prepared.wait ? intent.publishes || !queuedRun(stack) : intent.pending) ||
     prepared.daemonIsLost ||
@@ -31,7 +34,7 @@ export function declareDaemon(
     {
       stack,
       record: run.apply((id): DaemonJob => ({ stack, listen, orders: { ...orders, run: id } })),
-      apply: "in_node instruct",
+      apply: "instruct",
       remove: "dismiss_daemon",
       facts: {
         duties: JSON.stringify({ checkpoint: orders.checkpoint, on_lost_host, on_end }),
@@ -42,7 +45,7 @@ export function declareDaemon(
       secret: (orders.recovery ?? orders.queue) !== undefined || listen !== undefined,
       // Its orders are those of the run that is going.
       frozen: intent.held,
-      keepVariables: isSummoned || model.unsetInEnv.length > 0 || prepared.lacksAnyVariable,
+      keepVariables: isByDaemon || model.unsetInEnv.length > 0 || prepared.lacksAnyVariable,
     },
     opts,
   );
@@ -55,8 +58,8 @@ export function hasOrders(prepared: Prepared): boolean {
 
 /** They stay with the run once it has started, so that an unchanged `up` changes nothing. */
 function queueOf(prepared: Prepared): QueueOrders | undefined {
-  const { stack, wait, memory, intent, isSummoned, given, mounts, mounted, survey } = prepared;
-  if (!wait) return isSummoned || !intent.pending || intent.held ? memory.daemonJob?.orders?.queue : undefined;
+  const { stack, wait, memory, intent, isByDaemon, given, mounts, mounted, survey } = prepared;
+  if (!wait) return isByDaemon || !intent.pending || intent.held ? memory.daemonJob?.orders?.queue : undefined;
   return {
     given: kept(given, keptMounts(stack, mounts, mounted)),
     rerun: survey.ledger.rerun,
@@ -68,7 +71,8 @@ function queueOf(prepared: Prepared): QueueOrders | undefined {
 function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
   const { stack, whole: model, given, mounted, survey } = prepared;
   const queue = queueOf(prepared);
-  const [recovers, endsDown] = [model.run.on_lost_host === "recover", model.run.on_end === "down"];
+  const recovers = model.run.on_lost_host === "recover";
+  const endsDown = model.run.on_end === "down";
   // The muster command has a project of its own, which it makes anew each time.
   const isPlain = !isFromCommand() && (recovers || endsDown || queue !== undefined);
   const mounts = keptMounts(stack, prepared.mounts, mounted);
@@ -76,14 +80,18 @@ function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
   const hosts = candidatesOf(
     model,
     stack,
-    survey.sites.filter(({ name }) => model.machines.has(name)),
+    survey.sites.filter(({ name }) => !capabilitiesOf(model, name).standsReady),
   );
   const machines = [...model.machines.values()].map((machine) => ({
-    ...{ host: machine.host, name: machine.name },
+    host: machine.host,
+    name: machine.name,
     renewableUntil: renewableUntil(machine, survey.ledger.rentals),
   }));
   return {
-    ...{ cluster, endsDown, queue, checkpoint: checkpointOf(model.run) },
+    cluster,
+    endsDown,
+    queue,
+    checkpoint: checkpointOf(model.run),
     machines: machines.length > 0 ? machines : undefined,
     project: isPlain ? { folder: process.cwd(), stack: qualifiedStack() } : undefined,
     recovery: recovers

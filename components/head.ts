@@ -1,11 +1,11 @@
 import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
-import type { JoinJob, StartedNode } from "../controller/jobs";
+import type { JoinJob, StartedNode } from "../store/jobs";
 import { lookUp } from "../plan/collections";
 import { rayAddressOf, type PlannedNode } from "../plan/nodes";
-import { step } from "./command";
+import { step } from "./shared/command";
 import { declareNode, type Upstream } from "./node";
-import type { Prepared } from "./prepare";
+import type { Prepared } from "./shared/prepare";
 
 export interface HeadArgs {
   readonly prepared: Prepared;
@@ -65,7 +65,7 @@ export class Head extends pulumi.ComponentResource {
       {
         stack,
         record: job.apply(([first, rest]): JoinJob => ({ head: first, workers: rest })),
-        apply: "in_node joined",
+        apply: "joined",
         facts: { attempt: doubt ? attempt : (memory.step("joined")?.attempt ?? "first") },
       },
       { parent: this },

@@ -1,14 +1,14 @@
 import { createHmac } from "node:crypto";
 import * as pulumi from "@pulumi/pulumi";
-import type { ListenJob } from "../controller/jobs";
-import { keepingOf } from "../controller/outputs/rule";
-import { interpreterOf, runSecrets } from "../controller/reconcile/environment";
-import { lineOf, needsOf, recipeOf } from "../controller/reconcile/needed-variables";
+import type { ListenJob } from "../store/jobs";
+import { collectRulesOf } from "../plan/collect-rules";
+import { interpreterOf, runSecrets } from "../run/hosts/environment";
+import { lineOf, needsOf, recipeOf } from "../run/reconcile/needed-variables";
 import { workFolder } from "../host/site";
 import { ClusterConfig } from "../plan/cluster-config";
 import { windowOf } from "../plan/plan";
-import { step } from "./command";
-import type { Prepared } from "./prepare";
+import { step } from "./shared/command";
+import type { Prepared } from "./shared/prepare";
 
 /** Has the daemon listen for joiners. It is declared only for a file whose window needs one. */
 export function declareListener(
@@ -28,7 +28,7 @@ export function declareListener(
     {
       stack,
       record: job,
-      apply: "in_node listen",
+      apply: "listen",
       remove: "stop_listener",
       facts: {
         address,
@@ -59,7 +59,7 @@ export function listenJobOf(prepared: Prepared): ListenJob | undefined {
       ...needsOf(prepared),
       env: model.variables.expandEach(model.env),
       secrets: runSecrets(prepared).secrets,
-      ...keepingOf(model),
+      ...collectRulesOf(model),
       shareDevices: model.run.share_devices,
     },
   };

@@ -2,14 +2,14 @@ import * as path from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
-import type { PublishJob } from "../controller/jobs";
-import { readManifest, removeManifest, writeManifest, type RunManifest } from "../controller/publish/manifest-file";
-import { runSecrets } from "../controller/reconcile/environment";
-import type { Published } from "../controller/state/schema";
 import { baseFolder, CONTROLLER, controllerSite, workFolder } from "../host/site";
 import { lookUp } from "../plan/collections";
-import { step } from "./command";
-import type { Prepared } from "./prepare";
+import { runSecrets } from "../run/hosts/environment";
+import type { PublishJob } from "../run/publish/publish";
+import type { Published } from "../store/schema";
+import { readManifest, removeManifest, writeManifest, type RunManifest } from "../store/source/manifest-file";
+import { step } from "./shared/command";
+import type { Prepared } from "./shared/prepare";
 import { buildSettings } from "./worker-settings";
 
 export interface ManifestArgs {
@@ -59,7 +59,7 @@ export class Manifest extends pulumi.ComponentResource {
       {
         stack,
         record: after.apply(() => job),
-        apply: "in_node publish",
+        apply: "publish",
         remove: "withdraw_publish",
         facts: {
           key: intent.key,

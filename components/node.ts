@@ -3,9 +3,9 @@ import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
 import type { NodeSetup } from "../config/groups";
 import type { Variables } from "../config/variables";
-import { hookWords, type Expander } from "../controller/reconcile/environment";
-import { mountOptions } from "../controller/reconcile/mounts";
-import { containerToken } from "../controller/reconcile/node-changes";
+import { hookWords, type Expander } from "../run/hosts/environment";
+import { mountOptions } from "../run/reconcile/mounts";
+import { containerToken } from "../run/reconcile/node-changes";
 import type { SettingsOf } from "../host/protocol";
 import { pairs } from "../host/shell";
 import { baseAt } from "../host/site";
@@ -15,8 +15,8 @@ import { slug } from "../plan/names";
 import { roleOf, startsRay, templatesOf, type PlannedNode } from "../plan/nodes";
 import { groupOf } from "../plan/plan";
 import { rayWiring, wiringShape, type HubFacts, type RayWiring } from "../plan/wiring";
-import { onSite, secrecyOf, step } from "./command";
-import type { Prepared } from "./prepare";
+import { onSite, secrecyOf, step } from "./shared/command";
+import type { Prepared } from "./shared/prepare";
 
 type NodeSettings = SettingsOf<"node_start">;
 type OwnSettings = Omit<NodeSettings, "token">;
@@ -77,7 +77,7 @@ export function declareNode(
         .apply(([value, wired]) =>
           onSite(site, { ...settings, ...tunnelSettings(settings, wired), token: value } satisfies NodeSettings, local),
         ),
-      apply: "bring_up 2>&1",
+      apply: "bring_up",
       remove: "take_node_down",
       facts: {
         token: own,

@@ -1,15 +1,15 @@
 import * as pulumi from "@pulumi/pulumi";
-import { InputError } from "../config/problems";
+import { InputError, isAboutHeldGpus } from "../config/problems";
 import { UserError } from "../config/user-error";
-import { probeSettings } from "../controller/reconcile/probe-settings";
-import { noteLostRace } from "../controller/queue/lost-race";
 import { groupBy, lookUp } from "../plan/collections";
 import { anyLinks, layOut, type Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import type { Link } from "../plan/network";
-import { onSite, secrecyOf, step } from "./command";
-import { halt } from "./errors";
-import type { Prepared } from "./prepare";
+import { advance } from "../run/hosts/advance";
+import { probeSettings } from "../run/queue/probe-settings";
+import { onSite, secrecyOf, step } from "./shared/command";
+import { halt } from "./shared/errors";
+import type { Prepared } from "./shared/prepare";
 
 /** Declares one probe for each host that carries ranks, and turns their answers into the layout of the run. */
 export function declareProbes(
@@ -29,7 +29,7 @@ export function declareProbes(
       {
         stack,
         variables: onSite(lookUp(sites, host), settings),
-        apply: "probe 2>&1",
+        apply: "probe",
         facts: { key: intent.key, attempt },
         frozen,
         ...secrecyOf(
@@ -48,8 +48,8 @@ export function declareProbes(
       if (!frozen) for (const note of layout.notes) void pulumi.log.info(note, parent);
       return layout;
     } catch (error) {
-      const isHeld = error instanceof InputError && error.problems.some((problem) => problem.isHeld);
-      if (isHeld && !pulumi.runtime.isDryRun()) noteLostRace(stack);
+      const isHeld = error instanceof InputError && error.problems.some(isAboutHeldGpus);
+      if (isHeld && !pulumi.runtime.isDryRun()) await advance(stack, { kind: "race lost" });
       return halt(error);
     }
   });

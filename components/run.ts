@@ -1,13 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
+import { commandFor } from "../config/advice";
 import { checkpointOf } from "../config/job";
 import type { ClusterModel } from "../config/model";
-import type { LaunchJob, WaitJob } from "../controller/jobs";
-import { describeApart } from "../controller/network/reachability";
-import { leavingMachines } from "../controller/reconcile/announce";
-import { interpreterOf, runSecrets } from "../controller/reconcile/environment";
-import { lineOf } from "../controller/reconcile/needed-variables";
-import { rayJobOf } from "../controller/run/ray-job";
-import type { Published, RunRecord } from "../controller/state/schema";
 import { siteCommand, type Site } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
@@ -15,9 +9,18 @@ import type { Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import { windowOf } from "../plan/plan";
 import { Records } from "../plan/records";
-import { isFromCommand, onSite, step, stored } from "./command";
+import { interpreterOf, runSecrets } from "../run/hosts/environment";
+import { rayJobOf } from "../run/launch/ray-job";
+import { describeApart } from "../run/network/reachability";
+import { lineOf } from "../run/reconcile/needed-variables";
+import { leavingMachines } from "../sources/cloud/news";
+import { capabilitiesOf } from "../sources/table";
+import type { LaunchJob, WaitJob } from "../store/jobs";
+import { isFromCommand } from "../store/request";
+import type { Published, RunRecord } from "../store/schema";
 import { declareDaemon, hasOrders } from "./daemon";
-import type { Prepared } from "./prepare";
+import { onSite, step, stored } from "./shared/command";
+import type { Prepared } from "./shared/prepare";
 import { buildSettings, timeoutsOf, workerIdentity } from "./worker-settings";
 
 export interface RunArgs {
@@ -39,14 +42,16 @@ export class Run extends pulumi.ComponentResource {
     if (args.prepared.wait) {
       declareDaemon(name, args.prepared, args.published.run, { parent: this });
       if (model.run.wait && isFromCommand()) this.markWait(name, args.prepared);
-      else if (model.run.wait) void pulumi.log.warn("This up does not wait for a queued run. muster wait does.", this);
+      else if (model.run.wait)
+        void pulumi.log.warn(`This up does not wait for a queued run. ${commandFor("wait")} does.`, this);
       this.registerOutputs();
       return;
     }
     const sites = [...new Set(plan.rankWorkers.map(({ host }) => lookUp(args.prepared.sites, host)))];
     const { secret, secrets } = runSecrets(args.prepared);
     const names = sites.map((site) => site.name);
-    const rented = model.run.collect?.length === 0 ? [] : names.filter((host) => model.machines.has(host));
+    const rented =
+      model.run.collect?.length === 0 ? [] : names.filter((host) => !capabilitiesOf(model, host).keepsFiles);
 
     const launch = step<"launch">(
       `${name}-launch`,
@@ -58,7 +63,7 @@ export class Run extends pulumi.ComponentResource {
         variables: args.published.apply(({ run }) =>
           stored({ results, nonce: run, names, sites: sites.map(siteCommand), rented }),
         ),
-        apply: "in_node launch",
+        apply: "launch",
         remove: "end_run",
         facts: {
           key: intent.key,
@@ -86,7 +91,7 @@ export class Run extends pulumi.ComponentResource {
     const daemon = declareDaemon(name, args.prepared, this.record.id, { parent: this });
 
     const leaving = leavingMachines(model, memory);
-    const waits = model.run.wait && !args.prepared.isSummoned;
+    const waits = model.run.wait && !args.prepared.isByDaemon;
     if (model.run.wait && isFromCommand()) {
       if (!intent.held) this.markWait(name, args.prepared);
     } else if (waits && leaving.length > 0) {
@@ -107,7 +112,7 @@ export class Run extends pulumi.ComponentResource {
         {
           stack,
           record: this.record.apply(job),
-          apply: "in_node wait",
+          apply: "wait",
           facts: { key: intent.key },
           replaceOn: args.prepared.attempt,
           secret,
@@ -122,7 +127,7 @@ export class Run extends pulumi.ComponentResource {
   /** The muster command waits once it has let go of the stack's lock. This step does nothing but tell it to. */
   private markWait(name: string, { stack, memory }: Prepared): void {
     const frozen = memory.step("wait") !== undefined;
-    step<"wait">(`${name}-wait`, { stack, apply: ":", facts: {}, frozen }, { parent: this });
+    step<"wait">(`${name}-wait`, { stack, facts: {}, frozen }, { parent: this });
   }
 
   private declareBuilds(
@@ -139,7 +144,7 @@ export class Run extends pulumi.ComponentResource {
         {
           stack,
           variables: published.apply(({ run }) => onSite(lookUp(sites, host), { ...settings, nonce: run })),
-          apply: "build 2>&1",
+          apply: "build",
           facts: { attempt },
           secret,
           frozen: !intent.pending,
@@ -168,12 +173,19 @@ function launchJob(
   const { model, plan } = prepared;
   const controller = model.topology?.controller;
   const members = new Map(layout.members.map((member) => [`${member.key} ${member.host}`, member]));
-  const [join, checkpoint] = [windowOf(model), checkpointOf(model.run)];
+  const join = windowOf(model);
+  const checkpoint = checkpointOf(model.run);
   const { launcher, max_restarts, unreachable_timeout, share_devices, per } = model.run;
   const { join_timeout, max_join_timeout } = controller?.join ?? {};
   return {
-    ...{ stack: prepared.stack, results: prepared.results, runId, sites, flodl: launcher === "flodl" },
-    ...{ maxRestarts: max_restarts, unreachableSeconds: unreachable_timeout, shareDevices: share_devices },
+    stack: prepared.stack,
+    results: prepared.results,
+    runId,
+    sites,
+    flodl: launcher === "flodl",
+    maxRestarts: max_restarts,
+    unreachableSeconds: unreachable_timeout,
+    shareDevices: share_devices,
     window: join && {
       join: { ...join, token: undefined },
       place: publish.place,
@@ -189,14 +201,22 @@ function launchJob(
     secrets,
     timeouts: timeoutsOf(model),
     checkpoint: checkpoint && { path: checkpoint.path, from: prepared.intent.resumes },
-    ...{ recovery: prepared.recovery, minRanks: model.run.min_ranks, hasOrders: hasOrders(prepared) },
+    recovery: prepared.recovery,
+    minRanks: model.run.min_ranks,
+    hasOrders: hasOrders(prepared),
     seats: prepared.survey.ledger.seats,
     workers: plan.rankWorkers.map((worker) => {
       const { path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env } = worker.group;
       return {
         member: lookUp(members, `${worker.key} ${worker.host}`),
         settings: {
-          ...{ path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env: model.variables.expandEach(env) },
+          path,
+          interfaceName,
+          arch,
+          dataPath,
+          gpuRamShare,
+          tunnel,
+          env: model.variables.expandEach(env),
           rayJob: launcher === "ray" ? rayJobOf(env, prepared.source?.tree, publish.cwd, checkpoint?.path) : undefined,
         },
         bash: workerIdentity(prepared, worker),

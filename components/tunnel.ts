@@ -1,8 +1,8 @@
 import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
-import type { LinkJob, NeighbourJob } from "../controller/jobs";
-import { HUB_PART, tunnelPart } from "../controller/network/parts";
-import { hookWords } from "../controller/reconcile/environment";
+import type { LinkJob, NeighbourJob } from "../store/jobs";
+import { HUB_PART, tunnelPart } from "../run/network/parts";
+import { hookWords } from "../run/hosts/environment";
 import type { SettingsOf } from "../host/protocol";
 import { assignments } from "../host/shell";
 import { siteCommand } from "../host/site";
@@ -12,9 +12,9 @@ import type { Link } from "../plan/network";
 import { portsIn, portsOf, SLOTS } from "../plan/ports";
 import { assertPortsFit, type Lane, type Spoke, type TunnelPlan } from "../plan/tunnels";
 import { hubFacts, portsWiring, routedLink, routedWiring, SUBNETS, type HubFacts } from "../plan/wiring";
-import { onSite, secrecyOf, step, type StepArgs } from "./command";
-import { halt } from "./errors";
-import type { Prepared } from "./prepare";
+import { onSite, secrecyOf, step, type StepArgs } from "./shared/command";
+import { halt } from "./shared/errors";
+import type { Prepared } from "./shared/prepare";
 
 export interface TunnelArgs {
   readonly prepared: Prepared;
@@ -67,18 +67,16 @@ export class Tunnel extends pulumi.ComponentResource {
       first_subnet: routed ? parseInt(prepared.stack.id, 16) % SUBNETS : undefined,
     };
     const variables = onSite(lookUp(prepared.sites, hub), settings);
-    return this.declarePart(prepared, HUB_PART, hub, { variables, apply: "hub 2>&1", facts: {} }, checks);
+    return this.declarePart(prepared, HUB_PART, hub, { variables, apply: "hub", facts: {} }, checks);
   }
 
   private declareNeighbour(lane: Lane): local.Command {
     const { prepared, tunnels } = this.args;
-    const [part, hub, neighbour] = [
-      tunnelPart(lane.host),
-      lookUp(prepared.sites, tunnels.hub),
-      lookUp(prepared.sites, lane.host),
-    ];
+    const part = tunnelPart(lane.host);
+    const hub = lookUp(prepared.sites, tunnels.hub);
+    const neighbour = lookUp(prepared.sites, lane.host);
     const record = this.facts.apply((facts): NeighbourJob => ({ part, hub, neighbour, lane, facts }));
-    return this.declarePart(prepared, part, lane.host, { record, apply: "in_node neighbour", facts: { lane } });
+    return this.declarePart(prepared, part, lane.host, { record, apply: "neighbour", facts: { lane } });
   }
 
   /**
@@ -125,7 +123,7 @@ export class Tunnel extends pulumi.ComponentResource {
     const job = pulumi.all([facts, neighbours]).apply((known) => linkJob(prepared, this.args.tunnels, spoke, ...known));
     const command = this.declarePart(prepared, tunnelPart(host), host, {
       record: job,
-      apply: "in_node link",
+      apply: "link",
       facts: { lane: { host, number, workers } },
       replaceOn: digest([mode, spoke.dials]),
       ...secrecyOf(prepared, templates),
@@ -183,7 +181,8 @@ function linkJob(
   const dialsIntoTunnel = spoke.dials && locations.get(tunnels.hub)?.address === facts.address;
   const hubPort = model.logins.get(tunnels.hub)?.port ?? 22;
   const bypass = dialsIntoTunnel ? [`bypass ${facts.address} ${hubPort}`] : [];
-  const [hubVm, spokeVm] = [model.machines.get(tunnels.hub), model.machines.get(spoke.host)];
+  const hubVm = model.machines.get(tunnels.hub);
+  const spokeVm = model.machines.get(spoke.host);
   const settings = {
     prepare: hookWords(prepare ?? [], model.variables),
     prepare_token: digest(templates),

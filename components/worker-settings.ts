@@ -1,11 +1,11 @@
 import type { Publish } from "../config/job";
 import type { ClusterModel } from "../config/model";
 import { resolveLocalPath } from "../config/overlay";
-import type { LaunchJob } from "../controller/jobs";
-import { pythonSettings } from "../controller/publish/python";
-import { hookWords, interpreterOf, isAsAtTerminal } from "../controller/reconcile/environment";
-import { lineOf, needsOf, recipeOf } from "../controller/reconcile/needed-variables";
-import { environmentOf } from "../controller/reconcile/node-changes";
+import type { LaunchJob } from "../store/jobs";
+import { pythonSettings } from "../store/source/python";
+import { hookWords, interpreterOf, isAsAtTerminal } from "../run/hosts/environment";
+import { lineOf, needsOf, recipeOf } from "../run/reconcile/needed-variables";
+import { environmentOf } from "../run/reconcile/node-changes";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
 import { assignments, pairs } from "../host/shell";
 import { baseAt, controllerSite } from "../host/site";
@@ -15,7 +15,7 @@ import { digest } from "../plan/names";
 import { containerName } from "../plan/nodes";
 import { describeWorker, HEAD_KEY } from "../plan/placement";
 import type { RankWorker } from "../plan/plan";
-import type { Prepared } from "./prepare";
+import type { Prepared } from "./shared/prepare";
 
 // The variables that the build and run scripts read, worked out from the file.
 
@@ -77,7 +77,10 @@ export function buildSettings(
     root: resolveLocalPath(folder, topology?.controller.path ?? "."),
     env: pairs(variables.expandEach(env)),
     ...archSettings(topology?.controller.arch),
-    ...{ data_path: undefined, container: undefined, activate: [], runs_here: false },
+    data_path: undefined,
+    container: undefined,
+    activate: [],
+    runs_here: false,
   });
   return {
     cwd: publish.cwd ?? ".",

@@ -3,7 +3,7 @@ import type { local } from "@pulumi/command";
 import { slug } from "../plan/names";
 import type { PlannedNode } from "../plan/nodes";
 import { declareNode, type Upstream } from "./node";
-import type { Prepared } from "./prepare";
+import type { Prepared } from "./shared/prepare";
 
 export interface WorkerArgs extends Upstream {
   readonly prepared: Prepared;

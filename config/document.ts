@@ -47,12 +47,14 @@ export function nodeAt(root: Node, path: Path): Node | undefined {
 
 /** The place of `path`, or of its nearest ancestor that the file has. */
 export function placeOf(root: Node, path: Path): Place {
-  let [node, place]: [Node, Place] = [root, root];
+  let node: Node = root;
+  let place: Place = root;
   for (const step of path) {
     const entry = node.kind === "map" ? node.entries.get(String(step)) : undefined;
     const item: Node | undefined = node.kind === "list" ? node.items[Number(step)] : entry?.value;
     if (!item) break;
-    [node, place] = [item, entry ?? item];
+    node = item;
+    place = entry ?? item;
   }
   return { file: place.file, line: place.line };
 }

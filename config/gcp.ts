@@ -128,7 +128,10 @@ const gcpType = fields(
     name: "remove it; each VM is named after its stack, type and index",
     deletion_protection: "remove it; it would keep destroy from ending the VM",
     source_machine_image: "remove it; Pulumi's GCP provider cannot express it on an instance. Give an image",
-    ...{ project: MOVE_UP, network: MOVE_UP, subnetwork: MOVE_UP, ssh_allow: MOVE_UP },
+    project: MOVE_UP,
+    network: MOVE_UP,
+    subnetwork: MOVE_UP,
+    ssh_allow: MOVE_UP,
   },
 );
 

@@ -119,13 +119,13 @@ export const runSchema = z.object({
 
 type PublishKeys = z.output<typeof publishSchema>;
 
-export type PythonWish = Exclude<PublishKeys["python"], boolean | undefined>;
+export type PythonSettings = Exclude<PublishKeys["python"], boolean | undefined>;
 
 /** The `publish:` block. `build` and `command` are as typed, with their variables unexpanded. */
 export interface Publish extends Omit<PublishKeys, "bin" | "build_on" | "python"> {
   readonly bin: string;
   readonly build_on: NonNullable<PublishKeys["build_on"]>;
-  readonly python?: PythonWish;
+  readonly python?: PythonSettings;
   /** Of the keys that may leave a variable to the host. */
   readonly places?: Readonly<Record<"build" | "command" | "args" | "interpreter", Place>>;
 }
@@ -148,9 +148,9 @@ export function takesArguments(command: string): boolean {
 }
 
 export function publishOf({ bin = COMMAND_FILE, build_on, python, ...rest }: PublishKeys): Publish {
-  const wish = python === true ? {} : python || undefined;
+  const settings = python === true ? {} : python || undefined;
   // A recipe may need the environment, which only workers have.
-  return { ...rest, bin, python: wish, build_on: build_on ?? (wish ? "worker" : "controller") };
+  return { ...rest, bin, python: settings, build_on: build_on ?? (settings ? "worker" : "controller") };
 }
 
 /** The `run:` block. */

@@ -64,7 +64,8 @@ function containerOf(
 
 /** What every node gets, whatever its role. */
 function common(file: Keyed<FileKeys>, shell: NodeSetup["shell"]): NodeSetup {
-  const [init, setup] = [topHooks(file.keys, "initialization_commands"), topHooks(file.keys, "setup_commands")];
+  const init = topHooks(file.keys, "initialization_commands");
+  const setup = topHooks(file.keys, "setup_commands");
   return {
     shell,
     init,

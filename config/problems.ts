@@ -1,3 +1,4 @@
+import { audience, describeFix, type Remedy } from "./advice";
 import { UserError } from "./user-error";
 
 /** A line of a file. What was written in code has line 0. */
@@ -9,11 +10,9 @@ export interface Place {
 /** Something wrong or doubtful in a file, and what to do about it. */
 export interface Problem extends Place {
   readonly message: string;
-  readonly fix: string;
+  readonly fix: string | Remedy;
   /** The host on which it was found. */
   readonly host?: string;
-  /** Another stack holds the GPUs, so it will pass by itself. */
-  readonly isHeld?: boolean;
 }
 
 /** Bad input, found before any machine was touched. */
@@ -28,15 +27,24 @@ export class InputError extends UserError {
 
 const MOST_SHOWN = 100;
 
-export function problemAt(place: Place, message: string, fix: string): Problem {
+export function problemAt(place: Place, message: string, fix: Problem["fix"]): Problem {
   return { file: place.file, line: place.line, message, fix };
+}
+
+function describePlace({ file, line }: Place): string {
+  return file === audience().optionsFile ? "" : `${file}${line > 0 ? `:${line}` : ""}: `;
+}
+
+/** Another stack holds the GPUs, so it will pass by itself. */
+export function isAboutHeldGpus({ fix }: Problem): boolean {
+  return typeof fix !== "string" && fix.kind === "GPUs held";
 }
 
 export function formatProblems(problems: readonly Problem[]): string {
   const sorted = problems.toSorted((a, b) => a.file.localeCompare(b.file) || a.line - b.line);
   // A mistake under a YAML anchor is found once for each use.
   const lines = [
-    ...new Set(sorted.map((p) => `${p.file}${p.line > 0 ? `:${p.line}` : ""}: ${p.message}\n  fix: ${p.fix}`)),
+    ...new Set(sorted.map((each) => `${describePlace(each)}${each.message}\n  fix: ${describeFix(each.fix)}`)),
   ];
   const hidden = lines.length - MOST_SHOWN;
   return [...lines.slice(0, MOST_SHOWN), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join("\n");

@@ -78,7 +78,8 @@ export class Reader {
     const hint = hints.get(schema) ?? {};
     const { "*": rest, ...named } = schema.shape as Record<string, Schema>;
     const shape = new Map(Object.entries(named));
-    const [own, others] = [new Map<string, Entry>(), new Map<string, Entry>()];
+    const own = new Map<string, Entry>();
+    const others = new Map<string, Entry>();
     for (const [typed, entry] of node.entries) {
       const key = hint.respell?.(typed) ?? typed;
       if (shape.has(key)) {

@@ -30,7 +30,8 @@ export function tunnelledOf(
   const optionsOf = (host: string): TunnelOptions | undefined => {
     const machine = machines.get(host);
     const name = keys.auth.overrides?.has(host) ? host : (machine?.name ?? host);
-    const [override, worker] = [keys.auth.overrides?.get(name)?.tunnel, listed.get(host)];
+    const override = keys.auth.overrides?.get(name)?.tunnel;
+    const worker = listed.get(host);
     const own = override ?? worker?.tunnel;
     if (own === undefined) return machine && defaults;
     if (own === false) return undefined;

@@ -26,7 +26,7 @@ const CREDENTIAL =
   /(SECRET|PASSW(OR)?D|PASSPHRASE|(API|ACCESS|PRIVATE|SSH|LICENSE)_?KEY|(TOKEN|(^|_)(PASS|PAT|AUTH|CREDS?|CREDENTIALS?))_?\d*$)/i;
 const OF_A_TOKENIZER = /(^|_)(BOS|EOS|PAD|UNK|SEP|CLS|MASK|STOP|SPECIAL)_TOKEN$/i;
 
-/** Its name says that it opens a door, and does not choose what runs. */
+/** Its name says that it is a credential, and does not choose what runs. */
 function isCredential(name: string): boolean {
   return CREDENTIAL.test(name) && !OF_A_TOKENIZER.test(name);
 }
@@ -85,7 +85,8 @@ export class Variables {
   /** As `expand`, for what a rank is given with no shell in between. The result has `${host:NAME}` for the host to fill in. */
   expandForRank(typed: string): Expansion {
     const unset: string[] = [];
-    let [text, from] = ["", 0];
+    let text = "";
+    let from = 0;
     const takeUpTo = (end: number): void => {
       const part = this.expand(typed.slice(from, end));
       text += asText(part.text);
@@ -96,7 +97,8 @@ export class Variables {
       const ofHost = isRanks ? name : OF_HOST.exec(name)?.[1];
       if (ofHost === undefined) continue;
       takeUpTo(index);
-      [text, from] = [`${text}\${host:${ofHost}}`, index + reference.length];
+      text = `${text}\${host:${ofHost}}`;
+      from = index + reference.length;
     }
     takeUpTo(typed.length);
     return { text, unset };

@@ -1,8 +1,105 @@
-import { spawn } from "node:child_process";
+import * as fs from "node:fs";
 import { connect } from "node:net";
-import { reaching } from "./kit";
-import { words } from "./shell";
-import { isHere, siteCommand, socketOf, type Site } from "./site";
+import { here } from "./here";
+import type { Ending } from "./program";
+import { ShellSession, STATUS } from "./shell-session";
+import { isHere, type Site } from "./site";
+import { socketOf, Ssh } from "./ssh";
+import type { Download, DownloadResult, Transport, Upload } from "./transport";
+
+// This process's connections to hosts, and the shells that are open on them.
+
+export function transportOf(site: Site): Transport {
+  return isHere(site) ? here : new Ssh(site);
+}
+
+/** By route, those that have nothing to do. */
+const idle = new Map<string, Map<ShellSession, NodeJS.Timeout>>();
+let idleMilliseconds = 2000;
+/** Hosts' names and sites' ids. */
+const givenUp = new Set<string>();
+
+const routeOf = (site: Site): string => JSON.stringify([site.id, site.folder, site.ssh]);
+
+/** For a process that lasts as long as one operation. */
+export function keepShells(): void {
+  idleMilliseconds = 2 ** 31 - 1;
+}
+
+/** From now on, these fail at once. */
+export function giveUpOn(namesAndIds: readonly string[]): void {
+  for (const each of namesAndIds) givenUp.add(each);
+}
+
+export function tryAgain({ name, id }: Site): void {
+  givenUp.delete(name);
+  givenUp.delete(id);
+}
+
+/** One that has been used before. Its host may have gone since. */
+export function takeIdleShell(site: Site): ShellSession | undefined {
+  const shells = idle.get(routeOf(site)) ?? new Map<never, never>();
+  for (const [shell, timer] of shells) {
+    shells.delete(shell);
+    clearTimeout(timer);
+    shell.setIdle(false);
+    if (shell.isOpen) return shell;
+  }
+  return undefined;
+}
+
+export function putBack(site: Site, shell: ShellSession): void {
+  if (!shell.isOpen) return;
+  const shells = idle.get(routeOf(site)) ?? new Map<ShellSession, NodeJS.Timeout>();
+  const close = (): void => {
+    shells.delete(shell);
+    shell.close();
+  };
+  idle.set(routeOf(site), shells.set(shell, setTimeout(close, idleMilliseconds).unref()));
+  shell.setIdle(true);
+}
+
+export async function openShell(site: Site): Promise<ShellSession | Ending> {
+  if (givenUp.has(site.name) || givenUp.has(site.id))
+    return { status: STATUS.unreachable, stdout: "", stderr: `${site.name} has been given up.` };
+  const opened = await transportOf(site).openShell();
+  return opened instanceof ShellSession ? opened : explained(site, opened, 60);
+}
+
+/** With a sentence on why a host has not come to an answer. */
+export function explained({ name }: Site, ending: Ending, seconds: number): Ending {
+  const reasons: Record<number, string | undefined> = {
+    [STATUS.outOfTime]: `${name} did not answer within ${seconds} s.`,
+    [STATUS.unreachable]: `${name} could not be reached. Check that ssh logs in there with no prompt.`,
+    [STATUS.neverBegan]: `The login on ${name} did not run muster's script. Does ~/.bashrc there run exec, exit or read?`,
+  };
+  const why = reasons[ending.status];
+  return why ? { ...ending, stdout: "", stderr: `${ending.stderr}\n${why}`.trim() } : ending;
+}
+
+/** Opens the shared connection, unless this process has it open. The result is the failure. */
+export async function logIn(site: Site): Promise<Ending | undefined> {
+  const shell = takeIdleShell(site) ?? (await openShell(site));
+  if (!(shell instanceof ShellSession)) return shell;
+  putBack(site, shell);
+  return undefined;
+}
+
+/** The next call logs in again. With `force`, other processes lose the connection too. */
+export async function disconnect(site: Site, force: boolean): Promise<void> {
+  for (let shell; (shell = takeIdleShell(site));) shell.close();
+  await transportOf(site).disconnect(force);
+}
+
+export async function upload(site: Site, job: Upload): Promise<Ending> {
+  return (await logIn(site)) ?? transportOf(site).upload(job);
+}
+
+export async function download(site: Site, job: Download): Promise<DownloadResult> {
+  fs.mkdirSync(job.into, { recursive: true, mode: 0o700 });
+  const failure = await logIn(site);
+  return failure ? { isBroken: true, error: failure.stderr.replaceAll("\n", " / ") } : transportOf(site).download(job);
+}
 
 /**
  * A shared connection closes after two idle minutes (see kit.ts), which a long build elsewhere would outlast.
@@ -23,13 +120,10 @@ const MOST_EARLY = 16;
 
 /** Logs in while Pulumi starts, which takes about as long. Whoever needs a connection still sees to it, and reports a failure. */
 export function logInEarly(sites: readonly Site[]): void {
-  const some = sites.filter((site) => !isHere(site)).slice(0, MOST_EARLY);
-  if (some.length === 0) return;
-  const text = `${reaching()}\ncaller_pid=${process.pid}\nlog_in_early ${words(some.map(siteCommand))} </dev/null`;
-  const child = spawn("bash", ["--norc", "-pc", 'eval "$(cat)"'], { stdio: ["pipe", "ignore", "ignore"] });
-  child
-    .on("error", () => undefined)
-    .stdin.on("error", () => undefined)
-    .end(text);
-  child.unref();
+  const closed = sites.filter((site) => !isHere(site) && !fs.existsSync(socketOf(site) ?? ""));
+  for (const site of closed.slice(0, MOST_EARLY))
+    void transportOf(site)
+      .openShell(true)
+      .then((shell) => shell instanceof ShellSession && shell.close())
+      .catch(() => undefined);
 }

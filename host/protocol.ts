@@ -25,11 +25,11 @@ interface Row {
   readonly settings?: Fields;
   /** Absent where the reply is empty, or is the user's own text. */
   readonly reply?: readonly string[];
-  /** The host is not expected to have the scripts, so they go with the first try. */
-  readonly isFirstContact?: true;
 }
 
-const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
+const MINUTE = 60;
+const HOUR = 3600;
+const DAY = 86400;
 // For a verb that may have to outwait the longest run.stop_timeout.
 const STOPPING = HOUR + 90;
 
@@ -119,24 +119,37 @@ const NODE = {
   binds: "list?",
 } as const;
 
-const REPORT = ["run", "supervised", "abandoned", "attempt", "lost", "lost-at", "exit", "now"] as const;
+const REPORT = ["run", "supervised", "abandoned", "attempt", "lost", "exit", "now"] as const;
 const DEVICES = [
-  ...["machine", "cpus", "unreadable", "dialled", "loopback", "address", "route", "proc-route", "proc-address"],
-  ...["amd", "amd-gpu", "mask", "nvidia", "nvidia-exit", "nvidia-error", "held", "shared"],
-  ...[
-    "amd-card",
-    "amd-use",
-    "nvidia-use",
-    "nvidia-program",
-    "runner",
-    "hold",
-    "shares",
-    "ahead",
-    "ticket",
-    "issued",
-    "clock",
-    "stack",
-  ],
+  "machine",
+  "cpus",
+  "unreadable",
+  "dialled",
+  "loopback",
+  "address",
+  "route",
+  "proc-route",
+  "proc-address",
+  "amd",
+  "amd-gpu",
+  "mask",
+  "nvidia",
+  "nvidia-exit",
+  "nvidia-error",
+  "held",
+  "shared",
+  "amd-card",
+  "amd-use",
+  "nvidia-use",
+  "nvidia-program",
+  "runner",
+  "hold",
+  "shares",
+  "ahead",
+  "ticket",
+  "issued",
+  "clock",
+  "stack",
 ] as const;
 
 export const VERBS = {
@@ -148,16 +161,15 @@ export const VERBS = {
   },
   release: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },
   probe: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES },
-  probe_aside: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES, isFirstContact: true },
+  probe_aside: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES },
   stand_in_line: {
     seconds: 4 * MINUTE,
     settings: { ...PROBE, ...TICKET, could_use: "text", seen: "text?", resets: "flag?" },
     reply: [...DEVICES, "seen"],
-    isFirstContact: true,
   },
-  reserve: { seconds: 2 * MINUTE, settings: { ...TICKET, devices: "list", share: "flag?" }, isFirstContact: true },
-  renew_ticket: { seconds: MINUTE, isFirstContact: true },
-  withdraw_ticket: { seconds: MINUTE, isFirstContact: true },
+  reserve: { seconds: 2 * MINUTE, settings: { ...TICKET, devices: "list", share: "flag?" } },
+  renew_ticket: { seconds: MINUTE },
+  withdraw_ticket: { seconds: MINUTE },
   examine: {
     seconds: 10 * MINUTE,
     settings: {
@@ -186,12 +198,11 @@ export const VERBS = {
       "logind",
       "hijacked",
     ],
-    isFirstContact: true,
   },
-  open_trial: { seconds: MINUTE, settings: { address: "text" }, reply: ["port"], isFirstContact: true },
-  try_port: { seconds: MINUTE, settings: { address: "text", port: "number" }, isFirstContact: true },
-  close_trial: { seconds: MINUTE, isFirstContact: true },
-  public_address: { seconds: MINUTE, isFirstContact: true },
+  open_trial: { seconds: MINUTE, settings: { address: "text" }, reply: ["port"] },
+  try_port: { seconds: MINUTE, settings: { address: "text", port: "number" } },
+  close_trial: { seconds: MINUTE },
+  public_address: { seconds: MINUTE },
 
   check_lifetime: { seconds: HOUR, settings: VM },
   run_default_setup: { seconds: HOUR, settings: VM },
@@ -211,7 +222,7 @@ export const VERBS = {
     reply: ["listed"],
   },
   find_dashboard: { seconds: MINUTE, settings: IN_NODE, reply: ["dashboard", "token"] },
-  open_door: {
+  prepare_exec: {
     seconds: MINUTE,
     settings: {
       ...IN_NODE,
@@ -224,7 +235,7 @@ export const VERBS = {
       command: "list",
       terminal: "flag",
     },
-    reply: ["door"],
+    reply: ["script"],
   },
 
   open_hub: {
@@ -249,7 +260,7 @@ export const VERBS = {
   remove_part: { seconds: MINUTE, settings: PART },
 
   begin_publish: { seconds: 10 * MINUTE, settings: { base: "text" } },
-  start_daemon: { seconds: MINUTE, settings: { program: "list", job: "text", listens: "flag" } },
+  withdraw: { seconds: 10 * MINUTE },
   check_tree: { seconds: MINUTE, settings: { ...ENTRY, tree: "text" }, reply: ["builds"] },
   build: {
     seconds: DAY,
@@ -314,9 +325,11 @@ export const VERBS = {
     reply: ["taken"],
   },
   abort_start: { seconds: STOPPING, settings: { nonce: "text" } },
-  report: { seconds: MINUTE, reply: REPORT },
+  report: { seconds: MINUTE, settings: { renews_gpus: "flag?" }, reply: REPORT },
+  free_gpus: { seconds: MINUTE },
+  stop_through_disk: { seconds: 2 * MINUTE, settings: { nonce: "text", their_folders: "list" } },
   // A box that has dialled in has stopped only once it has sent its results.
-  stop_runs: { seconds: 2 * HOUR, settings: { only: "text?" } },
+  stop_runs: { seconds: 2 * HOUR, settings: { only: "text?", keeps_gpus: "flag?" } },
 
   // Their replies hold listings, which controller/checkpoint/parts.ts reads.
   look_at_checkpoint: { seconds: 10 * MINUTE, settings: { nonce: "text" } },

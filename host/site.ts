@@ -1,5 +1,4 @@
 import { randomBytes } from "node:crypto";
-import { lstatSync } from "node:fs";
 import { homedir, hostname, networkInterfaces, userInfo } from "node:os";
 import * as path from "node:path";
 import type { Login } from "../config/model";
@@ -65,7 +64,7 @@ export function sshOptions({ user, port, identityFile, options, forwardAgent, vi
   ];
 }
 
-/** ProxyJump would not pass on the key, nor the wish for no prompt. */
+/** ProxyJump would not pass on the key, nor BatchMode. */
 function jumpThrough(via: Login): string {
   const ssh = ["ssh", ...sshOptions(via), "-oBatchMode=yes", "-oStrictHostKeyChecking=accept-new"];
   return `${words(ssh).replaceAll("%", "%%")} -W '[%h]:%p' ${quote(via.target)}`;
@@ -92,17 +91,6 @@ export function workFolder(stack: StackIdentity): string {
 /** It is this machine, and is reached without ssh. */
 export function isHere({ here }: Site): boolean {
   return here === "*" || here === hostname();
-}
-
-/**
- * Of the site's shared connection. A Mac allows only a short path, so it is in /tmp, where anyone may have made the
- * folder. As in reach.sh, there is none unless that is a real folder of this user's, and closed to all others.
- */
-export function socketOf({ id }: Site): string | undefined {
-  const uid = process.getuid?.();
-  const folder = `/tmp/muster-${String(uid)}`;
-  const found = lstatSync(folder, { throwIfNoEntry: false });
-  return found?.isDirectory() && found.uid === uid && (found.mode & 0o777) === 0o700 ? `${folder}/${id}` : undefined;
 }
 
 /** The line of bash that chooses this site; see reach.sh. */

@@ -167,10 +167,17 @@ function canonicalWorker(worker: ClusterWorker): Record<string, unknown> {
     worker;
   const { target, port, user, identity_file, options } = ssh ?? {};
   return {
-    ...{ host, ranks, local_devices, nccl_socket_ifname, path },
+    host,
+    ranks,
+    local_devices,
+    nccl_socket_ifname,
+    path,
     ssh: ssh && { target, port, user, identity_file, options: options?.length ? options : undefined },
     tunnel: tunnel || undefined,
-    ...{ arch, data_path, gpu_ram_share, docker },
+    arch,
+    data_path,
+    gpu_ram_share,
+    docker,
     env: sorted(worker.env),
   };
 }

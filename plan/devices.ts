@@ -3,7 +3,7 @@ import { problemAt, type Problem } from "../config/problems";
 import type { GpuWish, LocalDevices } from "../config/topology";
 import { groupBy, range } from "./collections";
 import { obstaclesOf } from "./gpu-use";
-import { allGpus, usableGpus, type Allotment, type Refusal } from "./gpus";
+import { allGpus, usableGpus, type Allotment, type GpuRefusal } from "./gpus";
 import { describeWorker } from "./placement";
 import { sharedDeviceProblems, type RankWorker } from "./plan";
 import type { Records } from "./records";
@@ -48,7 +48,7 @@ export function allot(workers: readonly RankWorker[], probe: Records, findings: 
     if (takesAll(worker.devices)) wantAll--;
     if ("why" in outcome) {
       const problem = problemAt(worker.group.place, `${describeWorker(worker)}: ${outcome.why}`, outcome.fix);
-      findings.problems.push({ ...problem, host: worker.host, isHeld: outcome.isHeld });
+      findings.problems.push({ ...problem, host: worker.host });
       continue;
     }
     allotted.set(worker, outcome);
@@ -85,7 +85,7 @@ function choose(
   taken: ReadonlySet<number>,
   wantAll: number,
   notes: string[],
-): Allotment | Refusal {
+): Allotment | GpuRefusal {
   const wanted = worker.devices;
   if (typeof wanted === "object" && "cpu" in wanted) return { vendor: "cpu", devices: range(wanted.cpu) };
   const found = usableGpus(probe, worker.key, vendorOfArch(worker.group.arch));
@@ -101,17 +101,15 @@ function choose(
     ...(isChosenHere && probe.one("shares") === undefined ? obstacles.inUse : []),
     ...obstacles.taken,
   ]);
-  const unlessHeld = (devices: readonly number[]): Allotment | Refusal => {
+  const unlessHeld = (devices: readonly number[]): Allotment | GpuRefusal => {
     const theirs = devices.filter((device) => refusing.has(device));
     if (theirs.length === 0) return { ...present, devices };
     const why = theirs.map((device) => `GPU ${device} is ${String(refusing.get(device))}`).join(", and ");
-    const fewer = theirs.length < devices.length ? "ask for fewer" : "list another host in compatible_ips";
-    const instead = isChosenHere ? fewer : "ask for free ones with {gpu: N}";
-    return {
-      why,
-      fix: `wait your turn with --queue or run.queue, ${instead}, or set run.share_devices: true`,
-      isHeld: true,
-    };
+    const fewer = theirs.length < devices.length ? "fewer" : "another host";
+    const holders = probe
+      .words("held")
+      .flatMap(([, number, , stack]) => (stack && theirs.includes(Number(number)) ? stack : []));
+    return { why, fix: { kind: "GPUs held", instead: isChosenHere ? fewer : "free ones", holders } };
   };
 
   if (Array.isArray(wanted)) {

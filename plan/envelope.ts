@@ -27,7 +27,11 @@ export function envelopeFor(
     worker: {
       ...(arch === undefined ? {} : { arch }),
       ...(data_path === undefined ? {} : { data_path }),
-      ...{ host, local_devices, nccl_socket_ifname, path, ranks },
+      host,
+      local_devices,
+      nccl_socket_ifname,
+      path,
+      ranks,
     },
     world_size: world.worldSize,
   });

@@ -60,7 +60,8 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
   /** A move must not shrink the job: all of a host's GPUs are fewer where they are shared, and `auto` may find none. */
   const mayGo = (worker: PlacedWorker, host: string): boolean => {
     if (host === worker.host) return true;
-    const [probe, there] = [probes.get(host), onGpus.get(host) ?? []];
+    const probe = probes.get(host);
+    const there = onGpus.get(host) ?? [];
     const container = containerName(worker);
     if (container !== undefined && containers.has(`${host} ${container}`)) return false;
     if (!needsGpus(worker)) return isSpareFor(worker, host);

@@ -19,7 +19,11 @@ export function flodlEnvironment(
   const name = /-\d+$/.test(member.key) ? `${member.host}-${member.key}` : member.host;
   const join = { min_rank_start: world.size, target_ranks: world.size, discovery: true, token, ...timeouts };
   const agent = {
-    ...{ host: name, controller_host: host, controller_port: port, salt_hex: token, local_devices: member.devices },
+    host: name,
+    controller_host: host,
+    controller_port: port,
+    salt_hex: token,
+    local_devices: member.devices,
     libtorch: settings.arch,
     run_id: world.runId,
     data_path: settings.dataPath,

@@ -35,7 +35,8 @@ const plain = (text: string): string => text.replace(/[^ -~]/g, "?").slice(0, 10
 export function usesOf(probe: Records): GpuUse[] {
   const rowsOf = (tag: string): string[][] =>
     probe.all(tag).map((line) => line.split(",").map((field) => field.trim()));
-  const [loads, programs] = [rowsOf("nvidia-use"), rowsOf("nvidia-program")];
+  const loads = rowsOf("nvidia-use");
+  const programs = rowsOf("nvidia-program");
   const users = new Map(probe.words("runner").map(([pid, user = ""]) => [Number(pid), plain(user)]));
   return allGpus(probe).map((gpu) => {
     const [, used, busy] = loads.find(([uuid]) => uuid === gpu.uuid) ?? [];

@@ -1,4 +1,5 @@
 import { plural } from "../config/amounts";
+import type { Problem } from "../config/problems";
 import { range } from "./collections";
 import type { Records } from "./records";
 
@@ -12,10 +13,9 @@ export interface Allotment {
   readonly devices: readonly number[];
 }
 
-export interface Refusal {
+export interface GpuRefusal {
   readonly why: string;
-  readonly fix: string;
-  readonly isHeld?: boolean;
+  readonly fix: Problem["fix"];
   /** Nothing is broken: the host has no GPU, or hides them all. */
   readonly hasNone?: boolean;
 }
@@ -38,8 +38,13 @@ type Masks = ReadonlyMap<string, string>;
 const BUILT_IN = /^(90002|90009|90012|100303|100305|100306|100307|110003|1105\d\d)$/;
 
 /** As the worker with this key sees them. A scheduler, a login or an env command may have set a mask. */
-export function usableGpus(probe: Records, key: string, preferred?: Vendor): (Allotment & { note?: string }) | Refusal {
-  const [amd, masks] = [amdGpus(probe), masksOf(probe, key)];
+export function usableGpus(
+  probe: Records,
+  key: string,
+  preferred?: Vendor,
+): (Allotment & { note?: string }) | GpuRefusal {
+  const amd = amdGpus(probe);
+  const masks = masksOf(probe, key);
   const nvidia = preferred === "amd" ? [] : nvidiaGpus(probe);
   if ("why" in nvidia) return nvidia;
   const cards = amd.filter(({ isBuiltIn }) => !isBuiltIn);
@@ -66,8 +71,7 @@ export function usableGpus(probe: Records, key: string, preferred?: Vendor): (Al
       : probe.one("nvidia-exit") === "absent" && vendor === "nvidia"
         ? "nvidia-smi is not on the login's PATH"
         : "the driver lists none";
-  const fix = "check the driver, or write local_devices: {cpu: N} for ranks without a GPU";
-  return { why: `found 0 GPUs: ${cause}`, fix, hasNone: true };
+  return { why: `found 0 GPUs: ${cause}`, fix: { kind: "no GPUs" }, hasNone: true };
 }
 
 /** The worker's own, if it has been asked, or else the login's. An earlier release reported one for each vendor. */
@@ -119,7 +123,7 @@ function amdGpus(probe: Records): Gpu[] {
   });
 }
 
-function nvidiaGpus(probe: Records): Gpu[] | Refusal {
+function nvidiaGpus(probe: Records): Gpu[] | GpuRefusal {
   const exit = probe.one("nvidia-exit") ?? "";
   const lines = probe.all("nvidia").filter((line) => line.trim() !== "" && !line.startsWith("WARNING"));
   const said = [...lines, ...probe.all("nvidia-error")].slice(0, 4).join(" / ").slice(0, 400);

@@ -35,9 +35,21 @@ export function describeChoice({ size, zone, isSpot }: Choice): string {
 
 // What can change under a running VM: how muster logs in and sets it up, and how it is tagged.
 const IN_PLACE = new Set([
-  ...["count", "ssh_user", "ssh_private_key", "ssh_timeout", "join_tailnet"],
-  ...["skip_default_setup", "setup_commands", "setup_timeout"],
-  ...["TagSpecifications", "SecurityGroupIds", "labels", "tags", "metadata", "ssh_public_key", "use_os_login"],
+  "count",
+  "ssh_user",
+  "ssh_private_key",
+  "ssh_timeout",
+  "join_tailnet",
+  "skip_default_setup",
+  "setup_commands",
+  "setup_timeout",
+  "TagSpecifications",
+  "SecurityGroupIds",
+  "labels",
+  "tags",
+  "metadata",
+  "ssh_public_key",
+  "use_os_login",
 ]);
 
 /** The machine as a file would describe it that left no choice. */

@@ -66,7 +66,8 @@ export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [
 /** A Ray driver is a run's one rank, in the head's environment. */
 function driverOf({ head, env }: ClusterModel): RankWorker[] {
   if (!head) return [];
-  const [{ host, setup, place }, devices] = [head, { cpu: 1 }];
+  const { host, setup, place } = head;
+  const devices = { cpu: 1 };
   const group = { type: HEAD_KEY, count: 1, pool: [host], balance: "cluster", path: "~", place, env, setup } as const;
   return [{ type: HEAD_KEY, index: 0, host, key: HEAD_KEY, group: { ...group, devices }, devices }];
 }

@@ -105,16 +105,25 @@ export function workerEnvironment(
     string,
     string,
   ];
-  const [address, port] = [world.masterAddress, String(world.masterPort)];
+  const address = world.masterAddress;
+  const port = String(world.masterPort);
   return {
     defaults: { ...defaults, PYTHONUNBUFFERED: "1", JAX_COORDINATOR_ADDRESS: `${address}:${port}` },
     shared: {
-      ...{ MUSTER_NODE_RANK: rank, MUSTER_NODE_COUNT: count, MUSTER_DEVICE_COUNT: devices },
+      MUSTER_NODE_RANK: rank,
+      MUSTER_NODE_COUNT: count,
+      MUSTER_DEVICE_COUNT: devices,
       MUSTER_NODE_ADDRESSES: world.nodes.map(([each]) => each).join("\n"),
-      ...{ MUSTER_WORLD_SIZE: String(world.size), MUSTER_RUN_ID: world.runId },
-      ...{ MASTER_ADDR: address, MASTER_PORT: port, NODE_RANK: rank },
-      ...{ PET_NNODES: count, PET_NODE_RANK: rank, PET_NPROC_PER_NODE: devices },
-      ...{ PET_MASTER_ADDR: address, PET_MASTER_PORT: port },
+      MUSTER_WORLD_SIZE: String(world.size),
+      MUSTER_RUN_ID: world.runId,
+      MASTER_ADDR: address,
+      MASTER_PORT: port,
+      NODE_RANK: rank,
+      PET_NNODES: count,
+      PET_NODE_RANK: rank,
+      PET_NPROC_PER_NODE: devices,
+      PET_MASTER_ADDR: address,
+      PET_MASTER_PORT: port,
       ...deviceVariables(member),
       ...forced,
       ...settings.env,

@@ -54,7 +54,8 @@ const FIXES = {
 };
 
 export function describeRefusal({ cloud, type, choice, kind, said }: Refusal): string {
-  const [who, what] = [`${cloud}_nodes.${type}: ${cloud.toUpperCase()}`, describeChoice(choice)];
+  const who = `${cloud}_nodes.${type}: ${cloud.toUpperCase()}`;
+  const what = describeChoice(choice);
   if (kind === "capacity") return `${who} has no capacity for ${what}.`;
   if (kind === "offer") return `${who} does not offer ${what}.`;
   const cause = kind === "quota" ? "is over your quota" : "is not permitted to you";

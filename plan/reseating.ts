@@ -19,7 +19,8 @@ export function reseat(
   if (head && silent.has(head.host)) return { waitsFor: `${head.host}, which is the head` };
   const workers = place(groups, remembered);
   const staying = workers.filter(({ host, isLost }) => !isLost && !silent.has(host));
-  const [seated, spares] = [[...staying], new Map<string, string>()];
+  const seated = [...staying];
+  const spares = new Map<string, string>();
   const moved = workers.map((worker): PlacedWorker => {
     if (staying.includes(worker)) return worker;
     const isSpare = (host: string): boolean =>

@@ -34,10 +34,10 @@ export function inOrder(a: Place, b: Place): number {
 /** From the first in line. */
 export function ticketsIn(probe: Records): Ticket[] {
   const tickets = probe.all("ticket").flatMap((line): Ticket[] => {
-    const [, user, id = "", number, stack = "", count, vendor = "", wish = "", since] = NAME.exec(line) ?? [];
+    const [, user, id = "", number, stack = "", count, vendor = "", wanted = "", since] = NAME.exec(line) ?? [];
     if (user === undefined) return [];
-    const isGranted = wish.startsWith("granted");
-    const gpus = isGranted || wish === "" ? [] : wish.split("+").map(Number);
+    const isGranted = wanted.startsWith("granted");
+    const gpus = isGranted || wanted === "" ? [] : wanted.split("+").map(Number);
     const waitedSeconds = Math.max(0, Number(probe.one("clock")) - Number(since));
     return [{ id, number: Number(number), stack, user, count: Number(count), vendor, gpus, isGranted, waitedSeconds }];
   });
@@ -53,7 +53,8 @@ export function nextNumber(probes: Iterable<Records>): number {
 
 /** The other stacks' tickets that come before the probing stack's own. All do, if it has none. */
 export function ticketsAhead(probe: Records): Ticket[] {
-  const [tickets, id] = [ticketsIn(probe).filter(({ number }) => number <= HIGHEST_NUMBER), probe.one("stack")];
+  const tickets = ticketsIn(probe).filter(({ number }) => number <= HIGHEST_NUMBER);
+  const id = probe.one("stack");
   const own = tickets.find((ticket) => ticket.id === id);
   return tickets.filter((ticket) => ticket.id !== id && (!own || inOrder(ticket, own) < 0));
 }

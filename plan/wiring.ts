@@ -65,7 +65,8 @@ export interface Wiring {
 }
 
 function deviceWiring(facts: HubFacts, lane: Lane, hubRoutes: string[], spokeRoutes: string[]): Wiring {
-  const [number, hub] = [deviceNumber(facts, lane), inSubnet(facts, 1)];
+  const number = deviceNumber(facts, lane);
+  const hub = inSubnet(facts, 1);
   const { name: device, address: own } = routedLink(facts, lane);
   return {
     hubChanges: [`device ${device} ${hub} ${own}`, ...hubRoutes],
@@ -80,7 +81,8 @@ function deviceWiring(facts: HubFacts, lane: Lane, hubRoutes: string[], spokeRou
 
 /** `neighbours` are the addresses of the hosts on the hub's network. */
 export function routedWiring(facts: HubFacts, spoke: Lane, neighbours: readonly string[]): Wiring {
-  const [table, { name: device, address: own }] = [deviceNumber(facts, spoke), routedLink(facts, spoke)];
+  const table = deviceNumber(facts, spoke);
+  const { name: device, address: own } = routedLink(facts, spoke);
   const beyond = [...new Set([facts.address, facts.ray.address, ...neighbours])].sort();
   return deviceWiring(
     facts,
@@ -110,14 +112,16 @@ export function neighbourWiring(facts: HubFacts, lane: Lane, address: string): W
 /** Each worker has an ssh of its own, and the relay of tool ports another, so that one more worker disturbs no Ray. */
 export function portsWiring(facts: HubFacts, plan: TunnelPlan, spoke: Spoke): Wiring {
   const { slot, ray } = facts;
-  const [head, relay] = [portsOf(plan.pinned ?? {}, slot), relayAddress(slot)];
+  const head = portsOf(plan.pinned ?? {}, slot);
+  const relay = relayAddress(slot);
   const toHead = (port: number): string => `-R${relay}:${port}:${ray.address}:${port}`;
   const managers = [head.head_node_manager_port, head.head_object_manager_port];
   const everyTool = plan.spokes.flatMap(({ options, workers }) =>
     workers.flatMap((lane) => portsIn(portsOf(options.ports, slot, lane), "tool")),
   );
   const workers = spoke.workers.map((lane) => {
-    const [ports, own] = [portsOf(spoke.options.ports, slot, lane), laneAddress(slot, lane)];
+    const ports = portsOf(spoke.options.ports, slot, lane);
+    const own = laneAddress(slot, lane);
     const rayPorts = [ports.ray_node_manager_port, ports.ray_object_manager_port, ...portsIn(ports, "ray_worker")];
     const forwards = [
       `-R${own}:${ports.gcs_tunnel_port}:${ray.address}:${ray.port}`,
@@ -171,7 +175,8 @@ export function rayWiring(facts: HubFacts, plan: TunnelPlan, { host, key, setup 
   }
   const lane = spoke?.workers.find((worker) => worker.key === key);
   if (!spoke || !lane) return undefined;
-  const [ports, own] = [portsOf(spoke.options.ports, slot, lane), laneAddress(slot, lane)];
+  const ports = portsOf(spoke.options.ports, slot, lane);
+  const own = laneAddress(slot, lane);
   return {
     flags: [`--node-ip-address=${own}`, ...rayPortFlags(ports, "ray")],
     address: `${own}:${ports.gcs_tunnel_port}`,

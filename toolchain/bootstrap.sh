@@ -10,7 +10,7 @@ if [[ ! -e node_modules/.package-lock.json || package-lock.json -nt node_modules
 fi
 
 if [[ ! -e dist/.built || package-lock.json -nt dist/.built ]] ||
-  [[ $(find ./*.ts cli components config controller host plan toolchain \( -name '*.ts' -o -name build.sh \) -newer dist/.built) ]]; then
+  [[ $(find ./*.ts cli components config daemon host operations plan run sources store toolchain \( -name '*.ts' -o -name build.sh \) -newer dist/.built) ]]; then
   rm -rf dist
   npm run --silent build
 fi

@@ -9,7 +9,7 @@ tsc --project tsconfig.build.json
 # An up starts these programs one after another, and each loads in about half the time from a single file.
 # The Pulumi program shares its SDK with the runner that loads it, so that stays outside.
 bundle=(esbuild --bundle --platform=node --target=node20 --outbase=. --outdir=dist '--entry-names=[dir]/[name].bundle' --log-level=error)
-programs=(cli/main controller/step toolchain/command-provider toolchain/language-host)
+programs=(cli/main step toolchain/command-provider toolchain/language-host)
 "${bundle[@]}" "${programs[@]/%/.ts}"
 "${bundle[@]}" '--external:@pulumi/*' index.ts
 for program in "${programs[@]}" index; do

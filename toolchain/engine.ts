@@ -1,4 +1,3 @@
-import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import * as path from "node:path";
@@ -6,6 +5,7 @@ import semver from "semver";
 import which from "which";
 import { messageOf, UserError } from "../config/user-error";
 import { cacheFolder } from "../host/folders";
+import { runProgramSync } from "../host/program";
 import { digest } from "../plan/names";
 
 const OLDEST_ENGINE = "3.125.0";
@@ -63,15 +63,7 @@ export async function installEngine(route: Route): Promise<string> {
 
 function run(program: string, args: readonly string[], cwd?: string): string {
   const env = { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true" };
-  const result = spawnSync(program, args, {
-    cwd,
-    env,
-    encoding: "utf8",
-    stdio: ["ignore", "pipe", "pipe"],
-    timeout: 3600_000,
-    maxBuffer: Infinity,
-  });
-  if (result.error) throw result.error;
+  const result = runProgramSync(program, args, { cwd, env, timeout: 3600_000 });
   if (result.status !== 0) throw new Error(result.stderr || result.stdout);
   return result.stdout.trim();
 }

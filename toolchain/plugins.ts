@@ -1,10 +1,10 @@
-import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { userInfo } from "node:os";
 import * as path from "node:path";
 import which from "which";
 import writeFileAtomic from "write-file-atomic";
 import { cacheFolder } from "../host/folders";
+import { runProgramSync } from "../host/program";
 import { COMPILED, words } from "../host/shell";
 import { digest } from "../plan/names";
 import { COMMAND_PLUGIN_VERSION } from "./local-command";
@@ -42,9 +42,8 @@ export function isInstalled(name: string, version: string): boolean {
 /** The result is Pulumi's last word on it. */
 export function downloadPlugin(engine: string, name: string, version: string, seconds: number): string {
   console.error(`Downloading Pulumi's ${name} plugin`);
-  const { stderr } = spawnSync(engine, ["plugin", "install", "resource", name, version], {
+  const { stderr } = runProgramSync(engine, ["plugin", "install", "resource", name, version], {
     env: { ...process.env, PULUMI_SKIP_UPDATE_CHECK: "true" },
-    encoding: "utf8",
     timeout: seconds * 1000,
   });
   return stderr.trim().split("\n").at(-1) ?? "";
@@ -70,7 +69,8 @@ function installCommandPlugin(engine: string): boolean {
 function shim(name: string, program: string): string {
   const command = words([process.execPath, path.join(COMPILED, "toolchain", program)]);
   const folder = path.join(cacheFolder(), "plugins", digest(command));
-  const [file, text] = [path.join(folder, name), `#!/bin/sh\nexec ${command} "$@"\n`];
+  const file = path.join(folder, name);
+  const text = `#!/bin/sh\nexec ${command} "$@"\n`;
   if (!fs.existsSync(file) || fs.readFileSync(file, "utf8") !== text) {
     fs.mkdirSync(folder, { recursive: true });
     writeFileAtomic.sync(file, text, { mode: 0o755 });

@@ -7,7 +7,8 @@ import { Script } from "node:vm";
 
 /** `stub` stands where the program would, with its bundle beside it. */
 export function runBundle(stub: Pick<NodeJS.Module, "filename" | "exports">, keep = false): void {
-  const [filename, bytecode] = [stub.filename.replace(/\.js$/, ".bundle.js"), stub.filename.replace(/\.js$/, ".v8")];
+  const filename = stub.filename.replace(/\.js$/, ".bundle.js");
+  const bytecode = stub.filename.replace(/\.js$/, ".v8");
   const cachedData = !keep && existsSync(bytecode) ? readFileSync(bytecode) : undefined;
   const script = new Script(Module.wrap(readFileSync(filename, "utf8")), { filename, cachedData });
   // By then it also has the functions that loading has called.

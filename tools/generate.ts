@@ -113,7 +113,7 @@ export async function generated(): Promise<Map<string, string>> {
   const schema = { $schema: "http://json-schema.org/draft-07/schema#", title: "A muster file", ...jsonSchema(root) };
   const drafts = {
     "muster.schema.json": JSON.stringify(schema),
-    "components/spec.ts": types(mappingsIn(root)),
+    "components/shared/spec.ts": types(mappingsIn(root)),
     "docs/keys.md": reference(mappingsIn(root)),
   };
   const files = new Map<string, string>();

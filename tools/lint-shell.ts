@@ -8,7 +8,7 @@ import { PACKAGE_ROOT } from "../host/shell";
 const verbs = Object.keys(VERBS) as Verb[];
 const inFolder = (folder: string): string[] =>
   readdirSync(`${PACKAGE_ROOT}/host/scripts/${folder}`).flatMap((file) =>
-    file.endsWith(".sh") && file !== "rsync-shell.sh" ? `${folder}/${file}` : [],
+    file.endsWith(".sh") ? `${folder}/${file}` : [],
   );
 
 const BUNDLES = [
@@ -18,46 +18,29 @@ const BUNDLES = [
       ...verbs.flatMap((verb) => Object.keys(rowOf(verb).settings ?? {})),
       ...Object.keys(WORKER),
       // From kit.ts and call.ts.
-      ...["muster_version", "kit", "folder", "settings", "progress"],
+      "muster_version",
+      "kit",
+      "folder",
+      "settings",
+      "progress",
       ...["sitecustomize", "list_nodes", "ask_as_stranger", "fetch_uv", "follow_tree"].map((name) => `python_${name}`),
       // From the controller's steps.
-      ...["ray_token", "asks_token", "is_resent", "uv_sent", "uv_offered"],
+      "ray_token",
+      "asks_token",
+      "is_resent",
+      "uv_sent",
+      "uv_offered",
     ],
   },
   {
-    files: ["seal.sh", "deadline.sh", ...inFolder("controller"), "controller/rsync-shell.sh"],
+    files: ["seal.sh", "deadline.sh", ...inFolder("controller")],
     given: [
-      ...verbs.map((verb) => `seconds_${verb}`),
-      // From kit.ts.
-      ...[
-        "shared_options",
-        "call_options",
-        "sealed_bash",
-        "opening",
-        "worker_kit",
-        "kit_version",
-        "scripts",
-        "node_program",
-      ],
-      ...["work", "timeline", "mount_sources", "ray_token", "asks_token", "sealing", "rescue"],
+      ...["release", "node_down", "remove_part", "stop_runs"].map((verb) => `seconds_${verb}`),
+      // From kit.ts and ssh.ts.
+      ..."shared_options call_options sealed_bash opening work sealing rescue muster_down".split(" "),
+      ..."muster_route muster_ssh muster_opening muster_far_path muster_node".split(" "),
       // From the steps.
-      ...[
-        "muster_record",
-        "name",
-        "settings",
-        "results",
-        "names",
-        "sites",
-        "nonce",
-        "rented",
-        "tree",
-        "far_path",
-        "progress",
-        "muster_unsealed",
-        "muster_errand",
-        "muster_silent",
-      ],
-      ...["key", "has_init", "mounts", "mount_options", "ssh_seconds", "setup_seconds", "stages"],
+      ..."name names sites settings results muster_unsealed".split(" "),
     ],
   },
 ];

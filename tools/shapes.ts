@@ -79,7 +79,11 @@ function mappingOf(schema: z.ZodObject, at: readonly string[], inherited?: Words
   });
   const others = rest && shapeOf(rest, at);
   return {
-    ...{ kind: "mapping", at: at.join("."), group, keys, unread },
+    kind: "mapping",
+    at: at.join("."),
+    group,
+    keys,
+    unread,
     rest: others?.kind === "dictionary" ? others.of : undefined,
     hasOtherSpellings: hints.get(schema)?.respell !== undefined,
   };

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { script } from "../../host/shell";
-import { stackNames } from "../pulumi/stacks";
+import { stackNames } from "../../store/stack-config";
 
 export function printCompletion(shell: string): void {
   if (shell === "zsh") console.log("autoload -U +X bashcompinit && bashcompinit");

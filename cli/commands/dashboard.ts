@@ -1,11 +1,12 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
 import { UserError } from "../../config/user-error";
-import { call, succeeded } from "../../host/call";
+import { call } from "../../host/call";
+import { succeeded } from "../../host/program";
 import { isHere, workFolder, type StackIdentity } from "../../host/site";
+import { freePort, holdForwards } from "../../operations/ports";
+import { ledgerOf, recallStack, sitesOf, type StackOptions } from "../../operations/stack/target";
 import { HEAD_KEY } from "../../plan/placement";
-import { freePort, holdForwards } from "../ports";
-import { ledgerOf, recallStack, sitesOf, type StackOptions } from "../target";
 
 /** A file, since a terminal's output may be kept. `ray job submit` takes it as RAY_AUTH_TOKEN_PATH. */
 function keepToken(stack: StackIdentity, token: string): string {

@@ -2,19 +2,26 @@ import { once } from "node:events";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatProblems, InputError } from "../../config/problems";
-import { UserError } from "../../config/user-error";
-import { expectWrites } from "../../controller/cloud/results-due";
-import { hookWords, isAsAtTerminal } from "../../controller/reconcile/environment";
-import { runFolder } from "../../controller/run/results";
-import { inParallel, STATUS } from "../../host/call";
+import { EXIT, UserError } from "../../config/user-error";
+import { inParallel } from "../../host/call";
+import { startAt, type ExecSettings } from "../../host/exec";
 import { pairs, words } from "../../host/shell";
+import { STATUS } from "../../host/shell-session";
 import { baseAt, type Site } from "../../host/site";
-import { HEAD_KEY, describeWorker } from "../../plan/placement";
+import {
+  ledgerOf,
+  planWithoutArgs,
+  recallStack,
+  sitesOf,
+  type Recalled,
+  type StackOptions,
+} from "../../operations/stack/target";
+import { describeWorker, HEAD_KEY } from "../../plan/placement";
 import { groupOf } from "../../plan/plan";
-import { startAt, type Entrance } from "../door";
-import { EXIT } from "../exit";
+import { hookWords, isAsAtTerminal } from "../../run/hosts/environment";
+import { expectWrites } from "../../run/outputs/results-due";
+import { runFolder } from "../../store/results/results";
 import { printer } from "../render/prefix";
-import { ledgerOf, planWithoutArgs, recallStack, sitesOf, type Recalled, type StackOptions } from "../target";
 
 // `muster ssh` and `muster exec`.
 
@@ -28,7 +35,7 @@ interface Place {
   /** The first is its own. The others stand for several places. */
   readonly names: readonly string[];
   readonly site: Site;
-  readonly settings: Entrance;
+  readonly settings: ExecSettings;
 }
 
 const NOT_FOUND = 127;
@@ -44,7 +51,8 @@ function placesOf(recalled: Recalled, bare = false): Place[] {
   const nodes = new Map(plan.nodes.map((node) => [node.worker, node]));
   return [...(model.head ? [undefined] : []), ...plan.workers].flatMap((worker) => {
     const node = nodes.get(worker);
-    const [host, key] = [worker?.host ?? node?.host ?? "", worker?.key ?? HEAD_KEY];
+    const host = worker?.host ?? node?.host ?? "";
+    const key = worker?.key ?? HEAD_KEY;
     const site = sites.get(host);
     const group = worker?.group ?? (node && groupOf(node, plan));
     if (!site) return [];

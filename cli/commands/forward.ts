@@ -1,7 +1,7 @@
 import { InputError } from "../../config/problems";
 import { isHere } from "../../host/site";
-import { freePort, holdForwards } from "../ports";
-import { recallStack, type StackOptions } from "../target";
+import { freePort, holdForwards } from "../../operations/ports";
+import { recallStack, type StackOptions } from "../../operations/stack/target";
 import { siteAt } from "./enter";
 
 export interface ForwardOptions extends StackOptions {
@@ -32,7 +32,8 @@ export async function portsFor(
 }
 
 export async function forward(file: string, typed: readonly string[], options: ForwardOptions): Promise<void> {
-  const [ports, recalled] = [await portsFor(typed, options), await recallStack(file, options)];
+  const ports = await portsFor(typed, options);
+  const recalled = await recallStack(file, options);
   const forwards = ports.map(({ on, port, local }) => {
     const site = siteAt(recalled, on);
     return { site, local, port, address: `localhost:${port}`, what: `Port ${port} of ${site.name}` };

@@ -4,8 +4,8 @@ import { pathToFileURL } from "node:url";
 import { InputError } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
 import { PACKAGE_ROOT, quote } from "../../host/shell";
-import { usualFile } from "../file-choice";
-import { FIRST_STEPS, INSTALLED_SCHEMA, projectFiles } from "../pulumi/users-project";
+import { usualFile } from "../../operations/stack/file-choice";
+import { FIRST_STEPS, INSTALLED_SCHEMA, projectFiles } from "../../operations/users-project";
 
 const EDIT = "Put your own hosts in cluster.yaml, and check them with: muster doctor";
 

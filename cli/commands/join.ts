@@ -1,14 +1,14 @@
 import { existsSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { InputError } from "../../config/problems";
-import { Joiner } from "../../controller/join/agent/joiner";
-import { Box } from "../../controller/join/agent/own-worker";
-import { Client, NAME } from "../../controller/join/protocol";
-import { withListener } from "../../controller/join/server/operator";
+import { EXIT } from "../../config/user-error";
+import { devicesOf } from "../../operations/devices";
+import { Joiner } from "../../operations/join/joiner";
+import { Box } from "../../operations/join/own-worker";
+import { ledgerOf, recallStack, type StackOptions } from "../../operations/stack/target";
 import { DEFAULT_CONTROLLER_PORT } from "../../plan/envelope";
-import { devicesOf } from "../devices";
-import { EXIT } from "../exit";
-import { ledgerOf, recallStack, type StackOptions } from "../target";
+import { withListener } from "../../sources/joiners/operator";
+import { Client, NAME } from "../../sources/joiners/protocol";
 
 export interface JoinOptions {
   readonly persist?: boolean;

@@ -1,12 +1,12 @@
 import { plural } from "../../config/amounts";
-import { billedIn, billedText } from "../../controller/cloud/billed";
-import { queuedRun } from "../../controller/queue/line";
-import { listRuns } from "../../controller/run/kept-runs";
-import { setting, stacksElsewhere } from "../pulumi/stacks";
-import { Workspace } from "../pulumi/workspace";
+import { Workspace } from "../../operations/pulumi/workspace";
+import { reviveDaemon } from "../../operations/stack/revive";
+import { counted } from "../../plan/host-list";
+import { queuedRun } from "../../run/hosts/advance";
+import { billedIn, billedText } from "../../sources/cloud/billed";
+import { listRuns } from "../../store/results/kept-runs";
+import { setting, stacksElsewhere } from "../../store/stack-config";
 import { printJson, table } from "../render/table";
-import { reviveDaemon } from "../revive";
-import { counted } from "../terminal/names";
 
 /** Every stack, from the state alone. It asks no host and no cloud. */
 export async function list(options: { json?: boolean }): Promise<void> {
@@ -18,7 +18,8 @@ export async function list(options: { json?: boolean }): Promise<void> {
   for (const [, memory] of memories) await reviveDaemon(workspace, memory);
   const stacks = memories.map(([stack, memory]) => {
     const { ledger, sites, run } = memory;
-    const [via, queued] = [elsewhere.get(stack), queuedRun(ledger?.stack)];
+    const via = elsewhere.get(stack);
+    const queued = queuedRun(ledger?.stack);
     const outcome = ledger?.results && listRuns(ledger.results).find(({ id }) => id === run?.id)?.outcome;
     return {
       stack,

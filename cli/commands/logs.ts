@@ -1,26 +1,34 @@
 import type { Transform } from "node:stream";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
+import { commandFor } from "../../config/advice";
 import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
-import { holdDaemon } from "../../controller/daemon/errand";
-import { readNote } from "../../controller/daemon/notes";
-import type { WaitJob } from "../../controller/jobs";
-import { queuedRun } from "../../controller/queue/line";
-import { logsIn, readOn, type Log } from "../../controller/run/read-logs";
-import { latestOf, recovers, withRecovery } from "../../controller/run/recovery";
-import { keptRun, listRuns, type KeptRun } from "../../controller/run/kept-runs";
-import { isOver, lookAt, runStatus } from "../../controller/run/status";
-import type { RunRecord } from "../../controller/state/schema";
 import { call, inParallel } from "../../host/call";
 import { controllerSite, type Site, type StackIdentity } from "../../host/site";
+import { daemonLogOf } from "../../operations/run-details";
+import { awaitLaunch } from "../../operations/stack/started-run";
+import {
+  ledgerOf,
+  recallStack,
+  resultsOfStack,
+  sitesOf,
+  type Recalled,
+  type StackOptions,
+} from "../../operations/stack/target";
 import { groupBy } from "../../plan/collections";
 import { rankTable } from "../../plan/layout";
-import { daemonLogOf } from "../care";
-import { printKeptLogs } from "../kept-logs";
+import { lockOutDaemon, queuedRun, statusOf } from "../../run/hosts/advance";
+import { lookAt } from "../../host/look";
+import { laterLaunchOf, recovers, recoveryUnderWay } from "../../run/lifecycle/queries";
+import { isOver } from "../../run/lifecycle/status";
+import { logsIn, readOn, type Log } from "../../run/outputs/read-logs";
+import type { WaitJob } from "../../store/jobs";
+import { keptRun, listRuns, type KeptRun } from "../../store/results/kept-runs";
+import type { RunRecord } from "../../store/schema";
+import { readRunState } from "../../store/state-file";
 import { printer } from "../render/prefix";
-import { ledgerOf, recallStack, resultsOfStack, sitesOf, type Recalled, type StackOptions } from "../target";
-import { awaitLaunch } from "./run-control";
+import { printKeptLogs } from "./kept-logs";
 
 export interface LogOptions extends StackOptions {
   readonly run?: string;
@@ -52,7 +60,7 @@ export async function logs(file: string, options: LogOptions): Promise<void> {
   if (options.step === "daemon") return printDaemonLog(recalled, options);
   const choice = await choose(recalled, options);
   if (options.follow) {
-    if (choice.run) await holdDaemon(choice.stack, "watch");
+    if (choice.run) await lockOutDaemon(choice.stack, "watch");
     await follow(choice, options, async () => (await hasEnded(choice)) || sleep(POLL_PAUSE, false));
   } else {
     const found = await list(choice, options);
@@ -95,7 +103,8 @@ async function choose(recalled: Recalled, { step, rank, host, follow: follows }:
 
 function whyNoRun(recalled: Recalled): string {
   const { stack, memory, hint } = recalled;
-  if (queuedRun(memory.ledger?.stack)) return `The run of stack ${stack} is queued. muster logs -f waits for it.`;
+  if (queuedRun(memory.ledger?.stack))
+    return `The run of stack ${stack} is queued. ${commandFor("logs", "-f")} waits for it.`;
   if (memory.ledger) return `Stack ${stack} has started no run. For its hooks' output, pass --step setup or build.`;
   return `Stack ${stack} has started no run. ${hint ?? ""}`.trim();
 }
@@ -118,7 +127,8 @@ function printerOf({ site, name }: Log, { bare, secrets }: LogOptions): Transfor
 /** Streams it, so a log's size costs no memory. */
 async function print(log: Log, { silent }: Choice, options: LogOptions): Promise<void> {
   if (silent.has(log.site)) return;
-  const [sink, settings] = [printerOf(log, options), { file: log.file, lines: String(options.tail ?? "+1") }];
+  const sink = printerOf(log, options);
+  const settings = { file: log.file, lines: String(options.tail ?? "+1") };
   const [reply] = await Promise.all([call(log.site, "print_file", settings, { sink }), finished(sink)]);
   if (reply.status !== 0) silent.set(log.site, reply.stderr);
 }
@@ -168,12 +178,15 @@ async function follow(choice: Choice, options: LogOptions, pause: () => Promise<
 function isMoving(choice: Choice, cursors: ReadonlyMap<string, Cursor>, options: LogOptions): boolean {
   const { stack, run } = choice;
   if (!stack || !run) return false;
-  const [isUnderWay, latest] = [readNote(stack, "recovering")?.run === run.id, latestOf(stack, run)];
+  const state = readRunState(stack);
+  const isUnderWay = state.launched?.run.id === run.id && recoveryUnderWay(state) !== undefined;
+  const latest = laterLaunchOf(state, run);
   if (!latest || isUnderWay) return isUnderWay;
   Object.assign(choice, { run: latest.run, sites: latest.sites.filter(({ name }) => name === (options.host ?? name)) });
   choice.silent.clear();
   for (const { rank, host } of rankTable(latest.run.members)) {
-    const [cursor, site] = [cursors.get(String(rank)), latest.sites.find(({ name }) => name === host)];
+    const cursor = cursors.get(String(rank));
+    const site = latest.sites.find(({ name }) => name === host);
     if (!cursor || !site) continue;
     cursor.sink.end();
     Object.assign(cursor, {
@@ -188,11 +201,10 @@ function isMoving(choice: Choice, cursors: ReadonlyMap<string, Cursor>, options:
 async function hasEnded({ stack, run, sites }: Choice): Promise<boolean> {
   if (!stack || !run) return false;
   // Any host's loss keeps the run from being over.
-  const watch = recovers(stack, run) ? readNote(stack, "watch") : undefined;
+  const state = readRunState(stack);
+  const watch = recovers(state, run.id) ? state.launched : undefined;
   const members = run.members.filter(({ host }) => watch ?? sites.some(({ name }) => name === host));
-  return isOver(
-    withRecovery(stack, run, runStatus({ ...run, members }, await lookAt(watch?.sites ?? sites, "report"))),
-  );
+  return isOver(statusOf(stack, { ...run, members }, await lookAt(watch?.sites ?? sites, "report")));
 }
 
 /** True if more is waiting. */

@@ -6,10 +6,10 @@ import { range } from "../../plan/collections";
 import { sizeOf } from "../../plan/machines";
 import { containerName } from "../../plan/nodes";
 import { planCluster, type Plan } from "../../plan/plan";
-import { atFirstPoint } from "../first-point";
+import { atFirstPoint } from "../../operations/stack/first-point";
 import { describeDevices } from "../render/picture";
 import { printJson, table, tables } from "../render/table";
-import { valuesOf, type Variations } from "../variations";
+import { valuesOf, type Variations } from "../../operations/stack/variations";
 
 /** Prints a fresh placement. It opens no connection and needs no Pulumi. */
 export function plan(file: string, options: Variations & { json?: boolean }): void {

@@ -1,18 +1,14 @@
-import { advise } from "../advice";
-import { EXIT } from "../exit";
-import { atFirstPoint } from "../first-point";
-import { onInterrupt } from "../interrupt";
-import { check } from "../preflight";
-import { withStack } from "../pulumi/occasion";
-import { operate, showing } from "../pulumi/operation";
-import { reviewOf } from "../pulumi/review";
-import { chooseStack } from "../pulumi/stacks";
-import type { Workspace } from "../pulumi/workspace";
+import { EXIT } from "../../config/user-error";
+import { atFirstPoint } from "../../operations/stack/first-point";
+import { planIfSound, variablesOf, type StackOptions } from "../../operations/stack/target";
+import { valuesOf, type Variations } from "../../operations/stack/variations";
+import { previewUp, type UpOptions } from "../../operations/up";
+import { chooseStack } from "../../store/stack-config";
 import { comment } from "../render/comment";
 import { pictureOf } from "../render/picture";
-import { planIfSound, variablesOf, type StackOptions } from "../target";
+import { onlookerAt } from "../terminal/display";
+import { onInterrupt } from "../terminal/interrupt";
 import { summaryOfUp } from "../terminal/summary";
-import { valuesOf, type Variations } from "../variations";
 
 interface PreviewOptions extends StackOptions, Variations {
   readonly exitCode?: boolean;
@@ -22,29 +18,23 @@ interface PreviewOptions extends StackOptions, Variations {
   readonly markdown?: boolean;
 }
 
-export async function preview(file: string, typed: PreviewOptions): Promise<number> {
+export function preview(file: string, typed: PreviewOptions): Promise<number> {
   const stack = chooseStack(file, typed.stack);
-  const options = atFirstPoint(file, typed, variablesOf(stack, {}));
-  await check(file, stack, { ...options, dryRun: true });
-  return withStack(file, stack, { ...options, isPreview: true }, (workspace) => showChanges(file, workspace, options));
+  return showChanges(file, stack, atFirstPoint(file, typed, variablesOf(stack, {})));
 }
 
-export async function showChanges(
-  file: string,
-  workspace: Workspace,
-  options: PreviewOptions,
-  isRerun = false,
-): Promise<number> {
-  const { stack } = workspace;
+export async function showChanges(file: string, stack: string, options: PreviewOptions & UpOptions): Promise<number> {
   const flags = (["diff", "refresh"] as const).filter((flag) => options[flag]).map((flag) => `--${flag}`);
-  const show = showing({ verbose: options.verbose ?? options.diff }, { isPreview: true });
-  const { failure, events } = await operate(workspace, ["preview", ...flags], { show, interrupt: onInterrupt() });
-  if (failure) advise(failure);
-  if (failure !== undefined) return EXIT.failed;
-  const review = reviewOf(events, isRerun);
+  const isVerbose = options.verbose ?? options.diff;
+  const result = await previewUp(file, stack, options, onlookerAt(onInterrupt(), isVerbose), flags);
+  if (!("review" in result)) {
+    if (result.failure) console.error(result.failure);
+    return EXIT.failed;
+  }
+  const { review, workspace } = result;
   if (options.markdown) {
     const planned = planIfSound({ file, stack, workspace, memory: workspace.recall() }, valuesOf(file, options));
     console.log(comment(stack, review, planned && pictureOf(planned)));
-  } else if (show !== "verbose") console.log(summaryOfUp(stack, review));
+  } else if (!isVerbose) console.log(summaryOfUp(stack, review));
   return options.exitCode && review.changes.length > 0 ? EXIT.changes : EXIT.done;
 }

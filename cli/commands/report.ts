@@ -2,26 +2,33 @@ import { writeFileSync } from "node:fs";
 import * as path from "node:path";
 import { InputError } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
-import { collectOutputs } from "../../controller/outputs/collect";
-import { CURVES_FILE } from "../../controller/run/curves";
-import { experimentOf } from "../../controller/run/experiment";
-import { lastLines } from "../../controller/run/last-lines";
-import { keptRun, listRuns } from "../../controller/run/kept-runs";
-import { runFolder } from "../../controller/run/results";
-import { isOver } from "../../controller/run/status";
-import { readTimeline } from "../../controller/state/timeline";
-import { readMetrics } from "../../controller/sweep/metrics";
-import type { Snapshot } from "../../controller/sweep/snapshot";
 import { inParallel } from "../../host/call";
 import { workFolder } from "../../host/site";
-import { observe } from "../observe";
-import { chooseStack } from "../pulumi/stacks";
+import { waitJob } from "../../operations/stack/started-run";
+import {
+  ledgerOf,
+  planIfSound,
+  recallStack,
+  resultsOfStack,
+  type Recalled,
+  type StackOptions,
+} from "../../operations/stack/target";
+import { observe } from "../../operations/status";
+import { readMetrics } from "../../operations/sweep/metrics";
+import { pointsOf, sweepNameOf, SweepRecord } from "../../operations/sweep/record";
+import { lastLines } from "../../run/hosts/last-lines";
+import { isOver } from "../../run/lifecycle/status";
+import { collectOutputs } from "../../run/outputs/collect";
+import type { Snapshot } from "../../run/publish/sweep-snapshot";
+import { CURVES_FILE } from "../../store/results/curves";
+import { experimentOf } from "../../store/results/experiment";
+import { keptRun, listRuns } from "../../store/results/kept-runs";
+import { runFolder } from "../../store/results/results";
+import { chooseStack } from "../../store/stack-config";
+import { readTimeline } from "../../store/timeline";
 import { keptPage, page } from "../render/page";
 import { pictureOf } from "../render/picture";
 import { MOST_DRAWN, sweepPage } from "../render/sweep-page";
-import { pointsOf, sweepNameOf, SweepRecord } from "../sweep/record";
-import { ledgerOf, planIfSound, recallStack, resultsOfStack, type Recalled, type StackOptions } from "../target";
-import { waitJob } from "./run-control";
 
 const LINES = 12;
 
@@ -45,13 +52,15 @@ export async function report(file: string, options: ReportOptions): Promise<void
 }
 
 async function ofStack(recalled: Recalled, prefix: string | undefined): Promise<string> {
-  const [{ memory, hint }, results] = [recalled, resultsOfStack(recalled)];
+  const { memory, hint } = recalled;
+  const results = resultsOfStack(recalled);
   const last = (memory.ledger ?? hint) ? undefined : listRuns(results)[0];
   const kept = prefix === undefined ? last : keptRun(results, prefix);
   if (kept && kept.id !== memory.run?.id) return keptPage(recalled.stack, await experimentOf(kept));
 
   const { stack } = ledgerOf(recalled);
-  const [seen, planned] = [await observe(recalled), planIfSound(recalled)];
+  const seen = await observe(recalled);
+  const planned = planIfSound(recalled);
   const job = seen.started && { ...waitJob(recalled), sites: seen.hosts.map(({ site }) => site) };
   const tails = job ? await inParallel(seen.started.ranks, (rank) => lastLines(job, rank, LINES)) : [];
   if (job && !isOver(seen.started)) {

@@ -1,12 +1,13 @@
-import { commandOf, listRuns } from "../../controller/run/kept-runs";
-import { runFolder } from "../../controller/run/results";
+import { commandOf, listRuns } from "../../store/results/kept-runs";
+import { runFolder } from "../../store/results/results";
 import { printJson, table } from "../render/table";
-import { recallStack, resultsOfStack, type StackOptions } from "../target";
+import { recallStack, resultsOfStack, type StackOptions } from "../../operations/stack/target";
 
 /** Lists a stack's publishes, also once it has been destroyed. */
 export async function runs(file: string, options: StackOptions & { json?: boolean }): Promise<void> {
   const recalled = await recallStack(file, options);
-  const [{ stack }, results] = [recalled, resultsOfStack(recalled)];
+  const { stack } = recalled;
+  const results = resultsOfStack(recalled);
   const kept = listRuns(results);
   if (options.json) {
     printJson(kept);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural, sizeText, timeText } from "../../config/amounts";
-import { billedText } from "../../controller/cloud/billed";
-import { summarise } from "../../controller/run/status";
+import { billedText } from "../../sources/cloud/billed";
+import { summarise } from "../../run/lifecycle/status";
 import {
   activityOf,
   checkpointStateOf,
@@ -11,14 +11,14 @@ import {
   type Activity,
   type CheckpointState,
   type DaemonState,
-} from "../care";
-import { observe, type Observation } from "../observe";
+} from "../../operations/run-details";
+import { observe, type StackView } from "../../operations/status";
 import { printJson, tables } from "../render/table";
-import { recallStack, type Recalled, type StackOptions } from "../target";
+import { recallStack, type Recalled, type StackOptions } from "../../operations/stack/target";
 
 const WATCH_PAUSE = 2000;
 
-interface Report extends Observation {
+interface Report extends StackView {
   /** By rank. */
   readonly gpus: ReadonlyMap<number, GpuLoad>;
   readonly activity: ReadonlyMap<number, Activity>;
@@ -67,17 +67,25 @@ function asJson({ stack, memory }: Recalled, seen: Report): unknown {
     stack,
     run: seen.run ?? null,
     ranks: (started?.ranks ?? []).map(({ rank, host, state, exitCode, worker, device }) => ({
-      ...{ rank, host, state },
-      ...{ exit_code: exitCode, worker, device },
+      rank,
+      host,
+      state,
+      exit_code: exitCode,
+      worker,
+      device,
       ...seen.activity.get(rank),
       gpu: seen.gpus.get(rank),
     })),
     restarts: started?.restarts ?? 0,
-    ...{ recoveries: memory.run && (memory.run.recoveries ?? 0), checkpoint, daemon },
+    recoveries: memory.run && (memory.run.recoveries ?? 0),
+    checkpoint,
+    daemon,
     results: seen.results ?? null,
     listener: seen.listener ?? null,
     ray_address: seen.rayAddress ?? null,
-    ...{ nodes, machines, tunnels },
+    nodes,
+    machines,
+    tunnels,
     hosts: seen.hosts.map(({ site, state }) => ({
       host: site.name,
       reachable: state !== "unreachable",
@@ -104,7 +112,8 @@ function checkpointText({ age_seconds: age, bytes, folder }: CheckpointState): s
 
 function asText({ stack, memory, hint }: Recalled, seen: Report): string {
   const { run, started, listener, rayAddress, results, checkpoint, daemon } = seen;
-  const [ranks, recoveries] = [started?.ranks ?? [], memory.run?.recoveries];
+  const ranks = started?.ranks ?? [];
+  const recoveries = memory.run?.recoveries;
   const lines = [
     memory.ledger ? `Stack: ${stack}` : `Stack ${stack} is not up.`,
     hint,
@@ -125,8 +134,14 @@ function asText({ stack, memory, hint }: Recalled, seen: Report): string {
   const listed = tables({
     "HOST STATE": seen.hosts.map(({ site, state }) => [site.name, state]),
     "VM CLOUD SIZE ID ADDRESS MARKET STATE BILLED": seen.machines.map((vm) => [
-      ...[vm.name, vm.cloud, vm.size, vm.id, vm.address || null],
-      ...[vm.spot ? "spot" : "on demand", vm.state, billedText(vm)],
+      vm.name,
+      vm.cloud,
+      vm.size,
+      vm.id,
+      vm.address || null,
+      vm.spot ? "spot" : "on demand",
+      vm.state,
+      billedText(vm),
     ]),
     "TUNNEL HUB STATE": seen.tunnels.map(({ host, hub, state }) => [host, hub, state]),
     "NODE INDEX HOST CONTAINER STATE": seen.nodes.map((n) => [n.type, n.index, n.host, n.container, n.state]),
@@ -136,7 +151,12 @@ function asText({ stack, memory, hint }: Recalled, seen: Report): string {
       return model === undefined ? [] : [[rank, model, typeof busy === "number" ? `${busy}%` : null, ...sizes]];
     }),
     "RANK HOST WORKER DEVICE STATE EXIT PID AGE OUTPUT": ranks.map((r) => [
-      ...[r.rank, r.host, r.worker, r.device, r.state, r.exitCode],
+      r.rank,
+      r.host,
+      r.worker,
+      r.device,
+      r.state,
+      r.exitCode,
       ...activityCells(seen.activity.get(r.rank)),
     ]),
   });

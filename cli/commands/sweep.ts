@@ -2,19 +2,26 @@ import { once } from "node:events";
 import pLimit from "p-limit";
 import { plural } from "../../config/amounts";
 import { InputError } from "../../config/problems";
-import { UserError } from "../../config/user-error";
-import { readMetrics } from "../../controller/sweep/metrics";
-import type { Snapshot } from "../../controller/sweep/snapshot";
-import { EXIT } from "../exit";
-import { exitAtOnce, onInterrupt } from "../interrupt";
-import { chooseStack, setting } from "../pulumi/stacks";
-import { Workspace } from "../pulumi/workspace";
+import { EXIT, UserError } from "../../config/user-error";
+import { Workspace } from "../../operations/pulumi/workspace";
+import type { StackOptions } from "../../operations/stack/target";
+import { readMetrics } from "../../operations/sweep/metrics";
+import { claimSweep } from "../../operations/sweep/owner";
+import {
+  changedVariables,
+  draftOf,
+  pointsOf,
+  sweepNameOf,
+  sweepOf,
+  SweepRecord,
+  type Point,
+} from "../../operations/sweep/record";
+import { heedInterrupt, SweepRunner } from "../../operations/sweep/runner";
+import type { Snapshot } from "../../run/publish/sweep-snapshot";
+import { chooseStack, setting } from "../../store/stack-config";
 import { printJson, table } from "../render/table";
-import { claimSweep } from "../sweep/owner";
-import { changedVariables, draftOf, pointsOf, sweepNameOf, sweepOf, SweepRecord, type Point } from "../sweep/record";
-import { heedInterrupt, SweepRunner } from "../sweep/runner";
+import { exitAtOnce, onInterrupt } from "../terminal/interrupt";
 import { assertCanConfirm, isConfirmed } from "../terminal/question";
-import type { StackOptions } from "../target";
 
 interface SweepOptions extends StackOptions {
   readonly yes?: boolean;
@@ -107,7 +114,8 @@ async function takeEach(
   atOnce: number,
 ): Promise<void> {
   const interrupt = onInterrupt(exitAtOnce);
-  const [runner, limit] = [new SweepRunner(record, snapshot, interrupt), pLimit(atOnce)];
+  const runner = new SweepRunner(record, snapshot, interrupt);
+  const limit = pLimit(atOnce);
   const all = Promise.all(points.map((point) => limit(() => runner[step](point)))).catch(async (error: unknown) => {
     await heedInterrupt(interrupt);
     throw error;

@@ -1,4 +1,4 @@
-import type { Curve } from "../../controller/run/curves";
+import type { Curve } from "../../store/results/curves";
 import { groupBy } from "../../plan/collections";
 import { markup, type Html } from "./html";
 
@@ -36,7 +36,8 @@ export function charts(runs: readonly Series[]): Html {
   );
   const figures = [...groupBy(lines, ({ name }) => name)].map(([name, own]) => {
     const all = own.flatMap(({ points }) => points);
-    const [[first, last], [low, high]] = [rangeOf(all.map(([x]) => x)), rangeOf(all.map(([, y]) => y))];
+    const [first, last] = rangeOf(all.map(([x]) => x));
+    const [low, high] = rangeOf(all.map(([, y]) => y));
     const { left, top, width, height } = PLOT;
     const share = (value: number, from: number, to: number): number =>
       from === to ? 0.5 : (value - from) / (to - from);
@@ -48,7 +49,8 @@ export function charts(runs: readonly Series[]): Html {
       return markup`<polyline points="${path}" stroke="${colour}" stroke-width="${points.length > 1 ? 1.5 : 6}"><title>${label}</title></polyline>`;
     });
     const final = runs.length === 1 ? all.at(-1)?.[1] : undefined;
-    const [right, below] = [left + width, top + height + 16];
+    const right = left + width;
+    const below = top + height + 16;
     return markup`<figure><figcaption>${name} <span class="faint">${final !== undefined && `ends at ${numberText(final)}`}</span></figcaption>
 <svg role="img" aria-label="${name}" viewBox="0 0 ${right + 4} ${below + 4}"><rect x="${left}" y="${top}" width="${width}" height="${height}"/>${drawn}
 <g class="faint" text-anchor="end"><text x="${left - 6}" y="${top + 8}">${numberText(high)}</text><text x="${left - 6}" y="${top + height}">${numberText(low)}</text>

@@ -1,6 +1,6 @@
 import { plural } from "../../config/amounts";
 import { groupBy, inOrder } from "../../plan/collections";
-import type { Change, Review } from "../pulumi/review";
+import type { Change, Review } from "../../operations/pulumi/review";
 import type { Picture } from "./picture";
 
 // A pull-request comment. GitHub takes 65,536 characters, which these limits keep it under.
@@ -15,7 +15,8 @@ function fenceFor(text: string, least: number): string {
 
 function code(typed: string): string {
   const text = typed.replace(/\s/g, " ").slice(0, LONGEST_NAME);
-  const [fence, pad] = [fenceFor(text, 1), text.includes("`") ? " " : ""];
+  const fence = fenceFor(text, 1);
+  const pad = text.includes("`") ? " " : "";
   return [fence, pad, text, pad, fence].join("");
 }
 

@@ -1,7 +1,7 @@
 import { plural, sizeText, timeText } from "../../config/amounts";
-import { CURVES_FILE } from "../../controller/run/curves";
-import type { Experiment } from "../../controller/run/experiment";
-import { commandOf } from "../../controller/run/kept-runs";
+import { CURVES_FILE } from "../../store/results/curves";
+import type { Experiment } from "../../store/results/experiment";
+import { commandOf } from "../../store/results/kept-runs";
 import { groupBy } from "../../plan/collections";
 import { charts } from "./charts";
 import { markup, type Html } from "./html";

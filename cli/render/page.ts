@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
 import { plural } from "../../config/amounts";
-import type { Experiment } from "../../controller/run/experiment";
-import { summarise, type RankStatus, type RunStatus } from "../../controller/run/status";
-import type { Operation, Span } from "../../controller/state/timeline";
+import type { Experiment } from "../../store/results/experiment";
+import { summarise, type RankStatus, type RunStatus } from "../../run/lifecycle/status";
+import type { TimedOperation, Span } from "../../store/timeline";
 import { PACKAGE_ROOT } from "../../host/shell";
 import { groupBy, inOrder } from "../../plan/collections";
-import type { Observation } from "../observe";
+import type { StackView } from "../../operations/status";
 import { colourAt } from "./charts";
 import { experiment, timeAt } from "./experiment";
 import { Html, markup } from "./html";
@@ -16,9 +16,9 @@ import type { Picture, PicturedHost } from "./picture";
 
 /** A stack that is up, as it stands. */
 export interface Cluster {
-  readonly seen: Observation;
+  readonly seen: StackView;
   readonly picture?: Picture;
-  readonly operations: readonly Operation[];
+  readonly operations: readonly TimedOperation[];
   /** By rank. */
   readonly tails: readonly string[];
 }
@@ -63,7 +63,7 @@ ${shown.length > 0 ? shown.map((each, index) => timeline(each, index === 0 ? "Fi
 }
 
 /** The first host on top, and the others in rows below it. */
-function topology({ hosts, more }: Picture, seen: Observation): Html {
+function topology({ hosts, more }: Picture, seen: StackView): Html {
   const columns = Math.max(1, Math.min(BOX.perRow, hosts.length - 1));
   const height = (Math.max(0, ...hosts.map(({ lines }) => lines.length)) + 1) * BOX.line + 14;
   const width = columns * (BOX.width + BOX.gap) + BOX.gap;
@@ -80,7 +80,8 @@ function topology({ hosts, more }: Picture, seen: Observation): Html {
     const host = seen.hosts.find(({ site }) => site.name === name)?.state ?? "not created";
     const state = host === "up" && seen.nodes.some((node) => node.host === name && node.state !== "up") ? "down" : host;
     const tunnel = seen.tunnels.find((each) => each.host === name)?.state ?? "up";
-    const [from, bus] = [`M${BOX.gap},${height / 2}H8V${y - 32}`, `H${x + 20}`];
+    const from = `M${BOX.gap},${height / 2}H8V${y - 32}`;
+    const bus = `H${x + 20}`;
     return markup`<g class="${kind}"><title>${name}</title>
 ${link && markup`<path d="${from}${bus}"/><path class="${link}" d="M${x + 20},${y - 32}V${y}"/><text class="faint" x="${x + 28}" y="${y - 11}">${link}${tunnel !== "up" && `: ${tunnel}`}</text>`}
 <rect x="${x}" y="${y}" width="${BOX.width}" height="${height}" rx="6"/><text class="name" x="${x + 10}" y="${y + 20}">${cut(name, 18)}</text>
@@ -108,7 +109,7 @@ function seconds(milliseconds: number): string {
 }
 
 function timeline(
-  { began, spans: every }: Operation,
+  { began, spans: every }: TimedOperation,
   title: string,
   names: ReadonlyMap<string, string>,
   colour: Palette,

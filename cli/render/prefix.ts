@@ -11,13 +11,16 @@ const LONGEST_HELD = 1 << 16;
 function prefixing(prefix: string, secrets: readonly string[]): Transform {
   // As latin1, every byte passes unchanged wherever a chunk is cut.
   const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
-  const [lead, hidden] = [asBytes(prefix), secrets.map(asBytes)];
-  let [held, atLineStart] = ["", true];
+  const lead = asBytes(prefix);
+  const hidden = secrets.map(asBytes);
+  let held = "";
+  let atLineStart = true;
   const release = (length: number): Buffer | undefined => {
     if (length === 0) return undefined;
     const part = mask(held.slice(0, length), hidden).replace(/\n(?!$)|\r(?![\r\n]|$)/g, (end) => end + lead);
     const text = (atLineStart ? lead : "") + part;
-    [held, atLineStart] = [held.slice(length), text.endsWith("\n")];
+    held = held.slice(length);
+    atLineStart = text.endsWith("\n");
     return Buffer.from(text, "latin1");
   };
   // A carriage return stays behind, since a newline may be about to follow it.

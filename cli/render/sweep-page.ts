@@ -1,5 +1,5 @@
 import { plural } from "../../config/amounts";
-import type { Curve } from "../../controller/run/curves";
+import type { Curve } from "../../store/results/curves";
 import { charts, colourAt, numberText } from "./charts";
 import { markup } from "./html";
 import { document } from "./page";

@@ -1,24 +1,17 @@
 import { narrationIn } from "../../host/narration";
-import type { EngineEvent, Said } from "../../toolchain/internals/event-log";
-import { addressed } from "../advice";
+import type { Onlooker, Watcher, WatchOptions } from "../../operations/pulumi/operation";
+import { capitalised } from "../../plan/host-list";
+import type { EngineEvent } from "../../toolchain/internals/event-log";
 import { elapsed, lastFrame, liveFrame, spinner } from "./frame";
-import { capitalised } from "./names";
 import { openScreen, paint, type Screen } from "./screen";
 import { Tasks } from "./tasks";
-
-export interface DisplayOptions {
-  /** Nothing is being done, so there is only the wait to show. */
-  readonly isPreview?: boolean;
-  /** False for a message that the user has read already, or will be given afterwards. */
-  readonly isNews?: (said: Said) => boolean;
-}
 
 const FRAME_MS = 100;
 // In a pipe, a long wait gets a line after this long, and then after four times as long as the last.
 const FIRST_REMINDER_MS = 30_000;
 
 /** Shows an operation on stderr: live on a terminal, and as one line for each phase in a pipe. */
-export class Display {
+export class Display implements Watcher {
   private readonly tasks = new Tasks();
   private readonly phases = new Set<string>();
   private readonly began = Date.now();
@@ -26,11 +19,11 @@ export class Display {
   private nextReminder = FIRST_REMINDER_MS;
 
   private constructor(
-    private readonly options: DisplayOptions,
+    private readonly options: WatchOptions,
     private readonly screen: Screen | undefined,
   ) {}
 
-  static async open(options: DisplayOptions): Promise<Display> {
+  static async open(options: WatchOptions): Promise<Display> {
     return new Display(options, await openScreen());
   }
 
@@ -48,7 +41,7 @@ export class Display {
 
   say(text: string): void {
     this.screen?.leave([]);
-    console.error(addressed(text));
+    console.error(text);
   }
 
   close(succeeded: boolean): void {
@@ -57,7 +50,8 @@ export class Display {
   }
 
   private tick(): void {
-    const [now, { screen }] = [Date.now(), this];
+    const now = Date.now();
+    const { screen } = this;
     if (screen) {
       const lines = liveFrame(this.tasks, now, screen.height);
       const between = this.phases.size > 0 ? "Working" : "Looking at the stack";
@@ -72,4 +66,9 @@ export class Display {
       `Still ${phase}${host ? ` on ${host}` : ""} after ${elapsed(now - since)}${doing ? `: ${doing}` : ""}`,
     );
   }
+}
+
+/** The user at this terminal. */
+export function onlookerAt(interrupt: AbortSignal, isVerbose = false): Onlooker & { interrupt: AbortSignal } {
+  return { interrupt, watch: isVerbose ? "verbose" : (options) => Display.open(options) };
 }

@@ -1,6 +1,6 @@
 import { plural, timeText } from "../../config/amounts";
 import { groupBy, inOrder } from "../../plan/collections";
-import { capitalised, listed } from "./names";
+import { capitalised, listed } from "../../plan/host-list";
 import { paint, withBar } from "./screen";
 import type { Task, Tasks } from "./tasks";
 

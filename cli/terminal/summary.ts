@@ -1,6 +1,6 @@
 import { groupBy } from "../../plan/collections";
-import type { Change, Review } from "../pulumi/review";
-import { counted, listed } from "./names";
+import type { Change, Review } from "../../operations/pulumi/review";
+import { counted, listed } from "../../plan/host-list";
 
 // What an operation would do, for a preview and for the question before it.
 

@@ -1,6 +1,6 @@
 import { narrationIn } from "../../host/narration";
 import type { EngineEvent } from "../../toolchain/internals/event-log";
-import { phaseOf, subjectOf } from "../pulumi/steps";
+import { phaseOf, subjectOf } from "../../operations/pulumi/steps";
 
 /** A step that is under way. */
 export interface Task {
@@ -31,7 +31,9 @@ export class Tasks {
       if (task) task.doing = narrationIn(event.text) ?? task.doing;
       return undefined;
     }
-    const [{ urn }, phase, host] = [event.step, phaseOf(event.step), subjectOf(event.step)?.host];
+    const { urn } = event.step;
+    const phase = phaseOf(event.step);
+    const host = subjectOf(event.step)?.host;
     if (phase === undefined) return undefined;
     const since = this.running.get(urn)?.since ?? now;
     if (host !== undefined) {

@@ -1,6 +1,6 @@
 // The program of a side stack. It declares what that stack has been given, with only the inputs that are to change.
 import * as pulumi from "@pulumi/pulumi";
-import type { Amendment } from "../../controller/cloud/side-stack";
+import type { Amendment } from "../../sources/cloud/side-stack";
 
 class Provider extends pulumi.ProviderResource {}
 class Resource extends pulumi.CustomResource {}

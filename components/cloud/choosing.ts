@@ -1,20 +1,20 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Machine } from "../../config/machines";
 import { UserError } from "../../config/user-error";
-import { describeBilled } from "../../controller/cloud/billed";
-import { keptChoice } from "../../controller/cloud/rentals";
-import { writeNote } from "../../controller/daemon/notes";
 import { groupBy } from "../../plan/collections";
 import { describeChoice, type Choice } from "../../plan/machines";
 import { describeRefusal, isRuledOut, type Refusal } from "../../plan/refusals";
-import { isFromCommand } from "../command";
-import type { Prepared } from "../prepare";
+import { transition } from "../../run/hosts/advance";
+import { describeBilled } from "../../sources/cloud/billed";
+import { keptChoice } from "../../sources/cloud/rentals";
+import { currentRequest, isFromCommand } from "../../store/request";
+import type { Prepared } from "../shared/prepare";
 
 // A program never learns why a create has failed. The muster command does: it runs the program again, with the
 // refusals so far. Under plain pulumi, each up counts the ones before it.
 
 function refusalsOf({ type }: Machine): Refusal[] {
-  return (JSON.parse(process.env.muster_refusals ?? "[]") as Refusal[]).filter((refusal) => refusal.type === type);
+  return (currentRequest().up?.refusals ?? []).filter((refusal) => refusal.type === type);
 }
 
 function triesOf({ survey }: Prepared, { name }: Machine): number {
@@ -49,7 +49,10 @@ export function announceLaunches(prepared: Prepared, choices: ReadonlyMap<Machin
   const launches = [...choices].filter(([machine]) => !keptChoice(machine, memory));
   if (pulumi.runtime.isDryRun()) return;
   const trying = launches.map(([{ name, cloud, type }, choice]) => [name, { cloud, type, choice }] as const);
-  writeNote(stack, "trying", launches.length > 0 ? Object.fromEntries(trying) : undefined);
+  transition(stack, () => ({
+    kind: "renting",
+    launches: launches.length > 0 ? Object.fromEntries(trying) : undefined,
+  }));
   for (const [what, some] of groupBy(launches, ([, choice]) => describeChoice(choice)))
     void pulumi.log.info(`Trying ${what} for ${some.map(([{ name }]) => name).join(", ")}.`);
   if (launches.every(([machine]) => triesOf(prepared, machine) === 0)) return;

@@ -2,14 +2,14 @@ import * as pulumi from "@pulumi/pulumi";
 import type { Machine } from "../../config/machines";
 import { InputError, problemAt } from "../../config/problems";
 import { messageOf, UserError } from "../../config/user-error";
-import { keptChoice, lifetimeLeft } from "../../controller/cloud/rentals";
-import type { Locations } from "../../controller/cloud/sites";
-import type { Location } from "../../controller/state/stored-machine";
+import { keptChoice, lifetimeLeft } from "../../sources/cloud/rentals";
+import type { Locations } from "../../sources/cloud/sites";
+import type { Location } from "../../store/stored-machine";
 import { groupBy } from "../../plan/collections";
 import { isBareMetal, launchKey, type Choice } from "../../plan/machines";
 import { digest } from "../../plan/names";
 import { valueOf } from "../../toolchain/internals/known-value";
-import type { Prepared } from "../prepare";
+import type { Prepared } from "../shared/prepare";
 import { announceLaunches } from "./choosing";
 
 /** In GB. A distribution's own 8 to 10 do not hold Docker, conda and PyTorch. */
@@ -57,13 +57,14 @@ export function isStartedAgain(prepared: Prepared, machine: Machine): boolean {
   return renewalOf(prepared, machine)?.startsWith(STARTED) === true;
 }
 
-export function lifetimeFor({ survey, isSummoned, recovery }: Prepared, machine: Machine): number | undefined {
-  return lifetimeLeft(machine, survey.ledger.rentals, isSummoned && recovery !== undefined);
+export function lifetimeFor({ survey, isByDaemon, recovery }: Prepared, machine: Machine): number | undefined {
+  return lifetimeLeft(machine, survey.ledger.rentals, isByDaemon && recovery !== undefined);
 }
 
 export function machineMarks(prepared: Prepared, machine: Machine, choice: Choice): Record<string, string> {
   const { type, index, name, host } = machine;
-  const [stored, renewal] = [prepared.memory.machines.get(name), renewalOf(prepared, machine)];
+  const stored = prepared.memory.machines.get(name);
+  const renewal = renewalOf(prepared, machine);
   return {
     ...stackMarks(prepared),
     "muster-type": type,

@@ -41,7 +41,7 @@ describeInLab("a standing fleet", 3, (lab) => {
     JSON.parse(
       await lab.ask(
         "node3",
-        `${STAGE}/bin/node -e 'const client = new (require("${lab.checkout}/dist/controller/join/protocol").Client)({ host: "desk", port: 1337, identity: "joiner", key: "${TOKEN}" });
+        `${STAGE}/bin/node -e 'const client = new (require("${lab.checkout}/dist/sources/joiners/protocol").Client)({ host: "desk", port: 1337, identity: "joiner", key: "${TOKEN}" });
          (${script}).catch((error) => error.status ?? error.code).then((result) => { console.log(JSON.stringify(result)); client.close(); })'`,
       ),
     );

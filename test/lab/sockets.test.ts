@@ -15,7 +15,7 @@ keepConnections([site]);
 logInEarly([site]);
 const ways = {
   logIn: () => logIn(site),
-  call: () => call(site, "open_door", { key: "host", env: [], command: ["true"] }),
+  call: () => call(site, "prepare_exec", { key: "host", env: [], command: ["true"] }),
   copy: () => runStep(site, "send_mount ~/ways.js copied", {}),
   undo: () => runStep(site, "undo stop_runs", { work: "work" }),
   attach: () => attached("attach -T /dev/null"),

@@ -1,6 +1,6 @@
 import * as path from "node:path";
 import { loadFile } from "../../config/load";
-import { readSource } from "../../controller/publish/source";
+import { readSource } from "../../run/publish/source";
 import { filesUnder, scratch, writeFiles } from "./process";
 
 export const blank = (...names) => Object.fromEntries(names.map((name) => [name, ""]));

@@ -1,10 +1,11 @@
 // The collector and the hosts' scripts, on folders of this machine that stand for hosts.
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
-import { collectOutputs, verdictsOn } from "../../controller/outputs/collect";
-import { notesIn } from "../../controller/outputs/notes";
-import { keepingOf, ruleSettings } from "../../controller/outputs/rule";
-import { call, succeeded } from "../../host/call";
+import { call } from "../../host/call";
+import { succeeded } from "../../host/program";
+import { collectRulesOf, ruleSettings } from "../../plan/collect-rules";
+import { collectOutputs, verdictsOn } from "../../run/outputs/collect";
+import { notesIn } from "../../store/results/notes";
 import { load } from "./files";
 import { withKit } from "./kit";
 import { ok, run, scratch, writeFiles } from "./process";
@@ -21,7 +22,7 @@ export class Host {
   }
 
   async claim(keys) {
-    succeeded(await call(this.site, "claim", ruleSettings(keepingOf(load(fileWith(keys))))));
+    succeeded(await call(this.site, "claim", ruleSettings(collectRulesOf(load(fileWith(keys))))));
     return this;
   }
 

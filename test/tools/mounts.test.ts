@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { utimesSync } from "node:fs";
 import * as path from "node:path";
 import { loadFile } from "../../config/load";
-import { digestMounts, mountOptions } from "../../controller/reconcile/mounts";
+import { digestMounts, mountOptions } from "../../run/reconcile/mounts";
 import { scratch, writeFiles } from "../support/process";
 
 describe("the digest of mounted files", () => {

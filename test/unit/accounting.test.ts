@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
-import { collectOutputs } from "../../controller/outputs/collect";
+import { collectOutputs } from "../../run/outputs/collect";
 import { SCRIPTS } from "../../host/shell";
 import { withKit } from "../support/kit";
 import { exits, filesUnder, ok, scratch } from "../support/process";

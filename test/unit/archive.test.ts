@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { pack, unpack } from "../../controller/join/archive";
+import { pack, unpack } from "../../sources/joiners/archive";
 import { scratch } from "../support/process";
 
 /** Ends well after its last byte, when tar has already gone. */

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { INSTANCE_TYPES, storedMachine } from "../../controller/state/stored-machine";
+import { INSTANCE_TYPES, storedMachine } from "../../store/stored-machine";
 import { choiceBehind, choicesOf, describeChoice, launchKey } from "../../plan/machines";
 import { moneyWarnings } from "../../plan/money";
 import { reasonIn } from "../../plan/refusals";

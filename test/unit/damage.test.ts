@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
-import { passphrase } from "../../cli/pulumi/project";
-import { readSpared, writeSpared } from "../../cli/pulumi/spared-file";
+import { passphrase } from "../../operations/pulumi/project";
+import { readSpared, writeSpared } from "../../store/spared-file";
 import { Checkpoint } from "../../toolchain/internals/checkpoint";
 import { scratch } from "../support/process";
 

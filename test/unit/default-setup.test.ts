@@ -5,22 +5,22 @@ import { exits, ok, run, scratch } from "../support/process";
 
 // Nothing is installed here. Each stand-in notes its arguments, and leaves the files that the real one would.
 const noting = (body = "") => `#!/bin/sh\necho "\${0##*/} $*" >>"$HOME/calls"\n${body}`;
-const installer = `mkdir -p "$4/bin" "$4/etc/profile.d"; cp "$HOME/stock/conda" "$4/bin"
+const installer = `mkdir -p "$4/bin" "$4/etc/profile.d"; cp "$HOME/copyPlan/conda" "$4/bin"
 echo 'conda() { echo "$1 $2 works"; }' >"$4/etc/profile.d/conda.sh"`;
 
 function newMachine(architecture, checksumPasses = true) {
   const home = scratch({
     ".bashrc": "case $- in *i*) ;; *) return ;; esac\n",
     ".profile": "# as it came\n",
-    "stock/installer": installer,
-    "stock/conda": noting(
-      'mkdir -p "$HOME/miniconda3/envs/chia_env/bin"; cp "$HOME/stock/python" "$HOME/miniconda3/envs/chia_env/bin"',
+    "copyPlan/installer": installer,
+    "copyPlan/conda": noting(
+      'mkdir -p "$HOME/miniconda3/envs/chia_env/bin"; cp "$HOME/copyPlan/python" "$HOME/miniconda3/envs/chia_env/bin"',
     ),
-    "stock/python": noting(),
+    "copyPlan/python": noting(),
     "bin/uname": `#!/bin/sh\necho ${architecture}`,
     "bin/sudo": noting(),
     "bin/cloud-init": noting(),
-    "bin/curl": noting('cp "$HOME/stock/installer" "$5"'),
+    "bin/curl": noting('cp "$HOME/copyPlan/installer" "$5"'),
     "bin/sha256sum": `#!/bin/sh\n${checksumPasses}`,
   });
   const env = { HOME: home, PATH: `${home}/bin:${process.env.PATH}` };

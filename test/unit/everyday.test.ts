@@ -4,7 +4,7 @@ import { comment } from "../../cli/render/comment";
 import { pictureOf } from "../../cli/render/picture";
 import { parseDocument } from "../../config/document";
 import { readSweep } from "../../config/sweep";
-import { readMetrics } from "../../controller/sweep/metrics";
+import { readMetrics } from "../../operations/sweep/metrics";
 import { planCluster } from "../../plan/plan";
 import { load, problemsOf } from "../support/files";
 import { exits, ok, scratch } from "../support/process";

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { withArguments } from "../../config/job";
 import { assertDeployable } from "../../config/load";
-import { launcherIn } from "../../controller/publish/launchers";
-import { planPython } from "../../controller/publish/python";
-import { rayJobOf } from "../../controller/run/ray-job";
+import { launcherIn } from "../../run/publish/launchers";
+import { planPython } from "../../store/source/python";
+import { rayJobOf } from "../../run/launch/ray-job";
 import { siteOf } from "../../host/site";
 import { assertEachMatches, load, problemsOf } from "../support/files";
 import { scratch } from "../support/process";

@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import * as path from "node:path";
-import { Shelf } from "../../controller/checkpoint/shelf";
-import { checkedSource, isUnchangedSince, MOST_COPIED } from "../../controller/publish/kept-source";
-import { pathIn } from "../../controller/publish/linked-copy";
-import { selectFiles } from "../../controller/publish/select-files";
-import { listSource, takeSnapshot } from "../../controller/publish/snapshot";
-import { experimentOf } from "../../controller/run/experiment";
-import { keepPublish, listRuns } from "../../controller/run/kept-runs";
-import { addRecovery, recordExits, recoveriesIn } from "../../controller/run/run-file";
+import { CheckpointStore } from "../../store/results/checkpoints";
+import { checkedSource, isUnchangedSince, MOST_COPIED } from "../../store/source/kept-source";
+import { pathIn } from "../../store/source/linked-copy";
+import { selectFiles } from "../../store/source/select-files";
+import { listSource, takeSnapshot } from "../../store/source/snapshot";
+import { experimentOf } from "../../store/results/experiment";
+import { keepPublish, listRuns } from "../../store/results/kept-runs";
+import { addRecovery, recordExits, recoveriesIn } from "../../store/run-json";
 import { filesUnder, ROOT, scratch, writeFiles } from "../support/process";
 import { snapshot } from "../support/source";
 
@@ -86,7 +86,10 @@ describe("a damaged record among a run's results", () => {
           [["started"], ["damaged", file]],
           text,
         );
-        assert.deepEqual([recoveriesIn(runs[1]), new Shelf(runs[1]).latest.number], [1, file.includes("2") ? 1 : 2]);
+        assert.deepEqual(
+          [recoveriesIn(runs[1]), new CheckpointStore(runs[1]).latest.number],
+          [1, file.includes("2") ? 1 : 2],
+        );
         assert.equal(fs.readFileSync(path.join(runs[1], file), "utf8"), text);
       }
     });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { missingWorkers } from "../../controller/network/ray-check";
+import { missingWorkers } from "../../run/network/ray-check";
 import { place } from "../../plan/placement";
 import { assertEachMatches, load, planOf, problemsOf, SEEDED } from "../support/files";
 

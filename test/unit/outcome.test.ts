@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { blamedHost, endOf, exitsIn, outcomeOf } from "../../controller/run/outcome";
+import { blamedHost, endOf, exitsIn, outcomeOf } from "../../plan/outcome";
 
 describe("a run's outcome", () => {
   // Each rank is its exit record, or its state while it has none.

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
-import { surveyOutputs } from "../../controller/outputs/collect";
-import { describeDiscards } from "../../controller/outputs/stock";
+import { surveyOutputs } from "../../run/outputs/collect";
+import { describeDiscards } from "../../run/outputs/copy-plan";
 import { load, problemsOf } from "../support/files";
 import { contentsOf, namesIn } from "../support/results";
 import { collected, Desk, fileWith, Host } from "../support/stores";

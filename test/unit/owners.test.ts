@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import * as path from "node:path";
 import * as yaml from "yaml";
-import { urnsOfCluster } from "../../controller/daemon/operations";
-import { claimResults } from "../../controller/run/results-name";
-import { isSameProject, ownerIn, projectOf } from "../../controller/state/owner";
+import { urnsOfCluster } from "../../daemon/operations";
+import { claimResults } from "../../store/results/results-name";
+import { isSameProject, ownerIn, projectOf } from "../../store/project/owner";
 import { slug } from "../../plan/names";
 import { ok, ROOT, run, scratch } from "../support/process";
 
@@ -53,14 +53,14 @@ describe("a stack's project", () => {
     ];
     // Results that nobody has noted go to the first.
     fs.mkdirSync(at("out/owners-test"), { recursive: true });
-    const names = tenants.map((tenant) => claimResults(tenant, place));
+    const names = tenants.map((owner) => claimResults(owner, place));
     assert.deepEqual(names, [
       ...["", "@2", "@3", "@4", "@5"].map((end) => `owners-test${end}`),
       slug(long),
       `${slug(long)}@2`,
     ]);
     assert.deepEqual(
-      tenants.toReversed().map((tenant) => claimResults(tenant, place)),
+      tenants.toReversed().map((owner) => claimResults(owner, place)),
       names.toReversed(),
     );
     assert.equal(claimResults(tenants[1], place, at("out/owners-test")), "owners-test", "a stack that is up stays put");
@@ -70,7 +70,7 @@ describe("a stack's project", () => {
 it("a stack's config loses no key that two commands set at once", async () => {
   const env = { ...process.env, XDG_DATA_HOME: scratch(), PULUMI_BACKEND_URL: undefined };
   const script = (name) =>
-    `for (let n = 0; n < 60; n++) require("./cli/pulumi/stacks").configure("s", { ["${name}" + n]: n })`;
+    `for (let n = 0; n < 60; n++) require("./store/stack-config").configure("s", { ["${name}" + n]: n })`;
   const start = (name) => run(process.execPath, ["--require", "tsx/cjs", "-e", script(name)], { cwd: ROOT, env });
   await Promise.all(["a", "b"].map((name) => ok(start(name))));
   const { config } = yaml.parse(fs.readFileSync(`${env.XDG_DATA_HOME}/muster/stacks/Pulumi.s.yaml`, "utf8"));

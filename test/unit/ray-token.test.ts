@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { rayAuthOf } from "../../controller/reconcile/ray-token";
-import type { Situation } from "../../controller/reconcile/run-changes";
+import { rayAuthOf } from "../../run/reconcile/ray-token";
+import type { Situation } from "../../run/reconcile/run-changes";
 import { planOf } from "../support/files";
 
 /** `stdout` is what the head's step has stored. The result is whether there is a token, and whether Ray asks for one. */

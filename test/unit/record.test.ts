@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { StackRecord } from "../../controller/state/record";
+import { StackRecord } from "../../store/record";
 import { VERBS } from "../../host/protocol";
 import { workerKit } from "../../host/kit";
 import { withKit } from "../support/kit";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
 import { keptPage } from "../../cli/render/page";
-import { readCurves } from "../../controller/run/curves";
-import { experimentOf } from "../../controller/run/experiment";
+import { readCurves } from "../../store/results/curves";
+import { experimentOf } from "../../store/results/experiment";
 import { scratch } from "../support/process";
 
 const curvesOf = (text) => readCurves(`${scratch({ m: text })}/m`);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { refusals } from "../../controller/join/window";
-import { firstFailure, runStatus } from "../../controller/run/status";
+import { refusals } from "../../sources/joiners/window";
+import { firstFailure, runStatus } from "../../run/lifecycle/status";
 import { Records } from "../../plan/records";
 
 const member = (host, firstRank) => ({ host, key: "w", firstRank, vendor: "cpu", devices: [0] });

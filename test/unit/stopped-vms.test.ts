@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { withLifetime } from "../../components/cloud/aws/instance";
-import { describeSpared, whyUnstoppable, wouldEndAtBoot } from "../../controller/cloud/spared";
+import { describeSpared, whyUnstoppable, wouldEndAtBoot } from "../../sources/cloud/spared";
 
 describe("a VM whose results are not home", () => {
   const created = "2026-01-01T00:00:00Z";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import { printer } from "../../cli/render/prefix";
-import { describeFailures } from "../../cli/terminal/failures";
+import { describeFailures } from "../../operations/pulumi/failures";
 import { lastFrame, liveFrame } from "../../cli/terminal/frame";
 import { Tasks } from "../../cli/terminal/tasks";
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
-import { Shelf } from "../../controller/checkpoint/shelf";
-import { pack } from "../../controller/join/archive";
-import { takeUpload } from "../../controller/join/server/upload";
+import { CheckpointStore } from "../../store/results/checkpoints";
+import { pack } from "../../sources/joiners/archive";
+import { takeUpload } from "../../run/outputs/upload";
 import { scratch, writeFiles } from "../support/process";
 import { contentsOf, namesIn } from "../support/results";
 import { collected, Desk, Host } from "../support/stores";
@@ -160,7 +160,7 @@ describe("a whole set among the results", () => {
 
   it("is pruned of all but what the user has added or changed, and hands no edit on to the next set", async () => {
     const run = scratch();
-    const shelf = new Shelf(run);
+    const shelf = new CheckpointStore(run);
     await add(shelf, { config: "same", model: "1" });
     writeFiles(`${run}/checkpoints/1`, { config: "mine", "eval/score": "mine" });
     fs.utimesSync(`${run}/checkpoints/1/config`, 5, 5);
@@ -181,7 +181,7 @@ describe("a whole set among the results", () => {
   });
 
   it("shares no file with the run that resumes from it", async () => {
-    const [first, second] = [new Shelf(scratch()), new Shelf(scratch())];
+    const [first, second] = [new CheckpointStore(scratch()), new CheckpointStore(scratch())];
     await add(first, { model: "1" });
     second.inherit(first.latest);
     fs.appendFileSync(`${second.latest.folder}/model`, "mine");

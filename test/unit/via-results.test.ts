@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import * as path from "node:path";
-import { bringHome } from "../../cli/via/home-copy";
-import { listFolder } from "../../cli/via/listing";
-import { transfer } from "../../controller/outputs/transfer";
 import { controllerSite } from "../../host/site";
+import { bringHome } from "../../operations/via/home-copy";
+import { listFolder } from "../../operations/via/listing";
 import { filesUnder, scratch, writeFiles } from "../support/process";
 
 const [ONE, TWO] = ["1".repeat(32), "2".repeat(32)];

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { advance, joinedRanks, LEASE_SECONDS, openWindow, worldOf } from "../../controller/join/window";
+import { advanceWindow, joinedRanks, LEASE_SECONDS, openWindow, worldOf } from "../../sources/joiners/window";
 import { SEEDED } from "../support/files";
 
 const RULES = {
@@ -22,7 +22,7 @@ const [TICK, START] = [{ kind: "tick" }, { kind: "start" }];
 function play(rules, steps, listed = []) {
   let window = openWindow(listed);
   const trace = steps.map(([at, event]) => {
-    const [before, after] = [window, advance({ ...RULES, ...rules }, window, event, at)];
+    const [before, after] = [window, advanceWindow({ ...RULES, ...rules }, window, event, at)];
     window = after.window;
     return { at, event, before, ...after };
   });

@@ -27,7 +27,8 @@ export function typeIn(urn: string): string | undefined {
   return urn.split("::")[2]?.split("$").at(-1);
 }
 
-const [SIGNATURE, SECRET] = ["4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"];
+const SIGNATURE = "4dabf18193072939515e22adb298388d";
+const SECRET = "1b47061264138c4ac30d75fd1eb44270";
 
 /** Opens the secrets in what a provider is sent, or in what `stack export --show-secrets` prints. */
 export function reveal(value: unknown): unknown {

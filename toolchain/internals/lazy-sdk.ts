@@ -19,8 +19,12 @@ const UNUSED = ["./typescript-shim", "@npmcli/arborist", ...TRACERS.map((each) =
 // muster's own program has no source maps and serializes no closure, so it needs no debugger either.
 const isOurs = process.argv.includes(`--pwd=${path.resolve(__dirname, "../..")}`);
 const UNUSED_BY_US = [
-  ...["./automation", "./dynamic", "./provider", "./runtime/closure/v8", "./runtime/closure/v8Hooks"],
-  ...["source-map-support/register"],
+  "./automation",
+  "./dynamic",
+  "./provider",
+  "./runtime/closure/v8",
+  "./runtime/closure/v8Hooks",
+  "source-map-support/register",
 ];
 const WITHOUT_LOADING: Record<PropertyKey, unknown> = { __esModule: true, isInitializedAsync: () => Promise.resolve() };
 

@@ -1,7 +1,7 @@
-import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { hostname } from "node:os";
 import * as path from "node:path";
+import { programNameOf } from "../../host/process-identity";
 
 /** One of the file backend's locks. */
 export interface Lock {
@@ -17,20 +17,12 @@ export function locksIn(folder: string): Lock[] {
     const file = path.join(folder, name);
     try {
       const lock = JSON.parse(fs.readFileSync(file, "utf8")) as { pid: number; hostname: string };
-      return [{ file, isStale: lock.hostname === hostname() && !isRunning(lock.pid, "pulumi") }];
+      return [{ file, isStale: lock.hostname === hostname() && !programNameOf(lock.pid)?.startsWith("pulumi") }];
     } catch (error) {
       // A kill or a power cut has emptied it, or else its operation has just ended.
       return error instanceof SyntaxError ? [{ file, isStale: true }] : [];
     }
   });
-}
-
-/** After a reboot, the pid may be another program's. */
-export function isRunning(pid: number, program: string): boolean {
-  // A small Linux has no ps, and a Mac has no /proc.
-  const [reader, ...args] =
-    process.platform === "linux" ? ["cat", `/proc/${pid}/cmdline`] : ["ps", "-o", "args=", "-p", String(pid)];
-  return spawnSync(reader, args, { encoding: "utf8" }).stdout.includes(program);
 }
 
 /** What the engine says when another operation has the stack: on a backend of files, and on Pulumi's own. */

@@ -41,7 +41,8 @@ export function unpackStacks(exported: (stack: string) => Deployment): void {
   for (const name of checkpointFiles()) {
     const stack = /^(.+)\.json\.(gz|zst)$/.exec(name)?.[1];
     if (stack === undefined || locksOf(stack).some(({ isStale }) => !isStale)) continue;
-    const [packed, checkpoint] = [path.join(checkpoints(), name), checkpointOf(stack)];
+    const packed = path.join(checkpoints(), name);
+    const checkpoint = checkpointOf(stack);
     // Pulumi reads the newer file, which may be the empty one of a stack that was taken for new.
     if (ownStacks().includes(stack) && !checkpoint.read().resources) fs.utimesSync(packed, new Date(), new Date());
     checkpoint.replace(fullName(stack), exported(stack));

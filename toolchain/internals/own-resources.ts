@@ -1,11 +1,11 @@
-import { spawnSync } from "node:child_process";
 import * as pulumi from "@pulumi/pulumi";
+import { runProgramSync } from "../../host/program";
 import type { Deployment, StoredResource } from "./deployment";
 
 /** What earlier operations left in the state of the running program's stack, with its secrets open. */
-export async function ownResources(): Promise<StoredResource[]> {
+export async function ownResources(engine = "pulumi"): Promise<StoredResource[]> {
   const stackName = qualifiedStack();
-  if (organizationName() === "organization" && isFirstPreview()) return [];
+  if (organizationName() === "organization" && isFirstPreview(engine)) return [];
   const { outputs = {} } = (await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName })) as {
     outputs?: Record<string, Omit<StoredResource, "urn">>;
   };
@@ -13,7 +13,8 @@ export async function ownResources(): Promise<StoredResource[]> {
 }
 
 export function qualifiedStack(): string {
-  const [organization, stack] = [organizationName(), pulumi.getStack()];
+  const organization = organizationName();
+  const stack = pulumi.getStack();
   // "organization" is what every self-managed backend reports, and the older ones take no qualified name.
   return organization === "organization" ? stack : `${organization}/${pulumi.getProject()}/${stack}`;
 }
@@ -28,7 +29,7 @@ function organizationName(): string {
 }
 
 /** An older engine crashes when it is asked for the resources of a stack that it has never updated. */
-function isFirstPreview(): boolean {
+function isFirstPreview(engine: string): boolean {
   if (!pulumi.runtime.isDryRun() || !pulumi.runtime.hasEngine()) return false;
   const args = [
     "stack",
@@ -37,9 +38,6 @@ function isFirstPreview(): boolean {
     "--stack",
     `organization/${pulumi.getProject()}/${pulumi.getStack()}`,
   ];
-  const { status, stdout } = spawnSync(process.env.MUSTER_ENGINE ?? "pulumi", args, {
-    encoding: "utf8",
-    maxBuffer: Infinity,
-  });
+  const { status, stdout } = runProgramSync(engine, args);
   return status === 0 && !(JSON.parse(stdout) as { deployment?: Deployment | null }).deployment?.resources;
 }

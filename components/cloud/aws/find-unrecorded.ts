@@ -1,7 +1,7 @@
 // The program that the muster command previews to learn the ids of what AWS created for a Pulumi that was then killed.
 import { writeFileSync } from "node:fs";
 import type * as pulumi from "@pulumi/pulumi";
-import type { Unrecorded } from "../../../controller/state/interrupted";
+import type { Unrecorded } from "../../../sources/cloud/interrupted";
 import { isConfigured } from "../fleet";
 import { awsSdk } from "./sdk";
 

@@ -10,7 +10,9 @@ import type { Image } from "./catalogue";
 export function instanceArgs(type: AwsType, choice: Choice, image: Image): InstanceArgs {
   const { CpuOptions: cpu, LaunchTemplate: template, Placement: placement, PrivateDnsNameOptions: dns } = type;
   const { CapacityReservationSpecification: reservation, InstanceMarketOptions: market } = type;
-  const [target, spot, nic] = [reservation?.CapacityReservationTarget, market?.SpotOptions, interfaceOf(type)];
+  const target = reservation?.CapacityReservationTarget;
+  const spot = market?.SpotOptions;
+  const nic = interfaceOf(type);
   const onShutdown = type.max_lifetime ? "terminate" : type.InstanceInitiatedShutdownBehavior;
   return {
     instanceType: choice.size,

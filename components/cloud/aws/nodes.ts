@@ -2,12 +2,12 @@ import type { InstanceArgs } from "@pulumi/aws/ec2/instance";
 import * as pulumi from "@pulumi/pulumi";
 import { interfaceOf } from "../../../config/aws";
 import type { AwsMachine, Machine } from "../../../config/machines";
-import { keptChoice } from "../../../controller/cloud/rentals";
-import { INSTANCE_TYPES, locationOf } from "../../../controller/state/stored-machine";
+import { keptChoice } from "../../../sources/cloud/rentals";
+import { INSTANCE_TYPES, locationOf } from "../../../store/stored-machine";
 import { groupBy, lookUp } from "../../../plan/collections";
 import { choicesOf, narrowed, type Choice } from "../../../plan/machines";
 import { slug } from "../../../plan/names";
-import type { Prepared } from "../../prepare";
+import type { Prepared } from "../../shared/prepare";
 import { choose, isFirstTry } from "../choosing";
 import {
   isStartedAgain,
@@ -116,9 +116,11 @@ export class AwsNodes extends pulumi.ComponentResource implements Fleet {
 
   private declareInstance(machine: AwsMachine, group: pulumi.Output<string>): Vm {
     const { prepared } = this.args;
-    const [image, choice] = [lookUp(this.images, machine), lookUp(this.choices, machine)];
+    const image = lookUp(this.images, machine);
+    const choice = lookUp(this.choices, machine);
     const { keys, type, index } = narrowed(machine, choice);
-    const [lifetime, marks] = [lifetimeFor(prepared, machine), machineMarks(prepared, machine, choice)];
+    const lifetime = lifetimeFor(prepared, machine);
+    const marks = machineMarks(prepared, machine, choice);
     const own = keys.UserData === undefined ? undefined : expanded(prepared, keys.UserData);
     const { Instance } = awsSdk().ec2;
     const inputs: InstanceArgs = {

@@ -3,13 +3,13 @@ import type { InstanceArgs } from "@pulumi/gcp/compute/instance";
 import * as pulumi from "@pulumi/pulumi";
 import { regionOf } from "../../../config/gcp";
 import { gcpNetworkOf, type GcpMachine, type Machine } from "../../../config/machines";
-import { metadataKey } from "../../../controller/cloud/access";
-import { keptChoice } from "../../../controller/cloud/rentals";
-import { gcpLocation, INSTANCE_TYPES } from "../../../controller/state/stored-machine";
+import { metadataKey } from "../../../sources/cloud/access";
+import { keptChoice } from "../../../sources/cloud/rentals";
+import { gcpLocation, INSTANCE_TYPES } from "../../../store/stored-machine";
 import { lookUp } from "../../../plan/collections";
 import { choicesOf, narrowed, sizesOf, type Choice } from "../../../plan/machines";
 import { digest, slug } from "../../../plan/names";
-import type { Prepared } from "../../prepare";
+import type { Prepared } from "../../shared/prepare";
 import { choose } from "../choosing";
 import {
   asking,
@@ -65,7 +65,8 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
 
   /** A data disk that has been in use stays, and so keeps the next VM in its zone for as long as the file lists that. */
   private chooseFor(machine: GcpMachine): Choice {
-    const [all, zone] = [choicesOf(machine), this.zoneOfData(machine)];
+    const all = choicesOf(machine);
+    const zone = this.zoneOfData(machine);
     const there = all.filter((choice) => choice.zone === zone);
     return choose(this.args.prepared, machine, there.length > 0 ? there : all);
   }
@@ -185,7 +186,8 @@ export class GcpNodes extends pulumi.ComponentResource implements Fleet {
     const { keys, section, type, index } = machine;
     const { Disk } = gcpSdk().compute;
     const { locations, memory } = this.args.prepared;
-    const [isKept, hasData] = [locations.has(machine.host), this.zoneOfData(machine) === zone];
+    const isKept = locations.has(machine.host);
+    const hasData = this.zoneOfData(machine) === zone;
     const data = keys.disks.filter((each) => !each.boot && each.type !== "SCRATCH");
     const attached = data.map(({ device_name: deviceName, mode, source, initialize_params: made = {} }, position) => {
       if (source) return { deviceName, mode, source };

@@ -3,7 +3,7 @@
 
 release_site() {
   # shellcheck disable=SC2016 # The host expands these.
-  ask "$seconds_release" skip_banner < <(
+  ask "$seconds_release" < <(
     printf '%s\n{ cd; %s\nseal; folder=%q; [ ! -e "$folder/kit.sh" ] || . "$folder/kit.sh"\n%s\n' "$opening" "$sealing" "$folder" "$rescue"
     verb_line release && echo '; } </dev/null'
   )
@@ -20,7 +20,8 @@ apply() {
 }
 
 remove() {
-  local i left=
+  local i left='' again='Destroy again' forgetting='by destroying with MUSTER_FORGET='
+  [[ ! $muster_down ]] || again="Run $muster_down again" forgetting="with: $muster_down --forget "
   mkdir -p "$work"
   [[ ! -d $work/joined ]] || collect --joiners 2>/dev/null </dev/null
   in_turns settle
@@ -33,11 +34,11 @@ remove() {
   done
   if cat "$work/lost.$PPID"{,.*} 2>/dev/null | grep .; then
     rm -f "$work/lost.$PPID"{,.*}
-    echo "These can no longer be fetched, and any VM has been ended. Destroy again to finish."
+    echo "These can no longer be fetched, and any VM has been ended. $again to finish."
     [[ $left ]] || return 1
   fi
   if [[ $left ]]; then
-    echo "Everything else is gone. Destroy again once that is mended, or give the host up by destroying with MUSTER_FORGET=$left"
+    echo "Everything else is gone. $again once that is mended, or give the host up $forgetting$left"
     return 1
   fi
   site none "$work" '*'

@@ -1,7 +1,7 @@
-# The one way to a host. Every delete carries a copy of this in the stack's state, so it is kept short.
+# The way to a host for a delete that has to do without muster. The ledger has a copy in the stack's state, so it is kept short.
 
 # site ID FOLDER HERE SSH_ARGUMENT...: chooses the host. HERE is the machine on which it needs no ssh, or *.
-# Whoever could put a socket in the folder would be sent every secret. So, as in site.ts, it must be a real folder of
+# Whoever could put a socket in the folder would be sent every secret. So, as in ssh.ts, it must be a real folder of
 # this user's, and closed to all others. If it is not, whatever stands for ssh only says so.
 # shellcheck disable=SC2016 # That shell expands it.
 site() {
@@ -35,7 +35,7 @@ reach() {
   # With exec, no EXIT trap of the login's adds to the reply or changes its status.
   set -- "${ssh[@]}" "${call_options[@]}" exec "${sealed_bash[@]}"
   # A ProxyCommand may read the user's variables, and the shared connection outlives the operation.
-  unset muster_engine muster_errand muster_set
+  unset muster_engine muster_errand muster_request
   eval "$muster_unseal"
   exec "$@"
 }
@@ -52,25 +52,43 @@ skip_banner() {
 # verb_line VERB: the end of a script for the host, once its scripts are loaded.
 # shellcheck disable=SC2016 # The host expands it.
 verb_line() {
-  printf 'folder=%q settings=%q progress=%q; eval "$settings"; printf "\\nmuster-begins\\n"; cd && %s' "$folder" "$settings" "$progress" "$1"
+  printf 'folder=%q settings=%q; eval "$settings"; printf "\\nmuster-begins\\n"; cd && %s' "$folder" "$settings" "$1"
 }
 
-# with_stored_kit VERSION VERB: a script that uses the host's own copy of the scripts, if its first line starts so.
-# The braces make bash read it all first.
-# shellcheck disable=SC2016 # The host expands it.
-with_stored_kit() {
-  printf '%s\n{ cd; { muster_script=$(<%q); } 2>/dev/null; [[ $muster_script == %q?* ]] || exit 96\n' "$opening" "$folder/kit.sh" "$1"
-  printf 'eval "$muster_script"; kit=${kit:-$muster_script}; '
-  verb_line "$2"
-  printf '; } </dev/null\n'
-}
-
-# ask SECONDS READER...: sends the script on stdin. 96 is the status where the host lacks the scripts, 97 where the
-# script never began, 124 where it ran out of time and 255 where ssh failed.
+# ask SECONDS: sends the script on stdin. 97 is the status where it never began, 124 where it ran out of time and 255 where
+# ssh failed.
 ask() {
-  within "$1" reach | "${@:2}"
+  within "$1" reach | skip_banner
   set -- "${PIPESTATUS[@]}"
   case $1:$2 in 96:* | 124:* | 255:* | *:0) return "$1" ;; esac
   echo "The login on ${name:-a host} did not run muster's script. Does ~/.bashrc there run exec, exit or read?" >&2
   return 97
+}
+
+# Opens the shared connection, unless it is open.
+connect() {
+  is_here || [[ -S $socket ]] || dial_host
+}
+
+# A busy sshd or jump host drops some handshakes, so those are tried again.
+# One that is only slow gets a single longer try, since a dead host behind a jump host looks the same.
+# ssh offers the agent's keys ahead of a named one, and may use up sshd's patience, so that one first goes alone.
+# shellcheck disable=SC2030,SC2031 # The option is for one try.
+dial_host() {
+  local pause said patient='' alone=''
+  ! names_key || alone=-oIdentitiesOnly=yes
+  for pause in 1 2 3 5 8 last; do
+    said=$(ssh+=(${alone:+"$alone"}) && within 60 reach 2>&1 </dev/null) && return
+    [[ $pause != last ]] || break
+    if [[ $alone && $said == *Permission\ denied* ]]; then
+      alone='' && continue
+    elif [[ ! $patient && $said =~ during\ banner|Connection\ to\ .*\ timed\ out ]]; then
+      patient=1 ssh+=(-oConnectTimeout=40)
+    elif [[ ! $said =~ kex_|Connection\ (closed|reset) ]]; then
+      break
+    fi
+    sleep "$pause.$((RANDOM % 10))"
+  done
+  echo "$said" >&2
+  return 255
 }

@@ -1,6 +1,6 @@
 # Stands in for ssh under rsync. Paths travel on stdin as text, and a login's banner stays out of rsync's protocol.
 # Called in its own folder as: rsync-shell.sh HOST rsync --server OPTION... . .
-# shellcheck disable=SC1091 # That file is not known here.
+
 
 # serve PATH RSYNC_ARGUMENT...: on the host, becomes the far end, whose last argument it replaces.
 # shellcheck disable=SC2317 # It is sent, not called.
@@ -20,10 +20,13 @@ input_blocks() {
 } 7<&0
 
 eval "$muster_route"
-[[ $muster_unblocked ]] || input_blocks || muster_unblocked=1 exec "$node_program" on-socket.js "$BASH" --norc -p "$0" "$@"
-. ./reach.sh
-reach < <(
-  echo "$opening" && declare -f serve && printf '%q ' serve "$far_path" "${@:3}" && echo '; exit 1'
+[[ $muster_unblocked ]] || input_blocks || muster_unblocked=1 exec "$muster_node" on-socket.js "$BASH" --norc -p "$0" "$@"
+"${muster_ssh[@]}" < <(
+  echo "$muster_opening" && declare -f serve && printf '%q ' serve "$muster_far_path" "${@:3}" && echo '; exit 1'
   exec cat 2>/dev/null
-) | skip_banner
+) | {
+  while IFS= read -r line; do
+    [[ $line != muster-begins ]] || exec cat
+  done
+}
 exit "${PIPESTATUS[0]}"

@@ -7,7 +7,7 @@ open_board() {
   local port password board each
   open_site
   board=$folder/board
-  stop_runs && rm -rf "$board" && mkdir -p "$board/shared/in" && overwrite "$board/shared/verdict" "${first_attempt:-0} run" || exit
+  keeps_gpus=1 stop_runs && rm -rf "$board" && mkdir -p "$board/shared/in" && overwrite "$board/shared/verdict" "${first_attempt:-0} run" || exit
   for ((each = 0; each < cohort; each++)); do overwrite "$board/shared/in/$each" '' || exit; done
   [[ $address ]] || return 0
   take_port port
@@ -52,9 +52,10 @@ over_rsync() {
 
 # Whether a firewall is in the way.
 reach_board() {
-  local patience=$((SECONDS + 5))
+  read_clock
+  local patience=$((uptime + 5))
   open_site
-  until over_rsync "$board_url/verdict" >/dev/null; do ((SECONDS < patience)) && sleep 0.2 || return; done
+  until over_rsync "$board_url/verdict" >/dev/null; do before "$patience" && sleep 0.2 || return; done
   [[ ! $pool_url ]] || try_pool | tagged no-pool
 }
 
@@ -72,16 +73,19 @@ write_board() {
 # Runs beside the first worker's keeper until every worker has left or been given up, and then takes the daemon with it.
 arbitrate() {
   local shared=$folder/board/shared attempt=${first_attempt:-0} ruling=run published=run each last=() heard=()
-  local failing ok ended gone stopped lost waiting leave_at=$((SECONDS + 12))
-  local quiet pooled writers torn drafting labels were_ended=0 ended_at=$SECONDS shortened_until=0
+  read_clock
+  local failing ok ended gone stopped lost waiting leave_at=$((uptime + 12))
+  local quiet pooled writers torn drafting labels were_ended=0 ended_at=$uptime shortened_until=0
+  read_clock
   # The others' logins and containers may take as long to start as start_worker allows.
-  for ((each = 0; each < cohort; each++)); do heard[each]=$((SECONDS + 300)); done
+  for ((each = 0; each < cohort; each++)); do heard[each]=$((uptime + 300)); done
   while count_workers && rule; do
     [[ $ruling == "$published" ]] || overwrite "$shared/verdict" "$attempt $ruling"
     published=$ruling
+    read_clock
     # After a stop, the others still need the time to ask, and confer may pause for 7 s.
-    [[ -e $run/stop && -e $run/over ]] || leave_at=$((SECONDS + 12))
-    ((waiting > 0 && SECONDS < leave_at)) || break
+    [[ -e $run/stop && -e $run/over ]] || leave_at=$((uptime + 12))
+    ((waiting > 0 && uptime < leave_at)) || break
     nap 0.3
   done
   # A worker that was cut off in its last word would go on repeating it.
@@ -96,14 +100,16 @@ arbitrate() {
 count_workers() {
   local line their_attempt state left degraded=0 before=$silence patience
   read_silence
+  read_clock
   # Until the others have heard of a shorter timeout, they report only every 10 s.
-  ((silence >= before)) || shortened_until=$((SECONDS + 20))
-  patience=$((SECONDS < shortened_until && silence < 15 ? 15 : silence))
+  ((silence >= before)) || shortened_until=$((uptime + 20))
+  patience=$((uptime < shortened_until && silence < 15 ? 15 : silence))
   failing=0 ok=0 ended=0 gone=0 stopped=0 lost='' waiting=0 quiet=0 pooled=0 writers=0 torn=0 drafting=0 labels=''
   for ((each = 0; each < cohort; each++)); do
     line=''
     read -r line 2>/dev/null <"$shared/in/$each"
-    [[ ! $line || $line == "${last[each]}" ]] || last[each]=$line heard[each]=$SECONDS
+    read_clock
+    [[ ! $line || $line == "${last[each]}" ]] || last[each]=$line heard[each]=$uptime
     # shellcheck disable=SC2086 # Plain words.
     set -- ${last[each]}
     their_attempt=$2 state=$3 left=${4#-}
@@ -121,14 +127,15 @@ count_workers() {
     [[ ! $5 ]] || count_writes "$5" "$6"
     if [[ $left ]]; then
       gone=1
-    elif ((SECONDS - heard[each] <= patience)); then
+    elif ((uptime - heard[each] <= patience)); then
       waiting=$((waiting + 1))
     elif [[ $state != ok || $ruling != run ]]; then
       lost=$each
     fi
   done
   ((!degraded || ended < cohort)) || failing=1
-  ((ended == were_ended)) || were_ended=$ended ended_at=$SECONDS
+  read_clock
+  ((ended == were_ended)) || were_ended=$ended ended_at=$uptime
 }
 
 # count_writes WRITES LABEL: as checkpoint_news has them.
@@ -159,7 +166,7 @@ rule() {
     restart_or_pool
   elif ((failing)); then
     ruling=halt
-  elif ((quiet > 0 && quiet + ended == cohort && (ended == 0 || SECONDS - ended_at > stall_seconds))); then
+  elif ((quiet > 0 && quiet + ended == cohort && (ended == 0 || uptime - ended_at > stall_seconds))); then
     ruling=stall
   fi
 }

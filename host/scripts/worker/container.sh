@@ -58,10 +58,11 @@ start_container() {
 
 # One that prepares the environment goes on to our sleep. A server does not, and the container is then made without it.
 entrypoint_passes_on() {
-  local patience=$((SECONDS + 15))
+  read_clock
+  local patience=$((uptime + 15))
   [[ $run_options != *--entrypoint* && $(docker_cli image inspect --format '{{if .Config.Entrypoint}}yes{{end}}' "$image") ]] || return 0
   until on_node muster_enter_image &>/dev/null; do
-    container_runs && ((SECONDS < patience)) && sleep 0.3 || return
+    container_runs && before "$patience" && sleep 0.3 || return
   done
 }
 

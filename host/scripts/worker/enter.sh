@@ -2,17 +2,18 @@
 # shellcheck disable=SC2016 # Other shells expand what is in single quotes.
 
 # The terminal takes ssh's stdin, and the hooks may hold secrets. So the script waits in a pipe, whose path is printed.
-open_door() {
-  local door
-  door=$(mktemp -d /tmp/muster-door.XXXXXX) && mkfifo "$door/in" || exit
-  hold_door "$door" &>/dev/null &
-  echo "door $door/in"
+prepare_exec() {
+  local pipes
+  pipes=$(mktemp -d /tmp/muster-exec.XXXXXX) && mkfifo "$pipes/in" || exit
+  offer_script "$pipes" &>/dev/null &
+  echo "script $pipes/in"
 }
 
-hold_door() {
-  local patience=$((SECONDS + 60))
+offer_script() {
+  read_clock
+  local patience=$((uptime + 60))
   printf 'muster_script=%q; eval "$muster_script"\n' "$(script_of 'cd && enter' '')" >"$1/in" &
-  while kill -0 $! && ((SECONDS < patience)); do sleep 0.1; done
+  while kill -0 $! && before "$patience"; do sleep 0.1; done
   kill $!
   rm -rf "$1"
 }

@@ -55,13 +55,15 @@ record_flodl_exits() {
 # An agent gives up after 30 s, so it waits for the launcher. floDl numbers ranks as their agents arrive, so it also waits
 # for those before it. That is cut short, since a program may load its data first, and they would then do so in turn.
 await_turn() {
-  local patience=$((SECONDS + 3600)) turn_at=''
+  read_clock
+  local patience=$((uptime + 3600)) turn_at=''
   while ! is_ending; do
     if [[ $(within 5 launcher_state 2>/dev/null) =~ \"joined_ranks\":\ *([0-9]+) ]]; then
-      ((BASH_REMATCH[1] < first_rank && SECONDS < ${turn_at:=$((SECONDS + 3 + 3 * position))})) || return 0
+      read_clock
+      ((BASH_REMATCH[1] < first_rank && uptime < ${turn_at:=$((uptime + 3 + 3 * position))})) || return 0
     fi
     [[ ! $launcher ]] || kill -0 "$launcher" 2>/dev/null || { echo "muster: the launcher ended before its window opened" && return 1; }
-    ((SECONDS < patience)) || { echo "muster: the launcher at ${flodl[*]} has not opened its window" && return 1; }
+    before "$patience" || { echo "muster: the launcher at ${flodl[*]} has not opened its window" && return 1; }
     sleep 0.3
   done
   return 1

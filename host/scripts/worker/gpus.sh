@@ -47,3 +47,43 @@ hold_gpus() {
 release_gpus() {
   ((${#gpu_locks[@]} == 0)) || rmdir "${gpu_locks[@]}"
 }
+
+# A cleaner of /tmp may remove a lock's folder.
+renew_gpus() {
+  local lock descriptor
+  for lock in "${gpu_locks[@]}"; do
+    [[ -d $lock ]] || { mkdir -m 755 "$lock" && exec {descriptor}<"$lock" && flock -n "$descriptor"; }
+  done 2>/dev/null
+}
+
+# For ranks that have failed in a run that may be recovered. Their GPUs stay the run's until the controller frees them,
+# or has not asked about the run for ten minutes beyond run.unreachable_timeout.
+keep_gpus() (
+  ((${#gpu_locks[@]} > 0)) && ! has_marked "gpus/$key/" || exit
+  read_clock
+  overwrite "$folder/gpus-kept" "$uptime" && key=kept-$key share=1 hold_gpus || exit
+  settings+=$'\n'"$(declare -p gpu_locks); silence=$silence"
+  script_of guard_gpus | start_owned "gpus/$key/" "${run_stdin[@]}" &
+)
+
+guard_gpus() {
+  local asked_at
+  while read -r asked_at <"$folder/gpus-kept" && before $((asked_at + silence + 600)); do
+    renew_gpus
+    nap 0.3
+  done
+  release_gpus
+}
+
+renew_kept_gpus() {
+  [[ -e $folder/gpus-kept ]] || return 0
+  read_clock
+  overwrite "$folder/gpus-kept" "$uptime"
+}
+
+free_gpus() {
+  [[ -e $folder/gpus-kept ]] || return 0
+  stop_owned gpus/ 1
+  rmdir /tmp/muster-gpu,*,*,"$(own_id)",*,kept-* 2>/dev/null
+  rm -f "$folder/gpus-kept"
+}

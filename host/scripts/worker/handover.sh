@@ -13,10 +13,11 @@ hand_over() {
 }
 
 fill_pipe() {
-  local patience=$((SECONDS + 60)) waiter
-  until find_waiter "$1" fd/9; do ((SECONDS < patience)) && nap 0.05 || return; done
+  read_clock
+  local patience=$((uptime + 60)) waiter
+  until find_waiter "$1" fd/9; do before "$patience" && nap 0.05 || return; done
   printf '%s\0' "${@:2}" >"$waiter/fd/9" && echo filled && printf '\0' >"$waiter/fd/9" || return
-  while find_waiter "$1" && ((SECONDS < patience)); do nap 0.05; done
+  while find_waiter "$1" && before "$patience"; do nap 0.05; done
 }
 
 # find_waiter NAME [FILE]: sets waiter to its folder in /proc, once that has the file.

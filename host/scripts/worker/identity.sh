@@ -16,10 +16,11 @@ are_running() {
 # take_over RECORD STOP...: outwaits the step that an interrupted up has left here, and runs STOP meanwhile.
 # That step cleans up as it fails, and would take what this one starts for its own.
 take_over() {
-  local earlier='' patience=$((SECONDS + 60))
+  read_clock
+  local earlier='' patience=$((uptime + 60))
   read -r earlier 2>/dev/null <"$1"
-  identity_of $$ >"$1"
-  while [[ $earlier ]] && are_running "$earlier" && ((SECONDS < patience)); do
+  identity_of "$verb_pid" >"$1"
+  while [[ $earlier ]] && are_running "$earlier" && before "$patience"; do
     "${@:2}"
     nap 0.2
   done

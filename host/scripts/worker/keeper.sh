@@ -2,7 +2,8 @@
 # agrees with the other workers, by way of the board, when to stop and when to start again.
 
 keep_supervisor() {
-  local attempt=${first_attempt:=0} state verdict="$first_attempt run" heard=$SECONDS arbiter=''
+  read_clock
+  local attempt=${first_attempt:=0} state verdict="$first_attempt run" heard=$uptime arbiter=''
   use_worker
   read_timeouts
   # From here on, staying in touch takes no free space.
@@ -14,19 +15,20 @@ keep_supervisor() {
   if hold_gpus 2>>"$run/supervisor.log"; then
     while run_attempt && await_restart && next_attempt; do :; done
   fi
+  [[ $state == ok || ! -e $run/ready ]] || ((!recovers)) || keep_gpus
   release_gpus
   : >"$run/over"
   [[ ! -e $run/stop ]] || state=stopped
-  until tell "${state:-failed} left" || [[ -e $run/stop ]] || ((SECONDS - heard > silence)); do sleep 1; done
+  until tell "${state:-failed} left" || [[ -e $run/stop ]] || ! before $((heard + silence + 1)); do sleep 1; done
   [[ ! $arbiter ]] || wait $arbiter
   exit
 }
 
 # Sets state. It is false if the ranks could not even be started.
 run_attempt() {
-  local active_at=$SECONDS
+  read_clock
+  local active_at=$uptime
   echo "$attempt" 1<>"$run/attempt"
-  ((stall_seconds == 0)) || : >"$run/active"
   (
     settings+=$'\n'attempt=$attempt
     logged "$run/supervisor.log" 999999999 in_worker "run/$nonce/$key/session" supervise
@@ -86,6 +88,7 @@ next_attempt() {
 # confer STATE: tells the board, and sets verdict.
 confer() {
   local said pause=1
+  renew_gpus
   if [[ ! $cohort ]]; then
     read_timeouts
     [[ $1 != quiet ]] || verdict="$attempt stall"
@@ -96,13 +99,15 @@ confer() {
   tell "$1"
   # Each question costs the first worker's host a process or two, so a large run that is going well asks less often.
   [[ ($1 != running && $1 != quiet) || $verdict != "$attempt run" ]] || ((cohort <= 8 || silence < 30)) || pause=$((cohort < 32 ? 3 : 7))
-  if ((SECONDS - ${asked_at:--3} >= pause && (!recovers || SECONDS - heard <= silence || SECONDS - ${asked_at:--3} > silence))); then
-    read_board && [[ $said ]] && heard=$SECONDS && verdict=$said
-    asked_at=$SECONDS
+  read_clock
+  if ((uptime - ${asked_at:--3} >= pause && (!recovers || uptime - heard <= silence || uptime - ${asked_at:--3} > silence))); then
+    read_board && [[ $said ]] && heard=$uptime && verdict=$said
+    asked_at=$uptime
     read_timeouts
   fi
-  ((SECONDS - heard <= silence)) || verdict="$attempt lost 0"
-  # A replacement may be about to start. controller/run/recovery.ts counts on these times.
+  read_clock
+  ((uptime - heard <= silence)) || verdict="$attempt lost 0"
+  # A replacement may be about to start. run/lifecycle/loss.ts counts on these times.
   [[ $verdict != *lost* ]] || ((!recovers || stop_seconds <= 3)) || overwrite "$run/grace" 3
   case $verdict in
     *stopped) : >"$run/stop" ;;
@@ -114,8 +119,9 @@ confer() {
 # tell STATE: on a change, and otherwise often enough to be known alive.
 tell() {
   [[ $cohort ]] || return 0
-  [[ "$attempt $1" != "$told" ]] || ((SECONDS - told_at > (recovers && cohort <= 8 ? 1 : silence < 30 ? silence / 3 : 10))) || return 0
-  write_board "$SECONDS $attempt $1" && told="$attempt $1" told_at=$SECONDS
+  read_clock
+  [[ "$attempt $1" != "$told" ]] || ((uptime - told_at > (recovers && cohort <= 8 ? 1 : silence < 30 ? silence / 3 : 10))) || return 0
+  write_board "$uptime $attempt $1" && told="$attempt $1" told_at=$uptime
 }
 
 # An edit of these comes by way of the claim.

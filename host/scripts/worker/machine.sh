@@ -30,9 +30,10 @@ run_own_setup() {
 
 # lifetime.sh leaves this file once its timer is set.
 check_lifetime() {
-  local patience=$((SECONDS + 60))
+  read_clock
+  local patience=$((uptime + 60))
   until [[ -e /run/muster-lifetime ]]; do
-    ((SECONDS < patience)) && sleep 1 && continue
+    before "$patience" && sleep 1 && continue
     fail "On $name, nothing enforces max_lifetime: that takes an image with cloud-init and systemd."
   done
 }

@@ -36,9 +36,10 @@ serve_pool() {
 
 # await_pool PORT
 await_pool() {
-  local patience=$((SECONDS + 30))
+  read_clock
+  local patience=$((uptime + 30))
   until within 5 dial "$address" "$1" 2>/dev/null; do
-    ((SECONDS < patience)) && nap 0.1 && has_marked "run/$nonce/board:pool/" 1 || return
+    before "$patience" && nap 0.1 && has_marked "run/$nonce/board:pool/" 1 || return
   done
 }
 

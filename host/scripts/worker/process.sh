@@ -158,13 +158,15 @@ signal() {
 # stop_owned SCOPE [GRACE]: TERM, then KILL once GRACE seconds have passed. An empty scope is the whole stack.
 # shellcheck disable=SC2086 # found is a list of numbers.
 stop_owned() {
-  local found born=() patience=$((SECONDS + ${2-10}))
+  read_clock
+  local found born=() patience=$((uptime + ${2-10}))
   find_owned "$1"
   [[ $found ]] || return 0
   signal TERM $found
   signal CONT $found
   while sleep 0.05 && find_owned "$1" && [[ $found ]]; do
-    ((SECONDS < patience)) || signal KILL $found
-    ((SECONDS < patience + 10)) || { echo "these processes would not end:$found" >&2 && return 1; }
+    before "$patience" || signal KILL $found
+    read_clock
+    ((uptime < patience + 10)) || { echo "these processes would not end:$found" >&2 && return 1; }
   done
 }

@@ -102,9 +102,10 @@ is_listened_on() {
 
 # await_port HOST PORT [SECONDS]
 await_port() {
-  local patience=$((SECONDS + ${3-15}))
+  read_clock
+  local patience=$((uptime + ${3-15}))
   until within 5 dial "$1" "$2" 2>/dev/null; do
-    ((SECONDS < patience)) && sleep 1 || return
+    before "$patience" && sleep 1 || return
   done
 }
 
@@ -121,11 +122,13 @@ describe_ray() {
 
 # Where a Ray is due and not there yet, waits for it: a hook may have put `ray start` in the background.
 await_ray() {
-  local began=$SECONDS said
+  read_clock
+  local began=$uptime said
   use_node
   [[ ! -e $shim/started ]] || expects_ray=1
   while said=$(describe_ray) && [[ $expects_ray && $said != *gcs\ * ]]; do
-    ((SECONDS - began < 10)) || { ((SECONDS - began < 120)) && has_marked "node/$key/ray"; } || return
+    read_clock
+    ((uptime - began < 10)) || { ((uptime - began < 120)) && has_marked "node/$key/ray"; } || return
     sleep 0.5
   done
   echo "$said"

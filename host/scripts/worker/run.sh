@@ -37,19 +37,39 @@ ask_to_stop() {
 }
 
 # The supervisors stop their ranks and record how each ended. Whatever outlasts them is stopped from here.
-# With only set, any other run is left alone.
+# With only set, any other run is left alone. With keeps_gpus, the run is about to go on.
 stop_runs() {
-  local began=$SECONDS grace=5
+  read_clock
+  local began=$uptime grace=5
   each_run "$only" ask_to_stop
   while [[ $(each_run "$only" name_if_ending) ]]; do nap 0.1; done
   # rsync is slow to heed TERM, so where nothing of the user's is left there is no grace. Only Linux takes a pattern here.
   [[ $OSTYPE != linux* ]] || has_marked 'run/.*/\(rank\|session\)' || grace=0
-  stop_owned "run/${only:+$only/}" $grace
+  stop_owned "run/${only:+$only/}" $grace && { [[ $keeps_gpus ]] || free_gpus; }
+}
+
+# A host that is cut off may still write to a disk that this one shares. It then sees a request to stop that is left there.
+stop_through_disk() {
+  read_clock
+  local folder began=$uptime
+  for folder in "${their_folders[@]}"; do each_run "$nonce" ask_to_stop_soon; done
+  for folder in "${their_folders[@]}"; do
+    while [[ $(each_run "$nonce" name_unless_over) ]] && before $((began + 10)); do nap 0.2; done
+  done
+}
+
+ask_to_stop_soon() {
+  [[ -e $1/over ]] || { overwrite "$1/grace" 3 && ask_to_stop "$1"; }
+}
+
+name_unless_over() {
+  [[ -e $1/over ]] || echo "${1##*/}"
 }
 
 # For a worker whose container is about to go.
 stop_ranks_of() {
-  local began=$SECONDS
+  read_clock
+  local began=$uptime
   each_run '' ask_if_own
   while each_run '' name_if_ending | grep -qxF "$1"; do sleep 0.1; done
 }
@@ -62,7 +82,7 @@ ask_if_own() {
 name_if_ending() {
   local seconds=10
   read -r seconds 2>/dev/null <"$1/grace"
-  is_supervised "$1" && { ((SECONDS - began < seconds + 6)) || is_relayed; } && echo "${1##*/}"
+  is_supervised "$1" && { before $((began + seconds + 6)) || is_relayed; } && echo "${1##*/}"
 }
 
 is_supervised() {
@@ -78,7 +98,7 @@ is_relayed() {
 # Undoes a start that failed elsewhere, so that the next attempt does not take this host for started.
 abort_start() {
   each_run "$nonce" forget_start
-  stop_runs
+  keeps_gpus=1 stop_runs
 }
 
 forget_start() {
@@ -88,12 +108,13 @@ forget_start() {
 start() {
   open_site
   # open_board has done it on the first worker's host, where it would now end the daemon.
-  { [[ $cohort && ! $board_url ]] || stop_runs; } && save_elsewhere && each_store unlink_elsewhere && guard_outputs &&
-    echo "$nonce" | put "$folder/current" && each_worker start_worker
+  { [[ $cohort && ! $board_url ]] || keeps_gpus=1 stop_runs; } && save_elsewhere && each_store unlink_elsewhere && guard_outputs &&
+    echo "$nonce" | put "$folder/current" && each_worker start_worker && free_gpus
 }
 
 start_worker() {
-  local patience=$((SECONDS + 300)) pid
+  read_clock
+  local patience=$((uptime + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
   rm -f "$run"/{stop,halt,stalled,lost,taken,ready,over,attempt,delivered,supervisor.log,sets/finished} "$run"/{rank-*.exit,pid-*}
   ((first_attempt > 0)) || rm -f "$run"/rank-*.earlier
@@ -106,7 +127,7 @@ start_worker() {
   pid=$!
   set +m
   until [[ -e $run/ready ]]; do
-    [[ ! -e $run/over ]] && ((SECONDS < patience)) && kill -0 $pid 2>/dev/null && nap 0.05 && continue
+    [[ ! -e $run/over ]] && before "$patience" && kill -0 $pid 2>/dev/null && nap 0.05 && continue
     [[ ! -e $run/taken ]] || echo "taken $key"
     [[ -e $run/ready ]] || fail "The ranks on $name did not start." "$(log_tail "$run/supervisor.log")"
   done
@@ -123,6 +144,7 @@ report() {
   local current
   read -r current 2>/dev/null <"$folder/current" || [[ $current ]] || return 0
   [[ ! -e $folder/relayed || -e $folder/runs/$current/joined/over ]] || is_relayed || return 1
+  [[ ! $renews_gpus ]] || renew_kept_gpus
   echo "run $current"
   each_run "$current" report_worker
   echo "now $(date +%s%N)"
@@ -137,7 +159,7 @@ report_worker() {
     echo "abandoned ${1##*/}"
   fi
   [[ ! -e $1/attempt ]] || echo "attempt ${1##*/} $(<"$1/attempt")"
-  [[ ! -e $1/lost ]] || { read -r line <"$1/lost" && echo "lost $line" && echo "lost-at $(date -r "$1/lost" +%s)"; }
+  [[ ! -e $1/lost ]] || { read -r line <"$1/lost" && echo "lost $line" ; }
   for file in "$1"/rank-*.exit; do
     read -r line 2>/dev/null <"$file" && echo "exit $line"
   done

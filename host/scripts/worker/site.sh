@@ -1,5 +1,13 @@
 # The stack's folder on a host. docs/internals.md shows what is in it.
 
+# perform VERB: in a subshell of the shell that the controller keeps open here.
+# shellcheck disable=SC2016 # That shell expands it.
+perform() {
+  verb_pid=${BASHPID:-$(exec sh -c 'echo $PPID')}
+  eval "$settings"
+  cd && "$1"
+}
+
 fail() {
   printf '%s\n' "$@" >&2
   exit 1
@@ -91,11 +99,3 @@ begin_publish() {
   withdraw && add_base "$base" && rm -rf "$base"/staging-*
 }
 
-# On the controller, in place of the last one. Its job may hold secrets, so that goes on a pipe.
-start_daemon() {
-  open_site
-  stop_owned daemon/ 2 && rm -f "$folder/daemon.out" || exit
-  # An earlier release had a process for that alone.
-  [[ ! $listens ]] || stop_owned listener/ 2 || exit
-  { printf %s "$job" | start_owned daemon/ "${program[@]}"; } &>"$folder/daemon.out" &
-}

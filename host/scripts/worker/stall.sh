@@ -1,14 +1,19 @@
 # run.stall_timeout. Each keeper says when its ranks have been quiet for that long, and the arbiter rules once all have.
 
+# It compares each file with a mark from a second before, so a step of the clock misleads it for no longer than that.
 is_quiet() {
-  local file
+  local file mark=$run/active last=$run/active.next
   ((stall_seconds > 0)) || return
-  ((SECONDS > ${checked_at:--1})) || { ((SECONDS - active_at > stall_seconds)); return; }
-  checked_at=$SECONDS
-  for file in "$run"/rank-*.log "$run/sets/written"; do
-    [[ ! $file -nt $run/active ]] || { : >"$run/active"; active_at=$SECONDS; break; }
-  done
-  ((SECONDS - active_at > stall_seconds))
+  read_clock
+  if ((uptime > checked_at)); then
+    ((++checks % 2)) || mark=$run/active.next last=$run/active
+    checked_at=$uptime
+    : >"$mark"
+    for file in "$run"/rank-*.log "$run/sets/written"; do
+      [[ $last -nt $file ]] || active_at=$uptime
+    done
+  fi
+  ((uptime - active_at > stall_seconds))
 }
 
 # The supervisor's part. With PYTHONFAULTHANDLER set, Python answers ABRT with the stack of each thread, and ends.
@@ -27,10 +32,11 @@ dump_stacks() {
   done
   signal STOP "${pythons[@]}"
   for pid in "${pythons[@]}"; do
-    identity=$(identity_of "$pid") patience=$((SECONDS + 3))
+    read_clock
+    identity=$(identity_of "$pid") patience=$((uptime + 3))
     # A core of a training process may be larger than the disk.
     prlimit --pid "$pid" --core=0:
     signal ABRT "$pid" && signal CONT "$pid"
-    while are_running "$identity" && ((SECONDS < patience)); do sleep 0.02; done
+    while are_running "$identity" && before "$patience"; do sleep 0.02; done
   done
 } 2>/dev/null

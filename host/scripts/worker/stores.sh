@@ -48,7 +48,7 @@ is_of_stack() {
     runs/*/*) [[ -L ${1%/*} || -e $1/started || -e $1/build.log ]] ;;
     runs/*) [[ -d $1 && ! -L $1 ]] ;;
     runs | output | source | nodes | network | machine | mounts | board | inherited | guests | probe | uv | .outputs-* | *.[0-9]*.tmp) ;;
-    kit.sh | bases | builder | claimed | collect | collect-limit | current | docker | docker.new | last-built.* | silence | timeouts) ;;
+    kit.sh | bases | builder | claimed | collect | collect-limit | current | docker | docker.new | gpus-kept | last-built.* | silence | timeouts) ;;
     # A joiner's.
     outbox | source.whole | copied.* | delivered.* | verdicts.* | matched.* | copying | copying.lock | checkpoint.lock) ;;
     *) false ;;
@@ -61,7 +61,7 @@ is_of_run() {
     sets) [[ -e sets/path ]] ;;
     built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log | taken | \
       attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-* | \
-      python | hostfile | lacks-uv | lender | borrowed | lent | generation | grace | active | stalled | pid-*) [[ ! -d $1 ]] ;;
+      python | hostfile | lacks-uv | lender | borrowed | lent | generation | grace | active | active.next | stalled | pid-*) [[ ! -d $1 ]] ;;
     *) false ;;
   esac
 }

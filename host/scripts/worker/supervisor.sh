@@ -37,15 +37,17 @@ supervise() {
     nap 0.3
   done
   [[ ! $kept ]] || watch_writes last
-  ended_at=$SECONDS
+  read_clock
+  ended_at=$uptime
   : >"$run/halt"
   [[ ! -e $run/stalled ]] || dump_stacks
   read -r grace 2>/dev/null <"$run/grace"
+  read_clock
   # The clock counts whole seconds, and may be about to tick.
-  deadline=$((SECONDS + grace + 1))
+  deadline=$((uptime + grace + 1))
   # A rank that was still starting carried no mark yet, hence the loop.
   while stop_owned "$scope" $((grace + 1)) && [[ $(jobs -r) ]]; do sleep 0.05; done
-  [[ ! $kept ]] || close_writes "$( ((SECONDS < deadline)) || echo late)"
+  [[ ! $kept ]] || close_writes "$( before "$deadline" || echo late)"
 }
 
 # NCCL lets a variable win over its files.

@@ -56,22 +56,29 @@ queue_state() {
 
 # Holds the GPUs, as ranks do, for as long as the ticket is there. Status 3 says that another stack has one.
 reserve() {
-  local ticket key=reserved-$RANDOM run=/nowhere
+  local ticket dated last renewed_at key=reserved-$RANDOM run=/nowhere
   put_ticket "granted-${key#*-}" || fail "Cannot write a ticket to /tmp on $HOSTNAME."
   hold_gpus 2>/dev/null || { release_gpus; exit 3; }
   (
     trap '' HUP
-    while [[ $(live_tickets "${ticket##*/}" %f) ]]; do sleep 0.5; done
+    while dated=$(date -r "$ticket" +%s); do
+      read_clock
+      [[ $dated == "$last" ]] || last=$dated renewed_at=$uptime
+      ((uptime - renewed_at <= 30)) || break
+      renew_gpus
+      sleep 0.5
+    done
     release_gpus
     rmdir "$ticket"
   ) </dev/null &>/dev/null &
 }
 
 withdraw_ticket() {
-  local each patience=$((SECONDS + 3))
+  read_clock
+  local each patience=$((uptime + 3))
   for each in "/tmp/muster-ticket,$(own_id)",*; do [[ ! -O $each ]] || rmdir "$each"; done
   for each in /tmp/muster-gpu,*,*,"$(own_id)",*,reserved-*; do
-    while [[ -O $each ]] && ((SECONDS < patience)) && ! flock -ns 9 9<"$each"; do nap 0.1; done
+    while [[ -O $each ]] && before "$patience" && ! flock -ns 9 9<"$each"; do nap 0.1; done
     [[ ! -O $each ]] || rmdir "$each"
   done 2>/dev/null
   return 0

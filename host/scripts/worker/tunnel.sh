@@ -38,9 +38,10 @@ start_line() {
 }
 
 await_lines() {
-  local line patience=$((SECONDS + 40))
+  read_clock
+  local line patience=$((uptime + 40))
   until lines_are_up; do
-    ((SECONDS < patience)) && sleep 0.1 && continue
+    before "$patience" && sleep 0.1 && continue
     for line in "$part"/lines/*; do
       grep -qsx up "$line/said" || fail "The tunnel from $HOSTNAME did not come up. ssh said:" "$(cat "$line/log")" \
         "$HOSTNAME must be able to dial the other end itself: check any ssh_allow, firewall or jump host."

@@ -38,14 +38,16 @@ watch_writes() {
     return
   fi
   open_files >"$sets/open.next"
+  read_clock
   # By the second, modulo 4.
-  [[ ! -s $sets/open.next ]] || note_open $((SECONDS % 4))
+  [[ ! -s $sets/open.next ]] || note_open $((uptime % 4))
   # A file that was closed by its rank's death is to stay on the list.
   if read_state && [[ $state == failing ]]; then cat "$sets/open.next" >>"$sets/open"; else mv -f "$sets/open.next" "$sets/open"; fi
 } 2>/dev/null
 
 note_open() {
-  [[ ${lately_at[$1]} == "$SECONDS" ]] || lately_open[$1]='' lately_at[$1]=$SECONDS
+  read_clock
+  [[ ${lately_at[$1]} == "$uptime" ]] || lately_open[$1]='' lately_at[$1]=$uptime
   lately_open[$1]+=$(<"$sets/open.next")$'\n'
 }
 

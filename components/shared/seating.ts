@@ -1,0 +1,104 @@
+import type { ClusterModel } from "../../config/model";
+import type { StackIdentity } from "../../host/site";
+import { needsGpus } from "../../plan/fitting";
+import { assertDistinctContainers } from "../../plan/nodes";
+import type { Seat } from "../../plan/placement";
+import { planCluster, windowOf, type Plan } from "../../plan/plan";
+import { queuedRun, statusOf } from "../../run/hosts/advance";
+import { lookAt } from "../../host/look";
+import { mayBeRunning, wasCutShort } from "../../run/lifecycle/status";
+import { seatingOf } from "../../run/reconcile/lost-hosts";
+import { placingOf, whileQueued } from "../../run/reconcile/placing";
+import type { Recovery, Wait } from "../../store/jobs";
+import { readRunState } from "../../store/state-file";
+import type { ClusterRequest } from "./request";
+
+/** Where an operation puts the workers, once it has looked at the hosts. */
+export interface Seated {
+  /** While the run is queued, these two have only what the stack has already. */
+  readonly model: ClusterModel;
+  readonly plan: Plan;
+  readonly recovery?: Recovery;
+  readonly wait?: Wait;
+  readonly news: readonly string[];
+}
+
+export function planFor(
+  { model, memory, seats: preferred }: Pick<ClusterRequest, "model" | "memory" | "seats">,
+  seats?: readonly Seat[],
+): Plan {
+  const plan = planCluster(model, seats?.length ? seats : preferred, memory.lanes);
+  assertDistinctContainers(plan.nodes);
+  return plan;
+}
+
+export async function seat(
+  request: ClusterRequest,
+  stack: StackIdentity,
+  job: string,
+  isPreview: boolean,
+): Promise<Seated> {
+  const { model, memory, daemonRequest } = request;
+  const isSameJob = memory.step("launch")?.job === job;
+  const isTurn = daemonRequest !== undefined && request.queue === true;
+  // Its ranks have started, and the up was cut short before it could store that.
+  if (isTurn && readRunState(stack).ticket?.isServed)
+    return { model, plan: planFor(request, memory.ledger?.seats), news: [] };
+  const {
+    seats,
+    recovery,
+    news = [],
+    forgone,
+  } = await seatingOf(model, memory, isSameJob, isTurn ? undefined : daemonRequest);
+  if (recovery) {
+    const rest = { ...model, machines: new Map([...model.machines].filter(([host]) => !forgone?.includes(host))) };
+    return { model: rest, plan: planFor({ ...request, model: rest }, seats), recovery, news };
+  }
+  const plan = planFor(request, seats);
+
+  const queues = (request.queue === true || model.run.queue || queuedRun(stack) !== undefined) && !windowOf(model);
+  const hasChoice = plan.workers.some((worker) => needsGpus(worker) && (queues || worker.group.pool.length > 1));
+  const starts = hasChoice && (await startsRun(request, stack, job, plan));
+  const placing = await placingOf({
+    stack,
+    model,
+    memory,
+    plan,
+    starts,
+    queues,
+    isPreview,
+    silent: daemonRequest?.silent,
+  });
+  const all = [...news, ...placing.news];
+  if (!placing.wait) return { model, plan: placing.seats ? planFor(request, placing.seats) : plan, news: all };
+  const bare = whileQueued(model, memory, plan);
+  return {
+    model: bare.model,
+    plan: { ...planFor({ memory, model: bare.model }, bare.seats), lost: [] },
+    wait: placing.wait,
+    news: all,
+  };
+}
+
+/** As `decide` will find, which needs the workers to have been placed. */
+async function startsRun(
+  { model, memory }: ClusterRequest,
+  stack: StackIdentity,
+  job: string,
+  plan: Plan,
+): Promise<boolean> {
+  const { run } = memory;
+  if (!model.publish || !run) return model.publish !== undefined;
+  // An earlier release has stored no job.
+  const isEdited = (memory.step("launch")?.job ?? job) !== job || (run.maxRestarts ?? 0) !== model.run.max_restarts;
+  const isMoved = plan.rankWorkers.some(({ host, key }) =>
+    run.members.every((member) => member.host !== host || member.key !== key),
+  );
+  if (isEdited && model.run.on_change !== "keep") return true;
+  const sites = memory.sites.filter(({ name }) => run.members.some(({ host }) => host === name));
+  const status = statusOf(stack, run, await lookAt(sites, "report"));
+  if (model.run.on_change === "keep" && mayBeRunning(status)) return false;
+  return (
+    isEdited || isMoved || wasCutShort(status) || (readRunState(stack).starting?.job === job && !mayBeRunning(status))
+  );
+}

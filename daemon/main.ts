@@ -1,0 +1,73 @@
+// The stack's one background process: it observes, has `next` decide, and performs.
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../config/user-error";
+import { call, inParallel } from "../host/call";
+import { ownIdentity } from "../host/process-identity";
+import type { StackIdentity } from "../host/site";
+import { transition, withdrawFrom } from "../run/hosts/advance";
+import { stopRuns } from "../run/hosts/stop";
+import type { Action, DaemonEvent } from "../run/lifecycle/events";
+import { daemonHasWork } from "../run/lifecycle/queries";
+import { collect } from "../run/outputs/collect-run";
+import type { DaemonJob } from "../store/jobs";
+import { runFolder } from "../store/results/results";
+import { logEvent, readRunState, userLocksOn } from "../store/state-file";
+import { hasKit } from "../store/work-folder";
+import { serve } from "./listener";
+import { Observer } from "./observer";
+import { Operations } from "./operations";
+
+export async function daemon({ stack, listen, orders, variables, isRevived }: DaemonJob): Promise<never> {
+  if (listen) await serve(listen);
+  if (isRevived) logEvent(stack, "The daemon was not running, and a muster command has started it again.");
+  const observer = new Observer(stack, orders);
+  const operations = new Operations(stack, variables);
+
+  const perform = async (action: Action): Promise<DaemonEvent | undefined> => {
+    if (action.kind === "log" || action.kind === "cancel operation") return undefined;
+    if (action.kind === "withdraw tickets") await withdrawFrom(action.sites);
+    else if (action.kind === "stop ranks") await stopRuns(action.sites, action.run);
+    else if (action.kind === "free GPUs") await inParallel(action.sites, (site) => call(site, "free_gpus", {}));
+    else if (action.kind === "collect") return { kind: "collected", action, failures: await bringHome(stack, action) };
+    else {
+      const result = await operations.perform(action);
+      observer.afterOperation();
+      return { kind: "operation ended", action, result };
+    }
+    return undefined;
+  };
+  const handle = async (event: () => DaemonEvent): Promise<void> => {
+    for (const action of transition(stack, event)) {
+      const outcome = await perform(action);
+      if (outcome) await handle(() => outcome);
+    }
+  };
+  const exitIfIdle = (): void => {
+    const state = readRunState(stack);
+    const isWanted = hasKit(stack) && (listen !== undefined || daemonHasWork(state));
+    if (!isWanted || state.daemon?.process !== ownIdentity()) process.exit(0);
+  };
+
+  setInterval(exitIfIdle, 1000);
+  const target = orders && { cluster: orders.cluster, project: orders.project };
+  for (;;) {
+    try {
+      await operations.outwaitEarlier();
+      await handle(() => ({ kind: "daemon ready", target, locks: userLocksOn(stack) }));
+      for (; ; exitIfIdle()) {
+        const observation = await observer.observe();
+        await handle(() => ({ ...observation, locks: userLocksOn(stack) }));
+      }
+    } catch (error) {
+      logEvent(stack, `The daemon has met a fault, and tries again in a minute: ${messageOf(error)}`);
+      await sleep(60_000);
+    }
+  }
+}
+
+async function bringHome(stack: StackIdentity, { launched, sites }: Action & { kind: "collect" }): Promise<string[]> {
+  const { results, run } = launched;
+  const failures = await collect(stack, results, run, sites, { tell: () => undefined });
+  if (failures.length === 0) logEvent(stack, `Its results are in ${runFolder(results, run.id)}`);
+  return failures;
+}

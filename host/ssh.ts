@@ -1,0 +1,193 @@
+import { text } from "node:stream/consumers";
+import { spawn, type ChildProcess, type StdioOptions } from "node:child_process";
+import { once } from "node:events";
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { digest } from "../plan/names";
+import { OPENING, SEALED_BASH, SSH } from "./kit";
+import { lockWithin } from "./lock";
+import { textOf } from "./paths";
+import { killAtExit, runProgram, runProgramSync, type Ending } from "./program";
+import { assignments, SCRIPTS } from "./shell";
+import { ShellSession, STATUS } from "./shell-session";
+import type { Site } from "./site";
+import {
+  CANNOT_STORE,
+  environmentWithout,
+  type Download,
+  type DownloadResult,
+  type Transport,
+  type Upload,
+} from "./transport";
+
+// A busy sshd or jump host drops some handshakes, so those are tried again after so many seconds.
+const PAUSES = [1, 2, 3, 5, 8];
+const DROPPED = /kex_|Connection (closed|reset)/;
+const SLOW = /during banner|Connection to .* timed out/;
+const LOGIN_SECONDS = 60;
+/** How long to wait for another process that is logging in, in milliseconds. */
+const FOR_ANOTHER = 2000;
+const SOME_WERE_NOT_SENT = [23, 24];
+const KEY_ALONE = "-oIdentitiesOnly=yes";
+const OWN_CONNECTION = ["-oBatchMode=yes", "-S", "none"];
+
+/** A ProxyCommand may read the user's variables, and the shared connection outlives the operation. */
+const environment = (): NodeJS.ProcessEnv => environmentWithout(/^muster_/);
+
+/**
+ * Of the site's shared connection. A Mac allows only a short path, so it is in /tmp. Whoever could put a socket in the
+ * folder would be sent every secret, so there is none unless that is a real folder of this user's, closed to all others.
+ */
+export function socketOf({ id }: Site): string | undefined {
+  const folder = socketsFolder();
+  const found = fs.lstatSync(folder, { throwIfNoEntry: false });
+  const isOurs = found?.isDirectory() && found.uid === process.getuid?.() && (found.mode & 0o777) === 0o700;
+  return isOurs ? `${folder}/${id}` : undefined;
+}
+
+const socketsFolder = (): string => `/tmp/muster-${String(process.getuid?.())}`;
+
+/** The system's ssh, with one shared connection. */
+export class Ssh implements Transport {
+  constructor(private readonly site: Site) {}
+
+  private get namesKey(): boolean {
+    return this.site.ssh.some((word) => word === "-i" || word.startsWith("-oIdentityFile"));
+  }
+
+  private get isConnected(): boolean {
+    const socket = socketOf(this.site);
+    return socket !== undefined && fs.existsSync(socket);
+  }
+
+  private get route(): string[] {
+    return [...SSH.shared, "-S", socketOf(this.site) ?? "none", ...this.site.ssh];
+  }
+
+  /** With exec, no EXIT trap of the login's adds to the reply or changes its status. */
+  private shellArguments(options: readonly string[] = []): string[] {
+    return [...this.route, ...options, ...SSH.call, "exec", ...SEALED_BASH];
+  }
+
+  async openShell(isEarly = false): Promise<ShellSession | Ending> {
+    if (!fs.lstatSync(socketsFolder(), { throwIfNoEntry: false }))
+      fs.mkdirSync(socketsFolder(), { recursive: true, mode: 0o700 });
+    const socket = socketOf(this.site);
+    if (!socket) {
+      const stderr = `${socketsFolder()} is not a folder that is yours alone, so muster will not connect through it. Remove it, or have root do so.`;
+      return { status: STATUS.unreachable, stdout: "", stderr };
+    }
+    // A full /tmp has no room for the lock, and each call then logs in for itself.
+    const release = this.isConnected ? undefined : await lockWithin(socket, FOR_ANOTHER).catch(() => undefined);
+    return this.dial(isEarly).finally(release);
+  }
+
+  private async dial(isEarly: boolean): Promise<ShellSession | Ending> {
+    // ssh offers the agent's keys ahead of a named one, and may use up sshd's patience, so that one first goes alone.
+    const options = new Set(this.namesKey ? [KEY_ALONE] : []);
+    const patient = "-oConnectTimeout=40";
+    for (let tries = 0; ; tries++) {
+      const shell = new ShellSession(spawn("ssh", this.shellArguments([...options]), { env: environment() }));
+      shell.setIdle(isEarly);
+      const ending = await shell.run({ line: ":", seconds: LOGIN_SECONDS });
+      if (ending.status === 0) return shell;
+      const pause = PAUSES[tries];
+      if (ending.status !== STATUS.unreachable || pause === undefined || isEarly) return ending;
+      if (ending.stderr.includes("Permission denied") && options.delete(KEY_ALONE)) continue;
+      // One that is only slow gets a single longer try, since a dead host behind a jump host looks the same.
+      if (SLOW.test(ending.stderr) && !options.has(patient)) options.add(patient);
+      else if (!DROPPED.test(ending.stderr)) return ending;
+      await sleep((pause + Math.random()) * 1000);
+    }
+  }
+
+  async upload({ from, to, options, isMirror, onPercent }: Upload): Promise<Ending> {
+    const progress = onPercent && (await tellsPercent()) ? ["--info=progress2", "--no-inc-recursive"] : [];
+    const args = [...options, ...progress, ...(isMirror ? ["--delete"] : []), "--", isMirror ? `${from}/` : from];
+    return this.rsync(isMirror ? `${to}/` : to, [...args, "host:."], onPercent);
+  }
+
+  /** What a broken copy has left in `into` is built upon. */
+  async download({ from, files, into }: Download): Promise<DownloadResult> {
+    const list = `${into}.${digest(files[0]?.path)}.list`;
+    fs.writeFileSync(list, files.map((file) => `./${file.path}\0`).join(""), "latin1");
+    const options = ["--from0", "--inplace", "--ignore-times", "-pt", "--chmod=u+rwX", "--force"];
+    const args = [`--files-from=${list}`, ...options, "--", "host:.", `${into}/`];
+    // A newer rsync would check each name against all the others.
+    const { status, stderr } = await this.rsync(`${textOf(from)}/`, args, undefined, { RSYNC_OLD_ARGS: "1" });
+    if (status === 0) return { isBroken: false };
+    const lines = stderr.split("\n").filter((line) => !line.startsWith("rsync error: "));
+    const isBroken = !SOME_WERE_NOT_SENT.includes(status) || CANNOT_STORE.test(stderr);
+    return { isBroken, error: lines.slice(0, 3).join(" / ") || `rsync ended with status ${status}` };
+  }
+
+  /** Among the arguments, `host:.` stands for `farPath`. */
+  private async rsync(
+    farPath: string,
+    args: readonly string[],
+    onPercent?: Upload["onPercent"],
+    more: NodeJS.ProcessEnv = {},
+  ): Promise<Ending> {
+    const route = assignments({
+      muster_ssh: ["ssh", ...this.shellArguments()],
+      muster_opening: OPENING,
+      muster_far_path: farPath,
+      muster_node: process.execPath,
+    });
+    const rsync = spawn("rsync", ["--blocking-io", "--rsh", "bash --norc -p rsync-shell.sh", ...args], {
+      cwd: path.join(SCRIPTS, "controller"),
+      env: { ...environment(), ...more, muster_route: route },
+      stdio: ["ignore", "pipe", "pipe"],
+    });
+    killAtExit(rsync).stdout.on("data", (chunk: Buffer) => {
+      const percent = [...chunk.toString().matchAll(/ (\d+)% /g)].at(-1)?.[1];
+      if (percent) onPercent?.(percent);
+    });
+    const [[status], stderr] = await Promise.all([
+      once(rsync, "close") as Promise<[number | null]>,
+      text(rsync.stderr),
+    ]);
+    return { status: status ?? 1, stdout: "", stderr: stderr.trim() };
+  }
+
+  attach(script: string, hasTerminal: boolean, stdio: StdioOptions): ChildProcess {
+    const options = [
+      hasTerminal ? "-t" : "-T",
+      "-oClearAllForwardings=yes",
+      "-oRemoteCommand=none",
+      "-oLogLevel=ERROR",
+    ];
+    const command = ["exec", "bash", "--norc", "-p", script];
+    return spawn("ssh", [...this.route, ...options, ...command], { env: environment(), stdio });
+  }
+
+  /** On a connection of its own, since a shared one would keep the port after we have gone. */
+  forward(local: number, address: string, stdio: StdioOptions): ChildProcess {
+    const route = [...OWN_CONNECTION, ...this.site.ssh, "-oRemoteCommand=none", "-oConnectTimeout=10"];
+    const takesKeyAlone = this.namesKey && runProgramSync("ssh", [...route, KEY_ALONE, "-n", "true"]).status === 0;
+    const options = ["-oExitOnForwardFailure=yes", "-oLogLevel=ERROR", "-oServerAliveInterval=5"];
+    const args = [
+      ...route,
+      ...(takesKeyAlone ? [KEY_ALONE] : []),
+      ...options,
+      "-N",
+      "-L",
+      `127.0.0.1:${local}:${address}`,
+    ];
+    return spawn("ssh", args, { env: environment(), stdio });
+  }
+
+  async disconnect(force: boolean): Promise<void> {
+    if (this.isConnected) await runProgram("ssh", [...this.route, "-O", force ? "exit" : "stop"]);
+  }
+}
+
+let rsyncTellsPercent: Promise<boolean> | undefined;
+
+/** That takes rsync 3.1. */
+function tellsPercent(): Promise<boolean> {
+  return (rsyncTellsPercent ??= runProgram("rsync", ["--info=progress2", "--version"]).then(
+    ({ status }) => status === 0,
+  ));
+}

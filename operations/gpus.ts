@@ -1,0 +1,74 @@
+import { call, inParallel, type Reply } from "../host/call";
+import type { Site } from "../host/site";
+import { inOrder } from "../plan/tickets";
+import { groupBy } from "../plan/collections";
+import { DRIVER_SECONDS } from "../plan/devices";
+import { describeOutsider, usesOf, type GpuUse } from "../plan/gpu-use";
+import { driverFault } from "../plan/gpus";
+import { ticketsIn } from "../plan/tickets";
+
+export function askForGpus(site: Site, patience = DRIVER_SECONDS): Promise<Reply<"probe_aside">> {
+  return call(site, "probe_aside", { gpus: true, patience, share: false });
+}
+
+interface HostView {
+  readonly host: string;
+  readonly state: "up" | "unreachable" | "failed";
+  readonly problem: string | null;
+  readonly gpus: readonly GpuView[];
+}
+
+export interface GpuView {
+  readonly index: number;
+  readonly vendor: string;
+  readonly model: string | null;
+  readonly memory_bytes: number | null;
+  readonly used_bytes: number | null;
+  readonly busy_percent: number | null;
+  readonly holders: readonly { user: string; stack: string; age_seconds: number }[];
+  readonly outside: string | null;
+  readonly processes: GpuUse["programs"];
+}
+
+interface Waiting {
+  readonly stack: string;
+  readonly user: string;
+  readonly gpus: number;
+  readonly hosts: readonly string[];
+  readonly age_seconds: number;
+}
+
+export function gpuView(use: GpuUse): GpuView {
+  const holders = [...groupBy(use.holds, ({ id }) => id).values()].flatMap((same) => {
+    const [oldest] = same.toSorted((a, b) => b.ageSeconds - a.ageSeconds);
+    return oldest ? { user: oldest.user, stack: oldest.stack, age_seconds: oldest.ageSeconds } : [];
+  });
+  return {
+    index: use.index,
+    vendor: use.vendor,
+    model: use.model ?? null,
+    memory_bytes: use.bytes ?? null,
+    used_bytes: use.usedBytes ?? null,
+    busy_percent: use.busyPercent ?? null,
+    holders,
+    outside: describeOutsider(use) ?? null,
+    processes: use.programs,
+  };
+}
+
+export async function viewGpus(sites: readonly Site[]): Promise<{ hosts: HostView[]; queue: Waiting[] }> {
+  const replies = await inParallel(sites, async (site) => ({ host: site.name, ...(await askForGpus(site)) }));
+  const hosts = replies.map(({ host, status, stderr, records }): HostView => {
+    if (status !== 0) return { host, state: "unreachable", problem: stderr.split("\n")[0] ?? null, gpus: [] };
+    const problem = driverFault(records) ?? null;
+    return { host, state: problem ? "failed" : "up", problem, gpus: usesOf(records).map(gpuView) };
+  });
+  const tickets = replies.flatMap(({ host, records }) => ticketsIn(records).map((ticket) => ({ ...ticket, host })));
+  const queue = [...groupBy(tickets.sort(inOrder), ({ id }) => id).values()].flatMap((own) => {
+    const [first] = own;
+    if (!first || own.some(({ isGranted }) => isGranted)) return [];
+    const { stack, user, count, waitedSeconds } = first;
+    return { stack, user, gpus: count, hosts: [...new Set(own.map(({ host }) => host))], age_seconds: waitedSeconds };
+  });
+  return { hosts, queue };
+}

@@ -1,0 +1,86 @@
+import { once, setMaxListeners } from "node:events";
+import { connect, createServer, type AddressInfo } from "node:net";
+import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { InputError } from "../config/problems";
+import { UserError } from "../config/user-error";
+import { isHere, type Site } from "../host/site";
+import { Ssh } from "../host/ssh";
+
+// A host's ports on this machine's loopback.
+
+/** The port, or with 0 the one that was chosen. Undefined if it cannot be had. */
+async function ifFree(port: number): Promise<number | undefined> {
+  const server = createServer();
+  try {
+    await once(server.listen(port, "127.0.0.1"), "listening");
+    return (server.address() as AddressInfo).port;
+  } catch {
+    return undefined;
+  } finally {
+    server.close();
+  }
+}
+
+/** The one that is `wanted`, or else the `usual` one or any. */
+export async function freePort(wanted: number | undefined, usual: number): Promise<number> {
+  const port = wanted === undefined ? ((await ifFree(usual)) ?? (await ifFree(0))) : await ifFree(wanted);
+  if (!port) throw new InputError(`Port ${String(wanted)} cannot be used here. Choose another, or leave --port out.`);
+  return port;
+}
+
+function accepts(port: number): Promise<boolean> {
+  const socket = connect(port, "127.0.0.1");
+  return once(socket, "connect")
+    .then(Boolean, () => false)
+    .finally(() => socket.destroy());
+}
+
+export interface Forward {
+  readonly site: Site;
+  readonly local: number;
+  /** HOST:PORT, as the site would dial it. */
+  readonly address: string;
+  /** Finishes with " is at". */
+  readonly what: string;
+}
+
+/** Until it is interrupted. @throws UserError once a connection has ended, and ends the others. */
+export async function holdForwards(forwards: readonly Forward[]): Promise<void> {
+  const relays = forwards.filter(({ site }) => isHere(site)).map(relay);
+  const held = forwards
+    .filter(({ site }) => !isHere(site))
+    .map((each) => ({ ...each, child: new Ssh(each.site).forward(each.local, each.address, "inherit") }));
+  const endAll = (): void => {
+    for (const { child } of held) child.kill();
+    for (const end of relays) end();
+  };
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, endAll);
+  await Promise.all(
+    held.map(async ({ child, local, site, what }) => {
+      const closed = once(child, "close");
+      const isOpen = (): boolean => child.exitCode === null && child.signalCode === null && !child.killed;
+      while (isOpen() && !(await accepts(local))) await sleep(100);
+      if (isOpen()) console.log(`${what} is at http://127.0.0.1:${local} until you press Ctrl-C.`);
+      await closed;
+      if (!child.killed) throw new UserError(`The connection to ${site.name} has ended.`);
+    }),
+  ).catch((error: unknown) => {
+    endAll();
+    throw error;
+  });
+}
+
+/** For a port of this machine itself, to which ssh may not log in. The result ends it. */
+function relay({ local, address, what }: Forward): () => void {
+  const { hostname, port } = new URL(`tcp://${address}`);
+  const ended = new AbortController();
+  const { signal } = ended;
+  setMaxListeners(0, signal);
+  createServer((socket) => {
+    pipeline(socket, connect({ host: hostname, port: Number(port) }), socket, { signal }).catch(() => undefined);
+  }).listen({ port: local, host: "127.0.0.1", signal }, () =>
+    console.log(`${what} is at http://127.0.0.1:${local} until you press Ctrl-C.`),
+  );
+  return () => ended.abort();
+}

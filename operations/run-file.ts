@@ -1,0 +1,104 @@
+import * as fs from "node:fs";
+import { homedir } from "node:os";
+import * as path from "node:path";
+import * as yaml from "yaml";
+import { SSH_TARGET } from "../config/host-names";
+import { InputError } from "../config/problems";
+import { describeCall, launcherIn } from "../run/publish/launchers";
+import { findDeclaration } from "../store/source/python";
+import { quote, words } from "../host/shell";
+import { isHere, siteIn } from "../host/site";
+import { devicesOf } from "./devices";
+
+// The cluster file that stands for the options of `muster run`.
+
+export interface RunFileOptions {
+  readonly hosts?: readonly string[];
+  readonly devices?: string;
+  readonly per?: "rank" | "worker";
+  readonly python: boolean;
+  /** Another machine is the controller, and so is `localhost`. */
+  readonly isElsewhere?: boolean;
+}
+
+export interface RunFile {
+  /** With `source` as the folder that is published. */
+  textWith(source: string): string;
+  /** What was chosen for the user. */
+  readonly notes: readonly string[];
+}
+
+export function runFileOf(folder: string, command: readonly string[], options: RunFileOptions): RunFile {
+  assertRunnable(folder, command);
+  const hosts = hostsOf(options);
+  const local_devices = options.devices === undefined ? "auto" : devicesOf(options.devices);
+  // A shell would take the first word for a variable.
+  const [program = "", ...args] = /^[A-Za-z_]\w*=/.test(command[0] ?? "") ? ["env", ...command] : command;
+  const call = options.per === undefined ? launcherIn(command.join(" "), folder) : undefined;
+  const { python, note } = pythonOf(folder, hosts, options);
+  const per = call ? "worker" : options.per;
+  const textWith = (source: string): string => {
+    const document = new yaml.Document(
+      {
+        available_node_types: new Map(hosts.map((host) => [host, { compatible_ips: [host], local_devices }])),
+        publish: {
+          source: asTyped(source),
+          command: /^[\w./+-]+$/.test(program) ? program : `exec ${asTyped(quote(program))}`,
+          args: args.map(asTyped),
+          python,
+        },
+        run: per && { per },
+      },
+      { aliasDuplicateObjects: false },
+    );
+    yaml.visit(document, (_, node) => {
+      if (yaml.isSeq(node)) node.flow = true;
+      // Bare curly quotes would be taken for a slip.
+      if (yaml.isScalar(node) && /[^ -~]/.test(String(node.value))) node.type = "QUOTE_DOUBLE";
+    });
+    return document.toString({ flowCollectionPadding: false, lineWidth: 0, doubleQuotedAsJSON: true });
+  };
+  const once = call && `${describeCall(call)}, so it runs once on each host (--per worker, or per: worker in a file).`;
+  return { textWith, notes: [note, once].filter((each) => each !== undefined) };
+}
+
+function asTyped(word: string): string {
+  return word.replaceAll("${", () => "$${");
+}
+
+function assertRunnable(folder: string, command: readonly string[]): void {
+  const [program] = command;
+  if (!program?.trim()) throw new InputError("Give a command, as in: muster run -- python train.py");
+  if (command.length === 1 && /\s/.test(program) && !fs.existsSync(program))
+    throw new InputError(`The words after -- are not read by a shell. For that, write: -- bash -c ${words(command)}`);
+  if ([path.parse(folder).root, fs.realpathSync(homedir())].includes(folder))
+    throw new InputError(
+      `muster run publishes the current folder, and this is ${folder}. Go to your project's folder first.`,
+    );
+}
+
+export function hostsOf({ hosts: lists = ["localhost"] }: Pick<RunFileOptions, "hosts">): string[] {
+  const hosts = lists.flatMap((list) => list.split(",").map((host) => host.trim())).filter(Boolean);
+  const odd = hosts.length === 0 ? "" : hosts.find((host) => !SSH_TARGET.test(host));
+  if (odd !== undefined)
+    throw new InputError(
+      `-H cannot have ${JSON.stringify(odd)}: write host names, addresses or aliases from ~/.ssh/config, as in -H gpu1,me@gpu2. A port goes in that file.`,
+    );
+  const twice = hosts.find((host, index) => hosts.indexOf(host) !== index);
+  if (twice) throw new InputError(`-H names ${twice} twice. For more ranks on a host, give --devices, such as cpu:2.`);
+  return hosts;
+}
+
+function pythonOf(folder: string, hosts: readonly string[], options: RunFileOptions): { python?: true; note?: string } {
+  const textOf = (name: string): string | undefined => {
+    const file = path.join(folder, name);
+    return fs.statSync(file, { throwIfNoEntry: false })?.isFile() ? fs.readFileSync(file, "utf8") : undefined;
+  };
+  const declared = options.python ? findDeclaration(textOf, ".") : undefined;
+  if (!declared) return {};
+  const active = process.env.VIRTUAL_ENV || process.env.CONDA_PREFIX;
+  const isLocal = hosts.every((target) => isHere(siteIn("", target, { target, options: [] })));
+  return active && isLocal && !options.isElsewhere
+    ? { note: `Using the Python environment that is active, ${active}.` }
+    : { python: true };
+}

@@ -1,0 +1,137 @@
+import { existsSync } from "node:fs";
+import * as path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { InputError } from "../config/problems";
+import { UserError } from "../config/user-error";
+import { say } from "../host/narration";
+import { ownerIn } from "../store/project/owner";
+import { lastReservation, reserve } from "../store/reservation";
+import { chooseStack, isAsSaved, namesFor, runFileAt, runStacksOf, setting, stackNames } from "../store/stack-config";
+import { Workspace } from "./pulumi/workspace";
+import { occupancyOf, type Occupancy } from "./stack/busy";
+import { assertMayUse } from "./stack/ownership";
+import { controllerOf, remoteOf } from "./via/choice";
+import { Remote } from "./via/remote";
+
+// Chooses the stack for a `muster run`, so that it ends no run unasked.
+
+export const SAVED = "cluster.yaml";
+
+export interface StackChoice {
+  readonly stack?: string;
+  readonly via?: string;
+  readonly replace?: boolean;
+}
+
+export interface RunStack {
+  readonly stack: string;
+  /** Where the file that stands for the options goes. */
+  readonly own: string;
+  readonly remote?: Remote;
+  /** The run that the stack has had so far. */
+  readonly before?: string;
+}
+
+/** The result is reserved for this process. */
+export async function stackForRun(folder: string, options: StackChoice): Promise<RunStack> {
+  const [last] = runStacksOf(folder).filter(
+    ({ stack, lastUp, isNamed }) => lastUp && !isNamed && !fileOfUser(stack, folder),
+  );
+  const named = options.stack ?? (options.replace ? last?.stack : undefined);
+  if (named === undefined) return besideOthers(folder, options);
+  const stack = chooseStack("", named);
+  assertMayUse(stack, ownerIn(folder));
+  const remote = await remoteOf(stack, options.via, true, folder);
+  const taken = await take(stack, remote, options.replace, ({ isUp }) => {
+    const file = isUp && fileOfUser(stack, folder);
+    if (file) throw upFromFile(stack, file);
+    return undefined;
+  });
+  if (taken.busy)
+    throw new InputError(
+      `Stack ${stack} is busy: ${taken.busy}. Pass --replace to end that run and take its place, or leave out --stack to run beside it.`,
+    );
+  const isUnnamed = runStacksOf(folder).some((each) => each.stack === stack && !each.isNamed);
+  return { stack, own: runFileAt(folder, isUnnamed ? unnamed(stack) : stack), remote, before: taken.run };
+}
+
+const unnamed = (stack: string): string => `+${stack}`;
+
+/** Those that the user has named are left to the user. */
+async function besideOthers(folder: string, { via }: StackChoice): Promise<RunStack> {
+  const pool = runStacksOf(folder).flatMap(({ stack, isNamed }) => (isNamed ? [] : stack));
+  const host = controllerOf(pool[0], via);
+  const passed: [stack: string, why: string][] = [];
+  for (const stack of candidates(folder, pool)) {
+    const remembered = pool.includes(stack) ? setting(stack, "via") : host;
+    const there = remembered === undefined ? undefined : new Remote(remembered, stack, folder);
+    const taken = await take(stack, there, false, ({ isUp }) => {
+      const file = isUp && fileOfUser(stack, folder);
+      if (file && pool.length === 1) throw upFromFile(stack, file);
+      if (file) return `it is up from ${file}`;
+      return isUp && remembered !== host ? `its controller is ${remembered ?? "this machine"}` : undefined;
+    }).catch((error: unknown): Partial<Occupancy> | undefined => {
+      // The controller has given the name to another machine.
+      if (there && error instanceof InputError && !pool.includes(stack)) return undefined;
+      if (!there || !(error instanceof UserError) || error instanceof InputError || remembered === host) throw error;
+      return { busy: `its controller ${there.host} does not answer` };
+    });
+    if (taken?.busy) passed.push([stack, taken.busy]);
+    if (!taken || taken.busy) continue;
+    const [other, why] = passed[0] ?? [];
+    if (other !== undefined)
+      say(
+        `This run goes to stack ${stack}, beside ${passed.map(([name]) => name).join(", ")} (${String(why)}). To reach that one: muster status --stack ${other}`,
+      );
+    const remote = await remoteOf(stack, host ?? "localhost", pool.includes(stack), folder);
+    return { stack, own: runFileAt(folder, unnamed(stack)), remote, before: taken.run };
+  }
+  throw new UserError("No name is left for a stack of this folder. Choose one with --stack.");
+}
+
+const MOST_STACKS = 1000;
+
+/** The folder's own stacks, and then names that no stack has. */
+function candidates(folder: string, pool: readonly string[]): string[] {
+  const own = pool.toSorted((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  const known = new Set(stackNames());
+  const names = namesFor(runFileAt(folder));
+  const first = names.find((name) => own.includes(name) || !known.has(name)) ?? names[2];
+  const fresh = Array.from({ length: MOST_STACKS }, (_, index) => (index === 0 ? first : `${first}-${index + 1}`));
+  return [...own, ...fresh.filter((name) => !known.has(name))];
+}
+
+/** Reserves the stack, unless the result says why it is `busy`. `objection` may give a further reason. */
+async function take(
+  stack: string,
+  remote: Remote | undefined,
+  replaces: boolean | undefined,
+  objection: (seen: Occupancy) => string | undefined,
+): Promise<Occupancy> {
+  for (let waits = 0; ; waits++) {
+    const last = lastReservation(stack);
+    const seen = await (remote ? remote.standing(!replaces) : occupancyOf(await Workspace.open(stack), !replaces));
+    const isStarting = last?.holder !== undefined && last.before === seen.run;
+    if (replaces && isStarting) {
+      if (waits === 0) say(`Waiting for the command that is starting a run in stack ${stack}.`);
+      await sleep(500);
+      continue;
+    }
+    const held = isStarting ? "another command is starting a run in it" : "another command is following its run";
+    const busy = isStarting ? held : (seen.busy ?? (last?.holder === undefined || replaces ? objection(seen) : held));
+    if (busy !== undefined || (await reserve(stack, last, seen.run))) return { ...seen, busy };
+  }
+}
+
+/** The stack's file, if the user has written or edited that. A run would remove whatever else it has brought up. */
+function fileOfUser(stack: string, folder: string): string | undefined {
+  const file = setting(stack, "file");
+  if (file === undefined || file === setting(stack, "runFile")) return undefined;
+  return isAsSaved(stack, existsSync(file) ? file : path.join(folder, SAVED)) ? undefined : file;
+}
+
+function upFromFile(stack: string, file: string): InputError {
+  return new InputError(
+    `Stack ${stack} is up from ${file}, and this run would take its place. Give this run a stack of its own with --stack NAME, or first run: muster down --stack ${stack}`,
+  );
+}

@@ -1,0 +1,292 @@
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { plural } from "../../config/amounts";
+import { UserError } from "../../config/user-error";
+import { asText } from "../../config/variables";
+import { call, inParallel, type Reply } from "../../host/call";
+import { monotonic } from "../../host/clock";
+import { narrate, say } from "../../host/narration";
+import { succeeded } from "../../host/program";
+import type { SettingsOf, TagOf } from "../../host/protocol";
+import { pairs } from "../../host/shell";
+import { workFolder, type Site } from "../../host/site";
+import { groupBy, lookUp } from "../../plan/collections";
+import { DEFAULT_CONTROLLER_PORT } from "../../plan/envelope";
+import { flodlEnvironment } from "../../plan/flodl-environment";
+import { rankTable } from "../../plan/layout";
+import { slug } from "../../plan/names";
+import { driverEnvironment, rankEnvironment, workerEnvironment, type World } from "../../plan/rank-environment";
+import { mirrorsIn, mirrorSite, openMirrors } from "../../sources/joiners/mirror";
+import { withListener } from "../../sources/joiners/operator";
+import { refusals } from "../../sources/joiners/window";
+import type { LaunchJob, LaunchWorker, Recovery } from "../../store/jobs";
+import { recordLaunch, runFolder } from "../../store/results/results";
+import type { RunRecord } from "../../store/schema";
+import { readManifest, type RunManifest } from "../../store/source/manifest-file";
+import { publishedTree } from "../../store/source/published";
+import { readRunState } from "../../store/state-file";
+import { advance } from "../hosts/advance";
+import { stopRuns } from "../hosts/stop";
+import { cannotOpen, describeApart, PORTS_FIX } from "../network/reachability";
+import { collectOutputs, verdictsOn } from "../outputs/collect";
+import { expectResults } from "../outputs/results-due";
+import { admit } from "./admission";
+import { startDaemon } from "./daemon-process";
+import { handOn } from "./inheritance";
+import { listedPeer, type Peer } from "./peer";
+
+type Meeting = Pick<RunRecord, "apart" | "board">;
+type Hello = Reply<"hello">["records"];
+
+/** The last launch's delete has mostly done this. The new ranks may overwrite what is in an output folder. */
+async function saveEarlierRuns(
+  { stack, results, runId }: LaunchJob,
+  sites: readonly Site[],
+  operation: string,
+): Promise<void> {
+  const work = workFolder(stack);
+  const unsaved = sites.filter((site) => verdictsOn(work, site, operation) === undefined);
+  if (unsaved.length === 0) return;
+  const dialled = unsaved.filter((site) => !mirrorsIn(work).some(({ id }) => id === site.id));
+  await stopRuns(dialled, undefined, true);
+  const { failures } = await collectOutputs({ work, results: runFolder(results, ""), sites: unsaved, operation });
+  for (const { message } of failures) say(`Before run ${runId}: ${message}`);
+}
+
+/** Starts every rank, or none. It can be repeated: a run that every worker has already started is left as it is. */
+export async function launch(job: LaunchJob, operation: string): Promise<RunRecord> {
+  expectResults(job);
+  const listed = job.sites.map((site) => listedPeer(job.stack, site, operation));
+  const answers = await greet(job.runId, listed, job.workers);
+  const { window, stack } = job;
+  const hadRuns = job.sites.filter(({ name }) => lookUp(answers, name).one("earlier") !== undefined);
+  await saveEarlierRuns(job, [...hadRuns, ...mirrorsIn(workFolder(stack))], operation);
+  const run = window
+    ? await withListener(stack, async (client) => {
+        const { workers, peers } = await admit(job, window, client);
+        const theirs = await greet(job.runId, peers, workers);
+        await openMirrors(
+          stack,
+          job.runId,
+          peers.map(({ name }) => name),
+        );
+        const joiners = peers.map(({ name }) => mirrorSite(stack, name));
+        return startRun({ ...job, workers }, [...listed, ...peers], new Map([...answers, ...theirs]), joiners);
+      })
+    : await startRun(job, listed, answers, []);
+  recordLaunch(job.results, stack, run);
+  const started = { run, sites: job.sites, results: job.results, seats: job.seats };
+  await advance(stack, { kind: "launched", launch: started, hasOrders: job.hasOrders === true });
+  // One that listens for joiners is there already, and sees that.
+  if (!job.hasOrders && !window) await startDaemon({ stack });
+  return run;
+}
+
+/** What each host says of its workers. @throws UserError unless they all hold this run. */
+async function greet(
+  runId: string,
+  peers: readonly Peer[],
+  workers: readonly LaunchWorker[],
+): Promise<Map<string, Hello>> {
+  const byHost = groupBy(workers, ({ member }) => member.host);
+  const answers = new Map(
+    await inParallel(peers, async (peer) => {
+      const own = lookUp(byHost, peer.name).map(({ bash }) => bash);
+      return [peer.name, succeeded(await peer.ask("hello", { nonce: runId }, own)).records] as const;
+    }),
+  );
+  const hellos = workers
+    .filter(({ member }) => answers.has(member.host))
+    .map((worker) => ({
+      worker: `${worker.member.host} (${worker.member.key})`,
+      nonce: said(answers, "hello", worker),
+    }));
+  const refused = refusals(runId, hellos);
+  if (refused.length > 0)
+    throw new UserError(`${refused.join("\n")}\nNo rank was started. Run up again to fetch it anew.`);
+  return answers;
+}
+
+function said(answers: ReadonlyMap<string, Hello>, tag: TagOf<"hello">, { member }: LaunchWorker): string | undefined {
+  return lookUp(answers, member.host)
+    .words(tag)
+    .find(([key]) => key === member.key)?.[1];
+}
+
+async function startRun(
+  job: LaunchJob,
+  peers: readonly Peer[],
+  answers: ReadonlyMap<string, Hello>,
+  joiners: Site[],
+): Promise<RunRecord> {
+  const [first] = job.workers;
+  if (!first) throw new UserError("There is no worker to run on.");
+  const startedOn = new Set(job.workers.map((worker) => said(answers, "started", worker)));
+  const [earlierPort] = startedOn.size === 1 && !job.window && !job.recovery ? startedOn : [];
+  const [freePort, otherFreePort] = lookUp(answers, first.member.host).words("port")[0] ?? [];
+  const { address } = first.member.link;
+  const world: World = {
+    runId: job.runId,
+    size: job.workers.reduce((sum, { member }) => sum + member.devices.length, 0),
+    workers: job.workers.length,
+    masterAddress: first.settings.env.MASTER_ADDR ?? address,
+    masterPort: Number(earlierPort ?? first.settings.env.MASTER_PORT ?? freePort),
+    controller: job.flodl
+      ? { host: address, port: Number(otherFreePort) }
+      : (job.controller ?? { host: address, port: DEFAULT_CONTROLLER_PORT }),
+    maxRestarts: job.maxRestarts,
+    nodes: job.workers.map(({ member }) => [member.link.address, member.devices.length]),
+  };
+  const { recovery } = job;
+  const fullSize = recovery && (recovery.of.fullSize ?? rankTable(recovery.of.members).length);
+  const least = Math.min(job.minRanks ?? Infinity, fullSize ?? 0);
+  if (world.size < least)
+    throw new UserError(
+      `These hosts have ${plural(world.size, "rank")}, and the run needs ${least}. Lower run.min_ranks to go on with fewer.`,
+    );
+  const lineage = earlierPort ? {} : await handOn(job, manifestOf(job).cwd ?? ".", world.size);
+  const fence = Math.max(0, (recovery?.notBefore ?? 0) - monotonic());
+  if (fence > 20_000) say(`Waiting ${Math.round(fence / 1000)} s, by when the silent host will have stopped its ranks`);
+  await Promise.all([sleep(fence), recovery && stopThroughDisks(job, recovery)]);
+  let meeting: Meeting = {};
+  try {
+    if (!earlierPort) meeting = await startAll(job, peers, world);
+  } catch (error) {
+    await inParallel([...job.sites, ...joiners], (site) => call(site, "abort_start", { nonce: job.runId }));
+    throw error;
+  }
+  return {
+    format: 1,
+    id: job.runId,
+    master: `${world.masterAddress}:${world.masterPort}`,
+    members: job.workers.map((w) => w.member),
+    maxRestarts: job.maxRestarts,
+    joiners,
+    ...meeting,
+    ...(recovery && { ...lineage, fullSize, earlierRestarts: recovery.restarts }),
+  };
+}
+
+/** A host that has all of a run's workers has no peer to miss, and goes on when it is cut off. */
+async function stopThroughDisks({ stack, sites, runId }: LaunchJob, { of }: Recovery): Promise<void> {
+  if (of.board !== undefined) return;
+  const left = readRunState(stack).launched?.sites.filter(({ id }) => sites.every((site) => site.id !== id)) ?? [];
+  const settings = { nonce: runId, their_folders: left.map(({ folder }) => folder) };
+  if (left.length > 0) await inParallel(sites, (site) => call(site, "stop_through_disk", settings));
+}
+
+function manifestOf({ stack, runId }: LaunchJob): RunManifest {
+  const manifest = readManifest(publishedTree(stack));
+  if (manifest?.run !== runId)
+    throw new UserError(`Run ${runId} is no longer published on this machine. Run up again.`);
+  return manifest;
+}
+
+/** As runs_module in build.sh. */
+function runsModule(interpreter: readonly string[]): boolean {
+  return /^(-[A-Za-z]*m|--module)$/.test(interpreter.at(-1) ?? "");
+}
+
+async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<Meeting> {
+  const { board, apart } = await openBoard(job, peers, world);
+  narrate(plural(world.size, "rank"));
+  const token = randomBytes(16).toString("hex");
+  const starts = job.workers.map(({ member, settings, bash }, position) => {
+    const flodl = job.flodl ? flodlEnvironment(world, member, settings, token, job.joinTimeouts) : undefined;
+    const { defaults, shared } =
+      flodl ??
+      (job.once === "as Ray's driver"
+        ? driverEnvironment(world, settings)
+        : (job.once ? workerEnvironment : rankEnvironment)(world, member, position, settings));
+    const own = {
+      ...bash,
+      position,
+      first_rank: member.firstRank,
+      rank_count: member.devices.length,
+      vendor: member.vendor,
+      devices: member.vendor === "cpu" ? [] : member.devices.map(String),
+      defaults: pairs(defaults),
+      env: pairs(shared),
+      ...(flodl && { agent_env: pairs(flodl.agent), launcher_env: pairs(flodl.launcher) }),
+    };
+    return { host: member.host, own };
+  });
+  const byHost = groupBy(starts, ({ host }) => host);
+  const { runId: nonce, secrets } = job;
+  const { cwd = ".", bin, args } = manifestOf(job);
+  const settings = {
+    nonce,
+    port: world.masterPort,
+    cwd,
+    command: [...job.interpreter, asText(runsModule(job.interpreter) ? bin : `./${bin.replace(/^\.\//, "")}`), ...args],
+    command_line: job.line,
+    once: job.once !== undefined,
+    hostfile: job.once === "per worker" ? world.nodes.map(([address, slots]) => `${address} slots=${slots}`) : [],
+    secrets,
+    stack_name: slug(job.stack.name),
+    share: job.shareDevices,
+    max_restarts: job.maxRestarts,
+    silence: job.unreachableSeconds,
+    cohort: board && job.workers.length,
+    ...job.timeouts,
+    first_attempt: job.recovery?.restarts,
+    checkpoint: job.checkpoint?.path,
+    flodl: job.flodl ? [world.controller.host, String(world.controller.port)] : [],
+  };
+  const replies = await inParallel(peers, (peer) =>
+    peer.ask(
+      "start",
+      { ...settings, ...(peer.name !== starts[0]?.host && board) },
+      lookUp(byHost, peer.name).map(({ own }) => own),
+    ),
+  );
+  if (replies.some(({ records }) => records.one("taken") !== undefined))
+    await advance(job.stack, { kind: "race lost" });
+  const failures = replies.filter((reply) => reply.status !== 0).map((reply) => reply.stderr);
+  if (failures.length > 0) throw new UserError(`${failures.join("\n")}\nThe ranks that had started were stopped.`);
+  return { apart, board: board?.board_url && new URL(board.board_url).host };
+}
+
+/** `board` is how the other hosts reach it. Ranks that never talk to each other may run where a firewall forbids that. */
+async function openBoard(
+  { workers, maxRestarts, runId, timeouts, recovery, checkpoint }: LaunchJob,
+  peers: readonly Peer[],
+  world: World,
+): Promise<{ board?: SettingsOf<"reach_board">; apart?: string }> {
+  const { member } = workers[0] ?? {};
+  const leader = peers.find(({ name }) => name === member?.host);
+  if (!leader || (workers.length === 1 && maxRestarts === 0)) return {};
+  const others = peers.filter((peer) => peer !== leader);
+  const address = others.length > 0 ? member?.link.address : undefined;
+  const settings = {
+    nonce: runId,
+    address,
+    cohort: workers.length,
+    first_attempt: recovery?.restarts,
+    pools: checkpoint !== undefined && maxRestarts > 0,
+    taken_ports: [world.masterPort, world.controller.port].map(String),
+  };
+  const opened = succeeded(await leader.ask("open_board", settings)).records;
+  const board = {
+    board_url: opened.one("url"),
+    board_password: opened.one("password"),
+    pool_url: opened.one("pool-url"),
+    pool_user: opened.one("pool-user"),
+    pool_host_key: opened.one("pool-host-key"),
+    pool_key: opened.one("pool-key"),
+    pool_password: opened.one("pool-password"),
+  };
+  const replies = await inParallel(others, (peer) => peer.ask("reach_board", board));
+  const poolless = replies.flatMap(({ records }) => records.all("no-pool"));
+  if (poolless.length > 0) throw new UserError(`${poolless.join("\n")}\nNo rank was started.`);
+  const cutOff = others.filter((_, index) => replies[index]?.status !== 0).map(({ name }) => name);
+  if (cutOff.length === 0) return { board };
+  const apart = cannotOpen(cutOff, leader.name, new URL(board.board_url ?? "").host);
+  const needs = { max_restarts: maxRestarts, stall_timeout: timeouts?.stall_seconds, on_lost_host: timeouts?.recovers };
+  const [key] = Object.entries(needs).find(([, value]) => value) ?? [];
+  if (!key) {
+    say(describeApart(apart));
+    return { apart };
+  }
+  throw new UserError(`${apart}, and run.${key} needs the workers to reach each other. ${PORTS_FIX}.`);
+}

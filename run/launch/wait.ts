@@ -1,0 +1,160 @@
+import { constants } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { commandFor } from "../../config/advice";
+import { plural } from "../../config/amounts";
+import { UserError } from "../../config/user-error";
+import { monotonic } from "../../host/clock";
+import { say } from "../../host/narration";
+import type { WaitJob } from "../../store/jobs";
+import { readRunState } from "../../store/state-file";
+import { statusOf } from "../hosts/advance";
+import { lastLines } from "../hosts/last-lines";
+import { lookAt } from "../../host/look";
+import { stopRuns } from "../hosts/stop";
+import { laterLaunchOf, recovers } from "../lifecycle/queries";
+import { firstFailure, runStatus, summarise, type RunStatus } from "../lifecycle/status";
+import { collect } from "../outputs/collect-run";
+
+export const howToRerun = (): string => ` To run it again: ${commandFor("up", "--rerun")}`;
+const AGAIN_IN_PULUMI = " To run it again, give muster:rerun a new value.";
+
+const STALLED =
+  "It stalled: no rank printed or wrote a checkpoint for run.stall_timeout. The ranks' logs have Python's stack traces.";
+
+/** The wait is over, and the run may not be. */
+export class OutOfSight extends UserError {}
+
+/** A rank has ended the run. */
+export class RankFailure extends UserError {
+  constructor(
+    message: string,
+    readonly exitCode: number | null,
+    readonly lastLines: string,
+  ) {
+    super(message);
+  }
+}
+
+interface Listeners {
+  /** Told how the ranks are doing, ever more seldom. */
+  readonly running?: (line: string) => void;
+  readonly copying?: (line: string) => void;
+}
+
+/** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
+export async function wait(
+  given: WaitJob,
+  { running, copying }: Listeners = { running: say, copying: say },
+): Promise<string> {
+  let job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
+  const began = monotonic();
+  const silentSince = new Map<string, number>();
+  const collected = (): Promise<string[]> =>
+    collect(
+      job.stack,
+      job.results,
+      job.run,
+      job.sites.filter((site) => !job.run.joiners?.includes(site)),
+      { tell: copying },
+    );
+  let nextProgress = 0;
+  for (;;) {
+    const latest = laterLaunchOf(readRunState(job.stack), job.run);
+    if (latest) job = { ...job, run: latest.run, sites: [...latest.sites] };
+    const status = statusOf(job.stack, job.run, await lookAt(job.sites, "report"));
+    const isTended = recovers(readRunState(job.stack), job.run.id) && !job.holdsLock;
+    if (status.state === "recovering" && !isTended)
+      throw new OutOfSight(
+        `Run ${status.id} has lost a host, and the daemon recovers it once this up has ended. ${commandFor("wait")} follows it from there.`,
+      );
+    if (status.replacedBy)
+      throw new UserError(`Run ${status.id} was replaced by run ${status.replacedBy}, which goes on.`);
+    const elapsed = monotonic() - began;
+    if (running && elapsed >= nextProgress) {
+      const line = await lastLines(job, status.ranks[0], 1);
+      running(
+        `${Math.round(elapsed / 1000)} s: ${status.state === "recovering" ? "recovering" : summarise(status)}${status.restarts > 0 ? `, after ${plural(status.restarts, "restart")}` : ""}${line ? ` | ${line.slice(-120)}` : ""}`,
+      );
+      // Pulumi stores these lines in the state, so they thin out as the run goes on.
+      nextProgress = elapsed + Math.max(2000, elapsed / 30);
+    }
+    if (status.state === "succeeded" && (await joinersAreDone(job))) {
+      const failures = await collected();
+      if (failures.length > 0)
+        throw new UserError(
+          [`Run ${status.id} succeeded, but:`, ...failures, "The next up, status or destroy tries again."].join("\n"),
+        );
+      return `Run ${status.id} succeeded.`;
+    }
+    const lost = lostHosts(status, silentSince, job.unreachableSeconds);
+    const isStopped = status.state !== "recovering" && status.ranks.some((rank) => rank.state === "stopped");
+    if (status.state === "failed" || isStopped || (lost.length > 0 && job.run.apart)) {
+      const reachable = job.sites.filter((site) => !silentSince.has(site.name));
+      await stopRuns(reachable, job.run.id);
+      const failure = await explain(job, status, status.lost ? [status.lost] : lost);
+      failure.message = [failure.message, ...(await collected())].join("\n");
+      throw failure;
+    }
+    // The workers give up on a host a little later than we do, if they cannot reach it either.
+    if (!isTended && lostHosts(status, silentSince, job.unreachableSeconds + 30).length > 0)
+      throw new OutOfSight(
+        `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so muster has stopped waiting. Run ${status.id} may well go on: ${commandFor("status")} tells.`,
+      );
+    await sleep(Math.min(3000, 300 + elapsed / 30));
+  }
+}
+
+/** A joiner sends its results after its ranks have ended. */
+async function joinersAreDone({ run }: WaitJob): Promise<boolean> {
+  const looks = await lookAt(run.joiners ?? [], "report");
+  return [...looks.values()].every(({ records }) => records.all("supervised").length === 0);
+}
+
+function lostHosts({ ranks }: RunStatus, silentSince: Map<string, number>, seconds: number): string[] {
+  for (const { host, state } of ranks) {
+    if (state !== "unreachable") silentSince.delete(host);
+    else if (!silentSince.has(host)) silentSince.set(host, monotonic());
+  }
+  return [...silentSince].filter(([, since]) => monotonic() - since >= seconds * 1000).map(([host]) => host);
+}
+
+async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): Promise<UserError> {
+  const again = job.isPoint || job.isWatched ? "" : (job.again ?? (job.holdsLock ? AGAIN_IN_PULUMI : howToRerun()));
+  const next = job.isWatched ? "" : " The next up starts it again.";
+  if (seen.givenUp)
+    return new UserError(
+      `Run ${seen.id} has failed: ${seen.givenUp}. ${commandFor("logs", "--step daemon")} tells why.${next}`,
+    );
+  // A host that was asked a moment earlier may by now know of an earlier failure.
+  const answering = job.sites.filter(
+    (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
+  );
+  const rank = firstFailure(runStatus(job.run, await lookAt(answering, "report"))) ?? firstFailure(seen);
+  if (seen.lost ?? (!rank && lost.length > 0)) {
+    return new UserError(
+      `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped.${next}`,
+    );
+  }
+  if (!rank && seen.state === "failed")
+    return new UserError(`Run ${seen.id} failed, on a host that does not answer.${again}`);
+  if (!rank) return new UserError(`Run ${seen.id} was stopped before it finished.${next}`);
+  const lines = await lastLines(job, rank, 25);
+  const told = [
+    `Run ${seen.id} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. ${rank.stalled ? STALLED : `The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`}`,
+    ...(job.isWatched
+      ? []
+      : [
+          lines ? `Its last lines:\n${lines.replace(/^/gm, "  ")}` : "It printed nothing.",
+          `The other ranks were stopped.${again}`,
+        ]),
+  ];
+  if (/^flodl cluster rank: .*Connection refused/m.test(lines))
+    told.push("This is a floDl program, which finds no launcher of floDl's to reach. Set run.launcher: flodl.");
+  return new RankFailure(told.join("\n"), rank.exitCode, lines);
+}
+
+function describeExit(code: number | null): string {
+  if (code === null) return "it is gone with no exit status, as after a reboot";
+  const signal = Object.entries(constants.signals).find(([, number]) => number === code - 128)?.[0];
+  return `exit status ${code}${signal ? ` (${signal})` : ""}`;
+}

@@ -1,0 +1,185 @@
+// When the loss of hosts calls for an `up`, and with which hosts.
+import { plural } from "../../config/amounts";
+import type { Site } from "../../host/site";
+import type { DaemonMemory, Launched, Target } from "../../store/run-state";
+import type { RunRecord } from "../../store/schema";
+import { Draft, shortId } from "./draft";
+import type { Contact, Observation, OperationResult, Rules, RunObservation } from "./events";
+import { describeFate, fatesOf } from "./machines";
+import { recoveryUnderWay } from "./queries";
+import type { RunStatus } from "./status";
+
+const MOST_FAILURES = 6;
+const FIRST_PAUSE = 5000;
+/** Ranks that are lost again this soon, with no new checkpoint, count as a recovery that has failed. */
+const PROBATION = 60_000;
+/** How long an answer may take: from a host that the workers have given up on, and from any other. */
+const PATIENCE = { blamed: 2000, other: 12_000 };
+
+type RecoveryRules = NonNullable<Rules["recovery"]>;
+
+/** A run that is recovering, or that no host is seen to be running. */
+export interface Loss {
+  readonly launched: Launched;
+  readonly status: RunStatus;
+  readonly seen: RunObservation;
+  readonly observation: Observation;
+  readonly target: Target;
+  readonly recovery: RecoveryRules;
+}
+
+/** The hosts that are to blame, and a clause that says so. */
+export function lossOf({ ranks, lost }: RunStatus): { hosts: string[]; why: string } {
+  const hostsOf = (some: typeof ranks): string[] => [...new Set(some.map(({ host }) => host))];
+  const silent = hostsOf(ranks.filter(({ state }) => state === "unreachable"));
+  const rebooted = hostsOf(ranks.filter(({ vanished }) => vanished));
+  if (silent.length > 0) return { hosts: silent, why: `${silent.join(", ")} fell silent` };
+  if (rebooted.length > 0)
+    return { hosts: rebooted, why: `${rebooted.join(", ")} lost its ranks to a reboot or a kill` };
+  return { hosts: lost ? [lost] : [], why: lost ? `${lost} was cut off` : "a host was lost" };
+}
+
+export function unreachableIn({ ranks }: RunStatus): string[] {
+  return [...new Set(ranks.flatMap(({ state, host }) => (state === "unreachable" ? host : [])))];
+}
+
+/**
+ * By when a worker that is cut off has stopped its ranks, if its time ran out at `dueAt`. It may have been heard a beat
+ * before the cut, be waiting for rsync as the time runs out, and then give them 3 s. See confer and tell in keeper.sh.
+ */
+export function fenceUntil({ members }: RunRecord, dueAt: number): number {
+  return dueAt + (members.length <= 8 ? 10_000 : 20_000);
+}
+
+/** For an `up` of the user's: when the silent hosts' time has run out, or will have. */
+export function dueTimeFor(
+  { lost }: RunStatus,
+  daemon: DaemonMemory | undefined,
+  timeout: number,
+  now: number,
+): number {
+  return lost === undefined ? (daemon?.dueAt ?? now + timeout) : (daemon?.lostAt ?? now);
+}
+
+export function considerRecovery(draft: Draft, loss: Loss): void {
+  const { launched, status, seen, recovery } = loss;
+  // A spare that has not been asked would count as one that answers.
+  if (!recovery.hosts.every((host) => seen.contacts.has(host))) return;
+  const dueAt = dueTimeOf(draft, loss);
+  if (dueAt === undefined) return;
+  const why = recoveryUnderWay(draft.state) ?? lossOf(status).why;
+  if (dueAt > draft.now) {
+    if (status.state === "recovering") draft.log(`${why}, and has run.unreachable_timeout to come back.`);
+    return;
+  }
+
+  const silent = [...seen.contacts].filter(([host, { heardFor }]) => heardFor === 0 && recovery.hosts.includes(host));
+  const isDecided = ([host, { hasFailed, silentFor }]: [string, Contact]): boolean =>
+    hasFailed || silentFor >= PATIENCE[host === status.lost ? "blamed" : "other"];
+  if (!silent.every(isDecided)) return;
+  // Workers that hear each other go on, so where only this machine has lost them, a recovery would be a second run.
+  if (status.state !== "recovering" && seen.isHeardElsewhere !== false) {
+    if (seen.isHeardElsewhere) draft.log(`${why}, but other hosts still hear the run, so it is left to go on.`);
+    return;
+  }
+
+  if (launched.onProbationSince !== undefined) {
+    const hasHeld = dueAt - launched.onProbationSince > PROBATION + recovery.timeout;
+    countFailure(draft, hasHeld ? 0 : (launched.failures?.count ?? 0) + 1, []);
+  }
+  if ((draft.state.launched?.failures?.count ?? 0) >= MOST_FAILURES) {
+    const attempts = plural(MOST_FAILURES, "attempt");
+    giveUp(draft, loss, lossOf(status).hosts[0], `${why}, and ${attempts} in a row to recover have failed`);
+  } else if (draft.mayRetry) {
+    const hosts = silent.map(([host]) => host);
+    recover(draft, loss, { silent: hosts, why, dueAt });
+  }
+}
+
+/**
+ * The workers' own word counts first. Where nobody is left to give it, this machine must be sure that it is not the one
+ * cut off. Undefined while the cloud is being asked.
+ */
+function dueTimeOf(draft: Draft, { status, seen, observation, recovery }: Loss): number | undefined {
+  const silent = unreachableIn(status);
+  if (status.lost !== undefined) draft.remember({ lostAt: draft.daemon.lostAt ?? draft.now });
+  if (status.lost !== undefined || silent.length === 0 || recoveryUnderWay(draft.state))
+    return draft.daemon.lostAt ?? draft.now;
+  const heardFor = Math.max(...[...seen.contacts.values()].map((contact) => contact.heardFor));
+  if (status.state !== "recovering" && heardFor < Math.min(recovery.timeout, 30_000)) {
+    // The cloud is a witness too, and the only one of a run on VMs alone.
+    const fates = fatesOf(draft, observation, silent);
+    return fates && (silent.every((host) => fates.has(host)) ? draft.now : Infinity);
+  }
+  const silentFor = Math.min(...silent.map((host) => seen.contacts.get(host)?.silentFor ?? 0));
+  const dueAt = draft.now + recovery.timeout - silentFor;
+  // For an up of the user's, which does not know how long the host has been silent.
+  if (Math.abs(dueAt - (draft.daemon.dueAt ?? -Infinity)) > 1000) draft.remember({ dueAt });
+  return dueAt;
+}
+
+function recover(
+  draft: Draft,
+  loss: Loss,
+  { silent, why, dueAt }: { silent: string[]; why: string; dueAt: number },
+): void {
+  const { launched, observation, recovery, target } = loss;
+  // The up replaces or starts a VM that the cloud has taken, unless its lifetime is over.
+  const fates = fatesOf(draft, observation, silent);
+  if (!fates) return;
+  const expired = silent.filter((host) => fates.get(host)?.isExpired);
+  const absent = silent.filter((host) => !fates.has(host) || expired.includes(host));
+  // To go on without a stopped one would delete its disk.
+  const stopped = expired.find((host) => !fates.get(host)?.isEnded);
+  if (stopped) return giveUp(draft, loss, stopped, `the lifetime of ${stopped} is over, and the cloud has stopped it`);
+  if (expired.length > 0 && "waitsFor" in recovery.reseat(launched, expired)) {
+    const reason = `the max_lifetime of ${expired.join(", ")} is over, and the run cannot do without it`;
+    return giveUp(draft, loss, expired[0], reason);
+  }
+
+  // A spare that has failed twice is passed over, if the run can do without it.
+  const tried = launched.failures?.spares ?? [];
+  const shunning = [...new Set([...absent, ...tried.filter((host, index) => tried.indexOf(host) < index)])];
+  const avoided = "seats" in recovery.reseat(launched, shunning) ? shunning : absent;
+  const choice = recovery.reseat(launched, avoided);
+  if ("waitsFor" in choice) return draft.log(`${why}. The run waits for ${choice.waitsFor}.`);
+
+  const hosts = [...new Set(choice.seats.flatMap(({ host, isLost }) => (isLost ? [] : host)))];
+  const ended = silent.filter((host) => fates.get(host)?.isEnded);
+  const spares = hosts.filter((host) => ended.includes(host) || launched.sites.every(({ name }) => name !== host));
+  const taken = [...fates].map(([host, fate]) => ` ${describeFate(host, fate, hosts.includes(host))}`).join("");
+  draft.log(`${why}, so run ${shortId(launched.run.id)} starts again on ${hosts.join(", ")}.${taken}`);
+  if (draft.begin({ kind: "recover", target, silent: avoided, ended, spares, dueAt }, observation.locks))
+    draft.setLaunched({ phase: { name: "recovering", why } });
+}
+
+export function afterRecovery(draft: Draft, spares: readonly string[], result: OperationResult): void {
+  // The up may have brought some VMs back.
+  draft.remember({ asked: undefined, machines: undefined });
+  const { launched, launches } = draft.state;
+  if (result.kind === "held" || launched?.phase.name !== "recovering") return;
+  // Under plain pulumi each up tries one choice of VM, so a refusal is a failure only once they come round again.
+  const { refused = [] } = draft.daemon;
+  const choices = JSON.stringify(launches ?? {});
+  if (result.kind === "failed" && result.isRefusal && !refused.includes(choices))
+    return draft.remember({ refused: [...refused, choices] });
+  const count = (launched.failures?.count ?? 0) + 1;
+  countFailure(draft, count, [...(launched.failures?.spares ?? []), ...spares]);
+  if (result.kind === "failed")
+    draft.log(`The up failed, which is failure ${count} of ${MOST_FAILURES} in a row:\n${result.said}`);
+}
+
+function countFailure(draft: Draft, count: number, spares: readonly string[]): void {
+  draft.setLaunched({ failures: { count, spares }, onProbationSince: undefined });
+  draft.remember({ retryAt: count > 0 ? draft.now + FIRST_PAUSE * 2 ** (count - 1) : undefined });
+}
+
+function giveUp(draft: Draft, { launched, seen }: Loss, host: string | undefined, why: string): void {
+  draft.actions.push({ kind: "stop ranks", run: launched.run.id, sites: answering(launched, seen) });
+  draft.endRun({ how: "given up", host: host ?? "a host", why });
+  draft.log(`${why}. The daemon gives up, and the next up starts the run again.`);
+}
+
+export function answering({ sites, run }: Launched, { contacts }: RunObservation): Site[] {
+  return [...sites, ...(run.joiners ?? [])].filter(({ name }) => contacts.get(name)?.heardFor);
+}

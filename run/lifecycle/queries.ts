@@ -1,0 +1,66 @@
+// What the run's state says. The daemon, the commands and the program all go by these.
+import type { Site } from "../../host/site";
+import type { Launched, RunEnding, RunState } from "../../store/run-state";
+import type { RunRecord } from "../../store/schema";
+import type { RunStatus } from "./status";
+
+export function endingOf({ launched, unstarted }: RunState, id: string): RunEnding | undefined {
+  if (launched?.run.id === id && "how" in launched.phase) return launched.phase;
+  return unstarted?.run === id ? unstarted : undefined;
+}
+
+/** The daemon would recover it from the loss of a host. */
+export function recovers(state: RunState, id: string): boolean {
+  const { policy, launched } = state;
+  return launched?.run.id === id && policy?.run === id && policy.recovers && endingOf(state, id) === undefined;
+}
+
+/** Why it is being recovered, if it is. */
+export function recoveryUnderWay({ launched }: RunState): string | undefined {
+  return launched?.phase.name === "recovering" ? launched.phase.why : undefined;
+}
+
+/** The run as a recovery has started it since this record was made, if one has. */
+export function laterLaunchOf({ launched }: RunState, { id, recoveries = 0 }: RunRecord): Launched | undefined {
+  return launched?.run.id === id && (launched.run.recoveries ?? 0) > recoveries ? launched : undefined;
+}
+
+/** Ranks fail when they lose a peer, so a failure beside a silent host is put down to that host. */
+function hasLostHost({ state, lost, ranks }: RunStatus): boolean {
+  const isAnySilent = ranks.some((rank) => rank.state === "unreachable");
+  return lost !== undefined || ranks.some(({ vanished }) => vanished) || (state === "failed" && isAnySilent);
+}
+
+/** What the hosts say, in the light of what is being done about it. */
+export function inLightOf(state: RunState, run: RunRecord, status: RunStatus): RunStatus {
+  const ending = endingOf(state, run.id);
+  if (ending?.how === "given up")
+    return { ...status, state: "failed", lost: status.lost ?? ending.host, givenUp: ending.why };
+  // It was stopped while it was waiting to be recovered.
+  if (ending?.how === "stopped" && hasLostHost(status)) return { ...status, state: "stopped" };
+  // A recovery may have ended while the hosts were being asked.
+  const isUnderWay = (recoveryUnderWay(state) ?? laterLaunchOf(state, run)) !== undefined || hasLostHost(status);
+  return recovers(state, run.id) && isUnderWay ? { ...status, state: "recovering" } : status;
+}
+
+/** The run whose results have yet to come home. */
+export function runToFollow({ launched }: RunState): Launched | undefined {
+  return launched?.phase.name === "collected" ? undefined : launched;
+}
+
+/** `muster stop` keeps the cluster. */
+export function isDueDown({ policy, launched, teardown }: RunState): boolean {
+  const isOver = launched?.phase.name === "collected" && launched.phase.how !== "stopped";
+  return teardown !== undefined || (isOver && policy?.endsDown === true && policy.run === launched.run.id);
+}
+
+/** A host that the run has yet to leave may hold its latest checkpoint, or its ranks. */
+export function hostsToClean(state: RunState): Site[] {
+  const inUse = runToFollow(state)?.sites ?? [];
+  return state.retired?.sites.filter(({ id }) => inUse.every((site) => site.id !== id)) ?? [];
+}
+
+/** Beside listening for joiners. The daemon runs only while it has any. */
+export function daemonHasWork(state: RunState): boolean {
+  return (runToFollow(state) ?? state.ticket?.run) !== undefined || isDueDown(state) || hostsToClean(state).length > 0;
+}

@@ -1,0 +1,53 @@
+import * as fs from "node:fs";
+import { machine, type as system } from "node:os";
+import * as path from "node:path";
+import which from "which";
+import { UserError } from "../../config/user-error";
+import { upload } from "../../host/connections";
+import type { Ending } from "../../host/program";
+import { assignments } from "../../host/shell";
+import { isHere, type Site } from "../../host/site";
+import { MANIFEST_FILE } from "../../store/source/manifest-file";
+import { callWithProgress, StepProgress } from "../hosts/progress";
+
+/** A host that can get uv in no other way ends its build with this status. */
+const WANTS_UV = 95;
+
+/**
+ * The manifest stays behind, and follows once the copy is whole and built. Once the host has been compared with this
+ * machine's snapshot by content, sizes and dates are enough. The result is true if it was compared by content.
+ */
+export async function sendTree(site: Site, tree: string, work: string, progress?: StepProgress): Promise<boolean> {
+  const synced = path.join(work, `synced.${site.id}`);
+  const byContent = !isHere(site) && !fs.existsSync(synced);
+  progress?.phase("copying the source");
+  const { status, stderr } = await upload(site, {
+    from: tree,
+    to: `${site.folder}/source`,
+    isMirror: true,
+    options: [byContent ? "-rlptc" : "-rlpt", "--exclude", `/${MANIFEST_FILE}`],
+    onPercent: progress && ((percent) => progress.detail(`(${percent}%)`)),
+  });
+  if (status !== 0) throw new UserError(`${stderr}\nThe source could not be copied to ${site.name}.`.trim());
+  if (byContent) fs.writeFileSync(synced, "");
+  return byContent;
+}
+
+/** Sends the tree, and has the workers of `settings` build it. */
+export async function buildOn(
+  site: Site,
+  { tree, work, settings }: { tree: string; work: string; settings: string },
+  progress?: StepProgress,
+): Promise<Ending> {
+  const isResent = await sendTree(site, tree, work, progress);
+  const uv = settings.includes("python_kind=") ? which.sync("uv", { nothrow: true }) : null;
+  const build = (isUvSent: boolean): Promise<Ending> => {
+    const more = { is_resent: isResent, uv_offered: uv ? `${system()} ${machine()}` : "", uv_sent: isUvSent };
+    progress?.phase("build");
+    return callWithProgress(site, "build", { settings: `${settings}\n${assignments(more)}`, tells: "lines", progress });
+  };
+  const built = await build(false);
+  if (built.status !== WANTS_UV || !uv) return built;
+  const sent = await upload(site, { from: uv, to: `${site.folder}/uv`, options: ["-azL"] });
+  return sent.status === 0 ? build(true) : sent;
+}

@@ -1,0 +1,76 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import type { ClusterModel } from "../../config/model";
+import { InputError, problemAt } from "../../config/problems";
+import { messageOf, UserError } from "../../config/user-error";
+import { workFolder, type StackIdentity } from "../../host/site";
+import { keptTree } from "../../store/results/kept-runs";
+import { runFolder } from "../../store/results/results";
+import type { StackRecord } from "../../store/record";
+import { checkedSource } from "../../store/source/kept-source";
+import { writeListing } from "../../store/source/linked-copy";
+import { metadataIn, publishedTree, snapshotFolder, type SourceState } from "../../store/source/published";
+import { planPython, type PythonPlan } from "../../store/source/python";
+import { indexIn, readSource, type Reading } from "./source";
+
+/** A preview that cannot fetch the source knows only its state, and says why. */
+export interface StackSource extends SourceState, Partial<Reading> {
+  readonly digest: string;
+  readonly python?: PythonPlan;
+  readonly doubt?: string;
+}
+
+/** Reads the source for one operation. An `up` also brings the stack's snapshot up to date. */
+export function sourceOf(
+  model: ClusterModel,
+  memory: StackRecord,
+  stack: StackIdentity,
+  preview: boolean,
+): StackSource | undefined {
+  const { publish } = model;
+  if (!publish) return undefined;
+  const cache = path.join(workFolder(stack), "fetched");
+  const last = memory.step("publish");
+  const isRemote = publish.source.kind !== "local";
+  // Whatever a first preview fetched would be left behind, and all is new anyway.
+  if (preview && isRemote && !memory.ledger) return { digest: "not fetched" };
+  if (!preview) forgetCopiesOfOthers(stack, memory, cache);
+  let reading: Reading;
+  try {
+    reading = readSource(model, publish, cache, preview ? undefined : snapshotFolder(stack), last?.source);
+  } catch (error) {
+    if (!preview || !isRemote) throw error;
+    const doubt = `${messageOf(error)}\nThis preview takes the source to be unchanged.`;
+    return { digest: last?.source ?? "not fetched", commit: last?.commit || undefined, doubt };
+  }
+  if (!preview) writeListing(reading.tree);
+  try {
+    return { ...reading, python: publish.python && planPython(reading.tree, publish.python, publish.cwd) };
+  } catch (error) {
+    if (!(error instanceof UserError) || error instanceof InputError) throw error;
+    const fix = "write the packages in a requirements.txt that git does not ignore, or remove publish.python";
+    throw new InputError([problemAt(publish.place, `publish.python ${error.message}`, fix)]);
+  }
+}
+
+/** For a recovery, which reads nothing of the user's. */
+export function sourceOfRun(stack: StackIdentity, results: string, run: string): StackSource {
+  const published = metadataIn(publishedTree(stack));
+  const isPublished = published.run === run;
+  const { digest, commit, python } = isPublished ? published : metadataIn(runFolder(results, run));
+  if (digest === undefined) throw new UserError(`The source of run ${run} is gone from ${runFolder(results, run)}.`);
+  const kept = keptTree(results, run);
+  const tree = isPublished
+    ? kept && { ...kept, folder: publishedTree(stack) }
+    : checkedSource(runFolder(results, run), snapshotFolder(stack));
+  return { digest, commit, python, tree };
+}
+
+/** Dates tell a host's files apart only while all have come from this snapshot; see send_tree in copy.sh. */
+function forgetCopiesOfOthers(stack: StackIdentity, { published, ledger }: StackRecord, cache: string): void {
+  const work = workFolder(stack);
+  if (!fs.existsSync(work)) return;
+  const isOurs = published && ledger?.results && keptTree(ledger.results, published.run);
+  if (isOurs && fs.existsSync(indexIn(cache))) return;
+  for (const name of fs.readdirSync(work)) if (name.startsWith("synced.")) fs.rmSync(path.join(work, name));
+}

@@ -1,0 +1,89 @@
+import { readFileSync } from "node:fs";
+import * as path from "node:path";
+import { plural } from "../../config/amounts";
+import { InputError, problemAt } from "../../config/problems";
+import { declaredCount } from "../../config/topology-rules";
+import { windowOf } from "../../plan/plan";
+import { describeCall, launcherIn, type LauncherCall } from "../publish/launchers";
+import { pathIn, type Tree } from "../../store/source/linked-copy";
+import type { Reading } from "../publish/source";
+import { keptTree } from "../../store/results/kept-runs";
+import type { Intent, Situation } from "./run-changes";
+
+// What an operation that starts a run tells the user of its source.
+
+const MOST_NAMED = 8;
+
+function someOf(names: readonly string[]): string {
+  const more = names.length - MOST_NAMED;
+  return `${names.slice(0, MOST_NAMED).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
+}
+
+export function sourceNews(situation: Situation & { readonly intent: Intent }): string[] {
+  const { source, intent } = situation;
+  if (!intent.pending || !source?.tree) return [];
+  const reading = { ...source, tree: source.tree };
+  return [
+    ...(intent.endsRun || intent.held ? changedFiles(situation, reading) : []),
+    ...describeLinks(source.strayLinks ?? []),
+    ...launcherNews(situation, reading),
+  ];
+}
+
+function changedFiles({ memory: { ledger, run } }: Situation, { tree }: Pick<Reading, "tree">): string[] {
+  const before = ledger?.results && run && keptTree(ledger.results, run.id)?.listing;
+  if (!before) return [];
+  const changes = [...new Set([...before.keys(), ...tree.listing.keys()])].sort().flatMap((entry) => {
+    const old = before.get(entry);
+    const now = tree.listing.get(entry);
+    return old === now ? [] : [`${entry}${old === undefined ? " (new)" : now === undefined ? " (gone)" : ""}`];
+  });
+  return changes.length > 0 ? [`Changed in the source since that run began: ${someOf(changes)}.`] : [];
+}
+
+function describeLinks(links: readonly string[]): string[] {
+  const [first] = links;
+  if (first === undefined) return [];
+  return [
+    `The source has ${plural(links.length, "link")} to what is not published, so a host may find nothing there: ${someOf(links)}.`,
+    `To send a link's target in its place, name the link in .musterignore, as in: !/${first}`,
+  ];
+}
+
+function launcherOf({ publish, run }: Situation["model"], tree: Tree): LauncherCall | undefined {
+  if (!publish || run.launcher !== "ranks") return undefined;
+  const line = [...run.interpreter, publish.command ?? publish.bin, ...publish.args].join(" ");
+  return launcherIn(line, path.join(tree.folder, publish.cwd ?? "."));
+}
+
+function hasSeveralWorkers({ model, plan }: Situation): boolean {
+  return plan.rankWorkers.length > 1 || windowOf(model) !== undefined;
+}
+
+/** A launcher is found by its name alone, so the file has to say which is meant. A run that is going is left to go on. */
+export function assertRunsOnce(situation: Situation & { readonly intent: Intent }): void {
+  const { model, plan, source, intent, recovery } = situation;
+  if (!intent.pending || recovery || !model.publish || !source?.tree || model.run.per !== undefined) return;
+  const call = launcherOf(model, source.tree);
+  if (!call || (!hasSeveralWorkers(situation) && declaredCount(plan.rankWorkers[0]?.devices) === 1)) return;
+  const message = `${describeCall(call)}, so each rank would run its own copy of the job`;
+  const fix = "under run, set per: worker, or per: rank if each rank is to run it";
+  throw new InputError([problemAt(model.publish.places?.command ?? model.publish.place, message, fix)]);
+}
+
+function launcherNews(situation: Situation, { tree }: Pick<Reading, "tree">): string[] {
+  const { publish, run } = situation.model;
+  if (!publish || run.launcher !== "ranks") return [];
+  const manifest = path.posix.join(publish.cwd ?? ".", "Cargo.toml");
+  if (
+    tree.listing.has(manifest) &&
+    /^\s*flodl\b|dependencies\.flodl\]/m.test(readFileSync(pathIn(tree, manifest), "utf8"))
+  )
+    return ["This is a floDl program, whose trainer needs floDl's own launcher to reach. Set run.launcher: flodl."];
+  const call = launcherOf(situation.model, tree);
+  if (!call?.staysAlone || run.per !== "worker" || !hasSeveralWorkers(situation)) return [];
+  const fix = call.launcher.startsWith("accelerate")
+    ? "Give it --machine_rank and the other options that docs/frameworks.md shows, or run the script with python itself"
+    : "Leave out its options for the number of hosts and their address, such as --standalone";
+  return [`${describeCall(call)} on one host alone, so each worker would run its own job. ${fix}.`];
+}

@@ -1,0 +1,113 @@
+import { z } from "zod";
+import type { Refusal } from "../plan/refusals";
+import { runSchema, seatsSchema, siteSchema } from "./schema";
+
+// All that the controller knows of a stack's run beside Pulumi's state. It holds no secret. Only `next` changes it, and
+// docs/internals.md draws how. Times are milliseconds of `monotonic`, unless they say otherwise.
+
+const ending = z.object({
+  how: z.enum(["ended", "stopped", "given up"]),
+  /** For one that was given up. */
+  why: z.string().optional(),
+  host: z.string().optional(),
+});
+
+const phase = z.discriminatedUnion("name", [
+  z.object({ name: z.literal("running") }),
+  /** A recovery has begun, and its ranks are not yet in Pulumi's state. */
+  z.object({ name: z.literal("recovering"), why: z.string() }),
+  /** It is over for good. `failedCopies` counts the tries to bring its results home. */
+  ending.extend({ name: z.literal("ended"), failedCopies: z.int() }),
+  /** No more copies will be tried. */
+  ending.extend({ name: z.literal("collected") }),
+]);
+
+/** The ranks that were last started. */
+const launched = z.object({
+  run: runSchema,
+  sites: z.array(siteSchema).readonly(),
+  results: z.string(),
+  seats: seatsSchema.optional(),
+  phase,
+  /** Recoveries that have failed in a row, and the spares that they were tried on. */
+  failures: z.object({ count: z.int(), spares: z.array(z.string()).readonly() }).optional(),
+  /** When a recovery started these ranks, until they have saved a checkpoint or have been lost again. */
+  onProbationSince: z.number().optional(),
+  /** Why no whole checkpoint can be taken. */
+  checkpointTrouble: z.string().optional(),
+});
+
+/** The stack's place in its hosts' queues. */
+const ticket = z.object({
+  number: z.number(),
+  /** By the date, since it is shown and must outlast a reboot. */
+  since: z.number(),
+  sites: z.array(siteSchema).readonly(),
+  /** Set once a run waits with it. */
+  run: z.string().optional(),
+  /** Its ranks have started, and the hosts no longer have it. */
+  isServed: z.boolean().optional(),
+  /** The last `up` has failed because another stack took its GPUs. */
+  hasLostRace: z.boolean().optional(),
+});
+
+const target = z.object({
+  cluster: z.string(),
+  /** Set for plain `pulumi`. */
+  project: z.object({ folder: z.string(), stack: z.string() }).optional(),
+});
+
+/** What one process of the daemon has seen and tried. The next begins anew, so no time here outlasts a reboot. */
+const daemon = z.object({
+  process: z.string(),
+  /** The last line of its log, which it does not repeat. */
+  said: z.string().optional(),
+  /** It tries nothing again before this. */
+  retryAt: z.number().optional(),
+  /** Of whichever it is at: the start of a queued run, or a down. */
+  failures: z.int().optional(),
+  lostRaces: z.int().optional(),
+  /** Since when a user's command has kept a queued run from its turn. */
+  lockedOutSince: z.number().optional(),
+  /** Since when the run has looked wrong. */
+  troubleSince: z.number().optional(),
+  /** When the silent hosts' time runs out, and when their workers were first seen to have given one up. */
+  dueAt: z.number().optional(),
+  lostAt: z.number().optional(),
+  /** The silent VMs that the cloud was last asked about, and by VM what it said. One that is gone has no entry. */
+  asked: z.object({ hosts: z.string(), at: z.number(), times: z.int() }).optional(),
+  machines: z.record(z.string(), z.enum(["running", "stopped", "ended"])).optional(),
+  /** The choices of VMs that a cloud has refused in this recovery. */
+  refused: z.array(z.string()).readonly().optional(),
+});
+
+export const runStateSchema = z.object({
+  format: z.literal(1),
+  /** An `up` has begun to start this job, from the checkpoint of one of these runs. */
+  starting: z.object({ job: z.string(), resumes: z.array(z.string()).readonly().optional() }).optional(),
+  ticket: ticket.optional(),
+  /** A queued run that has left the queue without starting. */
+  unstarted: ending.extend({ run: z.string() }).optional(),
+  launched: launched.optional(),
+  /** What the file asks for. The daemon's orders, which say how, are a secret of the stack's. */
+  policy: z
+    .object({ run: z.string(), recovers: z.boolean(), endsDown: z.boolean(), checkpoint: z.string().optional() })
+    .optional(),
+  /** `on_end` has begun to take the stack down. */
+  teardown: target.optional(),
+  /** Hosts that were given up, and are cleaned if they come back. */
+  retired: z.object({ results: z.string(), sites: z.array(siteSchema).readonly() }).optional(),
+  /** By VM, what the last `up` set out to launch. */
+  launches: z.record(z.string(), z.custom<Pick<Refusal, "cloud" | "type" | "choice">>()).optional(),
+  /** What the daemon is running. It outlives a daemon that is killed. */
+  operation: z.enum(["recover", "start", "down", "ask clouds", "clean", "unlock"]).optional(),
+  daemon: daemon.optional(),
+});
+
+export type RunState = Readonly<z.output<typeof runStateSchema>>;
+export type Launched = Readonly<z.output<typeof launched>>;
+export type RunEnding = Readonly<z.output<typeof ending>>;
+export type QueueTicket = Readonly<z.output<typeof ticket>>;
+export type Target = Readonly<z.output<typeof target>>;
+export type DaemonMemory = Readonly<z.output<typeof daemon>>;
+export const NO_RUN_STATE: RunState = { format: 1 };
