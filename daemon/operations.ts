@@ -116,7 +116,7 @@ export class Operations {
     const { target, silent } = action;
     if (action.kind === "start") return { cluster: target.cluster, silent, endedSites: [] };
     const ended = readRunState(this.stack).launched?.sites.filter(({ name }) => action.ended.includes(name)) ?? [];
-    return { cluster: target.cluster, silent, endedSites: ended.map(({ id }) => id), dueAt: action.dueAt };
+    return { cluster: target.cluster, silent, endedSites: ended.map(({ id }) => id) };
   }
 
   private async resourcesOf({ folder, stack }: Project): Promise<readonly StoredResource[]> {

@@ -82,7 +82,7 @@ export class RunWatch {
     const looks = new Map([...heard].filter(([site]) => !spares.includes(site)));
     const status = runStatus(run, looks);
     const contacts = new Map([...own, ...spares].map((site) => [site.name, this.contacts.of(site)]));
-    const needsWitness = isTrouble && status.state === "unreachable" && (state.daemon.dueAt ?? 0) <= monotonic();
+    const needsWitness = isTrouble && status.state === "unreachable";
     return {
       run,
       status,

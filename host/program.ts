@@ -1,5 +1,6 @@
 import type { ChildProcess } from "node:child_process";
-import { execa, execaSync } from "execa";
+// Its later releases cannot be loaded by a program that runs under tsx.
+import execa from "execa";
 import { UserError } from "../config/user-error";
 
 /** How a program has ended. One that could not be started, or was killed, has status 1 and says why on `stderr`. */
@@ -18,26 +19,36 @@ export interface ProgramOptions {
   readonly timeout?: number;
 }
 
-const DEFAULTS = {
-  input: "",
-  reject: false,
-  extendEnv: false,
-  stripFinalNewline: false,
-  maxBuffer: Infinity,
-} as const;
+function withDefaults({ input, ...options }: ProgramOptions = {}): execa.SyncOptions {
+  return {
+    env: process.env,
 
-function endingOf(result: { exitCode?: number; stdout?: string; stderr?: string; shortMessage?: string }): Ending {
+    reject: false,
+    extendEnv: false,
+    stripFinalNewline: false,
+    maxBuffer: Infinity,
+    ...options,
+    ...(input ? { input } : { stdin: "ignore" }),
+  };
+}
+
+function endingOf(result: {
+  exitCode?: number | null;
+  stdout?: string;
+  stderr?: string;
+  shortMessage?: string;
+}): Ending {
   const { exitCode, stdout = "", stderr = "", shortMessage = "" } = result;
-  return { status: exitCode ?? 1, stdout, stderr: exitCode === undefined ? shortMessage : stderr.trim() };
+  return { status: exitCode ?? 1, stdout, stderr: typeof exitCode === "number" ? stderr.trim() : shortMessage };
 }
 
 export async function runProgram(program: string, args: readonly string[], options?: ProgramOptions): Promise<Ending> {
   // Its clean-up would take over the signals by which an operation is interrupted.
-  return endingOf(await execa(program, args, { ...DEFAULTS, cleanup: false, env: process.env, ...options }));
+  return endingOf(await execa(program, args, { ...withDefaults(options), cleanup: false }));
 }
 
 export function runProgramSync(program: string, args: readonly string[], options?: ProgramOptions): Ending {
-  return endingOf(execaSync(program, args, { ...DEFAULTS, env: process.env, ...options }));
+  return endingOf(execa.sync(program, args, withDefaults(options)));
 }
 
 /** @throws UserError with what the program said, unless it is a success. */

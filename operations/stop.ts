@@ -40,7 +40,7 @@ export function stopStack(recalled: Recalled): Promise<Stopped> {
     const wasQueued = await withdrawRun(stack);
     const memory = workspace.recall();
     if (memory.run) return stopRun(startedRun({ ...recalled, memory }));
-    // Its turn may have come, and the daemon's up have got as far as the ranks. So may a recovery that was cut short.
+    // An up that was cut short may have got as far as the ranks.
     const { launched } = readRunState(stack);
     if (launched && !wasQueued) return stopRun({ ...launched, stack });
     if (wasQueued) await stopRuns(memory.sites, memory.published?.run);

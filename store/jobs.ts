@@ -40,7 +40,8 @@ export interface Recovery {
   readonly why: string;
   /** Of `max_restarts`, how many it has used. */
   readonly restarts: number;
-  /** By then, on `monotonic`, a silent host has stopped its own ranks. */
+  /** The hosts that are down or do not answer, and by when on `monotonic` those have stopped their own ranks. */
+  readonly silent: readonly string[];
   readonly notBefore: number;
 }
 

@@ -46,8 +46,6 @@ export interface DaemonRequest {
   /** The hosts that it has given up, and by their ids the sites of VMs that are to be replaced. */
   readonly silent: readonly string[];
   readonly endedSites: readonly string[];
-  /** When the lost hosts' time ran out, by `monotonic`. */
-  readonly dueAt?: number;
 }
 
 export interface Request {

@@ -14,8 +14,8 @@ const ending = z.object({
 
 const phase = z.discriminatedUnion("name", [
   z.object({ name: z.literal("running") }),
-  /** A recovery has begun, and its ranks are not yet in Pulumi's state. */
-  z.object({ name: z.literal("recovering"), why: z.string() }),
+  /** A recovery has begun, and its ranks are not yet in Pulumi's state. The hosts in `timedOut` have had their time. */
+  z.object({ name: z.literal("recovering"), why: z.string(), timedOut: z.array(z.string()).readonly().optional() }),
   /** It is over for good. `failedCopies` counts the tries to bring its results home. */
   ending.extend({ name: z.literal("ended"), failedCopies: z.int() }),
   /** No more copies will be tried. */
@@ -71,8 +71,9 @@ const daemon = z.object({
   lockedOutSince: z.number().optional(),
   /** Since when the run has looked wrong. */
   troubleSince: z.number().optional(),
-  /** When the silent hosts' time runs out, and when their workers were first seen to have given one up. */
-  dueAt: z.number().optional(),
+  /** When the time of these silent hosts runs out. */
+  due: z.object({ hosts: z.array(z.string()).readonly(), at: z.number() }).optional(),
+  /** When the workers were first seen to have given a host up. */
   lostAt: z.number().optional(),
   /** The silent VMs that the cloud was last asked about, and by VM what it said. One that is gone has no entry. */
   asked: z.object({ hosts: z.string(), at: z.number(), times: z.int() }).optional(),

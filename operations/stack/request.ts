@@ -78,6 +78,8 @@ export async function carryOut(
   try {
     return await operate(workspace, UP, { up: { ...request, newId: headStart(workspace, owned) } }, onlooker);
   } finally {
+    // Pulumi may have written to the config, whose spare copy is then out of date.
+    configure(workspace.stack, {});
     // One that has failed at its turn would keep its GPUs until its tickets had lapsed.
     const stack = workspace.hasOwnBackend ? workspace.recall().ledger?.stack : undefined;
     const { ticket } = readRunState(stack);

@@ -14,7 +14,6 @@ import { addRecovery, recoveriesIn } from "../../store/run-json";
 import type { RunRecord } from "../../store/schema";
 import { logEvent, readRunState } from "../../store/state-file";
 import { betweenSets, takeSet } from "../checkpoints/take";
-import { stopRuns } from "../hosts/stop";
 import { copyLogs } from "../outputs/read-logs";
 
 // What ranks are given of those before them: the last whole checkpoint, and in a recovery their logs.
@@ -27,7 +26,7 @@ export async function handOn(job: LaunchJob, cwd: string, size: number): Promise
   const work = workFolder(stack);
   const folder = runFolder(job.results, nonce);
   const before = recovery ? (readRunState(stack).launched?.sites ?? sites) : sites;
-  if (recovery) await stopRuns(before, nonce, true);
+
   // After a recovery that got part of the way, the hosts' logs are no longer the start of ours.
   const areInStep = recovery && recoveriesIn(folder) === (recovery.of.recoveries ?? 0);
   const [home, set] = await Promise.all([areInStep ? copyLogs(work, folder, before) : [], lastSet(job, before)]);

@@ -19,12 +19,11 @@ import { driverEnvironment, rankEnvironment, workerEnvironment, type World } fro
 import { mirrorsIn, mirrorSite, openMirrors } from "../../sources/joiners/mirror";
 import { withListener } from "../../sources/joiners/operator";
 import { refusals } from "../../sources/joiners/window";
-import type { LaunchJob, LaunchWorker, Recovery } from "../../store/jobs";
+import type { LaunchJob, LaunchWorker } from "../../store/jobs";
 import { recordLaunch, runFolder } from "../../store/results/results";
 import type { RunRecord } from "../../store/schema";
 import { readManifest, type RunManifest } from "../../store/source/manifest-file";
 import { publishedTree } from "../../store/source/published";
-import { readRunState } from "../../store/state-file";
 import { advance } from "../hosts/advance";
 import { stopRuns } from "../hosts/stop";
 import { cannotOpen, describeApart, PORTS_FIX } from "../network/reachability";
@@ -32,6 +31,7 @@ import { collectOutputs, verdictsOn } from "../outputs/collect";
 import { expectResults } from "../outputs/results-due";
 import { admit } from "./admission";
 import { startDaemon } from "./daemon-process";
+import { stopEarlierAttempt } from "./fence";
 import { handOn } from "./inheritance";
 import { listedPeer, type Peer } from "./peer";
 
@@ -144,10 +144,11 @@ async function startRun(
     throw new UserError(
       `These hosts have ${plural(world.size, "rank")}, and the run needs ${least}. Lower run.min_ranks to go on with fewer.`,
     );
+  const notBefore = recovery ? await stopEarlierAttempt(job, recovery) : 0;
   const lineage = earlierPort ? {} : await handOn(job, manifestOf(job).cwd ?? ".", world.size);
-  const fence = Math.max(0, (recovery?.notBefore ?? 0) - monotonic());
+  const fence = Math.max(0, notBefore - monotonic());
   if (fence > 20_000) say(`Waiting ${Math.round(fence / 1000)} s, by when the silent host will have stopped its ranks`);
-  await Promise.all([sleep(fence), recovery && stopThroughDisks(job, recovery)]);
+  await sleep(fence);
   let meeting: Meeting = {};
   try {
     if (!earlierPort) meeting = await startAll(job, peers, world);
@@ -165,14 +166,6 @@ async function startRun(
     ...meeting,
     ...(recovery && { ...lineage, fullSize, earlierRestarts: recovery.restarts }),
   };
-}
-
-/** A host that has all of a run's workers has no peer to miss, and goes on when it is cut off. */
-async function stopThroughDisks({ stack, sites, runId }: LaunchJob, { of }: Recovery): Promise<void> {
-  if (of.board !== undefined) return;
-  const left = readRunState(stack).launched?.sites.filter(({ id }) => sites.every((site) => site.id !== id)) ?? [];
-  const settings = { nonce: runId, their_folders: left.map(({ folder }) => folder) };
-  if (left.length > 0) await inParallel(sites, (site) => call(site, "stop_through_disk", settings));
 }
 
 function manifestOf({ stack, runId }: LaunchJob): RunManifest {

@@ -74,7 +74,6 @@ export type OperationAction =
       readonly silent: readonly string[];
       readonly ended: readonly string[];
       readonly spares: readonly string[];
-      readonly dueAt: number;
     }
   | { readonly kind: "start"; readonly target: Target; readonly silent: readonly string[] }
   | { readonly kind: "down" | "ask clouds" | "unlock"; readonly target: Target }

@@ -47,7 +47,7 @@ export function followRun(draft: Draft, launched: Launched, observation: Observa
   const isLoss = status.state === "recovering" || isUnseen;
   const isTrouble = isLoss || status.state === "failed";
   draft.remember({ troubleSince: isTrouble ? (draft.daemon.troubleSince ?? draft.now) : undefined });
-  if (status.state === "running") draft.remember({ dueAt: undefined, lostAt: undefined });
+  if (!isLoss) draft.remember({ due: undefined, lostAt: undefined });
   if (isLoss) considerRecovery(draft, { launched, status, seen, observation, recovery, target: rules.target });
 }
 

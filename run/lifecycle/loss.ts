@@ -1,7 +1,7 @@
 // When the loss of hosts calls for an `up`, and with which hosts.
 import { plural } from "../../config/amounts";
 import type { Site } from "../../host/site";
-import type { DaemonMemory, Launched, Target } from "../../store/run-state";
+import type { Launched, RunState, Target } from "../../store/run-state";
 import type { RunRecord } from "../../store/schema";
 import { Draft, shortId } from "./draft";
 import type { Contact, Observation, OperationResult, Rules, RunObservation } from "./events";
@@ -51,14 +51,21 @@ export function fenceUntil({ members }: RunRecord, dueAt: number): number {
   return dueAt + (members.length <= 8 ? 10_000 : 20_000);
 }
 
-/** For an `up` of the user's: when the silent hosts' time has run out, or will have. */
+/**
+ * By when the `silent` hosts have been out of touch for the whole `timeout`, and so stop their ranks. The workers' own word
+ * counts first. Otherwise the time runs from when the loss was certain, since they may have heard each other until then.
+ */
 export function dueTimeFor(
+  { launched, daemon }: RunState,
   { lost }: RunStatus,
-  daemon: DaemonMemory | undefined,
-  timeout: number,
-  now: number,
+  silent: readonly string[],
+  { timeout, now }: { timeout: number; now: number },
 ): number {
-  return lost === undefined ? (daemon?.dueAt ?? now + timeout) : (daemon?.lostAt ?? now);
+  if (lost !== undefined) return daemon?.lostAt ?? now;
+  const timedOut = launched?.phase.name === "recovering" ? launched.phase.timedOut : undefined;
+  const open = silent.filter((host) => !timedOut?.includes(host));
+  if (open.length === 0) return daemon?.due?.at ?? now;
+  return daemon?.due && open.every((host) => daemon.due?.hosts.includes(host)) ? daemon.due.at : now + timeout;
 }
 
 export function considerRecovery(draft: Draft, loss: Loss): void {
@@ -77,11 +84,6 @@ export function considerRecovery(draft: Draft, loss: Loss): void {
   const isDecided = ([host, { hasFailed, silentFor }]: [string, Contact]): boolean =>
     hasFailed || silentFor >= PATIENCE[host === status.lost ? "blamed" : "other"];
   if (!silent.every(isDecided)) return;
-  // Workers that hear each other go on, so where only this machine has lost them, a recovery would be a second run.
-  if (status.state !== "recovering" && seen.isHeardElsewhere !== false) {
-    if (seen.isHeardElsewhere) draft.log(`${why}, but other hosts still hear the run, so it is left to go on.`);
-    return;
-  }
 
   if (launched.onProbationSince !== undefined) {
     const hasHeld = dueAt - launched.onProbationSince > PROBATION + recovery.timeout;
@@ -96,26 +98,23 @@ export function considerRecovery(draft: Draft, loss: Loss): void {
   }
 }
 
-/**
- * The workers' own word counts first. Where nobody is left to give it, this machine must be sure that it is not the one
- * cut off. Undefined while the cloud is being asked.
- */
+/** Undefined unless the loss is certain. With no worker left to tell of it, this machine may be the one that is cut off. */
 function dueTimeOf(draft: Draft, { status, seen, observation, recovery }: Loss): number | undefined {
   const silent = unreachableIn(status);
-  if (status.lost !== undefined) draft.remember({ lostAt: draft.daemon.lostAt ?? draft.now });
-  if (status.lost !== undefined || silent.length === 0 || recoveryUnderWay(draft.state))
-    return draft.daemon.lostAt ?? draft.now;
-  const heardFor = Math.max(...[...seen.contacts.values()].map((contact) => contact.heardFor));
-  if (status.state !== "recovering" && heardFor < Math.min(recovery.timeout, 30_000)) {
+  const hasWitness = [...seen.contacts.values()].some(({ heardFor }) => heardFor > 0);
+  // Workers that hear each other go on, so where only this machine has lost them, a recovery would be a second run.
+  if (status.state !== "recovering" && !(hasWitness && seen.isHeardElsewhere === false)) {
+    draft.remember({ due: undefined });
+    if (seen.isHeardElsewhere)
+      draft.log(`${lossOf(status).why}, but other hosts still hear the run, so it is left to go on.`);
     // The cloud is a witness too, and the only one of a run on VMs alone.
-    const fates = fatesOf(draft, observation, silent);
-    return fates && (silent.every((host) => fates.has(host)) ? draft.now : Infinity);
+    const fates = hasWitness ? undefined : fatesOf(draft, observation, silent);
+    return fates && silent.every((host) => fates.has(host)) ? draft.now : undefined;
   }
-  const silentFor = Math.min(...silent.map((host) => seen.contacts.get(host)?.silentFor ?? 0));
-  const dueAt = draft.now + recovery.timeout - silentFor;
-  // For an up of the user's, which does not know how long the host has been silent.
-  if (Math.abs(dueAt - (draft.daemon.dueAt ?? -Infinity)) > 1000) draft.remember({ dueAt });
-  return dueAt;
+  const at = dueTimeFor(draft.state, status, silent, { timeout: recovery.timeout, now: draft.now });
+  if (status.lost !== undefined) draft.remember({ lostAt: at });
+  else if (at !== draft.daemon.due?.at) draft.remember({ due: { hosts: silent, at } });
+  return at;
 }
 
 function recover(
@@ -123,7 +122,7 @@ function recover(
   loss: Loss,
   { silent, why, dueAt }: { silent: string[]; why: string; dueAt: number },
 ): void {
-  const { launched, observation, recovery, target } = loss;
+  const { launched, status, observation, recovery, target } = loss;
   // The up replaces or starts a VM that the cloud has taken, unless its lifetime is over.
   const fates = fatesOf(draft, observation, silent);
   if (!fates) return;
@@ -149,8 +148,10 @@ function recover(
   const spares = hosts.filter((host) => ended.includes(host) || launched.sites.every(({ name }) => name !== host));
   const taken = [...fates].map(([host, fate]) => ` ${describeFate(host, fate, hosts.includes(host))}`).join("");
   draft.log(`${why}, so run ${shortId(launched.run.id)} starts again on ${hosts.join(", ")}.${taken}`);
-  if (draft.begin({ kind: "recover", target, silent: avoided, ended, spares, dueAt }, observation.locks))
-    draft.setLaunched({ phase: { name: "recovering", why } });
+  const timedOut = status.lost === undefined ? unreachableIn(status) : launched.sites.map(({ name }) => name);
+  if (!draft.begin({ kind: "recover", target, silent: avoided, ended, spares }, observation.locks)) return;
+  draft.setLaunched({ phase: { name: "recovering", why, timedOut } });
+  draft.remember({ due: { hosts: timedOut, at: dueAt } });
 }
 
 export function afterRecovery(draft: Draft, spares: readonly string[], result: OperationResult): void {

@@ -7,7 +7,7 @@ import type { CommandEvent, Observation, OperationAction, OperationResult, RunEv
 import { afterCollecting, followRun, isSameAttempt } from "./following";
 import { afterRecovery } from "./loss";
 import { afterAsking } from "./machines";
-import { hostsToClean, isDueDown, runToFollow } from "./queries";
+import { hostsToClean, isDueDown, recoveryUnderWay, runToFollow } from "./queries";
 
 const MOST_FAILED_STARTS = 3;
 /** To lose this many races for GPUs that looked free counts as a failure. */
@@ -97,20 +97,21 @@ function beginUp(draft: Draft, { retired, starting, launch }: CommandEvent & { k
   // A run that has ended meanwhile stays so.
   if (!launch || !draft.state.launched || "how" in draft.state.launched.phase) return;
   const why = launch.recovery;
-  draft.setLaunched({ phase: why === undefined ? { name: "running" } : { name: "recovering", why } });
+  if (why === undefined) draft.setLaunched({ phase: { name: "running" } });
+  else if (!recoveryUnderWay(draft.state)) draft.setLaunched({ phase: { name: "recovering", why } });
 }
 
 function launch(draft: Draft, event: CommandEvent & { kind: "launched" }): void {
   const { launched, ticket } = draft.state;
   const goesOn = launched?.run.id === event.launch.run.id && launched.phase.name === "recovering";
-  const kept = goesOn ? { phase: launched.phase, failures: launched.failures } : undefined;
+  const kept = goesOn ? { phase: { ...launched.phase, timedOut: undefined }, failures: launched.failures } : undefined;
   draft.set({
     launched: { ...event.launch, phase: { name: "running" }, ...kept },
     starting: undefined,
     unstarted: undefined,
   });
   draft.remember({
-    dueAt: undefined,
+    due: undefined,
     lostAt: undefined,
     troubleSince: undefined,
     asked: undefined,

@@ -88,10 +88,13 @@ export async function seatingOf(
 
   const state = readRunState(stack);
   const why = recoveryUnderWay(state) ?? lossOf(status).why;
-  const dueAt =
-    daemonRequest?.dueAt ??
-    dueTimeFor(status, daemonPid(stack) ? state.daemon : undefined, model.run.unreachable_timeout * 1000, monotonic());
-  const notBefore = unheard.length > 0 && run.members.length > 1 ? fenceUntil(run, dueAt) : 0;
+  // The times of a daemon that has gone may be from before a reboot.
+  const trusted = daemonPid(stack) ? state : { ...state, daemon: undefined };
+  const dueAt = dueTimeFor(trusted, status, unheard, {
+    timeout: model.run.unreachable_timeout * 1000,
+    now: monotonic(),
+  });
+  const notBefore = unheard.length > 0 ? fenceUntil(run, dueAt) : 0;
   const before = place(model.groups, remembered);
   const news = moved.seats.flatMap(({ type, index, host, isLost }, position) => {
     const was = before[position]?.host;
@@ -102,6 +105,8 @@ export async function seatingOf(
     seats: moved.seats,
     news,
     forgone,
-    recovery: continues ? { of: run, why, restarts: status.restarts, notBefore } : undefined,
+    recovery: continues
+      ? { of: run, why, restarts: status.restarts, notBefore, silent: [...silent, ...down.map(({ host }) => host)] }
+      : undefined,
   };
 }

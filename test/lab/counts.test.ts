@@ -2,15 +2,13 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import { describeInLab } from "../support/lab";
-import { ok } from "../support/process";
+import { eventually, ok } from "../support/process";
 
-// It notes the verb of each call to node2, and whether the scripts went with it.
+// It notes each ssh to node2, each verb that is asked of it, and whether the scripts were sent.
 const NOTING_SSH = `#!/bin/bash
 [[ " $* " == *" node2 "* && $* != *"-O exit"* ]] || exec /usr/bin/ssh "$@"
 [[ ! $muster_route ]] || { echo rsync >>~/calls; exec /usr/bin/ssh "$@"; }
-text=$(cat; echo .); verb=$(grep -oP 'cd && \\K\\w+(?=; } </dev/null$)' <<<"$text" | tail -n 1)
-echo "\${verb:-login}$( ((\${#text} < 30000)) || echo +kit)" >>~/calls
-exec /usr/bin/ssh "$@" < <(printf %s "\${text%.}")`;
+exec /usr/bin/ssh "$@" < <(exec tee >(exec grep --line-buffered -aoP 'perform \\K\\w+(?=\\) </dev)|=\\$\\(\\Khead(?= -c \\d{5})' >>~/calls))`;
 
 describeInLab("what an operation costs each host", 6, (lab) => {
   const muster = (args) => ok(lab.shell("desk", `PATH=~/noting:$PATH ${lab.checkout}/bin/muster ${args}`));
@@ -21,12 +19,13 @@ describeInLab("what an operation costs each host", 6, (lab) => {
   async function callsOf(args) {
     await lab.write("desk", { calls: "" });
     await muster(args);
-    // The watcher asks in its own time.
+    // The daemon asks in its own time.
     return lab
       .read("desk", "calls")
       .split("\n")
       .filter((verb) => verb && verb !== "report")
-      .join(" ");
+      .join(" ")
+      .replaceAll("head", "kit");
   }
 
   const hooks = (count) => `
@@ -39,7 +38,7 @@ setup_commands: ["true"]`;
 
   it("is these calls for a node, and the scripts are sent once", async () => {
     await lab.write("desk", { "node.yaml": hooks(2) });
-    assert.equal(await callsOf("up node.yaml -y"), "login claim+kit node_init rsync node_start");
+    assert.equal(await callsOf("up node.yaml -y"), "kit claim node_init rsync node_start");
     assert.equal(await callsOf("up node.yaml -y"), "look");
     assert.equal(await callsOf("down node.yaml -y"), "node_down release");
   });
@@ -48,7 +47,7 @@ setup_commands: ["true"]`;
     const file =
       "available_node_types: {w: {num_workers: 2, compatible_ips: [node1, node2], local_devices: {cpu: 1}}}\npublish: {source: job, bin: go}";
     await lab.write("desk", { "run.yaml": file });
-    assert.equal(await callsOf("up run.yaml -y"), "login claim+kit probe rsync build hello reach_board start");
+    assert.equal(await callsOf("up run.yaml -y"), "kit claim probe rsync build hello reach_board start");
     await lab.ask("desk", "echo >>job/go");
     assert.equal(
       await callsOf("up run.yaml -y"),
@@ -57,11 +56,29 @@ setup_commands: ["true"]`;
     assert.equal(await callsOf("down run.yaml -y"), "stop_runs inventory rsync release");
   });
 
+  it("is this many programs and processes for an edit of one file on one host", async () => {
+    const run = `${lab.checkout}/bin/muster run -H node2 --devices cpu:1 -- true`;
+    const lastPid = async () => Number(await lab.ask("node2", "cat /proc/sys/kernel/ns_last_pid"));
+    await lab.ask("desk", `cd job; ${run} && ${run}`);
+    await eventually(async () => assert.deepEqual(await lab.processes("desk", /daemon/), []));
+    const before = await lastPid();
+    // The daemon, which outlives the command, is waited for and counted too.
+    await lab.ask(
+      "desk",
+      `cd job; echo >>go; strace -fqq --seccomp-bpf -e trace=execve -e status=successful -o ~/trace ${run}`,
+    );
+    const processes = (await lastPid()) - before;
+    const programs = [...lab.read("desk", "trace").matchAll(/execve\("[^"]*\/([^/"]+)"/g)].map(([, name]) => name);
+    const counts = { ssh: programs.filter((name) => name === "ssh").length, programs: programs.length, processes };
+    console.log(counts, programs.join(" "));
+    assert.ok(counts.ssh <= 6 && counts.programs <= 25 && counts.processes <= 100, JSON.stringify(counts));
+  });
+
   it("is the scripts once more after an upgrade", async () => {
     await lab.write("desk", { "old.yaml": hooks(2) });
     await muster("up old.yaml -y");
     await lab.ask("node2", "sed -i '1s/=./=x/' .muster/old/*/*/kit.sh");
-    assert.equal(await callsOf("up old.yaml -y"), "look look+kit claim claim+kit");
+    assert.equal(await callsOf("up old.yaml -y"), "kit look kit claim");
     assert.equal(await callsOf("up old.yaml -y"), "look");
     await muster("down old.yaml -y");
   });

@@ -75,7 +75,7 @@ describeInLab("when things go wrong", 2, (lab) => {
   });
 
   it("spares a running job under on_change: keep, and starts the next once it has ended", async () => {
-    const collectRules = (args, hosts = undefined) =>
+    const keeping = (args, hosts = undefined) =>
       lab.write("desk", {
         "keep.yaml": file({ hosts, env: "ACT: until-told", run: "on_change: keep", publish: `args: [${args}]` }),
       });

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import * as path from "node:path";
+import { download } from "../../host/connections";
 import { controllerSite } from "../../host/site";
 import { bringHome } from "../../operations/via/home-copy";
 import { listFolder } from "../../operations/via/listing";
@@ -24,7 +25,7 @@ describe("results that are pulled from the controller", () => {
       list: () => Promise.resolve(listFolder(there)),
       fetch: (files, into) => {
         sent.push(...files.map((file) => file.path.slice(33)));
-        return transfer({ site: controllerSite({ name: "s", id: "" }), from: there, files, into });
+        return download(controllerSite({ name: "s", id: "" }), { from: there, files, into });
       },
       tell: (line) => told.push(line),
     });

@@ -134,7 +134,7 @@ export const HISTORIES: Record<string, (lab: Lab) => Promise<unknown>> = {
     await forgetCalls(lab);
     await lab.control("cut", "node1");
     await tell(lab, "node1", "echo only here >late.txt; echo cut off");
-    await eventually(() => lab.ask("desk", "cat .muster/c/.controller/*/daemon.setbacks"), 400);
+    await eventually(() => lab.ask("desk", "grep onProbation .muster/c/.controller/*/run-state.json"), 400);
     await save(lab, ["node3", "node2"], run, "step2");
   },
 

@@ -97,7 +97,7 @@ async function replay(lab: Lab, calls) {
     const [loading, shell] = line.includes("muster_script")
       ? ["", "bash --norc -p"]
       : ['kit=$(<kit); eval "$kit"', "bash"];
-    const marking = line.includes("cd && start;") ? ": >replayed" : "";
+    const marking = /cd && start;|perform start\)/.test(line) ? ": >replayed" : "";
     await lab.write("desk", { call: `${marking}\n${loading}\n${current}\n` });
     const { stdout } = await ok(
       lab.shell("desk", `ssh -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null ${host} exec ${shell} -s <call`),

@@ -3,7 +3,6 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import ignore from "ignore";
-import { OPENING } from "../../host/kit";
 import { Cloud } from "../support/cloud";
 import { describeInLab, type Lab } from "../support/lab";
 import { filesUnder, ok, writeFiles } from "../support/process";
@@ -18,16 +17,19 @@ const LEFT_OUT = ignore().add(
     // What each up or start writes anew, and what a restore fills in.
     "history/ backups/ *.bak *.attrs *.whole *.tmp timeline/ controller.sh steps.sh node.sh shim/ kit.sh .python/",
     // These name a process that has ended, whose id another may have in the next lab.
-    "doing.* holds/ silent.* verdicts.* discards.*",
+    "steps.* alone.sh up.json *.lock/ silent.* verdicts.* discards.*",
   ].flatMap((line) => line.split(" ")),
 );
 
-const STARTING = /\b(open_hub|make_tunnel_key|open_gate|dial_tunnel|node_start|open_board|start); \} <\/dev\/null$/;
-// It notes each call that is not a copy, and its reply.
+const STARTING = /perform (open_hub|make_tunnel_key|open_gate|dial_tunnel|node_start|open_board|start)\) </;
+// It notes what is sent to each shell that is not a copy's, and the replies.
 const NOTING_SSH = `#!/bin/bash
-[[ \${*: -1} == -s && ! $muster_route$muster_rsh ]] || exec /usr/bin/ssh "$@"
-mkdir -p ~/calls; note=~/calls/$(date +%s%N); cat >$note.in; /usr/bin/ssh -G "$@" >$note.to
-/usr/bin/ssh "$@" <$note.in | tee $note.out; exit \${PIPESTATUS[0]}`;
+[[ \${*: -1} == -s && ! $muster_route ]] || exec /usr/bin/ssh "$@"
+mkdir -p ~/calls; note=~/calls/$(date +%s%N); /usr/bin/ssh -G "$@" >$note.to
+exec /usr/bin/ssh "$@" < <(exec tee $note.in) > >(exec tee $note.out)`;
+// As host/shell-session.ts marks the start and the end of a command, and of its output.
+const SENT_MARK = /muster_status=\$\?; printf [^;]*; printf [^;]*>&2[;\n]/;
+const REPLY_MARK = /\0[\da-f]{16}\d{3}/;
 
 /** These name the checkout that ran up. */
 const withoutPositions = (key, value) => (["sourcePosition", "stackTrace"].includes(key) ? undefined : value);
@@ -39,9 +41,14 @@ function startingCalls(lab: Lab, isUp) {
     .sort()
     .flatMap((file) => {
       const read = (ending) => fs.readFileSync(file.replace(/in$/, ending), "utf8").trim();
-      const line = read("in").replace(OPENING.trim(), "").trim();
-      if (!STARTING.test(line) || !isUp(/folder=\S*\.muster\/([^/]+)/.exec(line)[1])) return [];
-      return { host: /^hostname (.*)/m.exec(read("to"))[1], line, reply: read("out") };
+      const replies = read("out").split(REPLY_MARK);
+      const host = /^hostname (.*)/m.exec(read("to"))[1];
+      return read("in")
+        .split(SENT_MARK)
+        .flatMap((sent, index) => {
+          if (index % 2 === 0 || !STARTING.test(sent) || !isUp(/folder=\S*\.muster\/([^/]+)/.exec(sent)[1])) return [];
+          return { host, line: `muster_script=$(<kit); eval "$muster_script"; ${sent}`, reply: replies[index].trim() };
+        });
     });
 }
 

@@ -1,0 +1,83 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { build } from "esbuild";
+import { History } from "../simulation/history";
+import { ROOT } from "../support/process";
+
+const HISTORIES = Number(process.env.HISTORIES ?? 10_000);
+
+/** The lifecycle, with one piece of its source replaced. */
+async function lifecycle(from = "", to = "") {
+  let changes = 0;
+  const edit = ({ path }) => {
+    const text = readFileSync(path, "utf8");
+    if (from && text.includes(from)) changes++;
+    return { contents: from ? text.replace(from, to) : text, loader: "ts" as const };
+  };
+  const { outputFiles } = await build({
+    stdin: {
+      contents: ["next", "queries", "loss"].map((name) => `export * from "./${name}";`).join(""),
+      resolveDir: `${ROOT}/run/lifecycle`,
+    },
+    plugins: [{ name: "edit", setup: (builder) => builder.onLoad({ filter: /lifecycle/ }, edit) }],
+    bundle: true,
+    write: false,
+    platform: "node",
+    packages: "external",
+  });
+  assert.equal(changes, from ? 1 : 0, `the source has no ${from}`);
+  const module = { exports: {} };
+  new Function("module", "require", outputFiles[0].text)(module, require);
+  return { ...module.exports };
+}
+
+function simulate(code) {
+  const seen = new Set<string>();
+  for (let seed = 0; seed < HISTORIES; seed++) {
+    const history = new History(seed, code);
+    try {
+      history.play();
+    } catch (error) {
+      error.message = `In history ${seed}: ${error.message}`;
+      throw error;
+    }
+    for (const each of history.seen) seen.add(each);
+  }
+  return [...seen].sort();
+}
+
+describe("a run among lost hosts, kills, rivals and commands", () => {
+  it("keeps every rule, and comes to an end", async () => {
+    assert.deepEqual(simulate(await lifecycle()), [
+      ...["clean", "collect", "down", "ended", "free GPUs", "given up", "recover", "recovered"],
+      ...["recovered by the user", "start", "stop ranks", "stopped"],
+    ]);
+  });
+
+  for (const [rule, from, to, complaint] of [
+    [
+      "waits for a silent host to stop its ranks",
+      "dueAt + (members.length <= 8 ? 10_000 : 20_000)",
+      "dueAt",
+      /two attempts write/,
+    ],
+    ["asks the spares whether they hear the run", "seen.isHeardElsewhere === false", "true", /two attempts write/],
+    ["goes down only once the results are home", "failures.length === 0 ||", "true ||", /deleted before they are home/],
+    [
+      "leaves a run that the user has stopped",
+      'if (launched?.run.id === run) draft.endRun({ how: "stopped" });',
+      "",
+      /user has stopped/,
+    ],
+    [
+      "forgets the operation of a daemon that was killed",
+      "draft.set({ operation: undefined });\n      // It may",
+      "// It may",
+      /comes to no end/,
+    ],
+  ] as const)
+    it(`fails if it no longer ${rule}`, async () => {
+      const broken = await lifecycle(from, to);
+      assert.throws(() => simulate(broken), complaint);
+    });
+});
