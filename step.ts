@@ -17,7 +17,8 @@ const job = (): Promise<never> => json(process.stdin) as Promise<never>;
 
 async function run(): Promise<unknown> {
   heedRequest();
-  if (name === "serve") return serveSteps(args[0] ?? "", args[1] ?? "");
+  if (name === "serve") return serveSteps(Number(args[0]));
+  if (name === "serve-early") return serveSteps(Number(args[0]), await job());
   if (name === "daemon") return job().then(daemon);
   // It outlives a daemon that is killed.
   if (name === "clean") return job().then(cleanReturned);

@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import { connect } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { here } from "./here";
 import type { Ending } from "./program";
 import { ShellSession, STATUS } from "./shell-session";
@@ -15,7 +16,9 @@ export function transportOf(site: Site): Transport {
 
 /** By route, those that have nothing to do. */
 const idle = new Map<string, Map<ShellSession, NodeJS.Timeout>>();
-let idleMilliseconds = 2000;
+/** By route, the early logins that are under way. */
+const opening = new Map<string, Promise<unknown>>();
+let keepsShells = false;
 /** Hosts' names and sites' ids. */
 const givenUp = new Set<string>();
 
@@ -23,7 +26,7 @@ const routeOf = (site: Site): string => JSON.stringify([site.id, site.folder, si
 
 /** For a process that lasts as long as one operation. */
 export function keepShells(): void {
-  idleMilliseconds = 2 ** 31 - 1;
+  keepsShells = true;
 }
 
 /** From now on, these fail at once. */
@@ -55,14 +58,16 @@ export function putBack(site: Site, shell: ShellSession): void {
     shells.delete(shell);
     shell.close();
   };
-  idle.set(routeOf(site), shells.set(shell, setTimeout(close, idleMilliseconds).unref()));
+  idle.set(routeOf(site), shells.set(shell, setTimeout(close, keepsShells ? 2 ** 31 - 1 : 2000).unref()));
   shell.setIdle(true);
 }
 
 export async function openShell(site: Site): Promise<ShellSession | Ending> {
   if (givenUp.has(site.name) || givenUp.has(site.id))
     return { status: STATUS.unreachable, stdout: "", stderr: `${site.name} has been given up.` };
-  const opened = await transportOf(site).openShell();
+  const early = opening.get(routeOf(site));
+  if (early) await Promise.race([early, sleep(2000)]);
+  const opened = (early && takeIdleShell(site)) ?? (await transportOf(site).openShell());
   return opened instanceof ShellSession ? opened : explained(site, opened, 60);
 }
 
@@ -120,10 +125,14 @@ const MOST_EARLY = 16;
 
 /** Logs in while Pulumi starts, which takes about as long. Whoever needs a connection still sees to it, and reports a failure. */
 export function logInEarly(sites: readonly Site[]): void {
-  const closed = sites.filter((site) => !isHere(site) && !fs.existsSync(socketOf(site) ?? ""));
-  for (const site of closed.slice(0, MOST_EARLY))
-    void transportOf(site)
+  const isWorthIt = (site: Site): boolean => keepsShells || (!isHere(site) && !fs.existsSync(socketOf(site) ?? ""));
+  for (const site of sites.filter(isWorthIt).slice(0, MOST_EARLY)) {
+    const opened = transportOf(site)
       .openShell(true)
-      .then((shell) => shell instanceof ShellSession && shell.close())
-      .catch(() => undefined);
+      .then((shell) => shell instanceof ShellSession && putBack(site, shell));
+    opening.set(
+      routeOf(site),
+      opened.catch(() => undefined).finally(() => opening.delete(routeOf(site))),
+    );
+  }
 }

@@ -77,7 +77,7 @@ async function destroy(workspace: Workspace, teardown: Teardown, onlooker: Onloo
   // One cloud's refusal must not spare the other's VMs.
   const args = [...DESTROY, ...(hasClouds ? ["--continue-on-error"] : [])];
   // What the deletes have to say of the results is told afterwards, once.
-  const quiet = { ...onlooker, isNews: ({ kind }: Said) => kind !== "status" };
+  const quiet = { ...onlooker, earlySites: ledger && teardown.sites, isNews: ({ kind }: Said) => kind !== "status" };
   const [{ failure }, lateDiscards] = await teardown.during(async (down): Promise<Result> => {
     const refusal = await teardown.emptyUnguarded(down);
     if (refusal !== undefined) return { failure: refusal };

@@ -34,7 +34,7 @@ export function ruleSettings({ collect, logsOnly, collectLimit }: CollectRules):
   return { collect, logs_only: logsOnly, collect_limit: collectLimit };
 }
 
-/** As print_rule in results.sh writes them. */
+/** As read_rule in results.sh writes them. */
 export function readRules(text: string): Rule[] {
   const rules: string[][] = [[]];
   for (const line of text.split("\n")) {

@@ -19,7 +19,7 @@ export interface RankEnd {
   readonly stalled?: boolean;
 }
 
-/** `date +%s%N`, where an older Mac leaves the N as it is. */
+/** `$EPOCHREALTIME`, or `date +%s%N`, where an older Mac leaves the N as it is. */
 export function toMilliseconds(stamp: string): number {
   return Number(stamp.replace(/\D/g, "").padEnd(13, "0").slice(0, 13));
 }

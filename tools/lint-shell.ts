@@ -37,7 +37,7 @@ const BUNDLES = [
     given: [
       ...["release", "node_down", "remove_part", "stop_runs"].map((verb) => `seconds_${verb}`),
       // From kit.ts and ssh.ts.
-      ..."shared_options call_options sealed_bash opening work sealing rescue muster_down".split(" "),
+      ..."shared_options call_options sealed_bash opening work sealing rescue muster_down muster_steps".split(" "),
       ..."muster_route muster_ssh muster_opening muster_far_path muster_node".split(" "),
       // From the steps.
       ..."name names sites settings results muster_unsealed".split(" "),

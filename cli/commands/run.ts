@@ -4,8 +4,9 @@ import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { commandFor } from "../../config/advice";
 import { EXIT } from "../../config/user-error";
+import { keepShells } from "../../host/connections";
 import { exclusively } from "../../host/lock";
-import { awaitRanks, saveRunFile, submit, unpublishedIn, type Started, type RunSetup } from "../../operations/run";
+import { awaitRanks, saveRunFile, submit, unpublishedIn, type RunSetup, type Started } from "../../operations/run";
 import { runFileOf, type RunFileOptions } from "../../operations/run-file";
 import { SAVED, stackForRun, type RunStack, type StackChoice } from "../../operations/run-stack";
 import type { Remote } from "../../operations/via/remote";
@@ -43,6 +44,7 @@ export async function run(command: readonly string[], options: RunOptions): Prom
   const folder = process.cwd();
   // Bad options are refused before any host is asked.
   runFileOf(folder, command, options);
+  keepShells();
   const chosen = await stackForRun(folder, options);
   const begin = (): Promise<Rest> => beginIn(chosen, folder, command, options);
   // The folder's stacks have only one saved file between them.

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { UserError } from "../../config/user-error";
 import { say } from "../../host/narration";
+import type { Site } from "../../host/site";
 import type { Request } from "../../store/request";
 import { withEventLog, type EngineEvent, type Events, type Said } from "../../toolchain/internals/event-log";
 import { IS_LOCKED } from "../../toolchain/internals/locks";
@@ -36,6 +37,11 @@ export interface Onlooker {
   readonly watch?: "verbose" | ((options: WatchOptions) => Promise<Watcher>);
 }
 
+export interface OperateOptions extends Onlooker, WatchOptions {
+  /** Set where steps are sure to run, and on these. */
+  readonly earlySites?: readonly Site[];
+}
+
 export interface Outcome {
   /** Undefined after a success. Empty if the user has been told already. */
   readonly failure?: string;
@@ -50,7 +56,7 @@ export async function operate(
   workspace: Workspace,
   args: readonly string[],
   request: Request,
-  { interrupt, watch, ...options }: Onlooker & WatchOptions = {},
+  { interrupt, watch, earlySites, ...options }: OperateOptions = {},
 ): Promise<Outcome> {
   const isRecovered = recoverFor(workspace, args[0]);
   const display = typeof watch === "function" ? await watch(options) : undefined;
@@ -60,7 +66,7 @@ export async function operate(
     do {
       const up = request.up && { ...request.up, refusals: search.refusals };
       const env = workspace.environmentFor({ ...request, up });
-      outcome = await attempt(workspace, outcome ? UP : args, env, { interrupt, watch }, display);
+      outcome = await attempt(workspace, outcome ? UP : args, env, { interrupt, watch, earlySites }, display);
     } while (args[0] === "up" && !interrupt?.aborted && mayTryOn(workspace, search, outcome));
     return isRecovered ? outcome : { failure: "", ...outcome };
   } finally {
@@ -85,14 +91,19 @@ async function attempt(
   workspace: Workspace,
   args: readonly string[],
   env: NodeJS.ProcessEnv,
-  { interrupt, watch }: Onlooker,
+  { interrupt, watch, earlySites }: OperateOptions,
   display: Watcher | undefined,
 ): Promise<Outcome> {
   if (interrupt?.aborted) return { failure: "", events: { steps: [], errors: [], warnings: [] } };
   const isVerbose = watch === "verbose";
   const run = (flags: string[], logging: NodeJS.ProcessEnv): Promise<[[number | null], string]> => {
     const words = [...args, ...flags, ...(isVerbose ? [] : ["--non-interactive"])];
-    const engine = workspace.start(words, { ...env, ...logging }, isVerbose ? "inherit" : ["ignore", "ignore", "pipe"]);
+    const engine = workspace.start(
+      words,
+      { ...env, ...logging },
+      isVerbose ? "inherit" : ["ignore", "ignore", "pipe"],
+      earlySites,
+    );
     const passOn = (): void => {
       display?.say("Interrupted. Waiting for the steps that are under way; a second Ctrl-C does not.");
       // The terminal sends Ctrl-C to Pulumi as well, and a second one would end it before it had saved its state.

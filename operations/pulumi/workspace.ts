@@ -7,6 +7,7 @@ import { text } from "node:stream/consumers";
 import { audience, commandFor } from "../../config/advice";
 import { UserError } from "../../config/user-error";
 import { runProgramSync, type Ending, type ProgramOptions } from "../../host/program";
+import type { Site } from "../../host/site";
 import { groupBy } from "../../plan/collections";
 import { lockOutDaemon } from "../../run/hosts/advance";
 import { cloudOf, unrecordedMachines } from "../../sources/cloud/interrupted";
@@ -31,6 +32,7 @@ import {
   unpackStacks,
 } from "../../toolchain/internals/own-backend";
 import { findToolchain, NO_DOWNLOADS, nodeOnPath, type Toolchain } from "../../toolchain/settings";
+import { withEarlyServer } from "./early-server";
 import { engineMark } from "./leftovers";
 import { generateProject, passphrase } from "./project";
 import { recover, refreshOf } from "./recovery";
@@ -236,14 +238,19 @@ export class Workspace {
     };
   }
 
-  start(args: readonly string[], env: NodeJS.ProcessEnv, stdio: StdioOptions): ChildProcess {
+  /** With `earlySites`, it is sure to run steps, and on those. */
+  start(
+    args: readonly string[],
+    env: NodeJS.ProcessEnv,
+    stdio: StdioOptions,
+    earlySites?: readonly Site[],
+  ): ChildProcess {
     this.mend();
     const holdsLock = args[0] !== "preview" && !args.includes("--preview-only");
-    return spawn(this.toolchain.engine, [...args, ...this.flags], {
-      cwd: this.project,
-      env: { ...env, ...(holdsLock && engineMark(this.stack)) },
-      stdio,
-    });
+    const marked = { ...env, ...(holdsLock && engineMark(this.stack)) };
+    const start = (whole: NodeJS.ProcessEnv): ChildProcess =>
+      spawn(this.toolchain.engine, [...args, ...this.flags], { cwd: this.project, env: whole, stdio });
+    return earlySites ? withEarlyServer(marked, earlySites, start) : start(marked);
   }
 
   /** The engine stops at any file that an earlier one has left cut short. */

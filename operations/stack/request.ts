@@ -4,7 +4,7 @@ import { nodeAt } from "../../config/document";
 import { readMerged } from "../../config/overlay";
 import { logInEarly } from "../../host/connections";
 import { say } from "../../host/narration";
-import { newIdentity } from "../../host/site";
+import { newIdentity, type Site } from "../../host/site";
 import type { PlannedHost } from "../../plan/plan";
 import { advance } from "../../run/hosts/advance";
 import { chooseSite } from "../../sources/owned/survey";
@@ -76,7 +76,8 @@ export async function carryOut(
   onlooker: Onlooker & WatchOptions,
 ): Promise<Outcome> {
   try {
-    return await operate(workspace, UP, { up: { ...request, newId: headStart(workspace, owned) } }, onlooker);
+    const { newId, earlySites } = headStart(workspace, request, owned);
+    return await operate(workspace, UP, { up: { ...request, newId } }, { ...onlooker, earlySites });
   } finally {
     // Pulumi may have written to the config, whose spare copy is then out of date.
     configure(workspace.stack, {});
@@ -88,10 +89,18 @@ export async function carryOut(
 }
 
 /** A connection is named after the stack's id, so a new stack gets that here. */
-function headStart(workspace: Workspace, owned: readonly PlannedHost[]): string | undefined {
+function headStart(
+  workspace: Workspace,
+  { rerun }: UpRequest,
+  owned: readonly PlannedHost[],
+): { newId?: string; earlySites?: readonly Site[] } {
   // Another backend takes longer to ask than this saves.
-  if (!workspace.hasOwnBackend || workspace.isBusy()) return undefined;
+  if (!workspace.hasOwnBackend || workspace.isBusy()) return {};
+  const { ledger } = workspace.recall();
   const fresh = newIdentity(workspace.stack);
-  logInEarly(workspace.recall().ledger?.sites ?? owned.map((host) => chooseSite(fresh, host, undefined)));
-  return fresh.id;
+  if (!ledger) return { newId: fresh.id, earlySites: owned.map((host) => chooseSite(fresh, host, undefined)) };
+  if (rerun !== undefined) return { earlySites: ledger.sites };
+  // It may well have nothing to do but look.
+  logInEarly(ledger.sites);
+  return {};
 }

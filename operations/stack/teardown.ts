@@ -2,7 +2,6 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import * as path from "node:path";
 import type { ClusterModel } from "../../config/model";
-import { logInEarly } from "../../host/connections";
 import { installSteps } from "../../host/kit";
 import { workFolder, type Site } from "../../host/site";
 import { collectRulesOf, ruleOf } from "../../plan/collect-rules";
@@ -33,7 +32,7 @@ export function presentModel({ file, stack, workspace }: Recalled): ClusterModel
 export class Teardown {
   readonly results: string;
   private readonly request: DownRequest;
-  private readonly sites: readonly Site[];
+  readonly sites: readonly Site[];
   private readonly announced = new Map<string, string>();
 
   constructor(
@@ -83,7 +82,7 @@ export class Teardown {
   /** Comes before the destroy. The result has a line for each failure. */
   async prepare(): Promise<string[]> {
     const { memory } = this.recalled;
-    logInEarly(this.sites);
+
     if (memory.ledger) installSteps(workFolder(memory.ledger.stack));
     return saveFromOldDeletes(memory, this.sites, { results: this.results, collectRules: this.request.collectRules });
   }

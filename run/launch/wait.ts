@@ -4,12 +4,12 @@ import { commandFor } from "../../config/advice";
 import { plural } from "../../config/amounts";
 import { UserError } from "../../config/user-error";
 import { monotonic } from "../../host/clock";
+import { lookAt } from "../../host/look";
 import { say } from "../../host/narration";
 import type { WaitJob } from "../../store/jobs";
 import { readRunState } from "../../store/state-file";
-import { statusOf } from "../hosts/advance";
+import { advance, statusOf } from "../hosts/advance";
 import { lastLines } from "../hosts/last-lines";
-import { lookAt } from "../../host/look";
 import { stopRuns } from "../hosts/stop";
 import { laterLaunchOf, recovers } from "../lifecycle/queries";
 import { firstFailure, runStatus, summarise, type RunStatus } from "../lifecycle/status";
@@ -84,6 +84,7 @@ export async function wait(
         throw new UserError(
           [`Run ${status.id} succeeded, but:`, ...failures, "The next up, status or destroy tries again."].join("\n"),
         );
+      await advance(job.stack, { kind: "user collected", run: job.run });
       return `Run ${status.id} succeeded.`;
     }
     const lost = lostHosts(status, silentSince, job.unreachableSeconds);

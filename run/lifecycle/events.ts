@@ -99,6 +99,8 @@ export type CommandEvent =
   | { readonly kind: "user locked" | "user began down" | "ticket withdrawn" | "race lost" }
   | { readonly kind: "launch removed" | "daemon dismissed" | "operation gone" }
   | { readonly kind: "user stopped"; readonly run: string }
+  /** A command has followed the run to its success, and has copied all of its results. */
+  | { readonly kind: "user collected"; readonly run: RunRecord }
   | {
       readonly kind: "up began";
       readonly retired: RunState["retired"];

@@ -28,6 +28,11 @@ function apply(draft: Draft, event: RunEvent): void {
       return void draft.actions.push({ kind: "cancel operation" });
     case "user stopped":
       return stop(draft, event.run);
+    case "user collected":
+      // With a policy, the daemon has more to see to.
+      if (draft.state.policy || launched?.phase.name !== "running" || !isSameAttempt(launched.run, event.run)) return;
+      draft.log(`Run ${shortId(event.run.id)} has succeeded.`);
+      return draft.setLaunched({ phase: { name: "collected", how: "ended" } });
     case "user began down":
       // Or the daemon would go on with an on_end that the user has taken over.
       return draft.set({ teardown: undefined });

@@ -4,10 +4,12 @@ import * as fs from "node:fs";
 import { createServer, type AddressInfo, type Socket } from "node:net";
 import * as path from "node:path";
 import { inspect } from "node:util";
+import writeFileAtomic from "write-file-atomic";
 import { messageOf, UserError } from "../../config/user-error";
-import { keepShells } from "../../host/connections";
+import { keepShells, logInEarly } from "../../host/connections";
 import { listening, say } from "../../host/narration";
 import { exitWithProcess } from "../../host/parent";
+import type { Site } from "../../host/site";
 import type { WaitJob } from "../../store/jobs";
 import { needsMigration, updateRunState } from "../../store/state-file";
 import { StepProgress } from "../hosts/progress";
@@ -20,10 +22,10 @@ import { publish } from "../publish/publish";
 import { bringUpNode, build, claim, claimMachine, openHub, probe } from "./creates";
 import { dismissDaemon, endRun, releaseClaim, stopListener, takeNodeDown, undoPart, withdrawPublish } from "./deletes";
 import { emptyMachineOfStep } from "./machines";
-import { Operation, Step } from "./step";
+import { Step } from "./step";
 
 // One process does all of an operation's work with the hosts, and keeps a shell open on each. A Command only hands it
-// its variables: see steps.sh. It ends with the plugin that runs the Commands.
+// its variables: see steps.sh. It ends with the operation.
 
 type Handler = (step: Step, progress: StepProgress) => Promise<unknown>;
 
@@ -69,7 +71,9 @@ export type CreateName = keyof typeof CREATES;
 export type DeleteName = keyof typeof DELETES;
 
 async function perform(step: Step): Promise<unknown> {
-  const { name } = step;
+  const { name, operation } = step;
+  // So that what an earlier release has left running is stopped before any step acts.
+  if (needsMigration(operation.stack)) updateRunState(operation.stack, (state) => ({ state }));
   if (name === "empty_machine") return DELETES[name](step);
   if (name in DELETES) return DELETES[name as DeleteName](step).catch((error: unknown) => say(messageOf(error)));
   if (!(name in CREATES)) throw new UserError("This step was stored by a newer release of muster. Upgrade muster.");
@@ -107,12 +111,17 @@ async function answer(socket: Socket, step: Step): Promise<void> {
 // What steps.sh ends with.
 const END = "\0muster-ends\0\0";
 
-export async function serveSteps(work: string, plugin: string): Promise<void> {
-  const operation = new Operation(work, plugin);
+export interface EarlyStart {
+  /** Where the steps look for its address. */
+  readonly file: string;
+  /** It logs in to these while Pulumi starts. */
+  readonly sites: readonly Site[];
+}
+
+/** Until the process `pid` has ended. */
+export async function serveSteps(pid: number, early?: EarlyStart): Promise<void> {
   const theirs = randomBytes(16).toString("hex");
   const ours = randomBytes(16).toString("hex");
-  // So that what an earlier release has left running is stopped before any step acts.
-  if (needsMigration(operation.stack)) updateRunState(operation.stack, (state) => ({ state }));
   keepShells();
   const server = createServer({ noDelay: true }, (socket) => {
     let received = "";
@@ -124,12 +133,14 @@ export async function serveSteps(work: string, plugin: string): Promise<void> {
       if (!timingSafeEqual(Buffer.from(received.slice(0, theirs.length), "latin1"), Buffer.from(theirs)))
         socket.destroy();
       else if (!wasGreeted) socket.write(`${ours}\n`);
-      else if (received.endsWith(END))
-        void answer(socket, new Step(operation, received.slice(theirs.length).split("\0")));
+      else if (received.endsWith(END)) void answer(socket, new Step(received.slice(theirs.length).split("\0")));
     });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  process.on("exit", () => fs.rmSync(path.join(work, `steps.${plugin}`), { force: true }));
-  exitWithProcess(Number(plugin));
-  console.log(`${(server.address() as AddressInfo).port} ${theirs} ${ours}`);
+  exitWithProcess(pid);
+  const address = `${(server.address() as AddressInfo).port} ${theirs} ${ours}`;
+  if (!early) return console.log(address);
+  process.on("exit", () => fs.rmSync(path.dirname(early.file), { recursive: true, force: true }));
+  writeFileAtomic.sync(early.file, `${address}\n`, { fsync: false });
+  logInEarly(early.sites);
 }

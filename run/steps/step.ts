@@ -85,13 +85,11 @@ export function isSilence({ status }: Ending): boolean {
 export class Step {
   /** A create or a delete. */
   readonly name: string;
+  readonly operation: Operation;
   readonly sites: readonly Site[];
   private readonly values = new Map<string, string[]>();
 
-  constructor(
-    readonly operation: Operation,
-    fields: readonly string[],
-  ) {
+  constructor(fields: readonly string[]) {
     const sites: { id: string; folder: string; here: string; ssh: string[] }[] = [];
     for (let index = 0; index + 1 < fields.length; index += 2) {
       const [variable = "", value = ""] = fields.slice(index, index + 2);
@@ -101,6 +99,7 @@ export class Step {
       else if (site && (variable === "folder" || variable === "here")) site[variable] = value;
       else this.values.set(variable, [...this.list(variable), value]);
     }
+    this.operation = new Operation(this.text("work"), this.text("plugin"));
     const names = this.list("names");
     this.sites = sites.map((site, index) => ({ ...site, name: names[index] ?? (this.text("name") || "a host") }));
     // Stored steps have a line of bash here.

@@ -21,7 +21,7 @@ step() {
   done
   # shellcheck disable=SC1091 # It is written at run time.
   reach_server || { . "$work/alone.sh" && without_muster "$1" "$verb"; exit; }
-  printf '%s\0' "${fields[@]}" muster-ends '' >&3
+  printf '%s\0' work "$work" plugin $PPID "${fields[@]}" muster-ends '' >&3
   while IFS= read -r -n 1 -u 3 kind && IFS= read -r -d '' -u 3 value; do
     case $kind in
       1) printf '%s\n' "$value" ;;
@@ -33,9 +33,10 @@ step() {
   exit 1
 } </dev/null
 
-# Opens descriptor 3. The first step starts the server, and the others wait for it.
+# Opens descriptor 3. Unless the muster command has started the server, the first step does, and the others wait for it.
+# The file has the pid of whoever is at that, and then the address.
 reach_server() {
-  local file=$work/steps.$PPID address node
+  local file=${muster_steps:-$work/steps.$PPID} address node
   while :; do
     address=''
     read -r address 2>/dev/null <"$file"
@@ -51,7 +52,7 @@ reach_server() {
     { echo $$ >"$file"; } 2>/dev/null || { nap 0.02 && [[ ! -s $file ]]; } && break
   done
   set +C
-  find_muster && read -r address < <(eval "$muster_unseal"; exec "${node[@]}" serve "$work" $PPID 2>/dev/null) &&
+  find_muster && read -r address < <(eval "$muster_unseal"; exec "${node[@]}" serve $PPID 2>/dev/null) &&
     greet_server "$address" && { echo "$address" 1<>"$file" || :; } 2>/dev/null && return
   rm -f "$file"
   return 1

@@ -12,7 +12,8 @@ list_logs() {
       done
       ;;
     *)
-      while IFS= read -r base; do
+      find_bases
+      for base in "${all_bases[@]}"; do
         # The newest, which may be of a publish that failed.
         name=$(ls -td "$base"/runs/*/*/"$step.log" 2>/dev/null) || continue
         name=${name%%$'\n'*}
@@ -20,7 +21,7 @@ list_logs() {
           name=${each%/*}
           echo "log ${name##*/} $each"
         done
-      done < <(bases)
+      done
       ;;
   esac
 }

@@ -1,9 +1,11 @@
 # Undoes all that the stack did on a host.
 
-# The stack's folders on this host, one a line. A worker with a path of its own adds one.
-bases() {
-  [[ ! -e $folder/bases ]] || cat "$folder/bases"
-  echo "$folder"
+# Sets all_bases to the stack's folders on this host. A worker with a path of its own adds one.
+find_bases() {
+  local base
+  all_bases=()
+  [[ ! -e $folder/bases ]] || while IFS= read -r base; do all_bases+=("$base"); done <"$folder/bases"
+  all_bases+=("$folder")
 }
 
 # Removes ROOT/.muster/STACK/HOST/ID, then the three folders above it if they are empty.
@@ -74,7 +76,8 @@ release() {
   set -- "/tmp/muster-gpu",*,*,"${folder##*/}",*
   [[ ! -e $1 ]] || rmdir "$@" 2>/dev/null
   settle_stores || return
-  while IFS= read -r base; do
+  find_bases
+  for base in "${all_bases[@]}"; do
     remove_base "$base" || return
-  done < <(bases)
+  done
 }

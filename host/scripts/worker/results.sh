@@ -1,16 +1,17 @@
 # Tells the controller what the stores hold, and by which rule it is to be copied back.
 # The file collect has run.collect's patterns, and is absent where that is not set.
 
+# The file collect has run.collect's patterns, and is absent where that is not set.
 # No pattern starts with a slash. The rule /all stands for no file, and / ends each rule.
-print_rule() {
-  cat "$folder/collect" 2>/dev/null || echo /all
-  echo /
+read_rule() {
+  read_file rule "$folder/collect" || rule=/all
+  rule=${rule:+$rule$'\n'}/
 }
 
 set_rule() {
-  local before
-  before=$(print_rule)
-  [[ $before == "$(rule_of_claim)"$'\n/' || ($logs_only && $before == /) ]] || each_run '' remember_rule
+  local rule
+  read_rule
+  [[ $rule == "$(rule_of_claim)"$'\n/' || ($logs_only && $rule == /) ]] || each_run '' remember_rule
   if [[ $logs_only ]] || ((${#collect[@]} > 0)); then rule_of_claim | put "$folder/collect"; else rm -f "$folder/collect"; fi || return
   if [[ $collect_limit ]]; then echo "$collect_limit" | put "$folder/collect-limit"; else rm -f "$folder/collect-limit"; fi
 }
@@ -21,23 +22,26 @@ rule_of_claim() {
 
 # What a run's earlier rules name is still copied.
 remember_rule() {
-  printf '%s\n' "$before" >>"$1/collect-before" || exit
+  printf '%s\n' "$rule" >>"$1/collect-before" || exit
 }
 
 # Pairs of fields, each ended by NUL: a tag and its value, or a file as list_paths gives it.
 inventory() {
-  local shared='' unsaved
+  local shared='' unsaved rule limit current
   # The deletes use the host's own copy of the scripts, which must list the stores as this one does. The disk may be full.
-  [[ $dry || ! -e $folder/kit.sh ]] || (open_site) 2>/dev/null
-  [[ $dry ]] || unsaved=$(save_elsewhere 2>&1 >/dev/null) && unsaved=''
-  printf '%s\0' now "$(date +%s)" rule "$(print_rule)" limit "$(cat "$folder/collect-limit" 2>/dev/null)" \
-    current "$(cat "$folder/current" 2>/dev/null)"
+  [[ $dry || ! -e $folder/kit.sh ]] || holds "$folder/kit.sh" "muster_version=$muster_version" || (open_site) 2>/dev/null
+  [[ $dry || (! -d $folder/machine && ! -e $folder/docker) ]] || unsaved=$(save_elsewhere 2>&1 >/dev/null) && unsaved=''
+  read_rule
+  read_file limit "$folder/collect-limit"
+  read_file current "$folder/current"
+  printf '%s\0' now "${EPOCHSECONDS:-$(date +%s)}" rule "$rule" limit "$limit" current "$current"
   [[ ! -d $folder/machine ]] || printf 'rented\0\0'
   each_store describe_store && printf 'whole\0\0'
 }
 
 describe_store() {
-  printf '%s\0' store "$1" base "$base" real "$(cd "$base" && pwd -P)" kept "$(kept_folder)"
+  [[ $base == "$described_base" ]] || described_base=$base real_base=$(cd "$base" && pwd -P) kept_base=$(kept_folder)
+  printf '%s\0' store "$1" base "$base" real "$real_base" kept "$kept_base"
   ! is_run_store "$1" || describe_run "$1"
   printf 'files\0\0'
   list_store "$1"
@@ -54,8 +58,10 @@ list_caches() (
 ) 2>/dev/null
 
 describe_run() {
-  local above=${1%/*} container=''
-  printf '%s\0' cwd "$(working_folder "$1")" before "$(cat "$1/collect-before" 2>/dev/null)"
+  local above=${1%/*} container='' cwd earlier_rules
+  read_file cwd "$1/cwd" || cwd=$(working_folder "$1")
+  read_file earlier_rules "$1/collect-before"
+  printf '%s\0' cwd "$cwd" before "$earlier_rules"
   [[ ! -e $1/generation ]] || printf '%s\0' generation "$(<"$1/generation")"
   [[ ! -e $1/sets ]] || printf '%s\0' checkpoint "$(<"$1/sets/path")"
   [[ ! -e $1/lent ]] || printf 'lent\0\0'

@@ -25,11 +25,12 @@ free_port() {
 # each_run NONCE FUNCTION: calls it with the folder of each worker that has started that run, or any if it is empty.
 each_run() {
   local base run
-  while IFS= read -r base; do
+  find_bases
+  for base in "${all_bases[@]}"; do
     for run in "$base/runs/$1"*/*; do
       [[ ! -e $run/started ]] || "$2" "$run" </dev/null
     done
-  done < <(bases)
+  done
 }
 
 ask_to_stop() {
@@ -43,9 +44,12 @@ stop_runs() {
   local began=$uptime grace=5
   each_run "$only" ask_to_stop
   while [[ $(each_run "$only" name_if_ending) ]]; do nap 0.1; done
-  # rsync is slow to heed TERM, so where nothing of the user's is left there is no grace. Only Linux takes a pattern here.
-  [[ $OSTYPE != linux* ]] || has_marked 'run/.*/\(rank\|session\)' || grace=0
-  stop_owned "run/${only:+$only/}" $grace && { [[ $keeps_gpus ]] || free_gpus; }
+  if has_marked "run/${only:+$only/}"; then
+    # rsync is slow to heed TERM, so where nothing of the user's is left there is no grace. Only Linux takes a pattern here.
+    [[ $OSTYPE != linux* ]] || has_marked 'run/.*/\(rank\|session\)' || grace=0
+    stop_owned "run/${only:+$only/}" $grace || return
+  fi
+  [[ $keeps_gpus ]] || free_gpus
 }
 
 # A host that is cut off may still write to a disk that this one shares. It then sees a request to stop that is left there.
@@ -147,7 +151,7 @@ report() {
   [[ ! $renews_gpus ]] || renew_kept_gpus
   echo "run $current"
   each_run "$current" report_worker
-  echo "now $(date +%s%N)"
+  echo "now ${EPOCHREALTIME:-$(date +%s%N)}"
 }
 
 # Who is alive is asked first, so that a supervisor found dead has written all that it will.

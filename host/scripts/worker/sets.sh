@@ -90,7 +90,7 @@ offer_copy() {
 inherit() {
   local log
   open_site
-  stop_runs || exit
+  keeps_gpus=1 stop_runs || exit
   ((generation == 0)) || each_run "$nonce" clear_ranks
   each_worker inherit_for_worker || fail "The checkpoint and the logs could not be put in place on $HOSTNAME. Is the disk full?"
   rm -rf "$folder/inherited"

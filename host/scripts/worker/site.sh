@@ -29,6 +29,15 @@ holds() {
   [[ $line == "$2" ]]
 }
 
+# read_file VARIABLE FILE: as $(cat FILE), with no process. It is false where there is no such file.
+read_file() {
+  local text=''
+  printf -v "$1" %s ''
+  [[ -r $2 ]] || return
+  IFS= read -r -d '' text <"$2"
+  printf -v "$1" %s "${text%$'\n'}"
+}
+
 # put FILE: writes stdin so that a reader sees all of it or none.
 put() {
   cat >"$1.$$.tmp" && mv -f "$1.$$.tmp" "$1"
@@ -56,7 +65,7 @@ open_site() {
 # add_base FOLDER: records a further folder of ours before it is made.
 add_base() {
   [[ $1 != "$folder" ]] || return 0
-  bases | grep -qxF -- "$1" || printf '%s\n' "$1" >>"$folder/bases" || exit
+  grep -qsxF -- "$1" "$folder/bases" || printf '%s\n' "$1" >>"$folder/bases" || exit
   make_base "$1"
 }
 
@@ -89,13 +98,15 @@ look() {
 # Takes back whatever this stack has published from here.
 withdraw() {
   local base
-  while IFS= read -r base; do
-    rm -f "$base/tree/.fdl-run.yml" && rm -rf "$base/tree"
-  done < <(bases)
+  find_bases
+  for base in "${all_bases[@]}"; do
+    # The manifest goes first.
+    rm -rf "$base/tree/.fdl-run.yml" "$base/tree" "$base"/staging-* || return
+  done
 }
 
 begin_publish() {
   open_site
-  withdraw && add_base "$base" && rm -rf "$base"/staging-*
+  withdraw  && add_base "$base"
 }
 

@@ -5,7 +5,8 @@
 # each_store FUNCTION: calls it with each store, and with base set.
 each_store() {
   local base store
-  while IFS= read -r base; do
+  find_bases
+  for base in "${all_bases[@]}"; do
     [[ $base == /* ]] || base=$HOME/$base
     for store in "$base"/runs/*/*; do
       [[ ! -e $store/started ]] || "$1" "$store" </dev/null || return
@@ -13,7 +14,7 @@ each_store() {
     for store in "$base/output" "$base" "$base"/runs/*/.{output,beside,elsewhere}.*; do
       [[ ! -e $store ]] || ! is_written_in "$store" || "$1" "$store" </dev/null || return
     done
-  done < <(bases)
+  done
 }
 
 is_written_in() (
@@ -148,10 +149,11 @@ settle_stores() {
   while (($# > 0)); do
     base=$1 && keep_store "$2" && shift 2 || return
   done
-  while IFS= read -r base; do
+  find_bases
+  for base in "${all_bases[@]}"; do
     [[ $base == /* ]] || base=$HOME/$base
     [[ -d $(kept_folder) ]] || continue
     read -r size _ < <(LC_ALL=C du -sh "$(kept_folder)" 2>/dev/null)
     printf '\nmuster-kept-size %s\nmuster-kept %s\n' "$size" "$(kept_folder)"
-  done < <(bases)
+  done
 }
