@@ -10,7 +10,7 @@ const ORDER = [
   ["store/project", "store/migrations", "store", "store/source", "store/results"],
   ["sources/owned", "sources/cloud", "sources/joiners", "sources"],
   ["run/lifecycle", "run/hosts", "run/publish", "run/checkpoints", "run/outputs"],
-  ["run/queue", "run/network", "run/launch", "run/reconcile", "run/steps"],
+  ["run/migrations", "run/queue", "run/network", "run/launch", "run/reconcile", "run/steps"],
   ["components/shared", "components/cloud", "components/cloud/aws", "components/cloud/gcp", "components"],
   ["operations/pulumi", "operations/stack", "operations/doctor", "operations/join", "operations/sweep"],
   ["operations/via", "operations", "daemon", "cli/render", "cli/terminal", "cli/commands", "cli", "tools", "."],

@@ -1,12 +1,10 @@
 import { createHmac } from "node:crypto";
 import * as pulumi from "@pulumi/pulumi";
-import type { ListenJob } from "../store/jobs";
-import { collectRulesOf } from "../plan/collect-rules";
-import { interpreterOf, runSecrets } from "../run/hosts/environment";
-import { lineOf, needsOf, recipeOf } from "../run/reconcile/needed-variables";
 import { workFolder } from "../host/site";
 import { ClusterConfig } from "../plan/cluster-config";
 import { windowOf } from "../plan/plan";
+import type { ListenJob } from "../store/jobs";
+import { claimSettings } from "./controller";
 import { step } from "./shared/command";
 import type { Prepared } from "./shared/prepare";
 
@@ -52,15 +50,6 @@ export function listenJobOf(prepared: Prepared): ListenJob | undefined {
     port: config.controller.port,
     bind: join.discovery ? config.joinWindow().bind : "127.0.0.1",
     token: join.token ?? createHmac("sha256", salt).update("join token").digest("hex").slice(0, 32),
-    offer: {
-      interpreter: interpreterOf(model),
-      line: lineOf(prepared),
-      recipe: recipeOf(prepared),
-      ...needsOf(prepared),
-      env: model.variables.expandEach(model.env),
-      secrets: runSecrets(prepared).secrets,
-      ...collectRulesOf(model),
-      shareDevices: model.run.share_devices,
-    },
+    claim: claimSettings(prepared, ""),
   };
 }

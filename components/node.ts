@@ -3,9 +3,6 @@ import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
 import type { NodeSetup } from "../config/groups";
 import type { Variables } from "../config/variables";
-import { hookWords, type Expander } from "../run/hosts/environment";
-import { mountOptions } from "../run/reconcile/mounts";
-import { containerToken } from "../run/reconcile/node-changes";
 import type { SettingsOf } from "../host/protocol";
 import { pairs } from "../host/shell";
 import { baseAt } from "../host/site";
@@ -15,6 +12,10 @@ import { slug } from "../plan/names";
 import { roleOf, startsRay, templatesOf, type PlannedNode } from "../plan/nodes";
 import { groupOf } from "../plan/plan";
 import { rayWiring, wiringShape, type HubFacts, type RayWiring } from "../plan/wiring";
+import { hookWords, type Expander } from "../run/hosts/environment";
+import { bindsOf } from "../run/hosts/node";
+import { mountOptions } from "../run/reconcile/mounts";
+import { containerToken } from "../run/reconcile/node-changes";
 import { onSite, secrecyOf, step } from "./shared/command";
 import type { Prepared } from "./shared/prepare";
 
@@ -51,7 +52,14 @@ export function declareNode(
   // Only a trigger that depends on the head has the engine stop the workers before a head that it replaces.
   const token = head && node.setup.start.length > 0 ? pulumi.interpolate`${own} ${head.id}` : pulumi.output(own);
   const { mounts, binds } = mountsOf(prepared, node);
-  const settings = { ...nodeSettings(prepared, node), ...containerSettings(prepared, node, binds), name: node.title };
+  const group = groupOf(node, plan);
+  const base = group?.devices && baseAt(stack, site, group.path);
+  const settings = {
+    ...nodeSettings(prepared, node),
+    ...containerSettings(prepared, node),
+    ...(node.container && { binds: [...bindsOf(base, group?.dataPath), ...binds] }),
+    name: node.title,
+  };
   // A container would keep the old file if rsync replaced it.
   const options = [
     ...mountOptions(model),
@@ -115,7 +123,7 @@ function headIp({ model: { head, machines }, locations }: Prepared, host: string
   return machines.get(host)?.network === machines.get(head.host)?.network ? location.privateAddress : location.address;
 }
 
-function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedNode): OwnSettings {
+export function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedNode): OwnSettings {
   const { model } = prepared;
   const { head } = model;
   const { variables, fills } = shellVariables(setup, model.variables);
@@ -141,16 +149,12 @@ function nodeSettings(prepared: Prepared, { key, setup, worker, host }: PlannedN
   };
 }
 
-function containerSettings(
-  { stack, model, sites, plan, chosen }: Prepared,
-  node: PlannedNode,
-  mountBinds: readonly string[],
-): Partial<NodeSettings> {
+export function containerSettings({ stack, model, plan, chosen }: Prepared, node: PlannedNode): Partial<NodeSettings> {
   const { container } = node.setup;
   if (!container) return {};
   const group = groupOf(node, plan);
   const { variables } = shellVariables(node.setup, model.variables);
-  const base = group?.devices && baseAt(stack, lookUp(sites, node.host), group.path);
+
   return {
     container: node.container,
     container_token: containerToken(node, plan, chosen),
@@ -163,11 +167,6 @@ function containerSettings(
     podman: container.podman,
     gpus: group?.devices !== undefined && usesGpus(group.devices),
     detect_runtime: container.detectRuntime,
-    binds: [
-      ...(base ? ["ours", `${base}/runs`, "", "ours", `${base}/output`, ""] : []),
-      ...(group?.dataPath ? ["theirs", group.dataPath, ""] : []),
-      ...mountBinds,
-    ],
   };
 }
 

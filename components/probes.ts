@@ -7,6 +7,7 @@ import { slug } from "../plan/names";
 import type { Link } from "../plan/network";
 import { advance } from "../run/hosts/advance";
 import { probeSettings } from "../run/queue/probe-settings";
+import { replyOfFormat1 } from "../store/migrations/steps";
 import { onSite, secrecyOf, step } from "./shared/command";
 import { halt } from "./shared/errors";
 import type { Prepared } from "./shared/prepare";
@@ -39,7 +40,7 @@ export function declareProbes(
       },
       { parent, dependsOn: [lookUp(lastOnHost, host), ...(joined ? [joined] : [])] },
     );
-    return probe.stdout.apply((reply) => [host, reply] as const);
+    return probe.stdout.apply((reply) => [host, replyOfFormat1(reply)] as const);
   });
   const links = routed?.apply((byHost) => [...byHost]);
   return pulumi.all([pulumi.all(probes), links]).apply(async ([replies, known]): Promise<Layout> => {

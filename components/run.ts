@@ -19,6 +19,7 @@ import type { LaunchJob, WaitJob } from "../store/jobs";
 import { isFromCommand } from "../store/request";
 import type { Published, RunRecord } from "../store/schema";
 import { declareDaemon, hasOrders } from "./daemon";
+import { joinerJobOf } from "./joiner";
 import { onSite, step, stored } from "./shared/command";
 import type { Prepared } from "./shared/prepare";
 import { buildSettings, timeoutsOf, workerIdentity } from "./worker-settings";
@@ -102,7 +103,7 @@ export class Run extends pulumi.ComponentResource {
         stack,
         results,
         run,
-        sites,
+        sites: [...sites, ...(run.joiners ?? [])],
         unreachableSeconds: model.run.unreachable_timeout,
         secrets,
         holdsLock: true,
@@ -190,8 +191,7 @@ function launchJob(
       join: { ...join, token: undefined },
       place: publish.place,
       probes: layout.probes,
-      env: model.variables.expandEach(model.env),
-      gpuRamShare: model.topology?.gpu_ram_share,
+      joiner: joinerJobOf(prepared, publish, secrets),
     },
     controller: controller && { host: controller.host, port: controller.port ?? DEFAULT_CONTROLLER_PORT },
     interpreter: interpreterOf(model),

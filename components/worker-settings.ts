@@ -1,11 +1,7 @@
+import type { WorkerGroup } from "../config/groups";
 import type { Publish } from "../config/job";
 import type { ClusterModel } from "../config/model";
 import { resolveLocalPath } from "../config/overlay";
-import type { LaunchJob } from "../store/jobs";
-import { pythonSettings } from "../store/source/python";
-import { hookWords, interpreterOf, isAsAtTerminal } from "../run/hosts/environment";
-import { lineOf, needsOf, recipeOf } from "../run/reconcile/needed-variables";
-import { environmentOf } from "../run/reconcile/node-changes";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
 import { assignments, pairs } from "../host/shell";
 import { baseAt, controllerSite } from "../host/site";
@@ -15,6 +11,11 @@ import { digest } from "../plan/names";
 import { containerName } from "../plan/nodes";
 import { describeWorker, HEAD_KEY } from "../plan/placement";
 import type { RankWorker } from "../plan/plan";
+import { hookWords, interpreterOf, isAsAtTerminal } from "../run/hosts/environment";
+import { lineOf, needsOf, recipeOf } from "../run/reconcile/needed-variables";
+import { environmentOf } from "../run/reconcile/node-changes";
+import type { LaunchJob } from "../store/jobs";
+import { pythonSettings } from "../store/source/python";
 import type { Prepared } from "./shared/prepare";
 
 // The variables that the build and run scripts read, worked out from the file.
@@ -50,7 +51,7 @@ export function timeoutsOf({ run }: ClusterModel): LaunchJob["timeouts"] {
 }
 
 /** What, beside its declaration, makes one Python environment differ from another. */
-function pythonPlaceOf({ chosen }: Prepared, { group: { setup, env } }: RankWorker): string {
+export function pythonPlaceOf({ chosen }: Prepared, { setup, env }: WorkerGroup): string {
   const settings = Object.entries(env).filter(([name]) => /^(UV|PIP)_/.test(name));
   return digest([environmentOf(setup, chosen), settings, ...chosen.inHooks(settings.map(([, typed]) => typed))], 6);
 }
@@ -68,7 +69,7 @@ export function buildSettings(
     ...workerIdentity(prepared, worker),
     env: pairs(variables.expandEach(worker.group.env)),
     runs_here: true,
-    python_for: python && pythonPlaceOf(prepared, worker),
+    python_for: python && pythonPlaceOf(prepared, worker.group),
   }));
   const controller = (): WorkerValues => ({
     name: "the controller",

@@ -32,12 +32,6 @@ export function jobFaults({ publish, run, cluster }: Salvaged<FileKeys>, root: M
       "list the hosts under compatible_ips, or remove it",
     ),
     ...fault(
-      discovery && run?.checkpoint,
-      ["run", "checkpoint"],
-      "cannot be copied from joiners, which this machine cannot dial",
-      "list the hosts under compatible_ips, or remove it",
-    ),
-    ...fault(
       (!hasBin || isBlank("bin")) && (!hasCommand || isBlank("command")),
       ["publish", "bin"],
       "is missing",

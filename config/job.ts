@@ -1,8 +1,10 @@
 import * as path from "node:path";
 import { braceExpand } from "minimatch";
+import type { SyntaxNode } from "unbash";
 import { z } from "zod";
 import { LIMITS } from "./limits";
 import type { Place } from "./problems";
+import { nodesIn } from "./shell-syntax";
 import { parseSource, SOURCE_FORMS } from "./source";
 import { duration, flag, hinted, hints, hook, integer, matching, oneOf, singleLine, size, text } from "./values";
 
@@ -136,15 +138,20 @@ export const COMMAND_FILE = ".muster-command";
 /** Arguments follow the command, unless it says where they go. */
 export function withArguments(command: string, args: readonly string[]): string {
   const line = command.replace(/(\n\s*#.*|\s)+$/, "");
-  return args.length === 0 || /\$\{?[@*]/.test(line.replace(/("(?:\\.|[^"\\])*")|'[^']*'/g, "$1"))
-    ? line
-    : `${line} "$@"`;
+  return args.length === 0 || usesArguments(line) ? line : `${line} "$@"`;
+}
+
+function usesArguments(line: string): boolean {
+  return nodesIn(line).some(
+    (node) => (node.type === "SimpleExpansion" || node.type === "ParameterExpansion") && /^\$\{?[@*]/.test(node.text),
+  );
 }
 
 /** False where a word after it would be lost in a comment, or be a command of its own. */
 export function takesArguments(command: string): boolean {
-  const line = withArguments(command, [""]).replace(/'[^']*'|\$\(+[^()]*\)+|"(?!\$@")(\\.|[^"\\])*"/g, "''");
-  return !/(\s#.*|[;&|)]|(^|[;\n])\s*(done|fi|esac|\})) "\$@"$/.test(line);
+  const line = withArguments(command, [""]);
+  const endsInThem = (node: SyntaxNode): boolean => node.type === "Command" && node.args.at(-1)?.end === line.length;
+  return usesArguments(command) || nodesIn(line).some(endsInThem);
 }
 
 export function publishOf({ bin = COMMAND_FILE, build_on, python, ...rest }: PublishKeys): Publish {

@@ -30,6 +30,8 @@ export interface ClusterModel {
   readonly env: Readonly<Record<string, string>>;
   /** In file order. */
   readonly groups: readonly WorkerGroup[];
+  /** Set where machines may join. */
+  readonly joiner?: WorkerGroup;
   readonly logins: ReadonlyMap<string, Login>;
   /** The VMs to rent, by host. The target of such a host's login is known only once the VM exists. */
   readonly machines: ReadonlyMap<string, Machine>;

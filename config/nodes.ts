@@ -9,6 +9,7 @@ export interface Nodes {
   readonly head?: Head;
   /** In file order. */
   readonly groups: readonly WorkerGroup[];
+  readonly joiner?: WorkerGroup;
 }
 
 /** A file's keys, with the document that they were read from. */
@@ -124,7 +125,11 @@ export function chiaNodes(file: Keyed<FileKeys>): Nodes {
   const order = [...root.entries.keys()];
   const listed = listedGroups(file, base);
   const listedFirst = order.indexOf("cluster") < order.indexOf("available_node_types");
-  return { head: headOf(file, base), groups: listedFirst ? [...listed, ...typed] : [...typed, ...listed] };
+  return {
+    head: headOf(file, base),
+    groups: listedFirst ? [...listed, ...typed] : [...typed, ...listed],
+    joiner: joinerGroup(file, { ...base, container: containerOf(root, ["docker"], keys.docker, "chia_container") }),
+  };
 }
 
 /** Ray's launcher has one kind of worker, one to a host, and puts the head in a container too. */
@@ -161,6 +166,7 @@ export function rayLauncherNodes(file: Keyed<RayFileKeys>): Nodes {
   return {
     head: head && { ...head, externalAddress: keys.provider.external_head_ip },
     groups: [workers, ...listedGroups(file, base)],
+    joiner: joinerGroup(file, { ...base, container: container("worker") }),
   };
 }
 
@@ -183,4 +189,20 @@ function listedGroups({ keys: { cluster, env }, root }: Keyed<FileKeys>, setup: 
     env: { ...env, ...cluster?.env, ...worker.env },
     setup,
   }));
+}
+
+/** A joiner gets what the file has for every node. Its devices and paths are its own to say. */
+function joinerGroup({ keys: { cluster, env }, root }: Keyed<FileKeys>, setup: NodeSetup): WorkerGroup | undefined {
+  if (!cluster?.controller.join?.discovery) return undefined;
+  return {
+    type: "joined",
+    place: placeOf(root, ["cluster", "controller", "join"]),
+    count: 1,
+    pool: [],
+    balance: "cluster",
+    path: "~",
+    gpuRamShare: cluster.gpu_ram_share,
+    env: { ...env, ...cluster.env },
+    setup,
+  };
 }

@@ -4,41 +4,21 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import * as https from "node:https";
 import type { Socket } from "node:net";
 import * as path from "node:path";
-import { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
 import writeFileAtomic from "write-file-atomic";
 import { messageOf, UserError } from "../config/user-error";
+import { IDLE_SECONDS, operatorFile, PSK_ONLY, readJson, Refused } from "../host/listener-client";
 import { workFolder } from "../host/site";
-import { recordMatched } from "../run/outputs/copy-plan";
-import { takeUpload } from "../run/outputs/upload";
-import { pack } from "../sources/joiners/archive";
-import { differenceFor } from "../sources/joiners/difference";
-import { Lobby } from "../sources/joiners/lobby";
-import { runFolderOf, takeReport } from "../sources/joiners/mirror";
-import { operatorFile } from "../sources/joiners/operator";
-import {
-  helloSchema,
-  IDLE_SECONDS,
-  PSK_ONLY,
-  readJson,
-  Refused,
-  reportSchema,
-  type Offer,
-  type Receipt,
-  type VerbRequest,
-} from "../sources/joiners/protocol";
+import { helloSchema, type Answer } from "../sources/joiners/protocol";
 import type { WindowRules, WindowSeat } from "../sources/joiners/window";
 import type { ListenJob } from "../store/jobs";
-import { note } from "../store/results/notes";
-import { runFolder } from "../store/results/results";
-import { readManifest } from "../store/source/manifest-file";
-import { publishedTree } from "../store/source/published";
+import { Joiners } from "./joiners";
 
-type Handler = (request: IncomingMessage, query: URLSearchParams) => unknown;
+/** Each is given its request's body. */
+type Handlers = Record<string, (body: never, socket: Socket) => unknown>;
 
 const MOST_CONNECTIONS = 2000;
 
-/** Serves the published tree, the window and the joiners' reports, until the stack stops it. */
+/** Keeps the join window, and puts this machine's calls through to the joiners, until the stack stops it. */
 export async function serve(job: ListenJob): Promise<void> {
   const { stack, port, bind } = job;
   const keys = new Map([
@@ -46,63 +26,24 @@ export async function serve(job: ListenJob): Promise<void> {
     ["operator", randomBytes(16).toString("hex")],
   ]);
   const operators = new WeakSet<Socket>();
-  const sessions = new WeakMap<Socket, string>();
-  let lobby: Lobby | undefined;
-  const openLobby = (): Lobby => {
-    if (!lobby) throw new Refused(409, "no window is open");
-    return lobby;
-  };
-
-  const forJoiners: Record<string, Handler> = {
-    "/run": (): Offer | null => {
-      const manifest = readManifest(publishedTree(stack));
-      return manifest ? { manifest, ...job.offer } : null;
-    },
-    "/gone": async (request) => differenceFor(job, await readJson(request))?.gone,
-    "/tree": async (request) => {
-      const asked = await readJson(request);
-      const difference = differenceFor(job, asked);
-      if (asked && !difference) throw new Refused(409, "another publish has begun");
-      return pack(publishedTree(stack), difference?.sent);
-    },
-    "/hello": async (request) => {
-      const hello = helloSchema.parse(await readJson(request));
-      sessions.set(request.socket, hello.session);
-      return lobby?.greet(hello) ?? { seated: false };
-    },
-    "/report": async (request): Promise<Receipt> => {
-      const report = reportSchema.parse(await readJson(request));
-      const { collect, logsOnly, collectLimit } = job.offer;
-      runFolderOf(stack, report);
-      recordMatched(workFolder(stack), report.run, report.matched ?? []);
-      if (report.kept) note(runFolder(job.results, report.run), `KEPT-ON-joiner-${report.name}`, report.kept);
-      return { ...takeReport(stack, report), collect, logsOnly, collectLimit };
-    },
-    "/results": async (request, query) => {
-      const from = reportSchema.pick({ name: true, run: true }).parse(Object.fromEntries(query));
-      runFolderOf(stack, from);
-      await takeUpload(request, { work: workFolder(stack), results: runFolder(job.results, "") }, from);
-    },
-  };
-  const forOperator: Record<string, Handler> = {
+  const joiners = new Joiners(job);
+  const forJoiners: Handlers = { "/dial": (body, socket) => joiners.hear(helloSchema.parse(body), socket) };
+  const forOperator: Handlers = {
     "/ping": () => true,
-    "/open": async (request) => {
-      const { rules, listed } = (await readJson(request)) as { rules: WindowRules; listed: WindowSeat[] };
-      lobby = new Lobby(rules, listed);
+    "/open": ({ rules, listed }: { rules: WindowRules; listed: WindowSeat[] }) => joiners.open(rules, listed),
+    "/window": ({ isAwaitingBuild }: { isAwaitingBuild: boolean }) => {
+      joiners.lobby.isAwaitingBuild = isAwaitingBuild;
+      return { ...joiners.lobby.state, waiting: joiners.waiting };
     },
-    "/window": () => openLobby().state,
+    "/seat": ({ session, seat }: { session: string; seat: WindowSeat }) => joiners.lobby.expect(session, seat),
+    "/tell": ({ session, news }: { session: string; news: Partial<Answer> }) => joiners.inSession(session)?.tell(news),
     "/start": () => {
-      const refusal = openLobby().apply({ kind: "start" });
+      const refusal = joiners.lobby.apply({ kind: "start" });
       if (refusal) throw new Refused(409, refusal);
     },
-    "/send": async (request) => {
-      const sent = (await readJson(request)) as {
-        session: string;
-        request: VerbRequest;
-        seconds: number;
-      };
-      request.socket.setTimeout((sent.seconds + IDLE_SECONDS) * 1000);
-      return openLobby().send(sent.session, sent.request, sent.seconds);
+    "/release": (_, socket) => {
+      socket.setTimeout(0);
+      return joiners.releaseAll();
     },
   };
 
@@ -111,24 +52,29 @@ export async function serve(job: ListenJob): Promise<void> {
     const key = keys.get(identity);
     return key ? Buffer.from(key, "hex") : null;
   };
-  // A resumed session would skip the callback. Results may take any time, as long as they keep coming.
+  // A resumed session would skip the callback.
   const options = {
     ...PSK_ONLY,
     pskCallback,
     sessionTimeout: 1,
     handshakeTimeout: 5000,
-    requestTimeout: 0,
+    requestTimeout: IDLE_SECONDS * 1000,
     headersTimeout: 10_000,
   };
   const server = https.createServer(options, (request, response) => {
     void answer(operators.has(request.socket) ? forOperator : forJoiners, request, response);
   });
-  server.on("secureConnection", (socket) =>
-    socket.on("close", () => {
-      const session = sessions.get(socket);
-      if (session) lobby?.apply({ kind: "leave", session });
-    }),
-  );
+  server.on("upgrade", (request: IncomingMessage, socket: Socket) => {
+    const query = new URLSearchParams(request.url?.split("?")[1]);
+    socket
+      .setTimeout(0)
+      .setNoDelay()
+      .on("error", () => undefined);
+    if (operators.has(socket)) return void joiners.askForShell(query.get("name") ?? "", socket);
+    const caller = joiners.inSession(query.get("session") ?? "");
+    if (caller) caller.takeShell(query.get("id") ?? "", socket);
+    else socket.destroy();
+  });
   Object.assign(server, {
     maxConnections: MOST_CONNECTIONS,
     timeout: IDLE_SECONDS * 1000,
@@ -140,23 +86,15 @@ export async function serve(job: ListenJob): Promise<void> {
   });
   const secret = { mode: 0o600, fsync: false };
   writeFileAtomic.sync(path.join(workFolder(stack), "token"), `${job.token}\n`, secret);
-  writeFileAtomic.sync(operatorFile(stack), JSON.stringify({ port, key: keys.get("operator") }), secret);
+  writeFileAtomic.sync(operatorFile(workFolder(stack)), JSON.stringify({ port, key: keys.get("operator") }), secret);
 }
 
-async function answer(
-  handlers: Record<string, Handler>,
-  request: IncomingMessage,
-  response: ServerResponse,
-): Promise<void> {
+async function answer(handlers: Handlers, request: IncomingMessage, response: ServerResponse): Promise<void> {
   try {
-    const { pathname, searchParams } = new URL(request.url ?? "", "https://controller");
-    const handler = handlers[pathname];
-    if (!handler) throw new Refused(404, "this release of muster has no such request");
-    const result = await handler(request, searchParams);
-    if (result instanceof Readable) await pipeline(result, response);
-    else response.end(JSON.stringify(result ?? null));
+    const handler = handlers[request.url ?? ""];
+    if (!handler) throw new Refused(404, "The controller has another release of muster. Install the same one here.");
+    response.end(JSON.stringify((await handler((await readJson(request)) as never, request.socket)) ?? null));
   } catch (error) {
-    if (response.headersSent || response.destroyed) return void response.destroy();
     response.writeHead(error instanceof Refused ? error.status : 400, { connection: "close" });
     response.end(JSON.stringify(messageOf(error).slice(0, 1000)));
   }

@@ -74,14 +74,14 @@ export class RunWatch {
     }
 
     this.askedAllAt = monotonic();
-    const own = [...sites, ...(run.joiners ?? [])];
+
     const spares = (isTrouble ? (recovery?.hosts ?? []) : []).filter(({ name }) =>
-      own.every((site) => site.name !== name),
+      sites.every((site) => site.name !== name),
     );
-    const heard = await this.contacts.ask([...own, ...spares], patience);
+    const heard = await this.contacts.ask([...sites, ...spares], patience);
     const looks = new Map([...heard].filter(([site]) => !spares.includes(site)));
     const status = runStatus(run, looks);
-    const contacts = new Map([...own, ...spares].map((site) => [site.name, this.contacts.of(site)]));
+    const contacts = new Map([...sites, ...spares].map((site) => [site.name, this.contacts.of(site)]));
     const needsWitness = isTrouble && status.state === "unreachable";
     return {
       run,

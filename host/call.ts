@@ -1,7 +1,9 @@
 import type { Writable } from "node:stream";
 import pLimit from "p-limit";
 import { Records } from "../plan/records";
+import { monotonic } from "./clock";
 import { explained, openShell, putBack, takeIdleShell } from "./connections";
+import { located } from "./joined";
 import { workerKit } from "./kit";
 import type { Ending } from "./program";
 import { rowOf, type SettingsOf, type TagOf, type Verb } from "./protocol";
@@ -16,7 +18,7 @@ export interface Reply<V extends Verb = Verb> extends Ending {
 export interface CallOptions {
   /** Takes the output as it comes, in place of the reply. */
   readonly sink?: Writable;
-  /** Bash that sets further variables, as a step has stored it or a controller has sent it to a joiner. */
+  /** Bash that sets further variables, as a step has stored it. */
   readonly more?: string;
   /** In place of the verb's own deadline. */
   readonly seconds?: number;
@@ -24,11 +26,12 @@ export interface CallOptions {
 
 /** Asks a host one verb. It never throws: a host that does not answer is a status like any other. */
 export async function call<V extends Verb>(
-  site: Site,
+  stored: Site,
   verb: V,
   settings: SettingsOf<V>,
   { sink, more = "", seconds = rowOf(verb).seconds }: CallOptions = {},
 ): Promise<Reply<V>> {
+  const site = located(stored);
   const variables = `${assignments({ name: site.name, ...(settings as Settings) })}\n${more}`;
   const line = `(folder=${quote(site.folder)} settings=${quote(variables)}; perform ${verb}) </dev/null`;
   const read = sink && ((bytes: Buffer) => new Promise((done) => sink.write(bytes, done)));
@@ -50,10 +53,19 @@ async function send(site: Site, command: Command): Promise<Ending> {
   const used = takeIdleShell(site);
   const shell = used ?? (await openShell(site));
   if (!(shell instanceof ShellSession)) return shell;
-  const ending = (await loadKit(site, shell)) ?? (await shell.run(command));
+  const ending = (await checkAlive(shell, command)) ?? (await loadKit(site, shell)) ?? (await shell.run(command));
   const wasDead = used && !shell.isOpen && !shell.hasBegun && ending.status !== STATUS.outOfTime;
   putBack(site, shell);
   return wasDead ? send(site, command) : explained(site, ending, command.seconds);
+}
+
+const FRESH_FOR = 1000;
+
+/** What is sent to a host that has been cut off arrives once it is back, however late. So only a no-op goes unasked. */
+async function checkAlive(shell: ShellSession, { seconds }: Command): Promise<Ending | undefined> {
+  if (monotonic() - shell.answeredAt < FRESH_FOR) return undefined;
+  const ending = await shell.run({ line: ":", seconds: Math.min(seconds, 60) });
+  return ending.status === 0 ? undefined : ending;
 }
 
 /** It is sent only if the host has no copy of this version. The result is the failure. */

@@ -2,16 +2,21 @@ import * as fs from "node:fs";
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { here } from "./here";
+import { Joined, located } from "./joined";
 import type { Ending } from "./program";
 import { ShellSession, STATUS } from "./shell-session";
 import { isHere, type Site } from "./site";
 import { socketOf, Ssh } from "./ssh";
-import type { Download, DownloadResult, Transport, Upload } from "./transport";
+import type { Download, DownloadResult, Terminal, Transport, Upload } from "./transport";
 
 // This process's connections to hosts, and the shells that are open on them.
 
-export function transportOf(site: Site): Transport {
+export function terminalOf(site: Site): Transport & Terminal {
   return isHere(site) ? here : new Ssh(site);
+}
+
+function transportOf(site: Site): Transport {
+  return site.listener === undefined ? terminalOf(site) : new Joined(site, site.listener);
 }
 
 /** By route, those that have nothing to do. */
@@ -72,10 +77,10 @@ export async function openShell(site: Site): Promise<ShellSession | Ending> {
 }
 
 /** With a sentence on why a host has not come to an answer. */
-export function explained({ name }: Site, ending: Ending, seconds: number): Ending {
+export function explained({ name, listener }: Site, ending: Ending, seconds: number): Ending {
   const reasons: Record<number, string | undefined> = {
     [STATUS.outOfTime]: `${name} did not answer within ${seconds} s.`,
-    [STATUS.unreachable]: `${name} could not be reached. Check that ssh logs in there with no prompt.`,
+    [STATUS.unreachable]: `${name} could not be reached. Check that ${listener ? "muster join runs there" : "ssh logs in there with no prompt"}.`,
     [STATUS.neverBegan]: `The login on ${name} did not run muster's script. Does ~/.bashrc there run exec, exit or read?`,
   };
   const why = reasons[ending.status];
@@ -96,11 +101,13 @@ export async function disconnect(site: Site, force: boolean): Promise<void> {
   await transportOf(site).disconnect(force);
 }
 
-export async function upload(site: Site, job: Upload): Promise<Ending> {
+export async function upload(stored: Site, job: Upload): Promise<Ending> {
+  const site = located(stored);
   return (await logIn(site)) ?? transportOf(site).upload(job);
 }
 
-export async function download(site: Site, job: Download): Promise<DownloadResult> {
+export async function download(stored: Site, job: Download): Promise<DownloadResult> {
+  const site = located(stored);
   fs.mkdirSync(job.into, { recursive: true, mode: 0o700 });
   const failure = await logIn(site);
   return failure ? { isBroken: true, error: failure.stderr.replaceAll("\n", " / ") } : transportOf(site).download(job);

@@ -1,6 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import { call } from "./call";
-import { transportOf } from "./connections";
+import { terminalOf } from "./connections";
 import { succeeded } from "./program";
 import type { SettingsOf } from "./protocol";
 import type { Site } from "./site";
@@ -16,9 +16,5 @@ export async function startAt(
 ): Promise<ChildProcess> {
   const terminal = !piped && process.stdin.isTTY && process.stdout.isTTY;
   const { records } = succeeded(await call(site, "prepare_exec", { ...settings, command, terminal }));
-  return transportOf(site).attach(
-    records.one("script") ?? "",
-    terminal,
-    piped ? ["ignore", "pipe", "pipe"] : "inherit",
-  );
+  return terminalOf(site).attach(records.one("script") ?? "", terminal, piped ? ["ignore", "pipe", "pipe"] : "inherit");
 }

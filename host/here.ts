@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
 import * as fs from "node:fs";
 import { homedir } from "node:os";
 import * as path from "node:path";
@@ -14,6 +14,7 @@ import {
   environmentWithout,
   type Download,
   type DownloadResult,
+  type Terminal,
   type Transport,
   type Upload,
 } from "./transport";
@@ -24,10 +25,14 @@ function environment(): NodeJS.ProcessEnv {
   return { ...environmentWithout(/^(PULUMI_|muster_|SSH_CONNECTION$)/), MUSTER_PATH: process.env.PATH };
 }
 
+/** One that is `detached` gets no signal from the terminal. */
+export function startBash(detached = false): ChildProcessWithoutNullStreams {
+  return spawn(SEALED_BASH[0], SEALED_BASH.slice(1), { env: environment(), detached });
+}
+
 /** This machine as its own host, which needs neither ssh nor rsync. */
-export const here: Transport = {
-  openShell: () =>
-    Promise.resolve(new ShellSession(spawn(SEALED_BASH[0], SEALED_BASH.slice(1), { env: environment() }))),
+export const here: Transport & Terminal = {
+  openShell: () => Promise.resolve(new ShellSession(startBash())),
   upload,
   download: copyHere,
   attach: (script, _hasTerminal, stdio) => spawn("bash", ["--norc", "-p", script], { env: environment(), stdio }),

@@ -78,10 +78,10 @@ function reaching(): string {
 const sealed = (): string => `${script("seal")}\nseal\n${script("deadline")}`;
 
 /** Plain `pulumi` in a checkout runs the TypeScript itself, and its steps must be the same code. */
-export function stepProgram(): [string, ...string[]] {
-  if (!__filename.endsWith(".ts")) return [process.execPath, path.join(COMPILED, "step.js")];
+export function stepProgram(name = "step"): [string, ...string[]] {
+  if (!__filename.endsWith(".ts")) return [process.execPath, path.join(COMPILED, `${name}.js`)];
   const loader = require.resolve("tsx/cjs", { paths: [PACKAGE_ROOT] });
-  return [process.execPath, "--require", loader, path.join(PACKAGE_ROOT, "step.ts")];
+  return [process.execPath, "--require", loader, path.join(PACKAGE_ROOT, `${name}.ts`)];
 }
 
 /** Puts the scripts where the stack's Commands find them, so that no Command holds them or points into this package. */

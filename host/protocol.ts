@@ -328,10 +328,9 @@ export const VERBS = {
   report: { seconds: MINUTE, settings: { renews_gpus: "flag?" }, reply: REPORT },
   free_gpus: { seconds: MINUTE },
   stop_through_disk: { seconds: 2 * MINUTE, settings: { nonce: "text", their_folders: "list" } },
-  // A box that has dialled in has stopped only once it has sent its results.
-  stop_runs: { seconds: 2 * HOUR, settings: { only: "text?", keeps_gpus: "flag?" } },
+  stop_runs: { seconds: STOPPING, settings: { only: "text?", keeps_gpus: "flag?" } },
 
-  // Their replies hold listings, which controller/checkpoint/parts.ts reads.
+  // Their replies hold listings, which checkpoint-parts.ts reads.
   look_at_checkpoint: { seconds: 10 * MINUTE, settings: { nonce: "text" } },
   draft_checkpoint: { seconds: 6 * HOUR, settings: { nonce: "text", label: "text" } },
   commit_checkpoint: { seconds: HOUR, settings: { nonce: "text", label: "text" } },

@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
+import { monotonic } from "./clock";
 import { OPENING } from "./kit";
 import { killAtExit, type Ending } from "./program";
 
@@ -61,6 +62,8 @@ export class ShellSession {
   isOpen = true;
   /** Whether the shell came to the last command. If not, that can safely be sent again. */
   hasBegun = false;
+  /** When it last ended a command, on `monotonic`. */
+  answeredAt = 0;
   private isLate = false;
   private readonly word = randomBytes(8).toString("hex");
   private readonly stdout: MarkedStream;
@@ -104,6 +107,7 @@ export class ShellSession {
       await this.stderr.untilMark(keep);
     };
     const [marked] = await Promise.all([readOutput(), readErrors()]).finally(() => clearTimeout(deadline));
+    this.answeredAt = monotonic();
     return {
       status: marked ?? (await this.whyEnded()),
       stdout: Buffer.concat(stdout).toString(),

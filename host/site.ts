@@ -25,6 +25,8 @@ export interface Site {
   /** The name of the machine on which this host needs no ssh: `*` for any, or empty for none. */
   readonly here: string;
   readonly ssh: readonly string[];
+  /** For a joiner, the work folder of the stack whose listener it has dialled. It is never stored. */
+  readonly listener?: string;
 }
 
 /** The only folder under `root` that the stack writes to. */

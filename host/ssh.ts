@@ -1,22 +1,17 @@
-import { text } from "node:stream/consumers";
 import { spawn, type ChildProcess, type StdioOptions } from "node:child_process";
-import { once } from "node:events";
 import * as fs from "node:fs";
-import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { digest } from "../plan/names";
-import { OPENING, SEALED_BASH, SSH } from "./kit";
+import { SEALED_BASH, SSH } from "./kit";
 import { lockWithin } from "./lock";
-import { textOf } from "./paths";
-import { killAtExit, runProgram, runProgramSync, type Ending } from "./program";
-import { assignments, SCRIPTS } from "./shell";
+import { runProgram, runProgramSync, type Ending } from "./program";
+import { Rsync } from "./rsync";
 import { ShellSession, STATUS } from "./shell-session";
 import type { Site } from "./site";
 import {
-  CANNOT_STORE,
   environmentWithout,
   type Download,
   type DownloadResult,
+  type Terminal,
   type Transport,
   type Upload,
 } from "./transport";
@@ -28,7 +23,7 @@ const SLOW = /during banner|Connection to .* timed out/;
 const LOGIN_SECONDS = 60;
 /** How long to wait for another process that is logging in, in milliseconds. */
 const FOR_ANOTHER = 2000;
-const SOME_WERE_NOT_SENT = [23, 24];
+
 const KEY_ALONE = "-oIdentitiesOnly=yes";
 const OWN_CONNECTION = ["-oBatchMode=yes", "-S", "none"];
 
@@ -49,7 +44,7 @@ export function socketOf({ id }: Site): string | undefined {
 const socketsFolder = (): string => `/tmp/muster-${String(process.getuid?.())}`;
 
 /** The system's ssh, with one shared connection. */
-export class Ssh implements Transport {
+export class Ssh implements Transport, Terminal {
   constructor(private readonly site: Site) {}
 
   private get namesKey(): boolean {
@@ -102,53 +97,12 @@ export class Ssh implements Transport {
     }
   }
 
-  async upload({ from, to, options, isMirror, onPercent }: Upload): Promise<Ending> {
-    const progress = onPercent && (await tellsPercent()) ? ["--info=progress2", "--no-inc-recursive"] : [];
-    const args = [...options, ...progress, ...(isMirror ? ["--delete"] : []), "--", isMirror ? `${from}/` : from];
-    return this.rsync(isMirror ? `${to}/` : to, [...args, "host:."], onPercent);
+  upload(job: Upload): Promise<Ending> {
+    return new Rsync(["ssh", ...this.shellArguments()], environment()).upload(job);
   }
 
-  /** What a broken copy has left in `into` is built upon. */
-  async download({ from, files, into }: Download): Promise<DownloadResult> {
-    const list = `${into}.${digest(files[0]?.path)}.list`;
-    fs.writeFileSync(list, files.map((file) => `./${file.path}\0`).join(""), "latin1");
-    const options = ["--from0", "--inplace", "--ignore-times", "-pt", "--chmod=u+rwX", "--force"];
-    const args = [`--files-from=${list}`, ...options, "--", "host:.", `${into}/`];
-    // A newer rsync would check each name against all the others.
-    const { status, stderr } = await this.rsync(`${textOf(from)}/`, args, undefined, { RSYNC_OLD_ARGS: "1" });
-    if (status === 0) return { isBroken: false };
-    const lines = stderr.split("\n").filter((line) => !line.startsWith("rsync error: "));
-    const isBroken = !SOME_WERE_NOT_SENT.includes(status) || CANNOT_STORE.test(stderr);
-    return { isBroken, error: lines.slice(0, 3).join(" / ") || `rsync ended with status ${status}` };
-  }
-
-  /** Among the arguments, `host:.` stands for `farPath`. */
-  private async rsync(
-    farPath: string,
-    args: readonly string[],
-    onPercent?: Upload["onPercent"],
-    more: NodeJS.ProcessEnv = {},
-  ): Promise<Ending> {
-    const route = assignments({
-      muster_ssh: ["ssh", ...this.shellArguments()],
-      muster_opening: OPENING,
-      muster_far_path: farPath,
-      muster_node: process.execPath,
-    });
-    const rsync = spawn("rsync", ["--blocking-io", "--rsh", "bash --norc -p rsync-shell.sh", ...args], {
-      cwd: path.join(SCRIPTS, "controller"),
-      env: { ...environment(), ...more, muster_route: route },
-      stdio: ["ignore", "pipe", "pipe"],
-    });
-    killAtExit(rsync).stdout.on("data", (chunk: Buffer) => {
-      const percent = [...chunk.toString().matchAll(/ (\d+)% /g)].at(-1)?.[1];
-      if (percent) onPercent?.(percent);
-    });
-    const [[status], stderr] = await Promise.all([
-      once(rsync, "close") as Promise<[number | null]>,
-      text(rsync.stderr),
-    ]);
-    return { status: status ?? 1, stdout: "", stderr: stderr.trim() };
+  download(job: Download): Promise<DownloadResult> {
+    return new Rsync(["ssh", ...this.shellArguments()], environment()).download(job);
   }
 
   attach(script: string, hasTerminal: boolean, stdio: StdioOptions): ChildProcess {
@@ -181,13 +135,4 @@ export class Ssh implements Transport {
   async disconnect(force: boolean): Promise<void> {
     if (this.isConnected) await runProgram("ssh", [...this.route, "-O", force ? "exit" : "stop"]);
   }
-}
-
-let rsyncTellsPercent: Promise<boolean> | undefined;
-
-/** That takes rsync 3.1. */
-function tellsPercent(): Promise<boolean> {
-  return (rsyncTellsPercent ??= runProgram("rsync", ["--info=progress2", "--version"]).then(
-    ({ status }) => status === 0,
-  ));
 }

@@ -34,10 +34,13 @@ export interface Transport {
   openShell(isEarly?: boolean): Promise<ShellSession | Ending>;
   upload(job: Upload): Promise<Ending>;
   download(job: Download): Promise<DownloadResult>;
-  /** Runs a script that lies there, with the user's terminal if `stdio` gives it that. */
-  attach(script: string, hasTerminal: boolean, stdio: StdioOptions): ChildProcess;
   /** The next shell gets a new login. With `force`, those that are open end too. */
   disconnect(force: boolean): Promise<void>;
+}
+
+export interface Terminal {
+  /** Runs a script that lies on the host, with the user's terminal if `stdio` gives it that. */
+  attach(script: string, hasTerminal: boolean, stdio: StdioOptions): ChildProcess;
 }
 
 /** For a fault of this machine's disk, which no host is to blame for. */

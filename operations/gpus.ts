@@ -1,11 +1,17 @@
+import type { Login } from "../config/model";
 import { call, inParallel, type Reply } from "../host/call";
 import type { Site } from "../host/site";
-import { inOrder } from "../plan/tickets";
 import { groupBy } from "../plan/collections";
 import { DRIVER_SECONDS } from "../plan/devices";
 import { describeOutsider, usesOf, type GpuUse } from "../plan/gpu-use";
 import { driverFault } from "../plan/gpus";
-import { ticketsIn } from "../plan/tickets";
+import { inOrder, ticketsIn } from "../plan/tickets";
+import { capabilitiesOf } from "../sources/table";
+import { chooseStack } from "../store/stack-config";
+import { hostsOf } from "./run-file";
+import { atFirstPoint } from "./stack/first-point";
+import { modelOf, variablesOf, type StackOptions } from "./stack/target";
+import { valuesOf, type Variations } from "./stack/variations";
 
 export function askForGpus(site: Site, patience = DRIVER_SECONDS): Promise<Reply<"probe_aside">> {
   return call(site, "probe_aside", { gpus: true, patience, share: false });
@@ -71,4 +77,15 @@ export async function viewGpus(sites: readonly Site[]): Promise<{ hosts: HostVie
     return { stack, user, gpus: count, hosts: [...new Set(own.map(({ host }) => host))], age_seconds: waitedSeconds };
   });
   return { hosts, queue };
+}
+
+export function loginsToAsk(
+  file: string | undefined,
+  options: StackOptions & { hosts?: readonly string[] },
+): [string, Login][] {
+  if (file === undefined) return hostsOf(options).map((target) => [target, { target, options: [] }]);
+  const stack = chooseStack(file, options.stack);
+  const point = atFirstPoint<Variations>(file, {}, variablesOf(stack));
+  const model = modelOf(file, stack, point.set && valuesOf(file, point));
+  return [...model.logins].filter(([host]) => capabilitiesOf(model, host).standsReady);
 }

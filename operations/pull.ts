@@ -1,11 +1,9 @@
-import { randomBytes } from "node:crypto";
 import { outputPattern } from "../config/job";
 import { InputError } from "../config/problems";
 import { workFolder } from "../host/site";
 import { collectRulesOf, normalised } from "../plan/collect-rules";
 import { collectOutputs } from "../run/outputs/collect";
 import { assertInstalled, needsOfSites } from "../run/reconcile/tools";
-import { askForOutputs } from "../sources/joiners/mirror";
 import { runFolder, warningsOf } from "../store/results/results";
 import { startedRun } from "./stack/started-run";
 import { recallStack, type StackOptions } from "./stack/target";
@@ -27,26 +25,19 @@ export async function pullOutputs(
   const recalled = await recallStack(file, options);
   const { stack, results, run, sites } = startedRun(recalled);
   assertInstalled(needsOfSites(sites, true));
-  const joiners = run.joiners ?? [];
-  const id = randomBytes(8).toString("hex");
-  const answers = await Promise.all(
-    joiners.map(({ name }) => askForOutputs(stack, { name, run: run.id }, { id, paths })),
-  );
   const model = presentModel(recalled);
   const { failures, copyPlan } = await collectOutputs({
     tell,
     work: workFolder(stack),
     results: runFolder(results, ""),
-    sites: [...sites, ...joiners],
+    sites,
     run: run.id,
     ...(paths ? { paths, only: run.id } : { collectRules: model && collectRulesOf(model) }),
   });
-  // What a joiner has matched is not known here.
-  const unmatched =
-    paths && joiners.length === 0 && failures.length === 0 ? (copyPlan.unmatched.get(run.id) ?? paths) : [];
+
+  const unmatched = paths && failures.length === 0 ? (copyPlan.unmatched.get(run.id) ?? paths) : [];
   const problems = [
     ...failures.map(({ message }) => message),
-    ...joiners.filter((_, index) => !answers[index]).map(({ name }) => `${name} has not sent its outputs.`),
     ...unmatched.map((pattern) => `${JSON.stringify(pattern)} matches nothing on any host.`),
   ];
   return { folder: runFolder(results, run.id), warnings: paths ? [] : warningsOf(results, run.id), problems };

@@ -34,7 +34,7 @@ export function runFileOf(folder: string, command: readonly string[], options: R
   const local_devices = options.devices === undefined ? "auto" : devicesOf(options.devices);
   // A shell would take the first word for a variable.
   const [program = "", ...args] = /^[A-Za-z_]\w*=/.test(command[0] ?? "") ? ["env", ...command] : command;
-  const call = options.per === undefined ? launcherIn(command.join(" "), folder) : undefined;
+  const call = options.per === undefined ? launcherIn(words(command), folder) : undefined;
   const { python, note } = pythonOf(folder, hosts, options);
   const per = call ? "worker" : options.per;
   const textWith = (source: string): string => {

@@ -1,4 +1,6 @@
 import * as path from "node:path";
+import { isListening } from "../host/listener-client";
+import { lookAt } from "../host/look";
 import { say } from "../host/narration";
 import { workFolder, type Site } from "../host/site";
 import { lookUp } from "../plan/collections";
@@ -6,13 +8,11 @@ import { rayAddressOf } from "../plan/nodes";
 import { HEAD_KEY } from "../plan/placement";
 import type { Records } from "../plan/records";
 import { queuedRun, statusOf } from "../run/hosts/advance";
-import { lookAt } from "../host/look";
 import { endingOf } from "../run/lifecycle/queries";
 import { isOver, type RunStatus } from "../run/lifecycle/status";
 import { tunnelPart } from "../run/network/parts";
 import { collect } from "../run/outputs/collect-run";
 import { billedIn, type Billed } from "../sources/cloud/billed";
-import { isListening } from "../sources/joiners/operator";
 import type { StackRecord } from "../store/record";
 import { runFolder, warningsOf } from "../store/results/results";
 import { readRunState } from "../store/state-file";
@@ -58,7 +58,7 @@ export async function observe(recalled: Recalled): Promise<StackView> {
   const answers = new Map([...looks].map(([site, { records }]) => [site.name, records]));
   const started = ledger && run && statusOf(ledger.stack, run, looks);
   if (ledger?.results && run && started && isOver(started)) {
-    const failures = await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, [...looks.keys()]);
+    const failures = await collect(ledger.stack, ledger.results, run, [...looks.keys()]);
     for (const line of [...warningsOf(ledger.results, run.id), ...failures]) say(line);
   }
   const address = memory.step("listener")?.address;
@@ -77,7 +77,11 @@ export async function observe(recalled: Recalled): Promise<StackView> {
     results: ledger?.results && run && runFolder(ledger.results, run.id),
     listener:
       ledger && address
-        ? { address, up: await isListening(ledger.stack), token_file: path.join(workFolder(ledger.stack), "token") }
+        ? {
+            address,
+            up: await isListening(workFolder(ledger.stack)),
+            token_file: path.join(workFolder(ledger.stack), "token"),
+          }
         : undefined,
     rayAddress: rayAddressIn(memory),
   };

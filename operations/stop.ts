@@ -49,12 +49,11 @@ export function stopStack(recalled: Recalled): Promise<Stopped> {
 }
 
 async function stopRun({ stack, results, run, sites }: WatchJob): Promise<Stopped> {
-  const every = [...sites, ...(run.joiners ?? [])];
-  const before = statusOf(stack, run, await lookAt(every, "report"));
+  const before = statusOf(stack, run, await lookAt(sites, "report"));
   if (!mayBeRunning(before) && before.state !== "recovering") return { kind: "over", run, state: before.state };
   await advance(stack, { kind: "user stopped", run: run.id });
-  const replies = await stopRuns(every, run.id);
-  const missed = every.filter((_, index) => replies[index]?.status !== 0);
+  const replies = await stopRuns(sites, run.id);
+  const missed = sites.filter((_, index) => replies[index]?.status !== 0);
   const reached = sites.filter((site) => !missed.includes(site));
   const failures = [
     ...missed.map(({ name }) => `${name} does not answer, so its ranks may still be running.`),

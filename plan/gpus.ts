@@ -74,15 +74,11 @@ export function usableGpus(
   return { why: `found 0 GPUs: ${cause}`, fix: { kind: "no GPUs" }, hasNone: true };
 }
 
-/** The worker's own, if it has been asked, or else the login's. An earlier release reported one for each vendor. */
+/** The worker's own, if it has been asked, or else the login's.  */
 function masksOf(probe: Records, key: string): Masks {
   const of = (who: string): string[] =>
     probe.words("mask").flatMap(([whose, pair = ""]) => (whose === who ? [pair] : []));
-  const earlier = [
-    ...probe.all("nvidia-mask").map((mask) => `CUDA_VISIBLE_DEVICES=${mask}`),
-    ...probe.all("amd-mask").map((mask) => `HIP_VISIBLE_DEVICES=${mask}`),
-  ];
-  const pairs = [of(key), of("-")].find((each) => each.length > 0) ?? earlier;
+  const pairs = [of(key), of("-")].find((each) => each.length > 0) ?? [];
   return new Map(pairs.map((pair) => [pair.replace(/=.*/, ""), pair.replace(/^[^=]*=?/, "")]));
 }
 

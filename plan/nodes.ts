@@ -20,10 +20,7 @@ export interface PlannedNode {
 }
 
 export function planNodes(head: Head | undefined, workers: readonly PlacedWorker[]): PlannedNode[] {
-  const busy = workers.filter(
-    ({ group: { setup } }) =>
-      setup.container ?? [setup.init, setup.mounts, setup.activate, setup.setup, setup.start].flat().length > 0,
-  );
+  const busy = workers.filter(({ group }) => needsNode(group.setup));
   return [
     ...(head
       ? [
@@ -41,6 +38,10 @@ export function planNodes(head: Head | undefined, workers: readonly PlacedWorker
       return { host, key, title: describeWorker(worker), setup: group.setup, container: containerName(worker), worker };
     }),
   ];
+}
+
+export function needsNode({ container, init, mounts, activate, setup, start }: NodeSetup): boolean {
+  return container !== undefined || [init, mounts, activate, setup, start].flat().length > 0;
 }
 
 export function containerName({ group: { setup }, index, key }: PlacedWorker): string | undefined {

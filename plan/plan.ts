@@ -1,10 +1,10 @@
-import type { WorkerGroup } from "../config/groups";
+import type { Mount, WorkerGroup } from "../config/groups";
 import type { ClusterModel, Login } from "../config/model";
 import { InputError, problemAt, type Problem } from "../config/problems";
 import type { ClusterJoin, LocalDevices } from "../config/topology";
 import { groupBy, lookUp } from "./collections";
 import { planNodes, templatesOf, type PlannedNode } from "./nodes";
-import { HEAD_KEY, describeWorker, place, type PlacedWorker, type Seat } from "./placement";
+import { describeWorker, HEAD_KEY, place, type PlacedWorker, type Seat } from "./placement";
 import { planTunnels, type Lane, type TunnelPlan } from "./tunnels";
 
 export interface RankWorker extends PlacedWorker {
@@ -91,7 +91,7 @@ export function windowOf({ topology, publish }: ClusterModel): ClusterJoin | und
 }
 
 /** Every piece of shell that a host or a VM is given ahead of the run, as typed. */
-export function everyTemplate({ machines }: ClusterModel, { nodes, tunnels }: Plan): string[] {
+export function everyTemplate({ machines, joiner }: ClusterModel, { nodes, tunnels }: Plan): string[] {
   const hooks = new Set([
     ...[...machines.values()].map(({ setup }) => setup),
     ...(tunnels?.spokes ?? []).map(({ options }) => options.prepare ?? []),
@@ -101,6 +101,7 @@ export function everyTemplate({ machines }: ClusterModel, { nodes, tunnels }: Pl
   );
   return [
     ...[...new Set(nodes.map(({ setup }) => setup))].flatMap(templatesOf),
+    ...(joiner ? templatesOf(joiner.setup) : []),
     ...[...hooks].flat().map(({ typed }) => typed),
     ...metadata.map(({ value }) => value),
   ];
@@ -124,4 +125,9 @@ export function sharedDeviceProblems(workers: readonly RankWorker[]): Problem[] 
       problemAt(worker.group.place, message, "give them different devices, or write {gpu: N} to have them chosen"),
     ];
   });
+}
+
+/** Every node has the same. */
+export function mountsIn({ joiner }: ClusterModel, { nodes }: Plan): readonly Mount[] {
+  return (nodes[0] ?? joiner)?.setup.mounts ?? [];
 }

@@ -5,7 +5,6 @@ import type { ClusterJoin } from "../config/topology";
 import type { Values } from "../config/variables";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
 import type { Site, StackIdentity } from "../host/site";
-import type { CollectRules } from "../plan/collect-rules";
 import type { Envelope } from "../plan/envelope";
 import type { Member } from "../plan/layout";
 import type { Seat } from "../plan/placement";
@@ -29,9 +28,18 @@ export interface WindowJob {
   readonly place: Place;
   /** Each listed host and its probe's reply. */
   readonly probes: readonly (readonly [string, string])[];
-  /** For joiners. */
-  readonly env: Readonly<Record<string, string>>;
-  readonly gpuRamShare?: number;
+  readonly joiner?: JoinerJob;
+}
+
+/** What makes a joiner ready, but for who and where it is. */
+export interface JoinerJob {
+  readonly settings: Pick<WorkerSettings, "env" | "gpuRamShare">;
+  readonly claim: SettingsOf<"claim">;
+  readonly node?: SettingsOf<"node_start">;
+  readonly mounts: readonly { readonly from: string; readonly to: string }[];
+  readonly mountOptions: readonly string[];
+  readonly build: Omit<SettingsOf<"build">, "nonce" | "workers">;
+  readonly worker: WorkerValues;
 }
 
 /** The run goes on under its own id. */
@@ -78,24 +86,14 @@ export interface LaunchJob {
   readonly hasOrders?: boolean;
 }
 
-/** What a joiner is told of any run of the stack's. */
-export interface Terms extends CollectRules, VariableNeeds {
-  readonly interpreter: readonly string[];
-  readonly line?: string;
-  /** The manifest's `build`, with its variables' values. */
-  readonly recipe?: string;
-  readonly env: Readonly<Record<string, string>>;
-  readonly secrets: readonly string[];
-  readonly shareDevices: boolean;
-}
-
 export interface ListenJob {
   readonly stack: StackIdentity;
   readonly results: string;
   readonly port: number;
   readonly bind: string;
   readonly token: string;
-  readonly offer: Terms;
+  /** For a joiner that has a run. */
+  readonly claim?: SettingsOf<"claim">;
 }
 
 export interface WatchJob {

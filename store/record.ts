@@ -6,7 +6,7 @@ import { roleOf } from "../plan/nodes";
 import type { Lane } from "../plan/tunnels";
 import { nameIn, type StoredResource } from "../toolchain/internals/deployment";
 import type { DaemonJob, ListenJob } from "./jobs";
-import { recordOfFormat1 } from "./migrations/steps";
+import { recordOfFormat1, replyOfFormat1 } from "./migrations/steps";
 import {
   factsIn,
   FORMAT,
@@ -88,7 +88,7 @@ export class StackRecord {
     return (
       command && {
         ...factsIn(kind, command.environment),
-        stdout: typeof command.stdout === "string" ? command.stdout : undefined,
+        stdout: typeof command.stdout === "string" ? replyOfFormat1(command.stdout) : undefined,
       }
     );
   }

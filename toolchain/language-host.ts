@@ -7,7 +7,9 @@ import * as grpc from "@grpc/grpc-js";
 import { LanguageRuntimeService } from "@pulumi/pulumi/proto/language_grpc_pb";
 import { GetRequiredPluginsResponse, RunResponse, type RunRequest } from "@pulumi/pulumi/proto/language_pb";
 import { PluginInfo } from "@pulumi/pulumi/proto/plugin_pb";
+import { parse } from "unbash";
 import which from "which";
+import { commandsIn } from "../config/shell-syntax";
 import { messageOf } from "../config/user-error";
 import { exitWithParent } from "../host/parent";
 
@@ -37,12 +39,9 @@ function checked(options: Readonly<Record<string, unknown>> = {}): Options {
 }
 
 /** As a shell would split them, with nothing expanded. */
-function wordsOf(nodeargs = ""): string[] {
-  const word = /(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+/gs;
-  if (nodeargs.replace(word, "").trim()) throw new Error("The nodeargs option lacks a closing quote.");
-  const unquoted = (part: string): string =>
-    part.startsWith("'") ? part.slice(1, -1) : part.replace(/\\(.)|"/gs, "$1");
-  return (nodeargs.match(word) ?? []).map((each) => each.replace(/'[^']*'|"(?:\\.|[^"\\])*"|\\./gs, unquoted));
+function nodeArguments(nodeargs = ""): string[] {
+  if (parse(nodeargs).errors?.length) throw new Error("The nodeargs option lacks a closing quote.");
+  return commandsIn(nodeargs).flat();
 }
 
 function runnerFor(folder: string): string {
@@ -71,7 +70,7 @@ function start(request: RunRequest): ChildProcess {
   const { typescript = true, tsconfig, nodeargs } = checked(info?.getOptions()?.toJavaScript());
   const args = [
     ...(typescript ? [] : ["--require", require.resolve("./internals/lazy-sdk")]),
-    ...wordsOf(nodeargs),
+    ...nodeArguments(nodeargs),
     runnerFor(cwd),
     ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`),
     ...(request.getDryrun() ? ["--dry-run"] : []),

@@ -93,7 +93,7 @@ export async function followUp(file: string, stack: string, upped: Upped, interr
 
 async function isOutOfSightAndDone({ results, run, sites }: WaitJob): Promise<boolean> {
   if (listRuns(results).find(({ id }) => id === run.id)?.outcome !== "succeeded") return false;
-  return runStatus(run, await lookAt([...sites, ...(run.joiners ?? [])], "report")).state !== "succeeded";
+  return runStatus(run, await lookAt(sites, "report")).state !== "succeeded";
 }
 
 function describeStack({ stack, memory }: Recalled): void {

@@ -1,15 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sizeText, timeText } from "../../config/amounts";
-import type { Login } from "../../config/model";
 import { siteOf } from "../../host/site";
-import { viewGpus } from "../../operations/gpus";
-import { hostsOf } from "../../operations/run-file";
-import { atFirstPoint } from "../../operations/stack/first-point";
-import { modelOf, variablesOf, type StackOptions } from "../../operations/stack/target";
-import { valuesOf, type Variations } from "../../operations/stack/variations";
+import { loginsToAsk, viewGpus } from "../../operations/gpus";
+import type { StackOptions } from "../../operations/stack/target";
 import { assertInstalled, needsOfSites } from "../../run/reconcile/tools";
-import { capabilitiesOf } from "../../sources/table";
-import { chooseStack } from "../../store/stack-config";
 import { printJson, table } from "../render/table";
 
 export interface GpuOptions extends StackOptions {
@@ -19,14 +13,6 @@ export interface GpuOptions extends StackOptions {
 }
 
 const WATCH_PAUSE = 2000;
-
-function loginsOf(file: string | undefined, options: GpuOptions): [string, Login][] {
-  if (file === undefined) return hostsOf(options).map((target) => [target, { target, options: [] }]);
-  const stack = chooseStack(file, options.stack);
-  const point = atFirstPoint<Variations>(file, {}, variablesOf(stack));
-  const model = modelOf(file, stack, point.set && valuesOf(file, point));
-  return [...model.logins].filter(([host]) => capabilitiesOf(model, host).standsReady);
-}
 
 function asText({ hosts, queue }: Awaited<ReturnType<typeof viewGpus>>): string {
   const size = (bytes: number | null): string | null => (bytes === null ? null : sizeText(bytes));
@@ -66,7 +52,9 @@ function asText({ hosts, queue }: Awaited<ReturnType<typeof viewGpus>>): string 
 
 /** Of the file's own hosts, or with none, of those in the options. It needs no stack, and leaves nothing on a host. */
 export async function gpus(file: string | undefined, options: GpuOptions): Promise<void> {
-  const sites = loginsOf(file, options).map(([host, login]) => siteOf({ name: "gpus", id: "gpus" }, host, login, "~"));
+  const sites = loginsToAsk(file, options).map(([host, login]) =>
+    siteOf({ name: "gpus", id: "gpus" }, host, login, "~"),
+  );
   assertInstalled(needsOfSites(sites, false));
   for (;;) {
     const seen = await viewGpus(sites);

@@ -2,13 +2,13 @@ import { existsSync, readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { InputError } from "../../config/problems";
 import { EXIT } from "../../config/user-error";
+import { withListener } from "../../host/listener-client";
+import { workFolder } from "../../host/site";
 import { devicesOf } from "../../operations/devices";
-import { Joiner } from "../../operations/join/joiner";
-import { Box } from "../../operations/join/own-worker";
+import { folderOfBox, Joiner } from "../../operations/join/joiner";
 import { ledgerOf, recallStack, type StackOptions } from "../../operations/stack/target";
 import { DEFAULT_CONTROLLER_PORT } from "../../plan/envelope";
-import { withListener } from "../../sources/joiners/operator";
-import { Client, NAME } from "../../sources/joiners/protocol";
+import { NAME } from "../../sources/joiners/protocol";
 
 export interface JoinOptions {
   readonly persist?: boolean;
@@ -39,29 +39,16 @@ export async function join(controller: string, options: JoinOptions): Promise<nu
   const { name = hostname(), path, dataPath, persist = false } = options;
   if (!NAME.test(name))
     throw new InputError(`--name cannot be ${JSON.stringify(name)}: use up to 63 letters, digits, ".", "-" and "_"`);
-  const client = new Client({ host, port: Number(port), identity: "joiner", key: takeToken(options.tokenFile) });
-  const box = new Box({
-    controller: `${host}:${port}`,
-    name,
-    devices: devicesOf(options.devices),
-    path,
-    dataPath,
-    interfaceName: options.interface,
-  });
-
-  const leaving = new AbortController();
-  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => leaving.abort());
-  try {
-    const succeeded = await new Joiner(box, client, persist, leaving.signal).serve();
-    return succeeded || leaving.signal.aborted ? EXIT.done : EXIT.failed;
-  } finally {
-    client.close();
-    await box.leave();
-  }
+  const address = { host, port: Number(port), identity: "joiner", key: takeToken(options.tokenFile) } as const;
+  const folder = folderOfBox(path, `${host}:${port}`, name);
+  const box = { name, devices: devicesOf(options.devices), path, dataPath, interfaceName: options.interface, folder };
+  const joiner = new Joiner(box, address, persist);
+  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => joiner.interrupt());
+  return (await joiner.serve()) ? EXIT.done : EXIT.failed;
 }
 
 /** Closes a window whose `start` is manual or hybrid. */
 export async function closeWindow(file: string, options: StackOptions): Promise<void> {
-  await withListener(ledgerOf(await recallStack(file, options)).stack, (client) => client.ask("/start"));
+  await withListener(workFolder(ledgerOf(await recallStack(file, options)).stack), (client) => client.ask("/start"));
   console.log("The window has closed, and up is starting the ranks.");
 }

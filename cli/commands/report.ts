@@ -3,34 +3,17 @@ import * as path from "node:path";
 import { InputError } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
 import { inParallel } from "../../host/call";
-import { workFolder } from "../../host/site";
-import { waitJob } from "../../operations/stack/started-run";
-import {
-  ledgerOf,
-  planIfSound,
-  recallStack,
-  resultsOfStack,
-  type Recalled,
-  type StackOptions,
-} from "../../operations/stack/target";
-import { observe } from "../../operations/status";
+import { gatherReport } from "../../operations/report";
+import { recallStack, resultsOfStack, type Recalled, type StackOptions } from "../../operations/stack/target";
 import { readMetrics } from "../../operations/sweep/metrics";
 import { pointsOf, sweepNameOf, SweepRecord } from "../../operations/sweep/record";
-import { lastLines } from "../../run/hosts/last-lines";
-import { isOver } from "../../run/lifecycle/status";
-import { collectOutputs } from "../../run/outputs/collect";
 import type { Snapshot } from "../../run/publish/sweep-snapshot";
-import { CURVES_FILE } from "../../store/results/curves";
 import { experimentOf } from "../../store/results/experiment";
 import { keptRun, listRuns } from "../../store/results/kept-runs";
-import { runFolder } from "../../store/results/results";
 import { chooseStack } from "../../store/stack-config";
-import { readTimeline } from "../../store/timeline";
 import { keptPage, page } from "../render/page";
 import { pictureOf } from "../render/picture";
 import { MOST_DRAWN, sweepPage } from "../render/sweep-page";
-
-const LINES = 12;
 
 interface ReportOptions extends StackOptions {
   readonly output?: string;
@@ -58,21 +41,9 @@ async function ofStack(recalled: Recalled, prefix: string | undefined): Promise<
   const kept = prefix === undefined ? last : keptRun(results, prefix);
   if (kept && kept.id !== memory.run?.id) return keptPage(recalled.stack, await experimentOf(kept));
 
-  const { stack } = ledgerOf(recalled);
-  const seen = await observe(recalled);
-  const planned = planIfSound(recalled);
-  const job = seen.started && { ...waitJob(recalled), sites: seen.hosts.map(({ site }) => site) };
-  const tails = job ? await inParallel(seen.started.ranks, (rank) => lastLines(job, rank, LINES)) : [];
-  if (job && !isOver(seen.started)) {
-    const sites = seen.hosts.flatMap(({ site, state }) =>
-      state === "up" && site.name === job.run.members[0]?.host ? site : [],
-    );
-    const order = { work: workFolder(stack), results: runFolder(results, ""), sites, run: job.run.id };
-    await collectOutputs({ ...order, paths: [`**/${CURVES_FILE}`], only: job.run.id });
-  }
-  const run = listRuns(results).find(({ id }) => id === job?.run.id);
-  const cluster = { seen, picture: planned && pictureOf(planned), operations: readTimeline(stack), tails };
-  return page(recalled.stack, cluster, run && (await experimentOf(run)));
+  const { seen, planned, operations, tails, experiment } = await gatherReport(recalled);
+  const cluster = { seen, picture: planned && pictureOf(planned), operations, tails };
+  return page(recalled.stack, cluster, experiment);
 }
 
 async function ofSweep(name: string, snapshot: Snapshot): Promise<string> {

@@ -9,6 +9,7 @@ import { exclusively } from "../../host/lock";
 import { awaitRanks, saveRunFile, submit, unpublishedIn, type RunSetup, type Started } from "../../operations/run";
 import { runFileOf, type RunFileOptions } from "../../operations/run-file";
 import { SAVED, stackForRun, type RunStack, type StackChoice } from "../../operations/run-stack";
+import { handOver } from "../../operations/via/hand-over";
 import type { Remote } from "../../operations/via/remote";
 import { stopRuns } from "../../run/hosts/stop";
 import { RankFailure } from "../../run/launch/wait";
@@ -28,7 +29,6 @@ import { onlookerAt } from "../terminal/display";
 import { exitAtOnce, onInterrupt, statusAfter } from "../terminal/interrupt";
 import { attend } from "./attend";
 import { warn } from "./run-control";
-import { handOver } from "./via";
 
 export interface RunOptions extends RunFileOptions, StackChoice {
   readonly save?: boolean;

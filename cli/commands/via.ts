@@ -1,28 +1,16 @@
 import * as path from "node:path";
 import { commandFor } from "../../config/advice";
-import { assertDeployable, withMoreArgs } from "../../config/load";
-import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
 import { EXIT, messageOf, UserError } from "../../config/user-error";
-import { download } from "../../host/connections";
-import { bytesOf } from "../../host/paths";
 import { Ssh } from "../../host/ssh";
 import { finding, type Check } from "../../operations/doctor/hosts";
-import { freePort } from "../../operations/ports";
-import { claimStack, resultsOwnerOf } from "../../operations/stack/ownership";
-import { plainValues } from "../../operations/stack/preflight";
-import { modelOf, variablesOf, type StackOptions } from "../../operations/stack/target";
-import { valuesOf, type Variations } from "../../operations/stack/variations";
-import { bringHome } from "../../operations/via/home-copy";
+import { freePort, portsFor } from "../../operations/ports";
+import type { StackOptions } from "../../operations/stack/target";
+import type { Variations } from "../../operations/stack/variations";
+import { handOver, pullOn, soundModel } from "../../operations/via/hand-over";
 import type { Remote } from "../../operations/via/remote";
-import { planCluster } from "../../plan/plan";
-import { assertSourceExists } from "../../run/publish/source";
-import { assertMountsExist } from "../../run/reconcile/mounts";
-import { resultsOf, runFolder } from "../../store/results/results";
-import { claimResults } from "../../store/results/results-name";
-import { DEFAULT_KEY, markLatest, setting, type StackOwner } from "../../store/stack-config";
+import { markLatest, setting } from "../../store/stack-config";
 import { showChecks } from "./doctor";
-import { portsFor } from "./forward";
 
 // A command for a stack whose controller is another machine is run there, with what it needs from here.
 
@@ -53,7 +41,11 @@ export async function forward(remote: Remote, typed: Typed): Promise<number> {
   const model = soundModel(remote, file);
   // These two heed an edit of run.collect.
   if (model && ["down", "pull"].includes(verb)) await remote.bring(file, model, false);
-  if (verb === "pull") return pullOn(remote, file, model, send);
+  if (verb === "pull") {
+    const { status, here } = await pullOn(remote, file, model, send);
+    if (here) console.log(`The stack's results have been copied from ${remote.host} to ${here}`);
+    return status;
+  }
   if (verb === "report") return report(remote, options.output ?? `${remote.stack}-report.html`, line);
   const port = [options.port ?? []].flat();
   if (verb === "dashboard") return withPorts(remote, [await freePort(port[0], 0)], send);
@@ -74,50 +66,6 @@ export async function forward(remote: Remote, typed: Typed): Promise<number> {
     console.log(`Those are on ${remote.host}. ${commandFor("pull")} brings them to this machine.`);
   }
   return status;
-}
-
-/** Checks the file here, where its lines are, and brings it there with all that it names. */
-export async function handOver(
-  remote: Remote,
-  file: string,
-  options: Typed["options"],
-  isLook: boolean,
-  ofRun: { config?: Readonly<Record<string, string>>; claimant?: StackOwner } = {},
-): Promise<void> {
-  const { stack } = remote;
-  const values = valuesOf(file, options);
-  const model = modelOf(file, stack, values);
-  assertDeployable(withMoreArgs(model, options.args), { preview: isLook });
-  const plan = planCluster(model);
-  assertMountsExist(plan.nodes[0]?.setup.mounts ?? []);
-  assertSourceExists(model);
-  remote.useValues(file, variablesOf(stack, values));
-  await remote.standing();
-  if (!isLook) {
-    const set = options.set && JSON.stringify(plainValues(model, plan, values));
-    const asDefault = options.stack === undefined ? { [DEFAULT_KEY]: "true" } : {};
-    const config = {
-      ...ofRun.config,
-      ...asDefault,
-      "muster:via": remote.host,
-      "muster:viaId": remote.id,
-      "muster:set": set,
-    };
-    await claimStack(stack, file, { config, claimant: ofRun.claimant });
-    markLatest(stack, true);
-  }
-  await remote.bring(file, model, true);
-}
-
-/** The other commands also work once the file is broken or gone. */
-function soundModel(remote: Remote, file: string): ClusterModel | undefined {
-  try {
-    remote.useValues(file, variablesOf(remote.stack));
-    return modelOf(file, remote.stack);
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
-  }
 }
 
 /** The checks are made there, so the logins that they try are that machine's own. */
@@ -141,26 +89,6 @@ async function examine(remote: Remote, { file, options }: Typed, line: readonly 
     fix: check.fix && check.check === "reach" ? `on ${remote.host}, with a key of its own: ${check.fix}` : check.fix,
   }));
   return showChecks([at(finding("muster", "is installed, and would be the controller")), ...checks], options);
-}
-
-async function pullOn(
-  remote: Remote,
-  file: string,
-  model: ClusterModel | undefined,
-  send: () => Promise<number>,
-): Promise<number> {
-  const { stack, site } = remote;
-  const { hasRun, results } = await remote.standing();
-  const status = hasRun ? await send() : EXIT.done;
-  if (status === EXIT.badInput) return status;
-  const here = runFolder(resultsOf(stack, model, claimResults(resultsOwnerOf(stack, file), model)), "");
-  await bringHome(here, {
-    list: () => remote.listResults(),
-    fetch: (files, into) => download(site, { from: bytesOf(results), files, into }),
-    tell: (line) => console.error(line),
-  });
-  console.log(`The stack's results have been copied from ${remote.host} to ${here}`);
-  return status;
 }
 
 async function report(remote: Remote, output: string, line: readonly string[]): Promise<number> {

@@ -8,10 +8,11 @@ import type { ClusterModel } from "../../config/model";
 import { formatProblems } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import { keepConnections } from "../../host/connections";
+import { isListening } from "../../host/listener-client";
 import { lookAt } from "../../host/look";
 import { controllerSite, newIdentity, workFolder, type Site, type StackIdentity } from "../../host/site";
 import { moneyWarnings } from "../../plan/money";
-import { everyTemplate } from "../../plan/plan";
+import { everyTemplate, mountsIn } from "../../plan/plan";
 import { runToResume } from "../../run/checkpoints/resume";
 import { daemonPid } from "../../run/hosts/advance";
 import { startDaemon } from "../../run/launch/daemon-process";
@@ -33,7 +34,6 @@ import { installForUp } from "../../run/steps/step";
 import { diallersOf, publicAddresses } from "../../sources/cloud/access";
 import { keptChoice, rentalsOf } from "../../sources/cloud/rentals";
 import { expectedLocations, surveyRented, type Locations } from "../../sources/cloud/sites";
-import { isListening } from "../../sources/joiners/operator";
 import {
   merged,
   recordStrays,
@@ -112,7 +112,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
   const last = planFor(request, memory.ledger?.seats);
   if (!preview) assertResultsWritable(whole);
   if (!preview) assertInstalled(needsOfFile(whole, last));
-  const mounts = last.nodes[0]?.setup.mounts ?? [];
+  const mounts = mountsIn(whole, last);
   const mounted = request.mounted ?? digestMounts(mounts, mountOptions(whole));
   let inUse = memory.ledger !== undefined;
   if (!preview) process.once("exit", () => inUse || removeWorkFolder(stack));
@@ -141,7 +141,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
     survey({ ...plan, hosts: ownedHosts }, memory.ledger, { stack, rerun, variables, results }),
     surveyRented(stack, model, memory, expectedAt),
     lookAt(memory.run?.joiners ?? [], "report"),
-    isListening(stack),
+    isListening(workFolder(stack)),
   ]);
   const diallers = owned.sites.filter((site) => diallersOf(model, plan).includes(site.name));
   const silent = diallers.find((site) => owned.silent.includes(site.name));

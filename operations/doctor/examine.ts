@@ -8,7 +8,7 @@ import { inParallel, type Reply } from "../../host/call";
 import { siteOf } from "../../host/site";
 import { moneyWarnings } from "../../plan/money";
 import { HEAD_KEY } from "../../plan/placement";
-import type { Plan } from "../../plan/plan";
+import { mountsIn, type Plan } from "../../plan/plan";
 import { Records } from "../../plan/records";
 import { assertSourceExists } from "../../run/publish/source";
 import { assertMountsExist } from "../../run/reconcile/mounts";
@@ -56,7 +56,7 @@ export function checkNeeds(model: ClusterModel, plan: Plan): Check[] {
 export function checkFile({ memory }: Recalled, model: ClusterModel, plan: Plan): Check[] {
   const refusals = [
     () => assertSourceExists(model),
-    () => assertMountsExist(plan.nodes[0]?.setup.mounts ?? []),
+    () => assertMountsExist(mountsIn(model, plan)),
     () => assertResultsWritable(model),
     () => assertCanLogIn(model, memory, { preview: false }),
   ].flatMap((assertion) => {

@@ -1,153 +1,177 @@
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import * as fs from "node:fs";
+import type { Socket } from "node:net";
+import { homedir } from "node:os";
+import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../../config/problems";
 import { messageOf, UserError } from "../../config/user-error";
-import type { Ending } from "../../host/program";
-import { NONCE, Refused, type Client, type Hello, type Offer, type Welcome } from "../../sources/joiners/protocol";
-import type { Box } from "./own-worker";
-import { relay, unsentRun } from "./relay";
+import { call } from "../../host/call";
+import { CHANNEL, frameOf, receiveFrames, sendFrames } from "../../host/frames";
+import { startBash } from "../../host/here";
+import { JOINED } from "../../host/joined";
+import { Client, type Address } from "../../host/listener-client";
+import { say } from "../../host/narration";
+import { STATUS } from "../../host/shell-session";
+import { baseFolder, type Site } from "../../host/site";
+import { digest } from "../../plan/names";
+import { endOf, exitsIn, outcomeOf } from "../../plan/outcome";
+import type { Answer, Box, Hello } from "../../sources/joiners/protocol";
+import { probeBox } from "../../sources/joiners/worker";
 
-/** A publish that this box has built, in the folder of the run `id`. */
-interface Held {
-  readonly offer: Offer;
-  id: string;
-}
+const WRONG_KEY = "The controller does not have this token, or is not a muster listener.";
+// In milliseconds.
+const PAUSE = 1000;
+const LONGEST_PAUSE = 60_000;
 
-const FIRST_PAUSE = 2;
-const LONGEST_PAUSE = 60;
-
-/** `muster join`: fetch, build, say hello, run, report, and with `persist`, again. */
+/** `muster join`: lends this machine's shell to the controller, which treats it as any host. */
 export class Joiner {
   private readonly session = randomUUID();
-  private readonly ran = new Set<string>();
-  private held: Held | undefined;
+  private readonly client: Client;
+  private readonly site: Site;
+  private readonly shells = new Set<Socket>();
+  private leaving: Hello["leaving"];
+  private failure?: string;
+  private run?: { readonly id: string; readonly state: string };
+  /** One that had ended before this process began is not its one run, unless the controller awaits it. */
+  private inherited?: string;
   private lastSaid = "";
 
   constructor(
     private readonly box: Box,
-    private readonly client: Client,
+    private readonly address: Address,
     private readonly persist: boolean,
-    private readonly leaving: AbortSignal,
-  ) {}
-
-  /** True if the last run's ranks on this box all exited 0. */
-  async serve(): Promise<boolean> {
-    let pause = FIRST_PAUSE;
-    let succeeded = false;
-    await this.box.describe(true);
-    while (!this.leaving.aborted) {
-      try {
-        const run = unsentRun(this.box) ?? (await this.awaitStart());
-        if (run === undefined) break;
-        succeeded = await relay(this.box, this.client, run, this.leaving, (line) => this.say(line));
-        if (!this.persist) break;
-        pause = FIRST_PAUSE;
-      } catch (error) {
-        // A token may be corrected on the controller, and a build or a GPU may be free of its fault next time.
-        if (!this.persist && (error instanceof UserError || isWrongKey(error)))
-          throw isWrongKey(error) ? new InputError(WRONG_KEY) : error;
-        this.say(
-          `${isWrongKey(error) ? WRONG_KEY : error instanceof UserError ? error.message : `No answer from the controller: ${messageOf(error)}`}\nTrying again.`,
-        );
-        await this.rest(pause);
-        pause = error instanceof UserError || isWrongKey(error) ? Math.min(2 * pause, LONGEST_PAUSE) : FIRST_PAUSE;
-      }
-    }
-    return succeeded;
+  ) {
+    this.client = new Client(address);
+    this.site = { name: box.name, id: JOINED, folder: box.folder, here: "*", ssh: [] };
   }
 
-  private say(line: string): void {
-    if (line !== this.lastSaid) console.error(line);
+  interrupt(): void {
+    this.leaving = "interrupted";
+  }
+
+  /** False if a rank of the last run on this box did not exit 0. */
+  async serve(): Promise<boolean> {
+    await probeBox(this.site, this.box, { share: true });
+    const { records } = await call(this.site, "report", {});
+    if (!records.one("supervised")) this.inherited = records.one("run");
+    await this.followRun();
+    const watch = setInterval(() => void this.followRun(), PAUSE);
+    try {
+      await this.answerCalls();
+    } finally {
+      clearInterval(watch);
+      this.hangUp();
+      this.client.close();
+      await this.cleanUp();
+    }
+    if (this.failure && !this.persist) throw new UserError(this.failure);
+    return this.leaving === "interrupted" || (this.run?.state === "succeeded" && !fs.existsSync(this.box.folder));
+  }
+
+  private async answerCalls(): Promise<void> {
+    for (let refusals = 0, isDialledIn = false; ;) {
+      try {
+        const { session, box, leaving } = this;
+        const hello: Hello = { session, box, leaving, isSpent: !this.persist && this.run !== undefined };
+        const { shells, lines, failure, mayGo, isAwaited } = await this.client.ask<Answer>("/dial", hello);
+        if (!isDialledIn) this.tell("Dialled in. Waiting for a run.");
+        isDialledIn = true;
+        refusals = 0;
+        for (const id of shells) this.openShell(id).catch(() => undefined);
+        for (const line of lines) this.tell(line);
+        if (isAwaited) {
+          this.inherited = undefined;
+          await this.followRun();
+        }
+        if (failure) this.fail(failure);
+        if (mayGo) return;
+      } catch (error) {
+        isDialledIn = false;
+        this.hangUp();
+        const refusal = isWrongKey(error) ? new InputError(WRONG_KEY) : error instanceof UserError ? error : undefined;
+        if (refusal && !this.persist) throw refusal;
+        if (this.leaving === "interrupted" || (this.leaving && !fs.existsSync(this.box.folder))) return;
+        // A token may be corrected on the controller.
+        this.tell(`${refusal?.message ?? `No answer from the controller: ${messageOf(error)}`}\nTrying again.`);
+        await this.rest(refusal ? Math.min(PAUSE * 2 ** ++refusals, LONGEST_PAUSE) : PAUSE);
+      }
+    }
+  }
+
+  private async rest(milliseconds: number): Promise<void> {
+    for (let left = milliseconds; left > 0 && this.leaving !== "interrupted"; left -= PAUSE) await sleep(PAUSE);
+  }
+
+  private fail(why: string): void {
+    this.failure = why;
+    if (this.persist) this.tell(`${why}\nTrying again.`);
+    else this.leaving ??= "ended";
+  }
+
+  private async openShell(id: string): Promise<void> {
+    const connection = await new Client(this.address).openShell({ session: this.session, id });
+    const bash = startBash(true);
+    this.shells.add(connection);
+    connection.on("close", () => {
+      this.shells.delete(connection);
+      bash.kill("SIGKILL");
+    });
+    bash.stdin.on("error", () => undefined);
+    receiveFrames(connection, { [CHANNEL.stdin]: bash.stdin }).catch(() => undefined);
+    const [[status]] = await Promise.all([
+      once(bash, "exit") as Promise<[number | null]>,
+      sendFrames(bash.stdout, CHANNEL.stdout, connection),
+      sendFrames(bash.stderr, CHANNEL.stderr, connection),
+    ]);
+    connection.end(frameOf(CHANNEL.exit, Buffer.of(status ?? STATUS.unreachable)));
+  }
+
+  private hangUp(): void {
+    for (const connection of this.shells) connection.destroy();
+  }
+
+  /** It asks its own folder, so it knows of its ranks while the controller is away. */
+  private async followRun(): Promise<void> {
+    const { records, status } = await call(this.site, "report", {});
+    const isStarted = records.one("supervised") ?? records.one("attempt");
+    const id = isStarted ? records.one("run") : this.run?.id;
+    if (status !== 0 || !id || id === this.inherited || (!isStarted && this.run?.state !== "running")) return;
+    const ends = exitsIn(records.all("exit")).map(endOf);
+    // The stack's end takes the folder along.
+    const ending = ends.length > 0 ? outcomeOf(ends) : isStarted ? "failed" : "stopped";
+    const state = records.one("supervised") ? "running" : ending;
+    if (id === this.run?.id && state === this.run.state) return;
+    this.run = { id, state };
+    if (state === "running")
+      return this.tell(`Running ${id}. The logs are in ${this.box.folder}/runs/${id}/${JOINED}.`);
+    this.tell(`Run ${id} ${state === "stopped" ? "was" : "has"} ${state} here.`);
+    if (!this.persist) this.leaving ??= "ended";
+  }
+
+  /** What the controller has not seen to. Its folder stays if a rank has written there. */
+  private async cleanUp(): Promise<void> {
+    if (!fs.existsSync(this.box.folder)) return;
+    await call(this.site, "stop_runs", {});
+    if ((await call(this.site, "release", { verdicts: "" })).status !== 0)
+      say(
+        `The controller has not had all results. They are kept in ${this.box.folder}, and join sends them next time.`,
+      );
+  }
+
+  private tell(line: string): void {
+    if (line !== this.lastSaid) say(line);
     this.lastSaid = line;
   }
-
-  private async rest(seconds: number): Promise<void> {
-    await sleep(seconds * 1000, undefined, { signal: this.leaving }).catch(() => undefined);
-  }
-
-  /** Follows the publishes and says hello for each, until ranks have been started here. */
-  private async awaitStart(): Promise<string | undefined> {
-    let self: Omit<Hello, "session"> | undefined;
-    while (!this.leaving.aborted) {
-      await this.rest(1);
-      const offer = await this.client.ask<Offer | null>("/run");
-      if (!offer) {
-        this.say("No run is published. Waiting for one.");
-        continue;
-      }
-      if (!isDeepStrictEqual(offer, this.held?.offer)) {
-        this.held = await this.obtain(offer);
-        self = undefined;
-      }
-      if (!this.held) continue;
-      self ??= await this.box.describe(offer.shareDevices);
-      const started = await this.greet(this.held, { ...self, session: this.session, nonce: offer.manifest.run });
-      if (started) return started;
-    }
-    return undefined;
-  }
-
-  /** Undefined if another publish began meanwhile, which may have mixed two trees. */
-  private async obtain(offer: Offer): Promise<Held | undefined> {
-    const { run = "", built, rustc, published_epoch } = offer.manifest;
-    const age =
-      published_epoch === undefined ? "" : `, published ${describeAge(Date.now() / 1000 - published_epoch)} ago`;
-    this.say(`Fetching ${run ? `run ${run}` : "a run that has no nonce"}${age}.`);
-    this.box.collectRules = offer;
-    const failure: unknown = await this.fetch(run).catch((error: unknown) => error);
-    if (!isDeepStrictEqual(offer, await this.client.ask<Offer | null>("/run"))) {
-      this.say("A publish overlapped the fetch, so it is repeated.");
-      return undefined;
-    }
-    if (failure) throw new UserError(`The tree could not be fetched: ${messageOf(failure)}`);
-    if (!built) this.say("The publish skipped its gate, so nothing has built this tree yet.");
-    const id = NONCE.test(run) ? run : randomBytes(16).toString("hex");
-    const own = await this.box.build(offer, id);
-    if (own && rustc && own !== rustc) this.say(`This box built with ${own}, and the publish with ${rustc}.`);
-    this.say("Built. Waiting for the window to open.");
-    return { offer, id };
-  }
-
-  /** Only what differs from the tree that it has, if the controller knows that one. */
-  private async fetch(run: string): Promise<void> {
-    const asked = { since: this.box.heldSource, run };
-    const gone = asked.since && (await this.client.ask<string[] | null>("/gone", asked).catch(() => null));
-    await this.box.receive(await this.client.open("/tree", gone ? asked : null), gone || undefined);
-  }
-
-  /** Runs the launch's verbs, if it has any. The result is the run that one of them has started. */
-  private async greet(held: Held, hello: Hello): Promise<string | undefined> {
-    let reply: Ending | undefined;
-    let started: string | undefined;
-    for (;;) {
-      const { seated, refusal, request }: Welcome = await this.client.ask<Welcome>("/hello", { ...hello, reply });
-      if (refusal) this.say(`Refused: ${refusal}.`);
-      else if (seated && !this.ran.has(held.id)) this.say("Seated. Waiting for the world to form.");
-      if (!request) return started;
-      if (!NONCE.test(request.run)) throw new Refused(400, "The controller named a run that is not a nonce.");
-      if (held.id !== request.run) await this.box.build(held.offer, (held.id = request.run));
-      reply = await this.box.perform(request);
-      if (request.errand === "start" && reply.status === 0) this.ran.add((started = request.run));
-    }
-  }
 }
-
-const WRONG_KEY = "The controller does not have this token, or is not a muster listener.";
 
 /** Either side's proof of the key fails as a record that cannot be read. */
 function isWrongKey(error: unknown): boolean {
   return /bad record mac|decrypt error|handshake failure|wrong version number/i.test(messageOf(error));
 }
 
-function describeAge(seconds: number): string {
-  const [count, unit] =
-    seconds < 120
-      ? [seconds, "s"]
-      : seconds < 7200
-        ? [seconds / 60, "min"]
-        : seconds < 172800
-          ? [seconds / 3600, "h"]
-          : [seconds / 86400, "days"];
-  return `${Math.max(0, Math.round(count))} ${unit}`;
+/** The same whenever this box joins that controller, so that a joiner which is started again finds its run. */
+export function folderOfBox(root: string, controller: string, name: string): string {
+  return path.resolve(homedir(), baseFolder(root, { name: ".joined", id: digest([controller, name], 12) }, name));
 }

@@ -11,6 +11,7 @@ import type { Site } from "../../host/site";
 import { groupBy } from "../../plan/collections";
 import { lockOutDaemon } from "../../run/hosts/advance";
 import { cloudOf, unrecordedMachines } from "../../sources/cloud/interrupted";
+import { unpackStacks } from "../../store/migrations/packed-state";
 import type { NotedProject } from "../../store/projects";
 import { clustersIn, StackRecord } from "../../store/record";
 import { requestVariable, type Request } from "../../store/request";
@@ -29,7 +30,6 @@ import {
   ownStacks,
   PLAIN_FILES,
   stateFolder,
-  unpackStacks,
 } from "../../toolchain/internals/own-backend";
 import { findToolchain, NO_DOWNLOADS, nodeOnPath, type Toolchain } from "../../toolchain/settings";
 import { withEarlyServer } from "./early-server";

@@ -4,7 +4,7 @@ import type { ClusterModel } from "../../config/model";
 import type { Values } from "../../config/variables";
 import { say } from "../../host/narration";
 import { assertDistinctContainers } from "../../plan/nodes";
-import { everyTemplate, planCluster, type Plan, type PlannedHost } from "../../plan/plan";
+import { everyTemplate, mountsIn, planCluster, type Plan, type PlannedHost } from "../../plan/plan";
 import { runToResume } from "../../run/checkpoints/resume";
 import { runTemplates } from "../../run/hosts/environment";
 import { assertSourceExists } from "../../run/publish/source";
@@ -46,10 +46,10 @@ export async function check(file: string, stack: string, options: CheckOptions):
   assertDeployable(model, { preview });
   if (options.resume) runToResume(model, stack, String(options.resume), (await Workspace.open(stack)).recall().run?.id);
   const plan = planCluster(model);
-  const { nodes } = plan;
-  assertMountsExist(nodes[0]?.setup.mounts ?? []);
+
+  assertMountsExist(mountsIn(model, plan));
   try {
-    assertDistinctContainers(nodes);
+    assertDistinctContainers(plan.nodes);
   } catch (error) {
     if (!existsSync(stackFile(stack))) throw error;
     // A stack that is up may have placed its workers otherwise.

@@ -47,7 +47,8 @@ export function startedRun(recalled: Recalled): WatchJob {
       run: watched.run,
       sites: [...watched.sites, ...sites.filter(({ id }) => watched.sites.every((site) => site.id !== id))],
     };
-  return { stack, results, run, sites: sites.filter(({ name }) => run.members.some(({ host }) => host === name)) };
+  const listed = sites.filter(({ name }) => run.members.some(({ host }) => host === name));
+  return { stack, results, run, sites: [...listed, ...(run.joiners ?? [])] };
 }
 
 export function waitJob(recalled: Recalled): WaitJob {

@@ -8,7 +8,7 @@ import { collectRulesOf, ruleOf } from "../../plan/collect-rules";
 import { isDaemonsOperation } from "../../run/hosts/advance";
 import { surveyOutputs } from "../../run/outputs/collect";
 import { ADVICE, describeDiscards, STILL_RUNNING } from "../../run/outputs/copy-plan";
-import { saveFromOldDeletes } from "../../run/outputs/unguarded-hosts";
+import { saveFromOldDeletes } from "../../run/migrations/old-deletes";
 import { assertInstalled, needsOfSites } from "../../run/reconcile/tools";
 import { emptyMachines } from "../../run/steps/emptying";
 import type { DownRequest } from "../../store/request";

@@ -1,6 +1,7 @@
 import type { Hook } from "../../config/groups";
 import type { ClusterModel } from "../../config/model";
 import type { Variables } from "../../config/variables";
+import { templatesOf } from "../../plan/nodes";
 import type { Plan } from "../../plan/plan";
 
 // What hosts are given of the file's hooks and `env`, and what must be masked in their answers.
@@ -23,7 +24,8 @@ export function envTemplates({ env }: ClusterModel, plan: Plan): string[] {
 export function runTemplates({ model, plan }: { model: ClusterModel; plan: Plan }): string[] {
   const hooks = plan.rankWorkers.flatMap(({ group }) => group.setup.activate.map(({ typed }) => typed));
   const { build, command } = model.publish ?? {};
-  return [...envTemplates(model, plan), ...new Set(hooks), build || "", command ?? ""];
+  const ofJoiners = model.joiner ? templatesOf(model.joiner.setup) : [];
+  return [...envTemplates(model, plan), ...new Set(hooks), ...ofJoiners, build || "", command ?? ""];
 }
 
 /** Whether a variable has brought anything into those, and what to mask in their output. */

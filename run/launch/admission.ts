@@ -2,66 +2,99 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { commandFor } from "../../config/advice";
 import { plural } from "../../config/amounts";
 import { InputError, type Problem } from "../../config/problems";
-import { UserError } from "../../config/user-error";
-import { replyOf } from "../../host/call";
-import { say } from "../../host/narration";
-import type { Ending } from "../../host/program";
-import { rowOf } from "../../host/protocol";
-import { assignments } from "../../host/shell";
+import { messageOf, UserError } from "../../config/user-error";
+import { monotonic } from "../../host/clock";
+import { Client, withListener } from "../../host/listener-client";
+import { listening, say } from "../../host/narration";
+import { workFolder, type Site } from "../../host/site";
 import { ClusterConfig } from "../../plan/cluster-config";
 import { lookUp, range } from "../../plan/collections";
 import { linksOf, type Seeker } from "../../plan/links";
 import { Records } from "../../plan/records";
 import type { LobbyState } from "../../sources/joiners/lobby";
-import { JOINED, type Client, type VerbRequest } from "../../sources/joiners/protocol";
+import type { Answer, Hello } from "../../sources/joiners/protocol";
 import type { WindowRules } from "../../sources/joiners/window";
 import type { LaunchJob, LaunchWorker, WindowJob } from "../../store/jobs";
-import type { Peer } from "./peer";
+import { printable } from "../../store/results/notes";
+import type { RunManifest } from "../../store/source/manifest-file";
+import { prepareJoiner, type ReadyJoiner } from "./joiner";
 
-/** Holds the window open until it has formed. The result has the listed workers, then the joiners, and a peer for each joiner. */
+const FIRST_PAUSE = 2000;
+const LONGEST_PAUSE = 60_000;
+
+type WindowNews = LobbyState & { readonly waiting: readonly Hello[] };
+
+/** Makes each joiner ready as it dials in, and asks for a seat for it. */
+class Applicants {
+  /** By session. */
+  readonly ready = new Map<string, ReadyJoiner>();
+  private readonly tries = new Map<string, { count: number; againAt: number }>();
+
+  constructor(
+    private readonly job: LaunchJob,
+    private readonly manifest: RunManifest,
+    private readonly client: Client,
+  ) {}
+
+  get isAwaitingBuild(): boolean {
+    return [...this.tries].some(([session, { count }]) => count === 0 && !this.ready.has(session));
+  }
+
+  consider({ session, box }: Hello): void {
+    const { joiner } = this.job.window ?? {};
+    const tried = this.tries.get(session) ?? { count: 0, againAt: 0 };
+    if (!joiner || monotonic() < tried.againAt) return;
+    this.tries.set(session, { ...tried, againAt: Infinity });
+    const tell = (line: string): void => this.tell(session, { lines: [line] });
+    const prepare = async (): Promise<void> => {
+      const ready = await prepareJoiner(this.job, joiner, { box, manifest: this.manifest, tell });
+      this.ready.set(session, ready);
+      const seat = { name: box.name, nonce: ready.nonce, ranks: ready.member.devices.length };
+      await this.client.ask("/seat", { session, seat });
+      tell("Built. Waiting for the world to form.");
+    };
+    listening(() => undefined, prepare).catch((error: unknown) => {
+      const pause = Math.min(FIRST_PAUSE * 2 ** tried.count, LONGEST_PAUSE);
+      this.tries.set(session, { count: tried.count + 1, againAt: monotonic() + pause });
+      if (tried.count === 0)
+        say(`${box.name} has dialled in, and could not be made ready: ${printable(messageOf(error))}`);
+      this.tell(session, { failure: messageOf(error) });
+    });
+  }
+
+  tell(session: string, news: Partial<Answer>): void {
+    this.client.ask("/tell", { session, news }).catch(() => undefined);
+  }
+}
+
+/** Holds the window open until it has formed. The result has the listed workers, and then the joiners. */
 export async function admit(
   job: LaunchJob,
   window: WindowJob,
-  client: Client,
-): Promise<{ workers: LaunchWorker[]; peers: Peer[] }> {
+  manifest: RunManifest,
+): Promise<{ workers: LaunchWorker[]; mirrors: Site[] }> {
   const listed = job.workers.map(({ member }) => ({
     name: member.host,
     nonce: job.runId,
     ranks: member.devices.length,
   }));
-  const rules = rulesOf(
-    job,
-    window,
-    listed.reduce((sum, { ranks }) => sum + ranks, 0),
-  );
-  await client.ask("/open", { rules, listed });
-  const { joiners } = await awaitWorld(client, rules);
-
-  const peers = joiners.map(({ name, session }): Peer => ({
-    name,
-    ask: async (verb, settings, workers = []) => {
-      const { seconds } = rowOf(verb);
-      const request: VerbRequest = {
-        errand: verb,
-        run: job.runId,
-        settings: assignments(settings),
-        worker: assignments(workers[0] ?? {}),
-      };
-      return replyOf(await client.ask<Ending>("/send", { session, request, seconds }, seconds + 20));
-    },
-  }));
-  const joined = joiners.map(({ name, firstRank, vendor, devices, probe, path, dataPath, interfaceName }) => ({
-    member: { host: name, key: JOINED, firstRank, vendor, devices, link: { name: "", address: "" } },
-    settings: { path, dataPath, interfaceName, gpuRamShare: window.gpuRamShare, env: window.env },
-    bash: {},
-    probe,
-  }));
+  let nextRank = listed.reduce((sum, { ranks }) => sum + ranks, 0);
+  const rules = rulesOf(job, window, nextRank);
+  const seated = await withListener(workFolder(job.stack), async (client) => {
+    await client.ask("/open", { rules, listed });
+    return awaitWorld(client, rules, new Applicants(job, manifest, client));
+  });
+  const joined = seated.map((joiner) => {
+    const firstRank = nextRank;
+    nextRank += joiner.member.devices.length;
+    return { ...joiner, member: { ...joiner.member, firstRank } };
+  });
   const probes = new Map(window.probes);
-  const everyone = [
-    ...job.workers.map((worker) => ({ ...worker, probe: lookUp(probes, worker.member.host) })),
-    ...joined,
-  ];
-  return { workers: joined.length > 0 ? relinked(everyone, window) : [...job.workers], peers };
+  const probed = job.workers.map((worker) => ({ ...worker, probe: lookUp(probes, worker.member.host) }));
+  return {
+    workers: joined.length > 0 ? relinked([...probed, ...joined], window) : [...job.workers],
+    mirrors: joined.map(({ mirror }) => mirror),
+  };
 }
 
 function rulesOf({ runId }: LaunchJob, { join }: WindowJob, listedRanks: number): WindowRules {
@@ -73,16 +106,22 @@ function rulesOf({ runId }: LaunchJob, { join }: WindowJob, listedRanks: number)
   return { nonce: runId, quorum, target, timeoutSeconds, capSeconds, start, discovery: join.discovery === true };
 }
 
-async function awaitWorld(client: Client, { quorum, target, start, capSeconds }: WindowRules): Promise<LobbyState> {
+async function awaitWorld(client: Client, rules: WindowRules, applicants: Applicants): Promise<ReadyJoiner[]> {
+  const { quorum, target, start, capSeconds } = rules;
   const said = new Set<string>();
   const sayOnce = (line: string): void => {
     if (!said.has(line)) say(line);
     said.add(line);
   };
   for (;;) {
-    const state = await client.ask<LobbyState>("/window");
-    const refusals = Object.entries(state.refused).map(([name, why]) => `${name} is refused: ${why}.`);
-    const names = state.joiners.map(({ name }) => name).join(", ");
+    const state = await client.ask<WindowNews>("/window", { isAwaitingBuild: applicants.isAwaitingBuild });
+    const joiners = state.seated.map((session) => lookUp(applicants.ready, session));
+    const refusals = Object.entries(state.refused).map(([session, why]) => {
+      const line = `${lookUp(applicants.ready, session).member.host} is refused: ${why}.`;
+      if (!said.has(line)) applicants.tell(session, { lines: [line] });
+      return line;
+    });
+    const names = joiners.map(({ member }) => member.host).join(", ");
     const tally = `${plural(state.ranks, "rank")} joined${names ? ` (${names} dialled in)` : ""}, of a quorum of ${quorum}`;
     if (state.phase === "failed") {
       const cause = state.ranks >= quorum ? `Nobody ran ${commandFor("start")}` : "The quorum was not met";
@@ -98,7 +137,8 @@ async function awaitWorld(client: Client, { quorum, target, start, capSeconds }:
     sayOnce(
       `${tally}${target ? ` and a target of ${target}` : ""}${start !== "auto" && state.ranks >= quorum ? `; ${commandFor("start")} begins the run` : ""}`,
     );
-    if (state.phase === "formed") return state;
+    if (state.phase === "formed") return joiners;
+    for (const hello of state.waiting) applicants.consider(hello);
     await sleep(300);
   }
 }

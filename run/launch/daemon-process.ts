@@ -7,12 +7,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { UserError } from "../../config/user-error";
 import { call } from "../../host/call";
 import { stepProgram } from "../../host/kit";
+import { operatorFile } from "../../host/listener-client";
 import { exclusively } from "../../host/lock";
 import { identityOf, isAlive } from "../../host/process-identity";
 import { runProgramSync, succeeded } from "../../host/program";
 import { CONTROLLER, controllerSite, workFolder, type StackIdentity } from "../../host/site";
 import { environmentWithout } from "../../host/transport";
-import { operatorFile } from "../../sources/joiners/operator";
 import type { DaemonJob, ListenJob, Orders, Project } from "../../store/jobs";
 import { currentRequest } from "../../store/request";
 import { updateRunState } from "../../store/state-file";
@@ -35,7 +35,7 @@ export function startDaemon(job: DaemonJob, { unlessRunning = false } = {}): Pro
     await stopDaemon(stack);
     // This also stops the helpers of an earlier release, whose mark the new daemon has too.
     updateRunState(stack, (state) => ({ state }));
-    if (listen) fs.rmSync(operatorFile(stack), { force: true });
+    if (listen) fs.rmSync(operatorFile(workFolder(stack)), { force: true });
     if (!hasKit(stack)) succeeded(await call(controllerSite(stack), "open_site", {}));
     const outputFile = path.join(work, "daemon.out");
     const output = fs.openSync(outputFile, "w");
@@ -59,7 +59,7 @@ export function startDaemon(job: DaemonJob, { unlessRunning = false } = {}): Pro
     await new Promise<void>((done) => child.stdin?.on("error", () => done()).end(text, done));
     child.unref();
     // Only a port can be refused.
-    while (listen && !fs.existsSync(operatorFile(stack))) {
+    while (listen && !fs.existsSync(operatorFile(workFolder(stack)))) {
       if (!isAlive(identity))
         throw new UserError(`The daemon did not start:\n${fs.readFileSync(outputFile, "utf8").trim()}`);
       await sleep(30);

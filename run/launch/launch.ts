@@ -5,10 +5,11 @@ import { UserError } from "../../config/user-error";
 import { asText } from "../../config/variables";
 import { call, inParallel, type Reply } from "../../host/call";
 import { monotonic } from "../../host/clock";
+import { joinerOf } from "../../host/joined";
 import { narrate, say } from "../../host/narration";
 import { succeeded } from "../../host/program";
 import type { SettingsOf, TagOf } from "../../host/protocol";
-import { pairs } from "../../host/shell";
+import { assignments, pairs } from "../../host/shell";
 import { workFolder, type Site } from "../../host/site";
 import { groupBy, lookUp } from "../../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../../plan/envelope";
@@ -16,8 +17,7 @@ import { flodlEnvironment } from "../../plan/flodl-environment";
 import { rankTable } from "../../plan/layout";
 import { slug } from "../../plan/names";
 import { driverEnvironment, rankEnvironment, workerEnvironment, type World } from "../../plan/rank-environment";
-import { mirrorsIn, mirrorSite, openMirrors } from "../../sources/joiners/mirror";
-import { withListener } from "../../sources/joiners/operator";
+import { noteRun } from "../../sources/joiners/mirrors";
 import { refusals } from "../../sources/joiners/window";
 import type { LaunchJob, LaunchWorker } from "../../store/jobs";
 import { recordLaunch, runFolder } from "../../store/results/results";
@@ -33,7 +33,6 @@ import { admit } from "./admission";
 import { startDaemon } from "./daemon-process";
 import { stopEarlierAttempt } from "./fence";
 import { handOn } from "./inheritance";
-import { listedPeer, type Peer } from "./peer";
 
 type Meeting = Pick<RunRecord, "apart" | "board">;
 type Hello = Reply<"hello">["records"];
@@ -47,35 +46,24 @@ async function saveEarlierRuns(
   const work = workFolder(stack);
   const unsaved = sites.filter((site) => verdictsOn(work, site, operation) === undefined);
   if (unsaved.length === 0) return;
-  const dialled = unsaved.filter((site) => !mirrorsIn(work).some(({ id }) => id === site.id));
-  await stopRuns(dialled, undefined, true);
+  await stopRuns(unsaved, undefined, true);
   const { failures } = await collectOutputs({ work, results: runFolder(results, ""), sites: unsaved, operation });
   for (const { message } of failures) say(`Before run ${runId}: ${message}`);
 }
 
 /** Starts every rank, or none. It can be repeated: a run that every worker has already started is left as it is. */
-export async function launch(job: LaunchJob, operation: string): Promise<RunRecord> {
-  expectResults(job);
-  const listed = job.sites.map((site) => listedPeer(job.stack, site, operation));
-  const answers = await greet(job.runId, listed, job.workers);
-  const { window, stack } = job;
+export async function launch(listed: LaunchJob, operation: string): Promise<RunRecord> {
+  const { window, stack, results, runId } = listed;
+  expectResults(listed);
+  const { workers, mirrors } = window ? await admit(listed, window, manifestOf(listed)) : { ...listed, mirrors: [] };
+  const job = { ...listed, workers, sites: [...listed.sites, ...mirrors.map(joinerOf)] };
+  const answers = await greet(job);
   const hadRuns = job.sites.filter(({ name }) => lookUp(answers, name).one("earlier") !== undefined);
-  await saveEarlierRuns(job, [...hadRuns, ...mirrorsIn(workFolder(stack))], operation);
-  const run = window
-    ? await withListener(stack, async (client) => {
-        const { workers, peers } = await admit(job, window, client);
-        const theirs = await greet(job.runId, peers, workers);
-        await openMirrors(
-          stack,
-          job.runId,
-          peers.map(({ name }) => name),
-        );
-        const joiners = peers.map(({ name }) => mirrorSite(stack, name));
-        return startRun({ ...job, workers }, [...listed, ...peers], new Map([...answers, ...theirs]), joiners);
-      })
-    : await startRun(job, listed, answers, []);
-  recordLaunch(job.results, stack, run);
-  const started = { run, sites: job.sites, results: job.results, seats: job.seats };
+  await saveEarlierRuns(job, hadRuns, operation);
+  noteRun(workFolder(stack), runId, mirrors);
+  const run = { ...(await startRun(job, answers, operation)), joiners: mirrors };
+  recordLaunch(results, stack, run);
+  const started = { run, sites: [...listed.sites, ...mirrors], results, seats: job.seats };
   await advance(stack, { kind: "launched", launch: started, hasOrders: job.hasOrders === true });
   // One that listens for joiners is there already, and sees that.
   if (!job.hasOrders && !window) await startDaemon({ stack });
@@ -83,24 +71,18 @@ export async function launch(job: LaunchJob, operation: string): Promise<RunReco
 }
 
 /** What each host says of its workers. @throws UserError unless they all hold this run. */
-async function greet(
-  runId: string,
-  peers: readonly Peer[],
-  workers: readonly LaunchWorker[],
-): Promise<Map<string, Hello>> {
+async function greet({ runId, sites, workers }: LaunchJob): Promise<Map<string, Hello>> {
   const byHost = groupBy(workers, ({ member }) => member.host);
   const answers = new Map(
-    await inParallel(peers, async (peer) => {
-      const own = lookUp(byHost, peer.name).map(({ bash }) => bash);
-      return [peer.name, succeeded(await peer.ask("hello", { nonce: runId }, own)).records] as const;
+    await inParallel(sites, async (site) => {
+      const own = lookUp(byHost, site.name).map(({ bash }) => assignments(bash));
+      return [site.name, succeeded(await call(site, "hello", { nonce: runId, workers: own })).records] as const;
     }),
   );
-  const hellos = workers
-    .filter(({ member }) => answers.has(member.host))
-    .map((worker) => ({
-      worker: `${worker.member.host} (${worker.member.key})`,
-      nonce: said(answers, "hello", worker),
-    }));
+  const hellos = workers.map((worker) => ({
+    worker: `${worker.member.host} (${worker.member.key})`,
+    nonce: said(answers, "hello", worker),
+  }));
   const refused = refusals(runId, hellos);
   if (refused.length > 0)
     throw new UserError(`${refused.join("\n")}\nNo rank was started. Run up again to fetch it anew.`);
@@ -113,12 +95,7 @@ function said(answers: ReadonlyMap<string, Hello>, tag: TagOf<"hello">, { member
     .find(([key]) => key === member.key)?.[1];
 }
 
-async function startRun(
-  job: LaunchJob,
-  peers: readonly Peer[],
-  answers: ReadonlyMap<string, Hello>,
-  joiners: Site[],
-): Promise<RunRecord> {
+async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, operation: string): Promise<RunRecord> {
   const [first] = job.workers;
   if (!first) throw new UserError("There is no worker to run on.");
   const startedOn = new Set(job.workers.map((worker) => said(answers, "started", worker)));
@@ -151,9 +128,9 @@ async function startRun(
   await sleep(fence);
   let meeting: Meeting = {};
   try {
-    if (!earlierPort) meeting = await startAll(job, peers, world);
+    if (!earlierPort) meeting = await startAll(job, world, operation);
   } catch (error) {
-    await inParallel([...job.sites, ...joiners], (site) => call(site, "abort_start", { nonce: job.runId }));
+    await inParallel(job.sites, (site) => call(site, "abort_start", { nonce: job.runId }));
     throw error;
   }
   return {
@@ -162,7 +139,6 @@ async function startRun(
     master: `${world.masterAddress}:${world.masterPort}`,
     members: job.workers.map((w) => w.member),
     maxRestarts: job.maxRestarts,
-    joiners,
     ...meeting,
     ...(recovery && { ...lineage, fullSize, earlierRestarts: recovery.restarts }),
   };
@@ -180,8 +156,8 @@ function runsModule(interpreter: readonly string[]): boolean {
   return /^(-[A-Za-z]*m|--module)$/.test(interpreter.at(-1) ?? "");
 }
 
-async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): Promise<Meeting> {
-  const { board, apart } = await openBoard(job, peers, world);
+async function startAll(job: LaunchJob, world: World, operation: string): Promise<Meeting> {
+  const { board, apart } = await openBoard(job, world);
   narrate(plural(world.size, "rank"));
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
@@ -226,12 +202,13 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
     checkpoint: job.checkpoint?.path,
     flodl: job.flodl ? [world.controller.host, String(world.controller.port)] : [],
   };
-  const replies = await inParallel(peers, (peer) =>
-    peer.ask(
-      "start",
-      { ...settings, ...(peer.name !== starts[0]?.host && board) },
-      lookUp(byHost, peer.name).map(({ own }) => own),
-    ),
+  const replies = await inParallel(job.sites, (site) =>
+    call(site, "start", {
+      ...settings,
+      ...(site.name !== starts[0]?.host && board),
+      verdicts: verdictsOn(workFolder(job.stack), site, operation),
+      workers: lookUp(byHost, site.name).map(({ own }) => assignments(own)),
+    }),
   );
   if (replies.some(({ records }) => records.one("taken") !== undefined))
     await advance(job.stack, { kind: "race lost" });
@@ -242,14 +219,13 @@ async function startAll(job: LaunchJob, peers: readonly Peer[], world: World): P
 
 /** `board` is how the other hosts reach it. Ranks that never talk to each other may run where a firewall forbids that. */
 async function openBoard(
-  { workers, maxRestarts, runId, timeouts, recovery, checkpoint }: LaunchJob,
-  peers: readonly Peer[],
+  { sites, workers, maxRestarts, runId, timeouts, recovery, checkpoint }: LaunchJob,
   world: World,
 ): Promise<{ board?: SettingsOf<"reach_board">; apart?: string }> {
   const { member } = workers[0] ?? {};
-  const leader = peers.find(({ name }) => name === member?.host);
+  const leader = sites.find(({ name }) => name === member?.host);
   if (!leader || (workers.length === 1 && maxRestarts === 0)) return {};
-  const others = peers.filter((peer) => peer !== leader);
+  const others = sites.filter((site) => site !== leader);
   const address = others.length > 0 ? member?.link.address : undefined;
   const settings = {
     nonce: runId,
@@ -259,7 +235,7 @@ async function openBoard(
     pools: checkpoint !== undefined && maxRestarts > 0,
     taken_ports: [world.masterPort, world.controller.port].map(String),
   };
-  const opened = succeeded(await leader.ask("open_board", settings)).records;
+  const opened = succeeded(await call(leader, "open_board", settings)).records;
   const board = {
     board_url: opened.one("url"),
     board_password: opened.one("password"),
@@ -269,7 +245,7 @@ async function openBoard(
     pool_key: opened.one("pool-key"),
     pool_password: opened.one("pool-password"),
   };
-  const replies = await inParallel(others, (peer) => peer.ask("reach_board", board));
+  const replies = await inParallel(others, (site) => call(site, "reach_board", board));
   const poolless = replies.flatMap(({ records }) => records.all("no-pool"));
   if (poolless.length > 0) throw new UserError(`${poolless.join("\n")}\nNo rank was started.`);
   const cutOff = others.filter((_, index) => replies[index]?.status !== 0).map(({ name }) => name);

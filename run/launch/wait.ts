@@ -46,17 +46,10 @@ export async function wait(
   given: WaitJob,
   { running, copying }: Listeners = { running: say, copying: say },
 ): Promise<string> {
-  let job = { ...given, sites: [...given.sites, ...(given.run.joiners ?? [])] };
+  let job = given;
   const began = monotonic();
   const silentSince = new Map<string, number>();
-  const collected = (): Promise<string[]> =>
-    collect(
-      job.stack,
-      job.results,
-      job.run,
-      job.sites.filter((site) => !job.run.joiners?.includes(site)),
-      { tell: copying },
-    );
+  const collected = (): Promise<string[]> => collect(job.stack, job.results, job.run, job.sites, { tell: copying });
   let nextProgress = 0;
   for (;;) {
     const latest = laterLaunchOf(readRunState(job.stack), job.run);
@@ -78,7 +71,7 @@ export async function wait(
       // Pulumi stores these lines in the state, so they thin out as the run goes on.
       nextProgress = elapsed + Math.max(2000, elapsed / 30);
     }
-    if (status.state === "succeeded" && (await joinersAreDone(job))) {
+    if (status.state === "succeeded") {
       const failures = await collected();
       if (failures.length > 0)
         throw new UserError(
@@ -103,12 +96,6 @@ export async function wait(
       );
     await sleep(Math.min(3000, 300 + elapsed / 30));
   }
-}
-
-/** A joiner sends its results after its ranks have ended. */
-async function joinersAreDone({ run }: WaitJob): Promise<boolean> {
-  const looks = await lookAt(run.joiners ?? [], "report");
-  return [...looks.values()].every(({ records }) => records.all("supervised").length === 0);
 }
 
 function lostHosts({ ranks }: RunStatus, silentSince: Map<string, number>, seconds: number): string[] {

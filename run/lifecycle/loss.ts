@@ -182,5 +182,5 @@ function giveUp(draft: Draft, { launched, seen }: Loss, host: string | undefined
 }
 
 export function answering({ sites, run }: Launched, { contacts }: RunObservation): Site[] {
-  return [...sites, ...(run.joiners ?? [])].filter(({ name }) => contacts.get(name)?.heardFor);
+  return sites.filter(({ name }) => contacts.get(name)?.heardFor);
 }

@@ -3,7 +3,6 @@ import * as path from "node:path";
 import { say } from "../../host/narration";
 import type { Site } from "../../host/site";
 import { markHome } from "../../sources/cloud/marks";
-import { mirrorsIn } from "../../sources/joiners/mirror";
 import { currentRequest } from "../../store/request";
 import { notesIn, WARNINGS } from "../../store/results/notes";
 import { runFolder } from "../../store/results/results";
@@ -17,17 +16,15 @@ export interface DueCopy {
   readonly operation?: string;
   /** The run that is ending. */
   readonly run?: string;
-  /** The hosts that their cloud may have ended, with whatever they still held. */
+  /** The hosts that no later delete can ask for what they still hold. */
   readonly rented?: readonly string[];
-  readonly withJoiners?: boolean;
 }
 
 export async function collectBeforeDelete(due: DueCopy): Promise<readonly Failure[]> {
-  const { work, operation, run, rented = [] } = due;
+  const { work, sites, operation, run, rented = [] } = due;
   const { collectRules, results: elsewhere, told } = currentRequest().down ?? {};
   const results = runFolder(elsewhere ?? due.results, "");
-  const joiners = due.withJoiners ? mirrorsIn(work) : [];
-  const sites = [...due.sites, ...joiners];
+
   const { failures, copyPlan } = await collectOutputs({ work, results, sites, run, operation, collectRules });
 
   for (const site of run === undefined ? [] : sites) {
@@ -36,7 +33,7 @@ export async function collectBeforeDelete(due: DueCopy): Promise<readonly Failur
     markHome(work, site.name, !failure && !isLive);
   }
   // These cannot be asked again once they are gone, so this operation's ledger is left word.
-  for (const site of sites.filter((each) => rented.includes(each.name) || (run && joiners.includes(each)))) {
+  for (const site of sites.filter((each) => rented.includes(each.name))) {
     const file = path.join(work, `lost.${String(operation)}.${site.id}`);
     const failure = failures.find((each) => each.site === site);
     if (!failure) fs.rmSync(file, { force: true });

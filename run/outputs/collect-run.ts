@@ -15,7 +15,7 @@ export async function collect(
   const { failures } = await collectOutputs({
     work: workFolder(stack),
     results: runFolder(results, ""),
-    sites: [...sites, ...(run.joiners ?? [])].filter(({ name }) => hosts.has(name)),
+    sites: sites.filter(({ name }) => hosts.has(name)),
     run: run.id,
     ...options,
   });

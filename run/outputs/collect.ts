@@ -5,6 +5,7 @@ import { plural, sizeText } from "../../config/amounts";
 import { LIMITS } from "../../config/limits";
 import { messageOf, UserError } from "../../config/user-error";
 import { inParallel } from "../../host/call";
+import { runLeftAfter } from "../../host/joined";
 import { say } from "../../host/narration";
 import { textOf } from "../../host/paths";
 import type { Site } from "../../host/site";
@@ -15,11 +16,11 @@ import type { Entry } from "../../store/results/file-tree";
 import { note, printable, wholeMark } from "../../store/results/notes";
 import { recordExits } from "../../store/run-json";
 import { takeSet } from "../checkpoints/take";
+import { nameOf, planCopies, recordMatched, type CopyOptions, type CopyPlan, type HostCopy } from "./copy-plan";
 import { CARRIED_OVER } from "./delivery";
 import { Silence, takeInventory, type Inventory, type Store } from "./inventory";
 import { inTurn, type Progress } from "./progress";
 import { writtenIn } from "./selection";
-import { nameOf, recordMatched, planCopies, type HostCopy, type CopyPlan, type CopyOptions } from "./copy-plan";
 
 export interface Order extends CopyOptions {
   readonly sites: readonly Site[];
@@ -97,7 +98,14 @@ function copyStores(order: Order): Promise<Collected> {
       if (unsettled.flat().length > 0) await pass(unsettled.flat(), number + 1);
       return copyPlan;
     };
-    return { copyPlan: await pass(order.sites, 1), failures };
+    const hasGivenAll = (site: Site): boolean => {
+      const run = runLeftAfter(site);
+      return (
+        !site.listener && run !== undefined && fs.existsSync(wholeMark(path.join(order.results, run), slug(site.name)))
+      );
+    };
+    const asked = order.sites.filter((site) => !hasGivenAll(site));
+    return { copyPlan: await pass(asked, 1), failures };
   });
 }
 
@@ -117,13 +125,8 @@ async function inventoryOf({ work, operation }: Order, site: Site): Promise<Inve
   });
 }
 
-function failureOf(
-  { results, run, host: alias }: Order,
-  site: Site,
-  error: unknown,
-  stores: readonly Store[],
-): Failure[] {
-  const host = alias ?? slug(site.name);
+function failureOf({ results, run }: Order, site: Site, error: unknown, stores: readonly Store[]): Failure[] {
+  const host = slug(site.name);
   const blamed = run ?? stores[0]?.run;
   const folder = blamed && path.join(results, blamed);
   const isLocal = !(error instanceof UserError) || CANNOT_STORE.test(error.message);
@@ -166,9 +169,9 @@ async function bringHome(
   if (paths) return true;
 
   const reasons = new Map(stores.map((store) => [store, reasonToKeep(holding, store, absent.get(store))]));
-  const unkeepable = inventory.isRented ? [...reasons.values()].find(Boolean) : undefined;
+  const unkeepable = inventory.keepsFiles ? undefined : [...reasons.values()].find(Boolean);
   if (unkeepable) throw new UserError(unkeepable);
-  const host = order.host ?? slug(site.name);
+  const host = slug(site.name);
   for (const [run, some] of byRun) {
     const folder = path.join(results, run);
     const kept = some.flatMap((store) => {

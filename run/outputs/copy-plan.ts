@@ -22,8 +22,6 @@ export interface CopyOptions {
   readonly only?: string;
   /** In place of the rules, and with no limit. */
   readonly paths?: readonly string[];
-  /** The name of the host's folder among the results, if not its own. */
-  readonly host?: string;
   /** No whole set has the ranks' last checkpoint, so its folder is copied whatever the rules say. */
   readonly savesCheckpoints?: boolean;
   /** For a look ahead, in which a pattern that a running job has yet to match is taken to match in the end. */
@@ -93,11 +91,15 @@ export function planCopies(inventories: readonly Inventory[], options: CopyOptio
     );
   }
   const holdings = hosts.map(({ inventory, stores, selection, present }): HostCopy => {
-    const { site, isRented } = inventory;
+    const { site, keepsFiles } = inventory;
     const takesAll = (store: Store): boolean =>
       !paths && (rulesOf(store, present).includes("all") || (unmatched.get(store.run)?.length ?? 0) > 0);
-    const delivery = new Delivery(selection, Journal.of(work, site), options.results, options.host);
-    const limit = isRented ? Infinity : collectRules ? (collectRules.collectLimit ?? DEFAULT_LIMIT) : inventory.limit;
+    const delivery = new Delivery(selection, Journal.of(work, site), options.results);
+    const limit = !keepsFiles
+      ? Infinity
+      : collectRules
+        ? (collectRules.collectLimit ?? DEFAULT_LIMIT)
+        : inventory.limit;
     selection.addLogs(stores);
     if (!paths)
       for (const store of stores.filter((each) => !takesAll(each)))

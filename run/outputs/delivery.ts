@@ -44,7 +44,6 @@ export class Delivery {
     private readonly selection: Selection,
     private readonly journal: Journal,
     private readonly results: string,
-    private readonly host = slug(selection.inventory.site.name),
   ) {
     this.folder = new ResultsFolder(results, journal);
   }
@@ -121,14 +120,15 @@ export class Delivery {
   }
 
   private placeOf(store: Store, entry: Entry): string {
+    const host = slug(this.selection.inventory.site.name);
     if (isLog(store, entry)) {
       // A recovery has given these ranks' numbers to others.
       const isFormer = (store.generation ?? 0) < recoveriesIn(path.join(this.results, store.run));
-      return `${isFormer ? `${this.host}/former-logs` : "logs"}/${entry.name}`;
+      return `${isFormer ? `${host}/former-logs` : "logs"}/${entry.name}`;
     }
     let top = entry;
     while (top.parent && !store.landings.has(top)) top = top.parent;
-    return `${this.host}/${store.place}${store.landings.get(top) ?? ""}/${pathFrom(top, entry)}`.replace(/\/$/, "");
+    return `${host}/${store.place}${store.landings.get(top) ?? ""}/${pathFrom(top, entry)}`.replace(/\/$/, "");
   }
 
   /** A version that is here already is not sent again. */

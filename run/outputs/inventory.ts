@@ -8,7 +8,7 @@ import { textOf } from "../../host/paths";
 import { STATUS } from "../../host/shell-session";
 import type { Site } from "../../host/site";
 import { DEFAULT_LIMIT, readRules, type Rule } from "../../plan/collect-rules";
-import { changedAt, everyEntry, followed, lookUpPath, newFolder, type Entry } from "../../store/results/file-tree";
+import { followed, lookUpPath, newFolder, type Entry } from "../../store/results/file-tree";
 
 /** A folder that ranks have written in: one worker's run, an output folder, what lies beside that, or the rest of a disk that does not last. Its paths are strings of bytes. */
 export interface Store {
@@ -52,8 +52,9 @@ export interface Inventory {
   readonly rule: Rule;
   /** For each worker. A VM has none, since it cannot keep anything. */
   readonly limit: number;
-  readonly isRented: boolean;
-  /** Why the stores lack some results, as when a joiner could not send them. */
+  /** Its disk outlasts the stack. */
+  readonly keepsFiles: boolean;
+  /** Why the stores lack some results, as when a container could not be read. */
   readonly missing?: string;
   readonly stores: readonly Store[];
 }
@@ -67,7 +68,6 @@ interface Draft {
   readonly hash: Hash;
   readonly records: Map<string, number>;
   gap?: Store["gap"];
-  hasBaseline?: boolean;
 }
 
 const ENTRY = /^(\w) ((\d+) (\S+) \S+) (.*)$/s;
@@ -100,7 +100,7 @@ class Listing {
       const isLent = draft.tags.has("lent") && Number(size) > LENT_FROM;
       const isSame = isLent ? entry?.stamp.startsWith(`${String(size)} ${String(modified)} `) : entry?.stamp === stamp;
       if (entry) entry.isPublished = entry.kind === kind && (kind === "d" || isSame === true);
-      draft.hasBaseline = true;
+
       return;
     }
     draft.hash.update(`${key}\0${value}\0`, "latin1");
@@ -178,14 +178,14 @@ export async function takeInventory(site: Site, dry = false): Promise<Inventory>
   const { status, stderr } = await call(site, "inventory", { dry }, { sink: pairsInto(listing) });
   if (status === STATUS.outOfTime || status === STATUS.unreachable) throw new Silence("it does not answer");
   if (!listing.tags.has("whole")) throw new UserError(stderr || "its files could not be listed");
-  const isRented = listing.tags.has("rented");
+
   const limit = tagOf(listing, "limit");
   return {
     site,
     now: Number(tagOf(listing, "now")),
     rule: readRules(textOf(tagOf(listing, "rule")))[0] ?? "all",
     limit: limit ? Number(limit) : DEFAULT_LIMIT,
-    isRented,
+    keepsFiles: !listing.tags.has("rented"),
     missing: listing.drafts.find(({ tags }) => tags.has("missing"))?.tags.get("missing"),
     stores: storesOf(listing),
   };
@@ -244,9 +244,6 @@ function runStore(draft: Draft, run: string, worker: string): Store {
   const tree = link && followed(link);
   const built = draft.records.get("./built");
   for (const name of OURS) tree?.children?.delete(name);
-  // An earlier release recorded only when the build ended.
-  if (tree && built && !draft.hasBaseline)
-    for (const entry of everyEntry(tree)) entry.isPublished = changedAt(entry) < built;
   const named = tree && lookUpPath(tree, tagOf(draft, "cwd"));
   const cwd = named && followed(named);
   const landings = new Map([[common.top, ".above"], ...levelsAbove(common.top)]);

@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import * as path from "node:path";
+import { commandsIn } from "../../config/shell-syntax";
 
 // Whether a command starts the ranks itself. If each rank ran it, there would be as many jobs as ranks.
 
@@ -12,9 +13,9 @@ export interface LauncherCall {
 }
 
 const LAUNCHER =
-  /(?:^|[\s;&|(/=]|:-)["']?(torchrun|torch\.distributed\.(?:run|launch)|accelerate\s+launch|accelerate\.commands\.launch|(?<![=\w-] ?-*)deepspeed(?= )|mpirun|mpiexec|horovodrun|fabric\s+run)(?![\w./-])/;
-/** What follows one is its arguments. */
-const PYTHON_PROGRAM = /(\S\.py|python[\d.]*(?: +-\w+)* +-\w*m +(?!torch\.|accelerate|deepspeed)\S+) [^;&|]*/g;
+  /(?:^|[ (/=]|:-)["']?(torchrun|torch\.distributed\.(?:run|launch)|accelerate launch|accelerate\.commands\.launch|(?<![=\w-] ?-*)deepspeed(?= )|mpirun|mpiexec|horovodrun|fabric run)(?![\w./-])/;
+const ONLY_NAMES_IT = /^(echo|printf|which|command -v|(.* )?pip3? install)\b/;
+const RUNS_LAUNCHER = /^(torch\.|accelerate|deepspeed)/;
 const ALONE = /--standalone|--(nnodes|num[-_]machines)[= ]1\b|--master[-_]addr[= ](localhost|127\.)/;
 // Accelerate reads none of torchrun's variables. A variable may hold any option.
 const TOLD_OF_OTHERS = /--machine[-_]rank|\$/;
@@ -27,22 +28,17 @@ export function launcherIn(
   seen = new Set<string>(),
   from = ".",
 ): LauncherCall | undefined {
-  const lines = line
-    .replace(/\\\r?\n/g, " ")
-    .split("\n")
-    .map((each) =>
-      each.replace(/(^|\s)#.*/, "").replace(/\b(echo|printf|pip3? install|which|command -v)\b[^;&|]*/g, ""),
-    );
-  for (const each of lines) {
-    const launcher = LAUNCHER.exec(each.replace(PYTHON_PROGRAM, ""))?.[1];
+  const commands = commandsOf(line);
+  for (const { own, whole } of commands) {
+    const launcher = LAUNCHER.exec(own.join(" "))?.[1];
     if (launcher)
       return {
         launcher,
-        staysAlone: ALONE.test(each) || (launcher.startsWith("accelerate") && !TOLD_OF_OTHERS.test(each)),
+        staysAlone: ALONE.test(whole) || (launcher.startsWith("accelerate") && !TOLD_OF_OTHERS.test(whole)),
       };
   }
-  const own = lines.map((each) => each.replace(PYTHON_PROGRAM, "").replace(/(^|[;&|])\s*make\b/g, " Makefile"));
-  const words = new Set(own.flatMap((each) => each.replace(/\$\w+/g, " ").match(/[\w./+-]+/g) ?? []));
+  const named = commands.flatMap(({ own }) => (own[0] === "make" ? ["Makefile"] : own));
+  const words = new Set(named.flatMap((word) => word.replace(/\$\w+/g, " ").match(/[\w./+-]+/g) ?? []));
   // A script often names another from its own folder, by way of a variable or of cd.
   for (const script of [...words].flatMap((word) => [path.join(".", word), path.join(from, word)])) {
     if (seen.has(script) || script.startsWith("..")) continue;
@@ -53,12 +49,30 @@ export function launcherIn(
   return undefined;
 }
 
-/** Empty unless the file is a shell script. */
+/** `own` stops at a Python program, since what follows is that one's arguments. A quoted script has commands too. */
+function commandsOf(script: string): { own: string[]; whole: string }[] {
+  return commandsIn(script).flatMap((words) => {
+    const whole = words.join(" ");
+    if (ONLY_NAMES_IT.test(whole)) return [];
+    const program = words.findIndex(
+      (word, at) =>
+        (/\S\.py$/.test(word) && !word.includes(" ")) ||
+        (/^-\w*m$/.test(words[at - 1] ?? "") && /python/.test(whole) && !RUNS_LAUNCHER.test(word)),
+    );
+    const own = program < 0 ? words : words.slice(0, program + 1);
+    const isScript = (word: string, at: number): boolean =>
+      /^(-\w*c|eval)$/.test(own[at - 1] ?? "") && word.includes(" ");
+    return [{ own: own.filter((word, at) => !isScript(word, at)), whole }, ...own.filter(isScript).flatMap(commandsOf)];
+  });
+}
+
+/** Empty unless the file is a shell script, or a Makefile with its recipes. */
 function shellIn(file: string): string {
   try {
     const stats = statSync(file);
     const text = stats.isFile() && stats.size <= LONGEST_SCRIPT ? readFileSync(file, "utf8") : "";
-    return /(\.(ba)?sh|\.slurm|\.sbatch|\/Makefile)$/.test(file) || /^#!.*\b(ba|z|da)?sh\b/.test(text) ? text : "";
+    if (file.endsWith("/Makefile")) return text.replace(/^(?!\t|\w+ *[:?]?=).*$/gm, "").replace(/^\t[@-]*/gm, "");
+    return /\.(bash|sh|slurm|sbatch)$/.test(file) || /^#!.*\b(ba|z|da)?sh\b/.test(text) ? text : "";
   } catch {
     return "";
   }

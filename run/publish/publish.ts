@@ -58,7 +58,7 @@ export async function publish(job: PublishJob): Promise<Published> {
   return { run, rustc };
 }
 
-/** A tree that an earlier release has published shares its files with the results, where the user may edit them. */
+/** The tree shares its large files with the results, where the user may edit them. */
 function isAsPublished({ stack, results }: PublishJob, run: string): boolean {
   const folder = publishedTree(stack);
   const listing = keptListing(runFolder(results, run))?.listing;

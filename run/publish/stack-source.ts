@@ -66,7 +66,7 @@ export function sourceOfRun(stack: StackIdentity, results: string, run: string):
   return { digest, commit, python, tree };
 }
 
-/** Dates tell a host's files apart only while all have come from this snapshot; see send_tree in copy.sh. */
+/** Dates tell a host's files apart only while all have come from this snapshot; see sendTree. */
 function forgetCopiesOfOthers(stack: StackIdentity, { published, ledger }: StackRecord, cache: string): void {
   const work = workFolder(stack);
   if (!fs.existsSync(work)) return;

@@ -9,7 +9,7 @@ import { surveyOutputs } from "../outputs/collect";
 import { collect } from "../outputs/collect-run";
 import { describeDiscards, type HostCopy } from "../outputs/copy-plan";
 import type { Store } from "../outputs/inventory";
-import { saveFromOldDeletes } from "../outputs/unguarded-hosts";
+import { saveFromOldDeletes } from "../migrations/old-deletes";
 import type { Intent, Situation } from "./run-changes";
 
 /**
@@ -41,10 +41,7 @@ export async function collectEarly({
   if (recovery && !losesVm) return unsaved;
   if (losesVm) await stopRuns(answering, run.id);
   else if (isReplaced || !isOver(runStatus(run, looks))) return unsaved;
-  return [
-    ...unsaved,
-    ...(await collect(ledger.stack, ledger.results, { ...run, joiners: [] }, answering, { collectRules })),
-  ];
+  return [...unsaved, ...(await collect(ledger.stack, ledger.results, run, answering, { collectRules }))];
 }
 
 // As prune_runs in results.sh has it.

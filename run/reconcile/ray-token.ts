@@ -15,7 +15,7 @@ export function rayAuthOf({ plan, memory, nodeIntents, salt }: Situation): RayAu
   if (!head || head.setup.start.length === 0) return {};
   const own = [...templatesOf(head.setup), ...head.setup.mounts.map(({ to }) => to)];
   const bringsOwn = own.some((text) => /\.ray(\/auth_token|\/?$)|get-auth-token/.test(text));
-  // A new worker must fit a head that an earlier release has started.
+  // A new worker must fit the head that is running.
   const running = nodeIntents.get(head)?.restarts ? undefined : memory.node(head)?.stdout;
   const fits = (tag: string): boolean => running === undefined || new Records(running).one(tag) !== undefined;
   return {

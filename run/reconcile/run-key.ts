@@ -3,14 +3,14 @@ import type { WorkerGroup } from "../../config/groups";
 import { checkpointOf } from "../../config/job";
 import type { ClusterModel } from "../../config/model";
 import { digest } from "../../plan/names";
-import type { PlannedNode } from "../../plan/nodes";
+import { needsNode, type PlannedNode } from "../../plan/nodes";
 import { windowOf, type Plan } from "../../plan/plan";
-import type { SourceState } from "../../store/source/published";
-import type { StackRecord } from "../../store/record";
-import type { ChosenValues } from "./chosen-values";
-import { envTemplates } from "../hosts/environment";
-import { environmentOf, type NodeIntent } from "./node-changes";
 import type { Survey } from "../../sources/owned/survey";
+import type { StackRecord } from "../../store/record";
+import type { SourceState } from "../../store/source/published";
+import { envTemplates } from "../hosts/environment";
+import type { ChosenValues } from "./chosen-values";
+import { environmentOf, type NodeIntent } from "./node-changes";
 
 interface Makings {
   readonly model: ClusterModel;
@@ -34,7 +34,10 @@ export function runKey(placed: Placed): string {
   const hub = plan.tunnels?.carriesRanks ? [epochs.get(plan.tunnels.hub)] : [];
   // A driver ends with its Ray.
   const ray = model.run.launcher === "ray" ? [...nodeIntents.values()].slice(0, 1).map(({ token }) => token) : [];
-  const open = [workers, ...programOf(placed, survey.ledger.rerun), ...hub, ...optionsOf(model), ...ray];
+  const { setup } = model.joiner ?? {};
+  const joiners =
+    setup && needsNode(setup) ? [environmentOf(setup, placed.chosen), setup.init.map(({ typed }) => typed)] : [];
+  const open = [workers, ...programOf(placed, survey.ledger.rerun), ...hub, ...optionsOf(model), ...ray, ...joiners];
   return withValues(placed, open, envTemplates(model, plan), placed.memory.step("publish")?.key);
 }
 

@@ -3,11 +3,12 @@ import * as path from "node:path";
 import { plural } from "../../config/amounts";
 import { InputError, problemAt } from "../../config/problems";
 import { declaredCount } from "../../config/topology-rules";
+import { words } from "../../host/shell";
 import { windowOf } from "../../plan/plan";
-import { describeCall, launcherIn, type LauncherCall } from "../publish/launchers";
-import { pathIn, type Tree } from "../../store/source/linked-copy";
-import type { Reading } from "../publish/source";
 import { keptTree } from "../../store/results/kept-runs";
+import { pathIn, type Tree } from "../../store/source/linked-copy";
+import { describeCall, launcherIn, type LauncherCall } from "../publish/launchers";
+import type { Reading } from "../publish/source";
 import type { Intent, Situation } from "./run-changes";
 
 // What an operation that starts a run tells the user of its source.
@@ -52,7 +53,7 @@ function describeLinks(links: readonly string[]): string[] {
 
 function launcherOf({ publish, run }: Situation["model"], tree: Tree): LauncherCall | undefined {
   if (!publish || run.launcher !== "ranks") return undefined;
-  const line = [...run.interpreter, publish.command ?? publish.bin, ...publish.args].join(" ");
+  const line = `${publish.command ?? words([...run.interpreter, publish.bin])} ${words(publish.args)}`;
   return launcherIn(line, path.join(tree.folder, publish.cwd ?? "."));
 }
 

@@ -2,11 +2,11 @@ import which from "which";
 import type { ClusterModel } from "../../config/model";
 import { UserError } from "../../config/user-error";
 import { isHere, siteIn, type Site } from "../../host/site";
-import { windowOf, type Plan } from "../../plan/plan";
+import { mountsIn, windowOf, type Plan } from "../../plan/plan";
 import { mountOptions } from "./mounts";
 
 /** The programs that this machine needs beside Node and bash, and what for. */
-export type Needs = Partial<Record<"ssh" | "rsync" | "git" | "tar", string>>;
+export type Needs = Partial<Record<"ssh" | "rsync" | "git", string>>;
 
 const INSTALLERS = [
   { program: "apt-get", command: "sudo apt-get install", ssh: "openssh-client" },
@@ -24,12 +24,12 @@ export function needsOfFile(model: ClusterModel, plan: Plan): Needs {
     .map(({ name }) => name);
   const [far] = remote;
   const farRank = model.publish && plan.rankWorkers.find(({ host }) => remote.includes(host))?.host;
-  const mounts = (plan.nodes[0]?.setup.mounts.length ?? 0) > 0;
+  const mounts = mountsIn(model, plan).length > 0;
   const source = model.publish?.source.kind;
   return {
     ...(source === "git" && { git: "to fetch publish.source" }),
     ...(source === "rsync" && { ssh: "to fetch publish.source", rsync: "to fetch publish.source" }),
-    ...(windowOf(model)?.discovery && { tar: "to serve joiners" }),
+    ...(windowOf(model)?.discovery && { rsync: "to copy to and from joiners" }),
     ...(mounts && mountOptions(model).length > 0 && { rsync: "for rsync_exclude and rsync_filter" }),
     ...(mounts && far && { rsync: `to copy file_mounts to ${far}` }),
     ...(farRank && { rsync: `to copy the source to ${farRank}` }),

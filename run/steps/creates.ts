@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { UserError } from "../../config/user-error";
 import { callStored } from "../../host/call";
 import { monotonic } from "../../host/clock";
-import { disconnect, logIn, upload } from "../../host/connections";
+import { disconnect, logIn } from "../../host/connections";
 import { unlessGone } from "../../host/paths";
 import { succeeded, type Ending } from "../../host/program";
 import type { Verb } from "../../host/protocol";
@@ -15,6 +15,7 @@ import { markHome } from "../../sources/cloud/marks";
 import { MANIFEST_FILE } from "../../store/source/manifest-file";
 import { publishedTree } from "../../store/source/published";
 import { cleanMark } from "../../store/work-folder";
+import { setUpNode } from "../hosts/node";
 import { callWithProgress, StepProgress } from "../hosts/progress";
 import { buildOn } from "../publish/send";
 import { Step } from "./step";
@@ -49,35 +50,17 @@ export async function build({ site, settings, operation }: Step, progress: StepP
   return succeeded(await buildOn(site, job, progress)).stdout;
 }
 
-/** A node's bring-up, in the documented order. */
-export async function bringUpNode(step: Step, progress: StepProgress): Promise<string> {
-  const { site, operation } = step;
-  const { mountSources, rayAuth } = operation.up;
-  const hooks = { settings: `${step.settings}\n${assignments({ ...rayAuth })}`, tells: "hooks", progress } as const;
-  if (step.text("has_init")) {
-    progress.phase("initialization");
-    // A new group, such as docker, reaches only a new connection.
-    if (succeeded(await callWithProgress(site, "node_init", hooks)).stdout) await disconnect(site, false);
-  }
-  // A failed step keeps its old inputs, so only this file says that the host may hold something else.
-  const syncing = path.join(operation.work, `syncing.${site.id}.${step.text("key")}`);
-  fs.writeFileSync(syncing, "");
-  for (const [index, to] of step.list("mounts").entries()) {
-    const from = mountSources[index] ?? "";
-    const onPercent = (percent: string): void => progress.detail(`(${percent}%)`);
-    progress.phase("file_mounts");
-    const { status, stderr } = await upload(site, {
-      from,
-      to,
-      options: ["-az", ...step.list("mount_options")],
-      onPercent,
-    });
-    if (status !== 0)
-      throw new UserError(`${stderr}\nOn ${site.name}, file_mounts could not copy ${from} to ${to}.`.trim());
-  }
-  fs.rmSync(syncing);
-  progress.phase("starting");
-  return succeeded(await callWithProgress(site, "node_start", hooks)).stdout;
+export function bringUpNode(step: Step, progress: StepProgress): Promise<string> {
+  const { mountSources, rayAuth } = step.operation.up;
+  const job = {
+    work: step.operation.work,
+    key: step.text("key"),
+    settings: `${step.settings}\n${assignments({ ...rayAuth })}`,
+    hasInit: step.text("has_init") !== "",
+    mounts: step.list("mounts").map((to, index) => ({ from: mountSources[index] ?? "", to })),
+    mountOptions: step.list("mount_options"),
+  };
+  return setUpNode(step.site, job, progress);
 }
 
 /**

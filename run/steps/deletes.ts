@@ -4,10 +4,10 @@ import * as fs from "node:fs";
 import { messageOf } from "../../config/user-error";
 import { call, inParallel } from "../../host/call";
 import { disconnect, logIn } from "../../host/connections";
+import { mirrorsIn } from "../../host/joined";
+import { Client, operatorFile, withListener } from "../../host/listener-client";
 import { say } from "../../host/narration";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../../host/site";
-import { mirrorsIn } from "../../sources/joiners/mirror";
-import { operatorFile } from "../../sources/joiners/operator";
 import { KEPT_LIST } from "../../store/results/notes";
 import { runFolder } from "../../store/results/results";
 import { readRunState } from "../../store/state-file";
@@ -23,6 +23,7 @@ import { Operation, Step } from "./step";
 /** The host asks for a copy of what its ranks wrote. */
 const WANTS_COPY = 3;
 const MOST_COPIES = 3;
+const DAY = 86400;
 
 export async function releaseClaim(step: Step): Promise<void> {
   await releaseHost(step.operation, step.site, step.text("results"));
@@ -35,7 +36,7 @@ async function releaseHost(operation: Operation, site: Site, results: string): P
 }
 
 /** Once what its ranks wrote is safe. The host keeps what goes on changing. */
-async function release(operation: Operation, site: Site, results: string): Promise<boolean> {
+export async function release(operation: Operation, site: Site, results: string): Promise<boolean> {
   for (let copies = 0; ; copies++) {
     const { status, stdout } = await operation.undo(
       site,
@@ -83,25 +84,33 @@ export async function endRun(step: Step): Promise<void> {
   // In a recovery the run goes on, in the same folders. The launch takes what it needs from them.
   if (recoveryUnderWay(readRunState(stack))) return;
   await advanceIfPossible(stack, { kind: "launch removed" });
-  if (!isDaemonsOperation() && !fs.existsSync(operatorFile(stack)) && !queuedRun(stack)) await stopDaemon(stack);
+  if (!isDaemonsOperation() && !fs.existsSync(operatorFile(workFolder(stack))) && !queuedRun(stack))
+    await stopDaemon(stack);
   await inParallel(sites, async (site) => (await logIn(site)) && fs.writeFileSync(operation.silentMark(site), ""));
   const rented = step.list("rented");
   await reopenMachines(
     operation,
     sites.filter((site) => rented.includes(site.name) && operation.isSilent(site)),
   );
-  await Promise.all([...mirrorsIn(work), ...sites].map((site) => operation.undo(site, "stop_runs")));
+  const joiners = mirrorsIn(work);
+  await Promise.all([...joiners, ...sites].map((site) => operation.undo(site, "stop_runs")));
   const order = { work, operation: operation.id, results: step.text("results"), run: step.text("nonce") };
-  await collectBeforeDelete({ ...order, sites, rented, withJoiners: true });
+  await collectBeforeDelete({
+    ...order,
+    sites: [...sites, ...joiners],
+    rented: [...rented, ...joiners.map(({ name }) => name)],
+  });
 }
 
 export async function withdrawPublish({ operation: { stack } }: Step): Promise<void> {
   if (hasKit(stack)) await call(controllerSite(stack), "withdraw", {});
 }
 
-export async function stopListener({ operation: { stack } }: Step): Promise<void> {
+export async function stopListener({ operation: { stack, work } }: Step): Promise<void> {
+  const release = (client: Client): Promise<string[]> => client.ask("/release", null, DAY);
+  for (const line of await withListener(work, release).catch(() => [])) say(line);
   if (!isDaemonsOperation()) await stopDaemon(stack);
-  fs.rmSync(operatorFile(stack), { force: true });
+  fs.rmSync(operatorFile(workFolder(stack)), { force: true });
 }
 
 export function dismissDaemon({ operation: { stack } }: Step): Promise<void> {

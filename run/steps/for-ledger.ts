@@ -25,6 +25,6 @@ function sitesIn(text: string): Site[] {
 
 export async function collectForLedger(args: string[], input: string): Promise<void> {
   const { values } = parseArgs({ args, options: OPTIONS });
-  const failures = await collectBeforeDelete({ ...values, sites: sitesIn(input), withJoiners: values.joiners });
+  const failures = await collectBeforeDelete({ ...values, sites: sitesIn(input) });
   if (failures.length > 0) process.exitCode = 1;
 }

@@ -100,9 +100,3 @@ export function refusals(
     .filter(({ nonce }) => nonce !== published)
     .map(({ worker, nonce }) => `${worker} is refused: ${stale(nonce, published)}.`);
 }
-
-/** The seats of a window that has formed, each with its first rank. */
-export function worldOf({ seats }: Window): (WindowSeat & { firstRank: number })[] {
-  let next = 0;
-  return seats.map((seat) => ({ ...seat, firstRank: (next += seat.ranks) - seat.ranks }));
-}

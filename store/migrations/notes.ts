@@ -19,9 +19,9 @@ function noteIn(work: string, name: string): Note {
   }
 }
 
-/** Only for a folder that has no record of the run's state. Every earlier `up` has left that file. */
+/** Only for a folder that has no record of the run's state. */
 export function isOfEarlierRelease(work: string): boolean {
-  return fs.existsSync(path.join(work, "controller.sh"));
+  return ["controller.sh", "daemon.process"].some((name) => fs.existsSync(path.join(work, name)));
 }
 
 /** As this release would have stored it, and not yet checked. It changes nothing. */
@@ -39,7 +39,13 @@ export function stateFromNotes(work: string): unknown {
     starting: noteIn(work, "starting"),
     ticket: noteIn(work, "ticket"),
     unstarted: ending ? undefined : noteIn(work, "ending"),
-    launched: watch && { ...watch, phase, failures: ofRun("setbacks"), checkpointTrouble: ofRun("trouble")?.why },
+    launched: watch && {
+      ...watch,
+      sites: [watch.sites, (watch.run as Note)?.joiners ?? []].flat(),
+      phase,
+      failures: ofRun("setbacks"),
+      checkpointTrouble: ofRun("trouble")?.why,
+    },
     policy: noteIn(work, "duties"),
     teardown: noteIn(work, "leaving"),
     retired: noteIn(work, "retired"),

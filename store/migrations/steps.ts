@@ -7,3 +7,10 @@ export function recordOfFormat1(script: string): unknown {
   const job = /^job='([^\n]*)'$/m.exec(script.slice(script.lastIndexOf("\njob=")))?.[1];
   return job === undefined ? undefined : JSON.parse(job.replaceAll("'\\''", "'"));
 }
+
+/** Format 1 has a probe's masks by vendor, and not by who has them. */
+export function replyOfFormat1(reply: string): string {
+  return reply
+    .replace(/^nvidia-mask ?/m, "mask - CUDA_VISIBLE_DEVICES=")
+    .replace(/^amd-mask ?/m, "mask - HIP_VISIBLE_DEVICES=");
+}

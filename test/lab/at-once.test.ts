@@ -1,6 +1,6 @@
 // Two things at once, and time.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { A100, installGpus } from "../support/gpus";
 import { describeInLab } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
@@ -58,6 +58,9 @@ describeInLab("a run that may be recovered", 3, (lab) => {
       await goesOn();
       await troupe.runsOn(["node1", "node2"], 0, 5);
       for (const host of ["node1", "node2"]) await lab.ask(host, "echo +0 >clock");
+      // Their dates say nothing of who ran when.
+      await goesOn();
+      writeFileSync(`${lab.shared}/beats`, "");
     });
 
     stage("a hold that a cleaner removes is renewed", async () => {

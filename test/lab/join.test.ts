@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import * as yaml from "yaml";
+import { IMAGE, RUN_OPTIONS, startDocker } from "../support/ray";
 import { describeInLab, STAGE } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
 import { scenario } from "../support/scenario";
@@ -12,7 +13,7 @@ echo "$(cat edition) $* as $RANK of $WORLD_SIZE at $MASTER_ADDR, $SCOPE\${MUSTER
 [[ $1 != stay || $TORCHELASTIC_RESTART_COUNT != 0 ]] || exec sleep 86400`;
 
 describeInLab("a standing fleet", 3, (lab) => {
-  const write = (args, { join = {}, workers = [], build = "cp source edition", run = {} } = {}) =>
+  const write = (args, { join = {}, workers = [], build = "cp source edition", run = {}, ...rest } = {}) =>
     lab.write("desk", {
       "job/go": JOB,
       "job/source": args,
@@ -21,13 +22,22 @@ describeInLab("a standing fleet", 3, (lab) => {
           controller: {
             host: "desk",
             path: "~",
-            join: { discovery: true, token: TOKEN, min_rank_start: 3, target_ranks: 3, ...join },
+            join: {
+              discovery: true,
+              token: TOKEN,
+              min_rank_start: 3,
+              target_ranks: 3,
+              join_timeout: 90,
+              max_join_timeout: 90,
+              ...join,
+            },
           },
           workers: workers.map((host) => ({ host, path: "~", local_devices: { cpu: 1 }, nccl_socket_ifname: "eth0" })),
           env: { SCOPE: "cluster" },
         },
         publish: { source: "job", bin: "go", args: [args], build },
         run: { wait: true, collect: ["result"], ...run },
+        ...rest,
       }),
     });
   const up = () => lab.muster("up c.yaml -y");
@@ -41,7 +51,7 @@ describeInLab("a standing fleet", 3, (lab) => {
     JSON.parse(
       await lab.ask(
         "node3",
-        `${STAGE}/bin/node -e 'const client = new (require("${lab.checkout}/dist/sources/joiners/protocol").Client)({ host: "desk", port: 1337, identity: "joiner", key: "${TOKEN}" });
+        `${STAGE}/bin/node -e 'const client = new (require("${lab.checkout}/dist/host/listener-client").Client)({ host: "desk", port: 1337, identity: "joiner", key: "${TOKEN}" });
          (${script}).catch((error) => error.status ?? error.code).then((result) => { console.log(JSON.stringify(result)); client.close(); })'`,
       ),
     );
@@ -54,11 +64,9 @@ describeInLab("a standing fleet", 3, (lab) => {
       await write("one", { build: "touch ~/building; until [ -e ~/break ]; do sleep 0.1; done; exit 1" });
       const failing = exits(1, up());
       await eventually(() => lab.ask("desk", "test -e building"));
-      for (const host of ["node1", "node2"]) await says(host, /No run is published\. Waiting/);
+      for (const host of ["node1", "node2"]) await says(host, /Dialled in\. Waiting for a run/);
       await lab.ask("desk", "touch break");
       await failing;
-      assert.equal(await asJoiner('client.ask("/tree")'), "ECONNRESET");
-      assert.equal(await asJoiner('client.ask("/run")'), null);
       assert.deepEqual([trained("node1"), trained("node2")], [[], []]);
     });
 
@@ -88,32 +96,33 @@ describeInLab("a standing fleet", 3, (lab) => {
     });
 
     stage(
-      "refuses a stale joiner and a wrong token, frees a dead joiner's seat, and forms the world of the others",
+      "refuses a namesake and a wrong token, frees a dead joiner's seat, and forms the world of the others",
       async () => {
-        const stale = (await lab.status("c.yaml")).run.id;
         await write("three", { workers: ["node3"], build: false, join: { target_ranks: undefined, start: "manual" } });
         await lab.write("desk", { "job/edition": "unbuilt" });
         const opening = ok(up());
-        for (const host of ["node1", "node2"]) await says(host, /nothing has built this tree yet[^]*Seated/);
+        for (const host of ["node1", "node2"])
+          await says(host, /nothing has built this tree yet[^]*Waiting for the world/);
 
-        const hello = `{ session: crypto.randomUUID(), name: "old", nonce: "${stale}", vendor: "cpu", devices: [0], probe: "", path: "" }`;
-        assert.match(
-          (await asJoiner(`client.ask("/hello", ${hello})`)).refusal,
-          new RegExp(`it holds run ${stale}, and the published run is`),
+        const namesake = await exits(
+          1,
+          lab.shell("node3", command("--devices cpu:1 --name node1"), { MUSTER_TOKEN: TOKEN }),
         );
+        assert.match(namesake.output, /a worker named node1 has joined already/);
         const stranger = await exits(
           2,
           lab.shell("node3", command("--devices cpu:1 --name stranger"), { MUSTER_TOKEN: "f".repeat(32) }),
         );
         assert.match(stranger.output, /The controller does not have this token/);
         assert.equal(await asJoiner('client.ask("/start")'), 404, "a joiner's key is not the operator's");
+        assert.equal(await asJoiner('client.openShell({ name: "node1" })'), "ECONNRESET", "nor does it get a shell");
         // A message that is read is found to be no hello. One past the limit is not read.
-        assert.equal(await asJoiner('client.ask("/hello", "x".repeat(2e6))'), 400);
-        assert.notEqual(await asJoiner('client.ask("/hello", "x".repeat(3e6))'), 400);
+        assert.equal(await asJoiner('client.ask("/dial", "x".repeat(2e6))'), 400);
+        assert.notEqual(await asJoiner('client.ask("/dial", "x".repeat(3e6))'), 400);
 
         await lab.ask("node2", "pkill -KILL -f 'muster joi[n]'");
         await ok(lab.muster("start c.yaml"));
-        assert.match((await opening).output, /old is refused: it holds run/);
+        await opening;
         assert.deepEqual(
           (await lab.status("c.yaml")).ranks.map(({ host, state }) => `${host} ${state}`),
           ["node3 succeeded", "node1 succeeded", "node1 succeeded"],
@@ -122,27 +131,85 @@ describeInLab("a standing fleet", 3, (lab) => {
       },
     );
 
-    stage("repeats a fetch that a publish has overlapped", async () => {
-      // Its tar waits, with the whole of the old tree read, until the next publish is there.
-      await lab.write("node2", {
-        "bin/tar":
-          '#!/bin/sh\ncat >~/stream; touch ~/fetching; until [ -e ~/go-on ]; do sleep 0.1; done; exec /bin/tar "$@" <~/stream',
-      });
-      const once = lab.shell("node2", `PATH=~/bin:$PATH; ${command("--devices cpu:1")}`, { MUSTER_TOKEN: TOKEN });
-      await eventually(() => lab.ask("node2", "test -e fetching"));
-      await lab.ask("node1", "rm joiner.log; touch fail");
+    stage("restarts a joiner's ranks with the others, and still knows of them once it has left", async () => {
+      const once = lab.shell("node2", command("--devices cpu:1"), { MUSTER_TOKEN: TOKEN });
+      await lab.ask("node1", "touch fail");
       await write("stay", { run: { max_restarts: 1 } });
-      const running = ok(up());
-      await eventually(async () => assert.deepEqual((await asJoiner('client.ask("/run")')).manifest.args, ["stay"]));
-      await lab.ask("node2", "touch go-on");
-      assert.match((await ok(once)).output, /A publish overlapped the fetch, so it is repeated/);
-      await running;
-      assert.deepEqual(
-        [(await lab.status("c.yaml")).restarts, trained("node2").filter((line) => /stay/.test(line)).length],
-        [1, 2],
-      );
+      await Promise.all([ok(up()), ok(once)]);
       assert.equal(await lab.ask("node2", "find . -name .muster"), "", "a joiner that is done leaves nothing");
+      const { run, restarts } = await lab.status("c.yaml");
+      assert.deepEqual(
+        [run.state, restarts, trained("node2").filter((line) => /stay/.test(line)).length],
+        ["succeeded", 1, 2],
+      );
+      assert.match((await ok(lab.muster("logs c.yaml --host node2"))).stdout, /^(\[node2:\d\] stay stay .*\n){2}$/);
+      assert.match((await ok(up())).output, /succeeded/);
+      assert.equal(trained("node1").filter((line) => /stay/.test(line)).length, 4, "and the run is not repeated");
     });
+  });
+
+  scenario("gives joiners hooks, mounts, a container and checkpoints", (stage) => {
+    const job = `#!/bin/sh
+echo "had $(cat ckpt/* 2>/dev/null | sort | xargs), in $BOX, after $(cat /tmp/hooked)"
+mkdir -p ckpt && echo "$1-$RANK" >ckpt/rank-$RANK && exec sleep 86400`;
+    const publish = async (args) => {
+      await write(args, {
+        join: { min_rank_start: 2, target_ranks: 2 },
+        run: { wait: false, collect: undefined, checkpoint: { path: "ckpt", every: 1 } },
+        file_mounts: { "~/mounted": "job/source" },
+        initialization_commands: ["echo init >>~/hooks"],
+        setup_commands: ["echo setup >>/tmp/hooked"],
+        docker: { image: `${IMAGE}:1`, run_options: [`${RUN_OPTIONS} -e BOX=container`] },
+      });
+      await lab.write("desk", { "job/go": job });
+    };
+    const logged = (pattern) =>
+      eventually(async () => assert.match((await ok(lab.muster("logs c.yaml"))).stdout, pattern));
+
+    stage("up", async () => {
+      for (const host of ["node1", "node2"]) {
+        await startDocker(lab, host);
+        await dial(host, "--persist --devices cpu:1");
+      }
+      await publish("one");
+      await ok(up());
+      await logged(/^(\[node\d:\d\] had , in container, after setup\n){2}$/);
+      assert.equal(await lab.ask("node2", "cat hooks mounted"), "init\none");
+      const { results } = await lab.status("c.yaml");
+      await eventually(async () =>
+        assert.equal(await lab.ask("desk", `cat ${results}/checkpoints/latest/*`), "one-0\none-1"),
+      );
+    });
+
+    stage("a later run resumes with every worker's part, and no hook runs again", async () => {
+      await publish("two");
+      await ok(lab.muster("up c.yaml -y --resume"));
+      await logged(/^(\[node\d:\d\] had one-0 one-1, in container, after setup\n){2}$/);
+      assert.equal(await lab.ask("node2", "cat hooks mounted"), "init\ntwo");
+    });
+
+    stage("Ctrl-C on one stops the run, and leaves nothing there", async () => {
+      await lab.ask("node2", "pkill -INT -f 'muster joi[n]'");
+      await eventually(async () => assert.deepEqual(await lab.processes("node2", /muster|sleep/), []), 90);
+      assert.equal(await lab.ask("node2", "find . -name .muster; docker ps -aq"), "");
+      assert.equal((await lab.status("c.yaml")).run.state, "stopped");
+    });
+
+    stage("down cleans the other, which goes on waiting", async () => {
+      await ok(lab.muster("down c.yaml -y"));
+      assert.equal(await lab.ask("node1", "find . -name .muster; docker ps -aq"), "");
+      assert.equal((await lab.processes("node1", /muster join/)).length, 1);
+    });
+  });
+
+  it("tells a joiner and up of a hook that fails there", async () => {
+    await write("one", { join: { join_timeout: 1, max_join_timeout: 6 }, setup_commands: ["echo no room; false"] });
+    const [said, theirs] = await Promise.all([
+      exits(1, up()),
+      exits(1, lab.shell("node1", command("--devices cpu:3"), { MUSTER_TOKEN: TOKEN })),
+    ]);
+    for (const { output } of [said, theirs]) assert.match(output, /setup_commands\[0\][^]*no room/);
+    assert.equal(await lab.ask("node1", "find . -name .muster"), "");
   });
 
   it("fails at max_join_timeout without a quorum", async () => {
@@ -163,17 +230,18 @@ describeInLab("a standing fleet", 3, (lab) => {
     );
   });
 
-  it("says so when a joiner's results cannot be stored, and does not wait for ever", async () => {
-    await dial("node1", "--persist --devices cpu:2");
+  it("leaves a joiner its results while they cannot be stored, and has them once it dials again", async () => {
+    const joining = lab.shell("node1", command("--devices cpu:2"), { MUSTER_TOKEN: TOKEN });
     await write("stay", { join: { min_rank_start: 2, target_ranks: 2 }, run: { wait: false } });
     await ok(up());
     const { results } = await lab.status("c.yaml");
     await lab.ask("desk", `touch ${results}/node1`);
-    await lab.ask("node1", "pkill -f '^sleep 86400'");
-    await eventually(async () =>
-      assert.match((await lab.muster("status c.yaml")).output, /NOT copied back from node1: it could not send them/),
-    );
-    assert.match(await lab.ask("node1", "cat .muster/*/*/*/outbox/*/joined/joined/result"), /^stay stay/);
+    await eventually(() => lab.ask("node1", "pkill -f '^sleep 86400'"));
+    assert.match((await exits(1, joining)).output, /NOT copied back from node1[^]*They are kept in/);
+    await lab.ask("desk", `rm ${results}/node1`);
+    await exits(1, lab.shell("node1", command("--devices cpu:2"), { MUSTER_TOKEN: TOKEN }));
+    assert.match(await lab.ask("desk", `cat ${results}/node1/joined/result`), /^stay stay/);
+    assert.equal(await lab.ask("node1", "find . -name .muster"), "");
   });
 
   it("stops the joiners' ranks at destroy, and has their results", async () => {

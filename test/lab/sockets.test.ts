@@ -7,19 +7,21 @@ import { describeInLab } from "../support/lab";
 // Each of the ways to a host, with what it said.
 const PROGRAM = `
 const from = (name) => require(process.argv[2] + "/dist/host/" + name);
-const [{ attach, call, logIn, runStep }, { keepConnections, logInEarly }] = [from("call"), from("connections")];
+const { logIn, upload, keepConnections, logInEarly } = from("connections");
 const site = { name: "node1", id: "shared", folder: "there", here: "", ssh: ["node1"] };
-const attached = async (line) => ({ stderr: await require("node:stream/consumers").text(attach(site, line, true).stderr) });
+from("kit").installSteps("work");
+const inBash = (line) =>
+  from("program").runProgram("bash", ["-c", ". work/steps.sh; . work/alone.sh; site shared there '' node1; " + line]);
 globalThis.setInterval = (visit) => (visit(), { unref() {} });
 keepConnections([site]);
 logInEarly([site]);
 const ways = {
   logIn: () => logIn(site),
-  call: () => call(site, "prepare_exec", { key: "host", env: [], command: ["true"] }),
-  copy: () => runStep(site, "send_mount ~/ways.js copied", {}),
-  undo: () => runStep(site, "undo stop_runs", { work: "work" }),
-  attach: () => attached("attach -T /dev/null"),
-  exit: () => runStep(site, '"\${ssh[@]}" -O exit', {}),
+  call: () => from("call").call(site, "open_site", {}),
+  copy: () => upload(site, { from: process.argv[1], to: "copied", options: [] }),
+  undo: () => inBash("undo stop_runs"),
+  attach: () => from("exec").startAt(site, { key: "host" }, ["true"], true).then(() => ({}), (error) => ({ stderr: error.message })),
+  exit: () => inBash('"\${ssh[@]}" -O exit'),
 };
 (async () => {
   const said = {};

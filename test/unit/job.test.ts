@@ -32,7 +32,7 @@ describe("what a file says is to be run", () => {
       assertDeployable(load(job(`publish: {source: ., command: ${JSON.stringify(command)}, args: [x]}`)), {
         preview: true,
       });
-    for (const command of ["t # why", "t;", "t &", "for i in 1; do t; done", "(t)"])
+    for (const command of ["t # why", "t;", "t &", "for i in 1; do t; done", "(t)", "cat <<E\nx\nE", "t | 'a' # $@"])
       assertEachMatches(problemsOf(deploy(command)), [/no argument can follow \| write "\$@"/]);
     for (const command of ["t ' # x'", "t $(nproc)", "t\n# the end\n", 'for i in 1; do t "$@"; done', "t --until done"])
       deploy(command)();
@@ -102,6 +102,10 @@ describe("a command that starts the ranks itself", () => {
     "bash ./go.sh": ["torch.distributed.run", "tools/inner", true],
     make: ["torchrun", "Makefile", false],
     "bash tools/go.sh": ["torch.distributed.run", "tools/inner", true],
+    "bash -c 'python prepare.py; torchrun t.py'": ["torchrun", undefined, false],
+    'L=${L:-torchrun}; "$L" t.py': ["torchrun", undefined, false],
+    "echo '#' && mpirun -n 2 t": ["mpirun", undefined, false],
+    "echo 'then; torchrun t.py'": undefined,
     "bash plain.sh": undefined,
     "python3 -u -m t launcher=torchrun --mode make": undefined,
     "python t.py --out torchrun-2 launcher=torchrun --like torchrun": undefined,

@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import { CheckpointStore } from "../../store/results/checkpoints";
-import { pack } from "../../sources/joiners/archive";
-import { takeUpload } from "../../run/outputs/upload";
+import { withKit } from "../support/kit";
 import { scratch, writeFiles } from "../support/process";
 import { contentsOf, namesIn } from "../support/results";
 import { collected, Desk, Host } from "../support/stores";
@@ -61,16 +60,17 @@ describe("the results", () => {
 
   it("follow a running job's file, but keep that of an earlier stay on the host", async () => {
     const host = await (await new Host().claim({})).run("a1", "echo 1 | tee model >$OUT/model");
-    const goOn = () => {
-      fs.rmSync(`${host.site.folder}/runs/a1/w-0/over`);
-      writeFiles(host.site.folder, { relayed: String(Math.floor(Date.now() / 1000) + 3600) });
-    };
     const models = () => Object.entries(desk.files()).filter(([name]) => name.includes("model"));
-    goOn();
+    fs.rmSync(`${host.site.folder}/runs/a1/w-0/over`);
+    const { folder } = host.site;
+    await withKit("(start_owned run/a1/w-0/supervisor sleep 60) &>/dev/null & until has_marked run/; do :; done", {
+      folder,
+    });
     const desk = await new Desk().collect([host]);
     await desk.collect([await host.exec("a1", "echo 2 | tee model >$OUT/model")]);
     assert.deepEqual(Object.fromEntries(models()), { "output/model": "2", "w-0/model": "2" });
-    fs.rmSync(host.site.folder, { recursive: true });
+    await withKit("stop_owned run/ 0", { folder });
+    fs.rmSync(folder, { recursive: true });
     await desk.collect([await (await host.claim({})).run("a1", "echo 3 | tee model >$OUT/model")]);
     assert.deepEqual(Object.fromEntries(models()), {
       "output/model": "3",
@@ -134,21 +134,12 @@ describe("the results", () => {
     await desk.collect([host]);
     assert.deepEqual([Object.keys(desk.files("b2")).sort(), desk.notes("b2")], [["output/large", "output/small"], ""]);
   });
-
-  it("keep the user's edit of what a joiner has sent", async () => {
-    const desk = new Desk();
-    const send = (files) => takeUpload(pack(scratch(files)), desk, { name: "h", run: "a1" });
-    await send({ "joined/a": "1", "joined/b": "1", "joined/c": "1" });
-    writeFiles(`${desk.results}/a1/h`, { "joined/a": "mine", "joined/b": "mine" });
-    await send({ "joined/a": "1", "joined/b": "2", "joined/c": "2" });
-    assert.deepEqual(desk.files(), { "joined/a": "mine", "joined/b": "mine", "joined/b.2": "2", "joined/c": "2" });
-  });
 });
 
 describe("a whole set among the results", () => {
   const LINEUP = { generation: 0, sums: [], movers: [], writers: [], rounds: 1 };
   const source = scratch();
-  const from = { site: { here: "*" }, says: new Map([["copy", source]]), targets: new Map() };
+  const from = { site: { id: "h", here: "*" }, says: new Map([["copy", source]]), targets: new Map() };
   const add = (shelf, files) => {
     writeFiles(source, files);
     const union = fs.readdirSync(source).map((path) => {

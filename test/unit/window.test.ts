@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { advanceWindow, joinedRanks, LEASE_SECONDS, openWindow, worldOf } from "../../sources/joiners/window";
+import { advanceWindow, joinedRanks, LEASE_SECONDS, openWindow } from "../../sources/joiners/window";
 import { SEEDED } from "../support/files";
 
 const RULES = {
@@ -166,16 +166,14 @@ describe("the join window", () => {
       return { rules, isListed, ...play(rules, steps, isListed ? [{ name: "L", nonce: rules.nonce, ranks: 2 }] : []) };
     });
 
-  it("forms no world with two nonces, a gap in its ranks, a dead joiner or too few, in any order of events", () => {
+  it("forms no world with two nonces, a dead joiner or too few, in any order of events", () => {
     let formed = 0;
     const property = fc.property(games, ({ rules, isListed, window, trace }) => {
       if (window.phase !== "formed") return;
       formed++;
-      const world = worldOf(window);
+      const world = window.seats;
       assert.ok(new Set([rules.nonce, ...world.map((each) => each.nonce)].filter(Boolean)).size <= 1);
-      const ranks = world.flatMap(({ firstRank, ranks }) => Array.from({ length: ranks }, (_, i) => firstRank + i));
-      assert.deepEqual(ranks, [...Array(joinedRanks(window)).keys()]);
-      assert.ok(ranks.length >= rules.quorum);
+      assert.ok(joinedRanks(window) >= rules.quorum);
       assert.equal(new Set(world.map(({ name }) => name)).size, world.length);
       if (isListed) assert.deepEqual([world[0].name, world[0].session], ["L", undefined]);
       const closing = trace.findIndex((step) => step.window.phase === "formed");

@@ -5,7 +5,6 @@ import { dataFolder } from "../../host/folders";
 import { inOrder } from "../../plan/collections";
 import { Checkpoint } from "./checkpoint";
 import { createOnce } from "./create-once";
-import type { Deployment } from "./deployment";
 import { locksIn, type Lock } from "./locks";
 
 // The file backend that the command uses unless the user has chosen another, read and written without Pulumi.
@@ -25,7 +24,7 @@ export function ownBackend(): string {
   return `file://${stateFolder()}`;
 }
 
-function checkpoints(): string {
+export function checkpoints(): string {
   return path.join(stateFolder(), ".pulumi", "stacks", PROJECT);
 }
 
@@ -36,25 +35,11 @@ export const PLAIN_FILES = Object.fromEntries(
   ),
 );
 
-/** An earlier release let Pulumi compress a stack's state, and then could not see it. `exported` asks Pulumi for one. */
-export function unpackStacks(exported: (stack: string) => Deployment): void {
-  for (const name of checkpointFiles()) {
-    const stack = /^(.+)\.json\.(gz|zst)$/.exec(name)?.[1];
-    if (stack === undefined || locksOf(stack).some(({ isStale }) => !isStale)) continue;
-    const packed = path.join(checkpoints(), name);
-    const checkpoint = checkpointOf(stack);
-    // Pulumi reads the newer file, which may be the empty one of a stack that was taken for new.
-    if (ownStacks().includes(stack) && !checkpoint.read().resources) fs.utimesSync(packed, new Date(), new Date());
-    checkpoint.replace(fullName(stack), exported(stack));
-    fs.renameSync(packed, `${packed}.bak`);
-  }
-}
-
-function checkpointFiles(): string[] {
+export function checkpointFiles(): string[] {
   return fs.existsSync(checkpoints()) ? fs.readdirSync(checkpoints()) : [];
 }
 
-function fullName(stack: string): string {
+export function fullName(stack: string): string {
   return `organization/${PROJECT}/${stack}`;
 }
 

@@ -23,7 +23,6 @@ remove() {
   local i left='' again='Destroy again' forgetting='by destroying with MUSTER_FORGET='
   [[ ! $muster_down ]] || again="Run $muster_down again" forgetting="with: $muster_down --forget "
   mkdir -p "$work"
-  [[ ! -d $work/joined ]] || collect --joiners 2>/dev/null </dev/null
   in_turns settle
   for i in "${!sites[@]}"; do
     eval "${sites[i]}"

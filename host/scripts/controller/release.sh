@@ -48,11 +48,11 @@ print_site() {
   printf '%s\0' "$name" "$id" "$folder" "$here" "${#route[@]}" "${route[@]}"
 }
 
-# collect [--joiners]: from the sites on stdin. Status 127 says that muster is not here.
+# From the sites on stdin. Status 127 says that muster is not here.
 collect() {
   local node
   find_muster || return 127
-  "${node[@]}" collect --work "$work" --results "$results" --operation $PPID "$@" >&2
+  "${node[@]}" collect --work "$work" --results "$results" --operation $PPID >&2
 }
 
 # with_verdicts COMMAND...: gives the host what this operation has copied from it so far.

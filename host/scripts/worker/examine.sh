@@ -1,4 +1,4 @@
-# Looks a host over for `muster doctor`, `muster gpus` and placement, and leaves nothing on it. controller/checks/hosts.ts judges it.
+# Looks a host over for `muster doctor`, `muster gpus` and placement, and leaves nothing on it. 
 # shellcheck disable=SC2016,SC2030,SC2031 # Other shells expand what is in single quotes.
 
 # aside FUNCTION: runs it with a folder that is removed afterwards. Its name keeps the stack's own GPUs from counting as held.

@@ -1,5 +1,4 @@
 # Tells the controller what the stores hold, and by which rule it is to be copied back.
-# The file collect has run.collect's patterns, and is absent where that is not set.
 
 # The file collect has run.collect's patterns, and is absent where that is not set.
 # No pattern starts with a slash. The rule /all stands for no file, and / ends each rule.
@@ -47,7 +46,7 @@ describe_store() {
   list_store "$1"
   list_caches "$1"
   printf 'baseline\0\0'
-  ! is_run_store "$1" || { cat "$1/baseline"; printf 'records\0\0' && (cd "$1" && list_paths ./started ./built); } 2>/dev/null
+  ! is_run_store "$1" || { cat "$1/baseline" || baseline_of_format_1 "$1"; printf 'records\0\0' && (cd "$1" && list_paths ./started ./built); } 2>/dev/null
   return 0
 }
 
@@ -59,7 +58,7 @@ list_caches() (
 
 describe_run() {
   local above=${1%/*} container='' cwd earlier_rules
-  read_file cwd "$1/cwd" || cwd=$(working_folder "$1")
+  read_file cwd "$1/cwd" || cwd=$(cwd_of_format_1 "$1")
   read_file earlier_rules "$1/collect-before"
   printf '%s\0' cwd "$cwd" before "$earlier_rules"
   [[ ! -e $1/generation ]] || printf '%s\0' generation "$(<"$1/generation")"
@@ -67,20 +66,9 @@ describe_run() {
   [[ ! -e $1/lent ]] || printf 'lent\0\0'
   ! holds "$base/last-built.${1##*/}" "${above##*/}" || printf 'newest\0\0'
   [[ ! $unsaved ]] || printf '%s\0' missing "$unsaved"
-  if [[ -e $folder/relayed && -e $1/unsent ]]; then
-    printf '%s\0' missing "it could not send them, and has kept them"
-  elif [[ -e $folder/relayed && ! -e $1/over ]] && ! is_relayed; then
-    printf '%s\0' missing "it has fallen silent. Its results are in its own folder, and its ranks may still be running"
-  elif is_supervised "$1"; then
-    printf 'live\0\0'
-  fi
+  ! is_supervised "$1" || printf 'live\0\0'
   [[ $dry || ! -s $1/container ]] || container=$(<"$1/container")
   [[ ! $container || $shared == *"/$container/"* ]] || { shared+=/$container/ && share_files "$container" 2>/dev/null; }
-}
-
-# A run that an earlier release started has it only in its manifest.
-working_folder() {
-  cat "$1/cwd" 2>/dev/null || grep -s '^cwd: ' "$1/tree/.fdl-run.yml" | cut -d'"' -f2
 }
 
 # What the tree held before any rank ran in it. The rest is theirs.

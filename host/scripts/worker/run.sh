@@ -86,17 +86,12 @@ ask_if_own() {
 name_if_ending() {
   local seconds=10
   read -r seconds 2>/dev/null <"$1/grace"
-  is_supervised "$1" && { before $((began + seconds + 6)) || is_relayed; } && echo "${1##*/}"
+  is_supervised "$1" && before $((began + seconds + 6)) && echo "${1##*/}"
 }
 
 is_supervised() {
   local above=${1%/*}
-  [[ ! -e $1/over ]] && { is_relayed || has_marked "run/${above##*/}/${1##*/}/supervisor"; }
-}
-
-# On the controller, a folder like a host's stands for each box that has dialled in. True while that box is heard from.
-is_relayed() {
-  [[ -e $folder/relayed ]] && (($(date +%s) - $(<"$folder/relayed") < 15))
+  [[ ! -e $1/over ]] && has_marked "run/${above##*/}/${1##*/}/supervisor"
 }
 
 # Undoes a start that failed elsewhere, so that the next attempt does not take this host for started.
@@ -147,7 +142,6 @@ detach_supervisor() {
 report() {
   local current
   read -r current 2>/dev/null <"$folder/current" || [[ $current ]] || return 0
-  [[ ! -e $folder/relayed || -e $folder/runs/$current/joined/over ]] || is_relayed || return 1
   [[ ! $renews_gpus ]] || renew_kept_gpus
   echo "run $current"
   each_run "$current" report_worker

@@ -3,7 +3,7 @@
 # each_keeper FUNCTION: calls it for each worker of the run that has a checkpoint, with use_sets done.
 each_keeper() {
   local asked=$1
-  open_site
+  [[ $folder == /* ]] || folder=$HOME/$folder
   each_run "$nonce" if_keeper
 }
 

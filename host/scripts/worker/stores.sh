@@ -50,7 +50,7 @@ is_of_stack() {
     runs/*) [[ -d $1 && ! -L $1 ]] ;;
     runs | output | source | nodes | network | machine | mounts | board | inherited | guests | probe | uv | .outputs-* | *.[0-9]*.tmp) ;;
     kit.sh | bases | builder | claimed | collect | collect-limit | current | docker | docker.new | gpus-kept | last-built.* | silence | timeouts) ;;
-    # A joiner's.
+    # What format 2 has left on a joiner.
     outbox | source.whole | copied.* | delivered.* | verdicts.* | matched.* | copying | copying.lock | checkpoint.lock) ;;
     *) false ;;
   esac

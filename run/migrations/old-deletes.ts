@@ -4,9 +4,9 @@ import { call, inParallel } from "../../host/call";
 import { workFolder, type Site } from "../../host/site";
 import { stopRuns } from "../hosts/stop";
 import type { StackRecord } from "../../store/record";
-import { collectOutputs, verdictsOn } from "./collect";
+import { collectOutputs, verdictsOn } from "../outputs/collect";
 import { KEPT_LIST } from "../../store/results/notes";
-import type { CopyOptions } from "./copy-plan";
+import type { CopyOptions } from "../outputs/copy-plan";
 
 /**
  * The deletes that an earlier release has stored take results with them. For the hosts among `leaving` that still have

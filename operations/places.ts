@@ -1,0 +1,73 @@
+import { formatProblems, InputError } from "../config/problems";
+import { UserError } from "../config/user-error";
+import type { ExecSettings } from "../host/exec";
+import { pairs } from "../host/shell";
+import { baseAt, type Site } from "../host/site";
+import { describeWorker, HEAD_KEY } from "../plan/placement";
+import { groupOf } from "../plan/plan";
+import { hookWords, isAsAtTerminal } from "../run/hosts/environment";
+import { ledgerOf, planWithoutArgs, sitesOf, type Recalled, type StackOptions } from "./stack/target";
+
+export interface EnterOptions extends StackOptions {
+  readonly on?: string;
+  readonly all?: boolean;
+  readonly bare?: boolean;
+}
+
+export interface ExecPlace {
+  /** The first is its own. The others stand for several places. */
+  readonly names: readonly string[];
+  readonly site: Site;
+  readonly settings: ExecSettings;
+}
+
+function placesOf(recalled: Recalled, bare = false): ExecPlace[] {
+  const { stack } = ledgerOf(recalled);
+  const sites = new Map(sitesOf(recalled).map((site) => [site.name, site]));
+  if (bare) return [...sites].map(([name, site]) => ({ names: [name], site, settings: { key: "host" } }));
+  const { memory } = recalled;
+  const { model, plan } = planWithoutArgs(recalled);
+  const { variables } = model;
+  if (model.unsetInEnv.length > 0) console.error(formatProblems(model.unsetInEnv));
+  const nodes = new Map(plan.nodes.map((node) => [node.worker, node]));
+  return [...(model.head ? [undefined] : []), ...plan.workers].flatMap((worker) => {
+    const node = nodes.get(worker);
+    const host = worker?.host ?? node?.host ?? "";
+    const key = worker?.key ?? HEAD_KEY;
+    const site = sites.get(host);
+    const group = worker?.group ?? (node && groupOf(node, plan));
+    if (!site) return [];
+    const settings = {
+      key,
+      name: worker ? describeWorker(worker) : node?.title,
+      container: memory.containerOf({ key, host }) ?? node?.container,
+      shell: node?.setup.shell,
+      activate: hookWords(node?.setup.activate ?? [], variables),
+      env: pairs(variables.expandEach(worker?.group.env ?? model.env)),
+      as_terminal: isAsAtTerminal(model),
+      base: group?.devices && memory.run && baseAt(stack, site, group.path),
+      nonce: memory.run?.id,
+    };
+    const isTyped = worker?.group.listedAt === undefined;
+    const own = worker ? (isTyped ? [`${worker.type}:${worker.index}`, worker.type] : []) : [HEAD_KEY];
+    return [{ names: [...own, host], site, settings }];
+  });
+}
+
+export function choosePlaces(recalled: Recalled, { on, all, bare }: EnterOptions): ExecPlace[] {
+  const places = placesOf(recalled, bare);
+  const matching = places.filter(({ names }) => on === undefined || names.includes(on));
+  if (matching.length > 0) return all ? matching : matching.slice(0, 1);
+  if (on === undefined) throw new UserError(`Stack ${recalled.stack} has no host yet.`);
+  const known = [...new Set(places.flatMap(({ names }) => names))];
+  throw new InputError(
+    `Stack ${recalled.stack} has no ${JSON.stringify(on)}. It has ${known.slice(0, 60).join(", ")}.`,
+  );
+}
+
+/** The host of a node. A host's own name needs no file. */
+export function siteAt(recalled: Recalled, on: string | undefined): Site {
+  const bare = sitesOf(recalled).some(({ name }) => name === on);
+  const [{ site }] = choosePlaces(recalled, { on, bare }) as [ExecPlace];
+  return site;
+}
