@@ -1,8 +1,9 @@
 import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../config/user-error";
 import { monotonic } from "../host/clock";
-import { mirrorSite } from "../host/joined";
+import { mirrorsIn, mirrorSite, noted, runLeftAfter } from "../host/joined";
 import { IDLE_SECONDS, Refused } from "../host/listener-client";
 import { listening } from "../host/narration";
 import { workFolder, type Site } from "../host/site";
@@ -12,15 +13,18 @@ import { noteFolder } from "../sources/joiners/mirrors";
 import type { Answer, Hello } from "../sources/joiners/protocol";
 import { LEASE_SECONDS, type WindowRules, type WindowSeat } from "../sources/joiners/window";
 import type { ListenJob } from "../store/jobs";
-import { catchUp, seeOff } from "./arrivals";
+import { printable } from "../store/results/notes";
+import { logEvent, readRunState } from "../store/state-file";
+import { awaitedRun, catchUp, seeOff } from "./arrivals";
 
 // The daemon is started anew for each order that it gets. Its joiners dial again within this time, in milliseconds.
 const TO_DIAL_AGAIN = 4000;
+const MOST_JOINERS = 256;
 
 /** The joiners that have dialled in, by name. */
 export class Joiners {
   private readonly callers = new Map<string, Caller>();
-  private readonly watched = new WeakSet<Socket>();
+  private readonly onSocket = new WeakMap<Socket, Caller>();
   /** What is being done on a joiner as it comes or goes. It is offered to no run meanwhile. */
   private readonly chores = new Map<Caller, Promise<unknown>>();
   private readonly leaving = new WeakSet<Caller>();
@@ -53,8 +57,17 @@ export class Joiners {
   }
 
   hear(hello: Hello, socket: Socket): Promise<Answer> {
-    const caller = this.inSession(hello.session) ?? this.admit(hello);
-    if (!this.watched.has(socket)) this.watched.add(socket.on("close", () => this.drop(caller)));
+    const known = this.onSocket.get(socket);
+    const caller = known ?? this.inSession(hello.session) ?? this.admit(hello);
+    if (caller.hello.session !== hello.session || !isDeepStrictEqual(caller.hello.box, hello.box))
+      throw new Refused(400, "A joiner cannot become another.");
+    // One that has been given up for its silence dials anew.
+    if (this.callers.get(hello.box.name) !== caller) socket.destroy();
+    if (!known)
+      this.onSocket.set(
+        socket.on("close", () => this.drop(caller)),
+        caller,
+      );
     if (!hello.leaving) this.current?.hear(hello.session);
     else if (!this.leaving.has(caller)) {
       this.leaving.add(caller);
@@ -71,11 +84,20 @@ export class Joiners {
     const namesake = this.callers.get(name);
     if (namesake && monotonic() - namesake.heardAt <= LEASE_SECONDS * 1000)
       throw new Refused(409, `Refused: a worker named ${name} has joined already.`);
+    const mirror = mirrorSite(workFolder(this.job.stack), name);
+    const before = noted(mirror, "folder") ?? folder;
+    const awaited = awaitedRun(this.job, mirror);
+    if (before !== folder && awaited && awaited === readRunState(this.job.stack).launched?.run.id)
+      throw new Refused(
+        409,
+        `Refused: run ${awaited} has results in ${before} on ${name}. Join from there, with the same controller and --path as before, or choose another --name.`,
+      );
+    if (this.callers.size >= MOST_JOINERS) throw new Refused(409, `Refused: a stack takes ${MOST_JOINERS} joiners.`);
     if (namesake) this.drop(namesake);
     const caller = new Caller(hello);
-    noteFolder(mirrorSite(workFolder(this.job.stack), name), folder);
+    noteFolder(mirror, folder);
     this.callers.set(name, caller);
-    void this.attend(caller, (mirror) => catchUp(this.job, mirror, () => caller.tell({ isAwaited: true })));
+    void this.attend(caller, () => catchUp(this.job, mirror, () => caller.tell({ isAwaited: true })));
     return caller;
   }
 
@@ -87,11 +109,10 @@ export class Joiners {
     this.current?.apply({ kind: "leave", session });
   }
 
-  /** After whatever else is being done there. What it has to say goes to the joiner, and is the result. */
-  private async attend(caller: Caller, chore: (mirror: Site) => Promise<void>): Promise<string[]> {
-    const said: string[] = [];
+  /** After whatever else is being done there. What it has to say goes to the joiner and to the daemon's log. */
+  private async attend(caller: Caller, chore: (mirror: Site) => Promise<void>): Promise<void> {
     const hear = (line: string): void => {
-      said.push(line);
+      logEvent(this.job.stack, printable(line));
       caller.tell({ lines: [line] });
     };
     const mirror = mirrorSite(workFolder(this.job.stack), caller.hello.box.name);
@@ -101,7 +122,6 @@ export class Joiners {
     this.chores.set(caller, done);
     await done;
     if (this.chores.get(caller) === done) this.chores.delete(caller);
-    return said;
   }
 
   async askForShell(name: string, ours: Socket): Promise<void> {
@@ -111,13 +131,10 @@ export class Joiners {
     else ours.destroy();
   }
 
-  /** For the stack's end. The result is what there is to tell. */
-  async releaseAll(): Promise<string[]> {
-    const releases = [...this.callers.values()].map((caller) =>
-      this.attend(caller, async (mirror) => {
-        if (!this.leaving.has(caller)) await seeOff(this.job, mirror, () => "interrupted");
-      }),
-    );
-    return (await Promise.all(releases)).flat();
+  /** Those of the last run may be about to dial again. */
+  async names(): Promise<string[]> {
+    const isBack = (mirror: Site): boolean => this.callers.has(mirror.name) || runLeftAfter(mirror) !== undefined;
+    while (monotonic() < this.everyoneBackAt && !mirrorsIn(workFolder(this.job.stack)).every(isBack)) await sleep(50);
+    return [...this.callers.keys()];
   }
 }

@@ -25,7 +25,7 @@ export async function serve(job: ListenJob): Promise<void> {
     ["joiner", job.token],
     ["operator", randomBytes(16).toString("hex")],
   ]);
-  const operators = new WeakSet<Socket>();
+  const identities = new WeakMap<Socket, string>();
   const joiners = new Joiners(job);
   const forJoiners: Handlers = { "/dial": (body, socket) => joiners.hear(helloSchema.parse(body), socket) };
   const forOperator: Handlers = {
@@ -35,20 +35,20 @@ export async function serve(job: ListenJob): Promise<void> {
       joiners.lobby.isAwaitingBuild = isAwaitingBuild;
       return { ...joiners.lobby.state, waiting: joiners.waiting };
     },
-    "/seat": ({ session, seat }: { session: string; seat: WindowSeat }) => joiners.lobby.expect(session, seat),
+    "/seat": ({ session, seat }: { session: string; seat: WindowSeat }) => {
+      if (joiners.waiting.some((hello) => hello.session === session)) joiners.lobby.expect(session, seat);
+    },
     "/tell": ({ session, news }: { session: string; news: Partial<Answer> }) => joiners.inSession(session)?.tell(news),
     "/start": () => {
       const refusal = joiners.lobby.apply({ kind: "start" });
       if (refusal) throw new Refused(409, refusal);
     },
-    "/release": (_, socket) => {
-      socket.setTimeout(0);
-      return joiners.releaseAll();
-    },
+    "/names": () => joiners.names(),
   };
 
   const pskCallback = (socket: Socket, identity: string): Buffer | null => {
-    if (identity === "operator") operators.add(socket);
+    // Only the first handshake counts, as its key has been proved by the time of any request.
+    if (!identities.has(socket)) identities.set(socket, identity);
     const key = keys.get(identity);
     return key ? Buffer.from(key, "hex") : null;
   };
@@ -62,7 +62,7 @@ export async function serve(job: ListenJob): Promise<void> {
     headersTimeout: 10_000,
   };
   const server = https.createServer(options, (request, response) => {
-    void answer(operators.has(request.socket) ? forOperator : forJoiners, request, response);
+    void answer(identities.get(request.socket) === "operator" ? forOperator : forJoiners, request, response);
   });
   server.on("upgrade", (request: IncomingMessage, socket: Socket) => {
     const query = new URLSearchParams(request.url?.split("?")[1]);
@@ -70,7 +70,7 @@ export async function serve(job: ListenJob): Promise<void> {
       .setTimeout(0)
       .setNoDelay()
       .on("error", () => undefined);
-    if (operators.has(socket)) return void joiners.askForShell(query.get("name") ?? "", socket);
+    if (identities.get(socket) === "operator") return void joiners.askForShell(query.get("name") ?? "", socket);
     const caller = joiners.inSession(query.get("session") ?? "");
     if (caller) caller.takeShell(query.get("id") ?? "", socket);
     else socket.destroy();

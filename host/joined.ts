@@ -24,7 +24,7 @@ export function inMirror({ folder }: Site, ...names: string[]): string {
   return path.join(homedir(), folder, ...names);
 }
 
-function noted(mirror: Site, name: "current" | "folder"): string | undefined {
+export function noted(mirror: Site, name: "current" | "folder"): string | undefined {
   return unlessGone(() => fs.readFileSync(inMirror(mirror, name), "utf8").trim());
 }
 

@@ -14,6 +14,8 @@ export const STATUS = { lacksKit: 96, neverBegan: 97, outOfTime: 124, unreachabl
 export type Reader = (bytes: Buffer) => unknown;
 
 const STATUS_WIDTH = 3;
+/** Of what is held in memory, in bytes. Whatever may be longer is read as it comes. */
+const LONGEST_REPLY = 64 << 20;
 
 /** Cuts a stream at each mark, which a status follows. */
 class MarkedStream {
@@ -87,6 +89,11 @@ export class ShellSession {
   async run({ line, data = "", seconds, read }: Command): Promise<Ending> {
     const stdout: Buffer[] = [];
     const stderr: Buffer[] = [];
+    let length = 0;
+    const keepIn =
+      (chunks: Buffer[]) =>
+      (bytes: Buffer): unknown =>
+        (length += bytes.length) > LONGEST_REPLY ? this.close() : chunks.push(bytes);
     const deadline = setTimeout(() => {
       this.isLate = true;
       this.close();
@@ -98,10 +105,10 @@ export class ShellSession {
     const readOutput = async (): Promise<number | undefined> => {
       // What comes first is the login's, or is left over.
       this.hasBegun = (await this.stdout.untilMark(() => undefined)) !== undefined;
-      return this.stdout.untilMark(read ?? ((bytes) => stdout.push(bytes)));
+      return this.stdout.untilMark(read ?? keepIn(stdout));
     };
     const readErrors = async (): Promise<void> => {
-      const keep = (bytes: Buffer): unknown => stderr.push(bytes);
+      const keep = keepIn(stderr);
       if ((await this.stderr.untilMark(keep)) === undefined) return;
       stderr.length = 0;
       await this.stderr.untilMark(keep);

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import type { Socket } from "node:net";
-import { homedir } from "node:os";
+import { homedir, tmpdir, userInfo } from "node:os";
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../../config/problems";
@@ -12,6 +12,7 @@ import { CHANNEL, frameOf, receiveFrames, sendFrames } from "../../host/frames";
 import { startBash } from "../../host/here";
 import { JOINED } from "../../host/joined";
 import { Client, type Address } from "../../host/listener-client";
+import { tryLock } from "../../host/lock";
 import { say } from "../../host/narration";
 import { STATUS } from "../../host/shell-session";
 import { baseFolder, type Site } from "../../host/site";
@@ -53,7 +54,9 @@ export class Joiner {
 
   /** False if a rank of the last run on this box did not exit 0. */
   async serve(): Promise<boolean> {
-    await probeBox(this.site, this.box, { share: true });
+    if (!tryLock(path.join(tmpdir(), `muster-join-${digest([userInfo().uid, this.box.folder])}`)))
+      throw new UserError(`Another muster join offers this machine as ${this.box.name} already.`);
+    await probeBox(this.site, this.box, { share: true, verb: "probe_aside" });
     const { records } = await call(this.site, "report", {});
     if (!records.one("supervised")) this.inherited = records.one("run");
     await this.followRun();
@@ -64,7 +67,8 @@ export class Joiner {
       clearInterval(watch);
       this.hangUp();
       this.client.close();
-      await this.cleanUp();
+      // One that is refused leaves alone the ranks of an earlier process.
+      if (this.leaving) await this.cleanUp();
     }
     if (this.failure && !this.persist) throw new UserError(this.failure);
     return this.leaving === "interrupted" || (this.run?.state === "succeeded" && !fs.existsSync(this.box.folder));

@@ -71,7 +71,7 @@ export class Teardown {
     const { collectRules } = this.request;
     if (!ledger || (collectRules && ruleOf(collectRules) === "all") || !this.recalled.memory.step("publish")) return [];
     const request = { work: workFolder(ledger.stack), results: this.results, collectRules };
-    const copyPlan = await surveyOutputs(this.sites, request);
+    const copyPlan = await surveyOutputs([...this.sites, ...(this.recalled.memory.run?.joiners ?? [])], request);
     for (const holding of copyPlan.holdings) {
       const lines = describeDiscards({ holdings: [holding] }, () => true).filter((line) => line !== STILL_RUNNING);
       this.announced.set(holding.site.id, lines.join("\n"));

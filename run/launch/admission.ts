@@ -28,6 +28,7 @@ type WindowNews = LobbyState & { readonly waiting: readonly Hello[] };
 class Applicants {
   /** By session. */
   readonly ready = new Map<string, ReadyJoiner>();
+  private readonly atFirstTry = new Set<string>();
   private readonly tries = new Map<string, { count: number; againAt: number }>();
 
   constructor(
@@ -37,7 +38,7 @@ class Applicants {
   ) {}
 
   get isAwaitingBuild(): boolean {
-    return [...this.tries].some(([session, { count }]) => count === 0 && !this.ready.has(session));
+    return this.atFirstTry.size > 0;
   }
 
   consider({ session, box }: Hello): void {
@@ -45,6 +46,7 @@ class Applicants {
     const tried = this.tries.get(session) ?? { count: 0, againAt: 0 };
     if (!joiner || monotonic() < tried.againAt) return;
     this.tries.set(session, { ...tried, againAt: Infinity });
+    if (tried.count === 0) this.atFirstTry.add(session);
     const tell = (line: string): void => this.tell(session, { lines: [line] });
     const prepare = async (): Promise<void> => {
       const ready = await prepareJoiner(this.job, joiner, { box, manifest: this.manifest, tell });
@@ -53,13 +55,15 @@ class Applicants {
       await this.client.ask("/seat", { session, seat });
       tell("Built. Waiting for the world to form.");
     };
-    listening(() => undefined, prepare).catch((error: unknown) => {
-      const pause = Math.min(FIRST_PAUSE * 2 ** tried.count, LONGEST_PAUSE);
-      this.tries.set(session, { count: tried.count + 1, againAt: monotonic() + pause });
-      if (tried.count === 0)
-        say(`${box.name} has dialled in, and could not be made ready: ${printable(messageOf(error))}`);
-      this.tell(session, { failure: messageOf(error) });
-    });
+    listening(() => undefined, prepare)
+      .finally(() => this.atFirstTry.delete(session))
+      .catch((error: unknown) => {
+        const pause = Math.min(FIRST_PAUSE * 2 ** tried.count, LONGEST_PAUSE);
+        this.tries.set(session, { count: tried.count + 1, againAt: monotonic() + pause });
+        if (tried.count === 0)
+          say(`${box.name} has dialled in, and could not be made ready: ${printable(messageOf(error))}`);
+        this.tell(session, { failure: messageOf(error) });
+      });
   }
 
   tell(session: string, news: Partial<Answer>): void {
@@ -67,12 +71,14 @@ class Applicants {
   }
 }
 
-/** Holds the window open until it has formed. The result has the listed workers, and then the joiners. */
-export async function admit(
-  job: LaunchJob,
-  window: WindowJob,
-  manifest: RunManifest,
-): Promise<{ workers: LaunchWorker[]; mirrors: Site[] }> {
+export interface Admitted {
+  /** The listed workers, and then the joiners. */
+  readonly workers: readonly LaunchWorker[];
+  readonly mirrors: readonly Site[];
+}
+
+/** Holds the window open until it has formed. */
+export async function admit(job: LaunchJob, window: WindowJob, manifest: RunManifest): Promise<Admitted> {
   const listed = job.workers.map(({ member }) => ({
     name: member.host,
     nonce: job.runId,

@@ -55,7 +55,7 @@ export async function prepareJoiner(
     const { records } = succeeded(await call(site, "hello", { nonce: runId, workers }));
 
     return {
-      ...(await probeBox(site, box, { share: shareDevices, container })),
+      ...(await probeBox(site, box, { share: shareDevices, container, verb: "probe" })),
       settings: { ...job.settings, path, dataPath, interfaceName },
       bash,
       mirror,

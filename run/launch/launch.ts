@@ -17,7 +17,7 @@ import { flodlEnvironment } from "../../plan/flodl-environment";
 import { rankTable } from "../../plan/layout";
 import { slug } from "../../plan/names";
 import { driverEnvironment, rankEnvironment, workerEnvironment, type World } from "../../plan/rank-environment";
-import { noteRun } from "../../sources/joiners/mirrors";
+import { apartFromDepartures, noteRun } from "../../sources/joiners/mirrors";
 import { refusals } from "../../sources/joiners/window";
 import type { LaunchJob, LaunchWorker } from "../../store/jobs";
 import { recordLaunch, runFolder } from "../../store/results/results";
@@ -29,7 +29,7 @@ import { stopRuns } from "../hosts/stop";
 import { cannotOpen, describeApart, PORTS_FIX } from "../network/reachability";
 import { collectOutputs, verdictsOn } from "../outputs/collect";
 import { expectResults } from "../outputs/results-due";
-import { admit } from "./admission";
+import { admit, type Admitted } from "./admission";
 import { startDaemon } from "./daemon-process";
 import { stopEarlierAttempt } from "./fence";
 import { handOn } from "./inheritance";
@@ -53,9 +53,14 @@ async function saveEarlierRuns(
 
 /** Starts every rank, or none. It can be repeated: a run that every worker has already started is left as it is. */
 export async function launch(listed: LaunchJob, operation: string): Promise<RunRecord> {
-  const { window, stack, results, runId } = listed;
+  const { window, stack } = listed;
   expectResults(listed);
-  const { workers, mirrors } = window ? await admit(listed, window, manifestOf(listed)) : { ...listed, mirrors: [] };
+  const admitted = window ? await admit(listed, window, manifestOf(listed)) : { ...listed, mirrors: [] };
+  return apartFromDepartures(workFolder(stack), () => launchOn(listed, admitted, operation));
+}
+
+async function launchOn(listed: LaunchJob, { workers, mirrors }: Admitted, operation: string): Promise<RunRecord> {
+  const { window, stack, results, runId } = listed;
   const job = { ...listed, workers, sites: [...listed.sites, ...mirrors.map(joinerOf)] };
   const answers = await greet(job);
   const hadRuns = job.sites.filter(({ name }) => lookUp(answers, name).one("earlier") !== undefined);

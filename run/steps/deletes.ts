@@ -4,10 +4,12 @@ import * as fs from "node:fs";
 import { messageOf } from "../../config/user-error";
 import { call, inParallel } from "../../host/call";
 import { disconnect, logIn } from "../../host/connections";
-import { mirrorsIn } from "../../host/joined";
-import { Client, operatorFile, withListener } from "../../host/listener-client";
+import { joinerOf, mirrorsIn, mirrorSite } from "../../host/joined";
+import { operatorFile, withListener } from "../../host/listener-client";
 import { say } from "../../host/narration";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../../host/site";
+import { apartFromDepartures } from "../../sources/joiners/mirrors";
+import type { ListenJob } from "../../store/jobs";
 import { KEPT_LIST } from "../../store/results/notes";
 import { runFolder } from "../../store/results/results";
 import { readRunState } from "../../store/state-file";
@@ -23,7 +25,6 @@ import { Operation, Step } from "./step";
 /** The host asks for a copy of what its ranks wrote. */
 const WANTS_COPY = 3;
 const MOST_COPIES = 3;
-const DAY = 86400;
 
 export async function releaseClaim(step: Step): Promise<void> {
   await releaseHost(step.operation, step.site, step.text("results"));
@@ -78,7 +79,11 @@ export async function undoPart({ operation, sites, settings }: Step): Promise<vo
  * Stops the ranks everywhere, and copies their results back. A host that this misses is stopped by the next launch or by
  * its claim, and keeps its results until they have been copied.
  */
-export async function endRun(step: Step): Promise<void> {
+export function endRun(step: Step): Promise<void> {
+  return apartFromDepartures(step.operation.work, () => stopAndCollect(step));
+}
+
+async function stopAndCollect(step: Step): Promise<void> {
   const { operation, sites } = step;
   const { stack, work } = operation;
   // In a recovery the run goes on, in the same folders. The launch takes what it needs from them.
@@ -106,9 +111,16 @@ export async function withdrawPublish({ operation: { stack } }: Step): Promise<v
   if (hasKit(stack)) await call(controllerSite(stack), "withdraw", {});
 }
 
-export async function stopListener({ operation: { stack, work } }: Step): Promise<void> {
-  const release = (client: Client): Promise<string[]> => client.ask("/release", null, DAY);
-  for (const line of await withListener(work, release).catch(() => [])) say(line);
+/** It first cleans the joiners, which nobody can reach afterwards. */
+export async function stopListener(step: Step): Promise<void> {
+  const { operation } = step;
+  const { stack, work } = operation;
+  const names = await withListener(work, (client) => client.ask<string[]>("/names")).catch(() => []);
+  const clean = async (name: string): Promise<void> => {
+    const { results } = JSON.parse(step.text("muster_record")) as ListenJob;
+    if (!(await release(operation, joinerOf(mirrorSite(work, name)), results))) say(`${name} was not cleaned.`);
+  };
+  await apartFromDepartures(work, () => inParallel(names, clean));
   if (!isDaemonsOperation()) await stopDaemon(stack);
   fs.rmSync(operatorFile(workFolder(stack)), { force: true });
 }

@@ -42,9 +42,10 @@ export class Lobby {
     return refusal;
   }
 
-  /** From its next hello on, the joiner asks for this seat. */
+  /** Each later hello of the joiner renews it. */
   expect(session: string, seat: WindowSeat): void {
     this.ready.set(session, { ...seat, session });
+    this.hear(session);
   }
 
   hear(session: string): void {

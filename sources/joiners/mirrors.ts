@@ -4,9 +4,9 @@ import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import type { Reply } from "../../host/call";
 import { inMirror, JOINED, mirrorsIn } from "../../host/joined";
+import { exclusively } from "../../host/lock";
 import { unlessGone } from "../../host/paths";
 import type { Site } from "../../host/site";
-import { exitsIn } from "../../plan/outcome";
 
 function put(file: string, text: string): void {
   fs.mkdirSync(path.dirname(file), { recursive: true, mode: 0o700 });
@@ -30,8 +30,16 @@ export function noteDeparture(mirror: Site, report: Reply<"report">["records"], 
   put(inRun("started"), "");
   const records = { attempt: report.words("attempt")[0]?.[1], lost: report.one("lost") };
   for (const [name, value] of Object.entries(records)) if (value !== undefined) put(inRun(name), `${value}\n`);
-  for (const { rank } of exitsIn(report.all("exit")))
-    for (const name of [`rank-${rank}.exit`, `rank-${rank}.log`])
-      unlessGone(() => fs.copyFileSync(path.join(results, "logs", name), inRun(name), fs.constants.COPYFILE_FICLONE));
+  for (const line of report.all("exit")) {
+    const rank = Number.parseInt(line);
+    const log = `rank-${rank}.log`;
+    put(inRun(`rank-${rank}.exit`), `${line}\n`);
+    unlessGone(() => fs.copyFileSync(path.join(results, "logs", log), inRun(log), fs.constants.COPYFILE_FICLONE));
+  }
   put(inRun("over"), "");
+}
+
+/** A joiner is not released while the run is being started or ended, which needs every worker. */
+export function apartFromDepartures<T>(work: string, act: () => Promise<T>): Promise<T> {
+  return fs.existsSync(path.join(work, JOINED)) ? exclusively(path.join(work, "departures"), act) : act();
 }

@@ -24,12 +24,12 @@ const BARE: WorkerGroup = {
 export async function probeBox(
   site: Site,
   { name, devices, path, dataPath, interfaceName }: Box,
-  { share, container }: { share: boolean; container?: string },
+  { share, container, verb }: { share: boolean; container?: string; verb: "probe" | "probe_aside" },
 ): Promise<{ member: Member; probe: string }> {
   const gpus = usesGpus(devices);
   const workers = gpus && container ? [assignments({ key: JOINED, container })] : [];
   const settings = { gpus, share, workers, data_paths: dataPath ? [dataPath] : [], patience: DRIVER_SECONDS };
-  const { stdout: probe } = succeeded(await call(site, "probe", settings));
+  const { stdout: probe } = succeeded(await call(site, verb, settings));
   const group = { ...BARE, type: name, devices, path, dataPath, interfaceName };
   try {
     const worker = { type: name, index: 0, host: name, key: JOINED, group, devices };

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import * as yaml from "yaml";
 import { IMAGE, RUN_OPTIONS, startDocker } from "../support/ray";
@@ -109,6 +110,16 @@ describeInLab("a standing fleet", 3, (lab) => {
           lab.shell("node3", command("--devices cpu:1 --name node1"), { MUSTER_TOKEN: TOKEN }),
         );
         assert.match(namesake.output, /a worker named node1 has joined already/);
+        const twice = await exits(1, lab.shell("node1", command("--devices cpu:1"), { MUSTER_TOKEN: TOKEN }));
+        assert.match(twice.output, /Another muster join offers this machine/);
+        const hello = (name) =>
+          `client.ask("/dial", { session: "${randomUUID()}", isSpent: true, box: { name: "${name}", devices: "all", path: "", folder: "/x" } })`;
+        const first = hello("other");
+        assert.equal(
+          await asJoiner(`${first}.then(() => ${first.replace("other", "node1")})`),
+          400,
+          "one cannot become another",
+        );
         const stranger = await exits(
           2,
           lab.shell("node3", command("--devices cpu:1 --name stranger"), { MUSTER_TOKEN: "f".repeat(32) }),
@@ -142,7 +153,10 @@ describeInLab("a standing fleet", 3, (lab) => {
         [run.state, restarts, trained("node2").filter((line) => /stay/.test(line)).length],
         ["succeeded", 1, 2],
       );
-      assert.match((await ok(lab.muster("logs c.yaml --host node2"))).stdout, /^(\[node2:\d\] stay stay .*\n){2}$/);
+      assert.match(
+        (await ok(lab.muster("logs c.yaml --host node2"))).stdout,
+        /^\[node2:\d\] stay .*\n.*restart 1\n.* stay .*\n$/,
+      );
       assert.match((await ok(up())).output, /succeeded/);
       assert.equal(trained("node1").filter((line) => /stay/.test(line)).length, 4, "and the run is not repeated");
     });
@@ -150,7 +164,7 @@ describeInLab("a standing fleet", 3, (lab) => {
 
   scenario("gives joiners hooks, mounts, a container and checkpoints", (stage) => {
     const job = `#!/bin/sh
-echo "had $(cat ckpt/* 2>/dev/null | sort | xargs), in $BOX, after $(cat /tmp/hooked)"
+echo had $(cat ckpt/* 2>/dev/null), "in $BOX, after $(cat /tmp/hooked)"
 mkdir -p ckpt && echo "$1-$RANK" >ckpt/rank-$RANK && exec sleep 86400`;
     const publish = async (args) => {
       await write(args, {
@@ -239,6 +253,8 @@ mkdir -p ckpt && echo "$1-$RANK" >ckpt/rank-$RANK && exec sleep 86400`;
     await eventually(() => lab.ask("node1", "pkill -f '^sleep 86400'"));
     assert.match((await exits(1, joining)).output, /NOT copied back from node1[^]*They are kept in/);
     await lab.ask("desk", `rm ${results}/node1`);
+    const moved = await exits(1, lab.shell("node1", command("--devices cpu:2 --path other"), { MUSTER_TOKEN: TOKEN }));
+    assert.match(moved.output, /has results in \/home\/lab\/\.muster/);
     await exits(1, lab.shell("node1", command("--devices cpu:2"), { MUSTER_TOKEN: TOKEN }));
     assert.match(await lab.ask("desk", `cat ${results}/node1/joined/result`), /^stay stay/);
     assert.equal(await lab.ask("node1", "find . -name .muster"), "");
