@@ -54,9 +54,10 @@ export async function daemon({ stack, listen, orders, variables, isRevived }: Da
     try {
       await operations.outwaitEarlier();
       await handle(() => ({ kind: "daemon ready", target, locks: userLocksOn(stack) }));
-      for (; ; exitIfIdle()) {
+      for (;;) {
         const observation = await observer.observe();
         await handle(() => ({ ...observation, locks: userLocksOn(stack) }));
+        exitIfIdle();
       }
     } catch (error) {
       logEvent(stack, `The daemon has met a fault, and tries again in a minute: ${messageOf(error)}`);

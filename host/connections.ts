@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { monotonic } from "./clock";
 import { here } from "./here";
 import { Joined, located } from "./joined";
 import type { Ending } from "./program";
@@ -23,6 +24,8 @@ function transportOf(site: Site): Transport {
 const idle = new Map<string, Map<ShellSession, NodeJS.Timeout>>();
 /** By route, the early logins that are under way. */
 const opening = new Map<string, Promise<unknown>>();
+/** By route, when it was last disconnected. A shell from before then has the old login. */
+const disconnectedAt = new Map<string, number>();
 let keepsShells = false;
 /** Hosts' names and sites' ids. */
 const givenUp = new Set<string>();
@@ -57,6 +60,7 @@ export function takeIdleShell(site: Site): ShellSession | undefined {
 }
 
 export function putBack(site: Site, shell: ShellSession): void {
+  if (shell.openedAt < (disconnectedAt.get(routeOf(site)) ?? 0)) shell.close();
   if (!shell.isOpen) return;
   const shells = idle.get(routeOf(site)) ?? new Map<ShellSession, NodeJS.Timeout>();
   const close = (): void => {
@@ -97,8 +101,9 @@ export async function logIn(site: Site): Promise<Ending | undefined> {
 
 /** The next call logs in again. With `force`, other processes lose the connection too. */
 export async function disconnect(site: Site, force: boolean): Promise<void> {
-  for (let shell; (shell = takeIdleShell(site));) shell.close();
   await transportOf(site).disconnect(force);
+  disconnectedAt.set(routeOf(site), monotonic());
+  for (let shell; (shell = takeIdleShell(site));) shell.close();
 }
 
 export async function upload(stored: Site, job: Upload): Promise<Ending> {

@@ -77,9 +77,10 @@ export function tryLock(file: string): Release | undefined {
 
 /** Undefined if it could not be had within `patience` milliseconds. */
 export async function lockWithin(file: string, patience: number): Promise<Release | undefined> {
-  for (const began = monotonic(); ; await sleep(10 + Math.random() * Math.min(200, 20 + monotonic() - began))) {
+  for (const began = monotonic(); ;) {
     const release = tryLock(file);
     if (release ?? monotonic() - began >= patience) return release;
+    await sleep(10 + Math.random() * Math.min(200, 20 + monotonic() - began));
   }
 }
 

@@ -1,8 +1,9 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import type { Socket } from "node:net";
+import { Socket } from "node:net";
 import type { Readable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { monotonic } from "./clock";
 import { OPENING } from "./kit";
 import { killAtExit, type Ending } from "./program";
@@ -66,7 +67,10 @@ export class ShellSession {
   hasBegun = false;
   /** When it last ended a command, on `monotonic`. */
   answeredAt = 0;
+  readonly openedAt = monotonic();
   private isLate = false;
+  /** False once the login is found to have sent it elsewhere. */
+  private hasStderr = true;
   private readonly word = randomBytes(8).toString("hex");
   private readonly stdout: MarkedStream;
   private readonly stderr: MarkedStream;
@@ -74,7 +78,7 @@ export class ShellSession {
 
   constructor(private readonly child: ChildProcessWithoutNullStreams) {
     this.stdout = new MarkedStream(child.stdout, `\0${this.word}`);
-    this.stderr = new MarkedStream(child.stderr, `\0${this.word}`);
+    this.stderr = new MarkedStream(child.stderr, `\0!${this.word}`);
     this.exitStatus = (once(killAtExit(child), "exit") as Promise<[number | null]>)
       .then(([status]) => status ?? STATUS.unreachable)
       .catch(() => STATUS.unreachable)
@@ -94,11 +98,14 @@ export class ShellSession {
       (chunks: Buffer[]) =>
       (bytes: Buffer): unknown =>
         (length += bytes.length) > LONGEST_REPLY ? this.close() : chunks.push(bytes);
-    const deadline = setTimeout(() => {
+    const giveUp = (): void => {
       this.isLate = true;
       this.close();
-    }, seconds * 1000).unref();
-    const marks = `muster_status=$?; ${this.printMark()}; ${this.printMark()} >&2`;
+    };
+    // If this process has been busy, the answer may be waiting to be read.
+    let deadline = setTimeout(() => (deadline = setTimeout(giveUp, 500).unref()), seconds * 1000).unref();
+    const onStderr = this.hasStderr ? `${this.printMark("!")} >&2; ` : "";
+    const marks = `muster_status=$?; ${onStderr}${this.printMark("")}`;
     this.hasBegun = false;
     this.child.stdin.write(`${marks}; ${line.replaceAll("\0", "")}; ${marks}\n${data}`);
 
@@ -113,7 +120,10 @@ export class ShellSession {
       stderr.length = 0;
       await this.stderr.untilMark(keep);
     };
-    const [marked] = await Promise.all([readOutput(), readErrors()]).finally(() => clearTimeout(deadline));
+    const errors = this.hasStderr ? readErrors() : undefined;
+    const marked = await readOutput();
+    await (this.answeredAt === 0 ? this.expectStderr(errors) : errors);
+    clearTimeout(deadline);
     this.answeredAt = monotonic();
     return {
       status: marked ?? (await this.whyEnded()),
@@ -122,8 +132,16 @@ export class ShellSession {
     };
   }
 
-  private printMark(): string {
-    return `printf '\\000%s%0${STATUS_WIDTH}d' ${this.word} $muster_status`;
+  private async expectStderr(errors: Promise<void> | undefined): Promise<void> {
+    const timer = new AbortController();
+    const silence = sleep(3000, undefined, timer).then(() => sleep(100, "silent", timer));
+    this.hasStderr = (await Promise.race([errors, silence.catch(() => undefined)])) !== "silent";
+    timer.abort();
+    if (!this.hasStderr) void errors?.then(() => this.stderr.untilMark(() => undefined));
+  }
+
+  private printMark(prefix: string): string {
+    return `printf '\\000%s%0${STATUS_WIDTH}d' '${prefix}${this.word}' $muster_status`;
   }
 
   private async whyEnded(): Promise<number> {
@@ -136,7 +154,8 @@ export class ShellSession {
   /** An idle session does not keep this process from ending. */
   setIdle(isIdle: boolean): void {
     const { stdin, stdout, stderr } = this.child;
-    for (const handle of [this.child, stdin as Socket, stdout as Socket, stderr as Socket])
+    const pipes = [stdin, stdout, stderr].filter((pipe) => pipe instanceof Socket);
+    for (const handle of [this.child, ...pipes])
       if (isIdle) handle.unref();
       else handle.ref();
   }

@@ -90,7 +90,7 @@ export async function bringUp(
     return onlooker.interrupt?.aborted ? { failure: describeInterruption() } : outcome;
   };
 
-  if (options.refresh) await workspace.aheadOfDaemon(() => Promise.resolve(workspace.askClouds()));
+  if (options.refresh) await workspace.aheadOfDaemon(() => Promise.resolve().then(() => workspace.askClouds()));
   const { failure } = await (confirm
     ? onceConfirmed(workspace, { confirm, propose: () => propose(workspace, request, onlooker) }, act)
     : workspace.aheadOfDaemon(act));

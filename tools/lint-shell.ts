@@ -1,7 +1,7 @@
 // Runs shellcheck on each bundle of scripts as a whole, with the variables that its callers set. So it finds a variable that
 // nothing sets, and one that nothing reads.
-import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
+import { runProgramSync } from "../host/program";
 import { rowOf, VERBS, WORKER, type Verb } from "../host/protocol";
 import { PACKAGE_ROOT } from "../host/shell";
 
@@ -53,10 +53,7 @@ for (const { files, given } of BUNDLES) {
     ...files.map((file) => `. host/scripts/${file}`),
   ].join("\n");
   const flags = ["--external-sources", "--check-sourced", "--include=SC2154,SC2034", "--format=gcc", "-"];
-  const { status } = spawnSync("shellcheck", flags, {
-    cwd: PACKAGE_ROOT,
-    input,
-    stdio: ["pipe", "inherit", "inherit"],
-  });
+  const { status, stdout, stderr } = runProgramSync("shellcheck", flags, { cwd: PACKAGE_ROOT, input });
+  process.stdout.write(stdout + stderr);
   if (status !== 0) process.exitCode = 1;
 }

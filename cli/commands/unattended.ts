@@ -1,4 +1,5 @@
 import { Workspace } from "../../operations/pulumi/workspace";
+import { reviveDaemon } from "../../operations/stack/revive";
 import { listFolder } from "../../operations/via/listing";
 import { standingOf } from "../../operations/via/standing";
 import { noteMachines } from "../../run/hosts/advance";
@@ -10,6 +11,7 @@ export async function askClouds({ stack }: { stack: string }): Promise<void> {
   const workspace = await Workspace.open(stack);
   workspace.askClouds();
   await noteMachines(workspace.recall());
+  await reviveDaemon(workspace, workspace.recall());
 }
 
 /** For the machine that has named this one with `--via`. */

@@ -148,10 +148,10 @@ export class Joiner {
     const state = records.one("supervised") ? "running" : ending;
     if (id === this.run?.id && state === this.run.state) return;
     this.run = { id, state };
-    if (state === "running")
-      return this.tell(`Running ${id}. The logs are in ${this.box.folder}/runs/${id}/${JOINED}.`);
-    this.tell(`Run ${id} ${state === "stopped" ? "was" : "has"} ${state} here.`);
-    if (!this.persist) this.leaving ??= "ended";
+    const logs = `${this.box.folder}/runs/${id}/${JOINED}`;
+    if (state === "running") this.tell(`Running ${id}. The logs are in ${logs}.`);
+    else this.tell(`Run ${id} ${state === "stopped" ? "was" : "has"} ${state} here.`);
+    if (state !== "running" && !this.persist) this.leaving ??= "ended";
   }
 
   /** What the controller has not seen to. Its folder stays if a rank has written there. */

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { say } from "../../host/narration";
+import { STILL_RUNNING } from "../../run/outputs/copy-plan";
 import type { Outcome } from "./operation";
 import type { Review } from "./review";
 import { Workspace } from "./workspace";
@@ -21,7 +22,10 @@ export interface Confirmation {
 
 export type Result = Pick<Outcome, "failure">;
 
-const essenceOf = ({ review, discards }: Proposal): unknown => [review.changes, review.billed, discards];
+/** What running ranks write is always changing, and the user has been told that it goes too. */
+function essenceOf({ review, discards = [] }: Proposal): unknown {
+  return [review.changes, review.billed, discards.includes(STILL_RUNNING) || discards];
+}
 
 /**
  * The daemon is locked out while this acts, and never while it waits for an answer. That may come hours later, so the

@@ -1,6 +1,6 @@
 import { messageOf } from "../../config/user-error";
 import { say } from "../../host/narration";
-import { daemonPid, isBeingChanged, isDaemonsOperation } from "../../run/hosts/advance";
+import { daemonPid, isBeingChanged } from "../../run/hosts/advance";
 import { startDaemon } from "../../run/launch/daemon-process";
 import { daemonHasWork, runToFollow } from "../../run/lifecycle/queries";
 import { StackRecord } from "../../store/record";
@@ -11,7 +11,7 @@ import { Workspace } from "../pulumi/workspace";
 /** Starts the stack's daemon if it has something to do and is not running, as after a reboot. */
 export async function reviveDaemon(workspace: Workspace, memory: StackRecord): Promise<void> {
   const stack = memory.ledger?.stack;
-  if (!stack || isDaemonsOperation() || !hasKit(stack)) return;
+  if (!stack || !hasKit(stack)) return;
   const state = readRunState(stack);
   if (!(memory.step("listener") ?? daemonHasWork(state)) || daemonPid(stack)) return;
   // An operation that has ended the run starts the next daemon itself.

@@ -69,12 +69,13 @@ export function startDaemon(job: DaemonJob, { unlessRunning = false } = {}): Pro
 
 /** With its copies. An operation that it has begun goes on. */
 export async function stopDaemon(stack: StackIdentity): Promise<void> {
-  for (let pid; (pid = daemonPid(stack)); await sleep(5)) {
+  for (let pid; (pid = daemonPid(stack));) {
     try {
       process.kill(-pid, "SIGKILL");
     } catch {
       // It has just ended.
     }
+    await sleep(5);
   }
 }
 

@@ -107,8 +107,8 @@ function dueTimeOf(draft: Draft, { status, seen, observation, recovery }: Loss):
     draft.remember({ due: undefined });
     if (seen.isHeardElsewhere)
       draft.log(`${lossOf(status).why}, but other hosts still hear the run, so it is left to go on.`);
-    // The cloud is a witness too, and the only one of a run on VMs alone.
-    const fates = hasWitness ? undefined : fatesOf(draft, observation, silent);
+    // The cloud is a witness too, and the only one of a run on VMs alone. It is asked just what recover will ask.
+    const fates = hasWitness ? undefined : fatesOf(draft, observation, recovery.hosts);
     return fates && silent.every((host) => fates.has(host)) ? draft.now : undefined;
   }
   const at = dueTimeFor(draft.state, status, silent, { timeout: recovery.timeout, now: draft.now });
@@ -181,6 +181,6 @@ function giveUp(draft: Draft, { launched, seen }: Loss, host: string | undefined
   draft.log(`${why}. The daemon gives up, and the next up starts the run again.`);
 }
 
-export function answering({ sites, run }: Launched, { contacts }: RunObservation): Site[] {
+export function answering({ sites }: Launched, { contacts }: RunObservation): Site[] {
   return sites.filter(({ name }) => contacts.get(name)?.heardFor);
 }

@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import * as path from "node:path";
-import { commandsIn } from "../../config/shell-syntax";
+import type { SyntaxNode } from "unbash";
+import { nodesIn, wordsOf } from "../../config/shell-syntax";
 
 // Whether a command starts the ranks itself. If each rank ran it, there would be as many jobs as ranks.
 
@@ -13,12 +14,14 @@ export interface LauncherCall {
 }
 
 const LAUNCHER =
-  /(?:^|[ (/=]|:-)["']?(torchrun|torch\.distributed\.(?:run|launch)|accelerate launch|accelerate\.commands\.launch|(?<![=\w-] ?-*)deepspeed(?= )|mpirun|mpiexec|horovodrun|fabric run)(?![\w./-])/;
+  /(?:^|[\s;&|(/=]|:-)["']?(torchrun|torch\.distributed\.(?:run|launch)|accelerate\s+launch|accelerate\.commands\.launch|(?<![=\w-] ?-*)deepspeed(?= )|mpirun|mpiexec|horovodrun|fabric\s+run)(?![\w./-])/;
 const ONLY_NAMES_IT = /^(echo|printf|which|command -v|(.* )?pip3? install)\b/;
 const RUNS_LAUNCHER = /^(torch\.|accelerate|deepspeed)/;
 const ALONE = /--standalone|--(nnodes|num[-_]machines)[= ]1\b|--master[-_]addr[= ](localhost|127\.)/;
 // Accelerate reads none of torchrun's variables. A variable may hold any option.
 const TOLD_OF_OTHERS = /--machine[-_]rank|\$/;
+// What is left is a variable's value or a recipe.
+const MAKE_ALONE = /^(\t[@-]*|[^\n=;]*=|[^\n;]*;?)/gm;
 const LONGEST_SCRIPT = 1 << 20;
 
 /** Follows the shell scripts that the line names, and those that they name. */
@@ -37,7 +40,7 @@ export function launcherIn(
         staysAlone: ALONE.test(whole) || (launcher.startsWith("accelerate") && !TOLD_OF_OTHERS.test(whole)),
       };
   }
-  const named = commands.flatMap(({ own }) => (own[0] === "make" ? ["Makefile"] : own));
+  const named = commands.flatMap(({ own }) => (own[0] === "make" ? [...own, "Makefile"] : own));
   const words = new Set(named.flatMap((word) => word.replace(/\$\w+/g, " ").match(/[\w./+-]+/g) ?? []));
   // A script often names another from its own folder, by way of a variable or of cd.
   for (const script of [...words].flatMap((word) => [path.join(".", word), path.join(from, word)])) {
@@ -51,7 +54,9 @@ export function launcherIn(
 
 /** `own` stops at a Python program, since what follows is that one's arguments. A quoted script has commands too. */
 function commandsOf(script: string): { own: string[]; whole: string }[] {
-  return commandsIn(script).flatMap((words) => {
+  return nodesIn(script).flatMap((node) => {
+    if (node.type === "HereDocBody") return commandsOf(script.slice(node.pos, node.end));
+    const words = wordsIn(node);
     const whole = words.join(" ");
     if (ONLY_NAMES_IT.test(whole)) return [];
     const program = words.findIndex(
@@ -66,12 +71,22 @@ function commandsOf(script: string): { own: string[]; whole: string }[] {
   });
 }
 
+/** A loop's list and a redirection may name scripts too. */
+function wordsIn(node: SyntaxNode): string[] {
+  if (node.type === "For") return node.wordlist?.map(({ value }) => value) ?? [];
+  if (node.type !== "Command") return [];
+  const inputs = node.redirects.flatMap(
+    (each) => (each.type === "Redirect" && each.operator === "<" && each.target?.value) || [],
+  );
+  return [...wordsOf(node), ...inputs];
+}
+
 /** Empty unless the file is a shell script, or a Makefile with its recipes. */
 function shellIn(file: string): string {
   try {
     const stats = statSync(file);
     const text = stats.isFile() && stats.size <= LONGEST_SCRIPT ? readFileSync(file, "utf8") : "";
-    if (file.endsWith("/Makefile")) return text.replace(/^(?!\t|\w+ *[:?]?=).*$/gm, "").replace(/^\t[@-]*/gm, "");
+    if (file.endsWith("/Makefile")) return text.replace(/\\\n/g, " ").replace(MAKE_ALONE, "");
     return /\.(bash|sh|slurm|sbatch)$/.test(file) || /^#!.*\b(ba|z|da)?sh\b/.test(text) ? text : "";
   } catch {
     return "";

@@ -1,5 +1,6 @@
 // The step that release.sh runs. A stored ledger calls it, so later releases must go on taking these options.
 import { parseArgs } from "node:util";
+import { mirrorsIn } from "../../host/joined";
 import type { Site } from "../../host/site";
 import { collectBeforeDelete } from "../outputs/before-delete";
 
@@ -25,6 +26,9 @@ function sitesIn(text: string): Site[] {
 
 export async function collectForLedger(args: string[], input: string): Promise<void> {
   const { values } = parseArgs({ args, options: OPTIONS });
-  const failures = await collectBeforeDelete({ ...values, sites: sitesIn(input) });
+  const failures = await collectBeforeDelete({
+    ...values,
+    sites: [...sitesIn(input), ...(values.joiners ? mirrorsIn(values.work) : [])],
+  });
   if (failures.length > 0) process.exitCode = 1;
 }

@@ -139,7 +139,7 @@ export async function serveSteps(pid: number, early?: EarlyStart): Promise<void>
   await once(server.listen(0, "127.0.0.1"), "listening");
   exitWithProcess(pid);
   const address = `${(server.address() as AddressInfo).port} ${theirs} ${ours}`;
-  if (!early) return console.log(address);
+  if (!early) return void process.stdout.write(`${address}\n`);
   process.on("exit", () => fs.rmSync(path.dirname(early.file), { recursive: true, force: true }));
   writeFileAtomic.sync(early.file, `${address}\n`, { fsync: false });
   logInEarly(early.sites);

@@ -1,3 +1,4 @@
+import { describeFix } from "../../config/advice";
 import type { WorkerGroup } from "../../config/groups";
 import { InputError } from "../../config/problems";
 import { call } from "../../host/call";
@@ -38,6 +39,6 @@ export async function probeBox(
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     // They are about options, which have no file and line.
-    throw new InputError(error.problems.map(({ message, fix }) => `${message}\n  fix: ${fix}`).join("\n"));
+    throw new InputError(error.problems.map(({ message, fix }) => `${message}\n  fix: ${describeFix(fix)}`).join("\n"));
   }
 }

@@ -56,8 +56,13 @@ export function stateFromNotes(work: string): unknown {
 /** Once the record has been written. Whatever goes by the notes is stopped or replaced. */
 export function retireNotes(work: string): void {
   for (const name of NOTES.split(" ")) fs.rmSync(path.join(work, `daemon.${name}`), { force: true });
-  onMarked("MUSTER_OWNER", work, "for scope in daemon listener watcher; do stop_owned $scope/ 2; done");
   installSteps(work);
+  // Not their descendants, since this may be an operation that the daemon has begun.
+  onMarked(
+    "MUSTER_OWNER",
+    work,
+    'for scope in daemon listener watcher; do find_marked $scope/; kill -KILL "${marked[@]}"; done',
+  );
   // A step of format 1 loads only this file.
   fs.writeFileSync(path.join(work, "controller.sh"), `echo ${quote(STALE_STEP)}; exit 1\n`);
 }

@@ -81,6 +81,15 @@ describeInLab("the user's shell and muster's", 2, (lab) => {
     await goesDownClean("joined");
   });
 
+  it("may send their errors elsewhere", async () => {
+    await write("muted", "echo ran");
+    await lab.write("node1", { ".bashrc": "exec 2>&1" });
+    await lab.write("node2", { ".bashrc": "exec 2>/dev/null" });
+    await ok(lab.muster("up muted.yaml -y"));
+    assert.equal(await logs("muted"), "ran\nran\n");
+    await goesDownClean("muted");
+  });
+
   it("has doctor name a login file that never comes to the command", async () => {
     await write("taken", "");
     await lab.write("node1", { ".bash_profile": "true\nexec sh -l" });

@@ -81,3 +81,35 @@ describe("a run among lost hosts, kills, rivals and commands", () => {
       assert.throws(() => simulate(broken), complaint);
     });
 });
+
+it("recovers a run on VMs alone that the cloud has stopped, though one of them has no ranks", async () => {
+  const { next } = await lifecycle();
+  const run = { id: "r", members: [{ host: "w" }] };
+  const hosts = ["head", "w"];
+  const observed = {
+    kind: "observed",
+    locks: [],
+    returned: [],
+    rules: {
+      run: "r",
+      target: { cluster: "c" },
+      machines: hosts.map((host) => ({ host, name: host, isOver: false })),
+      recovery: { timeout: 0, hosts, reseat: () => ({ seats: [{ host: "w" }] }) },
+    },
+    run: {
+      run,
+      status: { state: "unreachable", ranks: [{ host: "w", state: "unreachable" }] },
+      contacts: new Map(hosts.map((host) => [host, { silentFor: 1, heardFor: 0, hasFailed: true }])),
+    },
+  };
+  const launched = { run, sites: [{ name: "w" }], phase: { name: "running" } };
+  const asking = next({ launched, policy: { run: "r", recovers: true }, daemon: {} }, observed, 0);
+  const answered = next(asking.state, { kind: "cloud answered", machines: { head: "stopped", w: "stopped" } }, 1);
+  const ended = next(
+    answered.state,
+    { kind: "operation ended", action: asking.actions[0], result: { kind: "done" } },
+    2,
+  );
+  const kinds = [asking, next(ended.state, observed, 3)].map(({ actions }) => actions.at(-1).kind);
+  assert.deepEqual(kinds, ["ask clouds", "recover"]);
+});
