@@ -67,7 +67,7 @@ export function userLocksOn(stack: StackIdentity): UserLock[] {
 }
 
 /** The work folder has what the daemon did since the stack came up. A run that gave it duties has its own lines among its results. */
-export const LOG_FILE = "daemon.log";
+const LOG_FILE = "daemon.log";
 
 export function logEvent(stack: StackIdentity, news: string, { launched, policy } = readRunState(stack)): void {
   const ofRun =

@@ -11,7 +11,7 @@ const FRAME_MS = 100;
 const FIRST_REMINDER_MS = 30_000;
 
 /** Shows an operation on stderr: live on a terminal, and as one line for each phase in a pipe. */
-export class Display implements Watcher {
+class Display implements Watcher {
   private readonly tasks = new Tasks();
   private readonly phases = new Set<string>();
   private readonly began = Date.now();

@@ -27,7 +27,7 @@ import { setting, storedOwner } from "../../store/stack-config";
 import { FROM_VARIABLE, RECEIPT_VARIABLE, VALUES_VARIABLE, type Standing } from "../stack/brought";
 import type { Listed } from "./listing";
 
-export const NOT_INSTALLED = 127;
+const NOT_INSTALLED = 127;
 
 /** The machine that is a stack's controller in this one's place. It is reached as `ssh HOST` would, and gets no key or agent. */
 export class Remote {

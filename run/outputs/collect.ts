@@ -50,7 +50,7 @@ const NAMES: Partial<Record<Store["kind"], string>> = {
   elsewhere: "what was written elsewhere in the container",
 };
 
-export function verdictsFile(work: string, site: Site, operation: string): string {
+function verdictsFile(work: string, site: Site, operation: string): string {
   return path.join(work, `verdicts.${site.id}.${operation}`);
 }
 
@@ -63,18 +63,18 @@ export function verdictsOn(work: string, site: Site, operation: string | undefin
 export async function collectOutputs(order: Order): Promise<Collected> {
   const { work, results, run, operation, paths } = order;
   // A host that is released outside the run's own delete has had no part in its last set.
-  const haul = await copyStores({ ...order, savesCheckpoints: run === undefined && operation !== undefined });
+  const first = await copyStores({ ...order, savesCheckpoints: run === undefined && operation !== undefined });
   const keeps = ({ stores }: HostCopy): boolean =>
     stores.some((store) => store.run === run && store.checkpoint !== undefined && !store.isLive);
-  const sites = haul.copyPlan.holdings.filter(keeps).map(({ site }) => site);
-  if (run === undefined || sites.length === 0) return haul;
+  const sites = first.copyPlan.holdings.filter(keeps).map(({ site }) => site);
+  if (run === undefined || sites.length === 0) return first;
   // What the ranks saved last, for whichever run resumes from it.
   const { kind } = await takeSet({ work, folder: path.join(results, run), sites });
-  if (kind !== "refused" || paths) return haul;
+  if (kind !== "refused" || paths) return first;
   const { failures } = await copyStores({ ...order, sites, savesCheckpoints: true });
   if (operation) for (const { site } of failures) fs.rmSync(verdictsFile(work, site, operation), { force: true });
-  const others = haul.failures.filter((failure) => !sites.includes(failure.site));
-  return { ...haul, failures: [...others, ...failures] };
+  const others = first.failures.filter((failure) => !sites.includes(failure.site));
+  return { ...first, failures: [...others, ...failures] };
 }
 
 function copyStores(order: Order): Promise<Collected> {

@@ -50,7 +50,7 @@ export interface CopyPlan {
 // A host that has matched a pattern may be gone by the time another is asked.
 const matchedFile = (work: string, run: string): string => path.join(work, `matched.${run}`);
 
-export function matchedIn(work: string, run: string): string[] {
+function matchedIn(work: string, run: string): string[] {
   const file = matchedFile(work, run);
   return fs.existsSync(file) ? fs.readFileSync(file, "utf8").split("\n").filter(Boolean) : [];
 }
@@ -103,7 +103,7 @@ export function planCopies(inventories: readonly Inventory[], options: CopyOptio
     selection.addLogs(stores);
     if (!paths)
       for (const store of stores.filter((each) => !takesAll(each)))
-        selection.addUnshelved(store, options.savesCheckpoints);
+        selection.addUnsavedCheckpoint(store, options.savesCheckpoints);
     const unnamedIn = (store: Store): Entry[] => {
       if (takesAll(store)) return writtenIn(store);
       const isLogsOnly = rulesOf(store, present).every((rule) => rule.length === 0);

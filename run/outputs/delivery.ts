@@ -14,7 +14,7 @@ import { ResultsFolder, type Role } from "./results-folder";
 import { isLog, type Selection } from "./selection";
 
 /** An entry, and its path in its store as a string of bytes. */
-interface Parcel extends Version {
+interface Transfer extends Version {
   readonly entry: Entry;
   readonly store: Store;
   readonly path: string;
@@ -38,7 +38,7 @@ export class Delivery {
   /** The first thing that went wrong with a single file. */
   error?: string;
   private readonly folder: ResultsFolder;
-  private readonly placed = new Set<Parcel>();
+  private readonly placed = new Set<Transfer>();
 
   constructor(
     private readonly selection: Selection,
@@ -55,8 +55,8 @@ export class Delivery {
   }
 
   isHome(entry: Entry): boolean {
-    const parcel = this.parcelOf(entry);
-    return parcel !== undefined && (this.folder.has(parcel) || this.copyOf(entry) !== undefined);
+    const transfer = this.transferOf(entry);
+    return transfer !== undefined && (this.folder.has(transfer) || this.copyOf(entry) !== undefined);
   }
 
   cameWithEarlierRun(entry: Entry): boolean {
@@ -67,42 +67,42 @@ export class Delivery {
   }
 
   async deliver(progress: Progress, carriedOver: number): Promise<Outcome> {
-    const parcels = [...this.selection.wanted].flatMap((entry) => this.parcelOf(entry) ?? []);
-    const files = parcels.filter(({ entry }) => entry.kind === "f");
+    const transfers = [...this.selection.wanted].flatMap((entry) => this.transferOf(entry) ?? []);
+    const files = transfers.filter(({ entry }) => entry.kind === "f");
     const tooMuch = this.beyond(carriedOver, files);
-    const lacking = files.filter((parcel) => !this.folder.has(parcel));
-    const due = lacking.filter((parcel) => !tooMuch.has(parcel));
+    const lacking = files.filter((transfer) => !this.folder.has(transfer));
+    const due = lacking.filter((transfer) => !tooMuch.has(transfer));
     const staging = path.join(this.results, `.incoming-${digest([this.selection.inventory.site.id], 12)}`);
     const local = path.join(bytesOf(staging), "local");
-    if (parcels.length > 0) fs.mkdirSync(staging, { recursive: true, mode: 0o700 });
+    if (transfers.length > 0) fs.mkdirSync(staging, { recursive: true, mode: 0o700 });
     try {
       fs.rmSync(fileAt(local), { force: true });
-      for (const parcel of due) await this.copyFromHome(parcel, local);
-      const rest = due.filter((parcel) => !this.placed.has(parcel));
+      for (const transfer of due) await this.copyFromHome(transfer, local);
+      const rest = due.filter((transfer) => !this.placed.has(transfer));
       await this.fetchAll(rest, staging, progress);
-      for (const parcel of parcels) {
-        if (parcel.entry.kind === "l") await this.placeLink(parcel, local);
-        if (parcel.entry.children?.size === 0) this.folder.makeFolder(parcel.meant);
+      for (const transfer of transfers) {
+        if (transfer.entry.kind === "l") await this.placeLink(transfer, local);
+        if (transfer.entry.children?.size === 0) this.folder.makeFolder(transfer.meant);
       }
     } finally {
       this.folder.commit();
     }
     fs.rmSync(staging, { recursive: true, force: true });
-    const unreadable = parcels.filter(({ entry }) => entry.kind === "x");
+    const unreadable = transfers.filter(({ entry }) => entry.kind === "x");
     for (const { source } of unreadable) this.error ??= `${textOf(source)}: Permission denied`;
     return {
-      absent: byStore([...unreadable, ...due.filter((parcel) => !this.placed.has(parcel))]),
-      unchanged: byStore(lacking.filter((parcel) => tooMuch.has(parcel))),
+      absent: byStore([...unreadable, ...due.filter((transfer) => !this.placed.has(transfer))]),
+      unchanged: byStore(lacking.filter((transfer) => tooMuch.has(transfer))),
     };
   }
 
   /** Of the files that came with earlier runs, all but the smallest that fit in this room. */
-  private beyond(room: number, files: readonly Parcel[]): Set<Parcel> {
+  private beyond(room: number, files: readonly Transfer[]): Set<Transfer> {
     const earlier = files.filter(({ entry }) => this.cameWithEarlierRun(entry)).sort((a, b) => a.size - b.size);
     return new Set(earlier.filter(({ size }) => (room -= size) < 0));
   }
 
-  private parcelOf(entry: Entry | undefined): Parcel | undefined {
+  private transferOf(entry: Entry | undefined): Transfer | undefined {
     const store = this.selection.storeOf(entry);
     if (!entry || !store) return undefined;
     const inside = pathFrom(store.top, entry);
@@ -132,19 +132,19 @@ export class Delivery {
   }
 
   /** A version that is here already is not sent again. */
-  private async copyFromHome(parcel: Parcel, staged: string): Promise<void> {
-    const copy = this.journal.copyOf(parcel.source, parcel.stamp);
+  private async copyFromHome(transfer: Transfer, staged: string): Promise<void> {
+    const copy = this.journal.copyOf(transfer.source, transfer.stamp);
     if (copy === undefined) return;
     const { atime, mtime } = fs.lstatSync(fileAt(copy));
     await fs.promises.copyFile(fileAt(copy), fileAt(staged), fs.constants.COPYFILE_FICLONE);
     fs.utimesSync(fileAt(staged), atime, mtime);
-    await this.folder.put(staged, fs.lstatSync(fileAt(staged)), parcel, roleOf(parcel));
-    this.placed.add(parcel);
+    await this.folder.put(staged, fs.lstatSync(fileAt(staged)), transfer, roleOf(transfer));
+    this.placed.add(transfer);
   }
 
-  private async fetchAll(files: readonly Parcel[], staging: string, progress: Progress): Promise<void> {
+  private async fetchAll(files: readonly Transfer[], staging: string, progress: Progress): Promise<void> {
     progress.expect(files);
-    const batches = [...groupBy(files, (parcel) => parcel.store)].flatMap(([store, some]) =>
+    const batches = [...groupBy(files, (transfer) => transfer.store)].flatMap(([store, some]) =>
       batchesOf(some).map((batch) => ({ store, batch })),
     );
     // Two at a time, so that one arrives while the other is put in place.
@@ -157,9 +157,9 @@ export class Delivery {
       if (ended.status === "rejected") throw ended.reason;
   }
 
-  private async fetch(store: Store, files: readonly Parcel[], into: string, progress: Progress): Promise<void> {
+  private async fetch(store: Store, files: readonly Transfer[], into: string, progress: Progress): Promise<void> {
     const { site, now } = this.selection.inventory;
-    const staged = ({ path: inside }: Parcel): string => `${bytesOf(into)}/${inside}`;
+    const staged = ({ path: inside }: Transfer): string => `${bytesOf(into)}/${inside}`;
     const { isBroken, error } = await progress.during(
       files,
       staged,
@@ -167,27 +167,27 @@ export class Delivery {
     );
     if (isBroken) throw new UserError(error);
     this.error ??= error;
-    for (const parcel of files) {
-      const { entry } = parcel;
-      const stats = statsAt(staged(parcel));
+    for (const transfer of files) {
+      const { entry } = transfer;
+      const stats = statsAt(staged(transfer));
       if (!stats?.isFile() || (error !== undefined && stats.size !== entry.size)) continue;
       // Where times are coarse, a further write in the same second would leave the stamp as it is.
       const isSure = stats.size === entry.size && !(store.isLive && changedAt(entry) > now - 2);
-      const version = isSure ? parcel : { ...parcel, stamp: "", isDraft: true };
-      await this.folder.put(staged(parcel), stats, version, roleOf(parcel));
-      if (isSure) this.placed.add(parcel);
+      const version = isSure ? transfer : { ...transfer, stamp: "", isDraft: true };
+      await this.folder.put(staged(transfer), stats, version, roleOf(transfer));
+      if (isSure) this.placed.add(transfer);
     }
     this.folder.commit();
   }
 
   /** One that leads into a store is made to lead to the copy. */
-  private async placeLink(parcel: Parcel, staged: string): Promise<void> {
-    const { entry, meant } = parcel;
+  private async placeLink(transfer: Transfer, staged: string): Promise<void> {
+    const { entry, meant } = transfer;
     const target = targetOf(entry);
-    const copy = this.parcelOf(target)?.meant;
+    const copy = this.transferOf(target)?.meant;
     const text = copy === undefined ? (entry.target ?? ".") : path.relative(path.dirname(meant), copy) || ".";
     // Its target may be written later.
-    const version = { ...parcel, stamp: copy === undefined ? `${entry.stamp} ${text}` : entry.stamp };
+    const version = { ...transfer, stamp: copy === undefined ? `${entry.stamp} ${text}` : entry.stamp };
     if (this.folder.has(version)) return;
     if (copy !== undefined && target?.children) this.folder.makeFolder(copy);
     fs.symlinkSync(fileAt(text), fileAt(staged));
@@ -195,18 +195,18 @@ export class Delivery {
   }
 }
 
-function roleOf({ store, entry }: Parcel): Role {
+function roleOf({ store, entry }: Transfer): Role {
   if (!isLog(store, entry)) return "work";
   return /\.(exit|earlier)$/.test(entry.name) ? "record" : "log";
 }
 
-function byStore(parcels: readonly Parcel[]): Map<Store, Entry[]> {
-  const groups = groupBy(parcels, ({ store }) => store);
+function byStore(transfers: readonly Transfer[]): Map<Store, Entry[]> {
+  const groups = groupBy(transfers, ({ store }) => store);
   return new Map([...groups].map(([store, some]) => [store, some.map(({ entry }) => entry)]));
 }
 
-function batchesOf(files: readonly Parcel[]): Parcel[][] {
-  const batches: Parcel[][] = [];
+function batchesOf(files: readonly Transfer[]): Transfer[][] {
+  const batches: Transfer[][] = [];
   let bytes = Infinity;
   for (const file of files) {
     if (bytes + file.size > BATCH.bytes || batches.at(-1)?.length === BATCH.files) {

@@ -23,7 +23,7 @@ export class Selection {
   }
 
   /** What is newer than the last whole checkpoint: all that was set aside, and `withFolder`, the ranks' own. */
-  addUnshelved({ top, cwd, checkpoint }: Store, withFolder = false): void {
+  addUnsavedCheckpoint({ top, cwd, checkpoint }: Store, withFolder = false): void {
     if (checkpoint === undefined) return;
     const found = [top.children?.get("set-aside"), withFolder && cwd ? lookUpPath(cwd, checkpoint) : undefined];
     for (const entry of this.withAllTheyNeed(found.filter((each) => each !== undefined))) this.wanted.add(entry);

@@ -39,7 +39,7 @@ let isAnySpared = false;
 let renewal: Promise<boolean> | undefined;
 
 /** The result tells of a VM that must not be ended. */
-export async function emptyMachine(operation: Operation, job: MachineRelease): Promise<string | undefined> {
+async function emptyMachine(operation: Operation, job: MachineRelease): Promise<string | undefined> {
   const { site, goesOn } = job;
   const isForgotten = process.env.MUSTER_FORGET?.split(",").includes(site.name) === true;
   const isSafe = isForgotten || (await secureResults(operation, job).catch(isNotSafe));

@@ -28,7 +28,7 @@ export interface Choice {
   readonly kind: "kept" | "checkout" | "own" | "repository";
 }
 
-export const OWN_IGNORE_FILE = ".musterignore";
+const OWN_IGNORE_FILE = ".musterignore";
 
 /** Files whose presence decides what is left out. */
 export const DECIDING_FILES = [".gitignore", OWN_IGNORE_FILE, "Cargo.toml", "CACHEDIR.TAG", "pyvenv.cfg"];

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { replyOfFormat1 } from "../../store/migrations/steps";
 import { usableGpus } from "../../plan/gpus";
 import { Records } from "../../plan/records";
 
@@ -43,7 +44,7 @@ describe("the GPUs that a worker may use", () => {
       [...login, "mask w-0 CUDA_VISIBLE_DEVICES=3"],
       [...login, "mask w-0 "],
       login,
-      [...NVIDIA, "nvidia-mask 2"],
+      [...NVIDIA, replyOfFormat1("nvidia-mask 2")],
     ];
     assert.deepEqual(reports.map(outcome), ["nvidia 3", "nvidia 0,1,2,3", "nvidia 1", "nvidia 2"]);
   });

@@ -46,7 +46,10 @@ describe("sharing out devices", () => {
   });
 
   it("keeps to a mask that the login sets", () => {
-    assert.deepEqual(members([onA("all")], { a: [...gpus(4), "nvidia-mask 3,GPU-1a"] })[0].devices, [1, 3]);
+    assert.deepEqual(
+      members([onA("all")], { a: [...gpus(4), "mask - CUDA_VISIBLE_DEVICES=3,GPU-1a"] })[0].devices,
+      [1, 3],
+    );
   });
 
   const unfit: [string[], RegExp][] = [
@@ -54,7 +57,7 @@ describe("sharing out devices", () => {
     [["nvidia-exit 0", "nvidia [N/A], [N/A], [N/A], [N/A]"], /not a working GPU: \[N\/A\]/],
     [["nvidia-exit 0", "nvidia 0, GPU-0, [GPU requires reset], 1 MiB"], /not a working GPU/],
     [["nvidia-exit absent", "amd 0"], /found 0 GPUs: nvidia-smi is not on the login's PATH/],
-    [[...gpus(2), "nvidia-mask "], /mask hides all 2/],
+    [[...gpus(2), "mask - CUDA_VISIBLE_DEVICES="], /mask hides all 2/],
     [[...gpus(2), "amd 1"], /2 NVIDIA and 1 AMD GPUs \| .*arch/],
   ];
   for (const [probe, pattern] of unfit) {
