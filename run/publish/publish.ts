@@ -15,7 +15,7 @@ import { keepPublish } from "../../store/results/kept-runs";
 import { runFolder } from "../../store/results/results";
 import type { Published } from "../../store/schema";
 import { checkedSource, isUnchangedSince, keptListing } from "../../store/source/kept-source";
-import { copyWithDate, layOut, linkOrCopy, listedTree } from "../../store/source/linked-copy";
+import { copyWithDate, layOut, linkOrCopy, linkTree, listedTree } from "../../store/source/linked-copy";
 import { MANIFEST_FILE, manifestIfSound, writeManifest, type RunManifest } from "../../store/source/manifest-file";
 import { METADATA_FILE, publishedTree, snapshotFolder, type Metadata } from "../../store/source/published";
 import { buildOn } from "./send";
@@ -41,9 +41,11 @@ export async function publish(job: PublishJob): Promise<Published> {
   narrate("copying the source");
   const snapshot = kept ?? listedTree(snapshotFolder(stack));
   if (!snapshot) throw new UserError("The source has not been read on this machine. Run up again.");
-  layOut(snapshot, staged, (file, copy, entry) =>
-    (kept && !kept.elsewhere?.has(entry) ? copyWithDate : linkOrCopy)(file, copy),
-  );
+  const earlier = path.join(base, "last-tree");
+  if (!kept) linkTree(snapshot, staged, earlier);
+  else
+    layOut(kept, staged, (file, copy, entry) => (kept.elsewhere?.has(entry) ? linkOrCopy : copyWithDate)(file, copy));
+  fs.rmSync(earlier, { recursive: true, force: true });
   const metadata = { format: 1, run, stack: stack.name, origin: job.manifest.origin, ...job.source };
   fs.writeFileSync(path.join(staged, METADATA_FILE), `${JSON.stringify(metadata, null, 2)}\n`);
   writeCommand(staged, job);

@@ -35,7 +35,7 @@ export function sourceFolder(runFolder: string): string {
 }
 
 function dataFile(runFolder: string, entry: string, content: string): string {
-  return path.join(path.dirname(runFolder), KEPT_DATA, content, entry);
+  return `${path.dirname(runFolder)}/${KEPT_DATA}/${content}/${entry}`;
 }
 
 function statsOf(file: string): fs.Stats | undefined {

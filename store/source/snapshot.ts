@@ -45,7 +45,7 @@ function listWith(
 ): Listing {
   const listing = new Map<string, string>();
   for (const [entry, stats] of entries) {
-    const file = elsewhere?.get(entry) ?? path.join(root, entry);
+    const file = elsewhere?.get(entry) ?? `${root}/${entry}`;
     const content = unlessGone(() =>
       stats.isFile() ? ofFile(entry, stats, file) : stats.isDirectory() ? "/" : `>${fs.readlinkSync(file)}`,
     );

@@ -2,7 +2,9 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { mock } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { scratch } from "../support/process";
+import { linkTree } from "../../store/source/linked-copy";
+import { scratch, writeFiles } from "../support/process";
+import { contentsOf } from "../support/results";
 import { blank, snapshot } from "../support/source";
 
 describe("what a publish takes", () => {
@@ -84,5 +86,26 @@ describe("what a publish takes", () => {
     const digests = edits.map((edit) => (edit(), snapshot(folder, "src").digest));
     assert.equal(digests[0], digests[1]);
     assert.equal(new Set(digests).size, 4);
+  });
+});
+
+describe("the published tree", () => {
+  it("takes over the links that still fit, and nothing else of the last one", () => {
+    const project = scratch({ "src/data/same": "1", "src/data/edited": "1", "src/data/gone/a": "1", "src/was": "1" });
+    const [cache, copy, base] = [scratch(), scratch(), scratch()];
+    linkTree(snapshot(project, "src", cache, copy).tree, `${base}/first`, `${base}/none`);
+    const before = fs.statSync(`${base}/first/data/same`).ctimeMs;
+    for (const name of ["data/gone", "was"]) fs.rmSync(`${project}/src/${name}`, { recursive: true });
+    writeFiles(project, { "src/data/edited": "2", "src/data/gone": "2", "src/was/b": "2" });
+    writeFiles(base, { "first/data/stray": "" });
+
+    linkTree(snapshot(project, "src", cache, copy).tree, `${base}/second`, `${base}/first`);
+    assert.deepEqual(contentsOf(`${base}/second`), {
+      "data/same": "1",
+      "data/edited": "2",
+      "data/gone": "2",
+      "was/b": "2",
+    });
+    assert.equal(fs.statSync(`${base}/second/data/same`).ctimeMs, before);
   });
 });

@@ -23,7 +23,8 @@ build_worker() {
   if [[ $manifest ]]; then
     printf '%s\n' "$manifest" | put "$run/tree/.fdl-run.yml" || exit
     [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it fetched run $(held_nonce), not $nonce. Run up again."
-    record_baseline
+    # With borrowed files, settle_data does it.
+    [[ -e $run/lender ]] || record_baseline
   fi
   cat "$run/built"
 }

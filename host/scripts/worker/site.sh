@@ -105,8 +105,10 @@ withdraw() {
   done
 }
 
+# The last tree is put aside, for the new one to take its links over.
 begin_publish() {
   open_site
-  withdraw  && add_base "$base"
+  rm -rf "$base/tree/.fdl-run.yml" "$base/last-tree" || return
+  [[ ! -d $base/tree ]] || mv "$base/tree" "$base/last-tree" || return
+  withdraw && add_base "$base"
 }
-

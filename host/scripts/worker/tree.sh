@@ -44,18 +44,13 @@ will_build() {
   (cd "$folder/source/$cwd" && choose_recipe) || [[ $python_kind && ! -e $(python_place)/.muster-whole ]]
 }
 
-# Prints those that have been written to since they were borrowed.
-spoilt_data() {
-  lines_of <(large_files "$run/tree") -v <"$run/borrowed"
-}
-
 # Once the lender's ranks have stopped. What they have written stays theirs, and the rest is this run's alone.
 settle_data() {
   local lender
   read -r lender 2>/dev/null <"$run/lender" || return 0
   { large_files "$lender/tree" | lines_of "$run/borrowed" | on_each "$lender/tree" rm -f; } 2>/dev/null
-  # It still has those that it has given another name.
-  grep -qx copied "$run/lender" || { spoilt_data; large_files "$run/tree" -links +1 | lines_of "$run/borrowed"; } |
+  # Those that it has written to, or still has under another name, are copied anew.
+  grep -qx copied "$run/lender" || lines_of <(large_files "$run/tree" -links 1) -v <"$run/borrowed" |
     on_each "$folder/source" cp -p --remove-destination --parents -t "$run/tree" || return
   [[ ! $container ]] || chmod -R a+rwX "$run/tree" 2>/dev/null
   rm "$run/lender" && record_baseline
