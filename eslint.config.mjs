@@ -9,7 +9,7 @@ const ORDER = [
   ["config", "plan", "host", "toolchain/internals", "toolchain"],
   ["store/project", "store/migrations", "store", "store/source", "store/results"],
   ["sources/owned", "sources/cloud", "sources/joiners", "sources"],
-  ["run/lifecycle", "run/hosts", "run/publish", "run/checkpoints", "run/outputs"],
+  ["run/lifecycle", "run/hosts", "run/publish", "run/checkpoints/migrations", "run/checkpoints", "run/outputs"],
   ["run/migrations", "run/queue", "run/network", "run/launch", "run/reconcile", "run/steps"],
   ["components/shared", "components/cloud", "components/cloud/aws", "components/cloud/gcp", "components"],
   ["operations/pulumi", "operations/stack", "operations/doctor", "operations/join", "operations/sweep"],

@@ -7,6 +7,7 @@ import { PACKAGE_ROOT, quote } from "../host/shell";
 import type { EnterOptions } from "../operations/places";
 import type { ForwardOptions } from "../operations/ports";
 import { remove } from "../operations/remove";
+import type { RunSetup } from "../operations/run";
 import { leaveReceipt } from "../operations/stack/brought";
 import { chooseFile, isClusterFile, type StackOptions } from "../operations/stack/file-choice";
 import type { Variations } from "../operations/stack/variations";
@@ -187,6 +188,9 @@ command(
       "run it once for each rank, or once on each host (default: rank, or worker if it calls a launcher)",
     ).choices(["rank", "worker"]),
   )
+  .option("--checkpoint <folder>", "the folder that the program saves in and resumes from")
+  .option("--resume [run]", "start from the last whole checkpoint of that run, or of the latest")
+  .option("--restarts <count>", "how often the ranks start again after a failure (default: 0)", wholeNumber)
   .option("--no-python", "use each host's own Python, and make no environment")
   .option("--save", "also write the equivalent cluster.yaml")
   .option("-d, --detach", "return once it has started, and leave it going")
@@ -408,8 +412,9 @@ unattended("run-file")
   .argument("<file>")
   .option("--detach")
   .option("--queue")
+  .option("--resume [run]")
   .option("--beside <stack>", "another stack of the folder", collected)
-  .action(async (file: string, options: { stack: string; detach?: boolean; queue?: boolean; beside?: string[] }) =>
+  .action(async (file: string, options: RunSetup & { stack: string }) =>
     exitWith(await runFile(file, options.stack, options)),
   );
 

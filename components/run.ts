@@ -200,7 +200,7 @@ function launchJob(
     joinTimeouts: launcher === "flodl" ? { join_timeout, max_join_timeout } : undefined,
     secrets,
     timeouts: timeoutsOf(model),
-    checkpoint: checkpoint && { path: checkpoint.path, from: prepared.intent.resumes },
+    checkpoint: checkpoint && { path: checkpoint.path, shared: checkpoint.shared, from: prepared.intent.resumes },
     recovery: prepared.recovery,
     minRanks: model.run.min_ranks,
     hasOrders: hasOrders(prepared),

@@ -93,8 +93,13 @@ const checkpointPath = hinted(
 
 const CHECKPOINT_EVERY = 300;
 
+const shared = hinted(z.union([z.literal("auto"), flag]), { expects: "auto, true or false" });
+
 const checkpoint = hinted(
-  z.union([checkpointPath, z.object({ path: checkpointPath, every: duration(1).default(CHECKPOINT_EVERY) })]),
+  z.union([
+    checkpointPath,
+    z.object({ path: checkpointPath, every: duration(1).default(CHECKPOINT_EVERY), shared: shared.optional() }),
+  ]),
   { expects: "a folder inside the ranks' working folder, such as checkpoints, or {path: checkpoints, every: 5m}" },
 );
 
@@ -167,8 +172,12 @@ export interface Checkpoint {
   readonly path: string;
   /** In seconds. */
   readonly every: number;
+  /** Undefined leaves it to what the hosts can do. */
+  readonly shared?: boolean;
 }
 
 export function checkpointOf({ checkpoint: given }: RunOptions): Checkpoint | undefined {
-  return typeof given === "string" ? { path: given, every: CHECKPOINT_EVERY } : given;
+  if (typeof given !== "object") return given === undefined ? undefined : { path: given, every: CHECKPOINT_EVERY };
+  const { shared, ...rest } = given;
+  return typeof shared === "boolean" ? { ...rest, shared } : rest;
 }

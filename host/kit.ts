@@ -4,7 +4,7 @@ import writeFileAtomic from "write-file-atomic";
 import { digest } from "../plan/names";
 import { runProgramSync } from "./program";
 import { VERBS } from "./protocol";
-import { assignments, COMPILED, PACKAGE_ROOT, quote, script, SCRIPTS } from "./shell";
+import { assignments, COMPILED, PACKAGE_ROOT, quote, script, SCRIPTS, stripped } from "./shell";
 import { controllerSite, type StackIdentity } from "./site";
 
 // The two bundles of scripts: the kit, which each host keeps, and the steps, which are in the stack's work folder.
@@ -30,6 +30,9 @@ export function workerKit(): Kit {
     python_ask_as_stranger: python("ask_as_stranger"),
     python_fetch_uv: python("fetch_uv"),
     python_follow_tree: python("follow_tree"),
+    python_serve_folder: python("serve_folder"),
+    awk_whole: stripped("awk/whole.awk"),
+    awk_merge: stripped("awk/merge.awk"),
   });
   const rest = `${programs}\n${script("deadline", ...names)}`;
   const version = `muster_version=${digest([script("seal"), rest])}`;
@@ -103,6 +106,7 @@ export function ledgerScript(stack: StackIdentity): string {
       "deadline",
       "worker/process",
       "worker/stores",
+      "worker/checkpoint-place",
       "worker/elsewhere",
       "worker/task-files",
       "worker/release",

@@ -76,14 +76,27 @@ const PROBE = {
 const TICKET = { number: "number", stack_name: "text", count: "number", vendor: "text", waited: "number" } as const;
 const ENTRY = { cwd: "text", recipe: "text?", bin: "text", command_line: "text?", interpreter: "list" } as const;
 const VERDICTS = { verdicts: "text?", keep_rest: "flag?" } as const;
-const BOARD = {
-  board_url: "text?",
-  board_password: "text?",
+const BOARD = { board_url: "text?", board_password: "text?" } as const;
+const POOL = {
   pool_url: "text?",
   pool_user: "text?",
   pool_host_key: "text?",
   pool_key: "text?",
   pool_password: "text?",
+  pool_mount: "text?",
+} as const;
+const CHECKPOINT = {
+  nonce: "text",
+  workers: "list",
+  cwd: "text",
+  checkpoint: "text",
+  token: "text",
+  launch: "text",
+  holder: "text",
+  shares: "flag",
+  generation: "number",
+  workers_in_run: "number",
+  ranks_in_run: "number",
 } as const;
 const PART = { part_name: "text" } as const;
 const END = { ...PART, changes: "list", prepare: "list?", prepare_token: "text?", secrets: "list?" } as const;
@@ -292,12 +305,12 @@ export const VERBS = {
       address: "text?",
       cohort: "number",
       first_attempt: "number?",
-      pools: "flag?",
+
       taken_ports: "list?",
     },
-    reply: ["url", "password", "pool-url", "pool-user", "pool-host-key", "pool-key", "pool-password"],
+    reply: ["url", "password"],
   },
-  reach_board: { seconds: 2 * MINUTE, settings: BOARD, reply: ["no-pool"] },
+  reach_board: { seconds: 2 * MINUTE, settings: BOARD },
   start: {
     seconds: HOUR + STOPPING,
     settings: {
@@ -305,6 +318,7 @@ export const VERBS = {
       first_attempt: "number?",
       checkpoint: "text?",
       ...BOARD,
+      ...POOL,
       ...VERDICTS,
       nonce: "text",
       workers: "list?",
@@ -330,22 +344,44 @@ export const VERBS = {
   stop_through_disk: { seconds: 2 * MINUTE, settings: { nonce: "text", their_folders: "list" } },
   stop_runs: { seconds: STOPPING, settings: { only: "text?", keeps_gpus: "flag?" } },
 
-  // Their replies hold listings, which checkpoint-parts.ts reads.
-  look_at_checkpoint: { seconds: 10 * MINUTE, settings: { nonce: "text" } },
-  draft_checkpoint: { seconds: 6 * HOUR, settings: { nonce: "text", label: "text" } },
-  commit_checkpoint: { seconds: HOUR, settings: { nonce: "text", label: "text" } },
+  hold_checkpoint: {
+    seconds: 6 * HOUR,
+    settings: { ...CHECKPOINT, ...POOL, labels: "list?", saves: "list?", memories: "list?", failures: "number?" },
+    reply: ["place", "real", "guest"],
+  },
+  join_checkpoint: {
+    seconds: HOUR,
+    settings: { ...CHECKPOINT, holders_place: "text", holders_folder: "text" },
+    reply: ["guest", "no-mount"],
+  },
+  serve_pool: {
+    seconds: 2 * MINUTE,
+    settings: {
+      nonce: "text",
+      workers: "list",
+      address: "text",
+      cohort: "number",
+      taken_ports: "list",
+      serves_mounts: "flag",
+    },
+    reply: ["pool-url", "pool-user", "pool-host-key", "pool-key", "pool-password", "pool-mount", "no-mount"],
+  },
+  try_pool: { seconds: 2 * MINUTE, settings: { nonce: "text", ...POOL } },
+  mount_checkpoint: { seconds: HOUR, settings: { ...CHECKPOINT, ...POOL } },
+  share_checkpoint_with: {
+    seconds: HOUR,
+    settings: { nonce: "text", workers: "list", copies: "list", is_shared: "flag" },
+  },
+  // Its reply holds listings, which store/results/set-offer.ts reads.
+  offer_sets: { seconds: 6 * HOUR, settings: { nonce: "text", known: "list", wants_earlier: "flag" } },
   expect_inheritance: { seconds: HOUR, settings: { nonce: "text?" } },
   inherit: {
     seconds: 6 * HOUR,
     settings: {
       nonce: "text",
       workers: "list",
-      cwd: "text",
-      checkpoint: "text?",
-      restores: "flag",
       generation: "number",
       logs_are_home: "flag",
-      workers_in_run: "number",
       ranks_in_run: "number",
     },
   },

@@ -32,13 +32,16 @@ export function pairs(env: Readonly<Record<string, string>>): string[] {
 
 const loaded = new Map<string, string>();
 
-/** Scripts from host/scripts, without their comments and indentation, since some are stored in the stack's state. */
+/** A file of host/scripts without its comments and indentation, since some are stored in the stack's state. */
+export function stripped(file: string): string {
+  const known = loaded.get(file);
+  if (known !== undefined) return known;
+  const lines = readFileSync(path.join(SCRIPTS, file), "utf8").split("\n");
+  const text = lines.map((line) => line.trim()).filter((line) => line !== "" && !line.startsWith("#"));
+  loaded.set(file, text.join("\n"));
+  return text.join("\n");
+}
+
 export function script(...names: readonly string[]): string {
-  const load = (name: string): string => {
-    const lines = readFileSync(path.join(SCRIPTS, `${name}.sh`), "utf8").split("\n");
-    const text = lines.map((line) => line.trim()).filter((line) => line !== "" && !line.startsWith("#"));
-    loaded.set(name, text.join("\n"));
-    return text.join("\n");
-  };
-  return names.map((name) => loaded.get(name) ?? load(name)).join("\n");
+  return names.map((name) => stripped(`${name}.sh`)).join("\n");
 }

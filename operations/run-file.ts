@@ -3,11 +3,12 @@ import { homedir } from "node:os";
 import * as path from "node:path";
 import * as yaml from "yaml";
 import { SSH_TARGET } from "../config/host-names";
+import { runSchema } from "../config/job";
 import { InputError } from "../config/problems";
-import { describeCall, launcherIn } from "../run/publish/launchers";
-import { findDeclaration } from "../store/source/python";
 import { quote, words } from "../host/shell";
 import { isHere, siteIn } from "../host/site";
+import { describeCall, launcherIn } from "../run/publish/launchers";
+import { findDeclaration } from "../store/source/python";
 import { devicesOf } from "./devices";
 
 // The cluster file that stands for the options of `muster run`.
@@ -17,6 +18,9 @@ export interface RunFileOptions {
   readonly devices?: string;
   readonly per?: "rank" | "worker";
   readonly python: boolean;
+  readonly checkpoint?: string;
+  readonly restarts?: number;
+  readonly resume?: string | true;
   /** Another machine is the controller, and so is `localhost`. */
   readonly isElsewhere?: boolean;
 }
@@ -30,6 +34,7 @@ export interface RunFile {
 
 export function runFileOf(folder: string, command: readonly string[], options: RunFileOptions): RunFile {
   assertRunnable(folder, command);
+  assertCheckpoint(options);
   const hosts = hostsOf(options);
   const local_devices = options.devices === undefined ? "auto" : devicesOf(options.devices);
   // A shell would take the first word for a variable.
@@ -37,6 +42,7 @@ export function runFileOf(folder: string, command: readonly string[], options: R
   const call = options.per === undefined ? launcherIn(words(command), folder) : undefined;
   const { python, note } = pythonOf(folder, hosts, options);
   const per = call ? "worker" : options.per;
+  const run = { per, checkpoint: options.checkpoint, max_restarts: options.restarts };
   const textWith = (source: string): string => {
     const document = new yaml.Document(
       {
@@ -47,7 +53,7 @@ export function runFileOf(folder: string, command: readonly string[], options: R
           args: args.map(asTyped),
           python,
         },
-        run: per && { per },
+        run: Object.values(run).some((value) => value !== undefined) ? run : undefined,
       },
       { aliasDuplicateObjects: false },
     );
@@ -74,6 +80,17 @@ function assertRunnable(folder: string, command: readonly string[]): void {
   if ([path.parse(folder).root, fs.realpathSync(homedir())].includes(folder))
     throw new InputError(
       `muster run publishes the current folder, and this is ${folder}. Go to your project's folder first.`,
+    );
+}
+
+function assertCheckpoint({ checkpoint, resume }: RunFileOptions): void {
+  if (resume && checkpoint === undefined)
+    throw new InputError(
+      "--resume needs the folder that the program saves in, as in: --checkpoint checkpoints --resume",
+    );
+  if (checkpoint !== undefined && !runSchema.shape.checkpoint.safeParse(checkpoint).success)
+    throw new InputError(
+      `--checkpoint cannot be ${JSON.stringify(checkpoint)}: name a folder inside this one, such as checkpoints.`,
     );
 }
 

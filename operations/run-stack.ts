@@ -6,6 +6,8 @@ import { UserError } from "../config/user-error";
 import { say } from "../host/narration";
 import { ownerIn } from "../store/project/owner";
 import { lastReservation, reserve } from "../store/reservation";
+import { listRuns } from "../store/results/kept-runs";
+import { resultsOf } from "../store/results/results";
 import { chooseStack, isAsSaved, namesFor, runFileAt, runStacksOf, setting, stackNames } from "../store/stack-config";
 import { Workspace } from "./pulumi/workspace";
 import { occupancyOf, type Occupancy } from "./stack/busy";
@@ -21,6 +23,7 @@ export interface StackChoice {
   readonly stack?: string;
   readonly via?: string;
   readonly replace?: boolean;
+  readonly resume?: string | true;
 }
 
 export interface RunStack {
@@ -37,7 +40,10 @@ export async function stackForRun(folder: string, options: StackChoice): Promise
   const [last] = runStacksOf(folder).filter(
     ({ stack, lastUp, isNamed }) => lastUp && !isNamed && !fileOfUser(stack, folder),
   );
-  const named = options.stack ?? (options.replace ? last?.stack : undefined);
+  const named =
+    options.stack ??
+    stackWith(options.resume, folder) ??
+    ((options.replace ?? options.resume) ? last?.stack : undefined);
   if (named === undefined) return besideOthers(folder, options);
   const stack = chooseStack("", named);
   assertMayUse(stack, ownerIn(folder));
@@ -53,6 +59,13 @@ export async function stackForRun(folder: string, options: StackChoice): Promise
     );
   const isUnnamed = runStacksOf(folder).some((each) => each.stack === stack && !each.isNamed);
   return { stack, own: runFileAt(folder, isUnnamed ? unnamed(stack) : stack), remote, before: taken.run };
+}
+
+/** A run resumes in the stack that has its checkpoint. */
+function stackWith(run: StackChoice["resume"], folder: string): string | undefined {
+  if (typeof run !== "string") return undefined;
+  return runStacksOf(folder).find(({ stack }) => listRuns(resultsOf(stack)).some(({ id }) => id.startsWith(run)))
+    ?.stack;
 }
 
 const unnamed = (stack: string): string => `+${stack}`;

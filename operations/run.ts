@@ -21,6 +21,7 @@ import { withdrawRun } from "./stop";
 export interface RunSetup {
   readonly detach?: boolean;
   readonly queue?: boolean;
+  readonly resume?: string | true;
   /** The file that stands for the options. */
   readonly own?: string;
   readonly config?: Readonly<Record<string, string>>;
@@ -62,13 +63,13 @@ export async function submit(
   setup: RunSetup,
   onlooker: Onlooker & { interrupt: AbortSignal },
 ): Promise<Submitted> {
-  const { own = file, beside, config, claimant, queue } = setup;
+  const { own = file, beside, config, claimant, queue, resume } = setup;
   adviseOn(stack, { optionsFile: own, neighbours: beside });
-  const { owned } = await check(file, stack, {});
+  const { owned } = await check(file, stack, { resume });
   const { workspace, request } = await openStack(file, stack, { config, claimant, isRun: true });
   return workspace.aheadOfDaemon(async () => {
     const { run } = workspace.recall();
-    await carryOut(workspace, { ...request, rerun: randomUUID(), queue }, owned, onlooker)
+    await carryOut(workspace, { ...request, rerun: randomUUID(), queue, resume: resume?.toString() }, owned, onlooker)
       .then(assertDone)
       .catch(unlessAborted(onlooker.interrupt));
     return { file, workspace, before: run?.id };

@@ -77,7 +77,7 @@ export interface LaunchJob {
   readonly window?: WindowJob;
   readonly timeouts?: Pick<SettingsOf<"start">, "stop_seconds" | "stall_seconds" | "recovers">;
   /** The ranks start with the last whole set of the first run in `from` that has one. */
-  readonly checkpoint?: { readonly path: string; readonly from?: readonly string[] };
+  readonly checkpoint?: { readonly path: string; readonly shared?: boolean; readonly from?: readonly string[] };
   readonly recovery?: Recovery;
   readonly minRanks?: number;
   /** Of every worker, for the daemon to work out a recovery from. */

@@ -3,8 +3,8 @@
 set -euo pipefail
 
 basic=(
-  node npm bash sh env basename cat chmod cksum cp cut date dd df dirname du find grep gzip head hostname id ln ls
-  mkdir mkfifo mktemp mv od printenv printf readlink rm rmdir sed sleep sort tail tar tee touch tr uname wc xargs
+  node npm bash sh env awk base64 basename cat chmod cksum cp cut date dd df dirname du find grep gzip head hostname id ln ls
+  mkdir mkfifo mktemp mv od printenv printf readlink rm rmdir sed sleep sort sync tail tar tee touch tr uname wc xargs
 )
 [[ $OSTYPE == linux* ]] && basic+=(setsid flock sha256sum timeout true) || basic+=(perl ps shasum true)
 mkdir -p "$1"

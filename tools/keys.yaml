@@ -150,7 +150,7 @@
     max_restarts: [How often all ranks start again after a failure, "0", restarts the run]
     unreachable_timeout: [How long a host may be silent before it counts as lost, 10m, restarts nothing]
     checkpoint:
-      - "A folder, from the working folder, that every worker gets whole before a restart. Or `{path, every}`"
+      - "A folder, from the working folder, that the workers share and that is whole at each start. Or `{path, every, shared}`"
       - none
       - restarts the run
     on_lost_host: ["`recover` moves a lost host's workers to a spare, and goes on", fail, restarts nothing]
@@ -188,6 +188,10 @@
   keys:
     path: ["The folder. Ranks get it as `MUSTER_CHECKPOINT_DIR`", required, restarts the run]
     every: [How often it is copied to the controller, 5m, restarts nothing]
+    shared:
+      - "`true` refuses hosts that can neither share nor mount the folder. `false` gives each worker a copy"
+      - auto
+      - restarts the run
 
 - title: "`sweep`"
   at: { sweep: null }

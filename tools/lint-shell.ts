@@ -23,7 +23,11 @@ const BUNDLES = [
       "folder",
       "settings",
       "progress",
-      ...["sitecustomize", "list_nodes", "ask_as_stranger", "fetch_uv", "follow_tree"].map((name) => `python_${name}`),
+      ...["sitecustomize", "list_nodes", "ask_as_stranger", "fetch_uv", "follow_tree", "serve_folder"].map(
+        (name) => `python_${name}`,
+      ),
+      "awk_whole",
+      "awk_merge",
       // From the controller's steps.
       "ray_token",
       "asks_token",

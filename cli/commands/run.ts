@@ -34,6 +34,7 @@ export interface RunOptions extends RunFileOptions, StackChoice {
   readonly save?: boolean;
   readonly detach?: boolean;
   readonly queue?: boolean;
+  readonly resume?: string | true;
 }
 
 /** The rest of a run, once its file has been read. The result is the exit status. */
@@ -79,7 +80,7 @@ async function beginIn(
 }
 
 /** With no terminal, an interrupt reaches only our ssh. */
-async function runOn(remote: Remote, { detach, queue, beside = [] }: RunSetup): Promise<number> {
+async function runOn(remote: Remote, { detach, queue, resume, beside = [] }: RunSetup): Promise<number> {
   const interrupt = onInterrupt(exitAtOnce);
   const target = [remote.file, `--stack=${remote.stack}`];
   const stopping = once(interrupt, "abort").then(() => remote.capture(["muster", "stop", ...target]));
@@ -88,6 +89,7 @@ async function runOn(remote: Remote, { detach, queue, beside = [] }: RunSetup): 
     ...target,
     ...(detach ? ["--detach"] : []),
     ...(queue ? ["--queue"] : []),
+    ...(resume ? [resume === true ? "--resume" : `--resume=${resume}`] : []),
     ...beside.map((stack) => `--beside=${stack}`),
   ]);
   if (interrupt.aborted) await stopping;

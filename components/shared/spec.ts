@@ -1402,7 +1402,7 @@ export interface RunSpec {
    */
   readonly unreachable_timeout?: number | Input<string>;
   /**
-   * A folder, from the working folder, that every worker gets whole before a restart. Or `{path, every}`. A change restarts the run.
+   * A folder, from the working folder, that the workers share and that is whole at each start. Or `{path, every, shared}`. A change restarts the run.
    * @default none
    */
   readonly checkpoint?: Input<string> | CheckpointSpec;
@@ -1469,6 +1469,11 @@ export interface CheckpointSpec {
    * @default 5m
    */
   readonly every?: number | Input<string>;
+  /**
+   * `true` refuses hosts that can neither share nor mount the folder. `false` gives each worker a copy. A change restarts the run.
+   * @default auto
+   */
+  readonly shared?: "auto" | boolean;
 }
 
 export interface ProviderSpec {

@@ -96,10 +96,10 @@ function programOf(model: ClusterModel): string | undefined {
   return command === undefined ? interpreterOf(model)[0] : /^python[\d.]*(?=\s|$)/.exec(command)?.[0];
 }
 
-/** What encrypts the checkpoints that workers exchange at a restart; see pool-server.sh. */
+/** What encrypts the checkpoints on their way between hosts; see pool-server.sh. */
 function poolTools({ model: { run }, plan, host }: Subject): string[] {
   const [first, ...others] = new Set(plan.rankWorkers.map((worker) => worker.host));
-  if (!run.checkpoint || !run.max_restarts || others.length === 0) return [];
+  if (!run.checkpoint || others.length === 0) return [];
   if (host.name === first) return ["sshd", "ssh-keygen"];
   return others.includes(host.name) ? ["ssh"] : [];
 }

@@ -20,7 +20,7 @@ import { copyLogs } from "../outputs/read-logs";
 
 type Lineage = Pick<RunRecord, "recoveries" | "logStarts">;
 
-export async function handOn(job: LaunchJob, cwd: string, size: number): Promise<Lineage> {
+export async function handOn(job: LaunchJob, size: number): Promise<Lineage> {
   const { stack, runId: nonce, checkpoint, recovery, sites, workers } = job;
   if (!checkpoint && !recovery) return {};
   const work = workFolder(stack);
@@ -29,10 +29,11 @@ export async function handOn(job: LaunchJob, cwd: string, size: number): Promise
 
   // After a recovery that got part of the way, the hosts' logs are no longer the start of ours.
   const areInStep = recovery && recoveriesIn(folder) === (recovery.of.recoveries ?? 0);
-  const [home, set] = await Promise.all([areInStep ? copyLogs(work, folder, before) : [], lastSet(job, before)]);
+  const [home, sets] = await Promise.all([areInStep ? copyLogs(work, folder, before) : [], lastSets(job, before)]);
+  const set = sets[fallsBack(sets) ? 1 : 0];
   const generation = recovery ? addRecovery(folder, recovery.why) : 0;
   const from = set
-    ? `from the checkpoint taken ${Math.round(Date.now() / 1000 - set.taken_epoch)} s ago (${sizeText(set.bytes)})`
+    ? `from the checkpoint taken ${Math.round(Date.now() / 1000 - set.taken_epoch)} s ago (${sizeText(set.bytes)})${fallsBack(sets) ? ", as an attempt on the one after it failed before it saved anything" : ""}`
     : `from nothing, as ${checkpoint ? "no whole checkpoint was taken" : "run.checkpoint is not set"}`;
   const news = `recovery ${generation}, as ${String(recovery?.why)}: the run goes on with ${plural(size, "rank")}, ${from}`;
   if (recovery) logEvent(stack, `This is ${news}.`);
@@ -41,21 +42,26 @@ export async function handOn(job: LaunchJob, cwd: string, size: number): Promise
 
   const giveTo = async (site: Site): Promise<void> => {
     const own = workers.flatMap((worker, position) => (worker.member.host === site.name ? { worker, position } : []));
-    const send = async (what: string, from: string): Promise<unknown> =>
+    const send = async (what: string, from: string, ...more: string[]): Promise<unknown> =>
       succeeded(
-        await upload(site, { from, to: `${site.folder}/inherited/${what}`, options: ["-rlptc"], isMirror: true }),
+        await upload(site, {
+          from,
+          to: `${site.folder}/inherited/${what}`,
+          options: ["-rlptc", ...more],
+          isMirror: true,
+        }),
       );
-    if (set ?? recovery) succeeded(await call(site, "expect_inheritance", { nonce: checkpoint?.from?.[0] }));
-    if (set) await send("checkpoint", set.folder);
+    const [latest, earlier] = own[0]?.position === 0 ? setsFor(job) : [];
+    if (latest ?? recovery)
+      succeeded(await call(site, "expect_inheritance", { nonce: latest && checkpoint?.from?.[0] }));
+    if (latest) await send("checkpoint/0", latest.folder);
+    if (earlier) await send("checkpoint/1", earlier.folder, "--link-dest=../0");
     if (recovery) await send("logs", logsFor(job, site, size));
     const settings = {
       nonce,
-      cwd,
       generation,
-      checkpoint: checkpoint?.path,
-      restores: set !== undefined,
       logs_are_home: home.some(({ id }) => id === site.id),
-      workers_in_run: workers.length,
+
       ranks_in_run: size,
       workers: own.map(({ worker: { bash, member }, position }) =>
         assignments({ ...bash, position, first_rank: member.firstRank, rank_count: member.devices.length }),
@@ -69,19 +75,26 @@ export async function handOn(job: LaunchJob, cwd: string, size: number): Promise
 }
 
 /** What the hosts still have of the earlier ranks may make a later set than the last. */
-async function lastSet(
-  { stack, results, runId, checkpoint }: LaunchJob,
-  sites: readonly Site[],
-): Promise<WholeSet | undefined> {
+async function lastSets({ stack, results, runId, checkpoint }: LaunchJob, sites: readonly Site[]): Promise<WholeSet[]> {
   const own = new CheckpointStore(runFolder(results, runId));
   for (const run of checkpoint?.from ?? []) {
     const folder = runFolder(results, run);
     await takeSet({ work: workFolder(stack), folder, sites });
-    const earlier = new CheckpointStore(folder).latest;
-    if (earlier && !own.latest) own.inherit(earlier);
-    if (own.latest) return own.latest;
+    if (!own.latest) for (const set of new CheckpointStore(folder).kept.toReversed()) own.inherit(set);
+    if (own.latest) break;
   }
-  return undefined;
+  return own.kept;
+}
+
+/** As read_order in sets.sh. */
+function fallsBack([latest, earlier]: readonly WholeSet[]): boolean {
+  return earlier !== undefined && (latest?.failures ?? 0) % 2 === 1;
+}
+
+/** Those that the first worker is given. The one before the latest is sent only if an attempt may start from it. */
+export function setsFor({ results, runId, maxRestarts }: LaunchJob): WholeSet[] {
+  const sets = new CheckpointStore(runFolder(results, runId)).kept;
+  return maxRestarts > 0 || fallsBack(sets) ? sets : sets.slice(0, 1);
 }
 
 function logsOf(folder: string): Map<number, string> {

@@ -30,6 +30,7 @@ import { cannotOpen, describeApart, PORTS_FIX } from "../network/reachability";
 import { collectOutputs, verdictsOn } from "../outputs/collect";
 import { expectResults } from "../outputs/results-due";
 import { admit, type Admitted } from "./admission";
+import { shareCheckpoint } from "./checkpoint-folder";
 import { startDaemon } from "./daemon-process";
 import { stopEarlierAttempt } from "./fence";
 import { handOn } from "./inheritance";
@@ -127,7 +128,7 @@ async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, ope
       `These hosts have ${plural(world.size, "rank")}, and the run needs ${least}. Lower run.min_ranks to go on with fewer.`,
     );
   const notBefore = recovery ? await stopEarlierAttempt(job, recovery) : 0;
-  const lineage = earlierPort ? {} : await handOn(job, manifestOf(job).cwd ?? ".", world.size);
+  const lineage = earlierPort ? {} : await handOn(job, world.size);
   const fence = Math.max(0, notBefore - monotonic());
   if (fence > 20_000) say(`Waiting ${Math.round(fence / 1000)} s, by when the silent host will have stopped its ranks`);
   await sleep(fence);
@@ -163,6 +164,8 @@ function runsModule(interpreter: readonly string[]): boolean {
 
 async function startAll(job: LaunchJob, world: World, operation: string): Promise<Meeting> {
   const { board, apart } = await openBoard(job, world);
+  const { cwd = ".", bin, args } = manifestOf(job);
+  const pool = await shareCheckpoint(job, world, cwd);
   narrate(plural(world.size, "rank"));
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
@@ -187,7 +190,6 @@ async function startAll(job: LaunchJob, world: World, operation: string): Promis
   });
   const byHost = groupBy(starts, ({ host }) => host);
   const { runId: nonce, secrets } = job;
-  const { cwd = ".", bin, args } = manifestOf(job);
   const settings = {
     nonce,
     port: world.masterPort,
@@ -210,6 +212,7 @@ async function startAll(job: LaunchJob, world: World, operation: string): Promis
   const replies = await inParallel(job.sites, (site) =>
     call(site, "start", {
       ...settings,
+      ...pool,
       ...(site.name !== starts[0]?.host && board),
       verdicts: verdictsOn(workFolder(job.stack), site, operation),
       workers: lookUp(byHost, site.name).map(({ own }) => assignments(own)),
@@ -237,26 +240,24 @@ async function openBoard(
     address,
     cohort: workers.length,
     first_attempt: recovery?.restarts,
-    pools: checkpoint !== undefined && maxRestarts > 0,
+
     taken_ports: [world.masterPort, world.controller.port].map(String),
   };
   const opened = succeeded(await call(leader, "open_board", settings)).records;
   const board = {
     board_url: opened.one("url"),
     board_password: opened.one("password"),
-    pool_url: opened.one("pool-url"),
-    pool_user: opened.one("pool-user"),
-    pool_host_key: opened.one("pool-host-key"),
-    pool_key: opened.one("pool-key"),
-    pool_password: opened.one("pool-password"),
   };
   const replies = await inParallel(others, (site) => call(site, "reach_board", board));
-  const poolless = replies.flatMap(({ records }) => records.all("no-pool"));
-  if (poolless.length > 0) throw new UserError(`${poolless.join("\n")}\nNo rank was started.`);
   const cutOff = others.filter((_, index) => replies[index]?.status !== 0).map(({ name }) => name);
   if (cutOff.length === 0) return { board };
   const apart = cannotOpen(cutOff, leader.name, new URL(board.board_url ?? "").host);
-  const needs = { max_restarts: maxRestarts, stall_timeout: timeouts?.stall_seconds, on_lost_host: timeouts?.recovers };
+  const needs = {
+    max_restarts: maxRestarts,
+    stall_timeout: timeouts?.stall_seconds,
+    on_lost_host: timeouts?.recovers,
+    checkpoint,
+  };
   const [key] = Object.entries(needs).find(([, value]) => value) ?? [];
   if (!key) {
     say(describeApart(apart));

@@ -21,6 +21,9 @@ const AGAIN_IN_PULUMI = " To run it again, give muster:rerun a new value.";
 const STALLED =
   "It stalled: no rank printed or wrote a checkpoint for run.stall_timeout. The ranks' logs have Python's stack traces.";
 
+/** In milliseconds. Whatever comes later is collected by the next command. */
+const WINDING_UP = 10_000;
+
 /** The wait is over, and the run may not be. */
 export class OutOfSight extends UserError {}
 
@@ -51,10 +54,12 @@ export async function wait(
   const silentSince = new Map<string, number>();
   const collected = (): Promise<string[]> => collect(job.stack, job.results, job.run, job.sites, { tell: copying });
   let nextProgress = 0;
+  let succeededAt: number | undefined;
   for (;;) {
     const latest = laterLaunchOf(readRunState(job.stack), job.run);
     if (latest) job = { ...job, run: latest.run, sites: [...latest.sites] };
-    const status = statusOf(job.stack, job.run, await lookAt(job.sites, "report"));
+    const looks = await lookAt(job.sites, "report");
+    const status = statusOf(job.stack, job.run, looks);
     const isTended = recovers(readRunState(job.stack), job.run.id) && !job.holdsLock;
     if (status.state === "recovering" && !isTended)
       throw new OutOfSight(
@@ -72,6 +77,13 @@ export async function wait(
       nextProgress = elapsed + Math.max(2000, elapsed / 30);
     }
     if (status.state === "succeeded") {
+      // What the ranks have left running may still write, and the last checkpoint is still being copied.
+      succeededAt ??= monotonic();
+      const isWindingUp = [...looks.values()].some(({ records }) => records.one("supervised") !== undefined);
+      if (isWindingUp && monotonic() - succeededAt < WINDING_UP) {
+        await sleep(100);
+        continue;
+      }
       const failures = await collected();
       if (failures.length > 0)
         throw new UserError(

@@ -69,8 +69,8 @@ export async function collectOutputs(order: Order): Promise<Collected> {
   const sites = first.copyPlan.holdings.filter(keeps).map(({ site }) => site);
   if (run === undefined || sites.length === 0) return first;
   // What the ranks saved last, for whichever run resumes from it.
-  const { kind } = await takeSet({ work, folder: path.join(results, run), sites });
-  if (kind !== "refused" || paths) return first;
+  const { trouble } = await takeSet({ work, folder: path.join(results, run), sites });
+  if (!trouble || paths) return first;
   const { failures } = await copyStores({ ...order, sites, savesCheckpoints: true });
   if (operation) for (const { site } of failures) fs.rmSync(verdictsFile(work, site, operation), { force: true });
   const others = first.failures.filter((failure) => !sites.includes(failure.site));

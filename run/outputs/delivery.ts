@@ -180,11 +180,14 @@ export class Delivery {
     this.folder.commit();
   }
 
-  /** One that leads into a store is made to lead to the copy. */
+  /** One that leads into a store, or to the checkpoint folder, is made to lead to the copy. */
   private async placeLink(transfer: Transfer, staged: string): Promise<void> {
-    const { entry, meant } = transfer;
-    const target = targetOf(entry);
-    const copy = this.transferOf(target)?.meant;
+    const { entry, meant, store } = transfer;
+    const holder = store.checkpointLink?.entry === entry ? store.checkpointLink.holder : undefined;
+    const target = holder ? undefined : targetOf(entry);
+    const copy = holder
+      ? `${this.folder.root}/${store.run}/${holder}/${String(store.checkpoint)}`
+      : this.transferOf(target)?.meant;
     const text = copy === undefined ? (entry.target ?? ".") : path.relative(path.dirname(meant), copy) || ".";
     // Its target may be written later.
     const version = { ...transfer, stamp: copy === undefined ? `${entry.stamp} ${text}` : entry.stamp };

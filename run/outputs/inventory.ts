@@ -38,6 +38,8 @@ export interface Store {
   readonly generation?: number;
   /** `run.checkpoint`. */
   readonly checkpoint?: string;
+  /** Its link to another worker's checkpoint folder, and that worker's place among the run's results. */
+  readonly checkpointLink?: { readonly entry: Entry; readonly holder: string };
   /** Why the listing does not show all that its ranks wrote. */
   readonly gap?: "unreadable" | "too many";
   /** Where it is moved to if the host has to keep it. */
@@ -138,7 +140,12 @@ class Listing {
   /** The home folder may itself be reached through a link. */
   private realTarget(draft: Draft, target: string): string {
     const base = path.posix.normalize(`${tagOf(draft, "base")}/`);
-    const plain = path.posix.normalize(target);
+    const typed = path.posix.normalize(target);
+    const shared = `${tagOf(draft, "checkpoint-real")}/`;
+    const isInShared = draft.tags.has("checkpoint-real") && typed.startsWith(shared);
+    const plain = isInShared
+      ? `${tagOf(draft, "store")}${tagOf(draft, "checkpoint-link")}/${typed.slice(shared.length)}`
+      : typed;
     return plain.startsWith(base) ? `${tagOf(draft, "real")}/${plain.slice(base.length)}` : target;
   }
 }
@@ -263,7 +270,15 @@ function runStore(draft: Draft, run: string, worker: string): Store {
     isLive: draft.tags.has("live"),
     generation: Number(tagOf(draft, "generation")),
     checkpoint: draft.tags.get("checkpoint"),
+    checkpointLink: checkpointLinkOf(draft),
   };
+}
+
+function checkpointLinkOf(draft: Draft): Store["checkpointLink"] {
+  const link = `.${tagOf(draft, "checkpoint-link")}`;
+  const entry = draft.folders.get(path.posix.dirname(link))?.children?.get(path.posix.basename(link));
+  const holder = tagOf(draft, "checkpoint-holder");
+  return entry?.kind === "l" && /^\w[\w.+-]*\/\w[\w.+-]*$/.test(holder) ? { entry, holder } : undefined;
 }
 
 /** The folders that fresh_tree in tree.sh puts above the tree, each named after its distance. */

@@ -98,14 +98,14 @@ function optionsOf(model: ClusterModel): unknown[] {
   const { launcher, max_restarts, per, stall_timeout } = model.run;
   const { command, python } = model.publish ?? {};
   const window = windowOf(model);
-  const checkpoint = checkpointOf(model.run)?.path;
+  const { path: checkpoint, shared } = checkpointOf(model.run) ?? {};
   return [
     ...(launcher === "ranks" ? [] : [launcher]),
     ...(max_restarts === 0 ? [] : [max_restarts]),
     ...(window ? [{ ...window, token: undefined }, Object.entries(model.env).sort()] : []),
     ...(per === "worker" ? [per] : []),
     ...(command || python ? [{ command, python }] : []),
-    ...(checkpoint === undefined ? [] : [{ checkpoint }]),
+    ...(checkpoint === undefined ? [] : [{ checkpoint, shared }]),
     // Python prints its stacks only if it was started for that.
     ...(stall_timeout === undefined ? [] : ["stall_timeout"]),
   ];

@@ -5,9 +5,9 @@ import { z } from "zod";
 import { UserError } from "../../config/user-error";
 import { download } from "../../host/connections";
 import { bytesOf, fileAt, statsAt } from "../../host/paths";
+import type { Site } from "../../host/site";
 import { groupBy } from "../../plan/collections";
-import type { Part } from "./checkpoint-parts";
-import type { Chosen } from "./checkpoint-union";
+import type { Item } from "./set-listing";
 
 // A run's whole sets are in checkpoints/ among its results: a folder and a record for each number, and a link `latest`.
 
@@ -20,26 +20,35 @@ const recordSchema = z.object({
   /** Each path, as a string of bytes, and what tells its versions apart. */
   stamps: z.array(z.tuple([z.string(), z.string()])),
   bytes: z.number(),
-  /** The rest is of the workers as they were after this many recoveries. */
-  generation: z.int(),
-  sums: z.array(z.string().nullable()),
-  /** The positions of those that wrote for this set, and for any set. */
-  movers: z.array(z.int()),
-  writers: z.array(z.int()),
-  /** How many sets they have written. */
-  rounds: z.int(),
+  /** The host's name for it, and for the save that it holds. Sets of one save differ only in what lies beside that. */
+  label: z.string().regex(/^\w+$/).optional(),
+  save: z.string().regex(/^\w+$/).optional(),
+  /** What whole.awk knew of the saves, in base 64. */
+  memory: z.string().optional(),
+  /** It names the folder's real path on the hosts. */
+  token: z
+    .string()
+    .regex(/^[\w-]+$/)
+    .optional(),
+  /** How many attempts have failed since, before they saved anything. */
+  failures: z.int().optional(),
 });
 
 type SetRecord = z.output<typeof recordSchema>;
-export type Lineup = Pick<SetRecord, "generation" | "sums" | "movers" | "writers" | "rounds">;
+export type SetFacts = Pick<SetRecord, "label" | "save" | "memory" | "token">;
+
+/** An item, and the folder on a host that has it. */
+export interface Offered extends Item {
+  readonly from: { readonly site: Site; readonly folder: string };
+}
 
 export interface WholeSet extends SetRecord {
   readonly number: number;
   readonly folder: string;
 }
 
-function stampOf({ kind, size, modified, path: inside, from }: Chosen<Part>): string {
-  return kind === "f" ? `${size} ${modified}` : kind === "l" ? `>${from.targets.get(inside) ?? "."}` : "/";
+function stampOf({ kind, size, modified, target }: Item): string {
+  return kind === "f" ? `${size} ${Math.floor(modified)}` : kind === "l" ? `>${target ?? "."}` : "/";
 }
 
 export class CheckpointStore {
@@ -50,11 +59,20 @@ export class CheckpointStore {
   }
 
   get latest(): WholeSet | undefined {
-    for (const number of this.numbers()) {
-      const set = this.setOf(number);
-      if (set) return set;
-    }
-    return undefined;
+    return this.kept[0];
+  }
+
+  /** The latest, and the latest of the save before. */
+  get kept(): WholeSet[] {
+    const sets = this.numbers().flatMap((number) => this.setOf(number) ?? []);
+    const isSuperseded = ({ save }: WholeSet, index: number): boolean =>
+      save !== undefined && save === sets[index - 1]?.save;
+    return sets.filter((set, index) => !isSuperseded(set, index)).slice(0, SETS_KEPT);
+  }
+
+  noteFailures(failures: number): void {
+    const last = this.latest;
+    if (last && (last.failures ?? 0) !== failures) this.record(last.number, { ...last, failures });
   }
 
   /** The records that cannot be read. Their sets are passed over. */
@@ -78,19 +96,19 @@ export class CheckpointStore {
     return whole.map(Number).sort((a, b) => b - a);
   }
 
-  /** Fetches what the last set lacks. False if that set has it all, or there is nothing yet. */
-  async add(union: readonly Chosen<Part>[], lineup: Lineup): Promise<boolean> {
+  /** Fetches what the last set lacks. False if that set has it all, or there is nothing yet. `check` may refuse the copy. */
+  async add(items: readonly Offered[], facts: SetFacts, check?: () => Promise<void>): Promise<boolean> {
     const last = this.latest;
-    const stamps = union.map((item): [string, string] => [item.path, stampOf(item)]);
+    const stamps = items.map((item): [string, string] => [item.path, stampOf(item)]);
     const had = new Map(last?.stamps);
-    if (!last && union.every(({ kind }) => kind === "d")) return false;
+    if (!last && items.every(({ kind }) => kind === "d")) return false;
     if (last && had.size === stamps.length && stamps.every(([inside, stamp]) => had.get(inside) === stamp)) {
-      this.record(last.number, { ...last, ...lineup, movers: last.movers, rounds: lineup.rounds - 1 });
+      this.record(last.number, { ...last, ...facts });
       return false;
     }
     const draft = this.newDraft();
-    const wanted: Chosen<Part>[] = [];
-    for (const item of union) {
+    const wanted: Offered[] = [];
+    for (const item of items) {
       const earlier = `${bytesOf(last?.folder ?? draft)}/${item.path}`;
       const file = fileAt(`${bytesOf(draft)}/${item.path}`);
       const stats = had.get(item.path)?.includes(" ") ? statsAt(earlier) : undefined;
@@ -100,41 +118,45 @@ export class CheckpointStore {
       else if (isSame) linkOrCopy(fileAt(earlier), file);
       else {
         // rsync then sends only the blocks that differ.
-        if (stats?.isFile()) await fs.promises.copyFile(fileAt(earlier), file, fs.constants.COPYFILE_FICLONE);
+        if (stats?.isFile() && stats.mode & 0o200)
+          await fs.promises.copyFile(fileAt(earlier), file, fs.constants.COPYFILE_FICLONE);
         wanted.push(item);
       }
     }
     const outcomes = await Promise.all(
-      [...groupBy(wanted, ({ from }) => from)].map(async ([{ site, says }, files]) => {
-        const { error } = await download(site, { from: says.get("copy") ?? "", files, into: draft });
+      [...groupBy(wanted, ({ from }) => from)].map(async ([{ site, folder }, files]) => {
+        const { error } = await download(site, { from: folder, files, into: draft });
         return error === undefined ? [] : `it could not be copied from ${site.name}: ${error}`;
       }),
     );
     const [failure] = outcomes.flat();
     if (failure) throw new UserError(failure);
-    const bytes = union.reduce((sum, { kind, size }) => sum + (kind === "f" ? size : 0), 0);
-    this.putAway(draft, { format: 1, taken_epoch: Date.now() / 1000, stamps, bytes, ...lineup });
+    await check?.();
+    for (const item of items.toReversed()) restoreFacts(fileAt(`${bytesOf(draft)}/${item.path}`), item);
+    const bytes = items.reduce((sum, { kind, size }) => sum + (kind === "f" ? size : 0), 0);
+    this.putAway(draft, { format: 1, taken_epoch: Date.now() / 1000, stamps, bytes, ...facts });
     return true;
   }
 
-  /** For a run that resumes from another's set. Nothing is known yet of who writes. */
+  /** For a run that resumes from another's set. */
   inherit(set: WholeSet): void {
     const draft = this.newDraft();
-    for (const [inside, stamp] of set.stamps) {
-      const [earlier, file] = [set.folder, draft].map((folder) => fileAt(`${bytesOf(folder)}/${inside}`)) as [
-        string,
-        string,
-      ];
+    const copies = set.stamps.flatMap(([inside, stamp]) => {
+      const earlier = `${bytesOf(set.folder)}/${inside}`;
+      const stats = statsAt(earlier);
+      return stats ? [{ earlier: fileAt(earlier), file: fileAt(`${bytesOf(draft)}/${inside}`), stamp, stats }] : [];
+    });
+    for (const { earlier, file, stamp } of copies) {
       if (stamp === "/") fs.mkdirSync(file);
       else if (stamp.startsWith(">")) fs.symlinkSync(fileAt(stamp.slice(1)), file);
-      else if (fs.existsSync(earlier)) {
-        // A link would let an edit of one run's file change the other's.
-        const { atime, mtime } = fs.statSync(earlier);
-        fs.copyFileSync(earlier, file, fs.constants.COPYFILE_FICLONE);
-        fs.utimesSync(file, atime, mtime);
-      }
+      // A link would let an edit of one run's file change the other's.
+      else fs.copyFileSync(earlier, file, fs.constants.COPYFILE_FICLONE);
     }
-    this.putAway(draft, { ...set, generation: 0, sums: [], movers: [], writers: [], rounds: 0 });
+    for (const { file, stamp, stats } of copies.toReversed()) {
+      const kind = stamp === "/" ? "d" : stamp.startsWith(">") ? "l" : "f";
+      restoreFacts(file, { kind, mode: stats.mode, modified: stats.mtimeMs });
+    }
+    this.putAway(draft, set);
   }
 
   private newDraft(): string {
@@ -161,8 +183,9 @@ export class CheckpointStore {
   /** Of an old set, whatever the user has added or changed stays. */
   prune(): void {
     fs.rmSync(path.join(this.folder, ".incoming"), { recursive: true, force: true });
-    const sets = this.numbers().flatMap((number) => this.setOf(number) ?? []);
-    for (const { folder, stamps } of sets.slice(SETS_KEPT)) {
+    const staying = this.kept.map(({ number }) => number);
+    const old = this.numbers().flatMap((number) => (staying.includes(number) ? [] : (this.setOf(number) ?? [])));
+    for (const { folder, stamps } of old) {
       fs.rmSync(`${folder}.json`);
       for (const [inside, stamp] of [...stamps.toReversed(), [".", "/"] as const]) {
         const file = path.join(bytesOf(folder), inside);
@@ -170,6 +193,14 @@ export class CheckpointStore {
       }
     }
   }
+}
+
+/** Scripts look for the newest by its time. Here, the user may always read a file and change a folder. */
+function restoreFacts(file: string | Buffer, { kind, mode, modified }: Pick<Item, "kind" | "mode" | "modified">): void {
+  const { mtimeMs, atimeMs } = fs.lstatSync(file);
+  if (kind !== "l") fs.chmodSync(file, (mode & 0o1777) | (kind === "d" ? 0o700 : 0o400));
+  // rsync has set most of them, and more exactly.
+  if (Math.abs(mtimeMs - modified) > 0.002) fs.lutimesSync(file, atimeMs / 1000, modified / 1000);
 }
 
 /** A folder counts only once it is empty. A Mac's rsync keeps only the whole seconds of a date. */

@@ -9,7 +9,7 @@ const PUBLISH = "publish: {source: src, bin: go}\n";
 describe("looking after a run on this machine", () => {
   const logs = async (user) => (await ok(user.muster("logs c.yaml"))).stdout;
 
-  it("pools two workers' checkpoints for a restart with no rsync, and passes over a zip that was cut short", async () => {
+  it("gives two workers one checkpoint folder with no rsync, and passes over a zip that was cut short", async () => {
     const user = new User({
       "c.yaml": `${TWO}${PUBLISH}run: {checkpoint: "a b/ck", max_restarts: 2, wait: true}`,
       "src/go": `#!/bin/bash

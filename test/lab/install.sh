@@ -3,7 +3,7 @@
 set -euo pipefail
 umask 022
 
-packages=(iproute2 nftables iptables iperf3 openssh-server sudo util-linux procps rsync strace libfaketime tmux git cargo python3-venv docker.io docker-registry podman chromium)
+packages=(iproute2 nftables iptables iperf3 openssh-server sudo util-linux procps rsync sshfs strace libfaketime tmux git cargo python3-venv docker.io docker-registry podman chromium)
 packages+=(python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,oauthlib,requests,serial,yaml})
 missing=$(for name in "${packages[@]}"; do [[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || echo "$name"; done)
 if [[ $missing ]]; then
@@ -33,7 +33,7 @@ ray_current=/opt/muster-test/ray-current
   { "$python/bin/python" -m venv "$ray_current" && "$ray_current/bin/pip" install --quiet 'ray[default]==2.61.0'; }
 
 here=$(dirname "$0") index=/opt/muster-test/index
-projects=(uv 'transformers>=5,<6' 'accelerate<2' 'jax<0.11' 'lightning<3' numpy setuptools hatchling editables six iniconfig)
+projects=(uv 'transformers>=5,<6' 'accelerate<2' 'jax<0.11' 'lightning<3' 'orbax-checkpoint<0.13' numpy setuptools hatchling editables six iniconfig)
 if [[ $(cat "$index.holds" 2>/dev/null) != "${projects[*]}" ]]; then
   echo "Making the lab's package index in $index"
   rm -rf "$index"

@@ -206,7 +206,7 @@ mkdir -p ckpt && echo "$1-$RANK" >ckpt/rank-$RANK && exec sleep 86400`;
       await lab.ask("node2", "pkill -INT -f 'muster joi[n]'");
       await eventually(async () => assert.deepEqual(await lab.processes("node2", /muster|sleep/), []), 90);
       assert.equal(await lab.ask("node2", "find . -name .muster; docker ps -aq"), "");
-      assert.equal((await lab.status("c.yaml")).run.state, "stopped");
+      await eventually(async () => assert.equal((await lab.status("c.yaml")).run.state, "stopped"));
     });
 
     stage("down cleans the other, which goes on waiting", async () => {

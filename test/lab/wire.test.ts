@@ -63,6 +63,7 @@ describeInLab("the workers' exchange of checkpoints", 2, (lab) => {
         "10.77.0.11",
         "10.77.0.11",
         "127.0.0.1",
+        "127.0.0.1",
       ]);
       for (const rank of [0, 1]) await troupe.tell(rank, "exit 0");
       await eventually(async () => assert.deepEqual(await listening(), [""]));
@@ -76,7 +77,10 @@ describeInLab("the workers' exchange of checkpoints", 2, (lab) => {
         await lab.write(host, { call: `${workerKit().text}\n${assignments(variables)}\n${line}` });
         return lab.ask(host, `${shell} -s <call 2>&1; :`);
       };
-      const opened = new Records(await onHost("node1", "open_board", { address: "10.77.0.11", pools: true }));
+      const record = `mkdir -p "$run/sets" "$folder/board"; printf '%s\\n' holder / / / >"$run/sets/folders.next"`;
+      const opened = new Records(
+        await onHost("node1", `run=$folder/run; ${record}; start_servers`, { address: "10.77.0.11" }),
+      );
       const tags = ["url", "user", "host-key", "key", "password"];
       const pool = Object.fromEntries(tags.map((tag) => [`pool_${tag.replace("-", "_")}`, opened.one(`pool-${tag}`)]));
       const tryWith = (changes) => onHost("node2", "try_pool", { ...pool, ...changes });

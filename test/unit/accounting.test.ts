@@ -93,7 +93,7 @@ it("every name that the scripts use in a stack's folder or a run's is known for 
   // The first ones are in a folder of the controller's or of doctor's, and the last ones hold the ranks' own files.
   assert.deepEqual(
     (await unknown("is_of_stack", namesAfter("\\$(?:folder|base)"))).split("\n").filter(Boolean).sort(),
-    ["answer", "staging-", "tree"],
+    ["answer", "last-tree", "staging-", "tree"],
   );
   assert.deepEqual((await unknown("is_of_run", namesAfter("\\$run"))).split("\n").filter(Boolean).sort(), [
     "set-aside",

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { checkpointOf } from "../../config/job";
 import { parseDocument } from "../../config/document";
-import { partsIn } from "../../store/results/checkpoint-parts";
-import { unionOf } from "../../store/results/checkpoint-union";
-import { kept, modelFrom, reopened } from "../../run/publish/given";
+import { checkpointOf } from "../../config/job";
+import { unionOf } from "../../run/checkpoints/migrations/parts";
+import { itemsIn } from "../../store/results/set-listing";
 import { place } from "../../plan/placement";
 import { planCluster } from "../../plan/plan";
 import { reseat } from "../../plan/reseating";
+import { kept, modelFrom, reopened } from "../../run/publish/given";
 import { load, problemsOf, SEEDED } from "../support/files";
 import { job } from "../support/user";
 
@@ -63,28 +63,38 @@ describe("the keys that look after a run", () => {
   });
 });
 
-describe("the union of a set", () => {
-  const partOf = (position, text) => partsIn(undefined, `worker ${position} 2 0 w\n${text}\nnow 1\n`)[0];
+describe("the union of the folders that format 2 has left", () => {
   const union = (...texts) =>
-    unionOf(texts.map((text, at) => partOf(at, text))).map(({ path, from }) => `${path} ${from.position}`);
+    unionOf(texts.map((text, at) => ({ site: { name: at }, heading: [], lines: text.split("\n") })) as never).map(
+      ({ path, from }) => `${path} ${from.site.name}`,
+    );
 
   it("takes a write over what was inherited, whatever the clocks say, and the later of two writes", () => {
-    const first = "entries\nf 1 900.0 ./a\nf 1 5.0 ./b\nchanged\nf 1 5.0 ./b";
-    assert.deepEqual(union(first, "entries\nf 1 2.0 ./a\nf 1 6.0 ./b\nchanged\nf 1 2.0 ./a\nf 1 6.0 ./b"), [
-      "a 1",
-      "b 1",
-    ]);
+    const had = "had f 1 900.0 ./a\n";
+    const parts = [`${had}f 1 900.0 644 ./a\nf 1 5.0 644 ./b`, `${had}f 1 2.0 644 ./a\nf 1 6.0 644 ./b`];
+    assert.deepEqual(union(...parts), ["a 1", "b 1"]);
   });
 
   it("drops what one worker has pruned, with the others' shards, but not a file that another has written anew", () => {
-    const other =
-      "entries\n./old\nf 1 1.0 ./old/1\nf 1 1.0 ./x\nf 1 3.0 ./y\nchanged\n./old\nf 1 1.0 ./old/1\nf 1 3.0 ./y";
-    assert.deepEqual(union("gone-files\n./x\n./y\ngone-folders\n./old", other), ["y 1"]);
+    const had = "had f 1 1.0 ./x\nhad f 1 1.0 ./y\nhad ./old";
+    const other = "d 0 1.0 755 ./old\nf 1 1.0 644 ./old/1\nf 1 1.0 644 ./x\nf 1 3.0 644 ./y";
+    assert.deepEqual(union(had, `${had}\n${other}`), ["y 1"]);
   });
+});
 
+describe("a set's listing", () => {
   it("lets no host choose a path outside it, directly or through a link", () => {
-    const link = "entries\nl 4 9.0 ./d\nchanged\nl 4 9.0 ./d\nlink ./d\ntarget /etc";
-    assert.deepEqual(union(link, "entries\n./d\nf 1 1.0 ./d/passwd\nf 1 1.0 ./../up\nf 1 1.0 .//etc/x"), ["d 0"]);
+    const lines = [
+      "d 0 1.0 755 ./d",
+      "l 4 9.0 777 ./d\x02/etc",
+      "f 1 1.0 644 ./d/passwd",
+      "f 1 1.0 644 ./../up",
+      "f 1 1.0 644 .//etc/x",
+    ];
+    assert.deepEqual(
+      itemsIn(lines).map(({ path, target }) => [path, target]),
+      [["d", "/etc"]],
+    );
   });
 });
 

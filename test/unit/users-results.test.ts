@@ -137,16 +137,15 @@ describe("the results", () => {
 });
 
 describe("a whole set among the results", () => {
-  const LINEUP = { generation: 0, sums: [], movers: [], writers: [], rounds: 1 };
   const source = scratch();
-  const from = { site: { id: "h", here: "*" }, says: new Map([["copy", source]]), targets: new Map() };
+  const from = { site: { id: "h", here: "*" }, folder: source };
   const add = (shelf, files) => {
     writeFiles(source, files);
     const union = fs.readdirSync(source).map((path) => {
       const { size, mtimeMs } = fs.statSync(`${source}/${path}`);
-      return { path, kind: "f", size, modified: Math.floor(mtimeMs), from };
+      return { path, kind: "f", size, modified: mtimeMs, mode: 0o644, from };
     });
-    return shelf.add(union, LINEUP);
+    return shelf.add(union, {});
   };
 
   it("is pruned of all but what the user has added or changed, and hands no edit on to the next set", async () => {

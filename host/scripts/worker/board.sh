@@ -1,7 +1,7 @@
 # Where a run's workers meet without the controller: a folder on the first worker's host. Each writes its state to
 # in/POSITION, and the arbiter writes the verdict. Other hosts get there through an rsync daemon, the one server
 # that every worker has. It is not encrypted, so nothing of the user's goes that way: see pool-server.sh. A verdict is an
-# attempt's number and: run, halt, stall, pool now, pool whole, succeeded, failed, stopped or lost POSITION.
+# attempt's number and: run, halt, stall, settle, succeeded, failed, stopped or lost POSITION.
 
 open_board() {
   local port password board each
@@ -15,7 +15,6 @@ open_board() {
   serve_folder "run/$nonce/board/" shared "$address" "$port" "$password" 10 || exit
   echo "url rsync://muster@$address:$port/shared"
   echo "password $password"
-  [[ ! $pools ]] || serve_pool
 }
 
 # take_port VARIABLE: a free one, which is not among taken_ports either, where nothing listens yet.
@@ -56,7 +55,6 @@ reach_board() {
   local patience=$((uptime + 5))
   open_site
   until over_rsync "$board_url/verdict" >/dev/null; do before "$patience" && sleep 0.2 || return; done
-  [[ ! $pool_url ]] || try_pool | tagged no-pool
 }
 
 # Sets said.
@@ -75,7 +73,7 @@ arbitrate() {
   local shared=$folder/board/shared attempt=${first_attempt:-0} ruling=run published=run each last=() heard=()
   read_clock
   local failing ok ended gone stopped lost waiting leave_at=$((uptime + 12))
-  local quiet pooled writers torn drafting labels were_ended=0 ended_at=$uptime shortened_until=0
+  local quiet saving all_left were_ended=0 ended_at=$uptime shortened_until=0
   read_clock
   # The others' logins and containers may take as long to start as start_worker allows.
   for ((each = 0; each < cohort; each++)); do heard[each]=$((uptime + 300)); done
@@ -84,8 +82,8 @@ arbitrate() {
     published=$ruling
     read_clock
     # After a stop, the others still need the time to ask, and confer may pause for 7 s.
-    [[ -e $run/stop && -e $run/over ]] || leave_at=$((uptime + 12))
-    ((waiting > 0 && uptime < leave_at)) || break
+    [[ -e $run/stop && ${last[0]} == *left ]] || leave_at=$((uptime + 12))
+    ((waiting > 0 && (uptime < leave_at || saving))) || break
     nap 0.3
   done
   # A worker that was cut off in its last word would go on repeating it.
@@ -95,6 +93,7 @@ arbitrate() {
   done
   stop_owned "run/$nonce/board/" 1
   [[ ! $checkpoint ]] || stop_owned "run/$nonce/board:pool/" 1
+  ((all_left))
 }
 
 count_workers() {
@@ -104,7 +103,7 @@ count_workers() {
   # Until the others have heard of a shorter timeout, they report only every 10 s.
   ((silence >= before)) || shortened_until=$((uptime + 20))
   patience=$((uptime < shortened_until && silence < 15 ? 15 : silence))
-  failing=0 ok=0 ended=0 gone=0 stopped=0 lost='' waiting=0 quiet=0 pooled=0 writers=0 torn=0 drafting=0 labels=''
+  failing=0 ok=0 ended=0 gone=0 stopped=0 lost='' waiting=0 quiet=0 saving=0 all_left=1
   for ((each = 0; each < cohort; each++)); do
     line=''
     read -r line 2>/dev/null <"$shared/in/$each"
@@ -112,7 +111,7 @@ count_workers() {
     [[ ! $line || $line == "${last[each]}" ]] || last[each]=$line heard[each]=$uptime
     # shellcheck disable=SC2086 # Plain words.
     set -- ${last[each]}
-    their_attempt=$2 state=$3 left=${4#-}
+    their_attempt=$2 state=$3 left=$4
     [[ $their_attempt == "$attempt" || $state == stopped ]] || state=starting
     case $state in
       ok) ok=$((ok + 1)) ended=$((ended + 1)) ;;
@@ -121,10 +120,10 @@ count_workers() {
       failing) failing=1 ;;
       stopped) stopped=1 ;;
       quiet) quiet=$((quiet + 1)) ;;
-      pooling) failing=1 ;;
-      pooled) failing=1 pooled=$((pooled + 1)) ;;
     esac
-    [[ ! $5 ]] || count_writes "$5" "$6"
+    [[ $left ]] || all_left=0
+    # It may be saving in the first worker's folder.
+    [[ $left || ! $checkpoint || ! ${last[each]} ]] || ((uptime - heard[each] > 25)) || saving=1
     if [[ $left ]]; then
       gone=1
     elif ((uptime - heard[each] <= patience)); then
@@ -138,16 +137,8 @@ count_workers() {
   ((ended == were_ended)) || were_ended=$ended ended_at=$uptime
 }
 
-# count_writes WRITES LABEL: as checkpoint_news has them.
-count_writes() {
-  [[ $1 == idle ]] || writers=$((writers + 1))
-  [[ $1 != torn ]] || torn=1
-  [[ $1 != drafting ]] || drafting=1
-  if [[ ${labels:=$2} != "$2" ]]; then labels=unlike; fi
-}
-
 rule() {
-  [[ $ruling == run || $ruling == halt || $ruling == stall || $ruling == pool* ]] || return 0
+  [[ $ruling == run || $ruling == halt || $ruling == stall || $ruling == settle ]] || return 0
   if ((stopped)); then
     ruling=stopped
   elif [[ $lost ]]; then
@@ -159,27 +150,14 @@ rule() {
     return 0
   elif ((failing && (gone || attempt >= max_restarts))); then
     ruling=failed
-  elif [[ $ruling == pool* ]]; then
-    ((pooled == cohort)) || return 0
-    if merge_pool; then attempt=$((attempt + 1)) ruling=run; else ruling=failed; fi
+  elif [[ $ruling == settle ]]; then
+    # The first worker makes the checkpoint folder whole.
+    if holds "$run/sets/settled" "$attempt"; then attempt=$((attempt + 1)) ruling=run; elif holds "$run/sets/settled" failed; then ruling=failed; fi
   elif [[ $ruling != run ]] && ((ended == cohort)); then
-    restart_or_pool
+    if [[ $checkpoint ]]; then ruling=settle; else attempt=$((attempt + 1)) ruling=run; fi
   elif ((failing)); then
     ruling=halt
   elif ((quiet > 0 && quiet + ended == cohort && (ended == 0 || uptime - ended_at > stall_seconds))); then
     ruling=stall
-  fi
-}
-
-# One worker's temporary file does no harm. Beside another worker's writes, it is a shard that they lack.
-restart_or_pool() {
-  if [[ ! $checkpoint ]]; then
-    attempt=$((attempt + 1)) ruling=run
-  elif ! open_pool; then
-    ruling=failed
-  elif ((torn || (drafting && writers > 1))) && [[ $labels != unlike ]]; then
-    ruling='pool whole'
-  else
-    ruling='pool now'
   fi
 }

@@ -1,91 +1,137 @@
-# A worker's side of run.checkpoint. Beside the folder that its ranks write in, it keeps these in $run/sets:
-#   base        the folder's listing when the ranks were started, by which their own writes are known
-#   seen        every subfolder that it has had since, by which a pruned one is known
-#   open        the files that were being written when the ranks were last seen
-#   copy-LABEL  the folder as it was at one moment. The file whole names the one that is part of a whole set
+# Gives each worker its checkpoint folder, ahead of a start. The first worker holds the run's folder. Another worker is
+# its guest on a disk that they share, or mounts it, or has a copy that is merged with it.
 
-# use_sets RUN: false if that worker has no checkpoint. Sets kept to the folder that the ranks write in.
-use_sets() {
-  run=$1 sets=$1/sets kept=''
-  IFS= read -r kept 2>/dev/null <"$sets/folder"
+# For the first worker, and for each that is to have a copy.
+hold_checkpoint() {
+  open_site
+  command -v awk >/dev/null || fail "$name needs awk, for run.checkpoint."
+  each_worker hold_folder
 }
 
-# Ahead of a start. With restores set, the controller has put a whole set in inherited/checkpoint.
-open_sets() {
-  local sets=$run/sets kept=$real_tree/$cwd/$checkpoint label=r$generation
-  mkdir -p "$kept" "$sets" 2>/dev/null || fail "On $name, run.checkpoint is $checkpoint, and that folder cannot be made."
-  [[ $(cd "$kept" && pwd -P)/ == "$(cd "$run/tree" && pwd -P)"/?* ]] ||
-    fail "On $name, run.checkpoint is $checkpoint, which is a link out of the run's folder. Name a folder that is no link."
-  # Until its ranks start, the worker has no part in any set.
-  rm -rf "$sets/about" "$sets/copy-$label" && mkdir -p "$sets/copy-$label/files" || return
-  echo "$checkpoint" >"$sets/path" && echo "$kept" >"$sets/folder" && echo "$position $workers_in_run $generation" >"$sets/about.next" || return
-  share_checkpoint
-  if [[ $restores ]]; then
-    link_copy "$folder/inherited/checkpoint" "$sets/copy-$label/files" && make_like "$folder/inherited/checkpoint" "$sets/copy-$label/files"
-  elif [[ -e $sets/whole ]]; then
-    # No set was taken before a host was lost, so what this one has may be a part of one.
-    [[ ! -d $folder/source/$cwd/$checkpoint ]] || make_like "$folder/source/$cwd/$checkpoint" "$sets/copy-$label/files"
+hold_folder() {
+  local sets kept real place role safe
+  open_checkpoint
+  place=$(places_in "$base")/$token role=copy
+  [[ $position != 0 ]] || role=holder
+  if [[ $shares ]] && can_share "$place"; then
+    become_guest_of "$place" "$place/files"
+    return
+  fi
+  if take_place; then
+    real=$place/files
+    record_folders folders.next && mv "$kept" "$real" && ln -s "$real" "$kept" || exit
   else
-    make_like "$kept" "$sets/copy-$label/files"
-  fi && set_aside "$label" && adopt_copy "$label"
+    place=$sets/own real=$kept
+    furnish_place && record_folders folders.next || exit
+  fi
+  [[ $role != copy ]] || : >"$place/guests/.copy"
+  if [[ $role == holder ]]; then restore_sets; else pull_set exactly; fi ||
+    fail "The checkpoint could not be put in place on $HOSTNAME. Is the disk full?"
+  printf '%s\n' "place $place" "real $real"
 }
 
+# Takes back what an earlier launch has done in this worker's folder. Sets kept to a plain folder, and safe to the listing
+# of what a whole set has had of it.
+open_checkpoint() {
+  local record top
+  for record in folders folders.next; do
+    park_checkpoint "$run" $record || exit
+    ! use_sets "$run" $record || [[ ! -L $kept ]] || rm -f "$kept"
+  done
+  kept=$real_tree/$cwd/$checkpoint
+  mkdir -p "$kept" 2>/dev/null || fail "On $name, run.checkpoint is $checkpoint, and that folder cannot be made."
+  top=$(cd "$real_tree" && pwd -P) kept=$(cd "$kept" && pwd -P)
+  [[ $kept == "$top"/?* ]] ||
+    fail "On $name, run.checkpoint is $checkpoint, which is a link out of the run's folder. Name a folder that is no link."
+  kept=$real_tree${kept#"$top"}
+  share_checkpoint
+  read_file safe "$sets/safe"
+  remove_copy "$sets" && mkdir "$sets" && echo "$checkpoint" >"$sets/path" && echo "$safe" >"$sets/safe" &&
+    echo "$generation $workers_in_run $ranks_in_run $token $holder" >"$sets/about" || exit
+}
+
+# False where the place is another's, or where the worker's container does not see it.
+take_place() {
+  local owner
+  [[ $(cat "$place/launch" 2>/dev/null) != "$launch"* ]] || return
+  if IFS= read -r owner 2>/dev/null <"$place/owner"; then
+    [[ $owner == */"$(own_id)"[/-]* || ! -e $owner/started || -e $owner/over || -e $owner/stop ]] || return
+  fi
+  make_base "${place%/*/*}"
+  park_place "$place" && furnish_place && echo "$run" >"$place/owner" || return
+  [[ ! $container ]] || on_node "[[ -e $(printf %q "$place/launch") ]]" || { clear_place "$place" "$place.left.$$"; false; }
+}
+
+furnish_place() {
+  mkdir -p "$place"/{open,guests} && echo "$launch${container:+ in a container}" >"$place/launch" || return
+  [[ ! $container ]] || chmod -R a+rwX "$place"
+}
+
+# can_share PLACE: it is of this launch. A container's user could not change what the host's has written, or the other way round.
+can_share() {
+  local above
+  # NFS looks at a folder anew when it is opened.
+  for above in "${1%/*/*/*}" "${1%/*/*}" "${1%/*}" "$1"; do { true <"$above"; } 2>/dev/null; done
+  holds "$1/launch" "$launch${container:+ in a container}" && { [[ ! $container ]] || on_node "[[ -e $(printf %q "$1/launch") ]]"; }
+}
+
+# become_guest_of PLACE FOLDER
+become_guest_of() {
+  role=guest place=$1 real=$2
+  link_to_real && : >"$place/guests/$position" || exit
+  echo "guest $key"
+}
+
+link_to_real() {
+  [[ ! -e $run/started ]] || set_aside /dev/null || return
+  record_folders folders.next && remove_copy "$kept" && ln -s "$real" "$kept"
+}
+
+# For the other workers. Each that is no guest of the first says why it cannot mount either, if it cannot.
+join_checkpoint() {
+  open_site
+  each_worker join_folder
+}
+
+join_folder() {
+  local sets kept real place role safe own
+  own=$(places_in "$base")/$token
+  if can_share "$own"; then
+    open_checkpoint && become_guest_of "$own" "$own/files"
+  elif can_share "$holders_place"; then
+    open_checkpoint && become_guest_of "$holders_place" "$holders_folder"
+  else
+    why_no_mount | tagged no-mount
+  fi
+}
+
+# What a container's user has written is opened to the host's.
 share_checkpoint() {
-  [[ ! $container ]] || share_files "$container" 2>/dev/null || :
+  [[ ! $container || ! $(find -H "$kept" ! -type l \( ! -readable -o -type d ! -writable \) -print -quit 2>&1) ]] ||
+    share_files "$container" 2>/dev/null || :
 }
 
-# set_aside LABEL: moves away what the ranks have written since the last whole set, unless that copy has it too.
+# set_aside LISTING: keeps what the folder has beyond that listing, unless a whole set has had it.
 set_aside() {
   local newer number=1
-  [[ -e $sets/whole ]] || return 0
-  newer=$(listing_of "$kept" | lines_beyond <(listing_of "$sets/copy-$(<"$sets/whole")/files" && listing_of "$sets/copy-$1/files"))
-  [[ $(echo "$newer" | files_in) ]] || return 0
+  newer=$(listing_of "$kept" | files_in | lines_beyond "$1" | lines_beyond "$sets/safe")
+  [[ $newer ]] || return 0
   while [[ -e $run/set-aside/$number ]]; do number=$((number + 1)); done
   echo "$newer" | copy_listed "$kept" "$run/set-aside/$number" -l 2>/dev/null || echo "$newer" | copy_listed "$kept" "$run/set-aside/$number" || return
+  # A file that stays in the folder too must not change its copy.
+  echo "$newer" | paths_in | on_paths "$kept" rm -f
   tell_ranks_log "what was written after the last whole checkpoint is now in $run/set-aside/$number"
 }
 
 tell_ranks_log() {
   echo "muster: $1" >>"$run/rank-$first_rank.log"
+  [[ ! $container ]] || chmod a+rw "$run/rank-$first_rank.log" 2>/dev/null || :
 }
 
-# adopt_copy LABEL: makes the ranks' folder like that copy, for a start.
-adopt_copy() {
-  make_like "$sets/copy-$1/files" "$kept" && listing_of "$kept" >"$sets/base" || return
-  rm -f "$sets"/{seen,open,written} && : >"$sets/seen" && : >"$sets/open" && : >"$sets/written" || return
-  : >"$sets/copy-$1/changed" && : >"$sets/copy-$1/gone-files" && : >"$sets/copy-$1/gone-folders" && commit_copy "$1" || return
-  [[ ! $container ]] || { chmod a+rwX "$sets"{,/seen,/open,/written} && chmod -R a+rwX "$kept"; } 2>/dev/null || :
-}
-
-commit_copy() {
-  local other
-  echo "$1" | put "$sets/whole" || return
-  for other in "$sets"/copy-*; do [[ $other == "$sets/copy-$1" ]] || rm -rf "$other"; done
-}
-
-# take_copy LABEL: with what the ranks have changed, and what they have pruned.
-take_copy() {
-  local copy=$sets/copy-$1 listed
-  # A program may remove the folder itself.
-  link_copy "$sets/copy-$(<"$sets/whole")/files" "$copy/files" || return
-  if [[ -e $kept ]]; then make_like "$kept" "$copy/files"; else rm -rf "$copy/files" && mkdir "$copy/files"; fi && mend_links "$copy/files" || return
-  listed=$(listing_of "$copy/files")
-  printf %s "$listed" | lines_beyond "$sets/base" >"$copy/changed" &&
-    files_in <"$sets/base" | lines_beyond <(echo "$listed" | paths_in) >"$copy/gone-files" &&
-    cat "$sets/base" "$sets/seen" | folders_in | lines_beyond <(echo "$listed") >"$copy/gone-folders"
-}
-
-# mend_links COPY: a link by this host's own path would lead nowhere on another. rsync's daemon marks the links that it takes.
-mend_links() {
-  local link target above real
-  real=$(cd "$kept" 2>/dev/null && pwd -P)
-  while IFS= read -r -d '' link; do
-    target=$(readlink "$link") above=${link#"$1"/}
-    above=${above//[^\/]/} && above=${above//\//../}
-    case $target in
-      /rsyncd-munged/*) ln -sfn -- "${target#/rsyncd-munged/}" "$link" ;;
-      "$kept"/*) ln -sfn -- "$above${target#"$kept"/}" "$link" ;;
-      "${real:-$kept}"/*) ln -sfn -- "$above${target#"$real"/}" "$link" ;;
-    esac || return
-  done < <(find "$1" -type l -print0)
+# For start_worker. Until now, a request to stop the earlier ranks has left the folder alone.
+begin_checkpoint() {
+  local sets kept real place role
+  use_sets "$run" folders.next || return 0
+  mv -f "$sets/folders.next" "$sets/folders" && : >"$place/started" || return
+  [[ ! $container ]] || chmod a+rX "$sets" "$sets"/{folders,about}
 }

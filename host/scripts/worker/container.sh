@@ -162,6 +162,9 @@ add_binds() {
     if [[ $1 == ours ]]; then
       # The container's user must write here. The folder above is closed to the host's other users.
       add_base "${from%/*}" && mkdir -p "$from" && chmod a+rwx "$from" || return
+      [[ $from != */runs ]] || set -- "$@" places "$(places_in "${from%/*}")" ''
+    elif [[ $1 == places ]]; then
+      make_base "${from%/*}" && mkdir -p "$from" && chmod a+rwx "$from" || return
     fi
     [[ -e $from ]] || { echo "$from does not exist on this host." && return 1; }
     if [[ $to != /* ]]; then

@@ -15,6 +15,8 @@ install_packages() {
   for tool in git curl rsync iptables docker; do
     PATH=$PATH:/usr/sbin:/sbin command -v $tool >/dev/null || missing+=("$tool")
   done
+  # For run.checkpoint. Most systems that have yum keep it in a further repository.
+  command -v sshfs >/dev/null || ! command -v apt-get >/dev/null || missing+=(sshfs)
   ((${#missing[@]} > 0)) || return 0
   if command -v apt-get >/dev/null; then
     # A daily update may hold the lock on the lists, which no option waits for.

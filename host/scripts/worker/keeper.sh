@@ -4,7 +4,9 @@
 keep_supervisor() {
   read_clock
   local attempt=${first_attempt:=0} state verdict="$first_attempt run" heard=$uptime arbiter=''
+  local sets kept real place role tender='' have_all_left=1
   use_worker
+  use_sets "$run"
   read_timeouts
   # From here on, staying in touch takes no free space.
   [[ ! $cohort ]] || { overwrite "$run/told" '' && overwrite "$run/verdict" '' && overwrite "$run/.spare-lost" ''; }
@@ -12,16 +14,38 @@ keep_supervisor() {
     arbitrate &
     arbiter=$!
   fi
+  if [[ $role == holder ]]; then
+    tend_sets 2>>"$run/supervisor.log" &
+    tender=$!
+  fi
   if hold_gpus 2>>"$run/supervisor.log"; then
     while run_attempt && await_restart && next_attempt; do :; done
   fi
   [[ $state == ok || ! -e $run/ready ]] || ((!recovers)) || keep_gpus
   release_gpus
-  : >"$run/over"
+  [[ $role != mount ]] || leave_mount
+  [[ $tender && -e $run/ready ]] || : >"$run/over"
   [[ ! -e $run/stop ]] || state=stopped
   until tell "${state:-failed} left" || [[ -e $run/stop ]] || ! before $((heard + silence + 1)); do sleep 1; done
-  [[ ! $arbiter ]] || wait $arbiter
+  [[ ! $arbiter ]] || wait $arbiter || have_all_left=''
+  # The others use the first worker's checkpoint folder for as long as they run.
+  [[ ! $tender ]] || { how_run_ended | put "$sets/closing"; wait $tender; : >"$run/over"; }
   exit
+}
+
+# For close_sets. Where a worker has fallen silent, the others' failure is no fault of their checkpoint's.
+how_run_ended() {
+  local said="0 ${state/ok/succeeded}"
+  [[ ! $cohort ]] || read_board
+  if [[ $said == *succeeded ]]; then
+    echo succeeded
+  elif [[ $have_all_left ]] && { [[ $said == *failed ]] || grep -qsE ' (halted|stalled|[1-9][0-9]* exited) ' "$run"/rank-*.exit; }; then
+    echo failed
+  elif [[ -e $run/stop ]]; then
+    echo stopped
+  else
+    echo killed
+  fi
 }
 
 # Sets state. It is false if the ranks could not even be started.
@@ -29,10 +53,15 @@ run_attempt() {
   read_clock
   local active_at=$uptime
   echo "$attempt" 1<>"$run/attempt"
+  [[ ! $role ]] || rm -f "$sets/ranks-ended"
   (
     settings+=$'\n'attempt=$attempt
+    if [[ $role == copy ]]; then tend_copy 2>>"$run/supervisor.log" & fi
     logged "$run/supervisor.log" 999999999 in_worker "run/$nonce/$key/session" supervise
     on_node "stop_owned run/$nonce/$key/session 2; stop_owned run/$nonce/$key/rank $stop_seconds"
+    [[ ! $role ]] || : >"$sets/ranks-ended"
+    [[ $role != guest ]] || echo "$attempt" >"$place/guests/$position"
+    wait
   ) &
   local supervisor=$!
   while kill -0 $supervisor 2>/dev/null; do
@@ -51,15 +80,10 @@ run_attempt() {
 }
 
 await_restart() {
-  local said_of_self=$state
   [[ $cohort ]] && ((attempt < max_restarts)) || return
-  [[ ! $checkpoint ]] || said_of_self+=$(checkpoint_news)
-  while confer "$said_of_self" && [[ ! -e $run/stop ]]; do
-    [[ ! $checkpoint ]] || note_if_finished
+  while confer "$state" && [[ ! -e $run/stop ]]; do
     case $verdict in
-      "$attempt pool "*) [[ $said_of_self == pooled ]] || while_conferring pooling "^$attempt pool " give_to_pool "${verdict##* }" || break
-        said_of_self=pooled ;;
-      "$attempt run" | "$attempt halt" | "$attempt stall") ;;
+      "$attempt run" | "$attempt halt" | "$attempt stall" | "$attempt settle") ;;
       "$((attempt + 1)) run" | "$((attempt + 1)) halt") return 0 ;;
       *) break ;;
     esac
@@ -68,21 +92,27 @@ await_restart() {
   return 1
 }
 
-# While the other workers go on, this one's folder can be part of a set.
-note_if_finished() {
-  if [[ $state == ok && $verdict == "$attempt run" ]]; then
-    [[ -e $run/sets/finished ]] || : >"$run/sets/finished"
-  elif [[ -e $run/sets/finished ]]; then
-    rm -f "$run/sets/finished"
-  fi
-}
-
 # The exits go before the number rises, so that nobody takes an old one for the new attempt's.
 next_attempt() {
   attempt=$((attempt + 1)) state=failed
-  [[ ! $checkpoint ]] || while_conferring starting "^$attempt (run|halt)" take_from_pool || return
+  [[ $role != copy && $role != guest ]] || while_conferring renew_copy || return
   cat "$run"/rank-*.exit 2>/dev/null | tagged $((attempt - 1)) >>"$run/rank-$first_rank.earlier"
   rm -f "$run"/rank-*.exit "$run"/{halt,stalled}
+}
+
+# while_conferring COMMAND...: stays in touch while it runs, and gives it up unless the attempt is still to start.
+while_conferring() {
+  local job
+  "$@" 2>>"$run/supervisor.log" &
+  job=$!
+  while kill -0 $job 2>/dev/null; do
+    confer starting
+    [[ $verdict =~ ^$attempt\ (run|halt) && ! -e $run/stop ]] || { kill $job; stop_owned "run/$nonce/$key/pool" 1; return 1; }
+    nap 0.1
+  done
+  wait $job && return
+  tell_ranks_log "the checkpoint could not be shared among the workers, so there is no restart. See muster logs --step supervisor"
+  return 1
 }
 
 # confer STATE: tells the board, and sets verdict.

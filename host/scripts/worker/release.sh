@@ -14,7 +14,7 @@ remove_base() {
   local root=${1%.muster/*}
   [[ $(readlink "${root}tree") != "${1#"$root"}/tree" ]] || rm -f "${root}tree"
   rm -rf -- "$1" 2>/dev/null || { chmod -R u+rwX -- "$1" 2>/dev/null; rm -rf -- "$1"; } || return
-  rmdir -- "${1%/*}" "${1%/*/*}" "${1%/*/*/*}" 2>/dev/null || :
+  rmdir -- "${1%/*}" "$(places_in "$1")" "${1%/*/*}/.shared" "${1%/*/*}" "${1%/*/*/*}" 2>/dev/null || :
 }
 
 owner_label() {
@@ -38,7 +38,7 @@ docker_cli() {
 share_files() {
   local from to ours=()
   while IFS= read -r from && IFS= read -r to; do
-    [[ $from != */.muster/*/*/"${folder##*/}"/* ]] || ours+=("$to")
+    [[ $from != */.muster/*/*/"${folder##*/}"/* && $from != */.muster/*/.shared/* ]] || ours+=("$to")
   done < <(docker_cli container inspect --format '{{range .Mounts}}{{println .Source}}{{println .Destination}}{{end}}' "$1")
   ((${#ours[@]} > 0)) && docker_cli start "$1" &>/dev/null || return 0
   # A file that is touched needlessly would count as changed. The image may have no find.

@@ -63,12 +63,21 @@ describe_run() {
   printf '%s\0' cwd "$cwd" before "$earlier_rules"
   [[ ! -e $1/generation ]] || printf '%s\0' generation "$(<"$1/generation")"
   [[ ! -e $1/sets ]] || printf '%s\0' checkpoint "$(<"$1/sets/path")"
+  (describe_checkpoint "$1")
   [[ ! -e $1/lent ]] || printf 'lent\0\0'
   ! holds "$base/last-built.${1##*/}" "${above##*/}" || printf 'newest\0\0'
   [[ ! $unsaved ]] || printf '%s\0' missing "$unsaved"
   ! is_supervised "$1" || printf 'live\0\0'
   [[ $dry || ! -s $1/container ]] || container=$(<"$1/container")
   [[ ! $container || $shared == *"/$container/"* ]] || { shared+=/$container/ && share_files "$container" 2>/dev/null; }
+}
+
+# Where the checkpoint folder is in the store and on the host, and which worker has the run's.
+describe_checkpoint() {
+  local holder
+  use_sets "$1" && read -r _ _ _ _ holder <"$sets/about" || return 0
+  printf '%s\0' checkpoint-link "${kept#"$1"}" checkpoint-real "$real"
+  [[ $role == holder || $role == copy ]] || printf '%s\0' checkpoint-holder "$holder"
 }
 
 # What the tree held before any rank ran in it. The rest is theirs.

@@ -49,6 +49,7 @@ stop_runs() {
     [[ $OSTYPE != linux* ]] || has_marked 'run/.*/\(rank\|session\)' || grace=0
     stop_owned "run/${only:+$only/}" $grace || return
   fi
+  each_run "$only" park_checkpoint
   [[ $keeps_gpus ]] || free_gpus
 }
 
@@ -82,11 +83,11 @@ ask_if_own() {
   [[ ${1##*/} != "$key" ]] || ask_to_stop "$1"
 }
 
-# It has been asked to stop at the time in began, and is still within its run.stop_timeout.
+# It has been asked to stop at the time in began, and is still within its run.stop_timeout, or is seeing to its checkpoint.
 name_if_ending() {
   local seconds=10
   read -r seconds 2>/dev/null <"$1/grace"
-  is_supervised "$1" && before $((began + seconds + 6)) && echo "${1##*/}"
+  is_supervised "$1" && { before $((began + seconds + 6)) || [[ -e $1/sets/ranks-ended ]]; } && echo "${1##*/}"
 }
 
 is_supervised() {
@@ -97,7 +98,7 @@ is_supervised() {
 # Undoes a start that failed elsewhere, so that the next attempt does not take this host for started.
 abort_start() {
   each_run "$nonce" forget_start
-  keeps_gpus=1 stop_runs
+  keeps_gpus=1 stop_runs && park_places
 }
 
 forget_start() {
@@ -115,12 +116,12 @@ start_worker() {
   read_clock
   local patience=$((uptime + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
-  rm -f "$run"/{stop,halt,stalled,lost,taken,ready,over,attempt,delivered,supervisor.log,sets/finished} "$run"/{rank-*.exit,pid-*}
+  rm -f "$run"/{stop,halt,stalled,lost,taken,ready,over,attempt,delivered,supervisor.log} "$run"/{rank-*.exit,pid-*}
   ((first_attempt > 0)) || rm -f "$run"/rank-*.earlier
   settle_data || fail "Cannot copy the source to $run on $HOSTNAME. Is the disk full?"
   ((${#hostfile[@]} == 0)) || printf '%s\n' "${hostfile[@]}" >"$run/hostfile" || exit
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
-  [[ ! -e $run/sets/about.next ]] || mv -f "$run/sets/about.next" "$run/sets/about" || exit
+  begin_checkpoint || exit
   set -m
   detach_supervisor </dev/null &>/dev/null &
   pid=$!

@@ -1,120 +1,251 @@
-# What the controller asks in order to take a whole set of checkpoints, and to hand one on with the logs.
+# The first worker watches the run's checkpoint folder, and copies it whenever whole.awk finds it whole. Each copy is a
+# set. These are in $run/sets:
+#   kept/LABEL  a set: its files, its listing, what whole.awk then knew, and which save it has
+#   order       the labels of the newest set and of the one before, and how many attempts have failed on them
+#   judgement   whole.awk's last output
+#   why         since when, and why, the folder has not been whole
+#   outcome     is there once the ranks have ended, and the folder has been judged for the last time
 
-# each_keeper FUNCTION: calls it for each worker of the run that has a checkpoint, with use_sets done.
-each_keeper() {
-  local asked=$1
-  [[ $folder == /* ]] || folder=$HOME/$folder
-  each_run "$nonce" if_keeper
+# It runs beside the keeper.
+tend_sets() {
+  local said settled sight='' looked='' taken='' taken_saves='' may_take_at=0 may_amend_at=0 judged=whole
+  export LC_ALL=C
+  read_order
+  until [[ -e $sets/closing ]]; do
+    said="${first_attempt:-0} run"
+    [[ ! $cohort ]] || read_board
+    take_deliveries
+    read_state
+    if [[ $said == *settle && $settled != "$said" ]]; then
+      settled=$said
+      settle_folder || said='failed settle'
+      echo "${said% *}" | put "$sets/settled"
+    elif [[ $said == *run && $state != failing && ! -e $run/stop ]]; then
+      look_at_folder
+    fi
+    offer_to_copies
+    # A large folder is looked at less often.
+    nap $((${#sight} / 500000)).3
+  done
+  take_deliveries
+  close_sets "$(<"$sets/closing")"
 }
 
-if_keeper() {
-  local sets kept container
-  [[ -e $1/sets/about ]] && use_sets "$1" && container=$(<"$run/container") || return 0
-  echo "worker $(<"$sets/about") ${run##*/}"
-  "$asked"
+# Sets current to the set that the ranks have started from, or have saved since. Failures go through the two in turn.
+read_order() {
+  read -r newest earlier failures <"$sets/order"
+  [[ $earlier != - ]] && ((failures % 2)) && current=$earlier || current=$newest
 }
 
-# Between two attempts the workers see to the folder themselves.
-is_between_attempts() {
-  [[ -e $run/halt || -e $run/stop ]] && [[ ! -e $sets/finished ]] && is_supervised "$run"
+# write_order NEWEST EARLIER FAILURES
+write_order() {
+  local each
+  echo "$*" | put "$sets/order" && read_order || return
+  for each in "$sets"/kept/*; do [[ ${each##*/} == "$1" || ${each##*/} == "$2" ]] || remove_copy "$each"; done
 }
 
-# Prints what would make a copy that is taken now a part of no whole set, and then the folder's fingerprint.
-describe_writes() {
-  local writes path
-  if is_between_attempts; then
-    echo between
-  elif [[ ! -e $sets/finished ]] && is_supervised "$run"; then
-    on_node "use_sets $(printf %q "$run") && open_files" 2>/dev/null | tagged open
-  else
-    judge_writes && echo "ended $writes"
+look_at_folder() {
+  local last=$sight open began saves
+  sight=$(sight_of "$kept") open=$(list_open; is_merging)
+  [[ $sight == "$last" ]] || : >"$sets/written"
+  [[ $sight != "$last" || $open != "$looked" || $judged == waiting ]] && looked=$open && judge_folder running
+  [[ $judged == whole && $sight != "$taken" ]] || return 0
+  [[ $(<"$sets/listing") != "$(<"$sets/base")" ]] || { taken=$sight && return; }
+  saves=$(judged_lines save | sort)
+  read_clock
+  began=$uptime
+  if [[ $saves != "$taken_saves" ]]; then ((began >= may_take_at)); else ((began >= may_amend_at)); fi && keep_set || return 0
+  read_clock
+  # The copies take a third of the time at most, and far less where only a log has grown.
+  taken=$sight taken_saves=$saves may_take_at=$((uptime + 2 * (uptime - began - 1))) may_amend_at=$((uptime + 5 + 20 * (uptime - began)))
+}
+
+list_open() {
+  cat "$place"/open/* 2>/dev/null
+}
+
+judged_lines() {
+  LC_ALL=C grep -a "^$1"$'\2' "$sets/judgement" | LC_ALL=C cut -d$'\2' -f2-
+}
+
+# judge_folder STATE: sets judged, and sight to what it has judged.
+judge_folder() {
+  local now ranks why rest=0.8
+  [[ ! -d $sets/delivered ]] || rest=2
+  [[ ! $container ]] || share_checkpoint
+  [[ $1 == running && ! $container ]] || sight=$(sight_of "$kept")
+  read -r now _ 2>/dev/null </proc/uptime || now=$SECONDS
+  read -r _ _ ranks _ <"$sets/about"
+  {
+    cat "$sets/judgement"
+    list_open | sed $'s/^/open\2/'
+    paths_in <"$sets/received" | sed $'s/^/received\2/'
+    echo "$sight" | without_inodes | files_in | lines_beyond "$sets/listing" | paths_in | describe_contents
+    echo "$sight"
+  } | awk -v now="$now" -v ranks="$ranks" -v rest=$rest -v state="$1" -v is_merging="$(is_merging "$1")" "$awk_whole" >"$sets/judgement.next" &&
+    mv -f "$sets/judgement.next" "$sets/judgement" && echo "$sight" | without_inodes | { grep -a . || :; } >"$sets/listing" &&
+    IFS=$'\2' read -r judged why <"$sets/judgement" || judged=waiting why="there is no room to note what it holds"
+  note_why "$why"
+}
+
+note_why() {
+  local since
+  [[ $1 ]] || { [[ ! -e $sets/why ]] || rm -f "$sets/why"; return 0; }
+  read_clock
+  read -r since _ 2>/dev/null <"$sets/why"
+  echo "${since:-$uptime} $1" >"$sets/why"
+}
+
+# For each path of the input: how it begins if it is text, and whether it is a zip file with no end, as torch.save may leave.
+describe_contents() {
+  local path
+  while IFS= read -r path; do
+    if read_head "$kept/${path//$'\1'/$'\n'}"; then
+      printf 'head\2%s\2%s\n' "$path" "${head//$'\n'/$'\1'}"
+    elif [[ $head == $'PK\3\4'* ]] && ! tail -c 1000 "$kept/${path//$'\1'/$'\n'}" | grep -aq $'PK\5\6'; then
+      printf 'cut\2%s\n' "$path"
+    fi
+  done 2>/dev/null
+}
+
+# read_head FILE: sets head to its first bytes, and is true if those are text.
+read_head() {
+  local LC_ALL=C control=$'[\001-\010\016-\032]'
+  head=''
+  [[ -f $1 && ! -L $1 ]] || return
+  ! IFS= read -r -d '' -n 256 head <"$1" || ((${#head} == 256)) || return
+  [[ ! $head =~ $control ]]
+}
+
+saves_in() {
+  local count
+  IFS=$'\2' read -r _ count _ < <(grep -a ^saves "$1")
+  echo "${count:-0}"
+}
+
+# Copies what has been judged. It fails if any of that but a log has changed since.
+keep_set() {
+  local label draft from=$sets/kept/$current is_new=''
+  [[ $(saves_in "$sets/judgement") == "$(saves_in "$from/memory")" ]] || is_new=1
+  # Only a new save takes the place of a set that an attempt has failed on.
+  [[ $is_new || $current == "$newest" ]] || return 0
+  label=$(new_password) && draft=$sets/kept/$label || return
+  if ! { link_copy "$from/files" "$draft/files" && copy_judged "$draft"; } 2>"$sets/error"; then
+    [[ ! -s $sets/error ]] || { note_why "it could not be copied: $(tail -n 1 "$sets/error")"; read_clock; may_take_at=$((uptime + 3)) may_amend_at=$((uptime + 3)); }
+    remove_copy "$draft"
+    return 1
   fi
-  echo "sum $({ cat "$run/attempt" && listing_of "$kept"; } 2>/dev/null | without_event_files | cksum)"
+  if [[ $is_new ]]; then
+    echo "$label" >"$draft/save" && write_order "$label" "$current" 0
+  else
+    cp "$from/save" "$draft" && write_order "$label" "$earlier" "$failures"
+  fi && cp "$sets/listing" "$sets/safe" && note_why ''
 }
 
-look_at_checkpoint() {
-  each_keeper show_changes
-  echo "now $(date +%s%N)"
+# copy_judged SET
+copy_judged() {
+  { [[ ! -d $kept ]] && remove_copy "$1/files" && mkdir "$1/files"; } || make_like "$kept" "$1/files" "$sets/listing" || return
+  [[ ! $(judged_lines save | lines_beyond <(listing_of "$kept")) && ! $(judged_lines save | lines_beyond <(listing_of "$1/files")) ]] || return
+  mend_links "$1/files" && date_folders "$kept" "$1/files" <"$sets/listing" && listing_of "$1/files" >"$1/listing" || return
+  grep -aE $'^(saves|slot|mark)\2' "$sets/judgement" >"$1/memory" && cp "$sets/received-upto" "$1" || return
+  # After a power cut, a file that was not flushed may have its size and not its contents.
+  [[ $OSTYPE != linux* ]] || grep -a '^f ' "$1/listing" | lines_beyond "$from/listing" | paths_in | on_paths "$1/files" sync
 }
 
-show_changes() {
-  share_checkpoint
-  describe_writes
-  listing_of "$kept" | lines_beyond "$sets/base" | without_event_files
+# mend_links COPY: a link by this host's own path would lead nowhere on another.
+mend_links() {
+  local link target above top
+  while IFS= read -r -d '' link; do
+    target=$(readlink "$link") above=${link#"$1"/}
+    above=${above//[^\/]/} && above=${above//\//../}
+    for top in "$real" "$kept" "$(cd "$kept" && pwd -P)" "$(cd "${kept%/*}" && pwd -P)/${kept##*/}"; do
+      [[ $target == "$top"/* ]] || continue
+      ln -s -- "$above${target#"$top"/}" "$sets/link" && touch -h -r "$link" "$sets/link" && rm "$link" && mv "$sets/link" "$link" || return
+      break
+    done
+  done < <(find "$1" -type l -print0)
 }
 
-draft_checkpoint() {
-  each_keeper draft_copy
+# judge_ended STATE: sets has_failed_on_set if the ranks have written nothing but logs.
+judge_ended() {
+  has_failed_on_set=''
+  judge_folder "$1"
+  [[ $judged != whole || $(judged_lines save | sort) != "$(sort "$sets/began")" ]] || has_failed_on_set=1
 }
 
-# The fingerprint comes after the copy, so one that is still the same vouches for it.
-draft_copy() {
-  local other copy=$sets/copy-$label link
-  ! is_between_attempts || { echo between && return; }
-  for other in "$sets"/copy-*; do [[ $other == "$sets/copy-$(<"$sets/whole")" ]] || rm -rf "$other"; done
-  share_checkpoint
-  take_copy "$label" 2>"$sets/why" || { echo "failed $(tail -n 1 "$sets/why")" && rm -rf "$copy"; }
-  describe_writes
-  [[ -d $copy ]] || return 0
-  files_in <"$copy/changed" | without_drafts | cut_files "$copy/files" | tagged cut
-  echo "copy $copy/files"
-  echo entries && listing_of "$copy/files"
-  echo changed && cat "$copy/changed"
-  echo gone-files && cat "$copy/gone-files"
-  echo gone-folders && cat "$copy/gone-folders"
-  while IFS= read -r link; do
-    printf 'link %s\ntarget %s\n' "$link" "$(readlink "$copy/files/$link" | tr -d '\n')"
-  done < <(cd "$copy/files" && find . -type l ! -path $'*\n*')
-}
-
-commit_checkpoint() {
-  each_keeper commit_draft
-}
-
-commit_draft() {
-  [[ -d $sets/copy-$label ]] && ! is_between_attempts && commit_copy "$label" && echo committed
-}
-
-# What this host has of the run's last set, so that the set travels as a difference.
-expect_inheritance() {
-  open_site
-  rm -rf "$folder/inherited" && mkdir -p "$folder/inherited" || exit
-  [[ ! $nonce ]] || each_keeper offer_copy >/dev/null
-}
-
-offer_copy() {
-  [[ -e $folder/inherited/checkpoint ]] || link_copy "$sets/copy-$(<"$sets/whole")/files" "$folder/inherited/checkpoint"
-}
-
-# Readies the workers for a start with a checkpoint, or after a recovery.
-inherit() {
-  local log
-  open_site
-  keeps_gpus=1 stop_runs || exit
-  ((generation == 0)) || each_run "$nonce" clear_ranks
-  each_worker inherit_for_worker || fail "The checkpoint and the logs could not be put in place on $HOSTNAME. Is the disk full?"
-  rm -rf "$folder/inherited"
-}
-
-# The ranks are about to be numbered afresh. With logs_are_home set, the controller has all that they printed.
-clear_ranks() {
-  rm -f "$1"/rank-*.exit "$1"/{lost,attempt}
-  [[ ! $logs_are_home ]] || rm -f "$1"/rank-*.log
-  for log in "$1"/rank-*.log; do
-    [[ ! -e $log ]] || { mkdir -p "$1/before-recovery-$generation" && mv -f "$log" "$1/before-recovery-$generation"; }
+# Between two attempts.
+settle_folder() {
+  local why
+  judge_ended killed
+  [[ $judged == whole ]] || { read -r _ why <"$sets/why" && tell_ranks_log "a checkpoint was left unfinished, as $why, so the ranks go back to the last whole one"; }
+  for _ in 1 2 3 4; do
+    [[ $judged != whole && $(judged_lines drop) ]] || break
+    drop_unfinished && judge_folder killed
   done
+  [[ $judged != whole ]] || keep_set || [[ ! -d $sets/delivered ]] || judged=waiting
+  if [[ $has_failed_on_set && $earlier != - ]]; then
+    write_order "$newest" "$earlier" $((failures + 1)) || return
+    why='the newest again'
+    # The next save takes the newest set's place, and what that has is not to be lost.
+    [[ $current == "$newest" ]] || { why='the one before' && : >"$sets/safe"; }
+    tell_ranks_log "the ranks failed before they saved anything, so their checkpoint may be at fault, and they take $why"
+    judged=unfinished
+  fi
+  [[ $judged == whole ]] || go_back || return
+  begin_attempt
 }
 
-inherit_for_worker() {
-  local rank
-  settle_data || return
-  for log in "$folder"/inherited/logs/rank-*.log; do
-    rank=${log##*-} && rank=${rank%.log}
-    # The first worker keeps the logs of ranks that are no more.
-    [[ -e $log ]] || continue
-    (((rank >= first_rank && rank < first_rank + rank_count) || (position == 0 && rank >= ranks_in_run))) || continue
-    cp "$log" "$run" && { [[ ! $container ]] || chmod a+rw "$run/${log##*/}"; } || return
+# An unfinished save under new names is set aside, and the rest stays.
+drop_unfinished() {
+  judged_lines drop >"$sets/dropped"
+  awk -F'\002' 'FILENAME == ARGV[1] { dropped[$0]; next }
+    { for (path = substr($1, index($1, " ./") + 1); path != "."; sub(/\/[^\/]*$/, "", path)) if (path in dropped) next } 1' \
+    "$sets/dropped" "$sets/listing" >"$sets/staying" && set_aside "$sets/staying" && on_paths "$kept" rm -rf <"$sets/dropped"
+}
+
+go_back() {
+  local from=$sets/kept/$current
+  set_aside "$from/listing" && make_like "$from/files" "$kept" && cp "$from/memory" "$sets/judgement" && : >"$sets/listing" &&
+    cp "$from/listing" "$sets/safe"
+}
+
+begin_attempt() {
+  rm -f "$place"/open/* "$sets/why" && : >"$sets/received" && : >"$sets/received-upto" && : >"$sets/kept/$current/received-upto" || return
+  [[ ! $container ]] || chmod -R a+rwX "$kept/" 2>/dev/null
+  judge_folder restored
+  judged_lines save >"$sets/began" && cp "$sets/listing" "$sets/base" && : >"$sets/seen" && offer_to_copies anew
+}
+
+# close_sets STATE: failed is as killed, where every worker is known to have ended by itself.
+close_sets() {
+  judge_ended "${1/failed/killed}"
+  [[ $judged != whole ]] || keep_set || { [[ -e $sets/why ]] || note_why "it changed while it was copied"; }
+  [[ $1 != failed || ! $has_failed_on_set ]] || write_order "$newest" "$earlier" $((failures + 1))
+  : >"$sets/outcome"
+}
+
+# For hold_folder. The controller has put the sets that it has in inherited/checkpoint, from the newest.
+restore_sets() {
+  local index from newest earlier current sight judged
+  export LC_ALL=C
+  for index in "${!labels[@]}"; do
+    from=$folder/inherited/checkpoint/$index
+    plant_set "${labels[index]}" "$from" "${saves[index]}" "${memories[index]}" || return
   done
-  ((generation == 0)) || echo "$generation" >"$run/generation" || return
-  [[ ! $checkpoint ]] || open_sets
+  if ((${#labels[@]} == 0)); then
+    # With no set, what the earlier ranks have left may be a part of a save.
+    [[ -e $run/started ]] && from=$folder/source/$cwd/$checkpoint || from=$kept
+    labels=(start) failures=0
+    plant_set start "$from" start '' || return
+  fi
+  [[ -e $run/started ]] || listing_of "$kept" >"$sets/safe"
+  write_order "${labels[0]}" "${labels[1]:--}" "${failures:-0}" && go_back && begin_attempt && rm -rf "$folder/inherited/checkpoint"
+}
+
+# plant_set LABEL FOLDER SAVE MEMORY
+plant_set() {
+  local to=$sets/kept/$1
+  mkdir -p "$to/files" && { [[ $2 == "$kept" || $1 == start ]] || link_copy "$2" "$to/files"; } || return
+  [[ ! -d $2 ]] || make_like "$2" "$to/files" || return
+  listing_of "$to/files" >"$to/listing" && echo "$3" >"$to/save" && printf %s "$4" | base64 -d >"$to/memory"
 }

@@ -68,28 +68,38 @@ is_of_run() {
 }
 
 # list_paths PATH...: "KIND SIZE MODIFIED CHANGED PATH" and a link's target, each ended by NUL. Kind x cannot be read.
+# With with_modes set, "MODE,INODE" takes the place of CHANGED. With follows set, a PATH that is a link is followed.
 list_paths() {
   local facts='%s %T@ %C@ %p\0%l\0'
+  [[ ! $with_modes ]] || facts='%s %T@ %m,%i %p\0%l\0'
   if [[ $OSTYPE == linux* ]]; then
-    find "$@" -type d ! \( -readable -executable \) -printf "x $facts" -prune -o -printf "%y $facts"
+    find ${follows:+-H} "$@" -type d ! \( -readable -executable \) -printf "x $facts" -prune -o -printf "%y $facts"
     return
   fi
   # A Mac's find has no -printf.
-  perl -MTime::HiRes=lstat -e 'sub show {
-    my ($path, $folder) = @_;
-    my @facts = (lstat $path)[7, 9, 10];
-    defined $facts[0] or exit 1;
-    my $kind = -l $path ? "l" : -f _ ? "f" : !-d _ ? "p" : -x _ && opendir($folder, $path) ? "d" : "x";
-    print "$kind @facts $path\0", readlink($path), "\0";
-    show("$path/$_") for $kind eq "d" ? grep { !/^\.\.?\z/ } readdir $folder : ();
-  } show($_) for @ARGV' -- "$@"
+  perl -MTime::HiRes=lstat -e 'my ($with_modes, $follows) = splice @ARGV, 0, 2;
+  sub show {
+    my ($path, $itself, $folder) = @_;
+    my @all = lstat $itself or exit 1;
+    my @facts = (@all[7, 9], $with_modes ? sprintf("%o,%s", $all[2] & 07777, $all[1]) : $all[10]);
+    my $kind = -l $itself ? "l" : -f _ ? "f" : !-d _ ? "p" : -x _ && opendir($folder, $path) ? "d" : "x";
+    print "$kind @facts $path\0", readlink($itself), "\0";
+    show("$path/$_", "$path/$_") for $kind eq "d" ? grep { !/^\.\.?\z/ } readdir $folder : ();
+  } show($_, $follows ? "$_/." : $_) for @ARGV' -- "$with_modes" "$follows" "$@"
 }
 
 # Where the listing is not whole, the store is of kind x.
 list_store() (
   local LC_ALL=C
-  { enter_store "$1" && { ((${#names[@]} == 0)) || list_paths "${names[@]}"; }; } || printf 'x 0 0 0 .\0\0'
+  { enter_store "$1" && { ((${#names[@]} == 0)) || list_paths "${names[@]}"; } && list_checkpoint "$1"; } || printf 'x 0 0 0 .\0\0'
 ) 2>/dev/null
+
+# A checkpoint folder that is not parked is listed where its link is.
+list_checkpoint() {
+  local run sets kept real place role
+  use_sets "$1" && [[ ($role == holder || $role == copy) && -L $kept && -d $kept ]] || return 0
+  follows=1 list_paths ".${kept#"$1"}"
+}
 
 # Prints delete, keep, or nothing.
 verdict_on() {
@@ -144,7 +154,7 @@ settle_stores() {
   local base size to_keep=()
   # Someone who cleans a host by hand has no verdicts.
   [[ ${verdicts+given} ]] || keep_rest=1
-  each_store judge_store || return
+  park_places && each_store judge_store || return
   set -- "${to_keep[@]}"
   while (($# > 0)); do
     base=$1 && keep_store "$2" && shift 2 || return

@@ -1,8 +1,8 @@
 # Starts one attempt of one worker's ranks, and stays until they have ended. It runs in the worker's environment.
 
 supervise() {
-  local slot pair variable state scope=run/$nonce/$key/rank grace=10 deadline
-  local sets kept sight ticks=0 lately_open=() lately_at=() ended_at
+  local slot pair variable state scope=run/$nonce/$key/rank grace=10
+  local sets kept real place role fault were_open='' were_alive=running left_open=''
   cd "$real_tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
     variable=${pair%%=*}
@@ -14,11 +14,13 @@ supervise() {
   env=("MUSTER_OUTPUT_DIR=$base/output" "${env[@]}")
   if [[ $once ]]; then env=("MUSTER_RESTART_COUNT=$attempt" "${env[@]}"); else env=("TORCHELASTIC_RESTART_COUNT=$attempt" "${env[@]}"); fi
   ((${#hostfile[@]} == 0)) || env=("MUSTER_HOSTFILE=$run/hostfile" "${env[@]}")
-  ! use_sets "$run" || env=("MUSTER_CHECKPOINT_DIR=$kept" "${env[@]}")
+  ! use_sets "$run" || env=("MUSTER_CHECKPOINT_DIR=$real" "${env[@]}")
   ((stall_seconds == 0)) || export PYTHONFAULTHANDLER=1
   enter_python
   use_command_line
   for ((slot = 0; slot < rank_count; slot++)); do echo >"$run/.spare-$((first_rank + slot))"; done
+  # This opens the pipe by which a rank's end cuts a nap short.
+  nap 0
   # Without job control, a background process would ignore SIGINT for good.
   set -m
   if [[ $flodl ]]; then
@@ -32,22 +34,16 @@ supervise() {
   fi
   set +m
   : >"$run/ready"
-  until is_ending || { read_state && [[ $state != running ]]; }; do
-    [[ ! $kept ]] || watch_writes
+  until is_ending || { read_state && [[ $state != running ]]; } || { check_folder && [[ $fault ]]; }; do
+    watch_writes running
     nap 0.3
   done
-  [[ ! $kept ]] || watch_writes last
-  read_clock
-  ended_at=$uptime
+  [[ $state != failing ]] || watch_writes failing
   : >"$run/halt"
   [[ ! -e $run/stalled ]] || dump_stacks
   read -r grace 2>/dev/null <"$run/grace"
-  read_clock
-  # The clock counts whole seconds, and may be about to tick.
-  deadline=$((uptime + grace + 1))
-  # A rank that was still starting carried no mark yet, hence the loop.
-  while stop_owned "$scope" $((grace + 1)) && [[ $(jobs -r) ]]; do sleep 0.05; done
-  [[ ! $kept ]] || close_writes "$( before "$deadline" || echo late)"
+  # The clock counts whole seconds, and may be about to tick. A rank that was still starting carried no mark yet, hence the loop.
+  while stop_in_turn "$scope" $((grace + 1)) && [[ $(jobs -r) ]]; do nap 0.05; done
 }
 
 # NCCL lets a variable win over its files.
@@ -117,12 +113,19 @@ record_exit() {
   local how=${3:-exited}
   [[ ! -e $run/halt ]] || how=halted
   [[ ! -e $run/stalled ]] || how=stalled
+  check_folder
+  [[ $fault || $2 != 0 || $how != exited ]] || check_best_model
+  if [[ $fault ]]; then
+    echo "muster: $fault" >>"$run/rank-$1.log"
+    set -- "$1" 1 && how=exited
+  fi
   [[ ! -e $run/stop ]] || how=stopped
   set -- "$1" "$1 $2 $how $(date +%s%N)"
   # The rank may have filled the disk. The spare has its room already, except where every write takes new blocks.
   until echo "$2" 1<>"$run/.spare-$1" && mv -f "$run/.spare-$1" "$run/rank-$1.exit"; do
     [[ -d $run ]] && sleep 1 || return
   done 2>/dev/null
+  [[ ! $nap_pipe ]] || echo >&"$nap_pipe"
 }
 
 # start_rank NAME=VALUE...: the rank leads its own session. A sleeping process that carries our mark stays in that
@@ -130,6 +133,7 @@ record_exit() {
 # come on a pipe, and last, since they may be secret or change PATH.
 start_rank() {
   local word words=()
+  [[ ! $nap_pipe ]] || exec {nap_pipe}<&-
   muster_fill_env "$@" "${env[@]}"
   for word in "${command[@]}"; do muster_fill_in "$word" && words+=("$muster_text"); done
   # shellcheck disable=SC2016 # The inner shell expands these.

@@ -1,109 +1,48 @@
-# Tells whether a checkpoint is being written, or was when its ranks ended. See checkpoint.sh for the files.
-
-# TensorBoard keeps its file open for the whole run, and any part of that is readable.
-without_event_files() {
-  LC_ALL=C grep -av 'tfevents[^/]*$' || :
-}
-
-# The next five run where the ranks do, which may be an image with no find.
+# A supervisor's part in run.checkpoint. It runs where the ranks do, which may be an image with no find.
 
 # The files that some process has open for writing. Only Linux tells.
 # shellcheck disable=SC2010 # One ls takes the place of a readlink for each descriptor.
 open_files() {
-  local real line
-  [[ $OSTYPE == linux* ]] && real=$(cd "$kept" 2>/dev/null && pwd -P) || return 0
+  local top line
+  [[ $OSTYPE == linux* ]] && top=$(cd "$kept" 2>/dev/null && pwd -P) || return 0
   while IFS= read -r line; do
-    [[ $line != l?w* || $line == *" (deleted)" ]] || echo ".${line#*" -> $real"}"
-  done < <(LC_ALL=C ls -ln /proc/[0-9]*/fd/ 2>/dev/null | LC_ALL=C grep -aF -- " -> $real/") | without_event_files
+    [[ $line != l?w* || $line == *" (deleted)" ]] || echo ".${line#*" -> $top"}"
+  done < <(LC_ALL=C ls -ln /proc/[0-9]*/fd/ 2>/dev/null | LC_ALL=C grep -aF -- " -> $top/")
 }
 
-# Sets sight, and is true if that differs from the last.
-has_changed() {
-  local last=$sight times=-T
-  [[ $OSTYPE != linux* ]] || times=--time-style=full-iso
-  sight=$(cd "$kept" && LC_ALL=C exec ls -lnAR "$times" .)
-  [[ $sight != "$last" ]]
-}
-
-# The supervisor calls it while the ranks run. It looks less often at a folder of many files.
+# watch_writes WHO: tells the folder's keeper which files are open. One that is closed just as WHO changes, which is who
+# is alive, was closed by a death, and stays on the list.
 watch_writes() {
-  local folders
-  ((++ticks % (1 + ${#sight} / 100000) == 0)) || [[ $1 == last ]] || return 0
-  if has_changed; then
-    : >"$sets/written"
-    folders=$(echo "$sight" | folders_in) && folders=$folders$'\n' && printf %s "${folders//$':\n'/$'\n'}" | folders_in >"$sets/seen.next"
-    folders=$(lines_beyond "$sets/seen" <"$sets/seen.next")
-    [[ ! $folders ]] || echo "$folders" >>"$sets/seen"
-  elif [[ ! -s $sets/open ]]; then
-    return
+  local open
+  # The first worker sees for itself what is written through a mount.
+  [[ $kept && $role != mount ]] || return 0
+  open=$(open_files)
+  [[ $1 == "$were_alive" || ! $were_open ]] || left_open+=$(echo "$were_open" | lines_beyond <(echo "$open"))$'\n'
+  [[ $open == "$were_open" && $1 == "$were_alive" ]] || echo "$left_open$open" >"$place/open/$position"
+  were_open=$open were_alive=$1
+} 2>/dev/null
+
+# Sets fault if what the ranks write would no longer reach the other workers.
+check_folder() {
+  local workers
+  fault=''
+  [[ $kept ]] && read -r _ workers _ <"$sets/about" && ((workers > 1)) || return 0
+  if [[ $role == mount ]] && ! is_mounted; then
+    fault="the first worker's checkpoint folder is no longer mounted on $HOSTNAME"
+  elif [[ ! -L $kept && $kept != "$real" && ($role == guest || $role == mount || -e $sets/shared) ]]; then
+    fault="the program has removed $checkpoint, which is a link to the folder that the workers share. Have it remove only what is in there"
   fi
-  open_files >"$sets/open.next"
-  read_clock
-  # By the second, modulo 4.
-  [[ ! -s $sets/open.next ]] || note_open $((uptime % 4))
-  # A file that was closed by its rank's death is to stay on the list.
-  if read_state && [[ $state == failing ]]; then cat "$sets/open.next" >>"$sets/open"; else mv -f "$sets/open.next" "$sets/open"; fi
-} 2>/dev/null
-
-note_open() {
-  read_clock
-  [[ ${lately_at[$1]} == "$uptime" ]] || lately_open[$1]='' lately_at[$1]=$uptime
-  lately_open[$1]+=$(<"$sets/open.next")$'\n'
 }
 
-# close_writes IS_LATE: once the ranks have ended. Those that had to be killed may have been saving.
-close_writes() {
-  local file status how second clean=1
-  for file in "$run"/rank-*.exit; do
-    read -r _ status how _ <"$file" && [[ $status == 0 ]] || clean=''
-    # An error in mid-write closes the file, and the rank takes a moment more to end.
-    [[ $status != 0 && $how == exited ]] || continue
-    for second in "${!lately_at[@]}"; do
-      ((ended_at - lately_at[second] > 3)) || printf %s "${lately_open[second]}" >>"$sets/open"
-    done
-  done
-  [[ ! $clean ]] || : >"$sets/open"
-  [[ ! $1 ]] || ! has_changed || echo . >>"$sets/open"
-} 2>/dev/null
-
-# zip_state FILE: sets zip to whole or cut, or to nothing for another kind of file. torch.save and numpy.savez write zips.
-zip_state() {
-  local LC_ALL=C start=''
-  zip=''
-  [[ -f $1 && ! -L $1 ]] && IFS= read -r -d '' -n 4 start 2>/dev/null <"$1" && [[ $start == $'PK\3\4' ]] || return 0
-  if tail -c 1000 "$1" | LC_ALL=C grep -aq $'PK\5\6'; then zip=whole; else zip='cut'; fi
-}
-
-# cut_files FOLDER: those among the input's paths that end before their format does.
-cut_files() {
-  local path zip
-  while IFS= read -r path; do
-    zip_state "$1/$path" && [[ $zip == cut ]] && echo "$path"
-  done
-  return 0
-}
-
-# A log that is cut short spoils no checkpoint.
-without_logs() {
-  LC_ALL=C grep -avE '\.(log|out|jsonl|csv)$' || :
-}
-
-without_drafts() {
-  LC_ALL=C grep -aviE '(^|[/._-])(tmp|temp|part|partial|incomplete)([/._-]|$)|/tmp[^/]*$' || :
-}
-
-# For ranks that have ended. Sets writes to idle, wrote, torn, or drafting if only a temporary file is unfinished.
-judge_writes() {
-  local changed path zip unfinished
-  changed=$(listing_of "$kept" | lines_beyond "$sets/base" | files_in)
-  unfinished=$(
-    echo "$changed" | cut_files "$kept"
-    while IFS= read -r path; do
-      zip_state "$kept/$path" && [[ $zip != whole && -e $kept/$path ]] && echo "$path"
-    done < <(without_logs <"$sets/open")
-  )
-  writes=idle
-  [[ ! $changed ]] || writes=wrote
-  [[ ! $unfinished ]] || writes=drafting
-  [[ ! $(printf %s "$unfinished" | without_drafts) ]] || writes=torn
+# Trainer loads its best model on every host at the end, and only warns on one that lacks it. Sets fault if a worker's copy may have.
+check_best_model() {
+  local each last='' best
+  [[ $kept && -d $sets/delivered ]] || return 0
+  for each in "$kept"/{,*/,*/*/}checkpoint-*/trainer_state.json; do [[ ! -e $each || $last -nt $each ]] || last=$each; done
+  [[ $last ]] && best=$(grep -a '"best_model_checkpoint": "' "$last") || return 0
+  best=${best%\"*} && best=${best##*/}
+  # The arguments are a pickle, in which this byte is False.
+  ! LC_ALL=C grep -aqE $'load_best_model_at_end(q.|r....|\x94)\x89' "${last%/*}/training_args.bin" || return 0
+  [[ -e $sets/delivered/$best && $sets/delivered/$best -ot $last ]] ||
+    fault="Trainer has loaded $best as its best model before the other hosts had it, so its last evaluation is of unlike models. The saves are whole. Install sshfs on those hosts, or resume the run to evaluate again"
 }
