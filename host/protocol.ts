@@ -93,6 +93,7 @@ const CHECKPOINT = {
   token: "text",
   launch: "text",
   holder: "text",
+  known: "list",
   shares: "flag",
   generation: "number",
   workers_in_run: "number",

@@ -25,6 +25,8 @@ export interface Taking {
   readonly isNew: boolean;
   /** Why the ranks' folder may hold more than the latest set, and for how many seconds it has. */
   readonly trouble?: { readonly why: string; readonly seconds?: number };
+  /** The first worker has a set that could not be fetched. */
+  readonly hasFailed?: boolean;
 }
 
 // Of a folder whose every file has a name of another kind. A run that resumes then learns its saves anew.
@@ -33,9 +35,13 @@ const LONGEST_MEMORY = 256 << 10;
 /** One try. It never throws. */
 export function takeSet(subject: Subject): Promise<Taking> {
   return betweenSets(subject.work, () => take(subject)).catch((error: unknown) => ({
-    isNew: false,
-    trouble: { why: printable(messageOf(error)) },
+    ...refusal(error),
+    hasFailed: true,
   }));
+}
+
+function refusal(error: unknown): Taking {
+  return { isNew: false, trouble: { why: printable(messageOf(error)) } };
 }
 
 /** For whatever else changes the sets, here or on the hosts. */
@@ -46,18 +52,22 @@ export function betweenSets<T>(work: string, change: () => Promise<T>): Promise<
 async function take({ folder, sites }: Subject): Promise<Taking> {
   const store = new CheckpointStore(folder);
   const generation = String(recoveriesIn(folder));
-  const known = store.kept.flatMap(({ label }) => label ?? []);
-  const question = { nonce: path.basename(folder), known, wants_earlier: store.latest === undefined };
+
+  const question = { nonce: path.basename(folder), known: store.labels, wants_earlier: store.latest === undefined };
   const ask = async (): Promise<Section[]> => (await inParallel(sites, (site) => askForSets(site, question))).flat();
   const sections = await ask();
   const holder = sections.find(({ heading }) => heading[0] === "holder" && heading[1] === generation);
   if (!holder && sections.some(({ heading }) => heading[0] === "part"))
-    return { isNew: await takeParts(store, generation, sections, ask) };
-  if (!holder) throw new UserError("the first worker does not answer");
+    return takeParts(store, generation, sections, ask).then((isNew) => ({ isNew }), refusal);
+  if (!holder) return { isNew: false, trouble: { why: "the first worker does not answer" } };
+  const failure = valueIn(holder, "failed");
+  if (failure) throw new UserError(textOf(failure));
 
   const [, , token, failures] = holder.heading;
   let isNew = false;
-  for (const set of sections.filter(({ site, heading }) => site === holder.site && heading[0] === "set")) {
+  // A worker that was the first before a recovery may offer its own after these.
+  for (const set of sections.slice(sections.indexOf(holder) + 1)) {
+    if (set.heading[0] !== "set") break;
     const [, label, save] = set.heading;
     const from = { site: set.site, folder: valueIn(set, "folder") ?? "" };
     const items = itemsIn(set.lines).map((item) => ({ ...item, from }));

@@ -11,6 +11,7 @@ import { lookUp } from "../../plan/collections";
 import { slug } from "../../plan/names";
 import type { World } from "../../plan/rank-environment";
 import type { LaunchJob } from "../../store/jobs";
+import { CheckpointStore, labelOf } from "../../store/results/checkpoints";
 import { runFolder } from "../../store/results/results";
 import { recoveriesIn } from "../../store/run-json";
 import { betweenSets } from "../checkpoints/take";
@@ -90,6 +91,7 @@ function workersOf(job: LaunchJob, world: World, cwd: string): Worker[] {
     token: setsFor(job)[0]?.token ?? stack.id,
     launch: randomBytes(8).toString("hex"),
     holder: `${slug(first.member.host)}/${first.member.key}`,
+    known: new CheckpointStore(runFolder(results, runId)).labels,
     shares: checkpoint.shared !== false,
     generation: recoveriesIn(runFolder(results, runId)),
     workers_in_run: workers.length,
@@ -106,8 +108,8 @@ function workersOf(job: LaunchJob, world: World, cwd: string): Worker[] {
 async function hold(job: LaunchJob, { site, settings }: Worker): Promise<Reply<"hold_checkpoint">["records"]> {
   const sets = setsFor(job);
   const given = {
-    labels: sets.map(({ label, number }) => label ?? `set${number}`),
-    saves: sets.map(({ save, number }) => save ?? `set${number}`),
+    labels: sets.map(labelOf),
+    saves: sets.map((set) => set.save ?? labelOf(set)),
     memories: sets.map(({ memory }) => memory ?? ""),
     failures: sets[0]?.failures,
   };

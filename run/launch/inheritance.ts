@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import { plural, sizeText } from "../../config/amounts";
+import { UserError } from "../../config/user-error";
 import { call, inParallel } from "../../host/call";
 import { upload } from "../../host/connections";
 import { say } from "../../host/narration";
@@ -79,7 +80,11 @@ async function lastSets({ stack, results, runId, checkpoint }: LaunchJob, sites:
   const own = new CheckpointStore(runFolder(results, runId));
   for (const run of checkpoint?.from ?? []) {
     const folder = runFolder(results, run);
-    await takeSet({ work: workFolder(stack), folder, sites });
+    const { trouble, hasFailed } = await takeSet({ work: workFolder(stack), folder, sites });
+    if (hasFailed)
+      throw new UserError(
+        `The last checkpoint of run ${run} could not be fetched, as ${String(trouble?.why)}. No rank was started.`,
+      );
     if (!own.latest) for (const set of new CheckpointStore(folder).kept.toReversed()) own.inherit(set);
     if (own.latest) break;
   }

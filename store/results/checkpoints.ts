@@ -51,6 +51,11 @@ function stampOf({ kind, size, modified, target }: Item): string {
   return kind === "f" ? `${size} ${Math.floor(modified)}` : kind === "l" ? `>${target ?? "."}` : "/";
 }
 
+/** One that an earlier release has taken had none. */
+export function labelOf({ label, number }: WholeSet): string {
+  return label ?? `set${number}`;
+}
+
 export class CheckpointStore {
   private readonly folder: string;
 
@@ -68,6 +73,11 @@ export class CheckpointStore {
     const isSuperseded = ({ save }: WholeSet, index: number): boolean =>
       save !== undefined && save === sets[index - 1]?.save;
     return sets.filter((set, index) => !isSuperseded(set, index)).slice(0, SETS_KEPT);
+  }
+
+  /** The hosts' names for the sets that are here. */
+  get labels(): string[] {
+    return this.kept.map(labelOf);
   }
 
   noteFailures(failures: number): void {

@@ -58,9 +58,10 @@ describeInLab("run.on_lost_host: recover", 3, (lab) => {
       await save("two");
       await lab.control("reboot", "node2");
       assert.equal((await troupe.runsOn(["node3", "node2"], 2)).restarts, 0);
+      await save("2.5");
       await troupe.tell(1, "exit 1");
       await eventually(async () =>
-        assert.equal((await troupe.starts(1)).at(-1), "rank 1 of 2 on node2, restart 1, has: state:two"),
+        assert.equal((await troupe.starts(1)).at(-1), "rank 1 of 2 on node2, restart 1, has: state:2.5"),
       );
     });
 
@@ -93,10 +94,10 @@ describeInLab("run.on_lost_host: recover", 3, (lab) => {
 
   it("restores no shard without its fellows, and starts no second run while only the controller is cut off", async () => {
     await troupe.write({ ...recover, min_ranks: 1, checkpoint: "ck" });
-    const run = await troupe.up();
-    await troupe.tell(0, "echo 1 >ck/config");
-    await troupe.hasSet(run, ["config"]);
-    for (const rank of [0, 1]) await troupe.tell(rank, "echo 1 >ck/shard-$RANK");
+    await troupe.up();
+    await Promise.all([0, 1].map((rank) => troupe.tell(rank, "echo 1 >ck/shard-$RANK")));
+    await eventually(() => lab.ask("node1", "cat .muster/c/*/*/runs/*/*/sets/kept/*/listing | grep -q shard-1"));
+    await troupe.tell(0, "sleep 2; echo 2 >ck/shard-0");
 
     const rule = (verb) =>
       Promise.all(["node1", "node2"].map((host) => lab.ask(host, `sudo iptables -${verb} INPUT -s desk -j REJECT`)));
@@ -108,7 +109,7 @@ describeInLab("run.on_lost_host: recover", 3, (lab) => {
 
     await lab.control("cut", "node2");
     await troupe.runsOn(["node1", "node3"], 1);
-    assert.equal((await troupe.starts(0)).at(-1), "rank 0 of 2 on node1, restart 0, has: config:1");
+    assert.equal((await troupe.starts(0)).at(-1), "rank 0 of 2 on node1, restart 0, has: shard-0:1 shard-1:1");
   });
 
   it("gives up after six failures in a row, and says why", async () => {

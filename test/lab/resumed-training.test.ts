@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
+import { cpSync } from "node:fs";
 import fc from "fast-check";
 import * as yaml from "yaml";
 import { SEEDED } from "../support/files";
 import { describeInLab } from "../support/lab";
-import { eventually, ok } from "../support/process";
+import { eventually, FIXTURES, ok } from "../support/process";
 import { useIndex, withTorch } from "../support/python";
 import { scenario } from "../support/scenario";
 
@@ -36,7 +37,7 @@ function planRounds() {
 }
 
 describeInLab("training that is interrupted", 3, (lab) => {
-  const saves = `${lab.checkout}/test/fixtures/saves`;
+  const saves = () => `${lab.shared}/saves`;
   const muster = (args) => ok(lab.muster(`${args} c.yaml`));
   const write = ({ framework, kind }, pause) =>
     lab.write("desk", {
@@ -49,7 +50,7 @@ describeInLab("training that is interrupted", 3, (lab) => {
             path: kind === "disk" ? lab.shared : "~",
           },
         },
-        publish: { source: saves, command: `exec python with_${framework}.py`, python: true },
+        publish: { source: saves(), command: `exec python with_${framework}.py`, python: true },
         env: { PAUSE: pause },
         run: {
           checkpoint: { path: "checkpoints", every: 1, shared: kind !== "copies" },
@@ -82,7 +83,7 @@ describeInLab("training that is interrupted", 3, (lab) => {
     await write(round, round.kind === "copies" ? 1.2 : 0.6);
     await muster("up -y --rerun");
     const { host } = (await lab.status("c.yaml")).ranks[rank];
-    const pid = await lab.ask(host, `timeout 300 ${saves}/strike.sh ${step} ${isSaving ? "saving" : ""}`);
+    const pid = await lab.ask(host, `timeout 300 ${saves()}/strike.sh ${step} ${isSaving ? "saving" : ""}`);
     if (fault === "killed") await lab.ask(host, `kill -KILL ${pid}`);
     if (fault === "stopped") await muster("stop").then(() => muster("up -y"));
     if (fault === "destroyed") await lab.control("stop", host);
@@ -107,7 +108,10 @@ describeInLab("training that is interrupted", 3, (lab) => {
   }
 
   scenario(`ends with the weights of a run that was left alone, with seed ${SEED}`, (stage) => {
-    stage("the hosts", () => useIndex(lab, HOSTS, withTorch(lab)));
+    stage("the hosts", () => {
+      cpSync(`${FIXTURES}/saves`, saves(), { recursive: true });
+      return useIndex(lab, HOSTS, withTorch(lab));
+    });
     for (const round of planRounds()) stage(JSON.stringify(round), () => play(round));
   });
 });

@@ -35,7 +35,7 @@ describeInLab("run.stall_timeout", 2, (lab) => {
       const [first] = (await ok(lab.muster(`logs c.yaml --rank ${rank}`))).stdout.split("muster: restart 1");
       assert.match(first, /t\.py", line 4,? in waits_for_the_other/);
     }
-    assert.equal(await lab.ask("node2", "cat .muster/c/*/*/runs/*/*/tree/ck/beat"), "17");
+    assert.equal(await lab.ask("node1", "cat .muster/c/*/*/runs/*/*/tree/ck/beat"), "17");
     assert.match((await ok(lab.muster("status c.yaml"))).stdout, /, failed[^]*It has stalled/);
     assert.deepEqual(await lab.processes("node1", /t\.py/), []);
   });

@@ -102,7 +102,8 @@ describeInLab('the stored stack "recovered"', 3, (lab) => {
       assert.match(formerLog, /cut off/);
       assert.deepEqual(Object.fromEntries(Object.entries(files).filter(([name]) => !name.includes("/former-logs/"))), {
         ...{ ...leftBy("node1", 0, 1), "node1/w-0/late.txt": "only here" },
-        ...{ ...leftBy("node2", 1, 1, 2), "node2/w-1/ck/shard-0": "step2 of 0" },
+        ...Object.fromEntries(Object.entries(leftBy("node2", 1, 1, 2)).filter(([name]) => !name.includes("/ck/"))),
+        "node2/w-1/ck": "-> ../../node3/w-0/ck",
         ...{ ...leftBy("node3", 0, 2), "node3/w-0/ck/shard-1": "step2 of 1" },
       });
       await assertClean(lab, ["desk", "node1", ...HOSTS]);

@@ -46,6 +46,15 @@ export class Folder {
     return this.write(files);
   }
 
+  rename(from, to) {
+    for (const [path, file] of [...this.files].filter(([name]) => name.startsWith(from))) {
+      this.files.delete(path);
+      this.files.set(path.replace(from, to), file);
+      this.changed.add(path.replace(from, to));
+    }
+    return this;
+  }
+
   /** It is written, and stays open. */
   begin(files) {
     for (const path of Object.keys(files)) this.open.add(path);

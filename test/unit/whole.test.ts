@@ -3,6 +3,8 @@ import { Folder } from "../support/whole";
 
 const MB = 5 << 20;
 const pair = { "model.pt": MB, "optimizer.pt": 2 * MB };
+const model = { "model.pt": MB };
+const optimizer = { "optimizer.pt": 2 * MB };
 const shards = (step, ...ranks) => Object.fromEntries(ranks.map((rank) => [`step-${step}/shard-${rank}.pt`, MB]));
 const inFolder = (folder, ...names) => Object.fromEntries(names.map((name) => [`${folder}/${name}`, MB]));
 const trainer = (step) =>
@@ -27,8 +29,17 @@ describe("a checkpoint folder", () => {
         .judge("running")
         .append("2/s-1", "b")
         .live(),
-    "once a file has been left out of two saves": () =>
-      saved({ "last.pt": MB, "best.pt": MB }, { "last.pt": MB }, { "last.pt": MB }),
+    "once a file has been left out of two saves": () => saved({ ...model, "ema.pt": MB }, model, model),
+    "without a best model, which came with the save before": () => saved({ ...pair, "best.pt": MB }, pair),
+    "once a save has ended that showed a file to be no part of it": () =>
+      saved({ "ema.pt": MB, ...pair }, model, optimizer, model, optimizer),
+    "with drafts that rest before their renames": () =>
+      [1, 2, 3].reduce((folder) => folder.write({ "m.tmp": MB }).live().rename("m.tmp", "m.pt").live(12), new Folder()),
+    "with small saves once a large download has gone": () =>
+      saved({ "base.bin": 100 * MB })
+        .remove("base")
+        .write(model)
+        .live(),
     "with a best save that came later than the first": () =>
       saved({ "last.pt": MB }, { "last.pt": MB }, { "last.pt": MB, "best.pt": MB }, { "last.pt": MB }),
     "with several saves between two looks": () => saved({ "step-1.pt": MB, "step-2.pt": MB }, { "step-3.pt": MB }),
@@ -101,6 +112,22 @@ describe("a checkpoint folder", () => {
         saved({ "m.json": "1" }, { "m.json": "2" }, { ...pair, "m.json": "3" }, { "m.json": "4" }, { "model.pt": MB }),
     ],
     [/optim-100.pt has not/, () => saved({ "model-100.pt": MB, "optim-100.pt": MB }, { "model-200.pt": MB })],
+    [/optimizer.pt has not/, () => saved({ "ema.pt": MB, ...pair }, model, optimizer, model)],
+    [/model.pt has not/, () => saved(model, optimizer, optimizer)],
+    [
+      /has not/,
+      () =>
+        [0, 1, 2]
+          .reduce((folder, epoch) => folder.write(inFolder(`epoch_${epoch}`, "m", "o")).live(), new Folder(8))
+          .write({ "epoch_3/m": MB })
+          .live(),
+    ],
+    [/has 1 of the 2 files/, () => saved(inFolder("s", "100-01-of-02", "100-02-of-02"), inFolder("s", "200-01-of-02"))],
+    [
+      /has been removed/,
+      () => saved(inFolder("c-10", "m"), inFolder("c-20", "m")).remove("c-").write({ "note.txt": "x" }).live(),
+    ],
+    [/has not/, () => saved({ "c-10/m": MB }, { "c-10/o": MB }).remove("c-").live().write({ "c-20/m": MB }).live()],
     [/shard-1 has not/, () => saved({ "shard-0": MB, "shard-1": MB }, { "shard-0": MB })],
     [/has 1 of the 2 files/, () => saved(shards(1, 0, 1), shards(2, 1))],
     [/has 1 of the 2 files/, () => saved(shards(1, 0), shards(1, 1), shards(2, 1))],

@@ -19,6 +19,9 @@ BEGIN {
   # A write that has failed is followed by the program's end, which takes a while.
   OUTLIVES_SLOW = 3
   OUTLIVES_SMALLER = 10
+  LONGEST_DRAFT = 30
+  # In bytes. Settings and metrics are no larger.
+  SMALL = 65536
   hex = "[0-9a-f]"
   NUMBER = hex hex hex hex hex hex hex hex "+|[0-9]+"
   saves = last_group = open_group = 0
@@ -50,6 +53,7 @@ END {
     check_files()
   }
   gather_slots()
+  
   if (!verdict) check_slots()
   if (!verdict) level_groups()
   if (!verdict) check_folders()
@@ -84,7 +88,7 @@ function is_rewritten(path) {
   return is_fresh(path) && level_stamp[path] != ""
 }
 
-# The path with # for each number. It leaves them in number, with the depth of each in depth_of.
+# The path with # for each number. It leaves them in number, with the depth of each and what its name says of it.
 function template_of(path,    template, count, above) {
   template = ""
   for (count = 1; match(path, NUMBER); count++) {
@@ -92,10 +96,16 @@ function template_of(path,    template, count, above) {
     number[count] = substr(path, RSTART, RLENGTH)
     path = substr(path, RSTART + RLENGTH)
     above = template
+    is_step[count] = template ~ /(epoch|step|iter|checkpoint)[-_=]?#$/
+    is_shard[count] = template ~ /(rank|shard|part)[-_]?#$/ || path ~ /^-of-/
     depth_of[count] = gsub(/\//, "", above)
   }
   numbers = count - 1
   return template path
+}
+
+function slot_for(path) {
+  return (path in group) ? path : template_of(path)
 }
 
 # Sets the traits: t for text, l for a log, r if it has come by a rename, o if it was seen open, and c if it is cut short.
@@ -105,7 +115,11 @@ function track(path,    was_log, is_appended, is_renamed, draft) {
     is_appended = head[path] != "" && size[path] > old_stamp[path] + 0 && index(new_head[path], head[path]) == 1
     is_renamed = old_inode[path] != "" && old_inode[path] "" != inode[path] ""
     draft = name_of[inode[path]]
-    if (draft != "" && !(draft in stamp) && (level_stamp[draft] == "" || level_stamp[draft] == stamp[path])) is_renamed = 1
+    if (draft != "" && !(draft in stamp) && (level_stamp[draft] == "" || level_stamp[draft] == stamp[path])) {
+      is_renamed = 1
+      # An older file is an earlier save, which is being moved out of the way.
+      if (now - since[draft] < LONGEST_DRAFT) was_draft[slot_for(draft)] = 1
+    }
     if (old_stamp[path] == "" || now - since[path] > rest) restless_since[path] = now
     traits[path] = (has(path, "o") && now - since[path] < OUTLIVES_SLOW ? "o" : "") (path in new_head ? "t" : "")
     traits[path] = traits[path] (is_renamed && !(path in is_received) ? "r" : "") (path in is_cut ? "c" : "")
@@ -118,7 +132,7 @@ function track(path,    was_log, is_appended, is_renamed, draft) {
   else if (opened_at[path] == "") opened_at[path] = now
   if ((path in is_open) && is_fresh(path) && !has(path, "o")) traits[path] = traits[path] "o"
 
-  slot_of[path] = (path in group) ? path : template_of(path)
+  slot_of[path] = slot_for(path)
   if (path ~ /\/_CHECKPOINT_METADATA$/) is_orbax[parent(path)] = 1
   if (has(path, "l") || (path in is_open)) return
   if (is_fresh(path)) has_closed_write[slot_of[path]] = 1
@@ -127,7 +141,7 @@ function track(path,    was_log, is_appended, is_renamed, draft) {
 
 # It has been part of a save with other files, and more than once.
 function has_fellows(path,    slot, other) {
-  slot = (path in group) ? path : template_of(path)
+  slot = slot_for(path)
   if (!(slot in group) || writes[slot] < 2) return 0
   for (other in group) if (other != slot && group[other] == group[slot]) return 1
   return 0
@@ -247,7 +261,7 @@ function note_numbers(slot, path,    at, key) {
     key = slot SUBSEP at
     if (!(key in first_number)) first_number[key] = number[at]
     else if (first_number[key] "" != number[at] "") varies[key] = 1
-    if (number[at] !~ /^[0-9]+$/ || number[at] + 0 >= ranks) is_no_rank[key] = 1
+    if (is_step[at] || number[at] !~ /^[0-9]+$/ || number[at] + 0 >= ranks) is_no_rank[key] = 1
     else if (number[at] + 0 == 0) has_zero[key] = 1
   }
 }
@@ -257,7 +271,7 @@ function find_step(slot,    at, key) {
   template_of(newest[slot])
   for (at = 1; at <= numbers; at++) {
     key = slot SUBSEP at
-    if ((key in varies) && (key in has_zero) && !(key in is_no_rank)) rank_at[slot] = at
+    if ((key in varies) && (is_shard[at] || ((key in has_zero) && !(key in is_no_rank)))) rank_at[slot] = at
   }
   step_depth[slot] = 0
   for (at = numbers; at >= 1; at--) if (((slot, at) in varies) && at != rank_at[slot]) step_depth[slot] = depth_of[at]
@@ -293,6 +307,7 @@ function gather_slots(    path, slot, step, before, in_step) {
     if (step == latest_step[slot]) add_to_write(slot, path)
     else if (!(slot in before) || is_later(path, before[slot])) before[slot] = path
   }
+  for (slot in was_draft) if (!(slot in newest) && writes[slot] < 2) delete group[slot]
   for (slot in newest) {
     if (slot in before) count_before[slot] = in_step[slot, step_of(slot, before[slot])]
     if (!(slot in group)) continue
@@ -366,30 +381,15 @@ function lacks(slot, why, kind) {
   else is_short[slot] = 1
 }
 
-function level_groups(    slot, id, moved, members, again, first_born, first_offset, parted, is_setting) {
-  for (slot in group) if (!(slot in newest) && is_renamed_away(slot)) delete group[slot]
+function level_groups(    slot, id) {
+  for (slot in group) if (has_moved[slot]) note_move(slot, group[slot])
+  if (state != "restored") for (slot in group) if (!has_moved[slot] && (group[slot] in moved)) await_or_part(slot, group[slot])
+  # Those that are left may be in two rounds: the one that has shown who belongs, and the next.
   for (slot in group) {
     id = group[slot]
-    members[id]++
-    if (!has_moved[slot]) continue
-    moved[id]++
-    if (has_moved_again[slot] || state == "succeeded") again[id] = 1
-    if (!(id in first_born) || born[slot] < first_born[id]) first_born[id] = born[slot]
-    if (!(id in first_offset) || offset[slot] + 0 < first_offset[id]) first_offset[id] = offset[slot] + 0
-    if (id == open_group) open_group = 0
-  }
-  for (slot in group) {
-    id = group[slot]
-    if (state == "restored" || has_moved[slot] || !(id in moved)) continue
-    # What was there before the first save, such as the settings, is no part of the second. Nor is what a save has gone without.
-    is_setting = (slot in newest) && (has(newest[slot], "t") || line[newest[slot]] ~ /^l/) && size[newest[slot]] <= 65536
-    is_setting = born[slot] < first_born[id] || (is_setting && offset[slot] != "" && offset[slot] + 0 < first_offset[id])
-    if ((id in again) || (writes[slot] == 1 && is_setting)) {
-      if (!(id in parted)) parted[id] = ++last_group
-      group[slot] = parted[id]
-    } else {
-      is_behind[id] = level_path[slot]
-    }
+    if (state == "succeeded" || !(id in parted) || !(id in again_at) || has_moved_again[slot] || time[newest[slot]] >= again_at[id]) continue
+    is_behind[id] = newest[slot]
+    next_round[id] = again_at[id]
   }
   if (state != "restored" && state != "succeeded") for (id in moved) if (!(id in is_behind)) find_next_round(id)
   for (slot in group) {
@@ -402,11 +402,26 @@ function level_groups(    slot, id, moved, members, again, first_born, first_off
   level_slots()
 }
 
-# It was a draft.
-function is_renamed_away(slot,    path) {
-  if (writes[slot] > 1 || level_stamp[level_path[slot]] == "") return 0
-  for (path in stamp) if (stamp[path] == level_stamp[level_path[slot]]) return 1
-  return 0
+function note_move(slot, id) {
+  if (!(id in moved) || born[slot] < first_born[id]) first_born[id] = born[slot]
+  if (!(id in moved) || offset[slot] + 0 < first_offset[id]) first_offset[id] = offset[slot] + 0
+  if (has_moved_again[slot] && (!(id in again_at) || time[newest[slot]] < again_at[id])) again_at[id] = time[newest[slot]]
+  if (slot ~ /best/) has_best_moved[id] = 1
+  if (id == open_group) open_group = 0
+  moved[id] = 1
+}
+
+# For a slot that has not been written with the rest of its group. It is no part of a save once one has gone without it.
+# Nor is a small file that was there before the first save, such as the settings, or a best model.
+function await_or_part(slot, id,    is_setting) {
+  is_setting = (slot in newest) && (has(newest[slot], "t") || line[newest[slot]] ~ /^l/) && offset[slot] != "" && offset[slot] + 0 < first_offset[id]
+  is_setting = writes[slot] == 1 && had_bytes[slot] <= SMALL && (is_setting || born[slot] < first_born[id])
+  if (state == "succeeded" || (id in again_at) || is_setting || (slot ~ /best/ && !(id in has_best_moved))) {
+    if (!(id in parted)) parted[id] = ++last_group
+    group[slot] = parted[id]
+  } else {
+    is_behind[id] = level_path[slot]
+  }
 }
 
 # Every slot has moved. But if a write went unseen, the slot that leads a save may be at the start of the next one.
@@ -429,6 +444,7 @@ function find_next_round(id,    slot, leader, span, earlier, was_watched, gap) {
 }
 
 function level_slots(    slot, path, id, began, most) {
+  for (slot in group) if (!(slot in newest) && had_bytes[slot] > most) most = had_bytes[slot]
   for (slot in newest) {
     if (!(slot in group) && (slot in is_written) && state != "restored") {
       if (!open_group) open_group = ++last_group
@@ -443,9 +459,9 @@ function level_slots(    slot, path, id, began, most) {
     if (!(slot in group) || (slot in is_ahead)) continue
     if (state != "restored") {
       if (!has_moved[slot] && !(slot in is_written)) continue
-      has_written = is_leveled[slot] = 1
+      is_leveled[slot] = 1
       # A small file that is written often must not push the saves out of the sets that are kept.
-      if ((has_moved[slot] || !writes[slot]) && bytes[slot] * 10 >= most) is_new_save = 1
+      if ((has_moved[slot] || !writes[slot]) && (bytes[slot] > SMALL || bytes[slot] * 10 >= most)) is_new_save = 1
       if (has_moved[slot] || !writes[slot]) writes[slot]++
       need[slot] = count[slot]; had_bytes[slot] = bytes[slot]
       if (!(group[slot] in next_round)) offset[slot] = time[newest[slot]] - began[group[slot]]
@@ -455,14 +471,15 @@ function level_slots(    slot, path, id, began, most) {
   }
   for (path in stamp) if (!(slot_of[path] in is_ahead) && (!(path in is_log) || state == "restored")) level_stamp[path] = stamp[path]
   saves += is_new_save
-  for (slot in is_leveled) saved_in[slot] = saves
+  for (slot in is_leveled) in_save[group[slot]] = 1
+  for (slot in group) if (group[slot] in in_save) saved_in[slot] = saves
 }
 
 # A save may begin by removing the last one, or by making its folder.
 function check_folders(    slot, path, folder, has_files, is_kind, last) {
   for (slot in group) {
     if (slot in newest) continue
-    if (has_written || saved_in[slot] < saves || state == "restored") delete group[slot]
+    if (is_new_save || saved_in[slot] < saves || state == "restored") delete group[slot]
     else if (state != "succeeded") {
       object("unfinished", level_path[slot] " has been removed")
       must_go_back = 1

@@ -152,7 +152,10 @@ rule() {
     ruling=failed
   elif [[ $ruling == settle ]]; then
     # The first worker makes the checkpoint folder whole.
-    if holds "$run/sets/settled" "$attempt"; then attempt=$((attempt + 1)) ruling=run; elif holds "$run/sets/settled" failed; then ruling=failed; fi
+    case $(settled_attempt) in
+      "$attempt") attempt=$((attempt + 1)) ruling=run ;;
+      failed) ruling=failed ;;
+    esac
   elif [[ $ruling != run ]] && ((ended == cohort)); then
     if [[ $checkpoint ]]; then ruling=settle; else attempt=$((attempt + 1)) ruling=run; fi
   elif ((failing)); then

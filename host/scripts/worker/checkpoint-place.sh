@@ -28,6 +28,8 @@ park_checkpoint() (
   use_sets "$1" "$2" || exit 0
   # A later run may mount at the same place.
   [[ $role != mount ]] || { unmount_checkpoint; role=guest && record_folders "${2:-folders}"; }
+  # With a common home folder, another host may still have its mount there.
+  [[ ! $(cd "$place" 2>/dev/null && compgen -G 'mounted.*') ]] || exit 0
   [[ $place != "$sets/own" && $(cat "$place/owner" 2>/dev/null) == "$run" ]] || exit 0
   # A program that has replaced the link has a folder of its own there.
   if [[ $role != guest && -d $real && (-L $kept || ! -e $kept) ]]; then
@@ -49,9 +51,10 @@ park_place() {
   IFS= read -r owner 2>/dev/null <"$1/owner"
   [[ ! $owner ]] || { park_checkpoint "$owner" && park_checkpoint "$owner" folders.next; } || return
   [[ -d $1 ]] || return 0
-  # Its worker's folder is gone. What no rank has been given is only a copy.
-  [[ -e $1/started ]] || rm -rf "$1/files"
-  clear_place "$1" "$1.left.$$"
+  # It is a mount's, or its worker's folder is gone. What no rank has been given is only a copy.
+  fusermount3 -uz "$1/files" 2>/dev/null
+  [[ -e $1/started || $(cat "$1/launch" 2>/dev/null) == *mounted ]] || rm -rf "$1/files"
+  clear_place "$1" "$base/beside-checkpoint.$$"
 }
 
 # Those of this stack's workers on this host.
@@ -71,5 +74,6 @@ park_places() {
 unmount_checkpoint() {
   local above=${run%/*}
   fusermount3 -uz "$real" 2>/dev/null
+  rm -f "$place/mounted.$HOSTNAME".*
   stop_owned "mount/${above##*/}/" 0
 }

@@ -30,8 +30,7 @@ hold_folder() {
   printf '%s\n' "place $place" "real $real"
 }
 
-# Takes back what an earlier launch has done in this worker's folder. Sets kept to a plain folder, and safe to the listing
-# of what a whole set has had of it.
+# Takes back what an earlier launch has done in this worker's folder. It sets kept to a plain folder.
 open_checkpoint() {
   local record top
   for record in folders folders.next; do
@@ -45,9 +44,24 @@ open_checkpoint() {
     fail "On $name, run.checkpoint is $checkpoint, which is a link out of the run's folder. Name a folder that is no link."
   kept=$real_tree${kept#"$top"}
   share_checkpoint
-  read_file safe "$sets/safe"
+  keep_unfetched || exit
   remove_copy "$sets" && mkdir "$sets" && echo "$checkpoint" >"$sets/path" && echo "$safe" >"$sets/safe" &&
-    echo "$generation $workers_in_run $ranks_in_run $token $holder" >"$sets/about" || exit
+    overwrite "$sets/closing" '' && overwrite "$sets/settled" '' && echo "$generation $workers_in_run $ranks_in_run $token $holder" >"$sets/about" || exit
+}
+
+# Sets safe to the listing of what the controller has of the folder. A set that it lacks is set aside.
+keep_unfetched() {
+  local label=''
+  safe=''
+  read -r label _ < <(cat "$sets/order" "$sets/has" 2>/dev/null)
+  if [[ -f $sets/whole ]]; then
+    safe=$(safe_of_format_2)
+  elif [[ $label == start || " ${known[*]} " == *" $label "* ]]; then
+    read_file safe "$sets/safe" || :
+  elif [[ -s $sets/kept/$label/listing ]]; then
+    read_file safe "$sets/safe"
+    mkdir -p "$run/set-aside" && mv "$sets/kept/$label/files" "$run/set-aside/whole-$label"
+  fi
 }
 
 # False where the place is another's, or where the worker's container does not see it.
@@ -58,8 +72,14 @@ take_place() {
     [[ $owner == */"$(own_id)"[/-]* || ! -e $owner/started || -e $owner/over || -e $owner/stop ]] || return
   fi
   make_base "${place%/*/*}"
-  park_place "$place" && furnish_place && echo "$run" >"$place/owner" || return
-  [[ ! $container ]] || on_node "[[ -e $(printf %q "$place/launch") ]]" || { clear_place "$place" "$place.left.$$"; false; }
+  park_place "$place" || return
+  furnish_place && echo "$run" >"$place/owner" && is_seen_by_worker "$place/launch" && return
+  clear_place "$place" "$base/beside-checkpoint.$$"
+  return 1
+}
+
+is_seen_by_worker() {
+  [[ ! $container ]] || on_node "[[ -e $(printf %q "$1") ]]"
 }
 
 furnish_place() {
@@ -72,7 +92,7 @@ can_share() {
   local above
   # NFS looks at a folder anew when it is opened.
   for above in "${1%/*/*/*}" "${1%/*/*}" "${1%/*}" "$1"; do { true <"$above"; } 2>/dev/null; done
-  holds "$1/launch" "$launch${container:+ in a container}" && { [[ ! $container ]] || on_node "[[ -e $(printf %q "$1/launch") ]]"; }
+  holds "$1/launch" "$launch${container:+ in a container}" && is_seen_by_worker "$1/launch"
 }
 
 # become_guest_of PLACE FOLDER

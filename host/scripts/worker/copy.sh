@@ -139,7 +139,7 @@ make_links() {
   local kind time rest path
   while IFS=' ' read -r kind _ time _ rest; do
     rest=${rest%/.} && rest=${rest//$'\1'/$'\n'} && path=${rest%%$'\2'*}
-    is_plain_path "$1" "$path" || continue
+    { is_plain_path "$1" "$path" && [[ ! -e $1/$path && ! -L $1/$path ]]; } || continue
     mkdir -p "$1/${path%/*}" && ln -s -- "${rest#*$'\2'}" "$1/$path" || return
     [[ $OSTYPE != linux* ]] || touch -h -d "@$time" "$1/$path"
   done < <(grep -a '^l ' | sed 's|$|/.|')

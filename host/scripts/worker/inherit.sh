@@ -7,7 +7,7 @@ offer_sets() {
 }
 
 offer_if_holder() {
-  local sets kept real place role container newest earlier current failures generation token since why sight judged
+  local sets kept real place role container newest earlier current failures generation token since why is_offered='' sight judged
   export LC_ALL=C
   use_sets "$1" || { [[ ! -e $1/sets/folder ]] || parts_of_format_2 "$1"; return; }
   [[ $role == holder ]] || return 0
@@ -18,10 +18,11 @@ offer_if_holder() {
   read_clock
   for _ in 1 2 3; do
     read_order
-    remove_copy "$sets/offer" && link_set "$newest" && { [[ ! $wants_earlier || $earlier == - ]] || link_set "$earlier"; } && break
+    remove_copy "$sets/offer" && link_set "$newest" && { [[ ! $wants_earlier || $earlier == - ]] || link_set "$earlier"; } && is_offered=1 && break
   done 2>/dev/null
   echo "holder $generation $token $failures"
-  ! read -r since why 2>/dev/null <"$sets/why" || echo "unfinished $((uptime > since ? uptime - since : 0)) $why"
+  [[ $is_offered ]] || echo "failed $name has no room to hand over its set"
+  [[ ! -e $sets/why ]] || { read -r since why <"$sets/why"; echo "unfinished $((uptime > since ? uptime - since : 0)) ${why:-the disk of $name is full}"; }
   
   describe_set "$earlier"
   describe_set "$newest"

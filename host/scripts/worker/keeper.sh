@@ -24,12 +24,14 @@ keep_supervisor() {
   [[ $state == ok || ! -e $run/ready ]] || ((!recovers)) || keep_gpus
   release_gpus
   [[ $role != mount ]] || leave_mount
-  [[ $tender && -e $run/ready ]] || : >"$run/over"
   [[ ! -e $run/stop ]] || state=stopped
+  # The first worker waits for this word, and a keeper that is over may be killed at once.
+  [[ ! $role || $verdict == *lost* ]] || tell "${state:-failed} left"
+  [[ $tender && -e $run/ready ]] || : >"$run/over"
   until tell "${state:-failed} left" || [[ -e $run/stop ]] || ! before $((heard + silence + 1)); do sleep 1; done
   [[ ! $arbiter ]] || wait $arbiter || have_all_left=''
   # The others use the first worker's checkpoint folder for as long as they run.
-  [[ ! $tender ]] || { how_run_ended | put "$sets/closing"; wait $tender; : >"$run/over"; }
+  [[ ! $tender ]] || { overwrite "$sets/closing" "$(how_run_ended)" || kill $tender; wait $tender; : >"$run/over"; }
   exit
 }
 
@@ -39,7 +41,7 @@ how_run_ended() {
   [[ ! $cohort ]] || read_board
   if [[ $said == *succeeded ]]; then
     echo succeeded
-  elif [[ $have_all_left ]] && { [[ $said == *failed ]] || grep -qsE ' (halted|stalled|[1-9][0-9]* exited) ' "$run"/rank-*.exit; }; then
+  elif [[ $have_all_left && $(settled_attempt) != "$attempt" ]] && { [[ $said == *failed ]] || grep -qsE ' (halted|stalled|[1-9][0-9]* exited) ' "$run"/rank-*.exit; }; then
     echo failed
   elif [[ -e $run/stop ]]; then
     echo stopped

@@ -25,8 +25,9 @@ lines_of() {
   LC_ALL=C grep -aFx "${@:2}" -f "$1"
 }
 
+# BSD's grep prints nothing where it has no pattern at all.
 lines_beyond() {
-  lines_of "$1" -v || :
+  lines_of "$1" -v -e $'\3' || :
 }
 
 folders_in() {

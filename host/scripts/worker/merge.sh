@@ -8,8 +8,7 @@ is_merging() {
     read -r _ state <"$folder/board/shared/in/copy-$position"
     [[ $state == ended || ($state != busy && ${1:-running} == running) ]] || { echo 1; return; }
   done 2>/dev/null
-  set -- "$sets"/pool/in/*/z/whole
-  [[ ! -e $1 ]] || echo 1
+  [[ ! $(cd "$sets" && compgen -G 'pool/in/*/z/whole'; compgen -G 'taking/*') ]] || echo 1
 }
 
 take_deliveries() {
@@ -17,12 +16,16 @@ take_deliveries() {
   [[ -d $sets/delivered ]] || return 0
   echo "$sight" | without_inodes | folders_in | paths_in | lines_beyond "$sets/seen" >"$sets/seen.next" && cat "$sets/seen.next" >>"$sets/seen"
   set -- "$sets"/pool/in/*/z/whole
+  [[ -e $1 ]] || set --
+  # Out of the daemon's reach, before any link is made in it.
+  for box in "$@"; do mv "${box%/z/whole}" "$sets/taking" || return; done
+  set -- "$sets"/taking/*
   [[ -e $1 ]] || return 0
   while IFS= read -r box; do
-    take_delivery "$sets/pool/in/$box" || return
+    take_delivery "$sets/taking/$box" || return
     echo "${box%%.*} ${box##*.}" >>"$sets/received-upto"
-    remove_copy "$sets/pool/in/$box"
-  done < <(for box in "$@"; do box=${box%/z/whole} && echo "${box##*/}"; done | sort -t. -k3,3n)
+    remove_copy "$sets/taking/$box"
+  done < <(for box in "$@"; do echo "${box##*/}"; done | sort -t. -k3,3n)
 }
 
 # take_delivery BOX: of two files of one name, the first worker's own stays.
@@ -71,7 +74,7 @@ offer_to_copies() {
   echo "$current" | put "$sets/pool/out/label" && overwrite "$folder/board/shared/set" "$current" || return
   [[ $1 ]] || return 0
   # No rank starts before its worker has this one.
-  rm -rf "$sets"/delivered/* "$sets"/pool/in/* && note_delivered "$from/listing" -t 197001020000
+  rm -rf "$sets"/delivered/* "$sets"/pool/in/* "$sets"/taking/* && note_delivered "$from/listing" -t 197001020000
   for position in $(<"$sets/copies"); do overwrite "$folder/board/shared/in/copy-$position" "none idle"; done
 }
 
@@ -94,5 +97,5 @@ note_sharers() {
   use_sets "$run" folders.next && read_order || exit
   [[ ! $is_shared ]] || : >"$sets/shared"
   ((${#copies[@]} > 0)) || return 0
-  echo "${copies[*]}" >"$sets/copies" && mkdir -p "$sets"/{delivered,pool/in,pool/out} && offer_to_copies anew
+  echo "${copies[*]}" >"$sets/copies" && mkdir -p "$sets"/{delivered,taking,pool/in,pool/out} && offer_to_copies anew
 }

@@ -1,4 +1,4 @@
-# Reads what earlier formats have left on a host as this release would have written it. Each takes a run's folder.
+# Reads what earlier formats have left on a host as this release would have written it. 
 
 cwd_of_format_1() {
   grep -s '^cwd: ' "$1/tree/.fdl-run.yml" | cut -d'"' -f2
@@ -18,4 +18,9 @@ parts_of_format_2() {
   if is_supervised "$1"; then on_node "kept=$(printf %q "$kept"); open_files"; else cat "$sets/open"; fi | grep -av 'tfevents\|\.log$' | tagged open
   listing_of "$kept"
   cat "$sets/base" "$sets/seen" | sed 's/^/had /'
+}
+
+# The worker's part of the last whole set.
+safe_of_format_2() {
+  listing_of "$sets/copy-$(<"$sets/whole")/files"
 }

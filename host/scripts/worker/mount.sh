@@ -36,7 +36,7 @@ start_sshfs() {
   read_clock
   local patience=$((uptime + 30)) options=dir_cache=no,attr_timeout=0,entry_timeout=0,negative_timeout=0,reconnect pid
   [[ $(sshfs -h 2>&1) != *contain_symlinks* ]] || options+=,no_contain_symlinks
-  write_dial "$folder/board/mount" "$pool_mount" "$pool_password" || return
+  stop_owned mount/ 0 && write_dial "$folder/board/mount" "$pool_mount" "$pool_password" || return
   # The folder beneath is closed, so that no save lands there if the mount goes.
   chmod 700 "$real" && exec 8<"$real" || return
   # sshfs splits its command at spaces, so bash finds the script by PATH.

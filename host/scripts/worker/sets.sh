@@ -4,14 +4,15 @@
 #   order       the labels of the newest set and of the one before, and how many attempts have failed on them
 #   judgement   whole.awk's last output
 #   why         since when, and why, the folder has not been whole
-#   outcome     is there once the ranks have ended, and the folder has been judged for the last time
+#   settled     see settled_attempt. It and closing, by which the keeper says how the run has ended, take no new room
+#   outcome      is there once the ranks have ended, and the folder has been judged for the last time
 
 # It runs beside the keeper.
 tend_sets() {
-  local said settled sight='' looked='' taken='' taken_saves='' may_take_at=0 may_amend_at=0 judged=whole
+  local said settled ending sight='' looked='' taken='' taken_saves='' may_take_at=0 may_amend_at=0 judged=whole
   export LC_ALL=C
   read_order
-  until [[ -e $sets/closing ]]; do
+  until read -r ending <"$sets/closing" && [[ $ending ]]; do
     said="${first_attempt:-0} run"
     [[ ! $cohort ]] || read_board
     take_deliveries
@@ -19,7 +20,7 @@ tend_sets() {
     if [[ $said == *settle && $settled != "$said" ]]; then
       settled=$said
       settle_folder || said='failed settle'
-      echo "${said% *}" | put "$sets/settled"
+      overwrite "$sets/settled" "${said% *}"
     elif [[ $said == *run && $state != failing && ! -e $run/stop ]]; then
       look_at_folder
     fi
@@ -28,7 +29,13 @@ tend_sets() {
     nap $((${#sight} / 500000)).3
   done
   take_deliveries
-  close_sets "$(<"$sets/closing")"
+  close_sets "$ending"
+}
+
+# The last attempt after which the folder has been made whole, or failed.
+settled_attempt() {
+  local word
+  read -r word <"$run/sets/settled" && echo "$word"
 }
 
 # Sets current to the set that the ranks have started from, or have saved since. Failures go through the two in turn.
