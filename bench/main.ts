@@ -1,3 +1,4 @@
+import { checkpoint } from "./checkpoint";
 import { edit } from "./edit";
 import { floods, offline, scale } from "./limits";
 import { peers } from "./peers";
@@ -17,6 +18,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   results,
   edit,
   recovery,
+  checkpoint,
   queue,
 };
 

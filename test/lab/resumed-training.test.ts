@@ -4,7 +4,7 @@ import fc from "fast-check";
 import * as yaml from "yaml";
 import { SEEDED } from "../support/files";
 import { describeInLab } from "../support/lab";
-import { eventually, FIXTURES, ok } from "../support/process";
+import { eventually, exits, FIXTURES, ok } from "../support/process";
 import { useIndex, withTorch } from "../support/python";
 import { scenario } from "../support/scenario";
 
@@ -39,7 +39,7 @@ function planRounds() {
 describeInLab("training that is interrupted", 3, (lab) => {
   const saves = () => `${lab.shared}/saves`;
   const muster = (args) => ok(lab.muster(`${args} c.yaml`));
-  const write = ({ framework, kind }, pause) =>
+  const write = ({ framework, kind }, pause, args = [], max_restarts = 2) =>
     lab.write("desk", {
       "c.yaml": yaml.stringify({
         available_node_types: {
@@ -50,12 +50,12 @@ describeInLab("training that is interrupted", 3, (lab) => {
             path: kind === "disk" ? lab.shared : "~",
           },
         },
-        publish: { source: saves(), command: `exec python with_${framework}.py`, python: true },
+        publish: { source: saves(), command: `exec python with_${framework}.py`, args, python: true },
         env: { PAUSE: pause },
         run: {
           checkpoint: { path: "checkpoints", every: 1, shared: kind !== "copies" },
           per: framework === "orbax" ? "worker" : "rank",
-          max_restarts: 2,
+          max_restarts,
           on_lost_host: "recover",
           unreachable_timeout: 15,
           stop_timeout: 3,
@@ -113,5 +113,16 @@ describeInLab("training that is interrupted", 3, (lab) => {
       return useIndex(lab, HOSTS, withTorch(lab));
     });
     for (const round of planRounds()) stage(JSON.stringify(round), () => play(round));
+    stage("Trainer's best model, which a host with a copy lacks, fails the run, and a resume has it", async () => {
+      await write({ framework: "trainer", kind: "copies" }, 0, ["best"], 0);
+      await muster("up -y --rerun");
+      assert.match(
+        (await exits(1, lab.muster("wait c.yaml"))).output,
+        /as its best model before the other hosts had it/,
+      );
+      await muster("up -y --resume");
+      const [first, second] = weightsIn(await endings());
+      assert.ok(first && first === second);
+    });
   });
 });

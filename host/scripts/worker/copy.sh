@@ -107,16 +107,33 @@ pull_set() {
     { echo "$live" | files_in | lines_beyond "$sets/synced" | paths_in; awk -v upto="${upto:-0}" '$1 > upto + 0' "$sets/sent" | cut -d' ' -f2-; } >"$box/own"
   fi
   # By their times, so that a save's mark comes last.
-  files_in <"$box/listing" | lines_beyond <(echo "$live") | with_paths "$box/own" ! | sort -k3,3n >"$box/lacking"
+  files_in <"$box/listing" | as_opened | lines_beyond <(echo "$live" | as_opened) | with_paths "$box/own" ! | sort -k3,3n >"$box/lacking"
   grep -a '^f ' "$box/lacking" | paths_in | sed "s|^\.|out/$label/files|" | tr '\n\1' '\0\n' >"$box/list"
   [[ ! -s $box/list ]] || RSYNC_OLD_ARGS=1 rsync_pool --from0 --files-from="$box/list" pool::pool/ "$box/" || return
-  mkdir -p "$box/out/$label/files" && mv "$box/out/$label/files" "$box" && make_links "$box/files" <"$box/lacking" && take_pulled "$1" || return
-  [[ ! $container ]] || chmod -R a+rwX "$kept/" 2>/dev/null
+  mkdir -p "$box/out/$label/files" && mv "$box/out/$label/files" "$box" && make_links "$box/files" <"$box/lacking" || return
+  [[ ! $container ]] || chmod -R a+rwX "$box/files"
+  take_pulled "$1" && note_pulled "$1" && echo "$label" >"$sets/has" && remove_copy "$box"
+}
+
+# A container's files are opened to all, so their modes say nothing.
+as_opened() {
+  if [[ $container ]]; then sed 's/^\(. [^ ]* [^ ]*\) [0-7]* /\1 666 /'; else cat; fi
+}
+
+# note_pulled [exactly]: while ranks run, the folder is not listed again, or a new write would pass for one that is known.
+note_pulled() {
   if [[ $1 ]]; then
-    date_folders "$box/files" "$kept" <"$box/listing" && listing_of "$kept" >"$sets/synced" && : >"$sets/sent" && rm -f "$place"/open/*
-  else
-    { with_paths "$box/own" <"$sets/synced"; listing_of "$kept" | with_paths <(paths_in <"$box/listing" | lines_beyond "$box/own"); } | put "$sets/synced"
-  fi && listing_of "$kept" | with_paths <(paths_in <"$box/listing" | lines_beyond "$box/own") >"$sets/safe" && echo "$label" >"$sets/has" && remove_copy "$box"
+    date_folders "$box/files" "$kept" <"$box/listing" && : >"$sets/sent" && rm -f "$place"/open/* || return
+    [[ ! $container ]] || chmod -R a+rwX "$kept/" 2>/dev/null
+    listing_of "$kept" >"$sets/safe" && cp "$sets/safe" "$sets/synced"
+    return
+  fi
+  [[ ! $container ]] || find -H "$kept" -type d ! -perm -777 -exec chmod a+rwx {} + 2>/dev/null
+  {
+    folders_in <"$box/listing"
+    listing_of "$box/files" | files_in
+    echo "$live" | files_in | with_paths <(paths_in <"$box/listing") | with_paths <(paths_in <"$box/lacking") !
+  } | with_paths "$box/own" ! >"$sets/safe" && { with_paths "$box/own" <"$sets/synced"; cat "$sets/safe"; } | put "$sets/synced"
 }
 
 # take_pulled [exactly]: the ranks may have written more while it came.
