@@ -2,7 +2,7 @@
 
 supervise() {
   local slot pair variable state scope=run/$nonce/$key/rank grace=10
-  local sets kept real place role fault were_open='' were_alive=running left_open=''
+  local sets kept real place role fault were_open='' were_alive=running left_open='' sight='' ticks=0
   cd "$real_tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
     variable=${pair%%=*}

@@ -10,12 +10,21 @@ open_files() {
   done < <(LC_ALL=C ls -ln /proc/[0-9]*/fd/ 2>/dev/null | LC_ALL=C grep -aF -- " -> $top/")
 }
 
+# Far cheaper than open_files. A folder of many files is looked at less often.
+has_changed() {
+  local last=$sight
+  [[ $OSTYPE == linux* ]] && ((++ticks % (1 + ${#sight} / 100000) == 0)) || return
+  sight=$(cd "$kept" && LC_ALL=C exec ls -lnAR --time-style=full-iso .)
+  [[ $sight != "$last" ]]
+}
+
 # watch_writes WHO: tells the folder's keeper which files are open. One that is closed just as WHO changes, which is who
 # is alive, was closed by a death, and stays on the list.
 watch_writes() {
   local open
   # The first worker sees for itself what is written through a mount.
   [[ $kept && $role != mount ]] || return 0
+  [[ $1 != "$were_alive" || $were_open ]] || has_changed || return 0
   open=$(open_files)
   [[ $1 == "$were_alive" || ! $were_open ]] || left_open+=$(echo "$were_open" | lines_beyond <(echo "$open"))$'\n'
   [[ $open == "$were_open" && $1 == "$were_alive" ]] || echo "$left_open$open" >"$place/open/$position"
