@@ -150,7 +150,8 @@
     max_restarts: [How often all ranks start again after a failure, "0", restarts the run]
     unreachable_timeout: [How long a host may be silent before it counts as lost, 10m, restarts nothing]
     checkpoint:
-      - "A folder, from the working folder, that the workers share and that is whole at each start. Or `{path, every, shared}`"
+      - "A folder, from the working folder, that the workers share and that is whole at each start. Or `{path, every,
+        shared}`"
       - none
       - restarts the run
     on_lost_host: ["`recover` moves a lost host's workers to a spare, and goes on", fail, restarts nothing]

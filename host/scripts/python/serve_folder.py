@@ -1,7 +1,8 @@
 """serve_folder.py PORT FOLDER OPEN_LIST: serves one folder to sshfs, by version 3 of SFTP, on the loopback address.
 
-OpenSSH's own server would give a client all of the user's files. This one follows no link and takes no `..`, so it gives
-only the folder. A client first sends the line in MUSTER_PASSWORD. OPEN_LIST gets the files that are being written.
+OpenSSH's own server would give a client all of the user's files. This one follows no link and takes no `..`, so it
+gives only the folder. A client first sends the line in MUSTER_PASSWORD. OPEN_LIST gets the files that are being
+written.
 """
 
 from __future__ import annotations
