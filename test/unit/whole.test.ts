@@ -76,6 +76,10 @@ describe("a checkpoint folder", () => {
     "with a shorter number in a small text, and a crash": () =>
       saved({ "state.json": "[0.125]" }).write({ "state.json": "[0.25]" }).judge("killed"),
     "with a save of the usual size just before a crash": () => saved(pair).begin(pair).judge("killed"),
+    "with a slightly smaller save on TERM": () =>
+      saved({ "a.npz": MB })
+        .write({ "a.npz": MB - 9 })
+        .judge("stopped"),
     "with a larger save on TERM": () =>
       saved({ "a.pt": MB })
         .begin({ "a.pt": 1 })
@@ -150,6 +154,16 @@ describe("a checkpoint folder", () => {
           .judge("killed"),
     ],
     [/smaller than the one before/, () => saved({ "a.pt": MB }).write({ "a.pt": 900 }).judge("stopped")],
+    [
+      /smaller than the one before/,
+      () =>
+        saved({ "a.pt": MB })
+          .begin({ "a.pt": 9 })
+          .judge("running")
+          .write({ "a.pt": MB - 9 })
+          .close("a.pt")
+          .judge("stopped"),
+    ],
     [/is open for writing/, () => saved(pair).begin({ "model.pt": MB }).live(60)],
     [
       /was being written/,

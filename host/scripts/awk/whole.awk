@@ -348,9 +348,9 @@ function check_slots(    slot, is_known, is_smaller, usual, lived) {
     } else if (slot in was_left_open) {
       lacks(slot, was_left_open[slot] " was being written")
     } else if (slot in unproven) {
-      # A small text is written in one go, and its length varies with its numbers.
+      
       usual = has_moved_again[slot] && seen_bytes[slot] < had_bytes[slot] ? seen_bytes[slot] : had_bytes[slot]
-      is_smaller = is_known && bytes[slot] < usual * ((slot in is_large) || (slot in was_slow) ? 1 : 0.75)
+      is_smaller = is_known && bytes[slot] < usual * least_share(slot)
       lived = state == "running" ? now - written_at[slot] : 0
       if (is_smaller && lived < OUTLIVES_SMALLER) {
         lacks(slot, unproven[slot] " is smaller than the one before", "waiting")
@@ -360,6 +360,13 @@ function check_slots(    slot, is_known, is_smaller, usual, lived) {
       }
     }
   }
+}
+
+# Of the usual size. A small text is written in one go, and its length varies with its numbers. A save that was not under
+# way when the ranks were stopped has been made for that, and a compressed one may be a little smaller.
+function least_share(slot) {
+  if (slot in was_slow) return 1
+  return !(slot in is_large) ? 0.75 : state == "stopped" ? 0.9 : 1
 }
 
 # A program that has gone on to the next save has shown that the last one needed no more.

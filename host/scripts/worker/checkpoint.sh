@@ -4,7 +4,6 @@
 # For the first worker, and for each that is to have a copy.
 hold_checkpoint() {
   open_site
-  command -v awk >/dev/null || fail "$name needs awk, for run.checkpoint."
   each_worker hold_folder
 }
 
@@ -33,6 +32,7 @@ hold_folder() {
 # Takes back what an earlier launch has done in this worker's folder. It sets kept to a plain folder.
 open_checkpoint() {
   local record top
+  command -v awk >/dev/null || fail "$name needs awk, for run.checkpoint."
   for record in folders folders.next; do
     park_checkpoint "$run" $record || exit
     ! use_sets "$run" $record || [[ ! -L $kept ]] || rm -f "$kept"
