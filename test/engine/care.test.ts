@@ -14,9 +14,11 @@ describe("looking after a run on this machine", () => {
       "c.yaml": `${TWO}${PUBLISH}run: {checkpoint: "a b/ck", max_restarts: 2, wait: true}`,
       "src/go": `#!/bin/bash
 cd "$MUSTER_CHECKPOINT_DIR"; n=$TORCHELASTIC_RESTART_COUNT; echo "attempt $n has" $(ls)
+meet() { touch ~/$1-$n-$RANK; until [ -e ~/$1-$n-0 -a -e ~/$1-$n-1 ]; do sleep 0.1; done; }
+meet looked
 ((n != 0)) || echo 1 >"shard $RANK"
 ((n != 1 || RANK)) || printf 'PK\\3\\4 and no end' >model.pt
-touch ~/wrote-$n-$RANK; until [ -e ~/wrote-$n-0 -a -e ~/wrote-$n-1 ]; do sleep 0.1; done; ((n == 2))`,
+meet wrote; ((n == 2))`,
     });
     await ok(user.muster("up c.yaml -y"));
     assert.deepEqual(

@@ -42,7 +42,7 @@ run: {wait: true}`,
       served.push(Manifest.read(path.join(user.home, "served/tree"))?.args[0] ?? "none");
     }
     // Killed before it began, in each step, and after it had committed.
-    assert.match(served.join(" "), /^first( none){5,} step-\d+$/);
+    assert.match(served.join(" "), /^first( none){5,}( step-\d+)+$/);
     await ok(user.muster("down job.yaml -y"));
     assert.deepEqual(
       [...filesUnder(path.join(user.home, ".muster")), ...filesUnder(path.join(user.home, "served"))],

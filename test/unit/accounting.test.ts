@@ -90,12 +90,13 @@ it("every name that the scripts use in a stack's folder or a run's is known for 
         ),
       )
     ).stdout;
-  // The first ones are in a folder of the controller's or of doctor's, and the last ones hold the ranks' own files.
+  // These are in a folder of the controller's or of doctor's, or they hold the ranks' own files.
   assert.deepEqual(
     (await unknown("is_of_stack", namesAfter("\\$(?:folder|base)"))).split("\n").filter(Boolean).sort(),
-    ["answer", "last-tree", "staging-", "tree"],
+    ["answer", "beside-checkpoint.", "last-tree", "staging-", "tree"],
   );
   assert.deepEqual((await unknown("is_of_run", namesAfter("\\$run"))).split("\n").filter(Boolean).sort(), [
+    "beside-checkpoint.",
     "set-aside",
     "tree",
   ]);
