@@ -5,6 +5,7 @@ import { SEALED_BASH, SSH } from "./kit";
 import { lockWithin } from "./lock";
 import { runProgram, runProgramSync, type Ending } from "./program";
 import { Rsync } from "./rsync";
+import { quote } from "./shell";
 import { ShellSession, STATUS } from "./shell-session";
 import type { Site } from "./site";
 import {
@@ -65,6 +66,11 @@ export class Ssh implements Transport, Terminal {
     return [...this.route, ...options, ...SSH.call, "exec", ...SEALED_BASH];
   }
 
+  /** By which the host's release knows a shell that a cut link has left there. See stop_other_shells. */
+  private get shellMark(): string {
+    return quote(`MUSTER_SHELL=${this.site.folder.split("/").slice(-2).join("/")}/`);
+  }
+
   async openShell(isEarly = false): Promise<ShellSession | Ending> {
     if (!fs.lstatSync(socketsFolder(), { throwIfNoEntry: false }))
       fs.mkdirSync(socketsFolder(), { recursive: true, mode: 0o700 });
@@ -83,7 +89,9 @@ export class Ssh implements Transport, Terminal {
     const options = new Set(this.namesKey ? [KEY_ALONE] : []);
     const patient = "-oConnectTimeout=40";
     for (let tries = 0; ; tries++) {
-      const shell = new ShellSession(spawn("ssh", this.shellArguments([...options]), { env: environment() }));
+      const shell = new ShellSession(
+        spawn("ssh", [...this.shellArguments([...options]), this.shellMark], { env: environment() }),
+      );
       shell.setIdle(isEarly);
       const ending = await shell.run({ line: ":", seconds: LOGIN_SECONDS });
       if (ending.status === 0) return shell;

@@ -50,7 +50,7 @@ sweep: {grid: {LR: [1]}}`;
       // The step that was left is slow to learn that its command has been stopped, as on a busy host.
       const left = await lab.ask(
         "node1",
-        `for pid in $(pgrep -fx 'bash --norc -p -s'); do grep -qsz ^SSH_CONNECTION= /proc/$pid/environ && kill -STOP $pid && echo $pid; done | xargs`,
+        `for pid in $(pgrep -f '^bash --norc -p -s'); do grep -qsz ^SSH_CONNECTION= /proc/$pid/environ && kill -STOP $pid && echo $pid; done | xargs`,
       );
       const steps = await lab.ask("node1", "cut -d@ -f1 .muster/job/*/*/{nodes/*/starter,builder} | xargs");
       const waking = lab.ask(

@@ -56,9 +56,7 @@ describeInLab("PyTorch under --via, with the desk unplugged", 4, (lab) => {
         assert.equal(readdirSync(there("checkpoints/latest")).sort().at(-1), `step-0000${from}`);
       }, 120);
       if (tear)
-        await eventually(() =>
-          assert.match(readFileSync(there("daemon.log"), "utf8"), /shard-000.pt on node1 is open/),
-        );
+        await eventually(() => assert.match(readFileSync(there("daemon.log"), "utf8"), /shard-000.pt is cut short/));
       await lab.control(loss as "stop", "node1");
       await eventually(() => assert.match(readFileSync(there("daemon.log"), "utf8"), /This is recovery 1/), 120);
       await lab.ask("node2", `touch ${lab.shared}/go`);

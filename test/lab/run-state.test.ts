@@ -25,6 +25,19 @@ describeInLab("a run's state", [3, 0, "200m"], (lab) => {
     assert.equal(await lab.ask("desk", "cat .local/share/muster/results/fills/*/node1/w-0/small"), "1");
   });
 
+  it("leaves no shell on a host that has never heard of its controller's end", async () => {
+    await write("shell", 1, "exec sleep 86400");
+    await ok(muster("up", "shell", "-y"));
+    const following = muster("logs", "shell", "-f");
+    await eventually(async () => assert.notDeepEqual(await lab.processes("node1", /MUSTER_SHELL=/), []));
+    await lab.control("cut", "node1");
+    await lab.control("reboot", "desk");
+    await following;
+    await lab.control("heal", "node1");
+    await ok(muster("down", "shell", "-y"));
+    await eventually(async () => assert.deepEqual(await lab.processes("node1"), []));
+  });
+
   it("stays running while something else fills the workers' disks", async () => {
     await write("full", 2, "exec sleep 86400", { unreachable_timeout: 6 });
     await ok(muster("up", "full", "-y"));

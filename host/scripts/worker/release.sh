@@ -61,6 +61,18 @@ remove_containers() {
   for id in $ids; do remove_container "$id" || return; done
 }
 
+# The controller keeps shells open here. When a link is cut, sshd may not know for hours that one has lost its client.
+stop_other_shells() {
+  local mark marker=MUSTER_SHELL pid session
+  set_mark ''
+  # shellcheck disable=SC2013 # These paths are plain words.
+  for pid in $(grep -lzasxF -- "$mark" /proc/[0-9]*/cmdline); do
+    read -r pid _ _ session _ < <(process_table "${pid//[^0-9]/}")
+    [[ ! $pid || $pid == "$$" || $pid != "$session" ]] || kill -HUP "$pid" 2>/dev/null
+  done
+  return 0
+}
+
 release() {
   local base
   stop_owned '' || return
@@ -80,4 +92,5 @@ release() {
   for base in "${all_bases[@]}"; do
     remove_base "$base" || return
   done
+  [[ $OSTYPE != linux* ]] || stop_other_shells
 }
