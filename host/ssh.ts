@@ -22,8 +22,8 @@ const PAUSES = [1, 2, 3, 5, 8];
 const DROPPED = /kex_|Connection (closed|reset)/;
 const SLOW = /during banner|Connection to .* timed out/;
 const LOGIN_SECONDS = 60;
-/** How long to wait for another process that is logging in, in milliseconds. */
-const FOR_ANOTHER = 2000;
+/** How long to wait for another process that is logging in, in milliseconds. An early login keeps nobody waiting. */
+const FOR_ANOTHER = { needed: 2000, early: 10_000 };
 
 const KEY_ALONE = "-oIdentitiesOnly=yes";
 const OWN_CONNECTION = ["-oBatchMode=yes", "-S", "none"];
@@ -80,7 +80,9 @@ export class Ssh implements Transport, Terminal {
       return { status: STATUS.unreachable, stdout: "", stderr };
     }
     // A full /tmp has no room for the lock, and each call then logs in for itself.
-    const release = this.isConnected ? undefined : await lockWithin(socket, FOR_ANOTHER).catch(() => undefined);
+    const release = this.isConnected
+      ? undefined
+      : await lockWithin(socket, FOR_ANOTHER[isEarly ? "early" : "needed"]).catch(() => undefined);
     return this.dial(isEarly).finally(release);
   }
 
