@@ -71,11 +71,16 @@ export function putBack(site: Site, shell: ShellSession): void {
   shell.setIdle(true);
 }
 
+/** In milliseconds. Many logins through one jump host take some seconds, and a second one would only add to them. */
+const FOR_EARLY_LOGIN = 10_000;
+
 export async function openShell(site: Site): Promise<ShellSession | Ending> {
   if (givenUp.has(site.name) || givenUp.has(site.id))
     return { status: STATUS.unreachable, stdout: "", stderr: `${site.name} has been given up.` };
   const early = opening.get(routeOf(site));
-  if (early) await Promise.race([early, sleep(2000)]);
+  // The early login does not keep this process alive, so the timer must, and for no longer.
+  const timer = new AbortController();
+  if (early) await Promise.race([early, sleep(FOR_EARLY_LOGIN, undefined, timer)]).finally(() => timer.abort());
   const opened = (early && takeIdleShell(site)) ?? (await transportOf(site).openShell());
   return opened instanceof ShellSession ? opened : explained(site, opened, 60);
 }
