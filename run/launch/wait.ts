@@ -12,7 +12,7 @@ import { advance, statusOf } from "../hosts/advance";
 import { lastLines } from "../hosts/last-lines";
 import { stopRuns } from "../hosts/stop";
 import { laterLaunchOf, recovers } from "../lifecycle/queries";
-import { firstFailure, runStatus, summarise, type RunStatus } from "../lifecycle/status";
+import { rankToBlame, runStatus, summarise, type RunStatus } from "../lifecycle/status";
 import { collect } from "../outputs/collect-run";
 
 export const howToRerun = (): string => ` To run it again: ${commandFor("up", "--rerun")}`;
@@ -125,11 +125,10 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
     return new UserError(
       `Run ${seen.id} has failed: ${seen.givenUp}. ${commandFor("logs", "--step daemon")} tells why.${next}`,
     );
-  // A host that was asked a moment earlier may by now know of an earlier failure.
   const answering = job.sites.filter(
     (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
   );
-  const rank = firstFailure(runStatus(job.run, await lookAt(answering, "report"))) ?? firstFailure(seen);
+  const rank = rankToBlame(seen, runStatus(job.run, await lookAt(answering, "report")));
   if (seen.lost ?? (!rank && lost.length > 0)) {
     return new UserError(
       `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped.${next}`,
@@ -137,7 +136,9 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
   }
   if (!rank && seen.state === "failed")
     return new UserError(`Run ${seen.id} failed, on a host that does not answer.${again}`);
-  if (!rank) return new UserError(`Run ${seen.id} was stopped before it finished.${next}`);
+  // A down may come and go between two looks, and takes the run's records with it.
+  const isTakenDown = rank?.exitCode === null && readRunState(job.stack).launched?.run.id !== seen.id;
+  if (!rank || isTakenDown) return new UserError(`Run ${seen.id} was stopped before it finished.${next}`);
   const lines = await lastLines(job, rank, 25);
   const told = [
     `Run ${seen.id} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. ${rank.stalled ? STALLED : `The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`}`,

@@ -119,3 +119,15 @@ export function summarise({ ranks }: RunStatus): string {
   const states = [...new Set(ranks.map((rank) => rank.state))].sort();
   return states.map((state) => `${ranks.filter((rank) => rank.state === state).length} ${state}`).join(", ");
 }
+
+/**
+ * The rank to blame, given a `later` look, in which a host may know of an earlier failure. By then another command may
+ * have replaced the run or cleaned the hosts, so only an exit that is on record counts there.
+ */
+export function rankToBlame(seen: RunStatus, later: RunStatus): RankStatus | undefined {
+  const ranks = seen.ranks.map((rank, index) => {
+    const now = later.ranks[index];
+    return rank.state !== "failed" && now && now.exitCode !== null ? now : rank;
+  });
+  return firstFailure({ ...seen, ranks });
+}

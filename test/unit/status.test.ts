@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { refusals } from "../../sources/joiners/window";
-import { firstFailure, runStatus } from "../../run/lifecycle/status";
+import { firstFailure, rankToBlame, runStatus } from "../../run/lifecycle/status";
 import { Records } from "../../plan/records";
 
 const member = (host, firstRank) => ({ host, key: "w", firstRank, vendor: "cpu", devices: [0] });
@@ -31,6 +31,18 @@ describe("a run's state", () => {
     const answers = { a: "exit 0 1 exited 1700000005000000000", b: "exit 1 1 exited 1700000060000000000" };
     assert.equal(firstFailure(statusOf(answers)).rank, 0);
     assert.equal(firstFailure(statusOf(answers, { b: 58_000 })).rank, 1);
+  });
+
+  it("takes a failure from a later look only if it is on record", () => {
+    const [stopped, failed] = ["exit 0 143 stopped 1700000005N", "exit 0 1 exited 1700000005N"];
+    const hostsWith = (text) =>
+      runStatus(RUN, new Map(["a", "b"].map((name) => [{ name }, { records: new Records(text), clockAhead: 0 }])));
+    for (const replacedOrCleaned of [hostsWith("run next\nsupervised w"), hostsWith("")]) {
+      assert.equal(rankToBlame(statusOf({ a: stopped, b: running }), replacedOrCleaned), undefined);
+      assert.equal(rankToBlame(statusOf({ a: failed, b: running }), replacedOrCleaned).exitCode, 1);
+    }
+    const later = statusOf({ a: failed, b: "exit 1 9 exited 1700000001N" });
+    assert.equal(rankToBlame(statusOf({ a: failed, b: running }), later).rank, 1);
   });
 });
 
