@@ -1,10 +1,14 @@
 import * as pulumi from "@pulumi/pulumi";
+import { checkpointOf } from "../config/job";
+import type { ClusterModel } from "../config/model";
 import { InputError, isAboutHeldGpus } from "../config/problems";
 import { UserError } from "../config/user-error";
+import { baseAt } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
 import { anyLinks, layOut, type Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import type { Link } from "../plan/network";
+import { disksOn } from "../plan/shared-trees";
 import { advance } from "../run/hosts/advance";
 import { probeSettings } from "../run/queue/probe-settings";
 import { replyOfFormat1 } from "../store/migrations/steps";
@@ -20,16 +24,18 @@ export function declareProbes(
   { joined, routed }: { joined?: pulumi.Resource; routed?: pulumi.Output<ReadonlyMap<string, Link>> },
   parent: pulumi.Resource,
 ): pulumi.Output<Layout> {
-  const { stack, plan, sites, intent, attempt } = prepared;
+  const { stack, model, plan, sites, intent, attempt } = prepared;
   const frozen = isSettled(prepared);
   const probes = [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
-    const settings = probeSettings(prepared.model, workers, true, prepared.recovery !== undefined);
+    const site = lookUp(sites, host);
+    const disks = mayShareTrees(model) ? disksOn(host, plan.rankWorkers).map((root) => baseAt(stack, site, root)) : [];
+    const settings = { ...probeSettings(model, workers, true, prepared.recovery !== undefined), disks };
     const hooks = settings.workers?.length ? workers.flatMap(({ group }) => group.setup.activate) : [];
     const probe = step<"probe">(
       `${name}-${slug(host)}-probe`,
       {
         stack,
-        variables: onSite(lookUp(sites, host), settings),
+        variables: onSite(site, settings),
         apply: "probe",
         facts: { key: intent.key, attempt },
         frozen,
@@ -68,4 +74,9 @@ function isSettled({ model, plan, memory, intent }: Prepared): boolean {
     if (error instanceof UserError) return false;
     throw error;
   }
+}
+
+/** Workers that are each to have a copy of the checkpoint folder need a tree each to have it in. */
+function mayShareTrees({ publish, run }: ClusterModel): boolean {
+  return publish !== undefined && checkpointOf(run)?.shared !== false;
 }

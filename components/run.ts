@@ -1,3 +1,4 @@
+import type { local } from "@pulumi/command";
 import * as pulumi from "@pulumi/pulumi";
 import { commandFor } from "../config/advice";
 import { checkpointOf } from "../config/job";
@@ -9,6 +10,7 @@ import type { Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import { windowOf } from "../plan/plan";
 import { Records } from "../plan/records";
+import { treeOwners } from "../plan/shared-trees";
 import { interpreterOf, runSecrets } from "../run/hosts/environment";
 import { rayJobOf } from "../run/launch/ray-job";
 import { describeApart } from "../run/network/reachability";
@@ -22,7 +24,7 @@ import { declareDaemon, hasOrders } from "./daemon";
 import { joinerJobOf } from "./joiner";
 import { onSite, step, stored } from "./shared/command";
 import type { Prepared } from "./shared/prepare";
-import { buildSettings, timeoutsOf, workerIdentity } from "./worker-settings";
+import { buildKeyOf, buildSettings, timeoutsOf, workerIdentity } from "./worker-settings";
 
 export interface RunArgs {
   readonly prepared: Prepared;
@@ -133,18 +135,30 @@ export class Run extends pulumi.ComponentResource {
 
   private declareBuilds(
     name: string,
-    { prepared, publish, published }: RunArgs,
+    { prepared, publish, published, layout }: RunArgs,
     secret: boolean,
     secrets: string[],
   ): pulumi.Resource[] {
     const { stack, plan, sites, intent, attempt } = prepared;
+    const allOwners = layout.apply(({ probes }) =>
+      treeOwners(plan.rankWorkers, new Map(probes), (worker) => buildKeyOf(prepared, worker)),
+    );
+    const builds = new Map<string, local.Command>();
     return [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
-      const settings = buildSettings(prepared, publish, workers, secrets);
+      const variables = allOwners.apply((owners) => {
+        const settings = buildSettings(prepared, publish, workers, secrets, owners);
+        const awaited = workers
+          .flatMap((worker) => owners.get(worker) ?? [])
+          .map((owner) => lookUp(builds, owner.host).stdout);
+        return pulumi
+          .all([published, pulumi.all(awaited)])
+          .apply(([{ run }]) => onSite(lookUp(sites, host), { ...settings, nonce: run }));
+      });
       const build = step<"build">(
         `${name}-${slug(host)}-build`,
         {
           stack,
-          variables: published.apply(({ run }) => onSite(lookUp(sites, host), { ...settings, nonce: run })),
+          variables,
           apply: "build",
           facts: { attempt },
           secret,
@@ -152,6 +166,7 @@ export class Run extends pulumi.ComponentResource {
         },
         { parent: this },
       );
+      builds.set(host, build);
       pulumi.all([published, build.stdout]).apply(([{ rustc }, reply]) => {
         const said = new Records(reply);
         for (const note of intent.pending ? new Set(said.all("note")) : []) void pulumi.log.warn(note, this);

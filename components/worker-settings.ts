@@ -7,7 +7,7 @@ import { assignments, pairs } from "../host/shell";
 import { baseAt, controllerSite } from "../host/site";
 import { lookUp } from "../plan/collections";
 import { vendorOfArch } from "../plan/devices";
-import { digest } from "../plan/names";
+import { digest, slug } from "../plan/names";
 import { containerName } from "../plan/nodes";
 import { describeWorker, HEAD_KEY } from "../plan/placement";
 import type { RankWorker } from "../plan/plan";
@@ -56,12 +56,24 @@ export function pythonPlaceOf({ chosen }: Prepared, { setup, env }: WorkerGroup)
   return digest([environmentOf(setup, chosen), settings, ...chosen.inHooks(settings.map(([, typed]) => typed))], 6);
 }
 
-/** For a build by these workers of one host, or with none, by the controller. */
+/** All in the file that could make one worker's build differ from another's. */
+export function buildKeyOf(prepared: Prepared, { group }: RankWorker): string {
+  return digest([pythonPlaceOf(prepared, group), group.env, group.arch, group.dataPath]);
+}
+
+function ownerSettings(prepared: Prepared, owner: RankWorker | undefined): WorkerValues {
+  if (!owner) return {};
+  const { base, key } = workerIdentity(prepared, owner);
+  return { owner_base: base, owner_key: key, owner_results: `${slug(owner.host)}/${owner.key}` };
+}
+
+/** For a build by these workers of one host, or with none, by the controller. `owners` has those whose trees they may share. */
 export function buildSettings(
   prepared: Prepared,
   publish: Publish,
   workers: readonly RankWorker[],
   secrets: readonly string[],
+  owners?: ReadonlyMap<RankWorker, RankWorker>,
 ): Omit<SettingsOf<"build">, "nonce"> {
   const { variables, topology, folder, env } = prepared.model;
   const python = prepared.source?.python;
@@ -70,6 +82,7 @@ export function buildSettings(
     env: pairs(variables.expandEach(worker.group.env)),
     runs_here: true,
     python_for: python && pythonPlaceOf(prepared, worker.group),
+    ...ownerSettings(prepared, owners?.get(worker)),
   }));
   const controller = (): WorkerValues => ({
     name: "the controller",

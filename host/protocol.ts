@@ -50,6 +50,9 @@ export const WORKER = {
   // For a build.
   runs_here: "flag?",
   python_for: "text?",
+  owner_base: "text?",
+  owner_key: "text?",
+  owner_results: "text?",
   // For a start.
   position: "number?",
   first_rank: "number?",
@@ -174,7 +177,7 @@ export const VERBS = {
     reply: [...REPORT, "claimed", "outdated", "node", "alive", "part", "sound", "reconnecting"],
   },
   release: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },
-  probe: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES },
+  probe: { seconds: 3 * MINUTE, settings: { ...PROBE, disks: "list?" }, reply: [...DEVICES, "disk"] },
   probe_aside: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES },
   stand_in_line: {
     seconds: 4 * MINUTE,
@@ -297,8 +300,9 @@ export const VERBS = {
   hello: {
     seconds: 10 * MINUTE,
     settings: { nonce: "text", workers: "list?" },
-    reply: ["earlier", "hello", "started", "port"],
+    reply: ["earlier", "hello", "sharer", "started", "port"],
   },
+  settle_trees: { seconds: 6 * HOUR, settings: { nonce: "text", workers: "list" } },
   open_board: {
     seconds: STOPPING,
     settings: {

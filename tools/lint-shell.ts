@@ -32,6 +32,7 @@ const BUNDLES = [
       "ray_token",
       "asks_token",
       "is_resent",
+      "is_unsent",
       "uv_sent",
       "uv_offered",
     ],

@@ -34,6 +34,7 @@ import { shareCheckpoint } from "./checkpoint-folder";
 import { startDaemon } from "./daemon-process";
 import { stopEarlierAttempt } from "./fence";
 import { handOn } from "./inheritance";
+import { settleSharedTrees } from "./shared-trees";
 
 type Meeting = Pick<RunRecord, "apart" | "board">;
 type Hello = Reply<"hello">["records"];
@@ -101,6 +102,16 @@ function said(answers: ReadonlyMap<string, Hello>, tag: TagOf<"hello">, { member
     .find(([key]) => key === member.key)?.[1];
 }
 
+/** For each worker that shares a tree, its owner as HOST/WORKER. */
+function ownersIn({ workers }: LaunchJob, answers: ReadonlyMap<string, Hello>): Map<LaunchWorker, string> {
+  return new Map(
+    workers.flatMap((worker) => {
+      const owner = said(answers, "sharer", worker);
+      return owner === undefined ? [] : [[worker, owner] as const];
+    }),
+  );
+}
+
 async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, operation: string): Promise<RunRecord> {
   const [first] = job.workers;
   if (!first) throw new UserError("There is no worker to run on.");
@@ -134,7 +145,7 @@ async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, ope
   await sleep(fence);
   let meeting: Meeting = {};
   try {
-    if (!earlierPort) meeting = await startAll(job, world, operation);
+    if (!earlierPort) meeting = await startAll(job, world, operation, ownersIn(job, answers));
   } catch (error) {
     await inParallel(job.sites, (site) => call(site, "abort_start", { nonce: job.runId }));
     throw error;
@@ -162,8 +173,14 @@ function runsModule(interpreter: readonly string[]): boolean {
   return /^(-[A-Za-z]*m|--module)$/.test(interpreter.at(-1) ?? "");
 }
 
-async function startAll(job: LaunchJob, world: World, operation: string): Promise<Meeting> {
+async function startAll(
+  job: LaunchJob,
+  world: World,
+  operation: string,
+  owners: ReadonlyMap<LaunchWorker, string>,
+): Promise<Meeting> {
   const { board, apart } = await openBoard(job, world);
+  await settleSharedTrees(job, owners);
   const { cwd = ".", bin, args } = manifestOf(job);
   const pool = await shareCheckpoint(job, world, cwd);
   narrate(plural(world.size, "rank"));

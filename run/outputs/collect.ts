@@ -21,6 +21,7 @@ import { CARRIED_OVER } from "./delivery";
 import { Silence, takeInventory, type Inventory, type Store } from "./inventory";
 import { inTurn, type Progress } from "./progress";
 import { writtenIn } from "./selection";
+import { linkToOwners } from "./shared-trees";
 
 export interface Order extends CopyOptions {
   readonly sites: readonly Site[];
@@ -105,7 +106,10 @@ function copyStores(order: Order): Promise<Collected> {
       );
     };
     const asked = order.sites.filter((site) => !hasGivenAll(site));
-    return { copyPlan: await pass(asked, 1), failures };
+    const copyPlan = await pass(asked, 1);
+    for (const holding of copyPlan.holdings)
+      await attempt(holding.site, () => Promise.resolve(linkToOwners(order.results, holding)), holding.stores);
+    return { copyPlan, failures };
   });
 }
 

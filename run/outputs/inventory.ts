@@ -40,6 +40,8 @@ export interface Store {
   readonly checkpoint?: string;
   /** Its link to another worker's checkpoint folder, and that worker's place among the run's results. */
   readonly checkpointLink?: { readonly entry: Entry; readonly holder: string };
+  /** The worker whose tree this one has shared, as its place among the run's results. */
+  readonly owner?: string;
   /** Why the listing does not show all that its ranks wrote. */
   readonly gap?: "unreadable" | "too many";
   /** Where it is moved to if the host has to keep it. */
@@ -77,6 +79,7 @@ const OURS = [".fdl-run.yml", ".muster-run.json"];
 // The host chooses no path on this machine.
 const RUN_FOLDER = /^\/runs\/([\da-f]+)\/(\w[\w.+-]*)$/;
 const SET_ASIDE = /^\/runs\/([\da-f]+)\/\.(output|beside|elsewhere)\.(\w[\w.+-]*)$/;
+const WORKERS_PLACE = /^\w[\w.+-]*\/\w[\w.+-]*$/;
 // As in tree.sh. A new link to such a file changes its time of change, and not its contents.
 const LENT_FROM = 64 * 1024;
 const NO_RUN = "before-any-run";
@@ -271,6 +274,7 @@ function runStore(draft: Draft, run: string, worker: string): Store {
     generation: Number(tagOf(draft, "generation")),
     checkpoint: draft.tags.get("checkpoint"),
     checkpointLink: checkpointLinkOf(draft),
+    owner: WORKERS_PLACE.exec(tagOf(draft, "owner"))?.[0],
   };
 }
 
@@ -278,7 +282,7 @@ function checkpointLinkOf(draft: Draft): Store["checkpointLink"] {
   const link = `.${tagOf(draft, "checkpoint-link")}`;
   const entry = draft.folders.get(path.posix.dirname(link))?.children?.get(path.posix.basename(link));
   const holder = tagOf(draft, "checkpoint-holder");
-  return entry?.kind === "l" && /^\w[\w.+-]*\/\w[\w.+-]*$/.test(holder) ? { entry, holder } : undefined;
+  return entry?.kind === "l" && WORKERS_PLACE.test(holder) ? { entry, holder } : undefined;
 }
 
 /** The folders that fresh_tree in tree.sh puts above the tree, each named after its distance. */

@@ -130,12 +130,13 @@ describeInLab("when things go wrong", 2, (lab) => {
   });
 
   it("refuses a worker that holds another nonce, and fetches it anew at the next up", async () => {
-    // node2's build waits until node1 holds the run, and then swaps node1's nonce.
+    // node2's build waits until node1 holds the run, and then swaps node1's nonce. With copies, each has a build.
     const tamper = `[ $(hostname) = node2 ] || exit 0; until sed -i 's/^run:.*/run: 00/' ${lab.shared}/.muster/*/node1/*/runs/*/*/tree/.fdl-run.yml; do sleep 0.1; done`;
-    const text = file({ env: "ACT: stay", publish: `build: ${JSON.stringify(tamper)}` }).replace(
-      "local_devices",
-      `path: ${lab.shared}, local_devices`,
-    );
+    const text = file({
+      env: "ACT: stay",
+      publish: `build: ${JSON.stringify(tamper)}`,
+      run: "checkpoint: {path: ck, shared: false}",
+    }).replace("local_devices", `path: ${lab.shared}, local_devices`);
     await lab.write("desk", { "stale.yaml": text });
     const { output } = await exits(1, lab.muster("up stale.yaml -y"));
     assert.match(output, /node1 .*is refused: it (holds|fetched) run 00/);

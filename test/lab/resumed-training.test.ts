@@ -124,5 +124,10 @@ describeInLab("training that is interrupted", 3, (lab) => {
       const [first, second] = weightsIn(await endings());
       assert.ok(first && first === second);
     });
+    stage("Orbax, which would wait in vain for a host with a copy, fails the run", async () => {
+      await write({ framework: "orbax", kind: "copies" }, 0, [], 0);
+      await muster("up -y --rerun");
+      assert.match((await exits(1, lab.muster("wait c.yaml"))).output, /Orbax cannot finish a save/);
+    });
   });
 });

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import { InputError } from "../../config/problems";
 import { layOut } from "../../plan/layout";
+import { treeOwners } from "../../plan/shared-trees";
 import { assertEachMatches, planOf, problemsOf, SEEDED } from "../support/files";
 
 const gpus = (count) => [
@@ -143,5 +144,40 @@ describe("finding rank 0", () => {
       problemsOf(() => links([cpu("a"), cpu("b")], { a, b: docker })),
       [/have no route to it/],
     );
+  });
+});
+
+describe("a tree that workers share", () => {
+  const on = (hosts, more = "") =>
+    `{num_workers: ${hosts.length}, compatible_ips: [${hosts}], local_devices: {cpu: 1}, ${more}}`;
+  const ownersOf = (types, probes) => {
+    const text = `available_node_types:\n${types.map((type, i) => `  t${i}: ${type}`).join("\n")}`;
+    const owners = treeOwners(planOf(text).rankWorkers, new Map(Object.entries(probes)), ({ group }) => group.env.A);
+    return [...owners].map(([sharer, owner]) => `${sharer.host} in ${owner.host}'s`);
+  };
+  const [nfs, otherDisk, otherSystem] = ["disk 0 token 1 9", "disk 0 another 1 9", "disk 0 token 2 9"];
+
+  it("is the first's of each disk", () =>
+    assert.deepEqual(
+      ownersOf([on(["a", "b", "c", "d", "e"])], { a: nfs, b: otherDisk, c: nfs, d: otherDisk, e: nfs }),
+      ["c in a's", "e in a's", "d in b's"],
+    ));
+
+  it("takes hosts that have said so, with one system and one model of GPU", () => {
+    const gpu = (model) => `${nfs}\nnvidia 0, GPU-${model}, ${model}, 80 MiB`;
+    for (const [a, b] of [
+      ["", ""],
+      [nfs, otherSystem],
+      [gpu("H100"), gpu("A40")],
+    ])
+      assert.deepEqual(ownersOf([on(["a", "b"])], { a, b }), []);
+    assert.deepEqual(ownersOf([on(["a", "b"])], { a: gpu("A40"), b: `${gpu("A40")}\nnvidia 1, GPU-1, A40, 80 MiB` }), [
+      "b in a's",
+    ]);
+  });
+
+  it("takes one build, whatever the node type", () => {
+    assert.deepEqual(ownersOf([on(["a"]), on(["b"])], { a: nfs, b: nfs }), ["b in a's"]);
+    assert.deepEqual(ownersOf([on(["a"]), on(["b"], "env: {A: b}")], { a: nfs, b: nfs }), []);
   });
 });

@@ -1,4 +1,4 @@
-# Gives each worker its own built copy of the published tree.
+# Gives each worker a built copy of the published tree: its own, or one that it shares, as shared-tree.sh says.
 
 build() {
   open_site
@@ -19,9 +19,9 @@ stop_build_in_container() {
 build_worker() {
   add_base "$base"
   [[ ! -e $run/tree/.fdl-run.yml || $(held_nonce) == "$nonce" ]] || rm -f "$run/built"
-  [[ -e $run/built ]] || build_anew
+  join_tree || [[ -e $run/built && ! -e $run/tree-of ]] || build_anew
   if [[ $manifest ]]; then
-    printf '%s\n' "$manifest" | put "$run/tree/.fdl-run.yml" || exit
+    [[ -e $run/tree-of ]] || printf '%s\n' "$manifest" | put "$run/tree/.fdl-run.yml" || exit
     [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it fetched run $(held_nonce), not $nonce. Run up again."
     # With borrowed files, settle_data does it.
     [[ -e $run/lender ]] || record_baseline
@@ -29,9 +29,10 @@ build_worker() {
   cat "$run/built"
 }
 
-# Status 95 asks the controller for its own uv.
+# Status 96 asks the controller for the source, and 95 for its own uv.
 build_anew() {
   local status
+  [[ ! $is_unsent ]] || exit 96
   [[ $uv_sent && -e $run/lacks-uv ]] || fresh_tree || fail "Cannot copy the source to $run on $HOSTNAME."
   [[ ! $python_kind ]] || mkdir -p "$pythons/bin" || exit
   [[ ! $uv_sent || ! -e $folder/uv ]] || mv -f "$folder/uv" "$pythons/bin/uv"
@@ -86,9 +87,14 @@ build_tree() {
     printf %s "$recipe" | as_user sh -c 'muster_recipe=$(cat) && eval "$muster_recipe" </dev/null' build || exit
     ! has_built_rust || rustc=$(as_user rustc -V 2>/dev/null)
   fi
+  check_built "$rustc"
+}
+
+# check_built [RUSTC]
+check_built() {
   check_bin
   check_needs "${run_needs[@]}"
-  { [[ ! $runs_here ]] || check_program; } >"$run/.spare-built" && echo "rustc $rustc" >>"$run/.spare-built" && mv "$run/.spare-built" "$run/built"
+  { [[ ! $runs_here ]] || check_program; } >"$run/.spare-built" && echo "rustc $1" >>"$run/.spare-built" && mv "$run/.spare-built" "$run/built"
 }
 
 # Cargo leaves that file in its target folder, whichever script has called it.

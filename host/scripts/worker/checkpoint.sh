@@ -16,6 +16,10 @@ hold_folder() {
     become_guest_of "$place" "$place/files"
     return
   fi
+  if [[ -e $run/tree-of ]]; then
+    use_owners_folder && become_guest_of "$place" "$real"
+    return
+  fi
   if take_place; then
     real=$place/files
     record_folders folders.next && mv "$kept" "$real" && ln -s "$real" "$kept" || exit
@@ -29,14 +33,22 @@ hold_folder() {
   printf '%s\n' "place $place" "real $real"
 }
 
-# Takes back what an earlier launch has done in this worker's folder. It sets kept to a plain folder.
+# Takes back what an earlier launch has done in this worker's folder. Unless the tree is another's, it sets kept to a plain folder.
 open_checkpoint() {
-  local record top
+  local record
   command -v awk >/dev/null || fail "$name needs awk, for run.checkpoint."
   for record in folders folders.next; do
     park_checkpoint "$run" $record || exit
     ! use_sets "$run" $record || [[ ! -L $kept ]] || rm -f "$kept"
   done
+  [[ -e $run/tree-of ]] || find_kept
+  keep_unfetched || exit
+  remove_copy "$sets" && mkdir "$sets" && echo "$checkpoint" >"$sets/path" && echo "$safe" >"$sets/safe" &&
+    overwrite "$sets/closing" '' && overwrite "$sets/settled" '' && echo "$generation $workers_in_run $ranks_in_run $token $holder" >"$sets/about" || exit
+}
+
+find_kept() {
+  local top
   kept=$real_tree/$cwd/$checkpoint
   mkdir -p "$kept" 2>/dev/null || fail "On $name, run.checkpoint is $checkpoint, and that folder cannot be made."
   top=$(cd "$real_tree" && pwd -P) kept=$(cd "$kept" && pwd -P)
@@ -44,9 +56,12 @@ open_checkpoint() {
     fail "On $name, run.checkpoint is $checkpoint, which is a link out of the run's folder. Name a folder that is no link."
   kept=$real_tree${kept#"$top"}
   share_checkpoint
-  keep_unfetched || exit
-  remove_copy "$sets" && mkdir "$sets" && echo "$checkpoint" >"$sets/path" && echo "$safe" >"$sets/safe" &&
-    overwrite "$sets/closing" '' && overwrite "$sets/settled" '' && echo "$generation $workers_in_run $ranks_in_run $token $holder" >"$sets/about" || exit
+}
+
+# Sets place and real to those of the worker whose tree this one shares.
+use_owners_folder() {
+  local run=$run sets owner
+  IFS= read -r owner <"$run/tree-of" && use_sets "$owner" folders.next
 }
 
 # Sets safe to the listing of what the controller has of the folder. A set that it lacks is set aside.
@@ -103,6 +118,8 @@ become_guest_of() {
 }
 
 link_to_real() {
+  # The link in a shared tree is its owner's to make.
+  [[ ! -e $run/tree-of ]] || { kept=$real && record_folders folders.next; return; }
   [[ ! -e $run/started ]] || set_aside /dev/null || return
   record_folders folders.next && remove_copy "$kept" && ln -s "$real" "$kept"
 }

@@ -6,13 +6,14 @@ tagged() {
 }
 
 probe() {
-  local path
+  local path number
   open_site
   echo "machine $HOSTNAME $(boot_id)"
   echo "cpus $(env -u OMP_NUM_THREADS nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)"
   for path in "${data_paths[@]}"; do
     [[ -r $(absolute "$path") ]] || echo "unreadable $path"
   done
+  for number in "${!disks[@]}"; do describe_disk "$number" "${disks[number]}"; done
   probe_network
   [[ ! $gpus ]] || probe_gpus
 }

@@ -8,12 +8,18 @@ find_bases() {
   all_bases+=("$folder")
 }
 
+# disk_token_in BASE: a link with a random target, which the first host to probe that disk has made.
+disk_token_in() {
+  printf %s "${1%/*/*}/.shared/disk"
+}
+
 # Removes ROOT/.muster/STACK/HOST/ID, then the three folders above it if they are empty.
 remove_base() {
   [[ $1 == *.muster/*/*/"${folder##*/}" ]] || return 0
   local root=${1%.muster/*}
   [[ $(readlink "${root}tree") != "${1#"$root"}/tree" ]] || rm -f "${root}tree"
   rm -rf -- "$1" 2>/dev/null || { chmod -R u+rwX -- "$1" 2>/dev/null; rm -rf -- "$1"; } || return
+  rm -f -- "$(disk_token_in "$1")"
   rmdir -- "${1%/*}" "$(places_in "$1")" "${1%/*/*}/.shared" "${1%/*/*}" "${1%/*/*/*}" 2>/dev/null || :
 }
 

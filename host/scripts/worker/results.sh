@@ -64,6 +64,7 @@ describe_run() {
   [[ ! -e $1/generation ]] || printf '%s\0' generation "$(<"$1/generation")"
   [[ ! -e $1/sets ]] || printf '%s\0' checkpoint "$(<"$1/sets/path")"
   (describe_checkpoint "$1")
+  [[ ! -e $1/tree-of ]] || printf '%s\0' owner "$(tail -n 1 "$1/tree-of")"
   [[ ! -e $1/lent ]] || printf 'lent\0\0'
   ! holds "$base/last-built.${1##*/}" "${above##*/}" || printf 'newest\0\0'
   [[ ! $unsaved ]] || printf '%s\0' missing "$unsaved"
@@ -80,9 +81,9 @@ describe_checkpoint() {
   [[ $role == holder || $role == copy ]] || printf '%s\0' checkpoint-holder "$holder"
 }
 
-# What the tree held before any rank ran in it. The rest is theirs.
+# What the tree held before any rank ran in it. The rest is theirs. A sharer that has changed trees has emptied it.
 record_baseline() {
-  [[ ! -e $run/started ]] || return 0
+  [[ ! -e $run/started || (-e $run/baseline && ! -s $run/baseline) ]] || return 0
   (cd "$run" && list_paths ./tree ./.8 2>/dev/null) | put "$run/baseline" || fail "Cannot write to $run on $HOSTNAME. Is the disk full?"
 }
 

@@ -62,7 +62,8 @@ is_of_run() {
     sets) [[ -e sets/path ]] ;;
     built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log | taken | \
       attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-* | \
-      python | hostfile | lacks-uv | lender | borrowed | lent | generation | grace | active | active.next | stalled | pid-*) [[ ! -d $1 ]] ;;
+      python | hostfile | lacks-uv | lender | borrowed | lent | generation | grace | active | active.next | stalled | pid-* | \
+      tree-of | former-trees) [[ ! -d $1 ]] ;;
     *) false ;;
   esac
 }

@@ -7,11 +7,19 @@ deep_tree=.8/.7/.6/.5/.4/.3/.2/.1/tree
 
 fresh_tree() {
   local update=''
-  # Ranks have written in one that was started.
-  [[ ! -e $run/started ]] || mv "$run" "$run.$$" || return
-  rm -rf "$run" && mkdir -p "$run/$deep_tree" && : >"$run/build.log" && ln -s "$deep_tree" "$run/tree" || return
+  empty_run "$run" && mkdir -p "$run/$deep_tree" && ln -s "$deep_tree" "$run/tree" || return
   [[ $OSTYPE != linux* || $is_resent ]] || { borrow_data 2>/dev/null; update=-u; }
   cp -pPR $update "$folder/source/." "$run/tree" && rm -f "$run/tree/.fdl-run.yml" && keep_cargo_target
+}
+
+# empty_run OWNER: ahead of a build, whose tree is to be in that folder.
+empty_run() {
+  if [[ -e $run/started && -e $run/tree-of ]]; then
+    leave_tree "$1"
+  else
+    # Ranks have written in one that was started.
+    { [[ ! -e $run/started ]] || mv "$run" "$run.$$"; } && rm -rf "$run" && mkdir -p "$run"
+  fi && : >"$run/build.log"
 }
 
 # large_files TREE [TEST...]: "SIZE MODIFIED,MODE PATH" for each. The source gives each version of a file another date.
@@ -33,7 +41,7 @@ borrow_data() {
   read -r last <"$base/last-built.$key"
   lender=$base/runs/$current/$key
   [[ -e $lender/started ]] || lender=$base/runs/$last/$key
-  [[ -e $lender/built ]] && large_files "$folder/source" >"$run/.spare-large" && [[ -s $run/.spare-large ]] || return 0
+  [[ -e $lender/built && ! -e $lender/tree-of ]] && large_files "$folder/source" >"$run/.spare-large" && [[ -s $run/.spare-large ]] || return 0
   large_files "$lender/tree" | lines_of "$run/.spare-large" >"$run/borrowed" || return 0
   # What a build writes in a shared file would reach the lender's ranks too.
   ! will_build || { printf '%s\n' "$lender" copied >"$run/lender"; return; }

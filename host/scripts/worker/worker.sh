@@ -15,10 +15,12 @@ each_worker() {
 }
 
 use_worker() {
+  local owner
   base=$(absolute "$base")
   run=$base/runs/$nonce/$key pythons=$base/runs/.python
   # A program is given the path that the link leads to, since it may take .. of it by its text.
-  if [[ -L $run/tree ]]; then real_tree=$run/$deep_tree; else real_tree=$run/tree; fi
+  IFS= read -r owner 2>/dev/null <"$run/tree-of" || owner=$run
+  if [[ -L $run/tree ]]; then real_tree=$owner/$deep_tree; else real_tree=$run/tree; fi
 }
 
 # in_worker SCOPE FUNCTION: becomes the function, run in the worker's container and after its env commands.

@@ -40,7 +40,16 @@ check_folder() {
     fault="the first worker's checkpoint folder is no longer mounted on $HOSTNAME"
   elif [[ ! -L $kept && $kept != "$real" && ($role == guest || $role == mount || -e $sets/shared) ]]; then
     fault="the program has removed $checkpoint, which is a link to the folder that the workers share. Have it remove only what is in there"
+  elif [[ $role == copy ]] && has_orbax_shard; then
+    fault="Orbax cannot finish a save while $HOSTNAME has only a copy of $checkpoint. Set run.checkpoint.shared to true, and up says what these hosts lack to share it"
   fi
+}
+
+# Of a process other than the first, which would wait for it until Orbax gave up.
+has_orbax_shard() {
+  local each
+  for each in "$kept"/{,*/,*/*/}*.orbax-checkpoint-tmp*/ocdbt.process_[1-9]*; do [[ ! -e $each ]] || return 0; done
+  return 1
 }
 
 # Trainer loads its best model on every host at the end, and only warns on one that lacks it. Sets fault if a worker's copy may have.

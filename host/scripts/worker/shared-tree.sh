@@ -1,0 +1,77 @@
+# A worker that sees another host's tree, and would build the same, runs in that tree and in its Python environment.
+# It is then a sharer: its folder has only its logs and records, and the owner's has all that the ranks write.
+#   tree-of       in a sharer's folder, the owner's folder
+#   former-trees  in an owner's folder, those in which its sharers ran before a recovery
+
+# describe_disk NUMBER BASE: for the probe. Hosts that print the same have that path on one disk, and are of one kind.
+describe_disk() {
+  local base token
+  [[ $OSTYPE == linux* ]] || return 0
+  base=$(absolute "$2") && add_base "$base" && token=$(disk_token_in "$base") && make_base "${token%/*}" || exit
+  ln -sn "$HOSTNAME.$$.$RANDOM$RANDOM" "$token" 2>/dev/null
+  [[ -L $token ]] || return 0
+  echo "disk $1 $(readlink "$token") $({ echo "${token%/*} $MACHTYPE" && kind_of_machine; } | cksum)"
+}
+
+# What a compiler or an installer may go by.
+kind_of_machine() {
+  grep -hs '' /etc/os-release /proc/driver/nvidia/version
+  grep -m1 -E '^(flags|Features)' /proc/cpuinfo
+}
+
+# False if this worker has a tree of its own, or is to have one.
+join_tree() {
+  local owner
+  [[ $owner_base && (! -e $run/built || -e $run/tree-of) ]] || return
+  owner=$(absolute "$owner_base")/runs/$nonce/$owner_key
+  ! { [[ -e $run/built ]] && holds "$run/tree-of" "$owner"; } || return 0
+  [[ -e $owner/built && -d $owner/$deep_tree && $(run=$owner held_nonce) == "$nonce" ]] || return
+  empty_run "$owner" && printf '%s\n' "$owner" "$owner_results" >"$run/tree-of" && ln -s "$owner/$deep_tree" "$run/tree" || return
+  [[ ! -e $owner/python ]] || cp "$owner/python" "$run" || return
+  logged "$run/build.log" 600 in_worker build/ check_shared_tree && [[ -e $run/built ]] || return
+  drop_unstarted || :
+}
+
+# Runs in the worker's environment. An environment leads to a Python and a uv that may be on the owner's own disk.
+check_shared_tree() {
+  local venv
+  enter_folder "$real_tree"
+  export_paths
+  if read -r venv 2>/dev/null <"$run/python"; then
+    [[ -e $venv/bin/uv ]] &&
+      (as_user "$venv/bin/python" -I -c 'import os, sysconfig; os.listdir(sysconfig.get_path("purelib"))') || exit
+  fi
+  enter_python
+  check_built
+}
+
+# leave_tree HEIR: for a sharer whose ranks have run, and which a recovery moves to the tree in that folder.
+leave_tree() {
+  local former
+  IFS= read -r former <"$run/tree-of" && echo "$former" >>"$1/former-trees" && : >"$run/baseline" &&
+    rm -f "$run"/{built,python,tree,tree-of}
+}
+
+# Ahead of the start, since a sharer's ranks could otherwise start in a tree that its owner is still seeing to.
+settle_trees() {
+  each_worker settle_tree
+}
+
+settle_tree() {
+  local former
+  settle_data || fail "Cannot copy the source to $run on $HOSTNAME. Is the disk full?"
+  [[ -e $run/former-trees ]] || return 0
+  while IFS= read -r former; do
+    [[ $former == "$run" ]] || carry_over "$former" ||
+      tell_ranks_log "not all that the ranks wrote before the recovery could be copied here. It is in $former/tree"
+  done < <(sort -u "$run/former-trees")
+  rm "$run/former-trees"
+}
+
+# carry_over RUN: copies what ranks have written in that tree, less the checkpoint, which has its own way.
+carry_over() (
+  local heir=$run sets kept real place role
+  use_sets "$1"
+  cd "$1" && list_paths ./.8 | beyond_listing baseline | paths_of_files "${kept:+.${kept#"$1"}}" |
+    xargs -0r cp -pP --parents --remove-destination --reflink=auto -t "$heir"
+) 2>/dev/null

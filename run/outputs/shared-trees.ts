@@ -1,0 +1,25 @@
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { slug } from "../../plan/names";
+import type { HostCopy } from "./copy-plan";
+
+const LANDINGS = ["", ".outside", ".above", ...[2, 3, 4, 5, 6, 7, 8].map((level) => `.above-${level}`)];
+
+/** A tree that was shared is copied once, as its owner's. Each sharer's places among the results lead there. */
+export function linkToOwners(results: string, { site, stores }: HostCopy): void {
+  for (const { run, place, owner } of stores) {
+    if (owner === undefined) continue;
+    for (const landing of LANDINGS) {
+      const link = path.join(results, run, slug(site.name), place + landing);
+      if (!fs.existsSync(path.join(results, run, owner + landing))) continue;
+      const there = fs.lstatSync(link, { throwIfNoEntry: false });
+      const target = `../${owner}${landing}`;
+      // A recovery may have moved the sharer to another owner's tree.
+      const isFormer = there?.isSymbolicLink() && /^\.\.\/[^/]+\/[^/]+$/.test(fs.readlinkSync(link));
+      if (there && (!isFormer || fs.readlinkSync(link) === target)) continue;
+      fs.mkdirSync(path.dirname(link), { recursive: true, mode: 0o700 });
+      fs.rmSync(link, { force: true });
+      fs.symlinkSync(target, link);
+    }
+  }
+}
