@@ -149,7 +149,7 @@ export class Run extends pulumi.ComponentResource {
         const settings = buildSettings(prepared, publish, workers, secrets, owners);
         const awaited = workers
           .flatMap((worker) => owners.get(worker) ?? [])
-          .map((owner) => lookUp(builds, owner.host).stdout);
+          .flatMap((owner) => (owner.host === host ? [] : lookUp(builds, owner.host).stdout));
         return pulumi
           .all([published, pulumi.all(awaited)])
           .apply(([{ run }]) => onSite(lookUp(sites, host), { ...settings, nonce: run }));

@@ -300,9 +300,9 @@ export const VERBS = {
   hello: {
     seconds: 10 * MINUTE,
     settings: { nonce: "text", workers: "list?" },
-    reply: ["earlier", "hello", "sharer", "started", "port"],
+    reply: ["earlier", "hello", "sharer", "ran-in", "started", "port"],
   },
-  settle_trees: { seconds: 6 * HOUR, settings: { nonce: "text", workers: "list" } },
+  settle_trees: { seconds: 6 * HOUR, settings: { nonce: "text", workers: "list", former_trees: "list" } },
   open_board: {
     seconds: STOPPING,
     settings: {
@@ -391,7 +391,7 @@ export const VERBS = {
     },
   },
 
-  inventory: { seconds: HOUR, settings: { dry: "flag" } },
+  inventory: { seconds: HOUR, settings: { dry: "flag", adopts: "text?" } },
   gather_results: { seconds: HOUR },
   check_stores: { seconds: HOUR, settings: VERDICTS },
   settle_stores: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },

@@ -11,7 +11,7 @@ export function disksOn(host: string, workers: readonly RankWorker[]): string[] 
 
 /**
  * For each worker that is to run in another's tree, that other. The two see one disk, are on hosts of one kind, and have
- * the same `buildOf`. An owner comes before its sharers, and so does its host, so that each can wait for it.
+ * the same `buildOf`. An owner comes before its sharers, and its host no later than theirs, so that each can wait for it.
  */
 export function treeOwners(
   workers: readonly RankWorker[],
@@ -25,9 +25,10 @@ export function treeOwners(
     return kind && JSON.stringify([kind, buildOf(worker)]);
   });
   alike.delete(undefined);
-  for (const [owner, ...others] of alike.values())
-    for (const other of others)
-      if (owner && hosts.indexOf(owner.host) < hosts.indexOf(other.host)) owners.set(other, owner);
+  for (const [owner, ...others] of alike.values()) {
+    if (!owner || others.every(({ host }) => host === owner.host)) continue;
+    for (const other of others) if (hosts.indexOf(owner.host) <= hosts.indexOf(other.host)) owners.set(other, owner);
+  }
   return owners;
 }
 

@@ -102,16 +102,6 @@ function said(answers: ReadonlyMap<string, Hello>, tag: TagOf<"hello">, { member
     .find(([key]) => key === member.key)?.[1];
 }
 
-/** For each worker that shares a tree, its owner as HOST/WORKER. */
-function ownersIn({ workers }: LaunchJob, answers: ReadonlyMap<string, Hello>): Map<LaunchWorker, string> {
-  return new Map(
-    workers.flatMap((worker) => {
-      const owner = said(answers, "sharer", worker);
-      return owner === undefined ? [] : [[worker, owner] as const];
-    }),
-  );
-}
-
 async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, operation: string): Promise<RunRecord> {
   const [first] = job.workers;
   if (!first) throw new UserError("There is no worker to run on.");
@@ -145,7 +135,7 @@ async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, ope
   await sleep(fence);
   let meeting: Meeting = {};
   try {
-    if (!earlierPort) meeting = await startAll(job, world, operation, ownersIn(job, answers));
+    if (!earlierPort) meeting = await startAll(job, world, answers, operation);
   } catch (error) {
     await inParallel(job.sites, (site) => call(site, "abort_start", { nonce: job.runId }));
     throw error;
@@ -176,11 +166,11 @@ function runsModule(interpreter: readonly string[]): boolean {
 async function startAll(
   job: LaunchJob,
   world: World,
+  answers: ReadonlyMap<string, Hello>,
   operation: string,
-  owners: ReadonlyMap<LaunchWorker, string>,
 ): Promise<Meeting> {
   const { board, apart } = await openBoard(job, world);
-  await settleSharedTrees(job, owners);
+  await settleSharedTrees(job, answers);
   const { cwd = ".", bin, args } = manifestOf(job);
   const pool = await shareCheckpoint(job, world, cwd);
   narrate(plural(world.size, "rank"));

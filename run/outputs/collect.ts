@@ -21,7 +21,7 @@ import { CARRIED_OVER } from "./delivery";
 import { Silence, takeInventory, type Inventory, type Store } from "./inventory";
 import { inTurn, type Progress } from "./progress";
 import { writtenIn } from "./selection";
-import { linkToOwners } from "./shared-trees";
+import { linkToOwners, sharersOf, standInsFor } from "./shared-trees";
 
 export interface Order extends CopyOptions {
   readonly sites: readonly Site[];
@@ -89,14 +89,14 @@ function copyStores(order: Order): Promise<Collected> {
         return [];
       }
     };
-    const pass = async (sites: readonly Site[], number: number): Promise<CopyPlan> => {
-      const inventories = await inParallel(sites, (site) => attempt(site, () => inventoryOf(order, site)));
+    const pass = async (sites: readonly Site[], number: number, adopts?: string): Promise<CopyPlan> => {
+      const inventories = await inParallel(sites, (site) => attempt(site, () => inventoryOf(order, site, adopts)));
       const copyPlan = planCopies(inventories.flat(), order);
       const unsettled = await inParallel(copyPlan.holdings, async (holding) => {
         const work = (): Promise<boolean> => bringHome(order, copyPlan, holding, progress, number === PASSES);
         return (await attempt(holding.site, work, holding.stores)).includes(false) ? [holding.site] : [];
       });
-      if (unsettled.flat().length > 0) await pass(unsettled.flat(), number + 1);
+      if (unsettled.flat().length > 0) await pass(unsettled.flat(), number + 1, adopts);
       return copyPlan;
     };
     const hasGivenAll = (site: Site): boolean => {
@@ -107,6 +107,9 @@ function copyStores(order: Order): Promise<Collected> {
     };
     const asked = order.sites.filter((site) => !hasGivenAll(site));
     const copyPlan = await pass(asked, 1);
+    const silent = failures.flatMap(({ site, cause }) => (cause === "silence" ? site : []));
+    const standIns = standInsFor(silent, copyPlan, order.run);
+    if (standIns.length > 0) await pass(standIns, 1, order.run);
     for (const holding of copyPlan.holdings)
       await attempt(holding.site, () => Promise.resolve(linkToOwners(order.results, holding)), holding.stores);
     return { copyPlan, failures };
@@ -120,10 +123,10 @@ export async function surveyOutputs(sites: readonly Site[], options: CopyOptions
 }
 
 /** As undo does, an operation asks a silent host only once. */
-async function inventoryOf({ work, operation }: Order, site: Site): Promise<Inventory> {
+async function inventoryOf({ work, operation }: Order, site: Site, adopts?: string): Promise<Inventory> {
   const mark = operation && path.join(work, `silent.${site.id}.${operation}`);
   if (mark && fs.existsSync(mark)) throw new Silence("it does not answer");
-  return takeInventory(site).catch((error: unknown) => {
+  return takeInventory(site, false, adopts).catch((error: unknown) => {
     if (mark && error instanceof Silence) fs.writeFileSync(mark, "");
     throw error;
   });
@@ -189,7 +192,10 @@ async function bringHome(
     note(folder, `UNCHANGED-ON-${host}`, describeUnchanged(holding, old));
     note(folder, `NOT-COPIED-${host}`, undefined);
     note(folder, "NO-MATCH", describeUnmatched(run, copyPlan.unmatched.get(run)));
-    if (fs.existsSync(folder) && !some.some(({ isLive }) => isLive)) fs.writeFileSync(wholeMark(folder, host), "");
+    const isWrittenIn = [...some, ...sharersOf(site, copyPlan, run).map(({ store }) => store)].some(
+      ({ isLive }) => isLive,
+    );
+    if (fs.existsSync(folder) && !isWrittenIn) fs.writeFileSync(wholeMark(folder, host), "");
   }
   const verdicts = stores
     .filter(({ isLive }) => !isLive)

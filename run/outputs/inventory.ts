@@ -182,10 +182,13 @@ function pairsInto(listing: Listing): Writable {
   });
 }
 
-/** A `dry` one leaves the host as it is, and so may not see into what a container has written. */
-export async function takeInventory(site: Site, dry = false): Promise<Inventory> {
+/**
+ * A `dry` one leaves the host as it is, and so may not see into what a container has written. With `adopts`, the trees
+ * that its workers have shared in that run are listed as theirs.
+ */
+export async function takeInventory(site: Site, dry = false, adopts?: string): Promise<Inventory> {
   const listing = new Listing();
-  const { status, stderr } = await call(site, "inventory", { dry }, { sink: pairsInto(listing) });
+  const { status, stderr } = await call(site, "inventory", { dry, adopts }, { sink: pairsInto(listing) });
   if (status === STATUS.outOfTime || status === STATUS.unreachable) throw new Silence("it does not answer");
   if (!listing.tags.has("whole")) throw new UserError(stderr || "its files could not be listed");
 
@@ -254,6 +257,9 @@ function runStore(draft: Draft, run: string, worker: string): Store {
   const tree = link && followed(link);
   const built = draft.records.get("./built");
   for (const name of OURS) tree?.children?.delete(name);
+  // git rewrites it at a mere `git status`.
+  const repository = tree?.children?.get(".git");
+  if (repository?.isPublished) repository.children?.delete("index");
   const named = tree && lookUpPath(tree, tagOf(draft, "cwd"));
   const cwd = named && followed(named);
   const landings = new Map([[common.top, ".above"], ...levelsAbove(common.top)]);
@@ -264,7 +270,7 @@ function runStore(draft: Draft, run: string, worker: string): Store {
     kind: "run",
     run,
     worker,
-    place: worker,
+    place: /^\w[\w.+-]*$/.exec(tagOf(draft, "stands-for"))?.[0] ?? worker,
     landings,
     stay: String(built),
     cwd,

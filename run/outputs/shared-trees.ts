@@ -1,7 +1,9 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
+import type { Site } from "../../host/site";
 import { slug } from "../../plan/names";
-import type { HostCopy } from "./copy-plan";
+import type { CopyPlan, HostCopy } from "./copy-plan";
+import type { Store } from "./inventory";
 
 const LANDINGS = ["", ".outside", ".above", ...[2, 3, 4, 5, 6, 7, 8].map((level) => `.above-${level}`)];
 
@@ -22,4 +24,22 @@ export function linkToOwners(results: string, { site, stores }: HostCopy): void 
       fs.symlinkSync(target, link);
     }
   }
+}
+
+/** The workers that have run in a tree of this host's. */
+export function sharersOf(
+  owner: Site,
+  { holdings }: CopyPlan,
+  run: string | undefined,
+): { site: Site; store: Store }[] {
+  return holdings.flatMap(({ site, stores }) =>
+    stores
+      .filter((store) => store.run === run && store.owner?.startsWith(`${slug(owner.name)}/`))
+      .map((store) => ({ site, store })),
+  );
+}
+
+/** For each of these hosts, one that can read its tree. */
+export function standInsFor(silent: readonly Site[], copyPlan: CopyPlan, run: string | undefined): Site[] {
+  return [...new Set(silent.flatMap((owner) => sharersOf(owner, copyPlan, run)[0]?.site ?? []))];
 }

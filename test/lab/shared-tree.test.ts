@@ -28,7 +28,7 @@ describeInLab("hosts that share a disk", 3, (lab) => {
       await troupe.write(
         { on_lost_host: "recover", unreachable_timeout: 10, checkpoint: "ck", min_ranks: 1 },
         { path: disk() },
-        { publish: { ...publish, build: `hostname >>${lab.shared}/builds` } },
+        { publish: { ...publish, build: `hostname >>${lab.shared}/builds; ! rm ${lab.shared}/fails-once` } },
       );
       assert.match((await ok(lab.muster("up c.yaml -y"))).output, /node1, node2 share one working folder/);
       run = (await troupe.status()).run.id;
@@ -71,15 +71,25 @@ describeInLab("hosts that share a disk", 3, (lab) => {
       assert.match(second, /node2.* .*node2/);
     });
 
-    stage("with no spare, the host that is left takes the files over", async () => {
+    stage("with no spare, the host that is left takes the files over, even at its second try", async () => {
       await lab.write("desk", { "job/requirements.txt": "six" });
       assert.match((await ok(lab.muster("up c.yaml -y"))).output, /node3, node2 share one working folder/);
       run = (await troupe.status()).run.id;
       await everyRank("echo three >>notes-$RANK");
+      await lab.ask("desk", `touch ${lab.shared}/fails-once`);
       await lab.control("stop", "node3");
       await troupe.runsOn(["node2"], 1);
       await ok(lab.muster("stop c.yaml"));
       assert.deepEqual(contentsOf(troupe.results(run, "node2/w-1")), { "notes-0": "three", "notes-1": "three" });
     });
+  });
+
+  it("give the files of a first host that is lost", async () => {
+    await troupe.write({}, { path: disk() });
+    const run = await troupe.up();
+    await everyRank("echo one >notes-$RANK");
+    await lab.control("stop", "node1");
+    await ok(lab.muster("down c.yaml -y --forget node1"));
+    assert.deepEqual(contentsOf(troupe.results(run, "node2/w-1")), { "notes-0": "one", "notes-1": "one" });
   });
 });

@@ -176,6 +176,12 @@ describe("a tree that workers share", () => {
     ]);
   });
 
+  it("has a host's second worker too, unless no other host shares it", () => {
+    const types = [on(["a", "b"]), on(["a"])];
+    assert.deepEqual(ownersOf(types, { a: nfs, b: nfs }), ["b in a's", "a in a's"]);
+    assert.deepEqual(ownersOf(types, { a: nfs, b: otherDisk }), []);
+  });
+
   it("takes one build, whatever the node type", () => {
     assert.deepEqual(ownersOf([on(["a"]), on(["b"])], { a: nfs, b: nfs }), ["b in a's"]);
     assert.deepEqual(ownersOf([on(["a"]), on(["b"], "env: {A: b}")], { a: nfs, b: nfs }), []);

@@ -26,7 +26,7 @@ remember_rule() {
 
 # Pairs of fields, each ended by NUL: a tag and its value, or a file as list_paths gives it.
 inventory() {
-  local shared='' unsaved rule limit current
+  local shared='' adopted='' unsaved rule limit current
   # The deletes use the host's own copy of the scripts, which must list the stores as this one does. The disk may be full.
   [[ $dry || ! -e $folder/kit.sh ]] || holds "$folder/kit.sh" "muster_version=$muster_version" || (open_site) 2>/dev/null
   [[ $dry || (! -d $folder/machine && ! -e $folder/docker) ]] || unsaved=$(save_elsewhere 2>&1 >/dev/null) && unsaved=''
@@ -35,7 +35,7 @@ inventory() {
   read_file current "$folder/current"
   printf '%s\0' now "${EPOCHSECONDS:-$(date +%s)}" rule "$rule" limit "$limit" current "$current"
   [[ ! -d $folder/machine ]] || printf 'rented\0\0'
-  each_store describe_store && printf 'whole\0\0'
+  each_store describe_store && { [[ ! $adopts ]] || each_run "$adopts" describe_owners_store; } && printf 'whole\0\0'
 }
 
 describe_store() {

@@ -8,7 +8,7 @@ hello() {
 # A run that has been ended from outside, as by a destroy that got no further, counts as not started.
 say_hello() {
   echo "hello $key $(held_nonce)"
-  [[ ! -e $run/tree-of ]] || echo "sharer $key $(tail -n 1 "$run/tree-of")"
+  describe_sharing
   [[ -e $run/ready && ! -e $run/stop && ! -e $run/lost ]] || return 0
   [[ -e $run/over ]] || is_supervised "$run" || return 0
   echo "started $key $(<"$run/started")"
@@ -119,7 +119,7 @@ start_worker() {
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
   rm -f "$run"/{stop,halt,stalled,lost,taken,ready,over,attempt,delivered,supervisor.log} "$run"/{rank-*.exit,pid-*}
   ((first_attempt > 0)) || rm -f "$run"/rank-*.earlier
-  settle_tree
+  { settle_data && note_tree; } || fail "Cannot copy the source to $run on $HOSTNAME. Is the disk full?"
   ((${#hostfile[@]} == 0)) || printf '%s\n' "${hostfile[@]}" >"$run/hostfile" || exit
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
   begin_checkpoint || exit

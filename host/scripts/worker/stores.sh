@@ -63,7 +63,7 @@ is_of_run() {
     built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log | taken | \
       attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-* | \
       python | hostfile | lacks-uv | lender | borrowed | lent | generation | grace | active | active.next | stalled | pid-* | \
-      tree-of | former-trees) [[ ! -d $1 ]] ;;
+      tree-of | ran-in | has-sharers) [[ ! -d $1 ]] ;;
     *) false ;;
   esac
 }
@@ -92,6 +92,8 @@ list_paths() {
 # Where the listing is not whole, the store is of kind x.
 list_store() (
   local LC_ALL=C
+  # NFS tells of another host's write only once the file is opened.
+  [[ ! -e $1/has-sharers ]] || find "$1/.8" -type f -exec head -qc0 {} +
   { enter_store "$1" && { ((${#names[@]} == 0)) || list_paths "${names[@]}"; } && list_checkpoint "$1"; } || printf 'x 0 0 0 .\0\0'
 ) 2>/dev/null
 

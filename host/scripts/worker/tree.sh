@@ -7,15 +7,15 @@ deep_tree=.8/.7/.6/.5/.4/.3/.2/.1/tree
 
 fresh_tree() {
   local update=''
-  empty_run "$run" && mkdir -p "$run/$deep_tree" && ln -s "$deep_tree" "$run/tree" || return
+  empty_run && mkdir -p "$run/$deep_tree" && ln -s "$deep_tree" "$run/tree" || return
   [[ $OSTYPE != linux* || $is_resent ]] || { borrow_data 2>/dev/null; update=-u; }
   cp -pPR $update "$folder/source/." "$run/tree" && rm -f "$run/tree/.fdl-run.yml" && keep_cargo_target
 }
 
-# empty_run OWNER: ahead of a build, whose tree is to be in that folder.
+# Ahead of a build. A sharer whose ranks have run keeps its logs.
 empty_run() {
-  if [[ -e $run/started && -e $run/tree-of ]]; then
-    leave_tree "$1"
+  if [[ -e $run/ran-in ]]; then
+    rm -rf "$run"/{built,python,tree,tree-of,lender,.8} && : >"$run/baseline"
   else
     # Ranks have written in one that was started.
     { [[ ! -e $run/started ]] || mv "$run" "$run.$$"; } && rm -rf "$run" && mkdir -p "$run"
