@@ -11,6 +11,7 @@ const RECOVERIES = ".recoveries";
 const runFile = z.object({
   source_digest: z.string().optional(),
   commit: z.string().nullish(),
+  edited: z.boolean().optional(),
   started_epoch: z.number().optional(),
   restarts: z.number().default(0),
   recoveries: z.array(z.object({ epoch: z.number(), why: z.string() })).default([]),

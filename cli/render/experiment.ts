@@ -19,7 +19,7 @@ export function experiment(told: Experiment): Html {
   const { run, record, curves } = told;
   const facts: [string, string | Html | null | undefined][] = [
     ["Command", markup`<pre>${commandOf(run)}</pre>`],
-    ["Commit", record.commit],
+    ["Commit", record.commit && `${record.commit}${record.edited ? ", with edits" : ""}`],
     ["Ran on", devicesOf(told)],
     ["Results", run.folder],
   ];

@@ -23,6 +23,7 @@ import { sendTree } from "../../run/publish/send";
 import { readSource } from "../../run/publish/source";
 import { mountOptions, mountSource } from "../../run/reconcile/mounts";
 import { inodeOf } from "../../store/project/owner";
+import { repositoryOf } from "../../store/source/git-state";
 import { setting, storedOwner } from "../../store/stack-config";
 import { FROM_VARIABLE, RECEIPT_VARIABLE, VALUES_VARIABLE, type Standing } from "../stack/brought";
 import type { Listed } from "./listing";
@@ -83,6 +84,7 @@ export class Remote {
     if (publish && moved.source) {
       const { tree } = readSource(model, publish, this.cache, path.join(this.cache, "snapshot"));
       await sendTree(this.site, tree.folder, this.cache);
+      await this.send(`${repositoryOf(tree.folder)}/`, `${repositoryOf(moved.source)}/`, ["--checksum", "--delete"]);
     }
     for (const { mount, copy } of copies) {
       const from = mountSource(mount);

@@ -14,7 +14,8 @@ import { Records } from "../../plan/records";
 import { keepPublish } from "../../store/results/kept-runs";
 import { runFolder } from "../../store/results/results";
 import type { Published } from "../../store/schema";
-import { checkedSource, isUnchangedSince, keptListing } from "../../store/source/kept-source";
+import { copyRepository, repositoryOf } from "../../store/source/git-state";
+import { checkedSource, isUnchangedSince, keptListing, sourceFolder } from "../../store/source/kept-source";
 import { copyWithDate, layOut, linkOrCopy, linkTree, listedTree } from "../../store/source/linked-copy";
 import { MANIFEST_FILE, manifestIfSound, writeManifest, type RunManifest } from "../../store/source/manifest-file";
 import { METADATA_FILE, publishedTree, snapshotFolder, type Metadata } from "../../store/source/published";
@@ -49,6 +50,8 @@ export async function publish(job: PublishJob): Promise<Published> {
   const metadata = { format: 1, run, stack: stack.name, origin: job.manifest.origin, ...job.source };
   fs.writeFileSync(path.join(staged, METADATA_FILE), `${JSON.stringify(metadata, null, 2)}\n`);
   writeCommand(staged, job);
+  const repository = repositoryOf(again ? sourceFolder(runFolder(job.results, again)) : snapshotFolder(stack));
+  copyRepository(repository, path.join(staged, ".git"));
 
   const first = again ? manifestIfSound(runFolder(job.results, again)) : undefined;
   const rustc = first ? first.rustc : job.gate && (await passGate(job.gate, run, staged, stack));

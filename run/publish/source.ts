@@ -3,33 +3,20 @@ import * as path from "node:path";
 import type { ClusterModel } from "../../config/model";
 import { CORRECT_PATH, resolveLocalPath } from "../../config/overlay";
 import { InputError, problemAt } from "../../config/problems";
-import type { Source } from "../../config/source";
-import { messageOf, UserError } from "../../config/user-error";
+import { messageOf } from "../../config/user-error";
 import { unlessGone } from "../../host/paths";
-import { runProgramSync } from "../../host/program";
-import { quote, words } from "../../host/shell";
 import { sshOptions } from "../../host/site";
 import { hadDigest } from "../../store/migrations/source-digest";
 import { resultsOf, runFolder } from "../../store/results/results";
+import { keepGitState } from "../../store/source/git-state";
 import { checkedSource, selectionOf } from "../../store/source/kept-source";
 import type { Tree } from "../../store/source/linked-copy";
 import type { SourceState } from "../../store/source/published";
-import { DECIDING_FILES, selectFiles, strayLinks } from "../../store/source/select-files";
+import { selectFiles, strayLinks } from "../../store/source/select-files";
 import { digestOf, listSource, takeSnapshot } from "../../store/source/snapshot";
+import { fetchGit, fetchRsync } from "./fetch";
 
 type Publish = NonNullable<ClusterModel["publish"]>;
-type Kind<K> = Extract<Source, { kind: K }>;
-
-const FETCH_SECONDS = 3600;
-const RSYNC_VANISHED = 24;
-const QUIET_SSH = [
-  "ssh",
-  "-oBatchMode=yes",
-  "-oStrictHostKeyChecking=accept-new",
-  "-oConnectTimeout=10",
-  "-oServerAliveInterval=15",
-];
-
 /** A source as it has been read. The tree is the snapshot, if one was taken. */
 export interface Reading extends SourceState {
   readonly tree: Tree;
@@ -78,11 +65,16 @@ export function readSource(
     const index = indexIn(cache);
     const listing = snapshot ? takeSnapshot(folder, selection, index, snapshot) : listSource(folder, selection, index);
     const tree = snapshot ? { folder: snapshot, listing } : { folder, listing, elsewhere: selection.elsewhere };
+    if (snapshot) keepGitState(folder, tree);
     const digest = unlessGone(() => hadDigest(tree.folder, selection, last)) ? last : digestOf(listing);
     return { digest, commit, tree, strayLinks: strayLinks(folder, selection) };
   } catch (error) {
     const message = `publish.source ${source.origin} cannot be read: ${messageOf(error)}`;
-    throw new InputError([problemAt(publish.place, message, CORRECT_PATH)]);
+    const fix =
+      source.kind === "local"
+        ? CORRECT_PATH
+        : `see to it that ${source.kind} can fetch that on this machine, with no prompt`;
+    throw new InputError([problemAt(publish.place, message, fix)]);
   }
 }
 
@@ -111,60 +103,4 @@ export function assertSourceExists({ folder, publish }: ClusterModel): void {
     throw new InputError([
       problemAt(publish.place, `publish.source names ${local}, which is not a folder`, CORRECT_PATH),
     ]);
-}
-
-function run(
-  program: string,
-  args: readonly string[],
-  options: { cwd: string; env?: NodeJS.ProcessEnv; input?: string },
-  harmless = 0,
-): string {
-  const result = runProgramSync(program, args, { ...options, timeout: FETCH_SECONDS * 1000 });
-  if (result.status !== 0 && result.status !== harmless)
-    throw new UserError(result.stderr.trim().split("\n").slice(-6).join(" / "));
-  return result.stdout.trim();
-}
-
-function fetchGit({ url, ref, credentials }: Kind<"git">, cwd: string, key: readonly string[]): string {
-  const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(GIT_(DIR|WORK_TREE|INDEX_FILE)|muster_\w+)$/.test(name),
-  );
-  const env: NodeJS.ProcessEnv = { ...Object.fromEntries(inherited), GIT_TERMINAL_PROMPT: "0" };
-  if (key.length > 0 || !env.GIT_SSH_COMMAND) env.GIT_SSH_COMMAND = words([...QUIET_SSH, ...key]);
-  if (credentials) {
-    // In the URL they would show in process lists, in git's messages and in FETCH_HEAD.
-    const basic = Buffer.from(decodeURIComponent(credentials.includes(":") ? credentials : `${credentials}:`)).toString(
-      "base64",
-    );
-    const slot = Number(env.GIT_CONFIG_COUNT ?? 0);
-    env.GIT_CONFIG_COUNT = String(slot + 1);
-    env[`GIT_CONFIG_KEY_${slot}`] = `http.${url}.extraHeader`;
-    env[`GIT_CONFIG_VALUE_${slot}`] = `Authorization: Basic ${basic}`;
-  }
-  const git = (...args: string[]): string => run("git", args, { cwd, env });
-  git("init", "--quiet");
-  git("fetch", "--quiet", "--depth=1", "--no-tags", "--", url, ref);
-  git("checkout", "--quiet", "--force", "--detach", "FETCH_HEAD");
-  git("clean", "-ffdxq");
-  return git("rev-parse", "HEAD");
-}
-
-/** Two passes, so that an ignored folder of data is never pulled. The first brings only what decides that. */
-function fetchRsync({ target, port, path: remote }: Kind<"rsync">, cwd: string, key: readonly string[]): void {
-  const shell = [...QUIET_SSH, ...sshOptions({ port, options: [] }), ...key].map(
-    (word) => `'${word.replaceAll("'", "''")}'`,
-  );
-  // rsync escapes a remote path itself only from 3.2.4 on. This makes every version leave it to us.
-  const env = { ...process.env, RSYNC_OLD_ARGS: "1" };
-  const pull = (filters: readonly string[], input?: string): string =>
-    run(
-      "rsync",
-      ["-rlpt", "--delete", "--rsh", shell.join(" "), ...filters, "--", `${target}:${quote(`${remote}/`)}`, "."],
-      { cwd, env, input },
-      RSYNC_VANISHED,
-    );
-  pull(["--exclude=.git", "--include=*/", ...DECIDING_FILES.map((name) => `--include=${name}`), "--exclude=*"]);
-  const { skippedFolders } = selectFiles(cwd, { except: [], kind: "own" });
-  const excluded = skippedFolders.filter((folder) => !/[*?[\\\n]/.test(folder)).map((folder) => `/${folder}/\n`);
-  pull(["--checksum", "--exclude=.git", "--exclude=.env", "--exclude-from=-"], excluded.join(""));
 }

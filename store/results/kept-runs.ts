@@ -9,6 +9,7 @@ import { say } from "../../host/narration";
 import { words } from "../../host/shell";
 import { endOf, outcomeOf } from "../../plan/outcome";
 import { hasDamagedRunFile, hasRunFile, readRunFile } from "../run-json";
+import { copyRepository, repositoryOf } from "../source/git-state";
 import { hasDamagedListing, keepSource, keptListing, sourceFolder } from "../source/kept-source";
 import type { Tree } from "../source/linked-copy";
 import { MANIFEST_FILE, manifestIfSound, writeManifest, type RunManifest } from "../source/manifest-file";
@@ -23,6 +24,7 @@ export function keepPublish(results: string, tree: Tree, manifest: RunManifest &
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   try {
     keepSource(folder, tree);
+    copyRepository(path.join(tree.folder, ".git"), repositoryOf(sourceFolder(folder)));
     fs.copyFileSync(path.join(tree.folder, METADATA_FILE), path.join(folder, METADATA_FILE));
     writeManifest(folder, manifest);
   } catch (error) {

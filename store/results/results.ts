@@ -13,6 +13,7 @@ import { rankTable } from "../../plan/layout";
 import { slug } from "../../plan/names";
 import { runJsonIn } from "../run-json";
 import type { RunRecord } from "../schema";
+import { gitStateIn } from "../source/git-state";
 import { readManifest } from "../source/manifest-file";
 import { metadataIn, publishedTree } from "../source/published";
 import { notesIn, WARNINGS } from "./notes";
@@ -57,7 +58,8 @@ export function whyNotWritable(folder: string): string | undefined {
 
 /** The start of run.json. Each copy of the results brings its exits up to date. */
 export function recordLaunch(results: string, stack: StackIdentity, run: RunRecord): void {
-  const { commit = null, digest, command } = metadataIn(publishedTree(stack));
+  const { commit, digest, command } = metadataIn(publishedTree(stack));
+  const git = gitStateIn(path.join(publishedTree(stack), ".git"));
   const folder = runFolder(results, run.id);
   const { started_epoch = Math.floor(Date.now() / 1000), recoveries } = run.recoveries ? runJsonIn(folder) : {};
   const record = {
@@ -66,7 +68,8 @@ export function recordLaunch(results: string, stack: StackIdentity, run: RunReco
     stack: stack.name,
     manifest: readManifest(publishedTree(stack)),
     command,
-    commit,
+    commit: git?.commit ?? commit ?? null,
+    edited: git?.edited,
     source_digest: digest,
     started_epoch,
     max_restarts: run.maxRestarts,

@@ -3,7 +3,7 @@ import * as path from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { minimatch } from "minimatch";
 import { unlessGone } from "../../host/paths";
-import { runProgramSync } from "../../host/program";
+import { runGit } from "./git";
 
 // What git and the ignore files say of a path.
 
@@ -43,11 +43,9 @@ export function foldersDownTo(folder: string): string[] {
   return above.length > 0 ? [...above, folder] : [];
 }
 
-/** Undefined if git is missing or fails. A folder of another user's is read too, and runs no program of its own. */
+/** Undefined if git is missing or fails. */
 function askGit(cwd: string, args: readonly string[], input?: string): string[] | undefined {
-  const env = { ...process.env, GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
-  const words = ["-c", "safe.directory=*", "-c", "core.fsmonitor=", ...args];
-  const { status, stdout } = runProgramSync("git", words, { cwd, env, input });
+  const { status, stdout } = runGit(cwd, args, { input });
   return status === 0 ? stdout.split("\0").filter(Boolean) : undefined;
 }
 

@@ -113,6 +113,15 @@ export function selectFiles(root: string, { except, kind }: Choice): Selection {
   return { entries, skippedFolders };
 }
 
+/** For a tracked file that is no longer there. */
+export function isWithheld(root: string, file: string): boolean {
+  const above = [...foldersDownTo(root).slice(0, -1), root];
+  for (const name of file.split("/").slice(0, -1)) above.push(path.join(above.at(-1) ?? root, name));
+  const ours = above.flatMap((folder) => ignoreFile(folder, OWN_IGNORE_FILE));
+  const verdict = verdictOf(ours, path.join(root, file), false);
+  return verdict === "out" || (verdict !== "in" && HOLDS_SECRETS.test(path.basename(file)));
+}
+
 function repositoryAround(root: string): Partial<Scope> {
   const [top, ...rest] = foldersDownTo(root);
   if (top === undefined) return {};

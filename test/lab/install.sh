@@ -3,7 +3,7 @@
 set -euo pipefail
 umask 022
 
-packages=(iproute2 nftables iptables iperf3 openssh-server sudo util-linux procps rsync sshfs strace libfaketime tmux git cargo python3-venv docker.io docker-registry podman chromium)
+packages=(iproute2 nftables iptables iperf3 openssh-server sudo util-linux procps rsync sshfs strace libfaketime tmux git git-lfs cargo python3-venv docker.io docker-registry podman chromium)
 packages+=(python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,oauthlib,requests,serial,yaml})
 missing=$(for name in "${packages[@]}"; do [[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || echo "$name"; done)
 if [[ $missing ]]; then

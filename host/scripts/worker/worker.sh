@@ -41,6 +41,9 @@ export_paths() {
   local libtorch=$root/libtorch/$arch
   export FDL_GPU_FEATURE=$gpu_feature
   [[ ! $data_path ]] || export MUSTER_DATA_PATH=$data_path
+  # The tree is the host's user's, and git would refuse it to the container's.
+  [[ ! $container || ! -d $real_tree/.git || $GIT_CONFIG_COUNT ]] ||
+    { GIT_CONFIG_VALUE_0=$(cd "$real_tree" && pwd -P) && export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory GIT_CONFIG_VALUE_0; }
   [[ $arch && -d $libtorch ]] || return 0
   export LIBTORCH_PATH=$libtorch LD_LIBRARY_PATH=$libtorch/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
   # As floDl has it: libtorch's own copy of ROCm may not fit the host's driver.
