@@ -38,6 +38,7 @@ function planRounds() {
 
 describeInLab("training that is interrupted", 3, (lab) => {
   const saves = () => `${lab.shared}/saves`;
+  const hold = () => `${lab.shared}/hold`;
   const muster = (args) => ok(lab.muster(`${args} c.yaml`));
   const write = ({ framework, kind }, pause, args = [], max_restarts = 2) =>
     lab.write("desk", {
@@ -51,7 +52,7 @@ describeInLab("training that is interrupted", 3, (lab) => {
           },
         },
         publish: { source: saves(), command: `exec python with_${framework}.py`, args, python: true },
-        env: { PAUSE: pause },
+        env: { PAUSE: pause, HOLD: hold() },
         run: {
           checkpoint: { path: "checkpoints", every: 1, shared: kind !== "copies" },
           per: framework === "orbax" ? "worker" : "rank",
@@ -81,9 +82,11 @@ describeInLab("training that is interrupted", 3, (lab) => {
       assert.ok(expected.get(framework).every(Boolean));
     }
     await write(round, round.kind === "copies" ? 1.2 : 0.6);
+    // An up that also leaves the last round's folders may take longer than the training.
+    await lab.ask("desk", `touch ${hold()}`);
     await muster("up -y --rerun");
     const { host } = (await lab.status("c.yaml")).ranks[rank];
-    const pid = await lab.ask(host, `timeout 300 ${saves()}/strike.sh ${step} ${isSaving ? "saving" : ""}`);
+    const pid = await lab.ask(host, `timeout 300 ${saves()}/strike.sh ${hold()} ${step} ${isSaving ? "saving" : ""}`);
     if (fault === "killed") await lab.ask(host, `kill -KILL ${pid}`);
     if (fault === "stopped") await muster("stop").then(() => muster("up -y"));
     if (fault === "destroyed") await lab.control("stop", host);
