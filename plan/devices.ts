@@ -58,17 +58,34 @@ export function allot(workers: readonly RankWorker[], probe: Records, findings: 
   return allotted;
 }
 
-// A card has a little less than the figure that it is sold under: an H100 with "80 GB" reports 79.6 GiB.
-const MEMORY_TOLERANCE = 0.98;
+// In GiB. A card reports up to 8% less than it is sold with: an L4 has 22.5 of its 24, and a T4 14.8 of its 16.
+const SOLD_WITH = [
+  2, 3, 4, 6, 8, 10, 11, 12, 16, 20, 24, 32, 40, 48, 64, 72, 80, 94, 96, 128, 141, 144, 180, 192, 256, 288,
+];
+
+function soldSizeOf(bytes: number): number {
+  const sold = (SOLD_WITH.find((size) => size * 1024 ** 3 >= bytes) ?? 0) * 1024 ** 3;
+  return sold > 0 && bytes >= sold * 0.92 ? sold : bytes;
+}
+
+/** By whole words, since an A40 is no A4000. */
+function isModel(name: string, wanted: string): boolean {
+  const wordsOf = (text: string): string =>
+    ` ${text
+      .toLowerCase()
+      .replace(/[^a-z\d]+/g, " ")
+      .trim()} `;
+  return wanted === "" || wordsOf(name).includes(wordsOf(wanted));
+}
 
 /** Of the GPUs that the worker sees, those that its `local_devices` would take. */
 export function suitableGpus({ devices: wanted, key, group }: RankWorker, probe: Records): Allotment | undefined {
-  const found = usableGpus(probe, key, vendorOfArch(group.arch));
+  const found = usableGpus(probe, key, vendorOfArch(group.arch), Array.isArray(wanted));
   if ("why" in found) return undefined;
   const { model = "", memory = 0 } = isPicky(wanted) ? wanted : {};
   const suits = allGpus(probe)
-    .filter((gpu) => gpu.vendor === found.vendor && (gpu.model ?? "").toLowerCase().includes(model.toLowerCase()))
-    .flatMap(({ index, bytes = 0 }) => (bytes >= memory * MEMORY_TOLERANCE ? index : []));
+    .filter((gpu) => gpu.vendor === found.vendor && isModel(gpu.model ?? "", model))
+    .flatMap(({ index, bytes = 0 }) => (soldSizeOf(bytes) >= memory ? index : []));
   const devices = found.devices.filter(
     (device) => suits.includes(device) && (!Array.isArray(wanted) || wanted.includes(device)),
   );
@@ -88,7 +105,7 @@ function choose(
 ): Allotment | GpuRefusal {
   const wanted = worker.devices;
   if (typeof wanted === "object" && "cpu" in wanted) return { vendor: "cpu", devices: range(wanted.cpu) };
-  const found = usableGpus(probe, worker.key, vendorOfArch(worker.group.arch));
+  const found = usableGpus(probe, worker.key, vendorOfArch(worker.group.arch), Array.isArray(wanted));
   if ("why" in found) return wanted === "auto" && found.hasNone ? { vendor: "cpu", devices: [0] } : found;
   const { note, ...present } = found;
   if (note) notes.push(`${worker.host}: ${note}`);
@@ -97,10 +114,11 @@ function choose(
   // Another stack's GPU is avoided, and is refused unless this stack shares devices.
   const obstacles = obstaclesOf(probe, present.vendor);
   const isChosenHere = !Array.isArray(wanted) && !takesAll(wanted);
-  const refusing = new Map([
-    ...(isChosenHere && probe.one("shares") === undefined ? obstacles.inUse : []),
-    ...obstacles.taken,
-  ]);
+  const avoidsOthers = (isChosenHere || wanted === "auto") && probe.one("shares") === undefined;
+  const avoided = [...obstacles.inUse].filter(
+    ([device]) => avoidsOthers && (isChosenHere || obstacles.atWork.has(device)),
+  );
+  const refusing = new Map([...avoided, ...obstacles.taken]);
   const unlessHeld = (devices: readonly number[]): Allotment | GpuRefusal => {
     const theirs = devices.filter((device) => refusing.has(device));
     if (theirs.length === 0) return { ...present, devices };
@@ -109,7 +127,14 @@ function choose(
     const holders = probe
       .words("held")
       .flatMap(([, number, , stack]) => (stack && theirs.includes(Number(number)) ? stack : []));
-    return { why, fix: { kind: "GPUs held", instead: isChosenHere ? fewer : "free ones", holders } };
+    return {
+      why,
+      fix: {
+        kind: "GPUs held",
+        instead: isChosenHere || (wanted === "auto" && fewer !== "fewer") ? fewer : "free ones",
+        holders,
+      },
+    };
   };
 
   if (Array.isArray(wanted)) {
@@ -138,7 +163,12 @@ function choose(
         : obstacles.inUse.has(device)
           ? 2
           : 1;
-  const free = suitable.filter((device) => !taken.has(device)).sort((a, b) => rankOf(a) - rankOf(b));
+  const left = suitable.filter((device) => !taken.has(device)).sort((a, b) => rankOf(a) - rankOf(b));
+  const isBusy = (device: number): boolean => refusing.has(device) && !obstacles.taken.has(device);
+  const busy = wanted === "auto" && !left.every(isBusy) ? left.filter(isBusy) : [];
+  for (const device of busy)
+    notes.push(`${worker.host}: passing over GPU ${device}, which is ${String(obstacles.inUse.get(device))}`);
+  const free = left.filter((device) => !busy.includes(device));
   const count = takesAll(wanted) ? Math.max(1, Math.ceil(free.length / wantAll)) : wanted.gpu;
   if (count <= free.length) return unlessHeld(free.slice(0, count));
   const why = `needs ${plural(count, "GPU")}, but ${has} and other workers take ${suitable.length - free.length}`;

@@ -1,5 +1,6 @@
 import { groupBy, lookUp } from "./collections";
 import { allot, suitableGpus, usesGpus, type Findings } from "./devices";
+import { obstaclesOf } from "./gpu-use";
 import { allGpus, type Allotment } from "./gpus";
 import { containerName } from "./nodes";
 import type { PlacedWorker } from "./placement";
@@ -57,7 +58,7 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
     const fellows = workers.filter((other) => other.type === type);
     return fellows.length > group.pool.length || fellows.every((other) => (chosen.get(other) ?? other.host) !== host);
   };
-  /** A move must not shrink the job: all of a host's GPUs are fewer where they are shared, and `auto` may find none. */
+  /** A move must not shrink the job: all of a host's GPUs are fewer where they are shared, and `auto` may find fewer or none. */
   const mayGo = (worker: PlacedWorker, host: string): boolean => {
     if (host === worker.host) return true;
     const probe = probes.get(host);
@@ -67,6 +68,12 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
     if (!needsGpus(worker)) return isSpareFor(worker, host);
     if (!probe && there.length > 0) return false;
     if (there.length > 0 && [worker, ...there].some(({ group }) => typeof group.devices === "string")) return false;
+    if (
+      probe &&
+      worker.group.devices === "auto" &&
+      ["nvidia", "amd"].some((vendor) => obstaclesOf(probe, vendor).atWork.size > 0)
+    )
+      return false;
     const [had, has] = [probes.get(worker.host), probe].map((each) => each && allGpus(each).length > 0);
     return has !== false || had === false;
   };

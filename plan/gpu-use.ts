@@ -15,6 +15,8 @@ export interface Program {
   readonly pid: number;
   readonly name: string;
   readonly user?: string;
+  /** It belongs to the desktop or to the driver, and stays for good. */
+  readonly isService: boolean;
 }
 
 export interface GpuUse extends Gpu {
@@ -27,6 +29,9 @@ export interface GpuUse extends Gpu {
 
 // A desktop takes some hundred MiB. More is the work of a program that the driver does not list, as in a container.
 const IN_USE_FROM = 1024 ** 3;
+
+const SERVICE =
+  /^(?!.*(python|java|\/R\b))\/(usr\/(lib|libexec|share)|snap)\/|(^|\/)(nvidia-[\w-]+|nv-hostengine|gnome-[\w-]+|kwin\w*|Xorg|Xwayland|nautilus|sunshine|nxnode\.bin)$/;
 
 const numberIn = (field = ""): number | undefined => (/^\d+/.test(field) ? parseInt(field) : undefined);
 // Names of other users' making end up in messages.
@@ -54,7 +59,12 @@ export function usesOf(probe: Records): GpuUse[] {
       holds,
       programs: programs.flatMap(([uuid, pid = "", name = ""]) =>
         uuid === gpu.uuid && /^\d+$/.test(pid)
-          ? { pid: Number(pid), name: plain(name.replace(/.*\//, "")), user: users.get(Number(pid)) }
+          ? {
+              pid: Number(pid),
+              name: plain(name.replace(/.*\//, "")),
+              user: users.get(Number(pid)),
+              isService: SERVICE.test(name),
+            }
           : [],
       ),
     };
@@ -62,8 +72,9 @@ export function usesOf(probe: Records): GpuUse[] {
 }
 
 /** For a GPU that no stack holds. */
-export function describeOutsider({ holds, programs: [program], usedBytes = 0, isBuiltIn }: GpuUse): string | undefined {
+export function describeOutsider({ holds, programs, usedBytes = 0, isBuiltIn }: GpuUse): string | undefined {
   if (holds.length > 0) return undefined;
+  const program = programs.find(({ isService }) => !isService) ?? (usedBytes >= IN_USE_FROM ? programs[0] : undefined);
   if (program) return `${program.name} (process ${program.pid}${program.user ? ` of user ${program.user}` : ""})`;
   return usedBytes >= IN_USE_FROM && !isBuiltIn ? "a program that the driver does not list" : undefined;
 }
@@ -73,6 +84,8 @@ export interface Obstacles {
   readonly taken: ReadonlyMap<number, string>;
   /** These stand only in the way of a worker that leaves the choice to muster. */
   readonly inUse: ReadonlyMap<number, string>;
+  /** Those of them that are not merely showing a large desktop. */
+  readonly atWork: ReadonlySet<number>;
   /** Those of its own turn in the queue. */
   readonly reserved: ReadonlySet<number>;
 }
@@ -94,11 +107,17 @@ export function obstaclesOf(probe: Records, vendor: string): Obstacles {
     const who = use.vendor === vendor && describeOutsider(use);
     return who ? [[use.index, `used by ${who}`] as const] : [];
   });
+  const working = usesOf(probe).flatMap(({ vendor: whose, index, holds, programs, usedBytes = 0, bytes = Infinity }) =>
+    whose === vendor && holds.length === 0 && (programs.some(({ isService }) => !isService) || usedBytes > bytes / 2)
+      ? index
+      : [],
+  );
   const held = named("held").map(([number, who]) => [number, `held by ${who}`] as const);
   const shares = probe.one("shares") !== undefined;
   return {
     taken: new Map([...(shares ? [] : awaited.filter(([gpu]) => !own.has(gpu))), ...held]),
     inUse: new Map([...outside, ...named("shared")]),
+    atWork: new Set([...working, ...named("shared").map(([number]) => number)]),
     reserved: new Set(
       ownHolds.flatMap(([, number, , , , , key]) => (key?.startsWith("reserved-") ? Number(number) : [])),
     ),

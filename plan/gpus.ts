@@ -37,11 +37,15 @@ type Masks = ReadonlyMap<string, string>;
 // The graphics of Ryzen processors, as the kernel's gfx_target_version has them.
 const BUILT_IN = /^(90002|90009|90012|100303|100305|100306|100307|110003|1105\d\d)$/;
 
-/** As the worker with this key sees them. A scheduler, a login or an env command may have set a mask. */
+/**
+ * As the worker with this key sees them, in the order of the mask that a scheduler, a login or an env command may have set.
+ * A program gets only a part of one that is in MIG mode, so that counts only if it `isListed` by its number.
+ */
 export function usableGpus(
   probe: Records,
   key: string,
   preferred?: Vendor,
+  isListed = false,
 ): (Allotment & { note?: string }) | GpuRefusal {
   const amd = amdGpus(probe);
   const masks = masksOf(probe, key);
@@ -60,10 +64,22 @@ export function usableGpus(
       fix: "name whole GPUs in it, with MIG turned off for them",
     };
   const shown = vendor === "amd" ? seenByHip(amd, masks) : masked(nvidia, mask);
-  const visible = shown.every(({ isBuiltIn }) => isBuiltIn) ? shown : shown.filter(({ isBuiltIn }) => !isBuiltIn);
-  const passedOver = vendor === "amd" ? shown.length - visible.length : amd.length - cards.length;
-  const note = passedOver > 0 ? `passing over ${plural(passedOver, "built-in AMD GPU")} of the processor` : undefined;
-  if (visible.length > 0) return { vendor, devices: visible.map(({ index }) => index).sort((a, b) => a - b), note };
+  const split = isListed ? [] : shown.filter(({ uuid }) => probe.all("nvidia-mig").includes(`${uuid}, Enabled`));
+  const whole = shown.filter((gpu) => !split.includes(gpu));
+  const visible = whole.every(({ isBuiltIn }) => isBuiltIn) ? whole : whole.filter(({ isBuiltIn }) => !isBuiltIn);
+  const builtIn = vendor === "amd" ? whole.length - visible.length : amd.length - cards.length;
+  const inMig = `GPU ${split.map(({ index }) => index).join(", ")}`;
+  const passedOver = [
+    ...(builtIn > 0 ? [`${plural(builtIn, "built-in AMD GPU")} of the processor`] : []),
+    ...(split.length > 0 ? [`${inMig}, in MIG mode`] : []),
+  ];
+  const note = passedOver.length > 0 ? `passing over ${passedOver.join(" and ")}` : undefined;
+  if (visible.length > 0) return { vendor, devices: visible.map(({ index }) => index), note };
+  if (split.length > 0)
+    return {
+      why: `found no whole GPU: MIG mode is on for ${inMig}`,
+      fix: "turn MIG off, or list a GPU by its number to get its first instance",
+    };
   const all = vendor === "amd" ? amd : nvidia;
   const cause =
     all.length > 0

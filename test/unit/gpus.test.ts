@@ -18,7 +18,7 @@ describe("the GPUs that a worker may use", () => {
     [AMD, "ROCR_VISIBLE_DEVICES=4,5,6,7 HIP_VISIBLE_DEVICES=0,1", "amd 4,5"],
     [AMD, "ROCR_VISIBLE_DEVICES=7,3 HIP_VISIBLE_DEVICES=0 CUDA_VISIBLE_DEVICES=1", "amd 7"],
     [AMD, "ROCR_VISIBLE_DEVICES=GPU-8000000000000003", "amd 3"],
-    [NVIDIA, "CUDA_VISIBLE_DEVICES=GPU-a2,0,-1,3", "nvidia 0,2"],
+    [NVIDIA, "CUDA_VISIBLE_DEVICES=GPU-a2,0,-1,3", "nvidia 2,0"],
     [NVIDIA, "HIP_VISIBLE_DEVICES=1", "nvidia 0,1,2,3"],
     [NVIDIA, "CUDA_VISIBLE_DEVICES=", /hides all 4/],
     [NVIDIA, "CUDA_VISIBLE_DEVICES=MIG-1234", /names a MIG instance/],

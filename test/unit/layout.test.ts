@@ -46,10 +46,10 @@ describe("sharing out devices", () => {
     );
   });
 
-  it("keeps to a mask that the login sets", () => {
+  it("keeps to a mask that the login sets, in its order", () => {
     assert.deepEqual(
       members([onA("all")], { a: [...gpus(4), "mask - CUDA_VISIBLE_DEVICES=3,GPU-1a"] })[0].devices,
-      [1, 3],
+      [3, 1],
     );
   });
 
@@ -94,6 +94,71 @@ describe("sharing out devices", () => {
     });
     fc.assert(property, SEEDED);
     assert.ok(granted > 40);
+  });
+});
+
+describe("choosing GPUs, from lines as nvidia-smi prints them", () => {
+  const host = (cards, ...more) => ({
+    a: ["nvidia-exit 0", ...cards.map((card, index) => `nvidia ${index}, GPU-${index}f, ${card} MiB`), ...more],
+  });
+  const chosen = (devices, probes) => members([onA(devices)], probes)[0].devices;
+  const A100S = Array(4).fill("NVIDIA A100-SXM4-40GB, 40960");
+
+  it("takes a model by whole words", () => {
+    const names = [
+      "NVIDIA RTX A4000",
+      "NVIDIA A40",
+      "NVIDIA A100-SXM4-40GB",
+      "NVIDIA A10G",
+      "NVIDIA A10",
+      "NVIDIA L40S",
+      "NVIDIA L4",
+    ];
+    const probes = host(names.map((name) => `${name}, 16376`));
+    const found = ["A40", "a100", "A10", "L4", "rtx a4000", "A100-SXM4"].flatMap((model) =>
+      chosen(`{gpu: 1, model: ${model}}`, probes),
+    );
+    assert.deepEqual(found, [1, 2, 4, 6, 0, 2]);
+  });
+
+  it("counts a card as the size that it is sold with", () => {
+    for (const [card, sold] of [
+      ["NVIDIA L4, 23034", 24],
+      ["Tesla T4, 15109", 16],
+      ["NVIDIA A40, 46068", 48],
+      ["NVIDIA GeForce RTX 2080 Ti, 11264", 11],
+      ["NVIDIA H100 80GB HBM3, 81559", 80],
+    ] as const) {
+      assert.deepEqual(chosen(`{gpu: 1, memory: ${sold}GiB}`, host([card])), [0]);
+      assert.throws(() => chosen(`{gpu: 1, memory: ${sold + 1}GiB}`, host([card])), /of that model and memory/);
+    }
+  });
+
+  it("passes over one in MIG mode, unless it is listed", () => {
+    const probes = host(A100S.slice(2), "nvidia-mig GPU-0f, Enabled");
+    assert.deepEqual(
+      ["{gpu: 1}", "auto", "[0]"].map((devices) => chosen(devices, probes)),
+      [[1], [1], [0]],
+    );
+    assert.throws(() => chosen("auto", host(A100S.slice(3), "nvidia-mig GPU-0f, Enabled")), /MIG mode is on for GPU 0/);
+  });
+
+  it("passes over one that a program uses, and not one that has a desktop", () => {
+    const using = (program, used, cards = A100S.slice(2)) =>
+      host(cards, `nvidia-program GPU-0f, 2211, ${program}`, `nvidia-use GPU-0f, ${used} MiB, 0 %`);
+    for (const service of ["/usr/libexec/gnome-remote-desktop-daemon", "nvidia-cuda-mps-server", "/usr/lib/xorg/Xorg"])
+      assert.deepEqual(chosen("{gpu: 2}", using(service, 420)), [0, 1]);
+    for (const program of [
+      using("python", 300),
+      using("/usr/libexec/platform-python", 300),
+      using("/usr/lib/x/solver", 40100),
+    ])
+      assert.deepEqual(
+        ["auto", "all"].map((devices) => chosen(devices, program)),
+        [[1], [0, 1]],
+      );
+    assert.deepEqual(chosen("auto", using("/usr/lib/xorg/Xorg", 1500)), [0, 1]);
+    assert.throws(() => chosen("auto", using("python", 40100, A100S.slice(3))), /GPU 0 is used by python/);
   });
 });
 
