@@ -178,6 +178,14 @@ export function hasPlainImage(type: GcpType): boolean {
   return source === undefined || ofDistribution.test(source);
 }
 
+/** Its own disk of some 10 GB would not hold PyTorch. */
+export function hasSmallImage(type: GcpType): boolean {
+  return (
+    hasPlainImage(type) ||
+    /(^|\/)(ubuntu-os-accelerator-images|rocky-linux-accelerator-cloud)\//.test(bootSourceOf(type) ?? "")
+  );
+}
+
 /** Why Compute Engine cannot move this type of VM during maintenance, if it cannot. */
 export function whyImmovable(type: GcpType): string | undefined {
   if (hasGpu(type)) return "a GPU";

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import * as path from "node:path";
 import { isNull, parseDocument, readText, type Entry, type MapNode } from "./document";
+import { assertIsNoBatchScript } from "./foreign";
 import { LIMITS } from "./limits";
 import { InputError, problemAt } from "./problems";
 
@@ -64,7 +65,9 @@ function layersOf(file: string, overlay: string | undefined): string[] {
 
 function readInheriting(file: string, children: readonly string[], texts: Record<string, string>): MapNode {
   const absolute = path.resolve(file);
-  const root = parseDocument((texts[absolute] ??= readText(file)), file);
+  const text = (texts[absolute] ??= readText(file));
+  assertIsNoBatchScript(text, file);
+  const root = parseDocument(text, file);
   const entry = root.entries.get("inherit-from");
   if (!entry) return root;
 

@@ -40,7 +40,7 @@ export function lackOfDriver(machine: Machine): Problem[] {
   const isArm = sizesOf(machine).some((size) => /^(g5g|p6e-gb|a4x)/.test(size));
   const fix =
     machine.cloud === "aws"
-      ? `set ImageId to Amazon's Ubuntu with NVIDIA's driver, which this prints: aws ssm get-parameter --region ${machine.section.region} --query Parameter.Value --output text --name /aws/service/deeplearning/ami/${isArm ? "arm64" : "x86_64"}/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id`
+      ? `write ssh_user: ubuntu, and set ImageId to Amazon's Ubuntu with NVIDIA's driver, which this prints: aws ssm get-parameter --region ${machine.section.region} --query Parameter.Value --output text --name /aws/service/deeplearning/ami/${isArm ? "arm64" : "x86_64"}/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id`
       : `write image: projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-${isArm ? "arm64" : "amd64"}-with-nvidia-580`;
   const message = `${machine.cloud}_nodes.${machine.type} has GPUs, and its image has no driver for them`;
   return [problemAt(machine.place, message, fix)];

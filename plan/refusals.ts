@@ -11,7 +11,7 @@ const KINDS = {
   capacity:
     /Insufficient\w*Capacity|UnfulfillableCapacity|SpotMaxPriceTooLow|ZONE_RESOURCE_POOL_EXHAUSTED|does not have enough resources|STOCKOUT|is currently unavailable in/,
   offer:
-    /not supported in your requested Availability Zone|No default subnet for availability zone|Machine type with name '[^']*' does not exist in zone|acceleratorTypes\/[\w-]+' was not found/,
+    /\bUnsupported: |not supported in your requested Availability Zone|No default subnet for availability zone|Machine type with name '[^']*' does not exist in zone|acceleratorTypes\/[\w-]+' was not found/,
 };
 
 export interface Refusal {

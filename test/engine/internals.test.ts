@@ -81,6 +81,10 @@ describe("Pulumi's internals", () => {
       [staleness(), pending.map(({ type, resource }) => [type, nameIn(resource.urn)])],
       [[true], [["creating", "step"]]],
     );
+    // As on a laptop whose name comes from its network.
+    const [{ file }] = backend.locksOf("s");
+    fs.writeFileSync(file, JSON.stringify({ ...JSON.parse(fs.readFileSync(file, "utf8")), hostname: "earlier-name" }));
+    assert.deepEqual(staleness(), [true]);
   });
 
   it("log an operation's errors and changes as events", async () => {

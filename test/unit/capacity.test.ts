@@ -58,6 +58,7 @@ describe("a provider's error", () => {
     ["api error MaxSpotInstanceCountExceeded: too many", "quota"],
     ["Quota 'NVIDIA_L4_GPUS' exceeded.  Limit: 0.0", "quota"],
     ["api error Unsupported: (p5.48xlarge) is not supported in your requested Availability Zone", "offer"],
+    ["api error Unsupported: The requested configuration is currently not supported.", "offer"],
     ["Error 403: Required 'compute.disks.create' permission for 'x'", "permission"],
     ["api error InvalidKeyPair.NotFound: no such key", undefined],
   ])

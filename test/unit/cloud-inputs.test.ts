@@ -297,6 +297,13 @@ describe("what GCP is sent", () => {
     });
   });
 
+  it("has a roomy disk for the image with a driver that muster advises", async () => {
+    const image =
+      "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-amd64-with-nvidia-580";
+    const sent = await cloudInputs(gcp(`machine_type: g2-standard-4\nuse_os_login: true\nimage: ${image}`));
+    assert.deepEqual(sent["w+0"].bootDisk.initializeParams, { image, size: 100 });
+  });
+
   it("has its rules on the network of a subnetwork that is given alone", async () => {
     const sent = await cloudInputs(
       gcp("machine_type: e2-small\nuse_os_login: true").replace("project: p", "project: p\n  subnetwork: own"),

@@ -1,5 +1,5 @@
 import type { InstanceArgs } from "@pulumi/gcp/compute/instance";
-import { bootSourceOf, hasPlainImage, whyImmovable, type GcpType } from "../../../config/gcp";
+import { bootSourceOf, hasSmallImage, whyImmovable, type GcpType } from "../../../config/gcp";
 import { gcpNetworkOf, type GcpMachine } from "../../../config/machines";
 import type { Choice } from "../../../plan/machines";
 import { ROOMY_DISK } from "../fleet";
@@ -100,7 +100,7 @@ function bootDisk(type: GcpType, size: string): InstanceArgs["bootDisk"] {
       : {
           image: made?.source_snapshot ? undefined : (bootSourceOf(type) ?? defaultImage(size)),
           snapshot: made?.source_snapshot,
-          size: made?.disk_size_gb ?? type.disk_size_gb ?? (hasPlainImage(type) ? ROOMY_DISK : undefined),
+          size: made?.disk_size_gb ?? type.disk_size_gb ?? (hasSmallImage(type) ? ROOMY_DISK : undefined),
           type: made?.disk_type && shortName(made.disk_type),
           labels: made?.labels,
           provisionedIops: made?.provisioned_iops,
