@@ -2,12 +2,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../config/user-error";
 import { call, inParallel } from "../host/call";
+import { logIn, needingLogin } from "../host/connections";
 import { ownIdentity } from "../host/process-identity";
-import type { StackIdentity } from "../host/site";
+import type { Site, StackIdentity } from "../host/site";
 import { transition, withdrawFrom } from "../run/hosts/advance";
 import { stopRuns } from "../run/hosts/stop";
 import type { Action, DaemonEvent } from "../run/lifecycle/events";
-import { daemonHasWork } from "../run/lifecycle/queries";
+import { daemonHasWork, runToFollow } from "../run/lifecycle/queries";
 import { collect } from "../run/outputs/collect-run";
 import type { DaemonJob } from "../store/jobs";
 import { runFolder } from "../store/results/results";
@@ -20,7 +21,7 @@ import { Operations } from "./operations";
 export async function daemon({ stack, listen, orders, variables, isRevived }: DaemonJob): Promise<never> {
   if (listen) await serve(listen);
   if (isRevived) logEvent(stack, "The daemon was not running, and a muster command has started it again.");
-  const observer = new Observer(stack, orders);
+  let observer = new Observer(stack, orders);
   const operations = new Operations(stack, variables);
 
   const perform = async (action: Action): Promise<DaemonEvent | undefined> => {
@@ -56,6 +57,12 @@ export async function daemon({ stack, listen, orders, variables, isRevived }: Da
       await handle(() => ({ kind: "daemon ready", target, locks: userLocksOn(stack) }));
       for (;;) {
         const observation = await observer.observe();
+        // A host that wants a person is not lost, so the time that it was silent for must not count.
+        if (await awaitLogins(stack)) {
+          observer.close();
+          observer = new Observer(stack, orders);
+          continue;
+        }
         await handle(() => ({ ...observation, locks: userLocksOn(stack) }));
         exitIfIdle();
       }
@@ -64,6 +71,26 @@ export async function daemon({ stack, listen, orders, variables, isRevived }: Da
       await sleep(60_000);
     }
   }
+}
+
+/** False if no host needs one. */
+async function awaitLogins(stack: StackIdentity): Promise<boolean> {
+  const closed = (): Site[] => {
+    const state = readRunState(stack);
+    return needingLogin([...(runToFollow(state)?.sites ?? []), ...(state.ticket?.sites ?? [])]);
+  };
+  const names = [...new Set(closed().map(({ name }) => name))];
+  if (names.length === 0) return false;
+  logEvent(
+    stack,
+    `The daemon needs a login to ${names.join(", ")}. It goes on once a muster command at a terminal has made one.`,
+  );
+  while (closed().length > 0) {
+    await sleep(2000);
+    await inParallel(closed(), logIn);
+  }
+  logEvent(stack, "The daemon has its logins again.");
+  return true;
 }
 
 async function bringHome(stack: StackIdentity, { launched, sites }: Action & { kind: "collect" }): Promise<string[]> {

@@ -44,6 +44,11 @@ export class Observer {
     };
   }
 
+  close(): void {
+    this.run?.close();
+    this.queue?.close();
+  }
+
   afterOperation(): void {
     this.queue?.distrust();
   }

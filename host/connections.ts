@@ -1,13 +1,15 @@
 import * as fs from "node:fs";
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
 import { monotonic } from "./clock";
 import { here } from "./here";
 import { Joined, located } from "./joined";
+import { say } from "./narration";
 import type { Ending } from "./program";
 import { ShellSession, STATUS } from "./shell-session";
 import { isHere, type Site } from "./site";
-import { socketOf, Ssh } from "./ssh";
+import { isRefusal, socketOf, Ssh } from "./ssh";
 import type { Download, DownloadResult, Terminal, Transport, Upload } from "./transport";
 
 // This process's connections to hosts, and the shells that are open on them.
@@ -92,7 +94,10 @@ export function explained({ name, listener }: Site, ending: Ending, seconds: num
     [STATUS.unreachable]: `${name} could not be reached. Check that ${listener ? "muster join runs there" : "ssh logs in there with no prompt"}.`,
     [STATUS.neverBegan]: `The login on ${name} did not run muster's script. Does ~/.bashrc there run exec, exit or read?`,
   };
-  const why = reasons[ending.status];
+  const why =
+    isRefusal(ending) && /password|keyboard-interactive|no login is open/.test(ending.stderr)
+      ? `${name} could not be reached without a login. Type this command at a terminal, where ssh can ask for it, or first open a shared connection there with ssh.`
+      : reasons[ending.status];
   return why ? { ...ending, stdout: "", stderr: `${ending.stderr}\n${why}`.trim() } : ending;
 }
 
@@ -102,6 +107,28 @@ export async function logIn(site: Site): Promise<Ending | undefined> {
   if (!(shell instanceof ShellSession)) return shell;
   putBack(site, shell);
   return undefined;
+}
+
+/** Of these, the hosts that have turned this process away until a person has logged in. */
+export function needingLogin(sites: readonly Site[]): Site[] {
+  return sites.filter((site) => !isHere(site) && site.listener === undefined && new Ssh(site).needsLogin);
+}
+
+const asked = new Set<string>();
+
+/** On a terminal, lets ssh ask for whatever these hosts want beside a key, once for each. Nothing else may be using the terminal. */
+export async function logInAtTerminal(sites: readonly Site[]): Promise<void> {
+  if (!process.stdin.isTTY || !process.stderr.isTTY) return;
+  const isClosed = (site: Site): boolean =>
+    !isHere(site) && !fs.existsSync(socketOf(site) ?? "") && !asked.has(site.ssh.join());
+  const limit = pLimit(MOST_EARLY);
+  const tries = sites.filter(isClosed).map(async (site) => ({ site, failure: await limit(logIn, site) }));
+  for (const { site, failure } of await Promise.all(tries)) {
+    if (!failure || !isRefusal(failure) || !isClosed(site)) continue;
+    asked.add(site.ssh.join());
+    say(`Logging in to ${site.name}`);
+    await new Ssh(site).askForLogin();
+  }
 }
 
 /** The next call logs in again. With `force`, other processes lose the connection too. */

@@ -1,8 +1,10 @@
 import { spawn, type ChildProcess, type StdioOptions } from "node:child_process";
 import * as fs from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { monotonic } from "./clock";
 import { SEALED_BASH, SSH } from "./kit";
 import { lockWithin } from "./lock";
+import { askPerson, noteLogin, openedByPerson, wantsPerson } from "./logins";
 import { runProgram, runProgramSync, type Ending } from "./program";
 import { Rsync } from "./rsync";
 import { quote } from "./shell";
@@ -24,6 +26,17 @@ const SLOW = /during banner|Connection to .* timed out/;
 const LOGIN_SECONDS = 60;
 /** How long to wait for another process that is logging in, in milliseconds. An early login keeps nobody waiting. */
 const FOR_ANOTHER = { needed: 2000, early: 10_000 };
+
+const NEEDS_LOGIN = "Permission denied (no login is open).";
+/** By sites' ids, when each last refused this process. */
+const refusedAt = new Map<string, number>();
+const BETWEEN_KNOCKS = 300_000;
+
+const isLink = (file: string): boolean => fs.lstatSync(file, { throwIfNoEntry: false })?.isSymbolicLink() === true;
+
+export function isRefusal({ stderr }: Ending): boolean {
+  return stderr.includes("Permission denied (");
+}
 
 const KEY_ALONE = "-oIdentitiesOnly=yes";
 const OWN_CONNECTION = ["-oBatchMode=yes", "-S", "none"];
@@ -83,7 +96,52 @@ export class Ssh implements Transport, Terminal {
     const release = this.isConnected
       ? undefined
       : await lockWithin(socket, FOR_ANOTHER[isEarly ? "early" : "needed"]).catch(() => undefined);
-    return this.dial(isEarly).finally(release);
+    return this.logIn(socket, isEarly).finally(release);
+  }
+
+  /** A connection that a person has opened is only for a host that refuses the key, since it may hang or lack a new group. */
+  private async logIn(socket: string, isEarly: boolean): Promise<ShellSession | Ending> {
+    if (this.isConnected || (wantsPerson(this.site) && (await this.borrow(socket)))) return this.dial(isEarly);
+    if (await this.stillRefuses()) return { status: STATUS.unreachable, stdout: "", stderr: NEEDS_LOGIN };
+    if (isLink(socket) && !this.isConnected) fs.rmSync(socket, { force: true });
+    const opened = await this.dial(isEarly);
+    if (opened instanceof ShellSession) noteLogin(this.site, isLink(socket));
+    if (opened instanceof ShellSession || !isRefusal(opened)) return opened;
+    if (await this.borrow(socket)) return this.dial(isEarly);
+    if (wantsPerson(this.site)) refusedAt.set(this.site.id, monotonic());
+    return opened;
+  }
+
+  /** A link in the place of our socket leads every call through theirs. False if there is none. */
+  private async borrow(socket: string): Promise<boolean> {
+    const theirs = await openedByPerson(this.site, socketsFolder());
+    if (!theirs) return false;
+    noteLogin(this.site, true);
+    refusedAt.delete(this.site.id);
+    const draft = `${socket}.${process.pid}`;
+    fs.symlinkSync(theirs, draft);
+    fs.renameSync(draft, socket);
+    return true;
+  }
+
+  /** It offers no key again, since a host may lock an account for that, and only sees now and then that the host is there. */
+  private async stillRefuses(): Promise<boolean> {
+    const since = refusedAt.get(this.site.id);
+    if (since === undefined || monotonic() - since < BETWEEN_KNOCKS) return since !== undefined;
+    refusedAt.set(this.site.id, monotonic());
+    const knock = [...OWN_CONNECTION, "-oPreferredAuthentications=none", ...this.site.ssh, ...SSH.call, "true"];
+    return isRefusal(await runProgram("ssh", knock, { env: environment() })) || !refusedAt.delete(this.site.id);
+  }
+
+  /** It has refused this process, and takes a person to log in. */
+  get needsLogin(): boolean {
+    return refusedAt.has(this.site.id) && !this.isConnected;
+  }
+
+  async askForLogin(): Promise<void> {
+    askPerson(this.site, socketsFolder(), environment());
+    const socket = socketOf(this.site);
+    if (socket) await this.borrow(socket);
   }
 
   private async dial(isEarly: boolean): Promise<ShellSession | Ending> {
@@ -128,8 +186,12 @@ export class Ssh implements Transport, Terminal {
 
   /** On a connection of its own, since a shared one would keep the port after we have gone. */
   forward(local: number, address: string, stdio: StdioOptions): ChildProcess {
-    const route = [...OWN_CONNECTION, ...this.site.ssh, "-oRemoteCommand=none", "-oConnectTimeout=10"];
-    const takesKeyAlone = this.namesKey && runProgramSync("ssh", [...route, KEY_ALONE, "-n", "true"]).status === 0;
+    const own = wantsPerson(this.site) ? ["-S", "none"] : OWN_CONNECTION;
+    const route = [...own, ...this.site.ssh, "-oRemoteCommand=none", "-oConnectTimeout=10"];
+    const takesKeyAlone =
+      this.namesKey &&
+      own === OWN_CONNECTION &&
+      runProgramSync("ssh", [...route, KEY_ALONE, "-n", "true"]).status === 0;
     const options = ["-oExitOnForwardFailure=yes", "-oLogLevel=ERROR", "-oServerAliveInterval=5"];
     const args = [
       ...route,
@@ -143,6 +205,8 @@ export class Ssh implements Transport, Terminal {
   }
 
   async disconnect(force: boolean): Promise<void> {
-    if (this.isConnected) await runProgram("ssh", [...this.route, "-O", force ? "exit" : "stop"]);
+    const socket = socketOf(this.site);
+    if (socket && isLink(socket)) fs.rmSync(socket, { force: true });
+    else if (this.isConnected) await runProgram("ssh", [...this.route, "-O", force ? "exit" : "stop"]);
   }
 }

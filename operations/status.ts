@@ -1,4 +1,5 @@
 import * as path from "node:path";
+import { needingLogin } from "../host/connections";
 import { isListening } from "../host/listener-client";
 import { lookAt } from "../host/look";
 import { say } from "../host/narration";
@@ -35,7 +36,7 @@ interface TunnelState {
 
 /** A stack as its hosts say it is. */
 export interface StackView {
-  readonly hosts: readonly { site: Site; state: "up" | "not set up" | "unreachable" }[];
+  readonly hosts: readonly { site: Site; state: "up" | "not set up" | "unreachable" | "needs a login" }[];
   readonly machines: readonly (Billed & { address: string })[];
   readonly tunnels: readonly TunnelState[];
   readonly nodes: readonly NodeState[];
@@ -65,7 +66,8 @@ export async function observe(recalled: Recalled): Promise<StackView> {
   return {
     hosts: sites.map((site) => {
       const isReady = joiners.includes(site) || answers.get(site.name)?.one("claimed") !== undefined;
-      return { site, state: !looks.has(site) ? "unreachable" : isReady ? "up" : "not set up" };
+      const away = needingLogin([site]).length > 0 ? "needs a login" : "unreachable";
+      return { site, state: !looks.has(site) ? away : isReady ? "up" : "not set up" };
     }),
     machines: billedIn(memory).map((vm) => ({ ...vm, address: lookUp(memory.machines, vm.name).location.address })),
     tunnels: tunnelStates(memory, answers),

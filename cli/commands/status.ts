@@ -88,7 +88,7 @@ function asJson({ stack, memory }: Recalled, seen: Report): unknown {
     tunnels,
     hosts: seen.hosts.map(({ site, state }) => ({
       host: site.name,
-      reachable: state !== "unreachable",
+      reachable: state !== "unreachable" && state !== "needs a login",
       state,
       folder: site.folder,
     })),

@@ -2,9 +2,10 @@
 import * as path from "node:path";
 import { nodeAt } from "../../config/document";
 import { readMerged } from "../../config/overlay";
-import { logInEarly } from "../../host/connections";
+import { logInAtTerminal, logInEarly } from "../../host/connections";
+import { wantsPerson } from "../../host/logins";
 import { say } from "../../host/narration";
-import { newIdentity, type Site } from "../../host/site";
+import { identityAt, newIdentity, type Site } from "../../host/site";
 import type { PlannedHost } from "../../plan/plan";
 import { advance } from "../../run/hosts/advance";
 import { chooseSite } from "../../sources/owned/survey";
@@ -76,7 +77,7 @@ export async function carryOut(
   onlooker: Onlooker & WatchOptions,
 ): Promise<Outcome> {
   try {
-    const { newId, earlySites } = headStart(workspace, request, owned);
+    const { newId, earlySites } = await headStart(workspace, request, owned);
     return await operate(workspace, UP, { up: { ...request, newId } }, { ...onlooker, earlySites });
   } finally {
     // Pulumi may have written to the config, whose spare copy is then out of date.
@@ -89,16 +90,23 @@ export async function carryOut(
 }
 
 /** A connection is named after the stack's id, so a new stack gets that here. */
-function headStart(
+async function headStart(
   workspace: Workspace,
   { rerun }: UpRequest,
   owned: readonly PlannedHost[],
-): { newId?: string; earlySites?: readonly Site[] } {
+): Promise<{ newId?: string; earlySites?: readonly Site[] }> {
   // Another backend takes longer to ask than this saves.
-  if (!workspace.hasOwnBackend || workspace.isBusy()) return {};
-  const { ledger } = workspace.recall();
+  const isKnown = workspace.hasOwnBackend && !workspace.isBusy();
+  const ledger = isKnown ? workspace.recall().ledger : undefined;
   const fresh = newIdentity(workspace.stack);
-  if (!ledger) return { newId: fresh.id, earlySites: owned.map((host) => chooseSite(fresh, host, undefined)) };
+  const siteFor = (host: PlannedHost): Site => {
+    const old = ledger?.sites.find(({ name }) => name === host.name);
+    return chooseSite(old ? identityAt(fresh, old) : (ledger?.stack ?? fresh), host, old);
+  };
+  const sites = owned.map(siteFor);
+  await logInAtTerminal([...sites, ...(ledger?.sites.filter(wantsPerson) ?? [])]);
+  if (!isKnown) return {};
+  if (!ledger) return { newId: fresh.id, earlySites: sites };
   if (rerun !== undefined) return { earlySites: ledger.sites };
   // It may well have nothing to do but look.
   logInEarly(ledger.sites);

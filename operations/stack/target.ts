@@ -7,6 +7,8 @@ import { readMerged } from "../../config/overlay";
 import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
 import type { Values } from "../../config/variables";
+import { logInAtTerminal } from "../../host/connections";
+import { wantsPerson } from "../../host/logins";
 import type { Site } from "../../host/site";
 import { planCluster, type Plan } from "../../plan/plan";
 import { modelFrom, reopened } from "../../run/publish/given";
@@ -54,6 +56,7 @@ export async function recallOwn(file: string, options: StackOptions, isLeaving =
   if (file === NO_FILE) throw noFileHere();
   const workspace = await Workspace.open(chooseStack(file, options.stack));
   const memory = workspace.recall();
+  await logInAtTerminal(memory.sites.filter(wantsPerson));
   if (!isLeaving) await reviveDaemon(workspace, memory);
   const hint = memory.ledger ? undefined : otherStacks(file, workspace);
   if (options.stack === undefined && !hint && !existsSync(file) && !workspace.exists()) {
@@ -80,6 +83,7 @@ export async function recallStack(file: string, options: StackOptions, isLeaving
   const plain = { file, workspace, stack: workspace.stack, memory };
   if (own && !memory.ledger && listRuns(resultsOfStack(plain)).length === 0) return own;
   if (workspace.plain) adviseOnPlain(workspace.stack, workspace.plain);
+  await logInAtTerminal(memory.sites.filter(wantsPerson));
   if (!isLeaving) await reviveDaemon(workspace, memory);
   return plain;
 }

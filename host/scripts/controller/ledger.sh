@@ -12,7 +12,7 @@ release_site() {
 settle() {
   [[ -e $work/clean.$id || ,$MUSTER_FORGET, == *,"$name",* ]] && return
   { connect && release_with "$name" release_site; } 2>"$work/why.$id" && cat "$work/why.$id" >&2
-  "${ssh[@]}" -O exit 2>/dev/null
+  if [[ -L $socket ]]; then rm -f "$socket"; else "${ssh[@]}" -O exit 2>/dev/null; fi
 }
 
 apply() {

@@ -67,7 +67,14 @@ ask() {
 
 # Opens the shared connection, unless it is open.
 connect() {
-  is_here || [[ -S $socket ]] || dial_host
+  is_here || [[ -S $socket ]] || dial_host || use_own_connection
+}
+
+# One that the user has opened, as logins.ts finds it.
+use_own_connection() {
+  local own
+  own=$(ssh -G "${route[@]}" 2>/dev/null | sed -n 's/^controlpath //p')
+  [[ $socket && -S $own && -O $own ]] && ln -sf "$own" "$socket"
 }
 
 # A busy sshd or jump host drops some handshakes, so those are tried again.
