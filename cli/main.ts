@@ -188,9 +188,16 @@ command(
       "run it once for each rank, or once on each host (default: rank, or worker if it calls a launcher)",
     ).choices(["rank", "worker"]),
   )
+  .option(
+    "--path <folder>",
+    "where the code and the environment go on each host, such as '$SCRATCH' (default: the home)",
+  )
   .option("--checkpoint <folder>", "the folder that the program saves in and resumes from")
   .option("--resume [run]", "start from the last whole checkpoint of that run, or of the latest")
   .option("--restarts <count>", "how often the ranks start again after a failure (default: 0)", wholeNumber)
+  .option("--extra <name>", "also install this extra of the project", collected)
+  .option("--group <name>", "also install this dependency group", collected)
+  .option("--requirements <file>", "the file that declares the packages (default: found in this folder)")
   .option("--no-python", "use each host's own Python, and make no environment")
   .option("--save", "also write the equivalent cluster.yaml")
   .option("-d, --detach", "return once it has started, and leave it going")

@@ -4,6 +4,7 @@ import type { Publish } from "../config/job";
 import { resolveLocalPath } from "../config/overlay";
 import { baseFolder, CONTROLLER, controllerSite, workFolder } from "../host/site";
 import { lookUp } from "../plan/collections";
+import type { Layout } from "../plan/layout";
 import { runSecrets } from "../run/hosts/environment";
 import type { PublishJob } from "../run/publish/publish";
 import type { Published } from "../store/schema";
@@ -16,7 +17,7 @@ export interface ManifestArgs {
   readonly prepared: Prepared;
   readonly publish: Publish;
   /** Resolves once the hosts are known to be fit, so that a bad host costs no publish. */
-  readonly after: pulumi.Output<unknown>;
+  readonly after: pulumi.Output<Layout>;
   /** With no listed worker, nothing else puts the publish after it. */
   readonly ledger?: pulumi.Resource;
 }
@@ -58,7 +59,7 @@ export class Manifest extends pulumi.ComponentResource {
       `${name}-publish`,
       {
         stack,
-        record: after.apply(() => job),
+        record: after.apply((layout) => publishJob(prepared, publish, layout)),
         apply: "publish",
         remove: "withdraw_publish",
         facts: {
@@ -82,13 +83,13 @@ export class Manifest extends pulumi.ComponentResource {
   }
 }
 
-function publishJob(prepared: Prepared, publish: Publish): PublishJob {
+function publishJob(prepared: Prepared, publish: Publish, layout?: Layout): PublishJob {
   const { stack, model, plan, sites, source = { digest: "" } } = prepared;
   const to = publish.to && resolveLocalPath(model.folder, publish.to);
   const builders = publish.build_on === "worker" ? plan.rankWorkers.slice(0, 1) : [];
   const gate = {
     site: builders[0] ? lookUp(sites, builders[0].host) : controllerSite(stack),
-    settings: buildSettings(prepared, publish, builders, runSecrets(prepared).secrets),
+    settings: buildSettings(prepared, publish, builders, runSecrets(prepared).secrets, layout),
   };
   const { cwd, build, bin, args, command } = publish;
   const isBuiltLater = build !== false && publish.build_on === "worker" && prepared.wait !== undefined;
@@ -96,10 +97,11 @@ function publishJob(prepared: Prepared, publish: Publish): PublishJob {
     stack,
     base: to ? path.resolve(baseFolder(to, stack, CONTROLLER)) : workFolder(stack),
     to,
-    source: { digest: source.digest, commit: source.commit, command, python: source.python },
+    source: { digest: source.digest, commit: source.commit, command, python: source.python, bytes: source.bytes },
     results: prepared.results,
     manifest: { cwd, build: build || undefined, bin, args, origin: publish.source.origin },
     again: prepared.intent.again,
+    replays: publish.source.kind === "local" ? publish.source.ofRun : undefined,
     isBuiltLater: isBuiltLater || undefined,
     gate: build === false || isBuiltLater ? undefined : gate,
   };

@@ -3,7 +3,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { commandFor } from "../config/advice";
 import { checkpointOf } from "../config/job";
 import type { ClusterModel } from "../config/model";
-import { siteCommand, type Site } from "../host/site";
+import { rootOn, siteCommand, type Site } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
 import type { Layout } from "../plan/layout";
@@ -140,19 +140,26 @@ export class Run extends pulumi.ComponentResource {
     secrets: string[],
   ): pulumi.Resource[] {
     const { stack, plan, sites, intent, attempt } = prepared;
-    const allOwners = layout.apply(({ probes }) =>
-      treeOwners(plan.rankWorkers, new Map(probes), (worker) => buildKeyOf(prepared, worker)),
-    );
+    const seating = layout.apply(({ members, probes }) => ({
+      members,
+      owners: treeOwners(plan.rankWorkers, new Map(probes), (worker) => buildKeyOf(prepared, worker)),
+    }));
     const builds = new Map<string, local.Command>();
     return [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
-      const variables = allOwners.apply((owners) => {
-        const settings = buildSettings(prepared, publish, workers, secrets, owners);
+      const variables = seating.apply(({ members, owners }) => {
+        const settings = buildSettings(prepared, publish, workers, secrets, { members, owners });
         const awaited = workers
           .flatMap((worker) => owners.get(worker) ?? [])
           .flatMap((owner) => (owner.host === host ? [] : lookUp(builds, owner.host).stdout));
         return pulumi
           .all([published, pulumi.all(awaited)])
-          .apply(([{ run }]) => onSite(lookUp(sites, host), { ...settings, nonce: run }));
+          .apply(([{ run }]) =>
+            onSite(
+              lookUp(sites, host),
+              { ...settings, nonce: run },
+              publish.python && { results: prepared.results, nonce: run },
+            ),
+          );
       });
       const build = step<"build">(
         `${name}-${slug(host)}-build`,
@@ -225,7 +232,7 @@ function launchJob(
       return {
         member: lookUp(members, `${worker.key} ${worker.host}`),
         settings: {
-          path,
+          path: rootOn(lookUp(prepared.sites, worker.host), path),
           interfaceName,
           arch,
           dataPath,

@@ -4,9 +4,10 @@ import type { ClusterModel } from "../config/model";
 import { resolveLocalPath } from "../config/overlay";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
 import { assignments, pairs } from "../host/shell";
-import { baseAt, controllerSite } from "../host/site";
+import { baseAt, controllerSite, rootOn } from "../host/site";
 import { lookUp } from "../plan/collections";
 import { vendorOfArch } from "../plan/devices";
+import type { Layout } from "../plan/layout";
 import { digest, slug } from "../plan/names";
 import { containerName } from "../plan/nodes";
 import { describeWorker, HEAD_KEY } from "../plan/placement";
@@ -32,7 +33,7 @@ export function workerIdentity({ stack, sites, model }: Prepared, worker: RankWo
     name: describeWorker(worker),
     key: worker.key,
     base: baseAt(stack, lookUp(sites, worker.host), path),
-    root: path,
+    root: rootOn(lookUp(sites, worker.host), path),
     data_path: dataPath,
     container: containerName(worker),
     activate: hookWords(setup.activate, model.variables),
@@ -51,9 +52,18 @@ export function timeoutsOf({ run }: ClusterModel): LaunchJob["timeouts"] {
 }
 
 /** What, beside its declaration, makes one Python environment differ from another. */
-export function pythonPlaceOf({ chosen }: Prepared, { setup, env }: WorkerGroup): string {
+export function pythonPlaceOf({ chosen, model }: Prepared, { setup, env }: WorkerGroup): string {
   const settings = Object.entries(env).filter(([name]) => /^(UV|PIP)_/.test(name));
-  return digest([environmentOf(setup, chosen), settings, ...chosen.inHooks(settings.map(([, typed]) => typed))], 6);
+  // A new recipe may install something, and must not do so under a job that is running.
+  return digest(
+    [
+      environmentOf(setup, chosen),
+      model.publish?.build,
+      settings,
+      ...chosen.inHooks(settings.map(([, typed]) => typed)),
+    ],
+    6,
+  );
 }
 
 /** All in the file that could make one worker's build differ from another's. */
@@ -73,7 +83,7 @@ export function buildSettings(
   publish: Publish,
   workers: readonly RankWorker[],
   secrets: readonly string[],
-  owners?: ReadonlyMap<RankWorker, RankWorker>,
+  { members, owners }: Partial<Pick<Layout, "members">> & { owners?: ReadonlyMap<RankWorker, RankWorker> } = {},
 ): Omit<SettingsOf<"build">, "nonce"> {
   const { variables, topology, folder, env } = prepared.model;
   const python = prepared.source?.python;
@@ -82,6 +92,9 @@ export function buildSettings(
     env: pairs(variables.expandEach(worker.group.env)),
     runs_here: true,
     python_for: python && pythonPlaceOf(prepared, worker.group),
+    gpu_vendor:
+      python &&
+      members?.find(({ host, key, vendor }) => host === worker.host && key === worker.key && vendor !== "cpu")?.vendor,
     ...ownerSettings(prepared, owners?.get(worker)),
   }));
   const controller = (): WorkerValues => ({

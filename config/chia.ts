@@ -15,6 +15,7 @@ import {
   oneOf,
   port,
   remotePath,
+  rootPath,
   seconds,
   singleLine,
   sshUser,
@@ -70,7 +71,7 @@ const nodeType = lenient(
     balance_level: oneOf(["cluster", "worker"], { lenient: true }).default("cluster"),
     local_devices: localDevices.optional(),
     nccl_socket_ifname: interfaceName.optional(),
-    path: remotePath.default("~"),
+    path: rootPath.default("~"),
     data_path: remotePath.optional(),
     env: environment.default({}),
   }),
@@ -104,7 +105,8 @@ export const chiaShape = {
   tunnel_defaults: tunnelDefaults.optional(),
   aws_tunnel_defaults: tunnelDefaults.optional(),
   tailnet: unread,
-  // These are for CHIA's FireSim commands.
+  connection: oneOf(["tunnel", "vpc", "ts_user"]).optional(),
+  // But for aws.vpc_id, these are for CHIA's FireSim commands.
   aws: unread,
   firesim: unread,
 };

@@ -1,11 +1,12 @@
+import { interfaceOf } from "./aws";
 import { countOf, type DockerKeys, type NodeTypeKeys } from "./chia";
-import { nodeAt, type Path } from "./document";
+import { isNull, nodeAt, type Path } from "./document";
 import type { FileKeys } from "./file";
 import { LIMITS } from "./limits";
 import type { Keyed, Nodes } from "./nodes";
 import type { Salvaged } from "./reader";
 import { deviceFaults, envFaults, fault, topologyFaults, under, type Fault } from "./topology-rules";
-import { remotePath } from "./values";
+import { hasHostVariable, remotePath } from "./values";
 
 /** Rules across keys that hold whatever else is wrong with the file. */
 export function keyFaults(file: Salvaged<FileKeys>): Fault[] {
@@ -80,6 +81,15 @@ export function wholeFileFaults({ keys }: Keyed<FileKeys>, { head, groups }: Nod
       "is ray, and the file starts no Ray",
       "give provider.head_ip and head_start_ray_commands",
     ),
+    ...used.flatMap(({ type }) => {
+      const { path = "", compatible_ips: hosts = [] } = keys.available_node_types?.get(type) ?? {};
+      return fault(
+        hasHostVariable(path) && hosts.some((host) => host.startsWith("@")),
+        ["available_node_types", type, "path"],
+        "has a variable, which a VM cannot be asked for before it exists",
+        "write the folder out",
+      );
+    }),
     ...imageless(["docker"], keys.docker),
     ...used.flatMap(({ type }) =>
       imageless(["available_node_types", type, "docker"], keys.available_node_types?.get(type)?.docker),
@@ -92,12 +102,22 @@ export function unsupportedFaults({ keys, root }: Keyed<FileKeys>, { groups }: N
   const devices = groups.filter(({ count }) => count > 0).map((group) => group.devices);
   const NOT = "is not supported by this release";
   const TAILSCALE = "run Tailscale itself on each host, list the hosts by their tailnet names, and remove this key";
+  const vpc = nodeAt(root, ["aws", "vpc_id"]);
   const isOn = (path: Path): boolean => {
     const node = nodeAt(root, path);
     return node?.kind === "map" || (node?.kind === "scalar" && /^(true|yes|on)$/i.test(node.text));
   };
   return [
-    ...fault(keys.tailnet, ["tailnet"], NOT, TAILSCALE),
+    ...fault(keys.tailnet && (keys.connection ?? "ts_user") === "ts_user", ["tailnet"], NOT, TAILSCALE),
+    ...fault(keys.connection === "ts_user" && !keys.tailnet, ["connection"], `is ts_user, which ${NOT}`, TAILSCALE),
+    ...[...(vpc?.kind === "scalar" && !isNull(vpc) ? (keys.aws_nodes?.["*"] ?? []) : [])].flatMap(([name, type]) =>
+      fault(
+        type.count > 0 && !interfaceOf(type).SubnetId,
+        ["aws", "vpc_id"],
+        `is not read, so the VMs of aws_nodes.${name} would go in the default VPC`,
+        "give that type a SubnetId in this VPC",
+      ),
+    ),
     ...[...(keys.auth.overrides?.keys() ?? [])].flatMap((host) => {
       const path = ["auth", "overrides", host, "tailnet"];
       return fault(isOn(path), path, NOT, TAILSCALE);
@@ -128,6 +148,12 @@ export function idleKeyFaults(
     ...fault(type !== "local", ["provider", "type"], "is ignored", "remove it"),
     ...fault(!keys.scoped_teardown, ["scoped_teardown"], "is ignored: muster only ever stops its own Ray", "remove it"),
     ...idleTunnelFaults(keys),
+    ...fault(
+      keys.connection === "vpc" && (keys.aws_nodes ?? keys.gcp_nodes),
+      ["connection"],
+      "is vpc, and muster joins the VMs to the head through SSH tunnels all the same",
+      "write tunnel, which means the same to CHIA",
+    ),
     ...fault(
       keys.cluster?.controller.join?.open_admission,
       ["cluster", "controller", "join", "open_admission"],

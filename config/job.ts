@@ -50,15 +50,19 @@ const recipe = hinted(
   },
 );
 
+const packageWord = matching(/^\w[\w.-]*$/, "the name of an extra or a group, such as train");
+
 const python = hinted(
   z.union([
     flag,
     z.object({
       version: matching(/^\w[\w.@+-]*$/, 'a version of Python such as "3.11"').optional(),
       requirements: insideTree.optional(),
+      extras: z.array(packageWord).optional(),
+      groups: z.array(packageWord).optional(),
     }),
   ]),
-  { expects: 'true, or a mapping such as {version: "3.11", requirements: requirements.txt}' },
+  { expects: 'true, or a mapping such as {version: "3.11", extras: [cu128]}' },
 );
 
 const command = hinted(z.string().regex(/\S/), hints.get(hook) ?? {});

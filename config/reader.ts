@@ -146,12 +146,13 @@ export class Reader {
     const { text, unset } = hint.forRank ? this.variables.expandForRank(given) : this.variables.expand(given);
     for (const variable of unset) {
       const uses = `${formatPath(path)} uses \${${variable}}`;
+      if (hint.keepsHosts && /^host:[A-Za-z_]\w*$/.test(variable)) continue;
       if (variable.startsWith("host:")) {
-        const fix = "write ${host:NAME} with a variable's name, in env, publish.args or run.interpreter";
+        const fix = "write ${host:NAME} with a variable's name, in env, path, publish.args or run.interpreter";
         this.errors.push(problemAt(place, `${uses}, which no host can fill in`, fix));
         continue;
       }
-      const hosts = hint.forRank ? `, \${host:${variable}} for the host's own value` : "";
+      const hosts = (hint.forRank ?? hint.keepsHosts) ? `, \${host:${variable}} for the host's own value` : "";
       const bare = withoutDefault(variable);
       const give =
         bare === variable

@@ -11,6 +11,8 @@ export interface Hint {
   readonly deferred?: "hook" | "env";
   /** A variable that is the host's to fill in. `${NAME}` of it reads as `$NAME`. */
   readonly keeps?: string;
+  /** `${host:NAME}` reads as `${NAME}`, which the host is asked for. */
+  readonly keepsHosts?: boolean;
   /** It goes to a rank, whose host fills in `${host:NAME}`. */
   readonly forRank?: boolean;
   /** Never quoted in a message. */
@@ -126,6 +128,15 @@ export const sshUser = matching(/^(\w[\w.@\\+-]*\$?)?$/, "a user name");
 
 /** A folder on a host: absolute, or under the home folder there. */
 export const remotePath = matching(/^(?!~[^/])(?=.*\S)[^\p{Cc}]*$/u, "a folder: absolute, or starting with ~/");
+
+/** Where muster keeps its files on a host. */
+export const rootPath = hinted(remotePath.clone(), { ...hints.get(remotePath), keepsHosts: true });
+
+export const HOST_VARIABLE = /\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))/g;
+
+export function hasHostVariable(root: string): boolean {
+  return root.search(HOST_VARIABLE) >= 0;
+}
 
 export const hook = hinted(z.string(), {
   expects: "a shell command, in quotes if it contains ': ' or starts with [ or {",

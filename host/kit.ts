@@ -19,21 +19,23 @@ const LENGTH_WIDTH = 7;
 
 let kit: Kit | undefined;
 
+/** Each of the programs that the scripts run, in a variable named after its folder and its file. */
+export function programsInKit(): [variable: string, text: string][] {
+  return ["python", "awk", "shim"].flatMap((folder) =>
+    readdirSync(path.join(SCRIPTS, folder))
+      .filter((file) => /\.(py|awk|sh)$/.test(file))
+      .map((file): [string, string] => [
+        `${folder}_${path.parse(file).name}`,
+        folder === "python" ? readFileSync(path.join(SCRIPTS, folder, file), "utf8") : stripped(`${folder}/${file}`),
+      ]),
+  );
+}
+
 /** Evaluated from `muster_script`, it seals the shell and leaves itself in `$kit`, to be kept and passed on. */
 export function workerKit(): Kit {
   if (kit) return kit;
   const names = readdirSync(path.join(SCRIPTS, "worker")).map((file) => `worker/${path.basename(file, ".sh")}`);
-  const python = (name: string): string => readFileSync(path.join(SCRIPTS, "python", `${name}.py`), "utf8");
-  const programs = assignments({
-    python_sitecustomize: python("sitecustomize"),
-    python_list_nodes: python("list_nodes"),
-    python_ask_as_stranger: python("ask_as_stranger"),
-    python_fetch_uv: python("fetch_uv"),
-    python_follow_tree: python("follow_tree"),
-    python_serve_folder: python("serve_folder"),
-    awk_whole: stripped("awk/whole.awk"),
-    awk_merge: stripped("awk/merge.awk"),
-  });
+  const programs = assignments(Object.fromEntries(programsInKit()));
   const rest = `${programs}\n${script("deadline", ...names)}`;
   const version = `muster_version=${digest([script("seal"), rest])}`;
   const textWith = (length: string): string =>

@@ -25,6 +25,8 @@ export interface Site {
   /** The name of the machine on which this host needs no ssh: `*` for any, or empty for none. */
   readonly here: string;
   readonly ssh: readonly string[];
+  /** What each `path` with a variable has come to on this host. It is asked once, so that the stack's folder stays found. */
+  readonly roots?: Readonly<Record<string, string>>;
   /** For a joiner, the work folder of the stack whose listener it has dialled. It is never stored. */
   readonly listener?: string;
 }
@@ -40,9 +42,13 @@ export function identityAt(stack: StackIdentity, site: Site): StackIdentity {
   return { name: stack.name, id: path.posix.basename(site.folder) };
 }
 
+export function rootOn({ roots }: Pick<Site, "roots">, root: string): string {
+  return roots?.[root] ?? root;
+}
+
 /** The folder of a worker on this site whose `path` is `root`. */
 export function baseAt(stack: StackIdentity, site: Site, root: string): string {
-  return baseFolder(root, identityAt(stack, site), slug(site.name));
+  return baseFolder(rootOn(site, root), identityAt(stack, site), slug(site.name));
 }
 
 export function siteOf(stack: StackIdentity, name: string, login: Login, root: string): Site {

@@ -3,12 +3,13 @@ import { homedir } from "node:os";
 import * as path from "node:path";
 import * as yaml from "yaml";
 import { SSH_TARGET } from "../config/host-names";
-import { runSchema } from "../config/job";
+import { runSchema, type PythonSettings } from "../config/job";
 import { InputError } from "../config/problems";
+import { remotePath } from "../config/values";
 import { quote, words } from "../host/shell";
 import { isHere, siteIn } from "../host/site";
 import { describeCall, launcherIn } from "../run/publish/launchers";
-import { findDeclaration } from "../store/source/python";
+import { decoded, findDeclaration, MAY_DECLARE } from "../store/source/python-declaration";
 import { devicesOf } from "./devices";
 
 // The cluster file that stands for the options of `muster run`.
@@ -16,8 +17,12 @@ import { devicesOf } from "./devices";
 export interface RunFileOptions {
   readonly hosts?: readonly string[];
   readonly devices?: string;
+  readonly path?: string;
   readonly per?: "rank" | "worker";
   readonly python: boolean;
+  readonly requirements?: string;
+  readonly extra?: readonly string[];
+  readonly group?: readonly string[];
   readonly checkpoint?: string;
   readonly restarts?: number;
   readonly resume?: string | true;
@@ -36,6 +41,7 @@ export function runFileOf(folder: string, command: readonly string[], options: R
   assertRunnable(folder, command);
   assertCheckpoint(options);
   const hosts = hostsOf(options);
+  const root = options.path === undefined ? undefined : rootOf(options.path);
   const local_devices = options.devices === undefined ? "auto" : devicesOf(options.devices);
   // A shell would take the first word for a variable.
   const [program = "", ...args] = /^[A-Za-z_]\w*=/.test(command[0] ?? "") ? ["env", ...command] : command;
@@ -46,7 +52,9 @@ export function runFileOf(folder: string, command: readonly string[], options: R
   const textWith = (source: string): string => {
     const document = new yaml.Document(
       {
-        available_node_types: new Map(hosts.map((host) => [host, { compatible_ips: [host], local_devices }])),
+        available_node_types: new Map(
+          hosts.map((host) => [host, { compatible_ips: [host], local_devices, path: root }]),
+        ),
         publish: {
           source: asTyped(source),
           command: /^[\w./+-]+$/.test(program) ? program : `exec ${asTyped(quote(program))}`,
@@ -70,6 +78,14 @@ export function runFileOf(folder: string, command: readonly string[], options: R
 
 function asTyped(word: string): string {
   return word.replaceAll("${", () => "$${");
+}
+
+function rootOf(typed: string): string {
+  if (typed.startsWith("-") || !remotePath.safeParse(typed).success)
+    throw new InputError(
+      `--path cannot be ${JSON.stringify(typed)}: name a folder on the hosts. Put a variable of theirs in single quotes, as in --path '$SCRATCH'.`,
+    );
+  return typed.replace(/\$\{(?:host:)?/g, () => "${host:");
 }
 
 function assertRunnable(folder: string, command: readonly string[]): void {
@@ -106,16 +122,42 @@ export function hostsOf({ hosts: lists = ["localhost"] }: Pick<RunFileOptions, "
   return hosts;
 }
 
-function pythonOf(folder: string, hosts: readonly string[], options: RunFileOptions): { python?: true; note?: string } {
+function pythonOf(
+  folder: string,
+  hosts: readonly string[],
+  options: RunFileOptions,
+): { python?: true | PythonSettings; note?: string } {
+  const namesIn = (lists?: readonly string[]): string[] | undefined => lists?.flatMap((list) => list.split(","));
+  const chosen = { requirements: options.requirements, extras: namesIn(options.extra), groups: namesIn(options.group) };
+  if (Object.values(chosen).some((value) => value !== undefined)) {
+    if (!options.python)
+      throw new InputError(
+        "--no-python makes no environment, so it cannot go with --requirements, --extra or --group.",
+      );
+    return { python: chosen };
+  }
+  if (!options.python) return {};
   const textOf = (name: string): string | undefined => {
     const file = path.join(folder, name);
-    return fs.statSync(file, { throwIfNoEntry: false })?.isFile() ? fs.readFileSync(file, "utf8") : undefined;
+    return fs.statSync(file, { throwIfNoEntry: false })?.isFile() ? decoded(fs.readFileSync(file)) : undefined;
   };
-  const declared = options.python ? findDeclaration(textOf, ".") : undefined;
-  if (!declared) return {};
   const active = process.env.VIRTUAL_ENV || process.env.CONDA_PREFIX;
   const isLocal = hosts.every((target) => isHere(siteIn("", target, { target, options: [] })));
-  return active && isLocal && !options.isElsewhere
-    ? { note: `Using the Python environment that is active, ${active}.` }
-    : { python: true };
+  const usesActive = active && isLocal && !options.isElsewhere;
+  if (!findDeclaration(textOf, ".")) return usesActive ? {} : { note: describePassedOver(folder) };
+  return usesActive ? { note: `Using the Python environment that is active, ${active}.` } : { python: true };
+}
+
+function describePassedOver(folder: string): string | undefined {
+  const namesIn = (inner: string): string[] =>
+    fs.statSync(path.join(folder, inner), { throwIfNoEntry: false })?.isDirectory()
+      ? fs.readdirSync(path.join(folder, inner)).map((name) => path.join(inner, name))
+      : [];
+  const files = [".", "requirements"].flatMap(namesIn).filter((file) => MAY_DECLARE.test(file) || file === "setup.py");
+  if (files.length === 0) return undefined;
+  const usable = files.find((file) => !/^(Pipfile|pixi)/.test(file));
+  const fix = usable
+    ? `To install one, pass --requirements ${quote(usable)}.`
+    : "Export its packages to a requirements.txt.";
+  return `This passes over ${files.slice(0, 5).join(", ")}, and uses the host's own Python. ${fix}`;
 }

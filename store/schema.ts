@@ -10,6 +10,7 @@ export const siteSchema = z.object({
   folder: z.string(),
   here: z.string(),
   ssh: z.array(z.string()).readonly(),
+  roots: z.record(z.string(), z.string()).optional(),
 });
 
 /** `epoch` changes when the host's name comes to mean another machine or folder. */

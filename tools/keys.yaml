@@ -6,7 +6,7 @@
     cluster_name: [A label for the file's readers. It is the stack that has a name, default, restarts nothing]
     available_node_types: [Kinds of worker by name, none, starts and stops only the workers that differ]
     cluster: [floDl's topology. It may stand beside node types, none, restarts what its keys say]
-    auth: [How ssh logs in. It must do so without a prompt, your ssh config, restarts nothing]
+    auth: [How ssh logs in, your ssh config, restarts nothing]
     env: ["Variables for builds and ranks", none, restarts the run]
     publish: [The code to run, nothing is run, restarts the run]
     run: [How the ranks are run, see its keys, restarts what its keys say]
@@ -49,6 +49,7 @@
     aws_nodes: [VMs to rent from AWS, none, restarts the head when it first appears]
     gcp_nodes: [VMs to rent from GCP, none, restarts the head when it first appears]
     tunnel_defaults: [For the VMs that have no `tunnel` of their own, see its keys, restarts the tunnelled workers]
+    connection: ["CHIA's word for how VMs reach the head. muster always uses `tunnel`", tunnel, restarts nothing]
     aws_tunnel_defaults: [Another name for `tunnel_defaults`, see its keys, restarts the tunnelled workers]
 
 - title: A node type
@@ -81,7 +82,7 @@
     nccl_socket_ifname: [The interface for NCCL and gloo, the route to rank 0, restarts the run]
     path:
       &path [
-        The root of muster's folder on the host. muster touches nothing else in it,
+        The root of muster's folder on the host. It may have the host's variables. muster touches nothing else in it,
         "`~`",
         restarts the run and its containers,
       ]
@@ -121,8 +122,8 @@
     command: ["A line for bash, in place of `bin`", none, restarts the run]
     args: [The arguments that follow either, none, restarts the run]
     python:
-      - "`true` has uv make an environment on each worker from `uv.lock`, `pyproject.toml` or `requirements.txt`. A
-        mapping may give its `version` and `requirements`"
+      - "`true` makes on each worker the environment that the source declares. A mapping may give its `version`,
+        `requirements`, `extras` and `groups`"
       - the host's own Python
       - restarts the run
     cwd: [The project's folder inside the source, the root, restarts the run]

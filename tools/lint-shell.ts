@@ -1,6 +1,7 @@
 // Runs shellcheck on each bundle of scripts as a whole, with the variables that its callers set. So it finds a variable that
 // nothing sets, and one that nothing reads.
 import { readdirSync } from "node:fs";
+import { programsInKit } from "../host/kit";
 import { runProgramSync } from "../host/program";
 import { rowOf, VERBS, WORKER, type Verb } from "../host/protocol";
 import { PACKAGE_ROOT } from "../host/shell";
@@ -23,14 +24,11 @@ const BUNDLES = [
       "folder",
       "settings",
       "progress",
-      ...["sitecustomize", "list_nodes", "ask_as_stranger", "fetch_uv", "follow_tree", "serve_folder"].map(
-        (name) => `python_${name}`,
-      ),
-      "awk_whole",
-      "awk_merge",
+      ...programsInKit().map(([variable]) => variable),
       // From the controller's steps.
       "ray_token",
       "asks_token",
+      "resolutions",
       "is_resent",
       "is_unsent",
       "uv_sent",

@@ -138,7 +138,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
   const expectedAt = expectedLocations(model, memory);
   const ownedHosts = plan.hosts.filter((host) => capabilitiesOf(model, host.name).standsReady);
   const [owned, rented, joinerLooks, listens] = await Promise.all([
-    survey({ ...plan, hosts: ownedHosts }, memory.ledger, { stack, rerun, variables, results }),
+    survey({ ...plan, hosts: ownedHosts }, memory.ledger, { stack, rerun, variables, results }, preview),
     surveyRented(stack, model, memory, expectedAt),
     lookAt(memory.run?.joiners ?? [], "report"),
     isListening(workFolder(stack)),

@@ -8,7 +8,7 @@ export interface ClusterSpec {
    */
   readonly cluster_name?: Input<string>;
   /**
-   * How ssh logs in. It must do so without a prompt. A change restarts nothing.
+   * How ssh logs in. A change restarts nothing.
    * @default your ssh config
    */
   readonly auth?: AuthSpec;
@@ -97,6 +97,11 @@ export interface ClusterSpec {
    * @default see its keys
    */
   readonly aws_tunnel_defaults?: TunnelSpec;
+  /**
+   * CHIA's word for how VMs reach the head. muster always uses `tunnel`. A change restarts nothing.
+   * @default tunnel
+   */
+  readonly connection?: "tunnel" | "vpc" | "ts_user";
   /**
    * floDl's topology. It may stand beside node types. A change restarts what its keys say.
    * @default none
@@ -360,7 +365,7 @@ export interface NodeTypeSpec {
    */
   readonly nccl_socket_ifname?: Input<string>;
   /**
-   * The root of muster's folder on the host. muster touches nothing else in it. A change restarts the run and its containers.
+   * The root of muster's folder on the host. It may have the host's variables. muster touches nothing else in it. A change restarts the run and its containers.
    * @default `~`
    */
   readonly path?: Input<string>;
@@ -1243,7 +1248,7 @@ export interface ListedWorkerSpec {
    */
   readonly nccl_socket_ifname: Input<string>;
   /**
-   * The root of muster's folder on the host. muster touches nothing else in it. A change restarts the run and its containers.
+   * The root of muster's folder on the host. It may have the host's variables. muster touches nothing else in it. A change restarts the run and its containers.
    * @default none; it is required
    */
   readonly path: Input<string>;
@@ -1349,10 +1354,17 @@ export interface PublishSpec {
    */
   readonly args?: readonly Input<string>[];
   /**
-   * `true` has uv make an environment on each worker from `uv.lock`, `pyproject.toml` or `requirements.txt`. A mapping may give its `version` and `requirements`. A change restarts the run.
+   * `true` makes on each worker the environment that the source declares. A mapping may give its `version`, `requirements`, `extras` and `groups`. A change restarts the run.
    * @default the host's own Python
    */
-  readonly python?: boolean | { readonly version?: Input<string>; readonly requirements?: Input<string> };
+  readonly python?:
+    | boolean
+    | {
+        readonly version?: Input<string>;
+        readonly requirements?: Input<string>;
+        readonly extras?: readonly Input<string>[];
+        readonly groups?: readonly Input<string>[];
+      };
   /**
    * A folder in which `tree` links to the published tree. A change restarts the run.
    * @default none

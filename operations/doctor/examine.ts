@@ -5,6 +5,7 @@ import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
 import { messageOf } from "../../config/user-error";
 import { inParallel, type Reply } from "../../host/call";
+import { logInAtTerminal } from "../../host/connections";
 import { siteOf } from "../../host/site";
 import { moneyWarnings } from "../../plan/money";
 import { HEAD_KEY } from "../../plan/placement";
@@ -14,6 +15,7 @@ import { assertSourceExists } from "../../run/publish/source";
 import { assertMountsExist } from "../../run/reconcile/mounts";
 import { installCommand, needsOfFile } from "../../run/reconcile/tools";
 import { assertCanLogIn } from "../../sources/cloud/access";
+import { rootsOn } from "../../sources/owned/roots";
 import { capabilitiesOf } from "../../sources/table";
 import { assertResultsWritable } from "../../store/results/results";
 import { findToolchain } from "../../toolchain/settings";
@@ -85,6 +87,8 @@ export function checkFile({ memory }: Recalled, model: ClusterModel, plan: Plan)
 export async function checkHosts(recalled: Recalled, model: ClusterModel, plan: Plan): Promise<Check[]> {
   const stack = recalled.memory.ledger?.stack ?? { name: recalled.stack, id: "doctor" };
   const known = new Map(sitesOf(recalled).map((site) => [site.name, site]));
+  const owned = plan.hosts.filter(({ name }) => capabilitiesOf(model, name).standsReady);
+  await logInAtTerminal(owned.map(({ name, login }) => siteOf(stack, name, login, "~")));
   const answers = await inParallel(plan.hosts, async (host) => {
     const subject = { model, plan, host };
     const old = known.get(host.name);
@@ -92,7 +96,11 @@ export async function checkHosts(recalled: Recalled, model: ClusterModel, plan: 
     const fresh = siteOf(stack, host.name, host.login, "~");
     const site = !capabilitiesOf(model, host.name).standsReady
       ? old
-      : { ...fresh, folder: old?.folder ?? fresh.folder };
+      : {
+          ...fresh,
+          folder: old?.folder ?? fresh.folder,
+          roots: await rootsOn(stack, host, old).catch(() => undefined),
+        };
     return { subject, site, reply: site && (await examine(subject, site)) };
   });
   const isWhole = ({ status, records }: Reply<"examine">): boolean =>

@@ -4,7 +4,7 @@ import { InputError } from "../../config/problems";
 import { call, type Reply } from "../../host/call";
 import { assignments, pairs } from "../../host/shell";
 import { STATUS } from "../../host/shell-session";
-import { isHere, type Site } from "../../host/site";
+import { isHere, rootOn, type Site } from "../../host/site";
 import { anyLinks, layOut, type Member } from "../../plan/layout";
 import { startsRay } from "../../plan/nodes";
 import { HEAD_KEY } from "../../plan/placement";
@@ -119,7 +119,7 @@ export function examine(subject: Subject, site: Site): Promise<Reply<"examine">>
       ...poolTools(subject),
       ...(sudo_for ? ["ip", "iptables"] : []),
     ],
-    roots: [...new Set([...(host.isHead ? ["~"] : []), ...groups.map(({ path }) => path)])],
+    roots: [...new Set([...(host.isHead ? ["~"] : []), ...groups.map(({ path }) => rootOn(site, path))])],
     ports: [rayPortOf(subject) ?? []].flat(),
     nodes: environmentsOf(subject).map(({ bash }) => bash),
     ...probe,
@@ -174,6 +174,16 @@ export function judgeHost(
         ]
       : []),
     ...said.all("disk").map(judgeDisk),
+    ...said
+      .all("nfs")
+      .map((root) =>
+        finding(
+          "docker",
+          `${root} is on NFS, which Docker's daemon cannot enter under root_squash`,
+          "set path to a folder on the host's own disk",
+          "warn",
+        ),
+      ),
     ...said.all("logind").map(judgeLogind),
     ...(port
       ? [

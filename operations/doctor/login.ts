@@ -22,6 +22,8 @@ export function loginFix(site: Site, said: string): string {
   const locked = /Permission denied/.test(said) ? lockedKeyOf(site) : undefined;
   if (locked)
     return `${locked} has a passphrase, which muster never asks for, so run: ${process.env.SSH_AUTH_SOCK ? "" : 'eval "$(ssh-agent)" && '}ssh-add ${quote(locked)}`;
+  if (/Permission denied \(.*(password|keyboard-interactive)/.test(said))
+    return "install your key there with ssh-copy-id, or if it wants a password or a second factor, type this at a terminal";
   if (/Permission denied/.test(said))
     return "install your key there with ssh-copy-id, or set auth.ssh_user and auth.ssh_private_key";
   if (/HOST IDENTIFICATION|Host key/.test(said))

@@ -9,6 +9,7 @@ import { Records } from "../../plan/records";
 import type { Box } from "../../sources/joiners/protocol";
 import { probeBox } from "../../sources/joiners/worker";
 import type { JoinerJob, LaunchJob, LaunchWorker } from "../../store/jobs";
+import { runFolder } from "../../store/results/results";
 import { manifestText, type RunManifest } from "../../store/source/manifest-file";
 import { publishedTree } from "../../store/source/published";
 import { bindsOf, setUpNode } from "../hosts/node";
@@ -24,7 +25,7 @@ export interface ReadyJoiner extends LaunchWorker {
 
 /** Does on a joiner what a listed host's claim, node, probe and build do. */
 export async function prepareJoiner(
-  { stack, runId, shareDevices }: LaunchJob,
+  { stack, runId, results, shareDevices }: LaunchJob,
   job: JoinerJob,
   { box, manifest, tell }: { box: Box; manifest: RunManifest; tell: (line: string) => void },
 ): Promise<ReadyJoiner> {
@@ -47,9 +48,15 @@ export async function prepareJoiner(
     const { built, rustc, published_epoch: published = 0 } = manifest;
     tell(`Fetching run ${runId}, published ${describeAge(Date.now() / 1000 - published)} ago.`);
     if (!built) tell("The publish skipped its gate, so nothing has built this tree yet.");
-    const workers = [assignments({ ...job.worker, ...bash })];
+    const workers = [assignments({ ...job.worker, ...bash, gpu_vendor: usesGpus(box.devices) ? "nvidia" : undefined })];
     const settings = assignments({ ...job.build, name, nonce: runId, manifest: manifestText(manifest), workers });
-    const reply = succeeded(await buildOn(site, { tree: publishedTree(stack), work, settings }, progress));
+    const reply = succeeded(
+      await buildOn(
+        site,
+        { tree: publishedTree(stack), work, settings, results: job.build.python_kind && runFolder(results, runId) },
+        progress,
+      ),
+    );
     const own = new Records(reply.stdout).one("rustc");
     if (own && rustc && own !== rustc) tell(`This box built with ${own}, and the publish with ${rustc}.`);
     const { records } = succeeded(await call(site, "hello", { nonce: runId, workers }));

@@ -88,10 +88,25 @@ export function fetchGit(source: Kind<"git">, cwd: string, key: readonly string[
     tags,
   );
   git("checkout", "--quiet", "--force", "--detach", "FETCH_HEAD");
-  git("submodule", "--quiet", "sync", "--recursive");
-  git("submodule", "--quiet", "update", "--init", "--recursive", "--force", "--checkout");
-  const submodules = git("submodule", "--quiet", "foreach", "--recursive", "pwd").split("\n").filter(Boolean);
-  for (const folder of [cwd, ...submodules]) {
+  // A list that grows, since a submodule may have its own.
+  const folders = [cwd];
+  for (const folder of folders) {
+    const named = run(
+      "git",
+      ["config", "-z", "--file=.gitmodules", "--get-regexp", "\\.path$"],
+      { cwd: folder, env },
+      1,
+    ).split("\0");
+    const links = gitIn(folder, "ls-files", "-z", "--stage")
+      .split("\0")
+      .flatMap((line) => /^160000 .*?\t(.*)/s.exec(line)?.[1] ?? []);
+    // A repository that was committed inside another by accident has no URL.
+    const paths = links.filter((link) => named.some((entry) => entry.endsWith(`\n${link}`)));
+    for (const verb of paths.length > 0 ? ["sync", "update --init --force"] : [])
+      gitIn(folder, "submodule", "--quiet", ...verb.split(" "), "--", ...paths);
+    folders.push(
+      ...paths.map((each) => path.join(folder, each)).filter((each) => fs.existsSync(path.join(each, ".git"))),
+    );
     gitIn(folder, "clean", "-ffdxq");
     const [large] = gitIn(folder, "ls-files", "-z", ":(attr:filter=lfs)").split("\0");
     if (!large) continue;

@@ -1,7 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
 import * as path from "node:path";
 import type { SyntaxNode } from "unbash";
+import type { ClusterModel } from "../../config/model";
 import { nodesIn, wordsOf } from "../../config/shell-syntax";
+import { words } from "../../host/shell";
 
 // Whether a command starts the ranks itself. If each rank ran it, there would be as many jobs as ranks.
 
@@ -11,6 +13,8 @@ export interface LauncherCall {
   readonly script?: string;
   /** It will form a job of one host. */
   readonly staysAlone: boolean;
+  /** It meets on this host alone, and takes the number of hosts from muster. */
+  readonly waitsInVain: boolean;
 }
 
 const LAUNCHER =
@@ -32,14 +36,18 @@ export function launcherIn(
   from = ".",
 ): LauncherCall | undefined {
   const commands = commandsOf(line);
-  for (const { own, whole } of commands) {
+  const calls = commands.flatMap(({ own, whole }) => {
     const launcher = LAUNCHER.exec(own.join(" "))?.[1];
-    if (launcher)
-      return {
-        launcher,
-        staysAlone: ALONE.test(whole) || (launcher.startsWith("accelerate") && !TOLD_OF_OTHERS.test(whole)),
-      };
-  }
+    if (!launcher) return [];
+    const staysAlone = ALONE.test(whole) || (launcher.startsWith("accelerate") && !TOLD_OF_OTHERS.test(whole));
+    return {
+      launcher,
+      staysAlone,
+      waitsInVain: staysAlone && launcher.startsWith("torch") && !/--nnodes|PET_NNODES/.test(`${whole} ${line}`),
+    };
+  });
+  // A script may choose between calls by the number of hosts.
+  if (calls[0]) return calls.find(({ staysAlone }) => !staysAlone) ?? calls[0];
   const named = commands.flatMap(({ own }) => (own[0] === "make" ? [...own, "Makefile"] : own));
   const words = new Set(named.flatMap((word) => word.replace(/\$\w+/g, " ").match(/[\w./+-]+/g) ?? []));
   // A script often names another from its own folder, by way of a variable or of cd.
@@ -95,4 +103,9 @@ function shellIn(file: string): string {
 
 export function describeCall({ launcher, script }: LauncherCall): string {
   return `${script ?? "The command"} calls ${launcher}, which starts the ranks itself`;
+}
+
+/** What a rank runs, as one line of shell. */
+export function commandLineOf({ publish, run }: ClusterModel): string {
+  return publish ? `${publish.command ?? words([...run.interpreter, publish.bin])} ${words(publish.args)}` : "";
 }

@@ -12,6 +12,7 @@ import { assignments } from "../../host/shell";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../../host/site";
 import { Records } from "../../plan/records";
 import { keepPublish } from "../../store/results/kept-runs";
+import { keepResolution, resolutionsIn } from "../../store/results/resolutions";
 import { runFolder } from "../../store/results/results";
 import type { Published } from "../../store/schema";
 import { copyRepository, repositoryOf } from "../../store/source/git-state";
@@ -19,7 +20,7 @@ import { checkedSource, isUnchangedSince, keptListing, sourceFolder } from "../.
 import { copyWithDate, layOut, linkOrCopy, linkTree, listedTree } from "../../store/source/linked-copy";
 import { MANIFEST_FILE, manifestIfSound, writeManifest, type RunManifest } from "../../store/source/manifest-file";
 import { METADATA_FILE, publishedTree, snapshotFolder, type Metadata } from "../../store/source/published";
-import { buildOn } from "./send";
+import { buildOn, type BuildJob } from "./send";
 
 /**
  * Takes the manifest away, then puts a new tree through the gate in a folder of its own. The tree and its manifest
@@ -53,8 +54,10 @@ export async function publish(job: PublishJob): Promise<Published> {
   const repository = repositoryOf(again ? sourceFolder(runFolder(job.results, again)) : snapshotFolder(stack));
   copyRepository(repository, path.join(staged, ".git"));
 
+  const results = job.source.python && runFolder(job.results, run);
+  if (results && job.replays) for (const each of resolutionsIn(job.replays)) keepResolution(results, each);
   const first = again ? manifestIfSound(runFolder(job.results, again)) : undefined;
-  const rustc = first ? first.rustc : job.gate && (await passGate(job.gate, run, staged, stack));
+  const rustc = first ? first.rustc : job.gate && (await passGate(job.gate, run, { tree: staged, results }, stack));
   const published_epoch = first?.published_epoch ?? Math.floor(Date.now() / 1000);
   const manifest = { ...job.manifest, rustc, published_epoch, run, built: job.isBuiltLater ?? job.gate !== undefined };
   if (!again) keepPublish(job.results, { folder: staged, listing: snapshot.listing }, manifest);
@@ -80,7 +83,7 @@ function writeCommand(tree: string, { source: { command }, manifest: { cwd = "."
 async function passGate(
   { site, settings }: NonNullable<PublishJob["gate"]>,
   nonce: string,
-  tree: string,
+  { tree, results }: Pick<BuildJob, "tree" | "results">,
   stack: StackIdentity,
 ): Promise<string | undefined> {
   const passed = <E extends Ending>(reply: E): E => {
@@ -94,7 +97,7 @@ async function passGate(
   );
   if (look.records.one("builds") === undefined) return undefined;
   narrate(`building on ${site.name}`);
-  const job = { tree, work: workFolder(stack), settings: assignments({ ...settings, nonce }) };
+  const job = { tree, results, work: workFolder(stack), settings: assignments({ ...settings, nonce }) };
   return new Records(passed(await buildOn(site, job)).stdout).one("rustc") || undefined;
 }
 
@@ -121,5 +124,7 @@ export interface PublishJob {
   readonly isBuiltLater?: boolean;
   /** In a recovery or at its turn, the nonce of the run that is published once more. */
   readonly again?: string;
+  /** The folder of an earlier run whose code this is, and whose packages it is to have. */
+  readonly replays?: string;
   readonly gate?: { readonly site: Site; readonly settings: Omit<SettingsOf<"build">, "nonce"> };
 }

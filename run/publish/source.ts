@@ -21,6 +21,9 @@ type Publish = NonNullable<ClusterModel["publish"]>;
 export interface Reading extends SourceState {
   readonly tree: Tree;
   readonly strayLinks: readonly string[];
+  readonly bytes: number;
+  /** Why git has not been able to say what it is. */
+  readonly doubt?: string;
 }
 
 /**
@@ -65,9 +68,10 @@ export function readSource(
     const index = indexIn(cache);
     const listing = snapshot ? takeSnapshot(folder, selection, index, snapshot) : listSource(folder, selection, index);
     const tree = snapshot ? { folder: snapshot, listing } : { folder, listing, elsewhere: selection.elsewhere };
-    if (snapshot) keepGitState(folder, tree);
+    const doubt = snapshot ? keepGitState(folder, tree) : undefined;
     const digest = unlessGone(() => hadDigest(tree.folder, selection, last)) ? last : digestOf(listing);
-    return { digest, commit, tree, strayLinks: strayLinks(folder, selection) };
+    const bytes = [...selection.entries.values()].reduce((sum, stats) => sum + (stats.isFile() ? stats.size : 0), 0);
+    return { digest, commit, tree, bytes, doubt, strayLinks: strayLinks(folder, selection) };
   } catch (error) {
     const message = `publish.source ${source.origin} cannot be read: ${messageOf(error)}`;
     const fix =

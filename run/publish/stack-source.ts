@@ -4,13 +4,14 @@ import type { ClusterModel } from "../../config/model";
 import { InputError, problemAt } from "../../config/problems";
 import { messageOf, UserError } from "../../config/user-error";
 import { workFolder, type StackIdentity } from "../../host/site";
+import type { StackRecord } from "../../store/record";
 import { keptTree } from "../../store/results/kept-runs";
 import { runFolder } from "../../store/results/results";
-import type { StackRecord } from "../../store/record";
 import { checkedSource } from "../../store/source/kept-source";
 import { writeListing } from "../../store/source/linked-copy";
 import { metadataIn, publishedTree, snapshotFolder, type SourceState } from "../../store/source/published";
 import { planPython, type PythonPlan } from "../../store/source/python";
+import { commandLineOf } from "./launchers";
 import { indexIn, readSource, type Reading } from "./source";
 
 /** A preview that cannot fetch the source knows only its state, and says why. */
@@ -45,10 +46,15 @@ export function sourceOf(
   }
   if (!preview) writeListing(reading.tree);
   try {
-    return { ...reading, python: publish.python && planPython(reading.tree, publish.python, publish.cwd) };
+    return {
+      ...reading,
+      python: publish.python && planPython(reading.tree, publish.python, publish.cwd, commandLineOf(model)),
+    };
   } catch (error) {
     if (!(error instanceof UserError) || error instanceof InputError) throw error;
-    const fix = "write the packages in a requirements.txt that git does not ignore, or remove publish.python";
+    const fix = error.message.startsWith("asks")
+      ? "leave that out, or name the file that has it"
+      : "write the packages in a requirements.txt that git does not ignore, or remove publish.python";
     throw new InputError([problemAt(publish.place, `publish.python ${error.message}`, fix)]);
   }
 }

@@ -1,13 +1,14 @@
 import { readFileSync } from "node:fs";
 import * as path from "node:path";
+import { audience } from "../../config/advice";
 import { plural } from "../../config/amounts";
 import { InputError, problemAt } from "../../config/problems";
 import { declaredCount } from "../../config/topology-rules";
-import { words } from "../../host/shell";
 import { windowOf } from "../../plan/plan";
 import { keptTree } from "../../store/results/kept-runs";
 import { pathIn, type Tree } from "../../store/source/linked-copy";
-import { describeCall, launcherIn, type LauncherCall } from "../publish/launchers";
+import type { PythonPlan } from "../../store/source/python";
+import { commandLineOf, describeCall, launcherIn, type LauncherCall } from "../publish/launchers";
 import type { Reading } from "../publish/source";
 import type { Intent, Situation } from "./run-changes";
 
@@ -28,6 +29,7 @@ export function sourceNews(situation: Situation & { readonly intent: Intent }): 
     ...(intent.endsRun || intent.held ? changedFiles(situation, reading) : []),
     ...describeLinks(source.strayLinks ?? []),
     ...launcherNews(situation, reading),
+    ...(source.python && !situation.recovery ? [describePython(source.python)] : []),
   ];
 }
 
@@ -51,10 +53,24 @@ function describeLinks(links: readonly string[]): string[] {
   ];
 }
 
-function launcherOf({ publish, run }: Situation["model"], tree: Tree): LauncherCall | undefined {
-  if (!publish || run.launcher !== "ranks") return undefined;
-  const line = `${publish.command ?? words([...run.interpreter, publish.bin])} ${words(publish.args)}`;
-  return launcherIn(line, path.join(tree.folder, publish.cwd ?? "."));
+function describePython({ kind, file, without }: PythonPlan): string {
+  const isRun = audience().optionsFile !== undefined;
+  const left = (
+    [
+      ["", without?.files, isRun ? "--requirements" : "python.requirements"],
+      ["extra", without?.extras, isRun ? "--extra" : "python.extras"],
+      ["group", without?.groups, isRun ? "--group" : "python.groups"],
+    ] as const
+  ).flatMap(([noun, names = [], how]) =>
+    names.length > 0 ? `${noun && `the ${noun}${names.length > 1 ? "s" : ""} `}${someOf(names)} (see ${how})` : [],
+  );
+  const tool = { poetry: "Poetry", conda: "conda" }[kind as string] ?? "uv";
+  return `The packages come from ${file}, through ${tool}.${left.length > 0 ? ` That leaves out ${left.join(", and ")}.` : ""}`;
+}
+
+function launcherOf(model: Situation["model"], tree: Tree): LauncherCall | undefined {
+  if (!model.publish || model.run.launcher !== "ranks") return undefined;
+  return launcherIn(commandLineOf(model), path.join(tree.folder, model.publish.cwd ?? "."));
 }
 
 function hasSeveralWorkers({ model, plan }: Situation): boolean {
@@ -64,12 +80,20 @@ function hasSeveralWorkers({ model, plan }: Situation): boolean {
 /** A launcher is found by its name alone, so the file has to say which is meant. A run that is going is left to go on. */
 export function assertRunsOnce(situation: Situation & { readonly intent: Intent }): void {
   const { model, plan, source, intent, recovery } = situation;
-  if (!intent.pending || recovery || !model.publish || !source?.tree || model.run.per !== undefined) return;
+  if (!intent.pending || recovery || !model.publish || !source?.tree) return;
   const call = launcherOf(model, source.tree);
+  const place = model.publish.places?.command ?? model.publish.place;
+  if (call?.waitsInVain && model.run.per === "worker" && hasSeveralWorkers(situation)) {
+    const fix = "leave out --standalone and --master_addr for one job, or add --nnodes=1 for a job on each host";
+    throw new InputError([
+      problemAt(place, `${describeCall(call)} on one host alone, where it would wait for the others for ever`, fix),
+    ]);
+  }
+  if (model.run.per !== undefined) return;
   if (!call || (!hasSeveralWorkers(situation) && declaredCount(plan.rankWorkers[0]?.devices) === 1)) return;
   const message = `${describeCall(call)}, so each rank would run its own copy of the job`;
   const fix = "under run, set per: worker, or per: rank if each rank is to run it";
-  throw new InputError([problemAt(model.publish.places?.command ?? model.publish.place, message, fix)]);
+  throw new InputError([problemAt(place, message, fix)]);
 }
 
 function launcherNews(situation: Situation, { tree }: Pick<Reading, "tree">): string[] {

@@ -12,6 +12,7 @@ import type { Verb } from "../../host/protocol";
 import { assignments } from "../../host/shell";
 import type { Site } from "../../host/site";
 import { markHome } from "../../sources/cloud/marks";
+import { runFolder } from "../../store/results/results";
 import { MANIFEST_FILE } from "../../store/source/manifest-file";
 import { publishedTree } from "../../store/source/published";
 import { cleanMark } from "../../store/work-folder";
@@ -42,11 +43,13 @@ export async function openHub({ site, settings }: Step, progress: StepProgress):
   return succeeded(await callStored(site, "open_hub", settings)).stdout;
 }
 
-export async function build({ site, settings, operation }: Step, progress: StepProgress): Promise<string> {
+export async function build(step: Step, progress: StepProgress): Promise<string> {
+  const { site, settings, operation } = step;
   const tree = publishedTree(operation.stack);
   const manifest = unlessGone(() => fs.readFileSync(path.join(tree, MANIFEST_FILE), "utf8").trimEnd());
   if (!manifest) throw new UserError("No run is published on this machine. Run up again.");
-  const job = { tree, work: operation.work, settings: `${settings}\n${assignments({ manifest })}` };
+  const results = step.text("results") ? runFolder(step.text("results"), step.text("nonce")) : undefined;
+  const job = { tree, results, work: operation.work, settings: `${settings}\n${assignments({ manifest })}` };
   return succeeded(await buildOn(site, job, progress)).stdout;
 }
 

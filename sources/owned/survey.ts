@@ -2,12 +2,15 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import * as path from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import writeFileAtomic from "write-file-atomic";
+import { hasHostVariable } from "../../config/values";
+import { inParallel } from "../../host/call";
 import { lookAt, type Look } from "../../host/look";
 import { identityAt, siteIn, siteOf, workFolder, type Site, type StackIdentity } from "../../host/site";
 import { digest } from "../../plan/names";
 import type { Plan, PlannedHost } from "../../plan/plan";
 import { FORMAT, type Ledger, type LedgerSite } from "../../store/schema";
 import { cleanMark, isKnownClean } from "../../store/work-folder";
+import { rootsOn } from "./roots";
 
 // In brackets, since a node type may be called head.
 const HEAD_SEAT = "(head)";
@@ -54,6 +57,7 @@ export async function survey(
   plan: Plan,
   last: Ledger | undefined,
   rest: Pick<Ledger, "stack" | "rerun" | "variables" | "results">,
+  preview = false,
 ): Promise<Survey> {
   const { stack } = rest;
   const before = new Map(last?.sites.map((site) => [site.name, site]));
@@ -61,11 +65,17 @@ export async function survey(
   const anchored = new Set(
     plan.nodes.filter(({ key, host }) => hadNodes.has(`${key} ${host}`)).map(({ host }) => host),
   );
-  const wanted = plan.hosts.map((host) => {
+  const wanted = await inParallel(plan.hosts, async (host) => {
     const old = before.get(host.name);
-    const chosen = chooseSite(old ? identityAt(stack, old) : stack, host, old);
+    // A preview works with no access.
+    const roots = await rootsOn(stack, host, old).catch((error: unknown) => {
+      if (!preview) throw error;
+      return old?.roots;
+    });
+    const chosen = chooseSite(old ? identityAt(stack, old) : stack, host, old, roots);
     // The folder holds the records of the host's nodes, so it stays while one of them does.
-    return { host, old, site: old && anchored.has(host.name) ? siteIn(old.folder, host.name, host.login) : chosen };
+    const site = old && anchored.has(host.name) ? { ...chosen, ...siteIn(old.folder, host.name, host.login) } : chosen;
+    return { host, old, site };
   });
   const known = [...before.values(), ...wanted.flatMap(({ old, site }) => (old?.folder === site.folder ? [site] : []))];
   const looks = await lookAt([...new Map(known.map((site) => [site.id, site])).values()]);
@@ -78,7 +88,12 @@ export async function survey(
       return { ...site, epoch: old.epoch };
     }
     // The old site is released only after the new one is at work, so the two must share no folder and no mark.
-    const moved = chooseSite({ ...stack, id: `${stack.id}-${digest([old.epoch, site.id], 4)}` }, host, undefined);
+    const moved = chooseSite(
+      { ...stack, id: `${stack.id}-${digest([old.epoch, site.id], 4)}` },
+      host,
+      undefined,
+      site.roots,
+    );
     return { ...moved, epoch: moved.id };
   });
   const epochs = new Set(sites.map((site) => site.epoch));
@@ -113,8 +128,17 @@ export async function survey(
 }
 
 /** A site stays in its folder while any node on the host still has that `path`. The head has `~`. */
-export function chooseSite(stack: StackIdentity, host: PlannedHost, old: Site | undefined): Site {
-  const at = (root: string): Site => siteOf(stack, host.name, host.login, root);
+export function chooseSite(
+  stack: StackIdentity,
+  host: PlannedHost,
+  old: Site | undefined,
+  roots?: Site["roots"],
+): Site {
+  // Until its host has been asked, a path with a variable is good only for a look.
+  const at = (root: string): Site => {
+    const filledIn = roots?.[root] ?? old?.roots?.[root] ?? (hasHostVariable(root) ? "~" : root);
+    return { ...siteOf(stack, host.name, host.login, filledIn), ...(roots && { roots }) };
+  };
   const choices = host.workers.map((worker) => at(worker.group.path));
   if (host.isHead) choices.unshift(at("~"));
   return choices.find((site) => site.folder === old?.folder) ?? choices[0] ?? at("~");

@@ -137,7 +137,7 @@ export function replaying(model: ClusterModel, stack: string, prefix: string): C
   const source = { kind: "local", path: sourceFolder(found.folder), origin, kept: true, ofRun: found.folder } as const;
   const { command, python: made } = metadataIn(found.folder);
   const requirements = made?.kind === "requirements" ? path.posix.relative(cwd ?? ".", made.file) : undefined;
-  const python = made && { version: made.version, requirements };
+  const python = made && (made.settings ?? { version: made.version, requirements });
   const earlier = { source, cwd, bin, command, python, args: [...args], build: built && build };
   return { ...model, publish: { ...model.publish, ...earlier } };
 }

@@ -3,11 +3,13 @@
 import * as fs from "node:fs";
 import * as path from "node:path";
 import { z } from "zod";
+import { messageOf } from "../../config/user-error";
+import { bytesOf, statsAt } from "../../host/paths";
 import { succeeded } from "../../host/program";
 import { groupBy } from "../../plan/collections";
 import { digest } from "../../plan/names";
-import { runGit } from "./git";
-import { foldersDownTo } from "./ignore-rules";
+import { runGit, type GitOptions } from "./git";
+import { foldersDownTo, ignoredByGit } from "./ignore-rules";
 import type { Tree } from "./linked-copy";
 import { isWithheld } from "./select-files";
 
@@ -40,15 +42,24 @@ export function copyRepository(from: string, to: string): boolean {
   return true;
 }
 
-/** Brings the repository of a snapshot of `folder` up to date. */
-export function keepGitState(folder: string, snapshot: Tree): void {
+/** Brings the repository of a snapshot of `folder` up to date. The result is why it could not. */
+export function keepGitState(folder: string, snapshot: Tree): string | undefined {
   const to = repositoryOf(snapshot.folder);
-  if (copyRepository(repositoryOf(folder), to)) return;
-  const work = foldersDownTo(folder).length > 0 ? WorkTree.at(folder, snapshot) : undefined;
-  if (work && gitStateIn(to)?.madeFrom === work.state.madeFrom) return;
-  fs.rmSync(to, { recursive: true, force: true });
-  fs.mkdirSync(to, { recursive: true });
-  work?.writeTo(to);
+  if (copyRepository(repositoryOf(folder), to)) return undefined;
+  const empty = (): void => {
+    fs.rmSync(to, { recursive: true, force: true });
+    fs.mkdirSync(to, { recursive: true });
+  };
+  try {
+    const work = foldersDownTo(folder).length > 0 ? WorkTree.at(folder, snapshot) : undefined;
+    if (work && gitStateIn(to)?.madeFrom === work.state.madeFrom) return undefined;
+    empty();
+    work?.writeTo(to);
+    return undefined;
+  } catch (error) {
+    empty();
+    return `git cannot read ${folder}, so this run has no commit: ${messageOf(error)}`;
+  }
 }
 
 interface Entry {
@@ -60,7 +71,6 @@ interface Entry {
 interface Change {
   readonly file: string;
   readonly committed: Entry;
-  readonly isGone: boolean;
 }
 
 interface Tag {
@@ -76,6 +86,8 @@ class WorkTree {
   readonly state: GitState;
   private readonly index: Map<string, Entry>;
   private readonly changes: Change[];
+  /** Those that would be published if they were there. */
+  private readonly deleted: Set<string>;
   private readonly tags: Tag[];
   private readonly branch: string;
 
@@ -104,6 +116,9 @@ class WorkTree {
     ]);
     this.branch = /^# branch.head ([^(].*)$/m.exec(status.filter((line) => line.startsWith("#")).join("\n"))?.[1] ?? "";
     this.changes = status.flatMap((line) => changeIn(line, head.prefix) ?? []);
+    const gone = this.changes.flatMap(({ file }) => (statsAt(bytesOf(path.join(folder, file))) ? [] : file));
+    const ignored = new Set(ignoredByGit(folder, gone));
+    this.deleted = new Set(gone.filter((file) => !ignored.has(file) && !isWithheld(folder, file)));
     this.index = new Map(
       staged.map((line) => {
         const [mode = "", id = ""] = line.split(" ");
@@ -118,7 +133,7 @@ class WorkTree {
     this.state = { commit: head.commit, edited, madeFrom: digest([head, status, staged, tags, edited, published]) };
   }
 
-  private ask(args: readonly string[], separator = "\n", options = {}): string[] {
+  private ask(args: readonly string[], separator = "\n", options: GitOptions = {}): string[] {
     return succeeded(runGit(this.folder, args, options))
       .stdout.split(separator)
       .filter(Boolean);
@@ -130,9 +145,9 @@ class WorkTree {
     return [...this.snapshot.listing].some(([file, content]) => content !== "/" && !isTracked(file.normalize()));
   }
 
-  /** Or would be, if it were there. No version of any other file is sent. */
-  private isPublished({ file, isGone }: Change): boolean {
-    return isGone ? !isWithheld(this.folder, file) : this.snapshot.listing.has(file);
+  /** No version of any other file is sent. */
+  private isPublished({ file }: Change): boolean {
+    return this.snapshot.listing.has(file) || this.deleted.has(file);
   }
 
   /** The commits back to the nearest tags, and on to one that all their lines come from, so that each distance is as it was. */
@@ -173,9 +188,10 @@ class WorkTree {
       HEAD: [this.branch ? `ref: refs/heads/${this.branch}` : commit],
       "packed-refs": refs,
       shallow: ends,
+      "info/exclude": [".muster-*", "/.fdl-run.yml"],
       config: ["[core]", `abbrev = ${this.ask(["rev-parse", "--short", commit]).join("").length}`, ...format],
     };
-    for (const name of ["refs", "objects/pack"]) fs.mkdirSync(path.join(repository, name), { recursive: true });
+    for (const name of ["refs", "info", "objects/pack"]) fs.mkdirSync(path.join(repository, name), { recursive: true });
     for (const [name, lines] of Object.entries(files))
       fs.writeFileSync(path.join(repository, name), lines.map((line) => `${line}\n`).join(""));
 
@@ -186,15 +202,21 @@ class WorkTree {
       .flatMap(({ file, committed }) => [committed, index.get(file) ?? committed])
       .flatMap(({ mode, id }) => (mode === SUBMODULE || ABSENT.test(mode) ? [] : id));
     const objects = [...commits, ...tags.map(({ id }) => id), tree, ...trees, ...blobs];
+    // So git writes nothing among the user's objects, not even a draft.
+    const theirs = path.resolve(this.folder, this.ask(["rev-parse", "--git-path", "objects"]).join(""));
     this.ask(["pack-objects", "--quiet", path.join(repository, "objects/pack/pack")], "\n", {
       input: `${objects.join("\n")}\n`,
+      env: {
+        GIT_OBJECT_DIRECTORY: path.join(repository, "objects"),
+        GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(theirs),
+      },
     });
 
     const entries = [...index].filter(([, { mode }]) => !ABSENT.test(mode));
     const edited = new Set(shown.map(({ file }) => file));
     const update = (options: readonly string[], lines: readonly string[]): unknown =>
       this.ask(["update-index", "-z", ...options], "\n", {
-        repository,
+        env: { GIT_DIR: repository, GIT_WORK_TREE: this.folder },
         input: lines.map((line) => `${line}\0`).join(""),
       });
     update(
@@ -212,11 +234,10 @@ class WorkTree {
 /** From a line of `git status --porcelain=v2`. For a conflict, our side counts as what was committed. */
 function changeIn(line: string, prefix: string): Change | undefined {
   const fields = line.split(" ");
-  const [mode, inTree, id, file] = { "1": [3, 5, 6, 8], u: [4, 6, 8, 10] }[line.charAt(0)] ?? [];
-  if (mode === undefined || inTree === undefined || id === undefined) return undefined;
+  const [mode, id, file] = { "1": [3, 6, 8], u: [4, 8, 10] }[line.charAt(0)] ?? [];
+  if (mode === undefined || id === undefined) return undefined;
   return {
     file: fields.slice(file).join(" ").slice(prefix.length),
     committed: { mode: fields[mode] ?? "", id: fields[id] ?? "" },
-    isGone: ABSENT.test(fields[inTree] ?? ""),
   };
 }

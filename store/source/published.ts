@@ -21,6 +21,8 @@ export interface Metadata extends SourceState {
   /** `publish.command`, as typed. */
   readonly command?: string;
   readonly python?: PythonPlan;
+  /** Of all its files. */
+  readonly bytes?: number;
 }
 
 const metadata = z.looseObject({

@@ -164,7 +164,7 @@ exec /usr/bin/docker "$@"`,
       assert.equal(await printed(worker, command("echo ran")), "ran");
       assert.match(
         lab.read("node1", "asked"),
-        /--gpus all --device \/dev\/infiniband --ulimit memlock=-1:-1 --device \/dev\/zero/,
+        /--gpus all --device \/dev\/nvidiactl --device \/dev\/infiniband --ulimit memlock=-1:-1 --device \/dev\/zero/,
       );
     });
   });

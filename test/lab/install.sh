@@ -41,6 +41,12 @@ if [[ $(cat "$index.holds" 2>/dev/null) != "${projects[*]}" ]]; then
   echo "${projects[*]}" >"$index.holds"
 fi
 
+tools=/opt/muster-test/python-tools
+if [[ ! -d $tools ]]; then
+  "$python/bin/python" -m pip download --quiet --only-binary=:all: --dest "$tools.new" pip wheel setuptools-scm 'poetry>=2.1,<3'
+  mv "$tools.new" "$tools"
+fi
+
 conda=/opt/muster-test/conda
 [[ -x $conda/bin/conda ]] || micromamba create --yes --quiet --prefix "$conda" --override-channels --channel conda-forge conda
 bash "$here/install-flodl.sh"

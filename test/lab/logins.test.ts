@@ -1,133 +1,106 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import * as yaml from "yaml";
-import { quote } from "../../host/shell";
+import { readFileSync } from "node:fs";
 import { describeInLab } from "../support/lab";
-import { changes, exits, filesUnder, ok } from "../support/process";
+import { eventually, exits, FIXTURES, ok } from "../support/process";
+import { musterIn } from "../support/python";
 import { scenario } from "../support/scenario";
 
-describeInLab("logging in", 3, (lab) => {
-  const file = (overrides) =>
-    yaml.stringify({
-      auth: { ssh_user: "lab", overrides },
-      available_node_types: { t: { num_workers: 2, compatible_ips: ["node2", "node3"] } },
-      // The new group is there only if the next session is on a new connection.
-      initialization_commands: ["sudo groupadd -f late && sudo usermod -aG late lab"],
-      setup_commands: [
-        'echo "$SSH_CONNECTION, $(id -Gn), $(ssh-add -l 2>&1 | grep -c ED25519)" >~/login; sleep 100006 &',
-      ],
-    });
-  const up = () => lab.shell("desk", `ssh-agent sh -c 'ssh-add -q && ${lab.checkout}/bin/muster up c.yaml -yv'`);
-  const sleepers = async () => [
-    ...(await lab.processes("node2", /100006/)),
-    ...(await lab.processes("node3", /100006/)),
-  ];
+describeInLab("a host that wants a key and a password", 1, (lab) => {
+  const muster = (args) => musterIn(lab, "job", args);
+  /** Types the password whenever it is asked for, and counts how often that is. */
+  async function atTerminal(line) {
+    const { stdout } = await ok(lab.shell("desk", `cd job && python3 ~/at-terminal.py open-sesame ${line}`));
+    return { said: stdout, asked: stdout.match(/password:/g)?.length ?? 0 };
+  }
 
-  scenario("goes by one route, and then by another", (stage) => {
-    stage("takes a host's own port, key and proxy, and forwards the agent only where it is asked to", async () => {
-      await lab.ask("desk", "mkdir keys && ssh-keygen -qt ed25519 -N '' -f 'keys/my key'");
-      await lab.write("node3", { "other-keys": lab.read("desk", "keys/my key.pub") });
-      await lab.ask("node3", "sudo /usr/sbin/sshd -p 2222 -oPidFile=none -oAuthorizedKeysFile=other-keys");
-      const node2 = { ssh_proxy_command: "ssh -W %h:%p node1", ssh_forward_agent: true };
-      await lab.write("desk", { "c.yaml": file({ node2, node3: { ssh_port: 2222, ssh_private_key: "keys/my key" } }) });
-      await ok(up());
-      assert.match(lab.read("node2", "login"), /^10\.77\.0\.11 \d+ 10\.77\.0\.12 22, lab late, 1\n/);
-      assert.match(lab.read("node3", "login"), /^10\.77\.0\.10 \d+ 10\.77\.0\.13 2222, lab late, 0\n/);
-    });
-
-    stage("restarts nothing when a new route leads to the same machine", async () => {
-      const before = await sleepers();
-      assert.equal(before.length, 2);
-      await lab.write("desk", { "c.yaml": file({}) });
-      assert.deepEqual(
-        changes((await ok(up())).output).filter((change) => !change.startsWith("update")),
-        [],
+  scenario("is reached through a connection that a person has opened", (stage) => {
+    stage("without one, it says what to do", async () => {
+      await lab.write("desk", {
+        "at-terminal.py": readFileSync(`${FIXTURES}/at-terminal.py`),
+        "job/go": "#!/bin/bash\necho going; until [[ -e ~/end ]]; do sleep 0.1; done; echo 1 >result",
+      });
+      await lab.ask(
+        "node1",
+        `echo lab:open-sesame | sudo chpasswd && sudo sed -i '1i AuthenticationMethods publickey,password\\nPasswordAuthentication yes' /etc/ssh/sshd_config &&
+         sudo kill -HUP $(</run/sshd.pid)`,
       );
-      assert.deepEqual(await sleepers(), before);
-      await ok(lab.muster("down c.yaml -y"));
-      assert.deepEqual(await sleepers(), []);
+      await eventually(() =>
+        exits(255, lab.shell("desk", "ssh -oBatchMode=yes -oStrictHostKeyChecking=accept-new node1 true")),
+      );
+      assert.match(
+        (await exits(1, muster("run -H node1 -- echo hello"))).output,
+        /without a login. Type this command at a terminal/,
+      );
     });
-  });
 
-  it("tries the named key ahead of the agent's, which still work", async () => {
-    const keys = "for n in 1 2 3 4 5 6; do ssh-keygen -qt ed25519 -N '' -f keys/$n && ssh-add -q keys/$n; done";
-    await lab.write("desk", {
-      "job/go": "#!/bin/sh\necho 1 >model.pt",
-      "keys.yaml": yaml.stringify({
-        auth: { ssh_private_key: "keys/right", overrides: { node3: { ssh_private_key: "keys/1" } } },
-        available_node_types: { t: { compatible_ips: ["${HOST}"], local_devices: { cpu: 1 } } },
-        publish: { source: "job", bin: "go" },
-        run: { wait: true },
-      }),
+    stage("the user's own is used, and stays open", async () => {
+      await lab.ask(
+        "desk",
+        "printf '%s\\n' 'Host node1' 'ControlMaster auto' 'ControlPath ~/.ssh/%C' 'ControlPersist yes' >>.ssh/config",
+      );
+      assert.equal((await atTerminal("ssh node1 true")).asked, 1);
+      assert.equal((await ok(muster("run -H node1 -- echo hello"))).stdout, "hello\n");
+      await ok(muster("down -y"));
+      assert.equal(await lab.ask("desk", "ssh -oBatchMode=yes node1 'find . -name .muster'"), "");
+      await lab.ask("desk", "ssh -O exit node1 && sed -i /Control/d .ssh/config");
     });
-    const both = `${lab.checkout}/bin/muster up keys.yaml -y && pkill -x ssh; ${lab.checkout}/bin/muster down keys.yaml -y`;
-    await lab.ask("desk", "mkdir keys; mv .ssh/id_ed25519 keys/right");
-    await ok(lab.shell("desk", `ssh-agent bash -ec ${quote(`${keys}; ${both}`)}`, { HOST: "node2" }));
-    await ok(lab.shell("desk", `ssh-agent bash -ec ${quote(`ssh-add -q keys/right; ${both}`)}`, { HOST: "node3" }));
-    assert.equal(await lab.ask("desk", "cat .local/share/muster/results/keys/*/node[23]/t-0/model.pt"), "1\n1");
-  });
 
-  it("waits for a jump host that is slow to answer, in up and in down", async () => {
-    await lab.write("desk", {
-      "slow.yaml": yaml.stringify({
-        auth: { ssh_proxy_command: "sh -c 'sleep 11; exec ssh -W %h:%p node1'" },
-        available_node_types: { t: { compatible_ips: ["node2"] } },
-        setup_commands: ["sleep 100006 &"],
-      }),
+    stage("a terminal is asked once, for every stack", async () => {
+      assert.equal((await atTerminal(`${lab.checkout}/bin/muster run -d -H node1 -- ./go`)).asked, 1);
+      const second = await atTerminal(`${lab.checkout}/bin/muster run -s other -H node1 -- echo hello`);
+      assert.deepEqual([second.asked, /hello/.test(second.said)], [0, true]);
     });
-    await ok(lab.muster("up slow.yaml -y"));
-    assert.equal((await sleepers()).length, 1);
-    await lab.ask("desk", "pkill -x ssh; while pgrep -x ssh; do sleep 0.1; done");
-    await ok(lab.muster("down slow.yaml -y"));
-    assert.deepEqual(await sleepers(), []);
-  });
 
-  it("refuses a host whose key has changed", async () => {
-    await lab.write("desk", { "c.yaml": file({}) });
-    await lab.ask(
-      "node2",
-      "sudo sh -c 'cd /etc/ssh && rm ssh_host_* && ssh-keygen -A && kill -HUP $(cat /run/sshd.pid)'",
-    );
-    assert.match((await exits(1, up())).output, /Host key verification failed[^]*node2 could not be reached/);
+    stage("the daemon waits for a login, and goes on after the next command has made one", async () => {
+      await lab.ask("desk", "ssh -S /tmp/muster-$UID/login-* -O exit node1");
+      await eventually(async () =>
+        assert.match(
+          (await ok(muster("status -s job"))).stdout,
+          /The daemon needs a login to node1.*node1 +needs a login/s,
+        ),
+      );
+      await lab.ask("node1", "touch end");
+      assert.equal((await atTerminal(`${lab.checkout}/bin/muster runs -s job`)).asked, 1);
+      await eventually(() => lab.ask("desk", "cat .local/share/muster/results/job/*/node1/*/result"));
+    });
   });
 });
 
-describeInLab("many hosts behind one jump host, whose sshd has its default limits", 25, (lab) => {
-  const hosts = Array.from({ length: 24 }, (_, i) => `node${i + 2}`);
+describeInLab("--path", 1, (lab) => {
+  const run = (args) => musterIn(lab, "job", `run -H node1 ${args}`);
 
-  beforeEach(() =>
-    lab.write("desk", {
-      ".ssh/config": "Host node* !node1\nProxyJump node1",
-      "job/go": "#!/bin/sh\nexec sleep 100007",
-      "c.yaml": yaml.stringify({
-        available_node_types: { t: { num_workers: hosts.length, compatible_ips: hosts, local_devices: { cpu: 1 } } },
-        setup_commands: ["echo $SSH_CLIENT >from"],
-        publish: { source: "job", bin: "go" },
-      }),
-    }),
-  );
-
-  scenario("go up and down", (stage) => {
-    stage("logs in to each once for a whole up", async () => {
-      await ok(lab.muster("up c.yaml -y"));
-      assert.deepEqual(
-        hosts.map((host) => lab.logins(host)),
-        hosts.map(() => 1),
-      );
-      for (const host of hosts) assert.match(lab.read(host, "from"), /^10\.77\.0\.11 /);
+  scenario("takes the host's own variables", (stage) => {
+    stage("as a terminal there has them, and --save keeps them", async () => {
+      await lab.write("desk", { "job/t": "" });
+      await lab.write("node1", {
+        ".bashrc": `case $- in *i*) ;; *) return ;; esac\nexport SCRATCH='${lab.shared}/my scratch'`,
+      });
+      const { stdout } = await ok(run("--path '$SCRATCH/${USER}' --save -- pwd"));
+      assert.ok(stdout.startsWith(`${lab.shared}/my scratch/lab/.muster/job/`), stdout);
+      assert.equal(await lab.ask("node1", "ls -A | grep -c muster; :"), "0");
+      await lab.ask("node1", "rm .bashrc");
+      assert.match((await ok(musterIn(lab, "job", "exec -- pwd"))).stdout, /my scratch\/lab/);
+      await ok(musterIn(lab, "job", "up -y --rerun"));
+      await ok(musterIn(lab, "job", "down -y"));
+      assert.equal(await lab.ask("node1", `find ${lab.shared} -name .muster`), "");
     });
 
-    stage("copies back every log and cleans every host, when a destroy has to log in to all at once", async () => {
-      await lab.ask("desk", "pkill -x ssh; while pgrep -x ssh; do sleep 0.1; done");
-      await ok(lab.muster("down c.yaml -y"));
-      const results = filesUnder(lab.home("desk", ".local/share/muster/results"));
-      assert.equal(results.filter((file) => /rank-\d+\.exit$/.test(file)).length, hosts.length);
-      assert.deepEqual(
-        results.filter((file) => file.includes("NOT-COPIED")),
-        [],
+    stage("one that is not set is named", async () => {
+      assert.match(
+        (await exits(1, run("--path '$SCRATCH' -- pwd"))).output,
+        /has \$SCRATCH, which a login on node1 does not set/,
       );
-      for (const host of hosts)
-        assert.deepEqual([await lab.processes(host), existsSync(lab.home(host, ".muster"))], [[], false]);
+      assert.match((await exits(2, run("--path $SCRATCH -- pwd"))).output, /in single quotes/);
+    });
+
+    stage("a disk that is too small is named before the copy", async () => {
+      await lab.ask("node1", "mkdir small && sudo mount -t tmpfs -o size=8m,uid=$UID tmpfs small");
+      await lab.ask("desk", "head -c 6M /dev/urandom >job/data");
+      assert.match(
+        (await exits(1, run("--path small -- pwd"))).output,
+        /node1 has 7.\d MiB free in small, and the source needs 12.*--path/,
+      );
+      assert.equal(await lab.ask("node1", "find small -name data"), "");
     });
   });
 });

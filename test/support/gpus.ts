@@ -7,6 +7,7 @@ case $1 in
   --query-compute-apps=gpu_uuid,pid,process_name) [[ ! -e /tmp/programs ]] || sed 's/^/GPU-/; s/,/, /g' /tmp/programs ;;
   --query-gpu=index,uuid,name,memory.total) while IFS=, read -r model size; do echo "$i, GPU-$((i++)), $model, $size MiB"; done </etc/gpus ;;
   --query-gpu=uuid,memory.used,utilization.gpu) while read -r _; do echo "GPU-$i, $((100 + i)) MiB, $((10 * i++)) %"; done </etc/gpus ;;
+  --query-gpu=driver_version) cat /etc/driver/version ;;
   *) exit 2 ;;
 esac`;
 
@@ -14,11 +15,12 @@ export const A100 = "NVIDIA A100-SXM4-40GB,40960";
 export const H100 = "NVIDIA H100 80GB HBM3,81559";
 
 /** For every user of the host. */
-export async function installGpus(lab: Lab, host, cards: string[]) {
+export async function installGpus(lab: Lab, host, cards: string[], version = "") {
   await lab.write(host, { driver: DRIVER });
   await lab.ask(
     host,
     `sudo install -D driver /etc/driver/nvidia-smi; printf '%s\\n' ${cards.map((card) => `'${card}'`).join(" ")} | sudo tee /etc/gpus
+     yes ${version || "''"} | head -n ${cards.length} | sudo tee /etc/driver/version
      echo 'PATH=/etc/driver:${STAGE}/bin:${lab.checkout}/bin:$PATH' | sudo tee /etc/profile.d/driver.sh`,
   );
 }

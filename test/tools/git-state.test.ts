@@ -70,10 +70,13 @@ describe("what git says in a published tree", () => {
       "keys/a": "hush",
       "keys/b": "hush",
       ".env": "hush",
+      "creds.json": "hush",
+      "gone.pem": "hush",
       "t.py": "",
     });
     writeFiles(folder, { "keys/a": "hush hush", "keys/c": "hush now" });
-    for (const line of ["add keys", "rm -q .env keys/b"]) git(folder, line);
+    writeFiles(folder, { ".git/info/exclude": "creds.json\n*.pem" });
+    for (const line of ["add keys", "rm -q .env keys/b gone.pem", "rm -q --cached creds.json"]) git(folder, line);
     const { copy } = published(folder);
     assert.doesNotMatch(everyObjectIn(copy), /hush/);
     assert.equal(git(copy, "status -s"), "");
@@ -145,6 +148,16 @@ describe("a git source", () => {
     assert.equal(git(published(`git+file://${top}#v1.2`, cache).copy, "describe"), "v1.2\n");
     for (const line of ["rm -q lib", "commit -qm gone"]) git(top, line);
     assert.deepEqual(published(`git+file://${top}#main`, cache).files, [".gitattributes", ".gitmodules", "w.bin"]);
+  });
+
+  it("does without a submodule that is not to be fetched, or that has no URL", () => {
+    const top = repository({
+      ".gitmodules": '[submodule "data"]\npath = data\nurl = /nowhere\nupdate = none',
+      "t.py": "",
+    });
+    for (const name of ["data", "vend"]) git(top, `update-index --add --cacheinfo 160000,${"1".repeat(40)},${name}`);
+    git(top, "commit -qm links");
+    assert.deepEqual(published(`git+file://${top}#main`).files, [".gitmodules", "t.py"]);
   });
 
   it("is refused where its LFS files cannot be had", () => {

@@ -21,7 +21,8 @@ describe("what a file says is to be run", () => {
       /^3: run.per is worker, and run.launcher flodl/,
     "publish: {source: ., command: b}\nrun: {launcher: ray}": /^3: run.launcher is ray, and the file starts no Ray/,
     "publish: {source: ., bin: a, python: {verison: 3}}": /did you mean version\?/,
-    "publish: {source: '${host:HOME}', bin: a}": /which no host can fill in \| write .* in env, publish.args or run/,
+    "publish: {source: '${host:HOME}', bin: a}":
+      /which no host can fill in \| write .* in env, path, publish.args or run/,
     "env: {A: '${host:no name}'}": /env.A uses \$\{host:no name\}, which no host can fill in/,
   };
   for (const [text, pattern] of Object.entries(refusals))
@@ -128,23 +129,87 @@ describe("a command that starts the ranks itself", () => {
     });
 });
 
+describe("a torchrun that meets on its own host", () => {
+  for (const [line, waits] of [
+    ["torchrun --standalone --nproc_per_node=1 t.py", true],
+    ["torchrun --master_addr localhost t.py", true],
+    ["torchrun --standalone --nnodes=1 t.py", false],
+    ["if a; then torchrun --standalone t.py; else torchrun t.py; fi", false],
+  ] as const)
+    it(`${waits ? "waits" : "does not wait"} for the others in ${line}`, () =>
+      assert.equal(launcherIn(line, scratch()).waitsInVain, waits));
+});
+
 describe("a Python environment's declaration", () => {
-  const planOf = (files, wish = {}, cwd = undefined) => planPython(snapshot(scratch(files), ".").tree, wish, cwd);
+  const planOf = (files, wish = {}, cwd = undefined, line = "") =>
+    planPython(snapshot(scratch(files), ".").tree, wish, cwd, line);
   const PROJECT = '[project]\nname = "x"\ndependencies = ["six"]';
 
-  it("is the lock, else a pyproject.toml that names packages, else requirements.txt", () => {
-    const kinds = [
-      { "uv.lock": "", "pyproject.toml": PROJECT },
-      { "pyproject.toml": PROJECT },
-      { "pyproject.toml": `${PROJECT}\n[build-system]` },
-      { "pyproject.toml": "[tool.poetry.dependencies]" },
-      { "pyproject.toml": "[tool.ruff]" },
-      { "pyproject.toml": '[project]\nname = "x"' },
-    ].map((files) => planOf({ ...files, "requirements.txt": "" }).kind);
-    assert.deepEqual(kinds, ["lock", "project", "package", "package", "requirements", "requirements"]);
+  it("is a pyproject.toml that names packages, else requirements.txt, environment.yml or setup.py", () => {
+    const rest = { "requirements.txt": "", "environment.yml": "", "setup.py": "install_requires" };
+    const EMPTY = '[project]\nname = "x"\ndependencies = []';
+    for (const [files, kind, line] of [
+      [{ "uv.lock": "", "pyproject.toml": PROJECT }, "lock"],
+      [{ "pyproject.toml": `${PROJECT}\n[dependency-groups]` }, "lock"],
+      [{ "pyproject.toml": `${PROJECT}\n[tool.uv.pip]` }, "project"],
+      [{ "pyproject.toml": `${PROJECT}\n[build-system]` }, "package"],
+      [{ "pyproject.toml": "[tool.poetry.dependencies]" }, "poetry"],
+      [{ "pyproject.toml": PROJECT, "poetry.lock": "" }, "poetry"],
+      [{ "pyproject.toml": PROJECT, "poetry.lock": "", "uv.lock": "" }, "lock"],
+      [{ "pyproject.toml": PROJECT, "poetry.lock": "", "uv.lock": "" }, "poetry", "poetry run x"],
+      [{ "pyproject.toml": `${EMPTY}\n[dependency-groups]`, "uv.lock": "" }, "lock", "uv run x"],
+      [{ "pyproject.toml": "[tool.ruff]" }, "requirements"],
+      [{ "pyproject.toml": EMPTY, "uv.lock": "" }, "requirements"],
+      [{ "pyproject.toml": EMPTY }, "lock", "uv run --extra a x"],
+      [{ "pyproject.toml": PROJECT }, "conda", "A=1 conda run -n lm x"],
+    ] as const)
+      assert.equal(planOf({ ...files, ...rest }, {}, ".", line).kind, kind, JSON.stringify(files));
+    assert.equal(planOf({ "environment.yaml": "", "setup.py": "install_requires" }).kind, "conda");
+    assert.deepEqual(planOf({ ...rest, "requirements-dev.txt": "" }).without.files, [
+      "environment.yml",
+      "setup.py",
+      "requirements-dev.txt",
+    ]);
+    assert.equal(
+      planOf({ "pyproject.toml": "[tool.uv.workspace]", "a/b/pyproject.toml": PROJECT }, {}, "a/b").kind,
+      "lock",
+    );
+    assert.throws(() => planOf(rest, { groups: ["train"] }), /asks for train/);
     assert.equal(planOf({ "requirements.txt": "", "a/b/t.py": "" }, {}, "a/b").folder, ".");
-    assert.throws(() => planOf({ "t.py": "" }), /no published uv.lock, pyproject.toml or requirements.txt/);
+    assert.throws(() => planOf({ "t.py": "" }), /no published pyproject.toml, requirements.txt/);
     assert.throws(() => planOf({ "requirements.txt": "" }, { requirements: "gpu.txt" }), /names gpu.txt/);
+  });
+
+  it("takes the options of uv run, and none of the program's", () => {
+    const optionsOf = (line) =>
+      planOf({ "uv.lock": "", "pyproject.toml": PROJECT }, { extras: ["a"] }, ".", line).options.join(" ");
+    assert.equal(
+      optionsOf("uv run --with x --frozen --group=b --no-dev t.py --extra c"),
+      "--extra a --frozen --group b --no-dev",
+    );
+    assert.equal(optionsOf("python t.py uv run --extra c"), "--extra a");
+  });
+
+  it("follows an include however it is spelt", () => {
+    for (const line of [
+      "-rb.txt",
+      "--requirement=b.txt",
+      "  -c   ./b.txt # pins",
+      "-r base",
+      '-r "a b.txt"',
+      "-r a\\ b.txt",
+    ]) {
+      const included = ["a b.txt", "b.txt", "base"].find((name) => line.replace("\\", "").includes(name));
+      const digests = ["", "six"].map((text) => planOf({ "requirements.txt": line, [included]: text }).digest);
+      assert.notEqual(digests[0], digests[1], line);
+    }
+    for (const files of [
+      { "requirements.txt": "lm\n-e ." },
+      { "pyproject.toml": `${PROJECT}\nreadme = "a.txt"`, "a.txt": "(see it)." },
+    ]) {
+      const digests = ["", "#"].map((text) => planOf({ ...files, "lm/m.py": text }).digest);
+      assert.equal(digests[0], digests[1]);
+    }
   });
 
   it("changes with all that it draws on, and with nothing else", () => {

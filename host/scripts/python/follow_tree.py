@@ -35,7 +35,7 @@ def replace(file: Path, text: str) -> None:
 
 def keep_new_files(tree: str, since: float) -> None:
     for folder, inner, names in os.walk(tree):
-        inner[:] = [name for name in inner if name not in ("build", "target", "__pycache__")]
+        inner[:] = [name for name in inner if name not in ("build", "target", "__pycache__", ".git")]
         for file in (Path(folder, name) for name in names):
             facts = file.lstat()
             if facts.st_ctime > since and facts.st_nlink == 1:
@@ -49,7 +49,7 @@ def main(tree: str, stamp: str, kind: str, folder: str) -> None:
     for spelling in {os.path.normpath(tree), os.path.realpath(tree)}:
         follow(site, spelling)
     # uv does not install a project that names no build system, though pip would.
-    if kind in ("lock", "project") and Path(tree, folder, "src").is_dir():
+    if kind in ("lock", "project", "poetry") and Path(tree, folder, "src").is_dir():
         (site / "zz-muster-src.pth").write_text(path_line(os.path.normpath(f"/{folder}/src")) + "\n")
     keep_new_files(tree, os.stat(stamp).st_mtime)
 

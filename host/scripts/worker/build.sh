@@ -19,6 +19,7 @@ stop_build_in_container() {
 build_worker() {
   add_base "$base"
   [[ ! -e $run/tree/.fdl-run.yml || $(held_nonce) == "$nonce" ]] || rm -f "$run/built"
+  keeps_python || rm -f "$run/built"
   join_tree || [[ -e $run/built && ! -e $run/tree-of ]] || build_anew
   if [[ $manifest ]]; then
     [[ -e $run/tree-of ]] || printf '%s\n' "$manifest" | put "$run/tree/.fdl-run.yml" || exit
@@ -27,6 +28,7 @@ build_worker() {
     [[ -e $run/lender ]] || record_baseline
   fi
   cat "$run/built"
+  report_python
 }
 
 # Status 96 asks the controller for the source, and 95 for its own uv.

@@ -90,6 +90,12 @@ find_docker() {
   mv -f "$folder/docker.new" "$folder/docker"
 }
 
+nfs_and_docker="The stack's folder is on NFS, where Docker's daemon usually counts as nobody and cannot enter it. Set path to a folder on the host's own disk."
+
+is_on_nfs() {
+  [[ $(stat -f -c %T "$1" 2>/dev/null) == nfs* ]]
+}
+
 # create_container [OPTION]
 create_container() {
   local options=() hidden=() entry=() ours=(--label "$(owner_label)" --label "muster.node=$key" --label "muster.stack=$stack_name" --label "muster.token=$container_token")
@@ -106,7 +112,8 @@ create_container() {
   add_binds && add_gpus && add_infiniband || return
   options+=("$@")
   ((${#hidden[@]} == 0)) || wrap_entrypoint || return
-  docker_cli run --detach --name "$container" --net=host --shm-size=8g "${ours[@]}" "${options[@]}" "$image" "${entry[@]}" sleep infinity || return
+  docker_cli run --detach --name "$container" --net=host --shm-size=8g "${ours[@]}" "${options[@]}" "$image" "${entry[@]}" sleep infinity ||
+    { set -- $?; ! is_on_nfs "$folder" || echo "$nfs_and_docker"; return "$1"; }
   ((${#hidden[@]} == 0)) || { : >"$node/handed" && hand_over muster-entrypoint "${hidden[@]}"; }
 }
 
@@ -179,7 +186,7 @@ add_binds() {
 
 # All of the host's GPUs, so that they keep their numbers. The ranks' mask then narrows them.
 add_gpus() {
-  local nvidia='' given='--(gpus|runtime|device[= ](/dev/(nvidia|kfd|dri)|[a-z]+\.com/gpu))'
+  local device nvidia='' given='--(gpus|runtime|device[= ](/dev/(nvidia|kfd|dri)|[a-z]+\.com/gpu))'
   [[ ! ${options[*]} =~ $given ]] || return 0
   # WSL has the second.
   [[ ! -e /dev/nvidiactl && ! (-e /dev/dxg && -e /usr/lib/wsl/lib/nvidia-smi) ]] || nvidia=1
@@ -188,6 +195,8 @@ add_gpus() {
   elif [[ $nvidia ]]; then
     [[ ! $detect_runtime || $(docker_cli info --format '{{.Runtimes}}') != *nvidia* ]] || ours+=(--runtime=nvidia)
     [[ ! $gpus ]] || ours+=(--gpus all)
+    # systemd takes away at its next reload any device that Docker was not told of by name.
+    for device in /dev/nvidia{[0-9]*,ctl,-uvm,-uvm-tools,-modeset}; do [[ ! $gpus || ! -e $device ]] || ours+=(--device "$device"); done
   fi
   [[ ! $gpus || ! -e /dev/kfd ]] || ours+=(--device /dev/kfd --device /dev/dri)
 }

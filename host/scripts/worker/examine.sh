@@ -45,6 +45,7 @@ examine_root() {
   read -r _ _ _ free _ < <(df -Pk "$there" | tail -n 1)
   [[ -d $there && -w $there ]] || free=unwritable
   echo "disk $free $1"
+  [[ $docker != docker ]] || ! is_on_nfs "$there" || echo "nfs $1"
 }
 
 examine_logins() {
@@ -96,4 +97,14 @@ versions_script() {
   printf 'muster_fill_env %s; export "${muster_env[@]}"; muster_fill_in %q\n' "$(printf '%q ' MUSTER_LOOKS=1 "${env[@]}")" "$interpreter"
   printf 'echo interpreter %q "$(command -v -- "$muster_text")" >&3\n' "$key"
   [[ $as_terminal$MUSTER_PATH || ${activate[*]} ]] || printf '%s\necho terminal %q "$(command -v -- "$muster_text")" >&3\n' "$(terminal_lines)" "$key"
+}
+
+# As a terminal here would have them.
+tell_variables() {
+  terminal_lines | within 50 login_shell look/ print_variables
+}
+
+print_variables() {
+  local each
+  for each in "${variables[@]}"; do muster_fill_in "\${host:$each}" && printf '\nvalue %s=%s\n' "$each" "$muster_text"; done
 }

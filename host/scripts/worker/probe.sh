@@ -53,6 +53,7 @@ probe_gpus() {
     tagged nvidia <"$out/stdout"
     tagged nvidia-error <"$out/stderr"
     tagged nvidia-use <"$out/use"
+    grep -s ', Enabled$' "$out/mig" | tagged nvidia-mig
     tagged nvidia-program <"$out/programs"
     name_runners <"$out/programs"
   fi
@@ -116,6 +117,8 @@ ask_nvidia() {
   cd "$folder/probe" && touch stdout stderr use programs || exit
   smi=$(on_path nvidia-smi || on_path /usr/lib/wsl/lib/nvidia-smi) || { echo "nvidia-exit absent" >report && return; }
   (as_user "$smi" --query-gpu=uuid,memory.used,utilization.gpu --format=csv,noheader) >use 2>/dev/null &
+  # By itself, since a driver from before MIG refuses the whole query.
+  (as_user "$smi" --query-gpu=uuid,mig.mode.current --format=csv,noheader) >mig 2>/dev/null &
   (as_user "$smi" --query-compute-apps=gpu_uuid,pid,process_name --format=csv,noheader) >programs 2>/dev/null &
   (as_user "$smi" --query-gpu=index,uuid,name,memory.total --format=csv,noheader) >stdout 2>stderr
   set -- $?

@@ -1,110 +1,165 @@
-# The Python environment of publish.python, which uv makes. It is named after all that it is made from, and is never
-# changed once it is whole, so runs share it. It lies among the runs, since a container sees only those.
+# The Python environment of publish.python, which the repo's own tool makes. It is named after all that it is made from,
+# and runs share it for as long as none has changed its packages. It lies among the runs, since a container sees only those.
+# Beside the tool's own files it holds:
+#   .muster-packages  the kind of host that it is for, and then each package with its version
+#   .muster-lock      the lock that the tool has written, where the source had none that fitted
+#   .muster-whole     what its folders held when it was made
+#   .muster-made      has the time at which that was
+#   .muster-bin        what comes ahead of its programs on PATH
+#   .muster-tool      a link to the tool
 
 python_place() {
   printf %s "$pythons/$key-$python_digest$python_for"
-  # The number of the rule by which install_python chooses among indexes.
-  [[ $python_kind == lock ]] || printf .2
 }
 
 # Runs in the worker's environment.
 make_python() {
-  local venv other
-  venv=$(python_place)
-  if [[ ! -e $venv/.muster-whole || ! -x $venv/bin/python ]]; then
-    rm -rf "$venv"
+  local venv other cuda driver number=1
+  read_driver
+  if ! find_python; then
+    for other in "$(python_place)".*/.muster-whole; do [[ ! -e $other ]] || follow_versions_of "${other%/*}"; done
+    while venv=$(python_place).$number && [[ -e $venv/.muster-whole ]]; do number=$((number + 1)); done
     (install_python) || { rm -rf "$venv" && exit 1; }
   fi
-  [[ ! -d $venv/.muster-files ]] || cp -pPRn "$venv/.muster-files/." "$run/tree"
+  check_torch || exit
+  [[ ! -d $venv/.muster-files ]] || cp -pPRn "$venv/.muster-files/." "$real_tree"
+  [[ ! -e $venv/.muster-lock ]] || cp "$venv/.muster-lock" "$real_tree/$(lock_file)" || exit
+  touch "$venv/.muster-whole" 2>/dev/null
   echo "$venv" >"$run/python"
   for other in "$pythons/$key"-*; do
     [[ ${other%-*} != "$pythons/$key" ]] || grep -qsxF "$other" "$base"/runs/*/"$key"/python || rm -rf "$other"
   done
 }
 
+# Sets venv to the one that was last used, of those that are as they were made and have this run's versions.
+# On a container's host, cuda is unset, and the answer is only a forecast.
+find_python() {
+  local each last='' kind differs
+  for each in "$(python_place)".*; do
+    venv=$each
+    holds "$venv/.muster-whole" "$(contents_of_python)" && read -r kind <"$venv/.muster-packages" && has_run_versions || continue
+    [[ ! ${cuda+set} || ($kind == *"$(gpu_kind)" && (-x $venv/bin/python || $python_kind == conda)) ]] || continue
+    [[ $last/.muster-whole -nt $venv/.muster-whole ]] || last=$venv
+  done
+  venv=$last
+  [[ $venv ]]
+}
+
+# Every installer keeps a record of each package there, with the version in its name, and makes it anew for a reinstall.
+contents_of_python() {
+  local LC_ALL=C each
+  for each in "$venv"/lib/*/site-packages/*{-info,.egg-link,.pth} "$venv"/conda-meta/*.json; do
+    [[ ! $each -nt $venv/.muster-made ]] || printf again:
+    printf '%s/' "${each##*/}"
+  done
+}
+
+# resolutions has a kind of host, its versions and its lock, for each kind that this run has met.
+# use_resolution KIND: sets pins and lock, or is false.
+use_resolution() {
+  local at
+  pins='' lock=''
+  for ((at = 0; at < ${#resolutions[@]}; at += 3)); do
+    [[ ${resolutions[at]} != "$1" ]] || { pins=${resolutions[at + 1]} lock=${resolutions[at + 2]} && return; }
+  done
+  return 1
+}
+
+# follow_versions_of VENV: one that stands in for it gets no later releases, unless the run has other versions.
+follow_versions_of() {
+  local kind lock
+  read -r kind 2>/dev/null <"$1/.muster-packages" || return 0
+  read_file lock "$1/.muster-lock"
+  resolutions+=("$kind" "$(sed '1d; s/\(==[^+]*\)+.*/\1/' "$1/.muster-packages")" "$lock")
+}
+
+# Sets differs to a package of the environment that this run has at another version. A label such as +cpu is no part of that.
+has_run_versions() {
+  local kind pins lock
+  {
+    read -r kind && use_resolution "$kind" || return 0
+    while read -r differs; do
+      [[ $differs != *==* ]] || differs=${differs%%+*}
+      [[ $'\n'$pins != *$'\n'"${differs%%[= ]*}"[=\ ]* || $'\n'$pins$'\n' == *$'\n'"$differs"$'\n'* ]] || return
+    done
+  } <"$venv/.muster-packages"
+}
+
+# For a worker that is built already. False if another host has since settled the run's versions otherwise.
+keeps_python() {
+  local venv differs
+  [[ ! -e $run/started ]] && read -r venv 2>/dev/null <"$run/python" || return 0
+  has_run_versions
+}
+
+# For the controller, which keeps the first answer for each kind of host.
+report_python() {
+  local venv line
+  read -r venv 2>/dev/null <"$run/python" && [[ ! -e $run/tree-of && -e $venv/.muster-packages ]] || return 0
+  while IFS= read -r line; do echo "package $key $line"; done <"$venv/.muster-packages"
+  [[ ! -e $venv/.muster-lock ]] || while IFS= read -r line; do echo "lock $key $line"; done <"$venv/.muster-lock"
+}
+
+lock_file() {
+  local above=$python_folder
+  case $python_kind in
+    lock)
+      # A workspace has one for all of its members.
+      while [[ ! -e $real_tree/$above/uv.lock && $above != . ]]; do above=$(dirname "$above"); done
+      [[ -e $real_tree/$above/uv.lock ]] || above=$python_folder
+      echo "$above/uv.lock"
+      ;;
+    poetry) echo "$python_folder/poetry.lock" ;;
+  esac
+}
+
+# The two ways to make one set tool, and kind, the kind of host.
 install_python() {
-  local uv version=()
+  local tool kind pins lock differs backend='' published_lock=''
   cd "$real_tree/$python_folder" && : >"$run/.spare-python" || return
-  use_pips_index
-  find_uv || { fetch_uv && find_uv; } || { : >"$run/lacks-uv" && fail "uv is not installed here, and could not be fetched. Install it, or name a package index in UV_DEFAULT_INDEX."; }
-  # A uv of ours keeps its downloads with the stack, unless the user has a place for them.
-  if [[ $uv == "$pythons"/* ]]; then
-    [[ $UV_CACHE_DIR || -d ${XDG_CACHE_HOME:-~/.cache}/uv ]] || export UV_CACHE_DIR=$pythons/cache
-    [[ -d ${XDG_DATA_HOME:-~/.local/share}/uv ]] ||
-      export UV_PYTHON_INSTALL_DIR=${UV_PYTHON_INSTALL_DIR:-$pythons/pythons} UV_CREDENTIALS_DIR=${UV_CREDENTIALS_DIR:-$pythons/credentials}
-  fi
-  [[ ! $python_version ]] || version=(--python "$python_version")
-  env+=("UV_PROJECT_ENVIRONMENT=$venv" "VIRTUAL_ENV=$venv")
   echo "Making the Python environment of $python_file"
-  if [[ $python_kind == lock ]]; then
-    (as_user "$uv" sync "${version[@]}") || return
-  else
-    use_pips_rule
-    # uv sync would also want these files to fit every other platform.
-    if [[ $python_kind == package ]]; then set -- --editable .; else set -- --requirement "$real_tree/$python_file"; fi
-    (as_user "$uv" venv --quiet --no-project "${version[@]}" "$venv") && (as_user "$uv" pip install --python "$venv/bin/python" "$@") || return
-  fi
-  printf %s "$python_follow_tree" | (as_user "$venv/bin/python" -I - "$real_tree" "$run/.spare-python" "$python_kind" "$python_folder") &&
-    { [[ -e $venv/bin/uv ]] || ln -s "$uv" "$venv/bin/uv"; } && : >"$venv/.muster-whole"
+  use_pips_index
+  if [[ $python_kind == conda ]]; then make_with_conda; else make_with_uv; fi || return
+  { echo "$kind" && echo "${backend:+# torch-backend auto}" | grep .; list_packages; } >"$venv/.muster-packages" || return
+  has_run_versions || fail "$differs was installed, and this run has another version of it, in packages/$kind.txt among its results."
+  [[ ! $(lock_file) || $(<"$real_tree/$(lock_file)") == "$published_lock" ]] || cp "$real_tree/$(lock_file)" "$venv/.muster-lock" || return
+  [[ ! -x $venv/bin/python ]] || run_python "$python_follow_tree" "$real_tree" "$run/.spare-python" "$python_kind" "$python_folder" || return
+  [[ $python_kind == conda ]] || add_pip || add_shim pip 'exec uv pip "$@"' pip3 || return
+  ln -s "$tool" "$venv/.muster-tool" && : >"$venv/.muster-made" && { contents_of_python && echo; } >"$venv/.muster-whole"
 }
 
-# A requirements file that names a further index is written for pip, which takes the best version on any. Elsewhere that
-# would let a stranger's package stand in for the group's own, so uv's rule holds. The user's own setting always does.
-use_pips_rule() {
-  local above=$PWD
-  [[ $python_kind == requirements && ! $UV_INDEX_STRATEGY ]] && names_extra_index "$run/tree/$python_file" 0 || return 0
-  set -- {"${XDG_CONFIG_HOME:-$HOME/.config}",/etc}/uv/uv.toml "${muster_given_UV_CONFIG_FILE:-${UV_CONFIG_FILE:-/dev/null}}"
-  while [[ $above/ == "$real_tree"/* ]]; do
-    set -- "$@" "$above"/{uv,pyproject}.toml
-    above=${above%/*}
+list_packages() {
+  local each build
+  for each in "$venv"/conda-meta/[!_]*.json; do
+    each=${each##*/} && build=${each%-*}
+    [[ $each == *\** ]] || echo "conda:${build%-*}==${build##*-}"
   done
-  grep -qsE '^[^#]*index-strategy["'"'"']? *=' "$@" uv.toml pyproject.toml || export UV_INDEX_STRATEGY=unsafe-best-match
+  [[ ! -x $venv/bin/python ]] || run_python "$python_list_packages"
 }
 
-# names_extra_index FILE DEPTH: it does, or one that it includes.
-names_extra_index() {
-  local line includes='^[[:space:]]*(-[rc]|--requirement|--constraint)[[:space:]=]*([^[:space:]]+)'
-  [[ -f $1 ]] && (($2 < 8)) || return
-  while IFS= read -r line || [[ $line ]]; do
-    [[ ${line%%#*} != *--extra-index-url* ]] || return 0
-    [[ $line =~ $includes ]] && names_extra_index "${1%/*}/${BASH_REMATCH[2]}" $(($2 + 1)) && return
-  done < <(tr -d '\0' <"$1")
-  return 1
+# run_python PROGRAM ARGUMENT...: in the environment.
+run_python() {
+  printf %s "$1" | (as_user "$venv/bin/python" -I - "${@:2}")
 }
 
-# Sets uv.
-find_uv() {
-  for uv in "$(on_path uv)" ~/.local/bin/uv ~/.cargo/bin/uv "$pythons/bin/uv"; do
-    [[ $uv ]] && (as_user "$uv" --version) &>/dev/null && return
-  done
-  return 1
+# add_shim NAME SCRIPT [ALIAS]
+add_shim() {
+  mkdir -p "$venv/.muster-bin" && printf '#!/usr/bin/env bash\n%s\n' "$2" >"$venv/.muster-bin/$1" && chmod a+rx "$venv/.muster-bin/$1" &&
+    { [[ ! $3 ]] || ln -s "$1" "$venv/.muster-bin/$3"; }
 }
 
-fetch_uv() {
-  local python
-  muster_fill_env "${env[@]}"
-  for python in python3 python "${muster_given_UV_PYTHON:-$UV_PYTHON}"; do
-    [[ $(on_path "$python") ]] || continue
-    printf %s "$python_fetch_uv" | (as_user "$python" -I - "$pythons/bin/uv" "$run/tree/$python_file") && return
-  done
-  return 1
-}
-
-# uv reads none of pip's settings, and a host may reach only the mirror that they name.
-use_pips_index() {
-  local found
-  muster_fill_env "${env[@]}"
-  ! grep -qsE '^ *(index-url|default *= *true)' {"${XDG_CONFIG_HOME:-$HOME/.config}",/etc}/uv/uv.toml uv.toml pyproject.toml || return 0
-  [[ ! $UV_DEFAULT_INDEX$UV_INDEX_URL$muster_given_UV_DEFAULT_INDEX$muster_given_UV_INDEX_URL ]] || return 0
-  ! grep -qsE '^ *(-i|--index-url)[ =]' "$run/tree/$python_file" || return 0
-  found=$(grep -hsE '^ *index[-_]url *=' "$PIP_CONFIG_FILE" ~/.config/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf | head -n 1 | tr -d ' \r')
-  found=${muster_given_PIP_INDEX_URL:-${PIP_INDEX_URL:-${found#*=}}}
-  [[ ! $found ]] || export UV_DEFAULT_INDEX=$found
-}
-
-# Activates the run's environment, ahead of the file's env. With the last two variables, uv run takes it as it is.
+# Activates the run's environment, ahead of the file's env.
 enter_python() {
-  local venv
+  local venv pair pairs=()
   read -r venv 2>/dev/null <"$run/python" || return 0
-  env=("PATH=$venv/bin:\${host:PATH}" "VIRTUAL_ENV=$venv" "MUSTER_TREE=$real_tree" "UV_PROJECT_ENVIRONMENT=$venv" UV_NO_SYNC=1 "${env[@]}")
+  if [[ -e $venv/.muster-variables ]]; then
+    while IFS= read -r -d '' pair; do pairs+=("$pair"); done <"$venv/.muster-variables"
+  else
+    # Where conda's base is active, Poetry would not see that another environment is.
+    pairs=("VIRTUAL_ENV=$venv" "UV_PROJECT_ENVIRONMENT=$venv" ${CONDA_DEFAULT_ENV:+CONDA_DEFAULT_ENV=})
+  fi
+  
+  # One that has no shim for uv.
+  [[ -e $venv/.muster-packages ]] || pairs+=(UV_NO_SYNC=1)
+  env=("PATH=$venv/.muster-bin:$venv/bin:\${host:PATH}" "MUSTER_TREE=$real_tree" "${pairs[@]}" "${env[@]}")
 }

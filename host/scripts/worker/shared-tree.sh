@@ -34,13 +34,13 @@ join_tree() {
   drop_unstarted || :
 }
 
-# Runs in the worker's environment. An environment leads to a Python and a uv that may be on the owner's own disk.
+# Runs in the worker's environment. An environment leads to a Python and a tool that may be on the owner's own disk.
 check_shared_tree() {
   local venv
   enter_folder "$real_tree"
   export_paths
   if read -r venv 2>/dev/null <"$run/python"; then
-    [[ -e $venv/bin/uv ]] &&
+    [[ -e $venv/.muster-tool ]] &&
       (as_user "$venv/bin/python" -I -c 'import os, sysconfig; os.listdir(sysconfig.get_path("purelib"))') || exit
   fi
   enter_python

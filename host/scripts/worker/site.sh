@@ -112,3 +112,13 @@ begin_publish() {
   [[ ! -d $base/tree ]] || mv "$base/tree" "$base/last-tree" || return
   withdraw && add_base "$base"
 }
+
+# The source needs room twice: as it was sent, and as a run's copy. Says what is free and what is needed, in KiB, unless that fits.
+check_room() {
+  local free there
+  open_site
+  read -r _ _ _ free _ < <(df -Pk "$folder" | tail -n 1)
+  [[ $free =~ ^[0-9]+$ ]] && ((free < bytes / 512)) || return 0
+  read -r there _ < <(du -sk "$folder/source" 2>/dev/null)
+  ((free >= 2 * (bytes / 1024 - there))) || echo "lacks $free $((2 * (bytes / 1024 - there)))"
+}

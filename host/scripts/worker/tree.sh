@@ -49,7 +49,7 @@ borrow_data() {
 }
 
 will_build() {
-  (cd "$folder/source/$cwd" && choose_recipe) || [[ $python_kind && ! -e $(python_place)/.muster-whole ]]
+  (cd "$folder/source/$cwd" && choose_recipe) || { [[ $python_kind ]] && ! (find_python); }
 }
 
 # Once the lender's ranks have stopped. What they have written stays theirs, and the rest is this run's alone.

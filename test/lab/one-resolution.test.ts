@@ -1,0 +1,98 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { A100, installGpus } from "../support/gpus";
+import { describeInLab } from "../support/lab";
+import { CONDA, SERVER, servePackages, VERSIONS } from "../support/packages";
+import { exits, ok } from "../support/process";
+import { musterIn } from "../support/python";
+import { scenario } from "../support/scenario";
+
+describeInLab("a run's packages", 2, (lab) => {
+  const muster = (args) => musterIn(lab, "repo", args);
+  const versionsIn = ({ stdout }) => [...stdout.matchAll(/has (.*)/g)].map(([, versions]) => versions);
+  const run = async (args) => versionsIn(await ok(muster(`run ${args}`)));
+  async function declare(files) {
+    await lab.ask("desk", "mkdir -p repo && rm -f repo/*");
+    await lab.write(
+      "desk",
+      Object.fromEntries(Object.entries({ ...files, "t.py": VERSIONS }).map(([name, text]) => [`repo/${name}`, text])),
+    );
+  }
+  const lastResults = async () => (await lab.status("-s repo")).results.replace("/home/lab", lab.home("desk"));
+
+  scenario("are of one resolution, which nothing that a run installs changes", (stage) => {
+    const DECLARATIONS = {
+      "requirements.txt": "engine",
+      "pyproject.toml":
+        '[project]\nname = "lm"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["engine"]\n[dependency-groups]',
+    };
+    stage("the hosts", () => servePackages(lab, ["node1", "node2"]));
+
+    for (const [file, text] of Object.entries(DECLARATIONS))
+      stage(`of ${file}, hosts that see different releases take the same, and so does up --run`, async () => {
+        await declare({ [file]: text });
+        const late = `[[ $HOSTNAME = node1 ]] || export UV_FIND_LINKS=${SERVER}/later/engine/`;
+        await lab.write("desk", {
+          "c.yaml": `available_node_types: {w: {num_workers: 2, compatible_ips: [node1, node2], local_devices: {cpu: 1}, worker_env_commands: ['${late}']}}
+publish: {source: repo, command: python t.py, python: true}\nrun: {wait: true}`,
+        });
+        const both = versionsIn(await ok(lab.muster("up c.yaml -y")));
+        assert.ok(both.length === 2 && both[0] === both[1], String(both));
+        const { run: first, results } = await lab.status("c.yaml");
+        const kept = `${results.replace("/home/lab", lab.home("desk"))}/packages`;
+        const pins = readdirSync(kept).find((name) => name.endsWith(".txt"));
+        assert.equal(readFileSync(`${kept}/${pins}`, "utf8"), `${both[0].replace("=", "==")}\n`);
+
+        await ok(lab.muster("down c.yaml -y"));
+        await lab.ask(
+          "desk",
+          `sed -i 's/compatible_ips: .node1, node2./compatible_ips: [${both[0] === "engine=2.0" ? "node2" : "node1"}]/; s/num_workers: 2/num_workers: 1/' c.yaml`,
+        );
+        assert.deepEqual(versionsIn(await ok(lab.muster(`up c.yaml -y --run ${first.id}`))), [both[0]]);
+        await ok(lab.muster("down c.yaml -y"));
+      });
+
+    stage("what a script installs is there for it alone", async () => {
+      await declare({ "requirements.txt": "engine", "go.sh": "$1 install -q mid && python t.py" });
+      for (const installer of ["pip", "'uv pip'"]) {
+        assert.deepEqual(await run(`-H node1 -- bash go.sh ${installer}`), ["engine=2.0 mid=1.0"]);
+        assert.deepEqual(await run("-H node1 -- python t.py"), ["engine=2.0"]);
+      }
+      assert.equal(await lab.ask("node1", "find .local -name 'mid*' 2>/dev/null; :"), "");
+    });
+
+    stage("conda's are installed again too", async () => {
+      await declare({ "environment.yml": "dependencies: [python, pip, engine, {pip: [mid]}]" });
+      assert.deepEqual(await run("-H node1 --save -- python t.py"), ["engine=1.5 mid=1.0 ENGINE_HOME"]);
+      const kept = await lastResults();
+      await lab.ask(
+        "desk",
+        `sed -i s/1.5/1.0/ ${kept.replace(lab.home("desk"), "/home/lab")}/packages/*.txt; echo 'run: {wait: true}' >>repo/cluster.yaml`,
+      );
+      for (const tool of ["micromamba", "conda"]) {
+        if (tool === "conda") await ok(muster("down -y")).then(() => lab.ask("node1", `ln -s ${CONDA}/conda bin`));
+        assert.deepEqual(
+          versionsIn(await ok(muster(`up -s repo -y --run ${kept.split("/").at(-1)}`))),
+          ["engine=1.0 mid=1.0 ENGINE_HOME"],
+          tool,
+        );
+      }
+    });
+
+    stage("a torch that cannot use the run's GPUs is refused", async () => {
+      await ok(muster("down -y"));
+      await installGpus(lab, "node2", [A100], "535.216.01");
+      await lab.ask("node2", "ln -s /etc/driver/nvidia-smi bin; echo export UV_HTTP_RETRIES=0 >>.profile");
+      for (const [wanted, why] of [
+        ["torch", /torch 2.11.0 is built for CUDA 13.0, and this host's driver, 535.216.01, runs up to CUDA 12/],
+        ["torch<2.5", /torch 2.4.0\+cpu is built for the CPU/],
+      ] as const) {
+        await declare({ "requirements.txt": wanted });
+        assert.match((await exits(1, muster("run -H node2 -- python t.py"))).output, why);
+      }
+      assert.deepEqual(await run("-H node2 --devices cpu:1 -- python t.py"), ["torch=2.4.0+cpu"]);
+      await declare({ "requirements.txt": "torch==2.5.0" });
+      assert.deepEqual(await run("-H node2 -- python t.py"), ["torch=2.5.0"]);
+    });
+  });
+});
