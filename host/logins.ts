@@ -1,6 +1,7 @@
 // Hosts that want a password or a second factor. Such a host is reached through a connection that a person has opened: the
 // user's own, or one that a command has asked for at the terminal. muster closes neither.
-import { spawnSync } from "node:child_process";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import * as fs from "node:fs";
 import * as path from "node:path";
 import { digest } from "../plan/names";
@@ -40,15 +41,16 @@ export async function openedByPerson(site: Site, sockets: string): Promise<strin
 }
 
 /** Lets ssh ask at the terminal. The connection has a session of its own once it is made, so it outlasts this command. */
-export function askPerson(site: Site, sockets: string, env: NodeJS.ProcessEnv): void {
+export async function askPerson(site: Site, sockets: string, env: NodeJS.ProcessEnv): Promise<void> {
   const socket = loginSocket(site, sockets);
   fs.rmSync(socket, { force: true });
-  const quiet = [
-    "-oClearAllForwardings=yes",
-    "-oRemoteCommand=none",
-    "-oStrictHostKeyChecking=accept-new",
-    "-oLogLevel=ERROR",
-  ];
-  // ssh asks on the terminal itself. Its lasting half would keep a pipe of ours open.
-  spawnSync("ssh", [...LASTING, "-S", socket, ...site.ssh, ...quiet, "-T", "true"], { env, stdio: "ignore" });
+  const plain = ["-T", "-oClearAllForwardings=yes", "-oRemoteCommand=none", "-oStrictHostKeyChecking=accept-new"];
+  // ssh asks on the terminal itself, and writes a second factor's instructions to stderr.
+  await once(
+    spawn("ssh", [...LASTING, "-S", socket, ...site.ssh, ...plain, "true"], {
+      env,
+      stdio: ["ignore", "ignore", "inherit"],
+    }),
+    "exit",
+  );
 }

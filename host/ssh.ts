@@ -103,7 +103,7 @@ export class Ssh implements Transport, Terminal {
   private async logIn(socket: string, isEarly: boolean): Promise<ShellSession | Ending> {
     if (this.isConnected || (wantsPerson(this.site) && (await this.borrow(socket)))) return this.dial(isEarly);
     if (await this.stillRefuses()) return { status: STATUS.unreachable, stdout: "", stderr: NEEDS_LOGIN };
-    if (isLink(socket) && !this.isConnected) fs.rmSync(socket, { force: true });
+    if (isLink(socket) && !fs.existsSync(socket)) fs.rmSync(socket, { force: true });
     const opened = await this.dial(isEarly);
     if (opened instanceof ShellSession) noteLogin(this.site, isLink(socket));
     if (opened instanceof ShellSession || !isRefusal(opened)) return opened;
@@ -139,7 +139,7 @@ export class Ssh implements Transport, Terminal {
   }
 
   async askForLogin(): Promise<void> {
-    askPerson(this.site, socketsFolder(), environment());
+    await askPerson(this.site, socketsFolder(), environment());
     const socket = socketOf(this.site);
     if (socket) await this.borrow(socket);
   }

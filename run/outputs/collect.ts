@@ -111,7 +111,7 @@ function copyStores(order: Order): Promise<Collected> {
     const standIns = standInsFor(silent, copyPlan, order.run);
     if (standIns.length > 0) await pass(standIns, 1, order.run);
     for (const holding of copyPlan.holdings)
-      await attempt(holding.site, () => Promise.resolve(linkToOwners(order.results, holding)), holding.stores);
+      await attempt(holding.site, () => linkToOwners(order.results, holding), holding.stores);
     return { copyPlan, failures };
   });
 }

@@ -8,7 +8,7 @@ import type { Store } from "./inventory";
 const LANDINGS = ["", ".outside", ".above", ...[2, 3, 4, 5, 6, 7, 8].map((level) => `.above-${level}`)];
 
 /** A tree that was shared is copied once, as its owner's. Each sharer's places among the results lead there. */
-export function linkToOwners(results: string, { site, stores }: HostCopy): void {
+export async function linkToOwners(results: string, { site, stores }: HostCopy): Promise<void> {
   for (const { run, place, owner } of stores) {
     if (owner === undefined) continue;
     for (const landing of LANDINGS) {
@@ -21,7 +21,7 @@ export function linkToOwners(results: string, { site, stores }: HostCopy): void 
       if (there && (!isFormer || fs.readlinkSync(link) === target)) continue;
       fs.mkdirSync(path.dirname(link), { recursive: true, mode: 0o700 });
       fs.rmSync(link, { force: true });
-      fs.symlinkSync(target, link);
+      await fs.promises.symlink(target, link);
     }
   }
 }

@@ -154,7 +154,9 @@ class WorkTree {
   private lineage(): { commits: string[]; ends: string[] } {
     if (this.tags.length === 0) return { commits: [this.head.commit], ends: [this.head.commit] };
     const tagsAt = groupBy(this.tags, ({ commit }) => commit);
-    const [commits, ends, pending] = [[] as string[], [] as string[], new Set<string>()];
+    const commits: string[] = [];
+    const ends: string[] = [];
+    const pending = new Set<string>();
     let sought = KINDS_OF_TAG.filter((isOfKind) => this.tags.some(isOfKind));
     for (const line of this.ask(["rev-list", "--parents", "--topo-order", this.head.commit])) {
       const [commit = "", ...parents] = line.split(" ");

@@ -1,4 +1,4 @@
-"""check_torch.py VENDOR DRIVER CUDA: fails if this environment's torch cannot use such GPUs, with 2 if another build might.
+"""check_torch.py VENDOR DRIVER CUDA: fails if torch cannot use such GPUs, with 2 if another build might.
 
 Importing torch takes seconds, so that is done only to confirm a refusal. The Python may be as old as 3.6.
 """
@@ -26,8 +26,9 @@ def main(vendor: str, driver: str, newest: str) -> int:
     target = f"CUDA {cuda}" if cuda else f"ROCm {hip}" if hip else "the CPU"
     host = "this host has AMD's GPUs" if vendor == "amd" else f"this host's driver, {driver}, runs up to CUDA {newest}"
     print(
-        f"torch {built['__version__']} is built for {target}, and {host}. So the run would hold GPUs that it cannot use.",
-        "Declare a build that fits, or run on the CPU with --devices cpu:1 (local_devices in a file).",
+        f"torch {built['__version__']} is built for {target}, and {host}.",
+        "So the run would hold GPUs that it cannot use. Declare a build that fits,",
+        "or run on the CPU with --devices cpu:1 (local_devices in a file).",
         sep="\n",
         file=sys.stderr,
     )

@@ -1,4 +1,4 @@
-"""fetch_micromamba.py DESTINATION: takes micromamba out of conda-forge's package, from the server that this host's conda would use.
+"""fetch_micromamba.py DESTINATION: takes micromamba out of conda-forge's package, on this host's conda server.
 
 A host's own Python may be as old as 3.6.
 """

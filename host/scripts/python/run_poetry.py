@@ -1,4 +1,4 @@
-"""Runs the Poetry that muster has brought. It has no setting for a mirror of PyPI, which may be all that a host reaches."""
+"""Runs the Poetry that muster has brought. It has no setting for a mirror of PyPI, which a host may need."""
 
 import os
 import sys

@@ -26,7 +26,7 @@ guard_if_shared() {
 copy_unsaved() (
   enter_store "$1" || exit
   [[ $OSTYPE == linux* ]] || { cp -pPR "${names[@]}" "$draft"; exit; }
-  list_store "$1" | beyond_listing "$safe" | paths_of_files | xargs -0r cp -pP --parents --reflink=auto -t "$draft"
+  list_store "$1" | beyond_listing "$safe" | paths_of_files '' | xargs -0r cp -pP --parents --reflink=auto -t "$draft"
 )
 
 # beyond_listing FILE: the input, less the files that are in that one. Both are as list_paths gives them.
@@ -34,7 +34,7 @@ beyond_listing() {
   LC_ALL=C grep -azvxFf <(tr '\0' '\n' 2>/dev/null <"$1" | LC_ALL=C grep -a '^[fl] ')
 }
 
-# paths_of_files [LEFT_OUT]: a folder that cannot be read is among them, so that the copy fails.
+# paths_of_files LEFT_OUT: a folder that cannot be read is among them, so that the copy fails.
 paths_of_files() {
   local LC_ALL=C line
   while IFS= read -r -d '' line; do

@@ -37,7 +37,7 @@ find_python() {
   local each last='' kind differs
   for each in "$(python_place)".*; do
     venv=$each
-    holds "$venv/.muster-whole" "$(contents_of_python)" && read -r kind <"$venv/.muster-packages" && has_run_versions || continue
+    { holds "$venv/.muster-whole" "$(contents_of_python)" && read -r kind <"$venv/.muster-packages" && has_run_versions; } || continue
     [[ ! ${cuda+set} || ($kind == *"$(gpu_kind)" && (-x $venv/bin/python || $python_kind == conda)) ]] || continue
     [[ $last/.muster-whole -nt $venv/.muster-whole ]] || last=$venv
   done

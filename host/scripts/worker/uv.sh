@@ -74,7 +74,7 @@ in_two_passes() {
 }
 
 sync_project() {
-  [[ $1 ]] && set -- --inexact "${@:2}" || set -- "${late[@]/#/--no-install-package=}"
+  if [[ $1 ]]; then set -- --inexact "${@:2}"; else set -- "${late[@]/#/--no-install-package=}"; fi
   run_uv sync ${python_version:+--python "$python_version"} "${python_options[@]}" "$@"
 }
 
@@ -84,7 +84,7 @@ install_as_pip() {
   [[ $python_kind != package ]] || wanted+=(--editable .)
   use_pips_rule
   said=$(run_uv pip install --dry-run --offline --no-build --no-index "${wanted[@]}" 2>&1 | grep -aE 'Ignoring unsupported option|Unsupported editable')
-  if [[ $said && $(echo "$said" | grep -av -e "--pre\`") ]]; then
+  if [[ $said ]] && echo "$said" | grep -aqv -e "--pre\`"; then
     echo "$said" "So pip installs it."
     add_pip || fail "pip could not be installed."
     [[ ! $UV_DEFAULT_INDEX$UV_INDEX_URL ]] || export PIP_INDEX_URL=${PIP_INDEX_URL:-${UV_DEFAULT_INDEX:-$UV_INDEX_URL}}
