@@ -82,10 +82,14 @@ describeInLab("training that is interrupted", 3, (lab) => {
       assert.ok(expected.get(framework).every(Boolean));
     }
     await write(round, round.kind === "copies" ? 1.2 : 0.6);
-    // An up that also leaves the last round's folders may take longer than the training.
+    // On a busy machine, the up or the copy of the first save may take longer than the training.
     await lab.ask("desk", `touch ${hold()}`);
     await muster("up -y --rerun");
-    const { host } = (await lab.status("c.yaml")).ranks[rank];
+    const { host } = await eventually(async () => {
+      const { checkpoint, ranks } = await lab.status("c.yaml");
+      assert.notEqual(checkpoint.age_seconds, null);
+      return ranks[rank];
+    }, 300);
     const pid = await lab.ask(host, `timeout 300 ${saves()}/strike.sh ${hold()} ${step} ${isSaving ? "saving" : ""}`);
     if (fault === "killed") await lab.ask(host, `kill -KILL ${pid}`);
     if (fault === "stopped") await muster("stop").then(() => muster("up -y"));

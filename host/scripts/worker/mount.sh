@@ -22,7 +22,7 @@ mount_folder() {
   real=$place/files
   # Hosts that share a home folder mount at one place, and a host's workers share one mount.
   [[ $(cat "$place/launch" 2>/dev/null) == "$launch mounted" ]] ||
-    { take_place && echo "$launch mounted" >"$place/launch"; } || fail "another stack has $place on $name"
+    { take_place && echo "$launch mounted" >"$place/launch"; } || fail "$place on $name is another stack's, or cannot be made"
   mkdir -p "$real" && : >"$place/mounted.$HOSTNAME.$position" && link_to_real || exit
   is_mounted || start_sshfs || fail "sshfs failed on $name: $(log_tail "$sets/mount.log" 1)"
 }
