@@ -115,6 +115,7 @@ export function needingLogin(sites: readonly Site[]): Site[] {
 }
 
 const asked = new Set<string>();
+const FOR_REFUSAL = 8000;
 
 /** On a terminal, lets ssh ask for whatever these hosts want beside a key, once for each. Nothing else may be using the terminal. */
 export async function logInAtTerminal(sites: readonly Site[]): Promise<void> {
@@ -122,9 +123,18 @@ export async function logInAtTerminal(sites: readonly Site[]): Promise<void> {
   const isClosed = (site: Site): boolean =>
     !isHere(site) && !fs.existsSync(socketOf(site) ?? "") && !asked.has(site.ssh.join());
   const limit = pLimit(MOST_EARLY);
-  const tries = sites.filter(isClosed).map(async (site) => ({ site, failure: await limit(logIn, site) }));
-  for (const { site, failure } of await Promise.all(tries)) {
-    if (!failure || !isRefusal(failure) || !isClosed(site)) continue;
+  const refusing = new Set<Site>();
+  const tryKey = async (site: Site): Promise<void> => {
+    const opened = await new Ssh(site).openShell(true);
+    if (opened instanceof ShellSession) putBack(site, opened);
+    else if (isRefusal(opened)) refusing.add(site);
+  };
+  // A host that is off must not hold the command up twice.
+  const timer = new AbortController();
+  const tries = Promise.all(sites.filter(isClosed).map((site) => limit(tryKey, site)));
+  await Promise.race([tries, sleep(FOR_REFUSAL, undefined, timer)]).finally(() => timer.abort());
+  for (const site of sites.filter((each) => refusing.has(each))) {
+    if (!isClosed(site)) continue;
     asked.add(site.ssh.join());
     say(`Logging in to ${site.name}`);
     await new Ssh(site).askForLogin();

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sizeText, timeText } from "../../config/amounts";
+import { logInAtTerminal } from "../../host/connections";
 import { siteOf } from "../../host/site";
 import { loginsToAsk, viewGpus } from "../../operations/gpus";
 import type { StackOptions } from "../../operations/stack/target";
@@ -56,6 +57,7 @@ export async function gpus(file: string | undefined, options: GpuOptions): Promi
     siteOf({ name: "gpus", id: "gpus" }, host, login, "~"),
   );
   assertInstalled(needsOfSites(sites, false));
+  await logInAtTerminal(sites);
   for (;;) {
     const seen = await viewGpus(sites);
     if (options.watch && !options.json) console.clear();

@@ -55,6 +55,7 @@ export async function openStack(
   }
   const { isPreview, claimant = claimantOf(stack, file) } = setup;
   const memory = isPreview ? workspace.recall() : undefined;
+  if (memory) await logInAtTerminal(memory.sites.filter(wantsPerson));
   if (memory) await reviveDaemon(workspace, memory);
   // A shared backend is previewed from any checkout, as in CI.
   const isGuest = isPreview && chosenBackend() !== undefined && rivalOf(stack, claimant) !== undefined;

@@ -1,12 +1,16 @@
 import { plural } from "../../config/amounts";
+import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
 import { UserError } from "../../config/user-error";
+import { logInAtTerminal } from "../../host/connections";
+import { wantsPerson } from "../../host/logins";
 import { say } from "../../host/narration";
+import { siteOf, type Site } from "../../host/site";
 import type { Snapshot } from "../../run/publish/sweep-snapshot";
 import { setting } from "../../store/stack-config";
 import { Workspace } from "../pulumi/workspace";
 import { claimSweep } from "./owner";
-import { changedVariables, draftOf, pointsOf, sweepOf, SweepRecord, type Point } from "./record";
+import { changedVariables, draftOf, modelAt, pointsOf, sweepOf, SweepRecord, type Point } from "./record";
 
 export interface SweepChoices {
   readonly yes?: boolean;
@@ -45,6 +49,7 @@ export async function runSweep(
   const lastPoints = last ? pointsOf(name, last) : [];
   const ending = lastPoints.filter(isUp).map(({ stack }) => stack);
   if (draft && options.rerun && !options.yes && ending.length > 0) await confirm(`End ${ending.join(", ")}?`);
+  await logInAtTerminal(ending.flatMap((stack) => workspace.recall(stack).sites).filter(wantsPerson));
   if (last && (!draft || options.rerun)) await takeEach(record, last, lastPoints.filter(isUp), "takeDown", 4);
   if (!draft) return { record, stillUp: lastPoints.filter(isUp) };
 
@@ -89,6 +94,13 @@ export async function runSweep(
   const points = pointsOf(name, snapshot);
   // Those that are up come first, since they hold what the others wait for.
   const open = [...points.filter(isUp), ...points.filter((point) => !isUp(point) && !record.outcomeOf(point))];
+  if (open[0]) await logInAtTerminal(ownSitesOf(modelAt(snapshot, open[0])));
   await takeEach(record, snapshot, open, "run", sweepOf(draft).concurrency);
   return { record, points, metrics: snapshot.metrics, stillUp: points.filter(isUp) };
+}
+
+function ownSitesOf({ logins, machines }: ClusterModel): Site[] {
+  return [...logins].flatMap(([host, login]) =>
+    machines.has(host) ? [] : siteOf({ name: "sweep", id: "sweep" }, host, login, "~"),
+  );
 }

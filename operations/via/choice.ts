@@ -1,7 +1,8 @@
 import { SSH_TARGET } from "../../config/host-names";
 import { InputError } from "../../config/problems";
-import { assertInstalled } from "../../run/reconcile/tools";
+import { logInAtTerminal } from "../../host/connections";
 import { isHere, siteIn } from "../../host/site";
+import { assertInstalled } from "../../run/reconcile/tools";
 import { configure, setting } from "../../store/stack-config";
 import { Workspace } from "../pulumi/workspace";
 import { Remote } from "./remote";
@@ -35,7 +36,9 @@ export async function remoteOf(
       );
     if (remembered !== undefined) configure(stack, { "muster:via": undefined });
   }
-  return host === undefined ? undefined : new Remote(host, stack, project);
+  const remote = host === undefined ? undefined : new Remote(host, stack, project);
+  if (remote) await logInAtTerminal([remote.site]);
+  return remote;
 }
 
 async function isUpOn(host: string | undefined, stack: string): Promise<boolean> {

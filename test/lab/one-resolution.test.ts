@@ -81,7 +81,7 @@ publish: {source: repo, command: python t.py, python: true}\nrun: {wait: true}`,
 
     stage("a torch that cannot use the run's GPUs is refused", async () => {
       await ok(muster("down -y"));
-      await installGpus(lab, "node2", [A100], "535.216.01");
+      await installGpus(lab, "node2", [`${A100},Enabled`, A100]);
       await lab.ask("node2", "ln -s /etc/driver/nvidia-smi bin; echo export UV_HTTP_RETRIES=0 >>.profile");
       for (const [wanted, why] of [
         ["torch", /torch 2.11.0 is built for CUDA 13.0, and this host's driver, 535.216.01, runs up to CUDA 12/],
@@ -92,7 +92,8 @@ publish: {source: repo, command: python t.py, python: true}\nrun: {wait: true}`,
       }
       assert.deepEqual(await run("-H node2 --devices cpu:1 -- python t.py"), ["torch=2.4.0+cpu"]);
       await declare({ "requirements.txt": "torch==2.5.0" });
-      assert.deepEqual(await run("-H node2 -- python t.py"), ["torch=2.5.0"]);
+      const { output } = await ok(muster("run -H node2 -- bash -c 'python t.py; echo on $CUDA_VISIBLE_DEVICES'"));
+      assert.match(output, /passing over GPU 0, in MIG mode.*has torch=2.5.0\non 1\n/s);
     });
   });
 });

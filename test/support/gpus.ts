@@ -1,26 +1,16 @@
+import { readFileSync } from "node:fs";
 import { STAGE, type Lab } from "./lab";
-
-// It answers each query from /etc/gpus, with a line "MODEL,MIB" for each GPU, and /tmp/programs, with "GPU,PID,NAME".
-const DRIVER = `#!/bin/bash
-i=0
-case $1 in
-  --query-compute-apps=gpu_uuid,pid,process_name) [[ ! -e /tmp/programs ]] || sed 's/^/GPU-/; s/,/, /g' /tmp/programs ;;
-  --query-gpu=index,uuid,name,memory.total) while IFS=, read -r model size; do echo "$i, GPU-$((i++)), $model, $size MiB"; done </etc/gpus ;;
-  --query-gpu=uuid,memory.used,utilization.gpu) while read -r _; do echo "GPU-$i, $((100 + i)) MiB, $((10 * i++)) %"; done </etc/gpus ;;
-  --query-gpu=driver_version) cat /etc/driver/version ;;
-  *) exit 2 ;;
-esac`;
+import { FIXTURES } from "./process";
 
 export const A100 = "NVIDIA A100-SXM4-40GB,40960";
 export const H100 = "NVIDIA H100 80GB HBM3,81559";
 
 /** For every user of the host. */
-export async function installGpus(lab: Lab, host, cards: string[], version = "") {
-  await lab.write(host, { driver: DRIVER });
+export async function installGpus(lab: Lab, host, cards: string[]) {
+  await lab.write(host, { driver: readFileSync(`${FIXTURES}/nvidia-smi.sh`, "utf8") });
   await lab.ask(
     host,
     `sudo install -D driver /etc/driver/nvidia-smi; printf '%s\\n' ${cards.map((card) => `'${card}'`).join(" ")} | sudo tee /etc/gpus
-     yes ${version || "''"} | head -n ${cards.length} | sudo tee /etc/driver/version
      echo 'PATH=/etc/driver:${STAGE}/bin:${lab.checkout}/bin:$PATH' | sudo tee /etc/profile.d/driver.sh`,
   );
 }

@@ -71,7 +71,7 @@ describe("the GPUs that a worker is given", () => {
     assert.deepEqual(
       given(
         ["loopback lo", "nvidia-exit absent", "amd 2", ...cards, `amd-use 0,${5e9},80`].join("\n"),
-        "{gpu: 1, model: MI300}",
+        "{gpu: 1, model: MI300X}",
       ),
       [[1]],
     );
