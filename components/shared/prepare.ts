@@ -28,7 +28,7 @@ import { decideNodes, findStrays } from "../../run/reconcile/node-changes";
 import { rayAuthOf } from "../../run/reconcile/ray-token";
 import { decide, type Intent, type Situation } from "../../run/reconcile/run-changes";
 import { jobKey } from "../../run/reconcile/run-key";
-import { assertRunsOnce, sourceNews } from "../../run/reconcile/source-news";
+import { assertRunsOnce, pythonNews, sourceNews } from "../../run/reconcile/source-news";
 import { assertInstalled, needsOfFile } from "../../run/reconcile/tools";
 import { installForUp } from "../../run/steps/step";
 import { diallersOf, publicAddresses } from "../../sources/cloud/access";
@@ -246,6 +246,8 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
         ...sourceNews(actual),
       ];
       if (news.length > 0) await pulumi.log.warn(news.join("\n"));
+      const packages = pythonNews(actual);
+      if (packages) await pulumi.log.info(packages);
       return actual;
     },
   };

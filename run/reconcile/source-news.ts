@@ -7,7 +7,6 @@ import { declaredCount } from "../../config/topology-rules";
 import { windowOf } from "../../plan/plan";
 import { keptTree } from "../../store/results/kept-runs";
 import { pathIn, type Tree } from "../../store/source/linked-copy";
-import type { PythonPlan } from "../../store/source/python";
 import { commandLineOf, describeCall, launcherIn, type LauncherCall } from "../publish/launchers";
 import type { Reading } from "../publish/source";
 import type { Intent, Situation } from "./run-changes";
@@ -16,9 +15,9 @@ import type { Intent, Situation } from "./run-changes";
 
 const MOST_NAMED = 8;
 
-function someOf(names: readonly string[]): string {
-  const more = names.length - MOST_NAMED;
-  return `${names.slice(0, MOST_NAMED).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
+function someOf(names: readonly string[], most = MOST_NAMED): string {
+  const more = names.length - most;
+  return `${names.slice(0, most).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
 }
 
 export function sourceNews(situation: Situation & { readonly intent: Intent }): string[] {
@@ -29,7 +28,6 @@ export function sourceNews(situation: Situation & { readonly intent: Intent }): 
     ...(intent.endsRun || intent.held ? changedFiles(situation, reading) : []),
     ...describeLinks(source.strayLinks ?? []),
     ...launcherNews(situation, reading),
-    ...(source.python && !situation.recovery ? [describePython(source.python)] : []),
   ];
 }
 
@@ -53,7 +51,10 @@ function describeLinks(links: readonly string[]): string[] {
   ];
 }
 
-function describePython({ kind, file, without }: PythonPlan): string {
+/** Which file the environment is made from, and what is left out. */
+export function pythonNews({ source, intent, recovery }: Situation & { readonly intent: Intent }): string | undefined {
+  if (!source?.python || !intent.pending || recovery) return undefined;
+  const { kind, file, without } = source.python;
   const isRun = audience().optionsFile !== undefined;
   const left = (
     [
@@ -62,7 +63,7 @@ function describePython({ kind, file, without }: PythonPlan): string {
       ["group", without?.groups, isRun ? "--group" : "python.groups"],
     ] as const
   ).flatMap(([noun, names = [], how]) =>
-    names.length > 0 ? `${noun && `the ${noun}${names.length > 1 ? "s" : ""} `}${someOf(names)} (see ${how})` : [],
+    names.length > 0 ? `${noun && `the ${noun}${names.length > 1 ? "s" : ""} `}${someOf(names, 3)} (see ${how})` : [],
   );
   const tool = { poetry: "Poetry", conda: "conda" }[kind as string] ?? "uv";
   return `The packages come from ${file}, through ${tool}.${left.length > 0 ? ` That leaves out ${left.join(", and ")}.` : ""}`;

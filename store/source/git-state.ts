@@ -203,7 +203,17 @@ class WorkTree {
     const blobs = shown
       .flatMap(({ file, committed }) => [committed, index.get(file) ?? committed])
       .flatMap(({ mode, id }) => (mode === SUBMODULE || ABSENT.test(mode) ? [] : id));
-    const objects = [...commits, ...tags.map(({ id }) => id), tree, ...trees, ...blobs];
+    // A partial clone may lack some.
+    const present = this.ask(["cat-file", "--batch-check=%(objectname)"], "\n", {
+      input: blobs.map((id) => `${id}\n`).join(""),
+    });
+    const objects = [
+      ...commits,
+      ...tags.map(({ id }) => id),
+      tree,
+      ...trees,
+      ...present.filter((line) => !line.endsWith(" missing")),
+    ];
     // So git writes nothing among the user's objects, not even a draft.
     const theirs = path.resolve(this.folder, this.ask(["rev-parse", "--git-path", "objects"]).join(""));
     this.ask(["pack-objects", "--quiet", path.join(repository, "objects/pack/pack")], "\n", {
