@@ -84,10 +84,12 @@ describeInLab("hostile text in every value that reaches a shell", 2, (lab) => {
       await muster("up", "-y");
       const { run, ranks } = JSON.parse((await muster("status", "--json")).stdout);
       assert.equal(ranks.length, 2);
+      // A path takes the variables of its host, and nothing else.
+      const root = name.path.replace("$HOME", "/home/lab");
       for (const rank of ranks) {
         const seen = await seenBy(lab, run.id, rank);
         assert.deepEqual([seen.args, texts.map((_, index) => seen.env[`V${index}`])], [texts, texts]);
-        assert.deepEqual(seen.env.PWD.split(/\/\.muster\/.*\/tree\//), [`/home/lab/${name.path}`, name.cwd]);
+        assert.deepEqual(seen.env.PWD.split(/\/\.muster\/.*\/tree\//), [`/home/lab/${root}`, name.cwd]);
         assert.equal(seen.env.MUSTER_DATA_PATH, `/home/lab/${name.data}`);
         assert.deepEqual(readdirSync(lab.home(rank.host, name.mountTo)), ["kept"]);
         assert.deepEqual(
@@ -104,7 +106,7 @@ describeInLab("hostile text in every value that reaches a shell", 2, (lab) => {
       const results = filesUnder(lab.home("desk", name.folder, name.results));
       assert.equal(results.filter((file) => file.endsWith(`/${name.collected}`)).length, 2);
       for (const host of ["desk", "node1", "node2"])
-        for (const left of ["pwned", ".muster", `${name.path}/.muster`])
+        for (const left of ["pwned", ".muster", `${root}/.muster`])
           assert.ok(!existsSync(lab.home(host, left)), `${host} ${left}`);
     });
   });

@@ -1,18 +1,18 @@
 # Has conda, mamba or micromamba make the environment of an environment.yml. See python.sh.
 
 make_with_conda() {
-  local pinned=${python_version:+python=$python_version} between=,
+  local pinned=${python_version:+python=$python_version} between=, prefix=MAMBA
   find_conda || bring_micromamba ||
     fail "$python_file needs conda, mamba or micromamba. None is installed here, and micromamba could not be fetched."
   kind=$(machine_kind)-conda$(gpu_kind)
   use_resolution "$kind"
   printf '%s\n' "$pins" | grep -a == | grep -av ^conda: >"$run/.spare-pins"
-  # conda and mamba 1 have one way to write a list, and the later mambas another.
-  [[ $pins != *conda:* || $(as_user "$tool" --version) != *conda* ]] || between='&'
+  # conda and mamba 1 have one way to write their settings, and the later mambas another.
+  [[ $(as_user "$tool" --version) != *conda* ]] || between='&' prefix=CONDA
   while read -r differs; do [[ $differs != conda:* ]] || pinned+=${pinned:+$between}${differs#conda:}; done < <(echo "$pins")
   rm -rf "$venv"
   (
-    env+=(CONDA_ALWAYS_YES=true CONDA_REGISTER_ENVS=false ${pinned:+"CONDA_PINNED_PACKAGES=$pinned"})
+    env+=("${prefix}_ALWAYS_YES=true" "${prefix}_REGISTER_ENVS=false" ${pinned:+"${prefix}_PINNED_PACKAGES=$pinned"})
     [[ ! -s $run/.spare-pins ]] || env+=("PIP_CONSTRAINT=$(file_url "$run/.spare-pins")")
     as_user "$tool" env create --prefix "$venv" --file "$real_tree/$python_file"
   ) && note_activation && name_environment
