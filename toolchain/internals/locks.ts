@@ -12,8 +12,8 @@ export interface Lock {
   readonly isStale: boolean;
 }
 
-// ext4, XFS, btrfs, ZFS and a container's own, as Linux numbers them.
-const LOCAL_DISKS = [0xef53, 0x58465342, 0x9123683e, 0x2fc12fc1, 0x794c7630];
+// ext4, XFS, btrfs, ZFS, tmpfs and a container's own, as Linux numbers them.
+const LOCAL_DISKS = [0xef53, 0x58465342, 0x9123683e, 0x2fc12fc1, 0x01021994, 0x794c7630];
 
 /** No other machine can have written there, so a lock is this one's under whatever name it had then, as on another network. */
 function isOwnDisk(folder: string): boolean {
