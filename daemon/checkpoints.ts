@@ -13,7 +13,7 @@ import { logEvent, readRunState } from "../store/state-file";
 /** A save takes a while, so the user is told only of a folder that has not been whole for this many milliseconds. */
 const PATIENCE = 15_000;
 
-/** Fetches the latest whole set every so many seconds, and the first as soon as there is one, until it is aborted. */
+/** Fetches the latest whole set every so many seconds, and the first two saves as soon as they are there, until it is aborted. */
 export async function keepCheckpoints(
   watch: WatchJob,
   every: number,
@@ -22,7 +22,8 @@ export async function keepCheckpoints(
 ): Promise<void> {
   const { stack, run, sites } = watch;
   const folder = runFolder(watch.results, run.id);
-  const began = monotonic();
+  let began = monotonic();
+  let wasUnproven = false;
   const pause = (milliseconds: number): Promise<unknown> =>
     sleep(milliseconds, undefined, { signal }).catch(() => undefined);
   const hasTrouble = (): boolean => readRunState(stack).launched?.checkpointTrouble !== undefined;
@@ -47,8 +48,10 @@ export async function keepCheckpoints(
     transition(stack, () => ({ kind: "checkpoint", run, trouble, isNew: set !== undefined }));
     if (set) await onSet();
     isFirst &&= !set;
+    if (set ?? (taking.isUnproven && !wasUnproven)) began = monotonic();
+    wasUnproven = taking.isUnproven === true;
     // Each try is a call to every host, so they thin out.
-    const soon = isFirst ? 1000 + (monotonic() - began) / 5 : taking.trouble ? PATIENCE : Infinity;
+    const soon = isFirst || wasUnproven ? 1000 + (monotonic() - began) / 5 : taking.trouble ? PATIENCE : Infinity;
     await pause(Math.min(every * 1000, soon));
   }
 }

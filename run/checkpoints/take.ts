@@ -27,6 +27,8 @@ export interface Taking {
   readonly trouble?: { readonly why: string; readonly seconds?: number };
   /** The first worker has a set that could not be fetched. */
   readonly hasFailed?: boolean;
+  /** No earlier save shows the shape of the newest, which may therefore only have paused between its files. */
+  readonly isUnproven?: boolean;
 }
 
 // Of a folder whose every file has a name of another kind. A run that resumes then learns its saves anew.
@@ -79,5 +81,6 @@ async function take({ folder, sites }: Subject): Promise<Taking> {
   }
   store.noteFailures(Number(failures));
   const [, seconds, why] = /^(\d+) (.*)$/s.exec(valueIn(holder, "unfinished") ?? "") ?? [];
-  return { isNew, trouble: why === undefined ? undefined : { why: printable(textOf(why)), seconds: Number(seconds) } };
+  const trouble = why === undefined ? undefined : { why: printable(textOf(why)), seconds: Number(seconds) };
+  return { isNew, trouble, isUnproven: holder.lines.includes("unproven") };
 }

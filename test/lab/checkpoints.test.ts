@@ -33,6 +33,20 @@ describeInLab("run.checkpoint", 3, (lab) => {
     "its own copy of ck": () => [{ shared: false }, {}],
   };
 
+  it("gives the controller no first save that has paused between its files, and soon the whole of it", async () => {
+    await troupe.write({ checkpoint: "ck" }, { num_workers: 1 });
+    const run = await troupe.up();
+    await troupe.tell(
+      0,
+      "echo 1 >ck/model; until grep -qs model $(find ~ -path '*/sets/kept/*/listing') /dev/null; do sleep 0.1; done; sleep 3; echo 1 >ck/optimizer",
+    );
+    await troupe.hasSet(run, ["model", "optimizer"]);
+    assert.deepEqual(
+      readdirSync(troupe.results(run, "checkpoints")).filter((name) => /^\d+$/.test(name)),
+      ["1"],
+    );
+  });
+
   for (const [kind, settingsOf] of Object.entries(KINDS))
     scenario(`is what a shared folder would be, at each restart, repair and resume, with ${kind}`, (stage) => {
       const write = (more, run = {}) => {

@@ -128,6 +128,12 @@ export class Folder {
     return Number(this.linesOf("saves")[0]);
   }
 
+  /** With which write the latest save began, and whether it may only have paused. */
+  get latestSave() {
+    const [, , , , began, provenAt] = /^saves\W.*/m.exec(this.memory)[0].split("\x02");
+    return { began: Number(began), mayGoOn: Number(provenAt) > this.now };
+  }
+
   /** As between two attempts: what the rule offers to drop is dropped. The result is the files that are left, if they are whole. */
   settle() {
     for (this.judge("killed"); this.verdict !== "whole" && this.linesOf("drop").length > 0; this.judge("killed"))

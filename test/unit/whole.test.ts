@@ -223,6 +223,23 @@ describe("a checkpoint folder", () => {
     );
   });
 
+  it("doubts a save of a new shape for a while, and takes what follows a pause for the rest of it", () => {
+    const rows: [Folder, number, boolean][] = [
+      [saved(model), 1, true],
+      [saved(model).live(11), 1, false],
+      [saved(model).live(60).write(optimizer).live(), 1, true],
+      [saved(model, optimizer, pair), 3, false],
+      [saved({ "m.json": "1" }, { "m.json": "2" }, model), 2, true],
+      [saved(pair).resume(), 1, false],
+      [saved(trainer(10)), 1, false],
+      [saved(inFolder("1", "_CHECKPOINT_METADATA", "d/xyz")), 1, false],
+      [saved(..."ghijklmnop".split("").map((name) => ({ [name]: MB }))), 10, true],
+    ];
+    rows.forEach(([folder, began, mayGoOn], row) =>
+      assert.deepEqual(folder.latestSave, { began, mayGoOn }, `row ${row}`),
+    );
+  });
+
   it("counts no log and no small file as a save", () => {
     const folder = saved({ "m.json": "1" }, { "m.json": "2" }, pair);
     const before = folder.saves;

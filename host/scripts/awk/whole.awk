@@ -8,7 +8,9 @@
 # worker may have writes that are not here yet; and state, which is running, killed, stopped, succeeded or restored.
 # Input: the lines of sight_of, the last output, and "open", "cut", "received" and "head" with a path each.
 # Output: "whole", "unfinished" or "waiting", with the reason; "save" and the line of each file that is no log;
-# "drop" and each path that can be removed to leave an earlier save; and what it remembers.
+# "drop" and each path that can be removed to leave an earlier save; and what it remembers. Of that, "saves" has the count
+# of writes, then in its fifth field the write with which the latest save began, and in its sixth the time until which
+# that save may only have paused, if no save before it shows its shape.
 #
 # A slot is a file that is written again and again, or all the files whose paths differ only in their numbers. A group is
 # the slots that have always been written together. It is level when each has been written as often as the others.
@@ -20,11 +22,13 @@ BEGIN {
   OUTLIVES_SLOW = 3
   OUTLIVES_SMALLER = 10
   LONGEST_DRAFT = 30
+  OUTLIVES_NEW = 10
+  MOST_PAUSES = 8
   # In bytes. Settings and metrics are no larger.
   SMALL = 65536
   hex = "[0-9a-f]"
   NUMBER = hex hex hex hex hex hex hex hex "+|[0-9]+"
-  saves = last_group = open_group = 0
+  saves = last_group = open_group = save_began = proven_at = 0
 }
 
 /^[0-9]/ { read_entry() }
@@ -32,7 +36,7 @@ $1 == "open" { is_open[$2] = 1 }
 $1 == "cut" { is_cut[$2] = 1 }
 $1 == "received" { is_received[$2] = 1 }
 $1 == "head" { new_head[$2] = $3 }
-$1 == "saves" { saves = $2 + 0; last_group = $3 + 0; open_group = $4 + 0 }
+$1 == "saves" { saves = $2 + 0; last_group = $3 + 0; open_group = $4 + 0; save_began = $5 + 0; proven_at = state == "restored" ? 0 : $6 + 0 }
 $1 == "mark" { mark_habit[$2] = $3 }
 $1 == "slot" {
   group[$2] = $3; writes[$2] = $4 + 0; born[$2] = $5 + 0; need[$2] = $6 + 0; had_bytes[$2] = $7 + 0; offset[$2] = $8
@@ -467,8 +471,9 @@ function level_slots(    slot, path, id, began, most) {
     if (state != "restored") {
       if (!has_moved[slot] && !(slot in is_written)) continue
       is_leveled[slot] = 1
+      if (has_moved[slot]) has_repeated = 1
       # A small file that is written often must not push the saves out of the sets that are kept.
-      if ((has_moved[slot] || !writes[slot]) && (bytes[slot] > SMALL || bytes[slot] * 10 >= most)) is_new_save = 1
+      if ((has_moved[slot] || !writes[slot]) && (bytes[slot] > SMALL || bytes[slot] * 10 >= most)) note_new_save(slot)
       if (has_moved[slot] || !writes[slot]) writes[slot]++
       need[slot] = count[slot]; had_bytes[slot] = bytes[slot]
       if (!(group[slot] in next_round)) offset[slot] = time[newest[slot]] - began[group[slot]]
@@ -478,8 +483,17 @@ function level_slots(    slot, path, id, began, most) {
   }
   for (path in stamp) if (!(slot_of[path] in is_ahead) && (!(path in is_log) || state == "restored")) level_stamp[path] = stamp[path]
   saves += is_new_save
+  if (is_new_save) proven_at = has_new_shape ? now + OUTLIVES_NEW : 0
+  # Files of new kinds, with none written again, may be the rest of the save before.
+  if (is_new_save && (has_repeated || !save_began || saves - save_began > MOST_PAUSES)) save_began = saves
   for (slot in is_leveled) in_save[group[slot]] = 1
   for (slot in group) if (group[slot] in in_save) saved_in[slot] = saves
+}
+
+function note_new_save(slot,    folder) {
+  is_new_save = 1
+  folder = parent(newest[slot])
+  if (!writes[slot] && !count_before[slot] && !(folder in is_marked) && !(folder in is_orbax)) has_new_shape = 1
 }
 
 # A save may begin by removing the last one, or by making its folder.
@@ -509,7 +523,7 @@ function report(    path, slot, kind) {
   gsub(/ \.\//, " ", reason)
   sub(/^\.\//, "", reason)
   print (verdict ? verdict : "whole"), reason
-  print "saves", saves, last_group, open_group
+  print "saves", saves, last_group, open_group, save_began, proven_at
   for (slot in group)
     print "slot", slot, group[slot], writes[slot], born[slot], need[slot], had_bytes[slot], offset[slot], level_path[slot],
       seen_path[slot], seen_version[slot], seen_count[slot], was_doubted[slot], saved_in[slot], seen_bytes[slot]

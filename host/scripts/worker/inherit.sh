@@ -7,7 +7,7 @@ offer_sets() {
 }
 
 offer_if_holder() {
-  local sets kept real place role container newest earlier current failures generation token since why is_offered='' sight judged
+  local sets kept real place role container newest earlier current failures generation token since why is_offered='' sight judged proven_at
   export LC_ALL=C
   use_sets "$1" || { [[ ! -e $1/sets/folder ]] || parts_of_format_2 "$1"; return; }
   [[ $role == holder ]] || return 0
@@ -23,9 +23,11 @@ offer_if_holder() {
   echo "holder $generation $token $failures"
   [[ $is_offered ]] || echo "failed $name has no room to hand over its set"
   [[ ! -e $sets/why ]] || { read -r since why <"$sets/why"; echo "unfinished $((uptime > since ? uptime - since : 0)) ${why:-the disk of $name is full}"; }
-  
+  proven_at=$(saves_in "$sets/kept/$newest/memory" 6)
+  [[ $proven_at == 0 ]] || echo unproven
   describe_set "$earlier"
-  describe_set "$newest"
+  # While the ranks run, what may be half a save is kept from the controller, which would resume from it.
+  [[ ! -e $sets/outcome && ! -e $run/stop ]] && ((${proven_at%.*} > $(time_for_saves | cut -d. -f1))) || describe_set "$newest"
 }
 
 # link_set LABEL: the keeper may replace a set while the controller copies it.

@@ -81,7 +81,7 @@ judge_folder() {
   [[ ! -d $sets/delivered ]] || rest=2
   [[ ! $container ]] || share_checkpoint
   [[ $1 == running && ! $container ]] || sight=$(sight_of "$kept")
-  read -r now _ 2>/dev/null </proc/uptime || now=$SECONDS
+  now=$(time_for_saves)
   read -r _ _ ranks _ <"$sets/about"
   {
     cat "$sets/judgement"
@@ -93,6 +93,10 @@ judge_folder() {
     mv -f "$sets/judgement.next" "$sets/judgement" && echo "$sight" | without_inodes | { grep -a . || :; } >"$sets/listing" &&
     IFS=$'\2' read -r judged why <"$sets/judgement" || judged=waiting why="there is no room to note what it holds"
   note_why "$why"
+}
+
+time_for_saves() {
+  cut -d' ' -f1 /proc/uptime 2>/dev/null || date +%s
 }
 
 note_why() {
@@ -124,16 +128,17 @@ read_head() {
   [[ ! $head =~ $control ]]
 }
 
+# saves_in MEMORY FIELD: of whole.awk's line about the saves.
 saves_in() {
-  local count
-  IFS=$'\2' read -r _ count _ < <(grep -a ^saves "$1")
-  echo "${count:-0}"
+  local fields
+  IFS=$'\2' read -ra fields < <(grep -a ^saves "$1")
+  echo "${fields[$2 - 1]:-0}"
 }
 
 # Copies what has been judged. It fails if any of that but a log has changed since.
 keep_set() {
   local label draft from=$sets/kept/$current is_new=''
-  [[ $(saves_in "$sets/judgement") == "$(saves_in "$from/memory")" ]] || is_new=1
+  [[ $(saves_in "$sets/judgement" 5) == "$(saves_in "$from/memory" 5)" ]] || is_new=1
   # Only a new save takes the place of a set that an attempt has failed on.
   [[ $is_new || $current == "$newest" ]] || return 0
   label=$(new_password) && draft=$sets/kept/$label || return
