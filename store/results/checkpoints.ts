@@ -108,7 +108,7 @@ export class CheckpointStore {
 
   /** Fetches what the last set lacks. False if that set has it all, or there is nothing yet. `check` may refuse the copy. */
   async add(items: readonly Offered[], facts: SetFacts, check?: () => Promise<void>): Promise<boolean> {
-    const last = this.latest;
+    const [last, before] = this.kept;
     const stamps = items.map((item): [string, string] => [item.path, stampOf(item)]);
     const had = new Map(last?.stamps);
     if (!last && items.every(({ kind }) => kind === "d")) return false;
@@ -127,8 +127,12 @@ export class CheckpointStore {
       else if (item.kind === "l") fs.symlinkSync(fileAt(stampOf(item).slice(1)), file);
       else if (isSame) linkOrCopy(fileAt(earlier), file);
       else {
-        // rsync then sends only the blocks that differ.
-        if (stats?.isFile() && stats.mode & 0o200)
+        // rsync then sends only the blocks that differ, though at a few times the cost of sending all on a fast link.
+        if (
+          stats?.isFile() &&
+          stats.mode & 0o200 &&
+          !(before && changedThroughout(`${bytesOf(before.folder)}/${item.path}`, earlier))
+        )
           await fs.promises.copyFile(fileAt(earlier), file, fs.constants.COPYFILE_FICLONE);
         wanted.push(item);
       }
@@ -230,5 +234,29 @@ function linkOrCopy(from: string | Buffer, to: string | Buffer): void {
     fs.linkSync(from, to);
   } catch {
     fs.copyFileSync(from, to);
+  }
+}
+
+const SAMPLES = 32;
+const SAMPLE_BYTES = 4096;
+
+/** As the weights of a model do that is trained whole. It looks at a few places between the two ends. */
+function changedThroughout(older: string, newer: string): boolean {
+  const size = Math.min(...[older, newer].map((file) => (statsAt(file)?.isFile() ? Number(statsAt(file)?.size) : 0)));
+  if (size < 2 * SAMPLES * SAMPLE_BYTES) return false;
+  const [was = [], is = []] = [older, newer].map((file) => samplesOf(file, size));
+  return was.every((sample, index) => is[index]?.equals(sample) === false);
+}
+
+function samplesOf(file: string, size: number): Buffer[] {
+  const descriptor = fs.openSync(fileAt(file), "r");
+  try {
+    return Array.from({ length: SAMPLES }, (_, index) => {
+      const sample = Buffer.alloc(SAMPLE_BYTES);
+      fs.readSync(descriptor, sample, { position: Math.floor((size * (index + 1)) / (SAMPLES + 1)) });
+      return sample;
+    });
+  } finally {
+    fs.closeSync(descriptor);
   }
 }
