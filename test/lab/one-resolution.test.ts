@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { A100, installGpus } from "../support/gpus";
 import { describeInLab } from "../support/lab";
 import { CONDA, SERVER, servePackages, VERSIONS } from "../support/packages";
-import { exits, ok } from "../support/process";
+import { eventually, exits, ok } from "../support/process";
 import { musterIn } from "../support/python";
 import { scenario } from "../support/scenario";
 
@@ -26,18 +26,20 @@ describeInLab("a run's packages", 2, (lab) => {
       "pyproject.toml":
         '[project]\nname = "lm"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["engine"]\n[dependency-groups]',
     };
+    // node2 sees a release that node1 could not install, so it waits until node1 has settled the versions.
+    const late = (results) =>
+      `[[ $HOSTNAME = node1 || $MUSTER_OWNER != */build/* ]] || { export UV_FIND_LINKS=${SERVER}/later/engine/; until ls ${results}/*/*/packages/*.txt; do sleep 0.1; done; }`;
     stage("the hosts", () => servePackages(lab, ["node1", "node2"]));
 
     for (const [file, text] of Object.entries(DECLARATIONS))
       stage(`of ${file}, hosts that see different releases take the same, and so does up --run`, async () => {
         await declare({ [file]: text });
-        const late = `[[ $HOSTNAME = node1 ]] || export UV_FIND_LINKS=${SERVER}/later/engine/`;
         await lab.write("desk", {
-          "c.yaml": `available_node_types: {w: {num_workers: 2, compatible_ips: [node1, node2], local_devices: {cpu: 1}, worker_env_commands: ['${late}']}}
-publish: {source: repo, command: python t.py, python: true}\nrun: {wait: true}`,
+          "c.yaml": `available_node_types: {w: {num_workers: 2, compatible_ips: [node1, node2], local_devices: {cpu: 1}, worker_env_commands: ['${late(`${lab.shared}/${file}`)}']}}
+publish: {source: repo, command: python t.py, python: true}\nrun: {wait: true, results: ${lab.shared}/${file}}`,
         });
         const both = versionsIn(await ok(lab.muster("up c.yaml -y")));
-        assert.ok(both.length === 2 && both[0] === both[1], String(both));
+        assert.deepEqual(both, ["engine=2.0", "engine=2.0"]);
         const { run: first, results } = await lab.status("c.yaml");
         const kept = `${results.replace("/home/lab", lab.home("desk"))}/packages`;
         const pins = readdirSync(kept).find((name) => name.endsWith(".txt"));
@@ -46,11 +48,26 @@ publish: {source: repo, command: python t.py, python: true}\nrun: {wait: true}`,
         await ok(lab.muster("down c.yaml -y"));
         await lab.ask(
           "desk",
-          `sed -i 's/compatible_ips: .node1, node2./compatible_ips: [${both[0] === "engine=2.0" ? "node2" : "node1"}]/; s/num_workers: 2/num_workers: 1/' c.yaml`,
+          `sed -i 's/compatible_ips: .node1, node2./compatible_ips: [node2]/; s/num_workers: 2/num_workers: 1/' c.yaml`,
         );
         assert.deepEqual(versionsIn(await ok(lab.muster(`up c.yaml -y --run ${first.id}`))), [both[0]]);
         await ok(lab.muster("down c.yaml -y"));
       });
+
+    stage("a spare that takes a worker over gets the run's versions, though it sees a later release", async () => {
+      await declare({ "requirements.txt": "engine" });
+      await lab.write("desk", {
+        "c.yaml": `available_node_types: {w: {compatible_ips: [node1, node2], local_devices: {cpu: 1}, worker_env_commands: ['${late(`${lab.shared}/spare`)}']}}
+publish: {source: repo, command: 'python t.py; [[ $HOSTNAME = node2 ]] || sleep 600', python: true}
+run: {on_lost_host: recover, unreachable_timeout: 5, stop_timeout: 1, results: ${lab.shared}/spare}`,
+      });
+      await ok(lab.muster("up c.yaml -y"));
+      await lab.control("cut", "node1");
+      await ok(lab.muster("wait c.yaml"));
+      assert.equal(versionsIn(await ok(lab.muster("logs c.yaml"))).at(-1), "engine=2.0");
+      await lab.control("heal", "node1");
+      await eventually(() => ok(lab.muster("down c.yaml -y")));
+    });
 
     stage("what a script installs is there for it alone", async () => {
       await declare({ "requirements.txt": "engine", "go.sh": "$1 install -q mid && python t.py" });
@@ -78,6 +95,39 @@ publish: {source: repo, command: python t.py, python: true}\nrun: {wait: true}`,
         );
       }
     });
+
+    const GIT = "git -c user.name=t -c user.email=t@localhost";
+    const vend = () => `git+file://${lab.shared}/vend`;
+    for (const [name, files] of Object.entries({
+      "-e": () => ({ "requirements.txt": `-e ${vend()}#egg=vend` }),
+      "environment.yml": () => ({ "environment.yml": `dependencies: [python, pip, {pip: ["${vend()}"]}]` }),
+    }))
+      stage(`so is the commit that pip has taken for ${name}, and run.json has the project's own`, async () => {
+        const release = (version) =>
+          lab.ask(
+            "desk",
+            `git init -q ${lab.shared}/vend && cd ${lab.shared}/vend && echo 'import setuptools; setuptools.setup(name="vend", version="${version}", py_modules=[])' >setup.py &&
+             git add . && ${GIT} commit -qm ${version}`,
+          );
+        await release(1);
+        await declare(files());
+        const commit = await lab.ask(
+          "desk",
+          `cd repo && git init -q && git add . && ${GIT} commit -qm one && echo '# edit' >>t.py && git rev-parse HEAD`,
+        );
+        await ok(muster("down -y"));
+        const { stdout } = await ok(
+          muster("run -H node1 --save -- bash -c 'python t.py; git rev-parse HEAD; git diff'"),
+        );
+        assert.match(stdout, new RegExp(`has vend=1\n${commit}\n.*\\+.*# edit`, "s"));
+        const kept = await lastResults();
+        const record = JSON.parse(readFileSync(`${kept}/run.json`, "utf8"));
+        assert.deepEqual([record.commit, record.edited], [commit, true]);
+        await release(2);
+        await ok(muster("down -y"));
+        await lab.ask("desk", "echo 'run: {wait: true}' >>repo/cluster.yaml");
+        assert.deepEqual(versionsIn(await ok(muster(`up -s repo -y --run ${record.run}`))), ["vend=1"]);
+      });
 
     stage("a torch that cannot use the run's GPUs is refused", async () => {
       await ok(muster("down -y"));

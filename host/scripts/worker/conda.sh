@@ -6,7 +6,7 @@ make_with_conda() {
     fail "$python_file needs conda, mamba or micromamba. None is installed here, and micromamba could not be fetched."
   kind=$(machine_kind)-conda$(gpu_kind)
   use_resolution "$kind"
-  printf '%s\n' "$pins" | grep -a == | grep -av ^conda: >"$run/.spare-pins"
+  write_constraints
   # conda and mamba 1 have one way to write their settings, and the later mambas another.
   [[ $(as_user "$tool" --version) != *conda* ]] || between='&' prefix=CONDA
   while read -r differs; do [[ $differs != conda:* ]] || pinned+=${pinned:+$between}${differs#conda:}; done < <(echo "$pins")
@@ -15,7 +15,7 @@ make_with_conda() {
     env+=("${prefix}_ALWAYS_YES=true" "${prefix}_REGISTER_ENVS=false" ${pinned:+"${prefix}_PINNED_PACKAGES=$pinned"})
     [[ ! -s $run/.spare-pins ]] || env+=("PIP_CONSTRAINT=$(file_url "$run/.spare-pins")")
     as_user "$tool" env create --prefix "$venv" --file "$real_tree/$python_file"
-  ) && note_activation && name_environment
+  ) && restore_commits && note_activation && name_environment
 }
 
 # pip splits that variable at spaces.

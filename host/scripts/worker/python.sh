@@ -134,7 +134,7 @@ list_packages() {
     each=${each##*/} && build=${each%-*}
     [[ $each == *\** ]] || echo "conda:${build%-*}==${build##*-}"
   done
-  [[ ! -x $venv/bin/python ]] || run_python "$python_list_packages"
+  [[ ! -x $venv/bin/python ]] || { run_python "$python_list_packages" && list_checkouts; }
 }
 
 # run_python PROGRAM ARGUMENT...: in the environment.

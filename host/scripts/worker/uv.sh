@@ -38,7 +38,7 @@ fill_venv() {
   set -- "$venv"/lib/*/site-packages
   kind=${1%/*} && kind=$(machine_kind)-${kind##*/}$(gpu_kind)
   use_resolution "$kind"
-  printf '%s\n' "$pins" | grep -a == >"$run/.spare-pins"
+  write_constraints
   [[ $pins != *"# torch-backend"* ]] || backend=auto
   [[ ! $lock ]] || printf '%s\n' "$lock" >"$real_tree/$(lock_file)" || return
   case $python_kind in
@@ -88,7 +88,8 @@ install_as_pip() {
     echo "$said" "So pip installs it."
     add_pip || fail "pip could not be installed."
     [[ ! $UV_DEFAULT_INDEX$UV_INDEX_URL ]] || export PIP_INDEX_URL=${PIP_INDEX_URL:-${UV_DEFAULT_INDEX:-$UV_INDEX_URL}}
-    (as_user "$venv/bin/python" -m pip install --no-input --disable-pip-version-check --constraint "$run/.spare-pins" "${wanted[@]}")
+    run_pip install --constraint "$run/.spare-pins" "${wanted[@]}" &&
+      restore_commits
   else
     [[ ! $said ]] || wanted+=(--prerelease=allow)
     in_two_passes install_wanted
