@@ -7,13 +7,14 @@ import typescript from "typescript-eslint";
 // Imports go one way: each folder imports only from those before it. See docs/development.md.
 const ORDER = [
   ["config", "plan", "host", "toolchain/internals", "toolchain"],
-  ["store/project", "store/migrations", "store", "store/source", "store/results"],
+  ["store/project", "store/migrations", "store", "store/source", "store/results", "store/history"],
   ["sources/owned", "sources/cloud", "sources/joiners", "sources"],
   ["run/lifecycle", "run/hosts", "run/publish", "run/checkpoints/migrations", "run/checkpoints", "run/outputs"],
   ["run/migrations", "run/queue", "run/network", "run/launch", "run/reconcile", "run/steps"],
   ["components/shared", "components/cloud", "components/cloud/aws", "components/cloud/gcp", "components"],
   ["operations/pulumi", "operations/stack", "operations/doctor", "operations/join", "operations/sweep"],
-  ["operations/via", "operations", "daemon", "cli/render", "cli/terminal", "cli/commands", "cli", "tools", "."],
+  ["operations/via", "operations", "operations/history", "operations/submit"],
+  ["daemon", "cli/render", "cli/terminal", "cli/commands", "cli", "tools", "."],
 ].flat();
 
 function whyRefused(folder, { source, importKind }) {

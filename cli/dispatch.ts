@@ -20,7 +20,7 @@ import { chosenBackend } from "../toolchain/internals/own-backend";
 import { forward } from "./commands/via";
 
 // These are for the machine at which the command is typed.
-const OWN_OPTIONS = ["stack", "via", "set", "output", "port"];
+const OWN_OPTIONS = ["stack", "via", "set", "output", "port", "to"];
 
 function flagsOf(command: Command): string[] {
   return command.options.flatMap((option) => {

@@ -4,19 +4,23 @@ import { Argument, Command, InvalidArgumentError, Option } from "commander";
 import { InputError } from "../config/problems";
 import { EXIT } from "../config/user-error";
 import { PACKAGE_ROOT, quote } from "../host/shell";
+import { historyFor, idIn } from "../operations/history/project";
 import type { EnterOptions } from "../operations/places";
 import type { ForwardOptions } from "../operations/ports";
 import { remove } from "../operations/remove";
-import type { RunSetup } from "../operations/run";
-import { leaveReceipt } from "../operations/stack/brought";
+import { broughtFrom, leaveReceipt } from "../operations/stack/brought";
 import { chooseFile, isClusterFile, type StackOptions } from "../operations/stack/file-choice";
 import type { Variations } from "../operations/stack/variations";
+import type { RunFlags } from "../operations/submit/order";
 import { upForDaemon } from "../operations/up";
+import { LATEST } from "../store/history/naming";
 import { findToolchain, NO_DOWNLOADS, pathFolders } from "../toolchain/settings";
+import { serveBatch } from "./commands/batch";
 import { completions, printCompletion } from "./commands/complete";
 import { dashboard } from "./commands/dashboard";
+import { diff } from "./commands/diff";
 import { doctor, hasFile } from "./commands/doctor";
-import { down } from "./commands/down";
+import { down, downAll, type DownOptions } from "./commands/down";
 import { enter } from "./commands/enter";
 import { forward } from "./commands/forward";
 import { gpus, type GpuOptions } from "./commands/gpus";
@@ -26,15 +30,29 @@ import { list } from "./commands/list";
 import { logs } from "./commands/logs";
 import { plan } from "./commands/plan";
 import { preview } from "./commands/preview";
-import { report } from "./commands/report";
-import { run, runFile, type RunOptions } from "./commands/run";
-import { pull, stop, wait } from "./commands/run-control";
-import { runs } from "./commands/runs";
+import { prune } from "./commands/prune";
+import type { PullOptions } from "./commands/pull-to";
+import type { ReportOptions } from "./commands/report";
+import { run, runFile, type BroughtRun } from "./commands/run";
+import { pull, stop, waitOnStack } from "./commands/run-control";
+import { runsOfProject, runsOfStack } from "./commands/runs";
 import { status } from "./commands/status";
 import { sweep } from "./commands/sweep";
 import { askClouds, listResults, standing } from "./commands/unattended";
 import { up, type UpFlags } from "./commands/up";
 import { dispatch } from "./dispatch";
+import {
+  execInRun,
+  logsOfRun,
+  projectMeant,
+  pullRun,
+  reportOn,
+  runsMeant,
+  statusOfRun,
+  stopRunsMeant,
+  waitForRuns,
+  type Meant,
+} from "./on-runs";
 import { runToExit } from "./terminal/exit";
 
 const { version } = JSON.parse(readFileSync(path.join(PACKAGE_ROOT, "package.json"), "utf8")) as { version: string };
@@ -46,7 +64,15 @@ const program = new Command("muster")
   .showHelpAfterError("Run with --help for the options.")
   .addHelpText(
     "after",
-    examples(["run -H gpu1,gpu2 -- python train.py", "init local", "up", "logs -f", "down", "help exec"]),
+    examples([
+      "run -H gpu1,gpu2 --gpus 1 -- python train.py",
+      "runs",
+      "init local",
+      "up",
+      "logs -f",
+      "down",
+      "help exec",
+    ]),
   )
   .exitOverride((error) => process.exit(error.exitCode === 0 ? EXIT.done : EXIT.badInput));
 
@@ -84,6 +110,17 @@ function withFile<Options extends StackOptions>(
   };
 }
 
+/** For a command that may be about a run of the project, and is otherwise about a stack. */
+function withRuns<Options extends StackOptions>(
+  ofRuns: (meant: Meant, options: Options, verb: Command) => Promise<void>,
+  ofStack: (file: string, options: Options) => unknown,
+): (file: string | undefined, options: Options, verb: Command) => Promise<void> {
+  return async (typed, options, verb) => {
+    const meant = "step" in options ? undefined : await runsMeant(typed, options);
+    await (meant ? ofRuns(meant, options, verb) : withFile(ofStack)(typed, options, verb));
+  };
+}
+
 const HAS_ENDING = /\.(ya?ml|json|brought)$/;
 
 /** Commander puts the words after `--` with the others. */
@@ -106,6 +143,11 @@ function varied(verb: Command, action: (file: string, options: StackOptions & Va
       const [[typed, extra], args] = splitAtDashes([taken, first, ...rest]);
       if (extra !== undefined) throw new InputError(`Arguments for the program go after --, as in: -- ${quote(extra)}`);
       const file = chooseFile(typed, options, true);
+      for (const name of ["run", "resume"] as const) {
+        const named = options[name];
+        if (typeof named === "string" && broughtFrom === undefined)
+          verb.setOptionValueWithSource(name, idIn(await historyFor(file, options), named), "cli");
+      }
       const here = (): unknown => action(file, { ...options, args });
       if (verb.name() === "plan") exitWith(await here());
       else await dispatch(verb, file, here, ["--", ...args], args);
@@ -117,9 +159,9 @@ function collected(value: string, earlier: readonly string[] = []): string[] {
 }
 
 /** The file may be left out ahead of other words, and is then known by its ending. */
-function splitFile(words: readonly (string | undefined)[], options: StackOptions, isFile = false): [string, string[]] {
+function splitFile(words: readonly (string | undefined)[], options: StackOptions): [string, string[]] {
   const given = words.filter((word) => word !== undefined);
-  const isNamed = isFile || HAS_ENDING.test(given[0] ?? "");
+  const isNamed = HAS_ENDING.test(given[0] ?? "");
   return [chooseFile(isNamed ? given[0] : undefined, options), given.slice(isNamed ? 1 : 0)];
 }
 
@@ -134,6 +176,7 @@ const JSON_FLAG = ["--json", "print JSON"] as const;
 const SET = ["--set <name=value>", "a value for ${NAME} in the file; may be repeated"] as const;
 const QUEUE = ["--queue", "wait for the GPUs in place of being refused"] as const;
 const VIA = ["--via <host>", "make that machine the controller, which the stack then remembers"] as const;
+const RUN = ["--run <run>", "that run, by its number, its name, the start of its id, or latest"] as const;
 const BARE = ["--bare", "the host itself, with no container and no env commands"] as const;
 
 program.commandsGroup("Before:");
@@ -176,18 +219,35 @@ command(
   "run",
   "run a command from this folder, here or on other hosts, with no file",
   "-- python train.py",
+  "-H gpu1,gpu2 --gpus 1 --from prep --grid lr=1e-3,3e-4 -- python train.py --lr {lr}",
   "-H gpu1,gpu2 -- python -m lm.train optim.lr=1e-2",
   "-H gpu1 --devices gpu:2 -d --save -- bash train.sh",
 )
   .argument("[command...]", "after --, the program and its arguments, which no shell reads")
-  .option("-H, --hosts <hosts>", "where to run, separated by commas (default: this machine)", collected)
+  .option(
+    "-H, --hosts <hosts>",
+    "where to run, separated by commas (default: $MUSTER_HOSTS, or this machine)",
+    collected,
+  )
+  .option(
+    "--gpus <count>",
+    "so many free GPUs in all, on as few hosts as will do; with 0 or 1 it is one plain process",
+    wholeNumber,
+  )
   .option("--devices <which>", "on each host: all, gpu:N, cpu:N or GPU numbers (default: all GPUs, or one CPU rank)")
   .addOption(
     new Option(
       "--per <what>",
-      "run it once for each rank, or once on each host (default: rank, or worker if it calls a launcher)",
-    ).choices(["rank", "worker"]),
+      "run it once for each rank, on each host, or in all (default: rank, or worker if it calls a launcher)",
+    ).choices(["rank", "worker", "run"]),
   )
+  .option("--name <name>", "what to call the run")
+  .option("--from <run>", "start with that run's outputs in place, once it has succeeded; may be repeated", collected)
+  .option("--grid <name=a,b>", "one run for each value of {name} in the command; may be repeated", collected)
+  .option("-e, --env <name[=value]>", "a variable for the run, kept as a secret; may be repeated", collected)
+  .option("--env-file <file>", "the variables in a .env file, kept as secrets; may be repeated", collected)
+  .option("-i, --interactive", "give this terminal to the one process, as pdb needs")
+  .option("--notify <command>", "run this here when the run starts after a wait, recovers or ends")
   .option(
     "--path <folder>",
     "where the code and the environment go on each host, such as '$SCRATCH' (default: the home)",
@@ -207,7 +267,7 @@ command(
   .option(...VIA)
   .addOption(new Option(...YES).hideHelp())
   .passThroughOptions()
-  .action(async (words: string[], options: RunOptions) => exitWith(await run(words, options)));
+  .action(async (words: string[], options: RunFlags) => exitWith(await run(words, options)));
 
 varied(
   onStack(
@@ -222,7 +282,7 @@ varied(
     .option("--dry-run", "only preview")
     .option("--add", "refuse to restart or remove anything that is running")
     .option("--rerun", "publish and run again although nothing has changed")
-    .option("--run <id>", "run an earlier publish again, as muster runs lists it")
+    .option("--run <run>", "run an earlier publish again, as muster runs lists it")
     .option("--resume [run]", "run again, from the last whole checkpoint of that run or of the latest")
     .option(...QUEUE)
     .option(...VIA)
@@ -255,17 +315,35 @@ onStack(
 
 onAnyStack("wait", "wait for the run to end, and fail if it does", "--timeout 3600")
   .option("--timeout <seconds>", "give up waiting, with exit status 4", wholeNumber)
-  .action(withFile(wait));
+  .option(...RUN)
+  .action(withRuns(waitForRuns, waitOnStack));
 
-onAnyStack("stop", "end the run and keep the cluster", "--stack lr-0.1").action(withFile(stop));
+onAnyStack("stop", "end the run and keep the cluster", "--run 5", "--run 2-7", "--stack lr-0.1")
+  .option(...RUN)
+  .action(withRuns(stopRunsMeant, stop));
 
-onAnyStack("pull", "copy the run's outputs to its results now", "", "cluster.yaml checkpoints '*.png'")
+onAnyStack(
+  "pull",
+  "copy the run's outputs to its results now",
+  "",
+  "--run 5 --to .",
+  "cluster.yaml checkpoints '*.png'",
+)
   .argument("[path...]", "only these paths or patterns, whatever run.collect and its limit say")
-  .action(async (first: string | undefined, rest: string[], options: StackOptions, verb: Command) => {
+  .option(...RUN)
+  .option("--to <folder>", "also copy them there, at the paths that they had in the working folder")
+  .option("-y, --yes", "with --to, overwrite files that differ")
+  .action(async (first: string | undefined, rest: string[], options: PullOptions, verb: Command) => {
     // A path such as metrics.json has the ending of a file too.
-    const isFile = first !== undefined && isClusterFile(first);
-    const file = chooseFile(isFile ? first : undefined, options);
-    const paths = isFile || first === undefined ? rest : [first, ...rest];
+    const typed = first !== undefined && isClusterFile(first) ? first : undefined;
+    const paths = typed !== undefined || first === undefined ? rest : [first, ...rest];
+    const meant = await runsMeant(
+      typed,
+      options.to === undefined ? options : { ...options, run: options.run ?? LATEST },
+    );
+    if (meant) return pullRun(meant, paths, options, verb);
+    if (options.to !== undefined) throw new InputError("This project has no such run. muster runs lists them.");
+    const file = chooseFile(typed, options);
     await dispatch(verb, file, () => pull(file, paths, options), ["--", ...paths]);
   });
 
@@ -273,7 +351,16 @@ onStack("down", "stop and remove all that the stack started", "-y", "--stack lr-
   .option(...YES)
   .option(...VERBOSE)
   .option("--forget <hosts>", "give up on these hosts, separated by commas, if they cannot be cleaned")
-  .action(withFile(down));
+  .addOption(new Option("--all", "every stack of this project").conflicts(["stack", "verbose"]))
+  .action(async (typed: string | undefined, options: DownOptions & { all?: boolean }, verb: Command) => {
+    if (typed !== undefined && options.all) throw new InputError("Give a file or --all, and not both.");
+    await (options.all ? downAll(options).then(exitWith) : withFile(down)(typed, options, verb));
+  });
+
+command("prune", "show what the project's results take, and delete those that you choose", "", "2-7 9")
+  .argument("[runs...]", "numbers, names or ranges (default: it asks)")
+  .option("-y, --yes", "go ahead without a question")
+  .action(async (typed: string[], options: { yes?: boolean }) => exitWith(await prune(typed, options)));
 
 command("rm", "forget a stack that is down, and keep its results", "lr-0.1")
   .argument("<stack>", "its name, as muster ls lists it")
@@ -298,11 +385,12 @@ onStack("gpus", "show each host's GPUs, who holds them, and who waits", "-H gpu1
 onAnyStack("status", "ask the hosts how their tunnels, workers and ranks are doing", "--watch", "cluster.yaml --json")
   .option("-w, --watch", "go on asking")
   .option(...JSON_FLAG)
-  .action(withFile(status));
+  .option(...RUN)
+  .action(withRuns(statusOfRun, status));
 
 onAnyStack("logs", "print the ranks' output, or a setup step's", "-f", "--rank 0 --tail 20", "--step setup --host gpu1")
   .option("-f, --follow", "go on printing, for ranks until they have ended")
-  .addOption(new Option("--run <id>", "an earlier run, by the start of its id").conflicts("step"))
+  .addOption(new Option(...RUN).conflicts("step"))
   .option("--rank <n>", "only this rank", wholeNumber)
   .option("--host <name>", "only this host")
   .addOption(
@@ -314,16 +402,40 @@ onAnyStack("logs", "print the ranks' output, or a setup step's", "-f", "--rank 0
     ]),
   )
   .option("-n, --tail <lines>", "only each log's last lines", wholeNumber)
-  .action(withFile(logs));
+  .action(withRuns(logsOfRun, logs));
 
-onAnyStack("runs", "list the stack's publishes and where their results are", "--json")
+onAnyStack("runs", "list the project's runs, or one stack's", "", "--json")
   .option(...JSON_FLAG)
-  .action(withFile(runs));
+  .action(async (typed: string | undefined, options: StackOptions, verb: Command) => {
+    const history = await projectMeant(typed, options);
+    await (history ? runsOfProject(history, options) : withFile(runsOfStack)(typed, options, verb));
+  });
 
-onAnyStack("report", "write one HTML page about a run or a sweep", "-o report.html", "--run 7d14", "sweep.yaml")
-  .option("--run <id>", "an earlier run, by the start of its id")
-  .option("-o, --output <file>", "where to write it (default: STACK-report.html)")
-  .action(withFile(report));
+command("diff", "show how two runs differ in code, command, variables, packages, inputs and GPUs", "2 5")
+  .argument("<run>")
+  .argument("<other>")
+  .action(diff);
+
+onAnyStack(
+  "report",
+  "write one HTML page about a run, or one that compares runs",
+  "",
+  "2 5",
+  "2-7 -o grid.html",
+  "sweep.yaml",
+)
+  .argument("[runs...]", "in place of the file, numbers, names or ranges")
+  .option(...RUN)
+  .option("-o, --output <file>", "where to write it (default: STACK-report.html, or runs-report.html)")
+  .action((first: string | undefined, rest: string[], options: ReportOptions, verb: Command) => {
+    const isFile = first !== undefined && (HAS_ENDING.test(first) || isClusterFile(first));
+    return reportOn(
+      isFile ? first : undefined,
+      [...(isFile ? [] : [first ?? []]), rest, options.run ?? []].flat(),
+      options,
+      verb,
+    );
+  });
 
 onAnyStack("dashboard", "forward Ray's dashboard to this machine", "--port 8265")
   .option("--port <n>", "the port here (default: the dashboard's, or a free one)", wholeNumber)
@@ -364,13 +476,19 @@ onAnyStack(
 )
   .argument("[command...]", "after --, the program and its arguments")
   .option("--on <where>", "head, a type, TYPE:INDEX or a host (default: the head, or the first worker)")
+  .option(...RUN)
   .option("--all", "on every node, or every one that --on names, with prefixed output")
   .option(...BARE)
   .action(async (first: string | undefined, rest: string[], options: EnterOptions, verb: Command) => {
     const [leading, after] = splitAtDashes([first, ...rest]);
-    const [file, before] = splitFile(leading, options, after.length > 0 && leading.length === 1);
-    if (before.length + after.length === 0) throw new InputError("Give a command, as in: muster exec -- nvidia-smi");
-    await dispatch(verb, file, () => enter(file, [...before, ...after], options), ["--", ...before, ...after]);
+    const isNamed = (after.length > 0 && leading.length === 1) || HAS_ENDING.test(leading[0] ?? "");
+    const words = [...leading.slice(isNamed ? 1 : 0), ...after];
+    const typed = isNamed ? leading[0] : undefined;
+    if (words.length === 0) throw new InputError("Give a command, as in: muster exec -- nvidia-smi");
+    const meant = options.run === undefined ? undefined : await runsMeant(typed, options);
+    if (meant) return execInRun(meant, words, options, verb);
+    const file = chooseFile(typed, options);
+    await dispatch(verb, file, () => enter(file, words, options), ["--", ...words]);
   });
 
 program.commandsGroup("Other:");
@@ -420,10 +538,11 @@ unattended("run-file")
   .option("--detach")
   .option("--queue")
   .option("--resume [run]")
+  .requiredOption("--id <id>")
+  .requiredOption("--number <number>", "in the other machine's history", wholeNumber)
   .option("--beside <stack>", "another stack of the folder", collected)
-  .action(async (file: string, options: RunSetup & { stack: string }) =>
-    exitWith(await runFile(file, options.stack, options)),
-  );
+  .action(async (file: string, options: BroughtRun) => exitWith(await runFile(file, options)));
+program.command("batch", { hidden: true }).action(serveBatch);
 
 program.helpCommand(true);
 process.once("exit", leaveReceipt);

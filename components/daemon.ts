@@ -1,12 +1,14 @@
+import * as path from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import { checkpointOf } from "../config/job";
+import type { ClusterModel } from "../config/model";
 import { queuedRun } from "../run/hosts/advance";
 import { kept } from "../run/publish/given";
 import { candidatesOf } from "../run/reconcile/lost-hosts";
 import { keptMounts } from "../run/reconcile/mounts";
 import { renewableUntil } from "../sources/cloud/rentals";
 import { capabilitiesOf } from "../sources/table";
-import type { DaemonJob, Orders, QueueOrders } from "../store/jobs";
+import type { DaemonJob, Notifier, Orders, QueueOrders } from "../store/jobs";
 import { isFromCommand } from "../store/request";
 import { qualifiedStack } from "../toolchain/internals/own-resources";
 import { listenJobOf } from "./listener";
@@ -42,7 +44,7 @@ export function declareDaemon(
         started: isDue ? attempt : (memory.step("daemon")?.started ?? attempt),
       },
       // The file's own text may hold a password.
-      secret: (orders.recovery ?? orders.queue) !== undefined || listen !== undefined,
+      secret: (orders.recovery ?? orders.queue ?? orders.notify) !== undefined || listen !== undefined,
       // Its orders are those of the run that is going.
       frozen: intent.held,
       keepVariables: isByDaemon || model.unsetInEnv.length > 0 || prepared.lacksAnyVariable,
@@ -52,8 +54,8 @@ export function declareDaemon(
 }
 
 export function hasOrders(prepared: Prepared): boolean {
-  const { checkpoint, on_lost_host, on_end } = prepared.model.run;
-  return (checkpoint ?? queueOf(prepared)) !== undefined || on_lost_host === "recover" || on_end === "down";
+  const { checkpoint, on_lost_host, on_end, notify } = prepared.model.run;
+  return (checkpoint ?? notify ?? queueOf(prepared)) !== undefined || on_lost_host === "recover" || on_end === "down";
 }
 
 /** They stay with the run once it has started, so that an unchanged `up` changes nothing. */
@@ -91,6 +93,7 @@ function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
     cluster,
     endsDown,
     queue,
+    notify: notifierOf(model),
     checkpoint: checkpointOf(model.run),
     machines: machines.length > 0 ? machines : undefined,
     project: isPlain ? { folder: process.cwd(), stack: qualifiedStack() } : undefined,
@@ -104,4 +107,9 @@ function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
         }
       : undefined,
   };
+}
+
+function notifierOf({ run, variables, folder, publish, isFromOptions }: ClusterModel): Notifier | undefined {
+  const project = isFromOptions && publish ? path.resolve(folder, publish.source.origin) : folder;
+  return run.notify === undefined ? undefined : { hook: variables.expand(run.notify).text, folder: project };
 }

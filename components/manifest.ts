@@ -7,6 +7,7 @@ import { lookUp } from "../plan/collections";
 import type { Layout } from "../plan/layout";
 import { runSecrets } from "../run/hosts/environment";
 import type { PublishJob } from "../run/publish/publish";
+import { currentRequest } from "../store/request";
 import type { Published } from "../store/schema";
 import { readManifest, removeManifest, writeManifest, type RunManifest } from "../store/source/manifest-file";
 import { step } from "./shared/command";
@@ -92,16 +93,19 @@ function publishJob(prepared: Prepared, publish: Publish, layout?: Layout): Publ
     settings: buildSettings(prepared, publish, builders, runSecrets(prepared).secrets, layout),
   };
   const { cwd, build, bin, args, command } = publish;
+  const { digest, commit, python, bytes, project, inputs } = source;
+  const { submission } = currentRequest().up ?? {};
   const isBuiltLater = build !== false && publish.build_on === "worker" && prepared.wait !== undefined;
   return {
     stack,
     base: to ? path.resolve(baseFolder(to, stack, CONTROLLER)) : workFolder(stack),
     to,
-    source: { digest: source.digest, commit: source.commit, command, python: source.python, bytes: source.bytes },
+    id: submission?.id,
+    source: { digest, commit, command, python, bytes, project, inputs },
     results: prepared.results,
     manifest: { cwd, build: build || undefined, bin, args, origin: publish.source.origin },
     again: prepared.intent.again,
-    replays: publish.source.kind === "local" ? publish.source.ofRun : undefined,
+    versionsOf: submission?.versionsOf ?? (publish.source.kind === "local" ? publish.source.ofRun : undefined),
     isBuiltLater: isBuiltLater || undefined,
     gate: build === false || isBuiltLater ? undefined : gate,
   };

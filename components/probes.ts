@@ -12,6 +12,7 @@ import { disksOn } from "../plan/shared-trees";
 import { advance } from "../run/hosts/advance";
 import { probeSettings } from "../run/queue/probe-settings";
 import { replyOfFormat1 } from "../store/migrations/steps";
+import { currentRequest } from "../store/request";
 import { onSite, secrecyOf, step } from "./shared/command";
 import { halt } from "./shared/errors";
 import type { Prepared } from "./shared/prepare";
@@ -29,7 +30,8 @@ export function declareProbes(
   const probes = [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
     const site = lookUp(sites, host);
     const disks = mayShareTrees(model) ? disksOn(host, plan.rankWorkers).map((root) => baseAt(stack, site, root)) : [];
-    const settings = { ...probeSettings(model, workers, true, prepared.recovery !== undefined), disks };
+    const preferred = currentRequest().up?.submission?.gpus?.[host]?.map(String);
+    const settings = { ...probeSettings(model, workers, true, prepared.recovery !== undefined), disks, preferred };
     const hooks = settings.workers?.length ? workers.flatMap(({ group }) => group.setup.activate) : [];
     const probe = step<"probe">(
       `${name}-${slug(host)}-probe`,

@@ -18,10 +18,11 @@ import { lineOf } from "../run/reconcile/needed-variables";
 import { leavingMachines } from "../sources/cloud/news";
 import { capabilitiesOf } from "../sources/table";
 import type { LaunchJob, WaitJob } from "../store/jobs";
-import { isFromCommand } from "../store/request";
+import { currentRequest, isFromCommand } from "../store/request";
 import type { Published, RunRecord } from "../store/schema";
 import { declareDaemon, hasOrders } from "./daemon";
 import { joinerJobOf } from "./joiner";
+import { particularsOf } from "./particulars";
 import { onSite, step, stored } from "./shared/command";
 import type { Prepared } from "./shared/prepare";
 import { buildKeyOf, buildSettings, timeoutsOf, workerIdentity } from "./worker-settings";
@@ -218,7 +219,9 @@ function launchJob(
     controller: controller && { host: controller.host, port: controller.port ?? DEFAULT_CONTROLLER_PORT },
     interpreter: interpreterOf(model),
     line: lineOf(prepared),
-    once: launcher === "ray" ? "as Ray's driver" : per === "worker" ? "per worker" : undefined,
+    once: launcher === "ray" ? "as Ray's driver" : per && per !== "rank" ? `per ${per}` : undefined,
+    isInteractive: currentRequest().up?.submission?.isInteractive,
+    particulars: particularsOf(prepared, layout),
     joinTimeouts: launcher === "flodl" ? { join_timeout, max_join_timeout } : undefined,
     secrets,
     timeouts: timeoutsOf(model),

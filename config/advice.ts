@@ -1,5 +1,7 @@
 // What to do about a failure is data, or a command by its verb. It is put in words here, for whoever is to read it.
 
+import { AsyncLocalStorage } from "node:async_hooks";
+
 export interface Audience {
   /** What a muster command needs in order to mean the stack, such as ` --stack a`. */
   readonly stackFlags?: string;
@@ -7,6 +9,8 @@ export interface Audience {
   readonly pulumiFlags?: string;
   /** The file that stands for the options of `muster run`. The user has never seen it. */
   readonly optionsFile?: string;
+  /** The run that the command is about, and its number in the project. */
+  readonly run?: { readonly id: string; readonly number: number };
   /** The folder's other stacks. */
   readonly neighbours?: readonly string[];
 }
@@ -18,16 +22,31 @@ export function addressTo(audience: () => Audience): void {
   audienceOf = audience;
 }
 
+const ofWork = new AsyncLocalStorage<Audience>();
+
+/** For a process that sees to several runs at once. */
+export function addressing<T>(those: Audience, work: () => T): T {
+  return ofWork.run(those, work);
+}
+
 export function audience(): Audience {
-  return audienceOf();
+  return ofWork.getStore() ?? audienceOf();
+}
+
+/** What a message calls the run with this id. */
+export function runName(id: string): string {
+  const { run } = audience();
+  return run?.id === id ? String(run.number) : id;
 }
 
 type Verb = "up" | "down" | "status" | "logs" | "wait" | "stop" | "pull" | "doctor" | "runs" | "gpus" | "start";
 
 /** The command that does this to the stack in question, as it can be typed. */
 export function commandFor(verb: Verb, options?: string): string {
-  const { stackFlags = "", pulumiFlags } = audience();
+  const { stackFlags = "", pulumiFlags, run } = audience();
   const rest = options ? ` ${options}` : "";
+  const takesRun = ["status", "logs", "wait", "stop", "pull"].includes(verb) && !rest.includes("--step");
+  if (run && takesRun) return `muster ${verb}${rest} --run ${run.number}`;
   if (pulumiFlags === undefined) return `muster ${verb}${stackFlags}${rest}`;
   // These go by the folder's file.
   if (verb === "doctor" || verb === "gpus") return `muster ${verb}${rest}`;

@@ -26,6 +26,12 @@ export function jobFaults({ publish, run, cluster }: Salvaged<FileKeys>, root: M
       "list the hosts under compatible_ips, or remove it",
     ),
     ...fault(
+      hasWindow && run?.per === "run",
+      ["run", "per"],
+      "is run, which is one process, and this file has a join window",
+      "write worker, or remove it",
+    ),
+    ...fault(
       hasWindow && run?.queue,
       ["run", "queue"],
       "cannot hold back a run that has a join window",
@@ -50,9 +56,9 @@ export function jobFaults({ publish, run, cluster }: Salvaged<FileKeys>, root: M
       "remove it, and begin the command with it",
     ),
     ...fault(
-      run?.per === "worker" && run.launcher && run.launcher !== "ranks",
+      run?.per && run.per !== "rank" && run.launcher && run.launcher !== "ranks",
       ["run", "per"],
-      `is worker, and run.launcher ${String(run?.launcher)} starts its own processes`,
+      `is ${String(run?.per)}, and run.launcher ${String(run?.launcher)} starts its own processes`,
       "remove one of the two",
     ),
     ...fault(

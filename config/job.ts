@@ -110,7 +110,9 @@ const checkpoint = hinted(
 export const runSchema = z.object({
   interpreter: interpreter.default([]),
   launcher: oneOf(["ranks", "flodl", "ray"]).default("ranks"),
-  per: oneOf(["rank", "worker"]).optional(),
+  per: oneOf(["rank", "worker", "run"]).optional(),
+  from: z.array(matching(/^\w[\w.-]*$/, "a run's number or name, such as prep")).optional(),
+  notify: command.optional(),
   wait: flag.default(false),
   on_change: oneOf(["restart", "keep"]).default("restart"),
   max_restarts: integer(0, 1_000_000).default(0),

@@ -25,6 +25,8 @@ export interface ClusterModel {
   readonly files: readonly string[];
   /** The name of the stack's folder among the results, where another stack has taken its own. */
   readonly resultsName?: string;
+  /** Its file stands for the options of `muster run`. */
+  readonly isFromOptions?: boolean;
   readonly head?: Head;
   /** The variables for every worker and for the build gate, as typed. */
   readonly env: Readonly<Record<string, string>>;

@@ -3,12 +3,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../config/user-error";
 import { call, inParallel } from "../host/call";
 import { logIn, needingLogin } from "../host/connections";
+import { listening } from "../host/narration";
 import { ownIdentity } from "../host/process-identity";
 import type { Site, StackIdentity } from "../host/site";
 import { transition, withdrawFrom } from "../run/hosts/advance";
 import { stopRuns } from "../run/hosts/stop";
+import { notifyOfRun } from "../run/launch/notify";
 import type { Action, DaemonEvent } from "../run/lifecycle/events";
-import { daemonHasWork, runToFollow } from "../run/lifecycle/queries";
+import { daemonHasWork, happeningsOf, runToFollow } from "../run/lifecycle/queries";
 import { collect } from "../run/outputs/collect-run";
 import type { DaemonJob } from "../store/jobs";
 import { runFolder } from "../store/results/results";
@@ -37,8 +39,19 @@ export async function daemon({ stack, listen, orders, variables, isRevived }: Da
     }
     return undefined;
   };
+  let telling = 0;
+  const tellNews = async (): Promise<void> => {
+    if (!orders?.notify) return;
+    const happenings = happeningsOf(readRunState(stack), orders.run, orders.queue !== undefined);
+    telling++;
+    const log = (line: string): void => logEvent(stack, line);
+    const { notify, run } = orders;
+    await listening(log, () => notifyOfRun(notify, stack, run, happenings)).finally(() => telling--);
+  };
   const handle = async (event: () => DaemonEvent): Promise<void> => {
-    for (const action of transition(stack, event)) {
+    const actions = transition(stack, event);
+    await tellNews();
+    for (const action of actions) {
       const outcome = await perform(action);
       if (outcome) await handle(() => outcome);
     }
@@ -46,7 +59,8 @@ export async function daemon({ stack, listen, orders, variables, isRevived }: Da
   const exitIfIdle = (): void => {
     const state = readRunState(stack);
     const isWanted = hasKit(stack) && (listen !== undefined || daemonHasWork(state));
-    if (!isWanted || state.daemon?.process !== ownIdentity()) process.exit(0);
+    if (state.daemon?.process !== ownIdentity()) process.exit(0);
+    if (!isWanted && telling === 0) void tellNews().finally(() => telling > 0 || process.exit(0));
   };
 
   setInterval(exitIfIdle, 1000);

@@ -5,10 +5,13 @@ import { pairs } from "../host/shell";
 import { baseAt, type Site } from "../host/site";
 import { describeWorker, HEAD_KEY } from "../plan/placement";
 import { groupOf } from "../plan/plan";
+import { deviceVariables } from "../plan/rank-environment";
 import { hookWords, isAsAtTerminal } from "../run/hosts/environment";
+import { setting } from "../store/stack-config";
 import { ledgerOf, planWithoutArgs, sitesOf, type Recalled, type StackOptions } from "./stack/target";
 
 export interface EnterOptions extends StackOptions {
+  readonly run?: string;
   readonly on?: string;
   readonly all?: boolean;
   readonly bare?: boolean;
@@ -28,7 +31,10 @@ function placesOf(recalled: Recalled, bare = false): ExecPlace[] {
   const { memory } = recalled;
   const { model, plan } = planWithoutArgs(recalled);
   const { variables } = model;
-  if (model.unsetInEnv.length > 0) console.error(formatProblems(model.unsetInEnv));
+  // Those of `muster run -e` are kept nowhere but in the state.
+  const isRun = setting(recalled.stack, "folder") !== undefined && Object.keys(model.env).length > 0;
+  const launched = isRun ? recalled.workspace.revealed().launchWorkers : undefined;
+  if (model.unsetInEnv.length > 0 && !launched) console.error(formatProblems(model.unsetInEnv));
   const nodes = new Map(plan.nodes.map((node) => [node.worker, node]));
   return [...(model.head ? [undefined] : []), ...plan.workers].flatMap((worker) => {
     const node = nodes.get(worker);
@@ -37,13 +43,21 @@ function placesOf(recalled: Recalled, bare = false): ExecPlace[] {
     const site = sites.get(host);
     const group = worker?.group ?? (node && groupOf(node, plan));
     if (!site) return [];
+    const member =
+      model.run.launcher === "ray"
+        ? undefined
+        : memory.run?.members.find((each) => each.host === host && each.key === key);
+    const given = launched?.find((each) => each.member.host === host && each.member.key === key)?.settings.env;
     const settings = {
       key,
       name: worker ? describeWorker(worker) : node?.title,
       container: memory.containerOf({ key, host }) ?? node?.container,
       shell: node?.setup.shell,
       activate: hookWords(node?.setup.activate ?? [], variables),
-      env: pairs(variables.expandEach(worker?.group.env ?? model.env)),
+      env: pairs({
+        ...(member && deviceVariables(member)),
+        ...(given ?? variables.expandEach(worker?.group.env ?? model.env)),
+      }),
       as_terminal: isAsAtTerminal(model),
       base: group?.devices && memory.run && baseAt(stack, site, group.path),
       nonce: memory.run?.id,

@@ -4,16 +4,18 @@ import { workFolder } from "../host/site";
 import { collectRulesOf, normalised } from "../plan/collect-rules";
 import { collectOutputs } from "../run/outputs/collect";
 import { assertInstalled, needsOfSites } from "../run/reconcile/tools";
+import type { WatchJob } from "../store/jobs";
 import { runFolder, warningsOf } from "../store/results/results";
+import { readRunFile } from "../store/run-json";
 import { startedRun } from "./stack/started-run";
-import { recallStack, type StackOptions } from "./stack/target";
+import { ledgerOf, recallStack, resultsOfStack, type Recalled, type StackOptions } from "./stack/target";
 import { presentModel } from "./stack/teardown";
 
 /** Copies what the rules name, or only `typed`, whether or not the ranks are running. */
 export async function pullOutputs(
   file: string,
   typed: readonly string[],
-  options: StackOptions,
+  options: StackOptions & { readonly run?: string },
   tell: (line: string) => void,
 ): Promise<{ folder: string; warnings: string[]; problems: string[] }> {
   const bad = typed.find((each) => !outputPattern.safeParse(each).success);
@@ -23,7 +25,10 @@ export async function pullOutputs(
     );
   const paths = typed.length > 0 ? typed.map(normalised) : undefined;
   const recalled = await recallStack(file, options);
-  const { stack, results, run, sites } = startedRun(recalled);
+  const { stack, results, run, sites } =
+    options.run === undefined || options.run === recalled.memory.run?.id
+      ? startedRun(recalled)
+      : earlierRun(recalled, options.run);
   assertInstalled(needsOfSites(sites, true));
   const model = presentModel(recalled);
   const { failures, copyPlan } = await collectOutputs({
@@ -32,13 +37,24 @@ export async function pullOutputs(
     results: runFolder(results, ""),
     sites,
     run: run.id,
-    ...(paths ? { paths, only: run.id } : { collectRules: model && collectRulesOf(model) }),
+    ...(paths ? { paths, only: run.id } : { collectRules: model && collectRulesOf(model), only: options.run }),
   });
 
-  const unmatched = paths && failures.length === 0 ? (copyPlan.unmatched.get(run.id) ?? paths) : [];
+  const unmatched =
+    paths && failures.length === 0 && (run.id === recalled.memory.run?.id || copyPlan.unmatched.has(run.id))
+      ? (copyPlan.unmatched.get(run.id) ?? paths)
+      : [];
   const problems = [
     ...failures.map(({ message }) => message),
     ...unmatched.map((pattern) => `${JSON.stringify(pattern)} matches nothing on any host.`),
   ];
   return { folder: runFolder(results, run.id), warnings: paths ? [] : warningsOf(results, run.id), problems };
+}
+
+/** A host holds a stack's last few runs. */
+function earlierRun(recalled: Recalled, id: string): Omit<WatchJob, "run"> & { run: { id: string } } {
+  const results = resultsOfStack(recalled);
+  const { ranks } = readRunFile(runFolder(results, id));
+  const sites = recalled.memory.sites.filter(({ name }) => ranks.some(({ host }) => host === name));
+  return { stack: ledgerOf(recalled).stack, results, run: { id }, sites };
 }

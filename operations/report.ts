@@ -3,7 +3,7 @@ import { workFolder } from "../host/site";
 import { lastLines } from "../run/hosts/last-lines";
 import { isOver } from "../run/lifecycle/status";
 import { collectOutputs } from "../run/outputs/collect";
-import { CURVES_FILE } from "../store/results/curves";
+import { CURVE_PATTERNS } from "../store/results/curves";
 import { experimentOf } from "../store/results/experiment";
 import { listRuns } from "../store/results/kept-runs";
 import { runFolder } from "../store/results/results";
@@ -36,7 +36,7 @@ export async function gatherReport(recalled: Recalled): Promise<Gathered> {
       state === "up" && site.name === job.run.members[0]?.host ? site : [],
     );
     const order = { work: workFolder(stack), results: runFolder(results, ""), sites, run: job.run.id };
-    await collectOutputs({ ...order, paths: [`**/${CURVES_FILE}`], only: job.run.id });
+    await collectOutputs({ ...order, paths: CURVE_PATTERNS, only: job.run.id });
   }
   const run = listRuns(results).find(({ id }) => id === job?.run.id);
   return { seen, planned, tails, operations: readTimeline(stack), experiment: run && (await experimentOf(run)) };

@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
 import { homedir } from "node:os";
 import * as path from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import * as yaml from "yaml";
 import { SSH_TARGET } from "../config/host-names";
 import { runSchema, type PythonSettings } from "../config/job";
@@ -18,7 +19,17 @@ export interface RunFileOptions {
   readonly hosts?: readonly string[];
   readonly devices?: string;
   readonly path?: string;
-  readonly per?: "rank" | "worker";
+  readonly gpus?: number;
+  readonly per?: "rank" | "worker" | "run";
+  readonly interactive?: boolean;
+  readonly from?: readonly string[];
+  readonly notify?: string;
+  /** The names of those that the run is given. */
+  readonly variables?: readonly string[];
+  /** For `--gpus`, how many each host is to give. Without this, one host gives them all. */
+  readonly counts?: ReadonlyMap<string, number>;
+  /** For a saved grid. The command has {NAME} for each. */
+  readonly axes?: ReadonlyMap<string, readonly string[]>;
   readonly python: boolean;
   readonly requirements?: string;
   readonly extra?: readonly string[];
@@ -41,27 +52,42 @@ export function runFileOf(folder: string, command: readonly string[], options: R
   assertRunnable(folder, command);
   assertCheckpoint(options);
   const hosts = hostsOf(options);
-  const root = options.path === undefined ? undefined : rootOf(options.path);
-  const local_devices = options.devices === undefined ? "auto" : devicesOf(options.devices);
   // A shell would take the first word for a variable.
   const [program = "", ...args] = /^[A-Za-z_]\w*=/.test(command[0] ?? "") ? ["env", ...command] : command;
-  const call = options.per === undefined ? launcherIn(words(command), folder) : undefined;
+  const call = options.per === undefined && !options.interactive ? launcherIn(words(command), folder) : undefined;
   const { python, note } = pythonOf(folder, hosts, options);
-  const per = call ? "worker" : options.per;
-  const run = { per, checkpoint: options.checkpoint, max_restarts: options.restarts };
+  const per = call ? "worker" : perOf(options);
+  const types = typesOf(hosts, options);
+  if (per === "run" && types.size > 1)
+    throw new InputError(
+      `${options.interactive ? "-i" : "--per run"} is for one process, so it needs one host. Name one with -H, or let --gpus 1 choose it.`,
+    );
+  const { checkpoint, restarts: max_restarts, from, notify, variables = [], axes } = options;
+  const run = {
+    per,
+    checkpoint,
+    max_restarts,
+    from: from?.length ? from : undefined,
+    notify: notify && asTyped(notify),
+  };
+  const names = new Map([...(axes?.keys() ?? [])].map((name) => [name, name.replace(/\W/g, "_")]));
+  const filled = (word: string): string =>
+    asTyped(word).replace(/\{([\w.-]+)\}/g, (typed, name: string) =>
+      names.has(name) ? `\${${String(names.get(name))}}` : typed,
+    );
   const textWith = (source: string): string => {
     const document = new yaml.Document(
       {
-        available_node_types: new Map(
-          hosts.map((host) => [host, { compatible_ips: [host], local_devices, path: root }]),
-        ),
+        available_node_types: types,
+        env: variables.length > 0 ? new Map(variables.map((name) => [name, `\${${name}}`])) : undefined,
         publish: {
           source: asTyped(source),
           command: /^[\w./+-]+$/.test(program) ? program : `exec ${asTyped(quote(program))}`,
-          args: args.map(asTyped),
+          args: args.map(filled),
           python,
         },
         run: Object.values(run).some((value) => value !== undefined) ? run : undefined,
+        sweep: axes && { grid: new Map([...axes].map(([name, values]) => [names.get(name), values])) },
       },
       { aliasDuplicateObjects: false },
     );
@@ -72,8 +98,32 @@ export function runFileOf(folder: string, command: readonly string[], options: R
     });
     return document.toString({ flowCollectionPadding: false, lineWidth: 0, doubleQuotedAsJSON: true });
   };
-  const once = call && `${describeCall(call)}, so it runs once on each host (--per worker, or per: worker in a file).`;
+  const once = call && `${describeCall(call)}, so it runs once on each host (see --per).`;
   return { textWith, notes: [note, once].filter((each) => each !== undefined) };
+}
+
+function perOf({ per, gpus, interactive }: RunFileOptions): RunFileOptions["per"] {
+  if (interactive && per !== undefined && per !== "run")
+    throw new InputError(`-i is for one process, so it cannot go with --per ${per}.`);
+  return per ?? (interactive || (gpus !== undefined && gpus <= 1) ? "run" : undefined);
+}
+
+/** The name of the one type whose worker may go to any of the hosts. */
+const ANY_HOST = "any";
+
+function typesOf(
+  hosts: readonly string[],
+  { gpus, devices, counts, path: typed }: RunFileOptions,
+): Map<string, object> {
+  const root = typed === undefined ? undefined : rootOf(typed);
+  const typeOn = (compatible_ips: readonly string[], count: number | undefined): object => {
+    const counted = count === 0 ? { cpu: 1 } : { gpu: count };
+    const local_devices = count === undefined ? devicesOf(devices ?? "auto") : counted;
+    return { compatible_ips, num_workers: compatible_ips.length > 1 ? 1 : undefined, local_devices, path: root };
+  };
+  if (counts) return new Map([...counts].map(([host, count]) => [host, typeOn([host], count)]));
+  if (gpus !== undefined && hosts.length > 1) return new Map([[ANY_HOST, typeOn(hosts, gpus)]]);
+  return new Map(hosts.map((host) => [host, typeOn([host], gpus)]));
 }
 
 function asTyped(word: string): string {
@@ -110,15 +160,23 @@ function assertCheckpoint({ checkpoint, resume }: RunFileOptions): void {
     );
 }
 
-export function hostsOf({ hosts: lists = ["localhost"] }: Pick<RunFileOptions, "hosts">): string[] {
+/** What stands for a `-H` that is left out. */
+export function hostsOfShell(): string[] | undefined {
+  const typed = process.env.MUSTER_HOSTS?.trim();
+  return typed ? typed.split(/\s+/) : undefined;
+}
+
+export function hostsOf({ hosts: lists = hostsOfShell() ?? ["localhost"] }: Pick<RunFileOptions, "hosts">): string[] {
   const hosts = lists.flatMap((list) => list.split(",").map((host) => host.trim())).filter(Boolean);
+  const flag = isDeepStrictEqual(lists, hostsOfShell()) ? "MUSTER_HOSTS" : "-H";
   const odd = hosts.length === 0 ? "" : hosts.find((host) => !SSH_TARGET.test(host));
   if (odd !== undefined)
     throw new InputError(
-      `-H cannot have ${JSON.stringify(odd)}: write host names, addresses or aliases from ~/.ssh/config, as in -H gpu1,me@gpu2. A port goes in that file.`,
+      `${flag} cannot have ${JSON.stringify(odd)}: write host names, addresses or aliases from ~/.ssh/config, as in -H gpu1,me@gpu2. A port goes in that file.`,
     );
   const twice = hosts.find((host, index) => hosts.indexOf(host) !== index);
-  if (twice) throw new InputError(`-H names ${twice} twice. For more ranks on a host, give --devices, such as cpu:2.`);
+  if (twice)
+    throw new InputError(`${flag} names ${twice} twice. For more ranks on a host, give --devices, such as cpu:2.`);
   return hosts;
 }
 

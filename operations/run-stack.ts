@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
 import { say } from "../host/narration";
@@ -26,6 +27,13 @@ export interface StackChoice {
   readonly resume?: string | true;
 }
 
+/** A stack that has other hosts would have to leave those first, with all that it has installed there. */
+interface Fitting {
+  readonly hosts?: readonly string[];
+  /** One that is up on other hosts is passed over. */
+  readonly isStrict?: boolean;
+}
+
 export interface RunStack {
   readonly stack: string;
   /** Where the file that stands for the options goes. */
@@ -35,17 +43,21 @@ export interface RunStack {
   readonly before?: string;
 }
 
-/** The result is reserved for this process. */
-export async function stackForRun(folder: string, options: StackChoice): Promise<RunStack> {
+/** The stack that the options name, or imply. */
+export function namedStack(folder: string, options: StackChoice): string | undefined {
+  if (options.stack !== undefined) return chooseStack("", options.stack);
+  if (!(options.replace ?? options.resume)) return undefined;
   const [last] = runStacksOf(folder).filter(
     ({ stack, lastUp, isNamed }) => lastUp && !isNamed && !fileOfUser(stack, folder),
   );
-  const named =
-    options.stack ??
-    stackWith(options.resume, folder) ??
-    ((options.replace ?? options.resume) ? last?.stack : undefined);
-  if (named === undefined) return besideOthers(folder, options);
-  const stack = chooseStack("", named);
+  return stackWith(options.resume, folder) ?? last?.stack;
+}
+
+/** The result is reserved for this process. */
+export async function stackForRun(folder: string, options: StackChoice, fitting: Fitting = {}): Promise<RunStack> {
+  const stack = namedStack(folder, options);
+  if (stack === undefined) return besideOthers(folder, options, fitting);
+
   assertMayUse(stack, ownerIn(folder));
   const remote = await remoteOf(stack, options.via, true, folder);
   const taken = await take(stack, remote, options.replace, ({ isUp }) => {
@@ -71,31 +83,37 @@ function stackWith(run: StackChoice["resume"], folder: string): string | undefin
 const unnamed = (stack: string): string => `+${stack}`;
 
 /** Those that the user has named are left to the user. */
-async function besideOthers(folder: string, { via }: StackChoice): Promise<RunStack> {
+async function besideOthers(folder: string, { via }: StackChoice, { hosts, isStrict }: Fitting): Promise<RunStack> {
   const pool = runStacksOf(folder).flatMap(({ stack, isNamed }) => (isNamed ? [] : stack));
   const host = controllerOf(pool[0], via);
-  const passed: [stack: string, why: string][] = [];
-  for (const stack of candidates(folder, pool)) {
+  const workspace = await Workspace.open("");
+  const fits = (stack: string): boolean => {
+    const has = workspace.recall(stack).sites.map(({ name }) => name);
+    return !hosts || (has.length === 0 ? isStrict === true : isDeepStrictEqual(has.sort(), hosts.toSorted()));
+  };
+  const [own, fresh] = candidates(folder, pool);
+  const fitting = own.filter(fits);
+  for (const stack of [...fitting, ...own.filter((each) => !isStrict && !fitting.includes(each)), ...fresh]) {
     const remembered = pool.includes(stack) ? setting(stack, "via") : host;
     const there = remembered === undefined ? undefined : new Remote(remembered, stack, folder);
-    const taken = await take(stack, there, false, ({ isUp }) => {
-      const file = isUp && fileOfUser(stack, folder);
-      if (file && pool.length === 1) throw upFromFile(stack, file);
-      if (file) return `it is up from ${file}`;
-      return isUp && remembered !== host ? `its controller is ${remembered ?? "this machine"}` : undefined;
-    }).catch((error: unknown): Partial<Occupancy> | undefined => {
+    const taken = await take(
+      stack,
+      there,
+      false,
+      ({ isUp }) => {
+        const file = isUp && fileOfUser(stack, folder);
+        if (file && pool.length === 1) throw upFromFile(stack, file);
+        if (file) return `it is up from ${file}`;
+        return isUp && remembered !== host ? `its controller is ${remembered ?? "this machine"}` : undefined;
+      },
+      true,
+    ).catch((error: unknown): Partial<Occupancy> | undefined => {
       // The controller has given the name to another machine.
       if (there && error instanceof InputError && !pool.includes(stack)) return undefined;
       if (!there || !(error instanceof UserError) || error instanceof InputError || remembered === host) throw error;
       return { busy: `its controller ${there.host} does not answer` };
     });
-    if (taken?.busy) passed.push([stack, taken.busy]);
     if (!taken || taken.busy) continue;
-    const [other, why] = passed[0] ?? [];
-    if (other !== undefined)
-      say(
-        `This run goes to stack ${stack}, beside ${passed.map(([name]) => name).join(", ")} (${String(why)}). To reach that one: muster status --stack ${other}`,
-      );
     const remote = await remoteOf(stack, host ?? "localhost", pool.includes(stack), folder);
     return { stack, own: runFileAt(folder, unnamed(stack)), remote, before: taken.run };
   }
@@ -105,13 +123,13 @@ async function besideOthers(folder: string, { via }: StackChoice): Promise<RunSt
 const MOST_STACKS = 1000;
 
 /** The folder's own stacks, and then names that no stack has. */
-function candidates(folder: string, pool: readonly string[]): string[] {
+function candidates(folder: string, pool: readonly string[]): [own: string[], fresh: string[]] {
   const own = pool.toSorted((a, b) => a.localeCompare(b, "en", { numeric: true }));
   const known = new Set(stackNames());
   const names = namesFor(runFileAt(folder));
   const first = names.find((name) => own.includes(name) || !known.has(name)) ?? names[2];
   const fresh = Array.from({ length: MOST_STACKS }, (_, index) => (index === 0 ? first : `${first}-${index + 1}`));
-  return [...own, ...fresh.filter((name) => !known.has(name))];
+  return [own, fresh.filter((name) => !known.has(name))];
 }
 
 /** Reserves the stack, unless the result says why it is `busy`. `objection` may give a further reason. */
@@ -120,9 +138,11 @@ async function take(
   remote: Remote | undefined,
   replaces: boolean | undefined,
   objection: (seen: Occupancy) => string | undefined,
+  isPooled = false,
 ): Promise<Occupancy> {
   for (let waits = 0; ; waits++) {
     const last = lastReservation(stack);
+    if (!replaces && isPooled && last?.holder !== undefined) return { isUp: true, busy: "another command has it" };
     const seen = await (remote ? remote.standing(!replaces) : occupancyOf(await Workspace.open(stack), !replaces));
     const isStarting = last?.holder !== undefined && last.before === seen.run;
     if (replaces && isStarting) {
@@ -132,7 +152,7 @@ async function take(
     }
     const held = isStarting ? "another command is starting a run in it" : "another command is following its run";
     const busy = isStarting ? held : (seen.busy ?? (last?.holder === undefined || replaces ? objection(seen) : held));
-    if (busy !== undefined || (await reserve(stack, last, seen.run))) return { ...seen, busy };
+    if (busy !== undefined || reserve(stack, last, seen.run)) return { ...seen, busy };
   }
 }
 

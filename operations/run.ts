@@ -1,18 +1,16 @@
 import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import * as path from "node:path";
 import { InputError } from "../config/problems";
 import { messageOf } from "../config/user-error";
 import { say } from "../host/narration";
 import { queuedRun } from "../run/hosts/advance";
 import { stopRuns } from "../run/hosts/stop";
 import type { WaitJob } from "../store/jobs";
-import { selectFiles } from "../store/source/select-files";
+import type { Submission } from "../store/request";
 import { configure, isAsSaved, markLatest, originOf, setting, type StackOwner } from "../store/stack-config";
 import { assertDone, type Onlooker } from "./pulumi/operation";
 import { Workspace } from "./pulumi/workspace";
 import { SAVED } from "./run-stack";
-import { adviseOn } from "./stack/audience";
 import { check } from "./stack/preflight";
 import { carryOut, openStack } from "./stack/request";
 import { awaitLaunch, waitJob } from "./stack/started-run";
@@ -22,12 +20,11 @@ export interface RunSetup {
   readonly detach?: boolean;
   readonly queue?: boolean;
   readonly resume?: string | true;
-  /** The file that stands for the options. */
-  readonly own?: string;
   readonly config?: Readonly<Record<string, string>>;
   readonly claimant?: StackOwner;
-  /** The folder's other stacks. */
-  readonly beside?: readonly string[];
+  readonly submission?: Submission;
+  /** For the file's variables. */
+  readonly values?: Readonly<Record<string, string>>;
 }
 
 export function saveRunFile(file: string, text: string, stack: string, beside: readonly string[]): void {
@@ -46,7 +43,7 @@ export function saveRunFile(file: string, text: string, stack: string, beside: r
     const own = originOf(setting(other, "runFile") ?? file);
     configure(other, { ...own, "muster:savedFile": undefined, "muster:savedDigest": undefined });
   }
-  say(`Wrote ${SAVED}, which muster up runs.`);
+  say(`Wrote ${SAVED}, which muster ${/^sweep:/m.test(text) ? "sweep" : "up"} runs.`);
 }
 
 export interface Submitted {
@@ -63,13 +60,18 @@ export async function submit(
   setup: RunSetup,
   onlooker: Onlooker & { interrupt: AbortSignal },
 ): Promise<Submitted> {
-  const { own = file, beside, config, claimant, queue, resume } = setup;
-  adviseOn(stack, { optionsFile: own, neighbours: beside });
-  const { owned } = await check(file, stack, { resume });
-  const { workspace, request } = await openStack(file, stack, { config, claimant, isRun: true });
+  const { config, claimant, queue, resume, submission = {}, values = {} } = setup;
+  const set = Object.entries(values).map((pair) => pair.join("="));
+  const { owned } = await check(file, stack, { resume, set });
+  const { workspace, request } = await openStack(file, stack, { config, claimant, set, isRun: true });
   return workspace.aheadOfDaemon(async () => {
     const { run } = workspace.recall();
-    await carryOut(workspace, { ...request, rerun: randomUUID(), queue, resume: resume?.toString() }, owned, onlooker)
+    await carryOut(
+      workspace,
+      { ...request, submission, rerun: randomUUID(), queue, resume: resume?.toString() },
+      owned,
+      onlooker,
+    )
       .then(assertDone)
       .catch(unlessAborted(onlooker.interrupt));
     return { file, workspace, before: run?.id };
@@ -104,21 +106,4 @@ export async function awaitRanks(
   if (memory.published && memory.published.run !== before) await stopRuns(memory.sites, memory.published.run);
   say("Interrupted before the run began.");
   return undefined;
-}
-
-/** A program that runs when it is typed here may count on a file that git ignores. */
-export function unpublishedIn(lastLines: string, folder: string): string[] {
-  const named = lastLines.split("\n").filter((line) => /no such file|not found|not exist|NotFound/i.test(line));
-  const paths = named.flatMap((line) => line.match(/[\w.-][\w./-]*/g) ?? []).map((word) => path.normalize(word));
-  const here = paths.filter((each) => !/^\.\.?(\/|$)/.test(each) && fs.existsSync(path.join(folder, each)));
-  const { entries } =
-    here.length > 0 ? selectFiles(folder, { except: [], kind: "repository" }) : { entries: new Map() };
-  const firstLeftOut = (file: string): string | undefined =>
-    file
-      .split("/")
-      .map((_, index, parts) => parts.slice(0, index + 1).join("/"))
-      .find((part) => !entries.has(part.replace(/\/$/, "")));
-  return [...new Set(here.flatMap((file) => firstLeftOut(file) ?? []))].map(
-    (each) => `${each} is ignored, so it was not published. To send it, add this line to .musterignore: !/${each}`,
-  );
 }

@@ -31,12 +31,15 @@ export async function withdrawRun(stack: StackIdentity | undefined): Promise<boo
   return true;
 }
 
-/** Ends the ranks, and leaves the cluster as it is. */
-export function stopStack(recalled: Recalled): Promise<Stopped> {
+/** Ends the ranks, and leaves the cluster as it is. With `only`, any other run is left alone. */
+export function stopStack(recalled: Recalled, only?: string): Promise<Stopped> {
   const { workspace } = recalled;
   const { stack } = ledgerOf(recalled);
   if (workspace.plain) assertTypedIn(workspace.plain.folder, recalled.stack);
   return workspace.aheadOfDaemon(async (): Promise<Stopped> => {
+    const { ticket, launched: last } = readRunState(stack);
+    if (only !== undefined && ticket?.run !== only)
+      return last?.run.id === only ? stopRun({ ...last, stack }) : { kind: "nothing" };
     const wasQueued = await withdrawRun(stack);
     const memory = workspace.recall();
     if (memory.run) return stopRun(startedRun({ ...recalled, memory }));

@@ -162,7 +162,7 @@ function choose(
         ? 3
         : obstacles.inUse.has(device)
           ? 2
-          : 1;
+          : Number(!probe.all("preferred").includes(String(device)));
   const left = suitable.filter((device) => !taken.has(device)).sort((a, b) => rankOf(a) - rankOf(b));
   const isBusy = (device: number): boolean => refusing.has(device) && !obstacles.taken.has(device);
   const busy = wanted === "auto" && !left.every(isBusy) ? left.filter(isBusy) : [];

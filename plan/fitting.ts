@@ -27,6 +27,10 @@ const MOST_TRIES = 20_000;
 
 export const needsGpus = ({ group: { devices } }: PlacedWorker): boolean => devices !== undefined && usesGpus(devices);
 
+export function lacksData({ group: { dataPath } }: PlacedWorker, probe: Records | undefined): boolean {
+  return dataPath !== undefined && probe?.all("unreadable").includes(dataPath) === true;
+}
+
 /** Undefined unless the host has the GPUs for all of them at once. */
 export function shareOut(workers: readonly PlacedWorker[], probe: Records): Allotment[] | undefined {
   const findings: Findings = { problems: [], notes: [] };
@@ -48,10 +52,13 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
     const probe = probes.get(host);
     return !silent.has(host) && (!probe || shareOut([...(onGpus.get(host) ?? []), ...more], probe) !== undefined);
   };
-  const choicesOf = ({ host, group }: PlacedWorker): string[] => [
-    host,
-    ...group.pool.filter((each) => each !== host).sort((a, b) => (load.get(a) ?? 0) - (load.get(b) ?? 0)),
-  ];
+  const choicesOf = (worker: PlacedWorker): string[] => {
+    const { host, group } = worker;
+    const others = group.pool.filter((each) => each !== host).sort((a, b) => (load.get(a) ?? 0) - (load.get(b) ?? 0));
+    const withData = [host, ...others].filter((each) => !silent.has(each) && !lacksData(worker, probes.get(each)));
+    // Where none has it, a setup command may be what puts it in place.
+    return withData.length > 0 ? withData : [host, ...others];
+  };
   const containers = new Set(workers.map((worker) => `${worker.host} ${String(containerName(worker))}`));
   /** Nothing says how many workers without GPUs a host can bear, so they share one only where the file has them share. */
   const isSpareFor = ({ type, group }: PlacedWorker, host: string): boolean => {
@@ -104,10 +111,10 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
     });
   };
   if (!seatFrom(0)) return undefined;
-  for (const worker of [...movable].filter((each) => !needsGpus(each) && silent.has(each.host))) {
+  for (const worker of [...movable].filter((each) => !needsGpus(each))) {
     const host = choicesOf(worker).find((each) => !silent.has(each) && mayGo(worker, each));
-    if (host === undefined) return undefined;
-    move(worker, host);
+    if (host === undefined && silent.has(worker.host)) return undefined;
+    move(worker, host ?? worker.host);
   }
   return workers.map((worker) => ({ ...worker, host: chosen.get(worker) ?? worker.host }));
 }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { PLACEHOLDER } from "../config/host-names";
 
 /** A short, stable digest of plain data. */
@@ -11,4 +11,8 @@ export function slug(name: string): string {
   if (/^([A-Za-z0-9][\w.-]{0,62}|_\w{0,39}-[\da-f]{6})$/.test(name)) return name;
   if (PLACEHOLDER.test(name)) return name.slice(1).replace(":", "+");
   return `${name.replace(/[^A-Za-z0-9]+/g, "_").slice(0, 40)}-${digest(name, 6)}`;
+}
+
+export function newRunId(): string {
+  return randomBytes(16).toString("hex");
 }

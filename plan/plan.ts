@@ -52,6 +52,17 @@ export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [
     ...sharedDeviceProblems(here),
     ...(model.run.launcher === "flodl" ? secondAgentProblems(here) : []),
   ]);
+  const [, second] = model.run.per === "run" ? rankWorkers : [];
+  if (second) {
+    const fix = "keep one worker with local_devices, or write per: worker";
+    problems.push(
+      problemAt(
+        second.group.place,
+        `run.per is run, which is one process, and ${describeWorker(second)} would be a second`,
+        fix,
+      ),
+    );
+  }
   if (problems.length > 0) throw new InputError(problems);
   return {
     workers,

@@ -87,7 +87,7 @@ export function rankEnvironment(
   };
 }
 
-function deviceVariables({ vendor, devices }: Member): Record<string, string> {
+export function deviceVariables({ vendor, devices }: Member): Record<string, string> {
   const mask = vendor === "cpu" ? "" : devices.join(",");
   return { CUDA_DEVICE_ORDER: "PCI_BUS_ID", CUDA_VISIBLE_DEVICES: mask, HIP_VISIBLE_DEVICES: mask };
 }
@@ -129,6 +129,16 @@ export function workerEnvironment(
       ...settings.env,
     },
   };
+}
+
+/** For one plain process. A library that found any of torchrun's variables would wait for its peers. */
+export function plainEnvironment(
+  { runId }: World,
+  member: Member,
+  _: number,
+  { env }: WorkerSettings,
+): RankEnvironment {
+  return { defaults: { PYTHONUNBUFFERED: "1" }, shared: { MUSTER_RUN_ID: runId, ...deviceVariables(member), ...env } };
 }
 
 /** A driver is no rank, and Ray gives out the devices. Its own `runtime_env` wins over ours. */

@@ -11,6 +11,7 @@ import type { Seat } from "../plan/placement";
 import type { WorkerSettings } from "../plan/rank-environment";
 import type { Lane } from "../plan/tunnels";
 import type { HubFacts, Wiring } from "../plan/wiring";
+import type { RunFile } from "./run-json";
 import type { RunRecord } from "./schema";
 
 // What the program hands, as JSON, to the steps that run in Node, and what they hand back through the stack's state.
@@ -53,6 +54,9 @@ export interface Recovery {
   readonly notBefore: number;
 }
 
+/** What run.json has of a run that only the program knows. */
+export type Particulars = Pick<RunFile, "gpus" | "env">;
+
 export interface LaunchJob {
   readonly stack: StackIdentity;
   readonly runId: string;
@@ -67,7 +71,10 @@ export interface LaunchJob {
   readonly workers: readonly LaunchWorker[];
   readonly flodl: boolean;
   /** Set where the program is not started once for each rank. */
-  readonly once?: "per worker" | "as Ray's driver";
+  readonly once?: "per worker" | "per run" | "as Ray's driver";
+  /** Its one process waits for the user's terminal. */
+  readonly isInteractive?: boolean;
+  readonly particulars?: Particulars;
   /** For floDl's own window. */
   readonly joinTimeouts?: Pick<ClusterJoin, "join_timeout" | "max_join_timeout">;
   readonly maxRestarts: number;
@@ -131,6 +138,13 @@ export interface Wait {
   readonly movable: readonly number[];
 }
 
+/** `run.notify`, with its variables' values. */
+export interface Notifier {
+  readonly hook: string;
+  /** Where it runs. */
+  readonly folder: string;
+}
+
 /** What the file asks of the daemon for one run. They are stored, so later releases must go on reading them. */
 export interface Orders {
   readonly cluster: string;
@@ -139,6 +153,7 @@ export interface Orders {
   readonly recovery?: RecoveryOrders;
   readonly queue?: QueueOrders;
   readonly endsDown: boolean;
+  readonly notify?: Notifier;
   /** The VMs. After `renewableUntil`, in seconds, a recovery does not replace one. */
   readonly machines?: readonly { readonly host: string; readonly name: string; readonly renewableUntil?: number }[];
   /** Set for plain `pulumi`. */
@@ -223,6 +238,8 @@ export interface Given<Document = MergedDocument> {
   readonly moreArgs?: readonly string[];
   readonly replay?: string;
   readonly resultsName?: string;
+  /** Its file stands for the options of `muster run`. */
+  readonly isFromOptions?: boolean;
 }
 
 export interface Mounted {

@@ -5,7 +5,7 @@ import { slug } from "../plan/names";
 import { roleOf } from "../plan/nodes";
 import type { Lane } from "../plan/tunnels";
 import { nameIn, type StoredResource } from "../toolchain/internals/deployment";
-import type { DaemonJob, ListenJob } from "./jobs";
+import type { DaemonJob, LaunchJob, LaunchWorker, ListenJob } from "./jobs";
 import { recordOfFormat1, replyOfFormat1 } from "./migrations/steps";
 import {
   factsIn,
@@ -133,6 +133,11 @@ export class StackRecord {
   /** From the job that the launch was given. Undefined while that is encrypted, as it is if it has any. */
   get launchSecrets(): readonly string[] | undefined {
     return checked(z.object({ secrets: z.array(z.string()) }), this.recordOf("launch"), "launch")?.secrets;
+  }
+
+  /** As the launch was given them. Undefined while that is encrypted. */
+  get launchWorkers(): readonly LaunchWorker[] | undefined {
+    return (this.recordOf("launch") as LaunchJob | undefined)?.workers;
   }
 
   /** What the daemon was last started with. A job that is encrypted is left out. */

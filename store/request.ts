@@ -3,9 +3,23 @@
 import { addressTo, type Audience } from "../config/advice";
 import { giveUpOn } from "../host/connections";
 import type { CollectRules } from "../plan/collect-rules";
-import type { Refusal } from "../plan/refusals";
 import type { Seat } from "../plan/placement";
+import type { Refusal } from "../plan/refusals";
+import type { Given } from "./jobs";
 import type { Owner } from "./project/owner";
+
+/** What `muster run` has settled beside the file that stands for its options. */
+export interface Submission {
+  /** The id that the run is to have. */
+  readonly id?: string;
+  /** By host, the GPUs that no other run of the project is about to take. */
+  readonly gpus?: Readonly<Record<string, readonly number[]>>;
+  /** The source as it was when the command was typed, for a run that has waited. */
+  readonly point?: Given["point"];
+  /** The results of a run whose packages this one is to have. */
+  readonly versionsOf?: string;
+  readonly isInteractive?: boolean;
+}
 
 /** In place of the stack's config. Each key is that of `ClusterArgs`, or says what it is. */
 export interface UpRequest {
@@ -20,8 +34,8 @@ export interface UpRequest {
   readonly queue?: boolean;
   readonly addOnly?: boolean;
   readonly seats?: readonly Seat[];
-  /** The file stands for the options of `muster run`, so its doubtful words are as the user has meant them. */
-  readonly isFromOptions?: boolean;
+  /** For `muster run`. */
+  readonly submission?: Submission;
   /** The id that a new stack gets. Its connections, which are being opened already, are named after that. */
   readonly newId?: string;
   /** The choices of VMs that the clouds have refused in this command's earlier tries. */

@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { dataFolder } from "../host/folders";
-import { exclusively } from "../host/lock";
+import { exclusivelySync } from "../host/lock";
 import { isAlive, ownIdentity } from "../host/process-identity";
 
 // A `muster run` reserves its stack for as long as it lives, since the state shows a run only once that has started.
@@ -32,13 +32,21 @@ export function lastReservation(stack: string): Reservation | undefined {
 }
 
 /** False if anyone has reserved the stack since `last` was read, so that what was seen of it may no longer hold. */
-export function reserve(stack: string, last: Reservation | undefined, before: string | undefined): Promise<boolean> {
+export function reserve(stack: string, last: Reservation | undefined, before: string | undefined): boolean {
   const token = randomUUID();
   const write = (reservation: Reservation): void =>
     writeFileAtomic.sync(reservationFile(stack), JSON.stringify(reservation), { fsync: false });
-  return exclusively(reservationFile(stack), () => {
-    if (stored(stack)?.token !== last?.token) return Promise.resolve(false);
+  return exclusivelySync(reservationFile(stack), () => {
+    if (stored(stack)?.token !== last?.token) return false;
     write({ token, holder: ownIdentity(), before });
-    return Promise.resolve(true);
+    return true;
+  });
+}
+
+/** For a process that goes on to other runs. */
+export function unreserve(stack: string): void {
+  exclusivelySync(reservationFile(stack), () => {
+    if (stored(stack)?.holder === ownIdentity())
+      writeFileAtomic.sync(reservationFile(stack), JSON.stringify({ token: randomUUID() }), { fsync: false });
   });
 }

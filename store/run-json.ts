@@ -12,6 +12,12 @@ const runFile = z.object({
   source_digest: z.string().optional(),
   commit: z.string().nullish(),
   edited: z.boolean().optional(),
+  /** The runs whose outputs it started with, in the order in which those were put in place. */
+  from: z.array(z.object({ run: z.string(), number: z.number(), name: z.string().optional() })).optional(),
+  /** Each GPU's model. */
+  gpus: z.array(z.string()).optional(),
+  /** Of a secret there is only a keyed digest, which tells whether two runs had the same. */
+  env: z.record(z.string(), z.union([z.string(), z.object({ secret: z.string() })])).optional(),
   started_epoch: z.number().optional(),
   restarts: z.number().default(0),
   recoveries: z.array(z.object({ epoch: z.number(), why: z.string() })).default([]),

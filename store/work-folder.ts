@@ -1,6 +1,8 @@
 import { existsSync } from "node:fs";
 import * as fs from "node:fs";
+import { homedir } from "node:os";
 import * as path from "node:path";
+import { unlessGone } from "../host/paths";
 import { runProgramSync } from "../host/program";
 import { workFolder, type Site, type StackIdentity } from "../host/site";
 
@@ -46,4 +48,11 @@ export function cleanMark(stack: StackIdentity, site: Site): string {
 
 export function isKnownClean(stack: StackIdentity, site: Site): boolean {
   return existsSync(cleanMark(stack, site));
+}
+
+/** The stacks that are up from this machine, or those of one name. It takes no Pulumi to learn. */
+export function stacksWithWork(name?: string): StackIdentity[] {
+  const namesIn = (folder: string): string[] => unlessGone(() => fs.readdirSync(folder)) ?? [];
+  const names = name === undefined ? namesIn(path.join(homedir(), ".muster")) : [name];
+  return names.flatMap((each) => namesIn(workFolder({ name: each, id: "" })).map((id) => ({ name: each, id })));
 }

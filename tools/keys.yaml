@@ -179,7 +179,12 @@
     results:
       ["Where results go, relative to the file. Each stack has a folder in it", muster's data folder, restarts nothing]
     share_devices: [Take GPUs that another stack holds, "false", restarts nothing]
-    per: ["With `worker`, the command runs once on each worker and starts the ranks itself", rank, restarts the run]
+    per:
+      - "With `worker`, the command runs once on each worker and starts the ranks itself. With `run`, it is one plain process"
+      - rank
+      - restarts the run
+    from: ["The runs whose outputs this one starts with, by number or name", none, restarts the run]
+    notify: ["A hook on the controller, for when the run starts after a wait, recovers or ends", none, restarts nothing]
     launcher:
       - "`flodl` starts a floDl binary as its launcher and agents. `ray` runs the command once, as a driver on the head"
       - ranks

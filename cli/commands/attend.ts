@@ -1,19 +1,24 @@
+import * as path from "node:path";
 import { commandFor } from "../../config/advice";
 import { plural } from "../../config/amounts";
 import { EXIT, UserError } from "../../config/user-error";
+import { lookAt } from "../../host/look";
 import { workFolder } from "../../host/site";
 import { awaitLaunch, waitJob } from "../../operations/stack/started-run";
 import { recallOwn, type Recalled } from "../../operations/stack/target";
 import { rayAddressIn } from "../../operations/status";
 import { rankTable } from "../../plan/layout";
 import { queuedRun } from "../../run/hosts/advance";
-import { lookAt } from "../../host/look";
 import { howToRerun, wait } from "../../run/launch/wait";
 import { recovers } from "../../run/lifecycle/queries";
 import { runStatus } from "../../run/lifecycle/status";
+import { History } from "../../store/history/history";
+import { linkRuns } from "../../store/history/links";
 import type { WaitJob } from "../../store/jobs";
+import { isLinksFolder, LINKS_FOLDER } from "../../store/project/links-folder";
 import { listRuns } from "../../store/results/kept-runs";
 import { runFolder } from "../../store/results/results";
+import { storedOwner } from "../../store/stack-config";
 import { linesOfLog, readRunState } from "../../store/state-file";
 import { withCopyBar } from "../terminal/screen";
 import { conclude } from "./conclude";
@@ -25,14 +30,14 @@ import { warn } from "./run-control";
 const LINES_OF_EARLIER_RUN = 10;
 
 /** Shows the ranks' output until they have ended, and copies their results back. The result says how that went. */
-export async function attend(job: WaitJob, tail?: number): Promise<string | UserError> {
+export async function attend(job: WaitJob, tail?: number, label?: string): Promise<string | UserError> {
   const passOnNews = newsOfDaemon(job);
   const timer = recovers(readRunState(job.stack), job.run.id) ? setInterval(passOnNews, 1000) : undefined;
-  const ending = withCopyBar((copying) => wait(job, { copying })).catch((error: unknown) => {
+  const ending = withCopyBar((copying) => wait(job, { copying }), job.isWatched).catch((error: unknown) => {
     if (error instanceof UserError) return error;
     throw error;
   });
-  await followRanks(job, ending, tail).finally(() => clearInterval(timer));
+  await followRanks(job, ending, tail, label).finally(() => clearInterval(timer));
   return ending;
 }
 
@@ -58,6 +63,8 @@ export async function followUp(file: string, stack: string, upped: Upped, interr
   const recalled = await recallOwn(file, { stack });
   const { memory } = recalled;
   const queued = queuedRun(memory.ledger?.stack);
+  const owner = storedOwner(stack);
+  if (owner && isLinksFolder(path.join(owner.folder, LINKS_FOLDER))) linkRuns(History.of(owner));
   if (queued)
     console.log(
       `Run ${queued} is queued, and starts by itself. See ${commandFor("gpus")} and ${commandFor("status")}, and withdraw it with ${commandFor("stop")}.`,

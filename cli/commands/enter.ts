@@ -7,6 +7,7 @@ import { startAt } from "../../host/exec";
 import { words } from "../../host/shell";
 import { STATUS } from "../../host/shell-session";
 import { choosePlaces, type EnterOptions, type ExecPlace } from "../../operations/places";
+import { assertIsOf } from "../../operations/stack/started-run";
 import { ledgerOf, recallStack } from "../../operations/stack/target";
 import { expectWrites } from "../../run/outputs/results-due";
 import { runFolder } from "../../store/results/results";
@@ -37,6 +38,7 @@ async function runAt(
 /** Without a command it opens a shell. The result is the command's exit status, or of several, the first that is not 0. */
 export async function enter(file: string, command: readonly string[], options: EnterOptions): Promise<number> {
   const recalled = await recallStack(file, options);
+  assertIsOf(recalled, options.run);
   const places = choosePlaces(recalled, options);
   const { stack, results } = ledgerOf(recalled);
   const run = recalled.memory.run?.id;

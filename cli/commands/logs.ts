@@ -22,10 +22,15 @@ function printerOf({ site, name }: Log, { bare, secrets }: LogOptions): Transfor
   return printer(bare ? "" : `[${site.name}:${name}] `, process.stdout, secrets);
 }
 
-/** Until `ending` has settled. The output of a lone rank is passed on as it is. */
-export function followRanks(job: WaitJob, ending: Promise<unknown>, tail?: number): Promise<void> {
+/** Until `ending` has settled. The output of a lone rank is passed on as it is, unless the run has a `label`. */
+export function followRanks(job: WaitJob, ending: Promise<unknown>, tail?: number, label?: string): Promise<void> {
   const style = { bare: rankTable(job.run.members).length === 1, secrets: job.secrets };
-  return streamUntil(ending, job, { tail, sinkFor: (log) => printerOf(log, style) });
+  const labelled = ({ site, name }: Log): Transform =>
+    printer(`[${String(label)}${style.bare ? "" : ` ${site.name}:${name}`}] `, process.stdout, job.secrets);
+  return streamUntil(ending, job, {
+    tail,
+    sinkFor: (log) => (label === undefined ? printerOf(log, style) : labelled(log)),
+  });
 }
 
 async function printDaemonLog(recalled: Recalled, { tail, follow: follows, rank, host }: LogOptions): Promise<void> {

@@ -1,21 +1,27 @@
 import { writeFileSync } from "node:fs";
 import * as path from "node:path";
+import { timeText } from "../../config/amounts";
 import { InputError } from "../../config/problems";
-import { messageOf } from "../../config/user-error";
+import { messageOf, UserError } from "../../config/user-error";
 import { inParallel } from "../../host/call";
+import { listProjectRuns } from "../../operations/history/list";
 import { gatherReport } from "../../operations/report";
 import { recallStack, resultsOfStack, type Recalled, type StackOptions } from "../../operations/stack/target";
 import { readMetrics } from "../../operations/sweep/metrics";
 import { pointsOf, sweepNameOf, SweepRecord } from "../../operations/sweep/record";
+import { listed } from "../../plan/host-list";
 import type { Snapshot } from "../../run/publish/sweep-snapshot";
+import { History, type RunEntry } from "../../store/history/history";
+import { titleOf } from "../../store/history/naming";
 import { experimentOf } from "../../store/results/experiment";
-import { keptRun, listRuns } from "../../store/results/kept-runs";
+import { keptRun, listRuns, runIn } from "../../store/results/kept-runs";
 import { chooseStack } from "../../store/stack-config";
+import { comparisonPage, MOST_DRAWN, type ComparedRun } from "../render/comparison-page";
 import { keptPage, page } from "../render/page";
 import { pictureOf } from "../render/picture";
-import { MOST_DRAWN, sweepPage } from "../render/sweep-page";
+import { commitText, metricsOf, secondsOf } from "../render/runs-table";
 
-interface ReportOptions extends StackOptions {
+export interface ReportOptions extends StackOptions {
   readonly output?: string;
   readonly run?: string;
 }
@@ -25,7 +31,51 @@ export async function report(file: string, options: ReportOptions): Promise<void
   const sweep = options.stack === undefined ? sweepNameOf(file) : chooseStack(file, options.stack);
   const snapshot = (recalled.memory.ledger ?? options.run) ? undefined : new SweepRecord(sweep).snapshot;
   const html = await (snapshot ? ofSweep(sweep, snapshot) : ofStack(recalled, options.run));
-  const output = options.output ?? `${snapshot ? sweep : recalled.stack}-report.html`;
+  writePage(options.output ?? `${snapshot ? sweep : recalled.stack}-report.html`, html);
+}
+
+/** It fetches the curves of those that are going. */
+export async function reportRuns(
+  history: History,
+  entries: readonly RunEntry[],
+  { output }: ReportOptions,
+): Promise<void> {
+  const runs = await listProjectRuns(history, entries);
+  const [only] = runs;
+  if (!runs.some(({ summary }) => summary)) throw new UserError("None of those runs has results yet.");
+  if (runs.length === 1 && only?.entry.folder) {
+    const { entry } = only;
+    return writePage(
+      output ?? `${String(entry.stack)}-report.html`,
+      keptPage(`Run ${titleOf(entry)}`, await experimentOf(runIn(String(entry.folder)))),
+    );
+  }
+  const compared: ComparedRun[] = [];
+  for (const [index, run] of runs.entries()) {
+    const { entry, state, summary } = run;
+    const curves = entry.folder && index < MOST_DRAWN ? (await experimentOf(runIn(entry.folder))).curves : [];
+    const seconds = secondsOf(run);
+    const facts = {
+      Host: listed(summary?.hosts ?? []),
+      Time: seconds === undefined ? "" : timeText(seconds),
+      Commit: commitText(summary) ?? "",
+    };
+    const command = summary?.command ?? entry.typed?.command;
+    compared.push({
+      title: titleOf(entry),
+      values: entry.grid ?? {},
+      grid: entry.batch,
+      state,
+      facts,
+      command,
+      metrics: metricsOf(run),
+      curves,
+    });
+  }
+  writePage(output ?? "runs-report.html", comparisonPage(path.basename(history.project), "run", compared));
+}
+
+function writePage(output: string, html: string): void {
   try {
     writeFileSync(output, html);
   } catch (error) {
@@ -55,7 +105,13 @@ async function ofSweep(name: string, snapshot: Snapshot): Promise<string> {
         ? listRuns(path.dirname(results)).find(({ folder }) => folder === results)
         : undefined;
     const { metrics = {} } = results && snapshot.metrics ? readMetrics(results, snapshot.metrics) : {};
-    return { ...point, state, metrics, curves: run ? (await experimentOf(run)).curves : [] };
+    return {
+      title: point.stack,
+      values: point.values,
+      state,
+      metrics,
+      curves: run ? (await experimentOf(run)).curves : [],
+    };
   });
-  return sweepPage(name, points);
+  return comparisonPage(name, "point", points);
 }

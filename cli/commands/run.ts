@@ -1,145 +1,184 @@
 import { once } from "node:events";
-import * as fs from "node:fs";
-import * as path from "node:path";
-import writeFileAtomic from "write-file-atomic";
-import { commandFor } from "../../config/advice";
-import { EXIT } from "../../config/user-error";
+import { addressTo } from "../../config/advice";
+import { EXIT, UserError } from "../../config/user-error";
 import { keepShells } from "../../host/connections";
-import { exclusively } from "../../host/lock";
-import { awaitRanks, saveRunFile, submit, unpublishedIn, type RunSetup, type Started } from "../../operations/run";
-import { runFileOf, type RunFileOptions } from "../../operations/run-file";
-import { SAVED, stackForRun, type RunStack, type StackChoice } from "../../operations/run-stack";
-import { handOver } from "../../operations/via/hand-over";
-import type { Remote } from "../../operations/via/remote";
+import { startAt } from "../../host/exec";
+import { listening } from "../../host/narration";
+import { ownIdentity } from "../../host/process-identity";
+import type { Site } from "../../host/site";
+import { reviveFor } from "../../operations/history/project";
+import { awaitRanks, submit, type RunSetup, type Submitted } from "../../operations/run";
+import { adviseOn } from "../../operations/stack/audience";
+import { GpuChoice } from "../../operations/submit/gpu-choice";
+import { entryFor, orderOf, type RunFlags, type RunOrder } from "../../operations/submit/order";
+import { begin, type Begun, type Start } from "../../operations/submit/start";
+import { queuedRun } from "../../run/hosts/advance";
+import { isOpen, standingAtHome, standingOfRun } from "../../run/hosts/standing";
 import { stopRuns } from "../../run/hosts/stop";
-import { RankFailure } from "../../run/launch/wait";
+import { awaitSuccess } from "../../run/launch/await-run";
+import { notify } from "../../run/launch/notify";
+import { wait } from "../../run/launch/wait";
+import { History, type RunEntry } from "../../store/history/history";
+import { linkRuns } from "../../store/history/links";
+import { titleOf } from "../../store/history/naming";
 import type { WaitJob } from "../../store/jobs";
-import { ownerIn } from "../../store/project/owner";
-import { runFolder } from "../../store/results/results";
-import {
-  markLatest,
-  runFileAt,
-  runOrigin,
-  runStacksOf,
-  savedOrigin,
-  setting,
-  unmarkLatest,
-} from "../../store/stack-config";
-import { onlookerAt } from "../terminal/display";
+import { markLatest, unmarkLatest } from "../../store/stack-config";
+import { quietOnlookerAt } from "../terminal/display";
 import { exitAtOnce, onInterrupt, statusAfter } from "../terminal/interrupt";
+import { Notes } from "../terminal/notes";
 import { attend } from "./attend";
-import { warn } from "./run-control";
-
-export interface RunOptions extends RunFileOptions, StackChoice {
-  readonly save?: boolean;
-  readonly detach?: boolean;
-  readonly queue?: boolean;
-  readonly resume?: string | true;
-}
-
-/** The rest of a run, once its file has been read. The result is the exit status. */
-type Rest = () => Promise<number>;
+import { runBatch } from "./batch";
+import { describePlaces, howToFollow, reportEnd } from "./run-news";
 
 /** Publishes this folder and runs the command, through the same program as `up`. Only the ranks write to stdout. */
-export async function run(command: readonly string[], options: RunOptions): Promise<number> {
-  const folder = process.cwd();
-  // Bad options are refused before any host is asked.
-  runFileOf(folder, command, options);
+export async function run(command: readonly string[], options: RunFlags): Promise<number> {
   keepShells();
-  const chosen = await stackForRun(folder, options);
-  const begin = (): Promise<Rest> => beginIn(chosen, folder, command, options);
-  // The folder's stacks have only one saved file between them.
-  return (await (options.save ? exclusively(runFileAt(folder), begin) : begin()))();
-}
+  const { order, history, axes } = await orderOf(process.cwd(), command, options);
+  const isWaiting = order.needs.some((entry) => isOpen(standingOfRun(entry)));
+  await reviveFor(order.needs);
+  if (axes.size > 0 || (isWaiting && !options.interactive)) return runBatch(history, order, axes);
+  await awaitSuccess(history, order.needs);
 
-async function beginIn(
-  { stack, own, remote, before }: RunStack,
-  folder: string,
-  command: readonly string[],
-  options: RunOptions,
-): Promise<Rest> {
-  const described = runFileOf(folder, command, { ...options, isElsewhere: remote !== undefined });
-  const file = options.save ? path.resolve(SAVED) : own;
-  const beside = runStacksOf(folder).flatMap((each) => (each.stack === stack ? [] : each.stack));
-  if (options.save) saveRunFile(file, described.textWith("."), stack, beside);
-  fs.mkdirSync(path.dirname(own), { recursive: true, mode: 0o700 });
-  writeFileAtomic.sync(own, described.textWith(folder), { fsync: false });
-  for (const note of described.notes) console.error(note);
-
-  const config = { ...runOrigin(folder, own), ...(options.save && savedOrigin(file)) };
-  const claimant = ownerIn(folder, options.save ? file : undefined);
-  if (!remote) return beginFile(file, stack, { ...options, own, config, claimant, beside });
-  const mark = setting(stack, "lastUp");
-  await handOver(remote, file, {}, false, { config, claimant });
-  return async () => {
-    const status = await runOn(remote, { ...options, beside });
-    const after = status === EXIT.done ? undefined : await remote.standing().catch(() => undefined);
-    if (after && after.run === before) unmarkLatest(stack, mark);
-    return status;
-  };
-}
-
-/** With no terminal, an interrupt reaches only our ssh. */
-async function runOn(remote: Remote, { detach, queue, resume, beside = [] }: RunSetup): Promise<number> {
+  const notes = new Notes();
   const interrupt = onInterrupt(exitAtOnce);
-  const target = [remote.file, `--stack=${remote.stack}`];
+  const [enrolled] = history.enrol(() => [entryFor(order)]) as [RunEntry];
+  const { number } = enrolled;
+  const isChosenHere = options.gpus !== undefined && !order.options.isElsewhere;
+  const start = {
+    history,
+    order,
+    entry: enrolled,
+    queue: options.queue,
+    onlooker: quietOnlookerAt(interrupt, notes.add),
+  };
+  try {
+    const begun = await listening(notes.add, () =>
+      begin({ ...start, choice: isChosenHere ? new GpuChoice(history, order) : undefined }),
+    );
+    addressTo(() => begun.audience);
+    history.amend([number], () => ({ claims: undefined, starter: begun.remote && ownIdentity() }));
+    if (!begun.submitted) return await runElsewhere(begun, start, notes);
+    const telling = { history, number, notes, order };
+    return await follow(begun.submitted, order.options, interrupt, telling);
+  } catch (error) {
+    notes.print();
+    const { folder, via } = history.entry(number) ?? {};
+    if (folder === undefined && via === undefined) history.strike(number);
+    throw error;
+  }
+}
+
+async function runElsewhere(
+  { stack, audience, remote: handed }: Begun,
+  { history, order, entry, onlooker }: Start,
+  notes: Notes,
+): Promise<number> {
+  if (!handed) return EXIT.failed;
+  const { remote, before, mark } = handed;
+  const { interrupt } = onlooker;
+  const { detach, queue, resume } = order.options;
+  notes.print();
+  history.amend([entry.number], () => ({ starter: undefined }));
+  const target = [remote.file, `--stack=${stack}`];
+  // With no terminal, an interrupt reaches only our ssh.
   const stopping = once(interrupt, "abort").then(() => remote.capture(["muster", "stop", ...target]));
   const status = await remote.muster([
     "run-file",
     ...target,
+    `--id=${entry.id}`,
+    `--number=${entry.number}`,
     ...(detach ? ["--detach"] : []),
     ...(queue ? ["--queue"] : []),
     ...(resume ? [resume === true ? "--resume" : `--resume=${resume}`] : []),
-    ...beside.map((stack) => `--beside=${stack}`),
+    ...(audience.neighbours ?? []).map((each) => `--beside=${each}`),
   ]);
   if (interrupt.aborted) await stopping;
+  const after = status === EXIT.done ? undefined : await remote.standing().catch(() => undefined);
+  if (after && after.run === before) {
+    unmarkLatest(stack, mark);
+    history.strike(entry.number);
+  }
   return interrupt.aborted ? statusAfter(interrupt) : status;
 }
 
-export async function runFile(file: string, stack: string, options: RunSetup): Promise<number> {
-  return (await beginFile(file, stack, options))();
+export interface BroughtRun extends RunSetup {
+  readonly stack: string;
+  /** As the other machine's history has it. */
+  readonly id: string;
+  readonly number: number;
+  /** The folder's other stacks. */
+  readonly beside?: readonly string[];
 }
 
-async function beginFile(file: string, stack: string, options: RunSetup): Promise<Rest> {
+/** For the machine that has named this one with `--via`. */
+export async function runFile(file: string, options: BroughtRun): Promise<number> {
+  const { stack, id, number, beside } = options;
+  const notes = new Notes();
   const interrupt = onInterrupt(exitAtOnce);
-  const submitted = await submit(file, stack, options, onlookerAt(interrupt));
-  return async () => follow(await awaitRanks(submitted, options, interrupt), stack, options, interrupt);
-}
-
-async function follow(job: Started, stack: string, options: RunSetup, interrupt: AbortSignal): Promise<number> {
-  if (!job) return statusAfter(interrupt);
-  markLatest(stack, true);
-  if (job === "queued") {
-    console.error(`See ${commandFor("status")}, and withdraw it with ${commandFor("stop")}.`);
-    return EXIT.done;
-  }
-  if (options.detach && !interrupt.aborted) {
-    console.error(
-      `Run ${job.run.id} has started. See ${commandFor("logs", "-f")}, and end it with ${commandFor("stop")}.`,
-    );
-    return EXIT.done;
-  }
-  const status = await seeThrough(job, options.own && process.cwd(), interrupt);
-  warn(job);
-  console.error(
-    `Its results are in ${runFolder(job.results, job.run.id)}\nStack ${stack} stays for the next run. ${commandFor("down")} removes it.`,
+  adviseOn(stack, { optionsFile: file, neighbours: beside, run: { id, number } });
+  const submitted = await submit(
+    file,
+    stack,
+    { ...options, submission: { id } },
+    quietOnlookerAt(interrupt, notes.add),
   );
-  return status;
+  return follow(submitted, options, interrupt, { number, notes });
 }
 
-/** Ctrl-C stops the run, as it would the bare command. The result is the exit status. */
-async function seeThrough(job: WaitJob, folder: string | undefined, interrupt: AbortSignal): Promise<number> {
-  const stop = (): void => {
-    console.error("Stopping the run.");
-    void stopRuns(job.sites, job.run.id);
-  };
+interface Telling {
+  readonly number: number;
+  readonly notes: Notes;
+  /** These two are the user's own machine's. */
+  readonly history?: History;
+  readonly order?: RunOrder;
+}
+
+async function follow(
+  submitted: Submitted,
+  options: RunSetup,
+  interrupt: AbortSignal,
+  telling: Telling,
+): Promise<number> {
+  const { history, number, notes, order } = telling;
+  const { stack } = submitted.workspace;
+  const title = `Run ${titleOf({ number, name: order?.options.name })}`;
+  if (history) linkRuns(history);
+  if (queuedRun(submitted.workspace.recall().ledger?.stack) && !interrupt.aborted)
+    notes.print(
+      `${title} is queued, and starts by itself once its GPUs are free.${options.detach ? howToFollow() : ""}`,
+    );
+  const job = await awaitRanks(submitted, options, interrupt);
+  if (!job) {
+    if (history?.entry(number)?.folder) history.amend([number], () => ({ unstarted: {} }));
+    else history?.strike(number);
+    return statusAfter(interrupt);
+  }
+  markLatest(stack, true);
+  if (job === "queued") return EXIT.done;
+  const isLeft = options.detach === true && !interrupt.aborted;
+  notes.print(`${title} has started ${describePlaces(job.run)}.${isLeft ? howToFollow() : ""}`);
+  if (isLeft) return EXIT.done;
+
+  const stop = (): void => void stopRuns(job.sites, job.run.id);
+  // Ctrl-C stops the run, as it would the bare command.
   if (interrupt.aborted) stop();
   else interrupt.addEventListener("abort", stop);
-  const outcome = await attend({ ...job, isWatched: true });
-  console.error(typeof outcome === "string" ? outcome : outcome.message);
-  if (typeof outcome === "string") return EXIT.done;
-  if (interrupt.aborted) return statusAfter(interrupt);
-  if (!(outcome instanceof RankFailure)) return EXIT.failed;
-  for (const hint of folder ? unpublishedIn(outcome.lastLines, folder) : []) console.error(hint);
-  return outcome.exitCode || EXIT.failed;
+  const outcome = await (order?.options.interactive ? attendAtTerminal(job) : attend({ ...job, isWatched: true }));
+  const status = reportEnd(job, outcome, history, number);
+  const entry = history?.entry(number);
+  const hook = order?.options.notify;
+  if (history && entry && hook !== undefined && !isOpen(standingAtHome(entry)))
+    await notify({ hook, folder: history.project }, history, entry, "ended");
+  return status !== EXIT.done && interrupt.aborted ? statusAfter(interrupt) : status;
+}
+
+/** The rank's output goes straight to the terminal. */
+async function attendAtTerminal(job: WaitJob): Promise<string | UserError> {
+  const [site] = job.sites as [Site];
+  const settings = { key: job.run.members[0]?.key ?? "", base: site.folder, nonce: job.run.id, attaches: true };
+  await once(await startAt(site, settings, []), "exit");
+  return wait({ ...job, isWatched: true }, {}).catch((error: unknown) => {
+    if (error instanceof UserError) return error;
+    throw error;
+  });
 }

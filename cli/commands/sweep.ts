@@ -8,6 +8,7 @@ import { heedInterrupt, SweepRunner } from "../../operations/sweep/runner";
 import { runSweep, type SweepChoices } from "../../operations/sweep/sweep";
 import type { Snapshot } from "../../run/publish/sweep-snapshot";
 import { chooseStack } from "../../store/stack-config";
+import { seedsTable } from "../render/runs-table";
 import { printJson, table } from "../render/table";
 import { exitAtOnce, onInterrupt } from "../terminal/interrupt";
 import { assertCanConfirm, isConfirmed } from "../terminal/question";
@@ -101,6 +102,11 @@ function compare(
     ...names.map((each) => shown(metrics[each])),
   ]);
   console.log(table(["STACK", ...Object.keys(points[0]?.values ?? {}), "STATE", ...names], cells));
+  for (const text of seedsTable(
+    rows.filter(({ state }) => state === "succeeded"),
+    names,
+  ))
+    console.log(`\n${text}`);
   const [folder] = rows.flatMap(({ results }) => results?.replace(/(\/[^/]+){2}$/, "") ?? []);
   if (folder) console.log(`\nEach stack's logs and results are in ${folder}`);
 }

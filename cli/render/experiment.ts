@@ -1,8 +1,8 @@
 import { plural, sizeText, timeText } from "../../config/amounts";
-import { CURVES_FILE } from "../../store/results/curves";
+import { groupBy } from "../../plan/collections";
+import { titleOf } from "../../store/history/naming";
 import type { Experiment } from "../../store/results/experiment";
 import { commandOf } from "../../store/results/kept-runs";
-import { groupBy } from "../../plan/collections";
 import { charts } from "./charts";
 import { markup, type Html } from "./html";
 
@@ -20,13 +20,13 @@ export function experiment(told: Experiment): Html {
   const facts: [string, string | Html | null | undefined][] = [
     ["Command", markup`<pre>${commandOf(run)}</pre>`],
     ["Commit", record.commit && `${record.commit}${record.edited ? ", with edits" : ""}`],
+    ["Started from", record.from?.map((input) => `run ${titleOf(input)}`).join(", ")],
     ["Ran on", devicesOf(told)],
     ["Results", run.folder],
   ];
-  const hint = `The results have no ${CURVES_FILE}. Write one JSON object a line to it, such as {"step": 1, "loss": 0.9}.`;
   return markup`<table class="facts">${facts.map(([name, value]) => value && markup`<tr><th>${name}</th><td>${value}</td></tr>`)}</table>
 ${course(told)}
-<h2>Curves</h2>${curves.length > 0 ? charts([{ label: run.id.slice(0, 8), curves }]) : markup`<p class="faint">${hint}</p>`}
+<h2>Curves</h2>${charts([{ label: "", curves }])}
 <h2>Outputs</h2>${outputs(told)}`;
 }
 

@@ -21,10 +21,12 @@ class Display implements Watcher {
   private constructor(
     private readonly options: WatchOptions,
     private readonly screen: Screen | undefined,
+    /** Where this is given, it takes all that is said, and the operation leaves nothing on the screen. */
+    private readonly note?: (text: string) => void,
   ) {}
 
-  static async open(options: WatchOptions): Promise<Display> {
-    return new Display(options, await openScreen());
+  static async open(options: WatchOptions, note?: (text: string) => void): Promise<Display> {
+    return new Display(options, await openScreen(), note);
   }
 
   hear(event: EngineEvent): void {
@@ -32,11 +34,12 @@ class Display implements Watcher {
     const phase = this.tasks.take(event, Date.now())?.phase;
     if (phase !== undefined && !this.phases.has(phase)) {
       this.phases.add(phase);
-      if (!this.screen) console.error(capitalised(phase));
+      if (!this.screen && !this.note) console.error(capitalised(phase));
     }
     if (!("text" in event) || event.kind === "error" || this.options.isNews?.(event) === false) return;
-    if (event.kind === "warning") this.say(`${paint("yellow", "warning:")} ${event.text}`);
-    else if (narrationIn(event.text) === undefined) this.say(event.text);
+    if (narrationIn(event.text) !== undefined) return;
+    if (this.note) this.note(event.text);
+    else this.say(event.kind === "warning" ? `${paint("yellow", "warning:")} ${event.text}` : event.text);
   }
 
   say(text: string): void {
@@ -46,7 +49,7 @@ class Display implements Watcher {
 
   close(succeeded: boolean): void {
     clearInterval(this.timer);
-    this.screen?.leave(lastFrame(this.tasks, Date.now(), this.screen.height, succeeded));
+    this.screen?.leave(this.note ? [] : lastFrame(this.tasks, Date.now(), this.screen.height, succeeded));
   }
 
   private tick(): void {
@@ -59,7 +62,7 @@ class Display implements Watcher {
       return;
     }
     const [oldest] = this.tasks.running.values();
-    if (!oldest || now - oldest.since < this.nextReminder) return;
+    if (!oldest || this.note || now - oldest.since < this.nextReminder) return;
     this.nextReminder *= 4;
     const { phase, host, doing, since } = oldest;
     console.error(
@@ -71,4 +74,12 @@ class Display implements Watcher {
 /** The user at this terminal. */
 export function onlookerAt(interrupt: AbortSignal, isVerbose = false): Onlooker & { interrupt: AbortSignal } {
   return { interrupt, watch: isVerbose ? "verbose" : (options) => Display.open(options) };
+}
+
+/** For `muster run`, whose user is there for the job's output. */
+export function quietOnlookerAt(
+  interrupt: AbortSignal,
+  note: (text: string) => void,
+): Onlooker & { interrupt: AbortSignal } {
+  return { interrupt, watch: (options) => Display.open(options, note) };
 }

@@ -51,12 +51,13 @@ export function withBar(text: string): string {
   return `${"█".repeat(full)}${"░".repeat(BAR_CELLS - full)} ${String(percent)}% ${what}`;
 }
 
-/** For a copy outside any operation. What it narrates is a bar on a terminal, and lines in a pipe. */
-export async function withCopyBar<T>(work: (tell: (line: string) => void) => Promise<T>): Promise<T> {
+/** For a copy outside any operation. What it narrates is a bar on a terminal, and lines in a pipe unless it `isQuiet`. */
+export async function withCopyBar<T>(work: (tell: (line: string) => void) => Promise<T>, isQuiet = false): Promise<T> {
   const screen = await openScreen();
   return work((line) => {
     const narration = narrationIn(line);
     if (narration !== undefined && screen) return screen.draw([withBar(narration)]);
+    if (narration !== undefined && isQuiet) return;
     screen?.leave([]);
     console.error(narration ?? line);
   }).finally(() => screen?.leave([]));

@@ -23,6 +23,7 @@ import { assertHooksHaveValues, assertOnlyAdds, describeRestarts, hostNews } fro
 import { briefDaemon } from "../../run/reconcile/briefing";
 import { ChosenValues } from "../../run/reconcile/chosen-values";
 import { collectEarly, discardNews } from "../../run/reconcile/early-results";
+import { inputsFor } from "../../run/reconcile/inputs";
 import { digestMounts, keepMounts, mountOptions, mountSource } from "../../run/reconcile/mounts";
 import { decideNodes, findStrays } from "../../run/reconcile/node-changes";
 import { rayAuthOf } from "../../run/reconcile/ray-token";
@@ -43,6 +44,7 @@ import {
   type HostSurvey,
 } from "../../sources/owned/survey";
 import { capabilitiesOf, checkSources, describeSources } from "../../sources/table";
+import { History } from "../../store/history/history";
 import type { Given, Mounted } from "../../store/jobs";
 import { currentRequest } from "../../store/request";
 import { assertResultsWritable, resultsOf } from "../../store/results/results";
@@ -80,6 +82,8 @@ export interface Prepared extends Situation {
   readonly lacksAnyVariable: boolean;
   /** The folder that results are copied to. */
   readonly results: string;
+  /** The project's key for the digests of secrets. */
+  readonly secretsKey?: string;
   /** True in a preview that lacks a variable which the last `up` expanded into these hooks. */
   readonly lacksVariables: (templates: readonly string[]) => boolean;
 }
@@ -98,8 +102,8 @@ export interface Preparation {
 export async function prepare(request: ClusterRequest): Promise<Preparation> {
   const { model: whole, memory, given, daemonRequest, addOnly } = request;
   const preview = pulumi.runtime.isDryRun();
-  if (whole.warnings.length > 0 && !currentRequest().up?.isFromOptions)
-    await pulumi.log.warn(formatProblems(whole.warnings));
+  // Doubtful words among the options of `muster run` are as the user has meant them.
+  if (whole.warnings.length > 0 && !whole.isFromOptions) await pulumi.log.warn(formatProblems(whole.warnings));
   assertDeployable(whole, { preview });
   checkSources(whole, memory, { preview });
 
@@ -118,7 +122,13 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
   if (!preview) process.once("exit", () => inUse || removeWorkFolder(stack));
   if (!preview && !inUse) makeWorkFolder(stack, process.env.PULUMI_BACKEND_URL ?? "");
   const results = resultsOf(stack.name, whole);
-  const source = request.run ? sourceOfRun(stack, results, request.run) : sourceOf(whole, memory, stack, preview);
+  const history = whole.publish && request.owner && History.of(request.owner);
+  if (!preview) history?.expectResults(results, { stack: stack.name, cluster: request.owner?.plain?.cluster });
+  const read = request.run
+    ? sourceOfRun(stack, results, request.run)
+    : sourceOf(whole, memory, stack, preview, history?.id);
+  const inputs = read && history && (await inputsFor(whole, read, history, preview, (news) => pulumi.log.info(news)));
+  const source = inputs ? { ...read, inputs } : read;
   if (source?.doubt) await pulumi.log.warn(source.doubt);
   const resumed = request.resume === false ? undefined : request.resume?.toString();
   const resume = resumed === undefined ? undefined : runToResume(whole, stack.name, resumed, memory.run?.id);
@@ -126,7 +136,13 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
   const salt = memory.step("ledger")?.salt ?? randomBytes(16).toString("hex");
   const chosen = new ChosenValues(whole, memory.ledger, salt);
   const job = jobKey({ model: whole, memory, source, salt, chosen }, rerun);
-  const { plan, recovery, wait, news: moves, model } = await seat(request, stack, job, preview);
+  const {
+    plan,
+    recovery,
+    wait,
+    news: moves,
+    model,
+  } = await seat({ ...request, inputs: source?.inputs }, stack, job, preview);
   const unset = (templates: readonly string[]): string[] =>
     preview
       ? templates
@@ -192,6 +208,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
       locations,
       publicAddresses: addresses,
       results,
+      secretsKey: source?.project && History.withId(source.project)?.secretsKey,
       given,
       whole,
       isByDaemon: daemonRequest !== undefined,

@@ -18,6 +18,8 @@ export interface ClusterRequest extends Pick<ClusterArgs, "rerun" | "resume" | "
   readonly given: Given;
   readonly model: ClusterModel;
   readonly memory: StackRecord;
+  /** Absent for the daemon. */
+  readonly owner?: ResultsOwner;
   readonly daemonRequest?: DaemonRequest;
   /** For the daemon, the run that it is about, and the mounts as the user's last `up` found them. */
   readonly run?: string;
@@ -33,14 +35,17 @@ export async function requestOf(
   const recall = async (): Promise<StackRecord> =>
     new StackRecord(name, await ownResources(currentRequest().command?.engine));
   if (!daemonRequest) {
-    const { given: bare, upstream } = await givenIn(name, args);
+    const { given: typed, upstream } = await givenIn(name, args);
+    const { submission } = currentRequest().up ?? {};
+    const bare = submission ? { ...typed, point: submission.point, isFromOptions: true } : typed;
+    const owner = resultsOwnerOf(name, args);
     const place = modelFrom({ ...bare, replay: undefined }, stack);
     const memory = await recall();
     const choose = place.publish && !pulumi.runtime.isDryRun() ? claimResults : resultsNameOf;
-    const resultsName = choose(resultsOwnerOf(name, args), place, memory.ledger?.results);
+    const resultsName = choose(owner, place, memory.ledger?.results);
     const given = resultsName === slug(stack) ? bare : { ...bare, resultsName };
     const model = given === bare && given.replay === undefined ? place : modelFrom(given, stack);
-    return { request: { ...args, given, model, memory }, upstream };
+    return { request: { ...args, given, model, memory, owner }, upstream };
   }
   const memory = await recall();
   const { run, recovery, queue } = memory.daemonJob?.orders ?? {};

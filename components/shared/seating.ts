@@ -1,15 +1,17 @@
 import type { ClusterModel } from "../../config/model";
+import { lookAt } from "../../host/look";
 import type { StackIdentity } from "../../host/site";
 import { needsGpus } from "../../plan/fitting";
 import { assertDistinctContainers } from "../../plan/nodes";
 import type { Seat } from "../../plan/placement";
 import { planCluster, windowOf, type Plan } from "../../plan/plan";
 import { queuedRun, statusOf } from "../../run/hosts/advance";
-import { lookAt } from "../../host/look";
 import { mayBeRunning, wasCutShort } from "../../run/lifecycle/status";
 import { seatingOf } from "../../run/reconcile/lost-hosts";
 import { placingOf, whileQueued } from "../../run/reconcile/placing";
 import type { Recovery, Wait } from "../../store/jobs";
+import { holdersFirst } from "../../store/results/layers";
+import type { SourceState } from "../../store/source/published";
 import { readRunState } from "../../store/state-file";
 import type { ClusterRequest } from "./request";
 
@@ -33,7 +35,7 @@ export function planFor(
 }
 
 export async function seat(
-  request: ClusterRequest,
+  request: ClusterRequest & Pick<SourceState, "inputs">,
   stack: StackIdentity,
   job: string,
   isPreview: boolean,
@@ -54,7 +56,7 @@ export async function seat(
     const rest = { ...model, machines: new Map([...model.machines].filter(([host]) => !forgone?.includes(host))) };
     return { model: rest, plan: planFor({ ...request, model: rest }, seats), recovery, news };
   }
-  const plan = planFor(request, seats);
+  const plan = planFor({ ...request, model: nearInputs(model, request.inputs) }, seats);
 
   const queues = (request.queue === true || model.run.queue || queuedRun(stack) !== undefined) && !windowOf(model);
   const hasChoice = plan.workers.some((worker) => needsGpus(worker) && (queues || worker.group.pool.length > 1));
@@ -78,6 +80,12 @@ export async function seat(
     wait: placing.wait,
     news: all,
   };
+}
+
+/** A new worker takes the first of its hosts that will do, so those that hold the inputs go to the front. */
+function nearInputs(model: ClusterModel, inputs: SourceState["inputs"]): ClusterModel {
+  if (!inputs) return model;
+  return { ...model, groups: model.groups.map((group) => ({ ...group, pool: holdersFirst(group.pool, inputs) })) };
 }
 
 /** As `decide` will find, which needs the workers to have been placed. */

@@ -1389,10 +1389,20 @@ export interface RunSpec {
    */
   readonly launcher?: "ranks" | "flodl" | "ray";
   /**
-   * With `worker`, the command runs once on each worker and starts the ranks itself. A change restarts the run.
+   * With `worker`, the command runs once on each worker and starts the ranks itself. With `run`, it is one plain process. A change restarts the run.
    * @default rank
    */
-  readonly per?: "rank" | "worker";
+  readonly per?: "rank" | "worker" | "run";
+  /**
+   * The runs whose outputs this one starts with, by number or name. A change restarts the run.
+   * @default none
+   */
+  readonly from?: readonly Input<string>[];
+  /**
+   * A hook on the controller, for when the run starts after a wait, recovers or ends. A change restarts nothing.
+   * @default none
+   */
+  readonly notify?: Input<string>;
   /**
    * `up` stays until the run ends, and fails if a rank does. A change restarts nothing.
    * @default false

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { UserError } from "../../config/user-error";
-import { say } from "../../host/narration";
+import { narrationIn, say } from "../../host/narration";
 import type { Site } from "../../host/site";
 import type { Request } from "../../store/request";
 import { withEventLog, type EngineEvent, type Events, type Said } from "../../toolchain/internals/event-log";
@@ -46,6 +46,14 @@ export interface Outcome {
   /** Undefined after a success. Empty if the user has been told already. */
   readonly failure?: string;
   readonly events: Events;
+}
+
+/** Shows nothing, and passes on what the operation has to say. */
+export function noting(note: (text: string) => void): (options: WatchOptions) => Promise<Watcher> {
+  const hear = (event: EngineEvent): void => {
+    if ("text" in event && event.kind !== "error" && narrationIn(event.text) === undefined) note(event.text);
+  };
+  return () => Promise.resolve({ hear, say: note, close: () => undefined });
 }
 
 export const UP = ["up", "--yes", "--skip-preview"] as const;

@@ -16,5 +16,7 @@ export async function tellOfOthers(stack: string, file: string): Promise<void> {
     setting(each, "via") ? setting(each, "lastUp") : workspace.recall(each).ledger,
   );
   if (others.length > 0)
-    say(`That was stack ${stack}. Still up from this folder: ${others.join(", ")}. Name one with --stack.`);
+    say(
+      `That was stack ${stack}. Still up from this folder: ${others.join(", ")}. Name one with --stack, or take them all down with muster down --all.`,
+    );
 }

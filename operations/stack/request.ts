@@ -67,7 +67,7 @@ export async function openStack(
   }
   const moreArgs = setup.args?.length ? setup.args : undefined;
   const owner = storedOwner(stack) ?? claimant;
-  return { workspace, request: { file: path.resolve(file), owner, values, moreArgs, isFromOptions: setup.isRun } };
+  return { workspace, request: { file: path.resolve(file), owner, values, moreArgs } };
 }
 
 /** The one way in which the command runs an `up`. The caller has locked the daemon out. `owned` are logged in to early. */

@@ -58,3 +58,10 @@ export function waitJob(recalled: Recalled): WaitJob {
     secrets: recalled.workspace.secretsOfRun(),
   };
 }
+
+/** For `--run`, which must not come to mean a later run of the stack. */
+export function assertIsOf({ stack, memory }: Recalled, id: string | undefined): void {
+  const present = queuedRun(memory.ledger?.stack) ?? memory.run?.id;
+  if (id !== undefined && !present?.startsWith(id))
+    throw new UserError(`Run ${id.slice(0, 8)} is not the present run of stack ${stack}.`);
+}

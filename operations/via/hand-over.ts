@@ -30,6 +30,10 @@ export async function handOver(
   const values = valuesOf(file, options);
   const model = modelOf(file, stack, values);
   assertDeployable(withMoreArgs(model, options.args), { preview: isLook });
+  if (model.run.from?.length)
+    throw new InputError(
+      `A run whose controller is ${remote.host} cannot start from this machine's runs. Bring their outputs into the project with muster pull --to first.`,
+    );
   const plan = planCluster(model);
   assertMountsExist(mountsIn(model, plan));
   assertSourceExists(model);

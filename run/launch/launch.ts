@@ -16,7 +16,13 @@ import { DEFAULT_CONTROLLER_PORT } from "../../plan/envelope";
 import { flodlEnvironment } from "../../plan/flodl-environment";
 import { rankTable } from "../../plan/layout";
 import { slug } from "../../plan/names";
-import { driverEnvironment, rankEnvironment, workerEnvironment, type World } from "../../plan/rank-environment";
+import {
+  driverEnvironment,
+  plainEnvironment,
+  rankEnvironment,
+  workerEnvironment,
+  type World,
+} from "../../plan/rank-environment";
 import { apartFromDepartures, noteRun } from "../../sources/joiners/mirrors";
 import { refusals } from "../../sources/joiners/window";
 import type { LaunchJob, LaunchWorker } from "../../store/jobs";
@@ -69,7 +75,7 @@ async function launchOn(listed: LaunchJob, { workers, mirrors }: Admitted, opera
   await saveEarlierRuns(job, hadRuns, operation);
   noteRun(workFolder(stack), runId, mirrors);
   const run = { ...(await startRun(job, answers, operation)), joiners: mirrors };
-  recordLaunch(results, stack, run);
+  recordLaunch(results, stack, run, job.particulars);
   const started = { run, sites: [...listed.sites, ...mirrors], results, seats: job.seats };
   await advance(stack, { kind: "launched", launch: started, hasOrders: job.hasOrders === true });
   // One that listens for joiners is there already, and sees that.
@@ -163,6 +169,13 @@ function runsModule(interpreter: readonly string[]): boolean {
   return /^(-[A-Za-z]*m|--module)$/.test(interpreter.at(-1) ?? "");
 }
 
+const ENVIRONMENTS: Record<NonNullable<LaunchJob["once"]> | "per rank", typeof rankEnvironment> = {
+  "per rank": rankEnvironment,
+  "per worker": workerEnvironment,
+  "per run": plainEnvironment,
+  "as Ray's driver": (world, _member, _position, settings) => driverEnvironment(world, settings),
+};
+
 async function startAll(
   job: LaunchJob,
   world: World,
@@ -177,11 +190,7 @@ async function startAll(
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
     const flodl = job.flodl ? flodlEnvironment(world, member, settings, token, job.joinTimeouts) : undefined;
-    const { defaults, shared } =
-      flodl ??
-      (job.once === "as Ray's driver"
-        ? driverEnvironment(world, settings)
-        : (job.once ? workerEnvironment : rankEnvironment)(world, member, position, settings));
+    const { defaults, shared } = flodl ?? ENVIRONMENTS[job.once ?? "per rank"](world, member, position, settings);
     const own = {
       ...bash,
       position,
@@ -204,6 +213,7 @@ async function startAll(
     command: [...job.interpreter, asText(runsModule(job.interpreter) ? bin : `./${bin.replace(/^\.\//, "")}`), ...args],
     command_line: job.line,
     once: job.once !== undefined,
+    attaches: job.isInteractive,
     hostfile: job.once === "per worker" ? world.nodes.map(([address, slots]) => `${address} slots=${slots}`) : [],
     secrets,
     stack_name: slug(job.stack.name),

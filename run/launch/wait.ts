@@ -1,6 +1,6 @@
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { commandFor } from "../../config/advice";
+import { commandFor, runName } from "../../config/advice";
 import { plural } from "../../config/amounts";
 import { UserError } from "../../config/user-error";
 import { monotonic } from "../../host/clock";
@@ -63,10 +63,10 @@ export async function wait(
     const isTended = recovers(readRunState(job.stack), job.run.id) && !job.holdsLock;
     if (status.state === "recovering" && !isTended)
       throw new OutOfSight(
-        `Run ${status.id} has lost a host, and the daemon recovers it once this up has ended. ${commandFor("wait")} follows it from there.`,
+        `Run ${runName(status.id)} has lost a host, and the daemon recovers it once this up has ended. ${commandFor("wait")} follows it from there.`,
       );
     if (status.replacedBy)
-      throw new UserError(`Run ${status.id} was replaced by run ${status.replacedBy}, which goes on.`);
+      throw new UserError(`Run ${runName(status.id)} was replaced by run ${status.replacedBy}, which goes on.`);
     const elapsed = monotonic() - began;
     if (running && elapsed >= nextProgress) {
       const line = await lastLines(job, status.ranks[0], 1);
@@ -87,10 +87,14 @@ export async function wait(
       const failures = await collected();
       if (failures.length > 0)
         throw new UserError(
-          [`Run ${status.id} succeeded, but:`, ...failures, "The next up, status or destroy tries again."].join("\n"),
+          [
+            `Run ${runName(status.id)} succeeded, but:`,
+            ...failures,
+            "The next up, status or destroy tries again.",
+          ].join("\n"),
         );
       await advance(job.stack, { kind: "user collected", run: job.run });
-      return `Run ${status.id} succeeded.`;
+      return `Run ${runName(status.id)} succeeded.`;
     }
     const lost = lostHosts(status, silentSince, job.unreachableSeconds);
     const isStopped = status.state !== "recovering" && status.ranks.some((rank) => rank.state === "stopped");
@@ -104,7 +108,7 @@ export async function wait(
     // The workers give up on a host a little later than we do, if they cannot reach it either.
     if (!isTended && lostHosts(status, silentSince, job.unreachableSeconds + 30).length > 0)
       throw new OutOfSight(
-        `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so muster has stopped waiting. Run ${status.id} may well go on: ${commandFor("status")} tells.`,
+        `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so muster has stopped waiting. Run ${runName(status.id)} may well go on: ${commandFor("status")} tells.`,
       );
     await sleep(Math.min(3000, 300 + elapsed / 30));
   }
@@ -123,7 +127,7 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
   const next = job.isWatched ? "" : " The next up starts it again.";
   if (seen.givenUp)
     return new UserError(
-      `Run ${seen.id} has failed: ${seen.givenUp}. ${commandFor("logs", "--step daemon")} tells why.${next}`,
+      `Run ${runName(seen.id)} has failed: ${seen.givenUp}. ${commandFor("logs", "--step daemon")} tells why.${next}`,
     );
   const answering = job.sites.filter(
     (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
@@ -131,17 +135,17 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
   const rank = rankToBlame(seen, runStatus(job.run, await lookAt(answering, "report")));
   if (seen.lost ?? (!rank && lost.length > 0)) {
     return new UserError(
-      `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${seen.id} has failed. Its ranks on other hosts were stopped.${next}`,
+      `${lost.join(", ")} did not answer for ${job.unreachableSeconds} s, so run ${runName(seen.id)} has failed. Its ranks on other hosts were stopped.${next}`,
     );
   }
   if (!rank && seen.state === "failed")
-    return new UserError(`Run ${seen.id} failed, on a host that does not answer.${again}`);
+    return new UserError(`Run ${runName(seen.id)} failed, on a host that does not answer.${again}`);
   // A down may come and go between two looks, and takes the run's records with it.
   const isTakenDown = rank?.exitCode === null && readRunState(job.stack).launched?.run.id !== seen.id;
-  if (!rank || isTakenDown) return new UserError(`Run ${seen.id} was stopped before it finished.${next}`);
+  if (!rank || isTakenDown) return new UserError(`Run ${runName(seen.id)} was stopped before it finished.${next}`);
   const lines = await lastLines(job, rank, 25);
   const told = [
-    `Run ${seen.id} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. ${rank.stalled ? STALLED : `The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`}`,
+    `Run ${runName(seen.id)} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. ${rank.stalled ? STALLED : `The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`}`,
     ...(job.isWatched
       ? []
       : [
@@ -149,9 +153,16 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
           `The other ranks were stopped.${again}`,
         ]),
   ];
+  const memory = memoryNewsIn(lines);
+  if (memory && job.isWatched) told.push(memory);
   if (/^flodl cluster rank: .*Connection refused/m.test(lines))
     told.push("This is a floDl program, which finds no launcher of floDl's to reach. Set run.launcher: flodl.");
   return new RankFailure(told.join("\n"), rank.exitCode, lines);
+}
+
+/** As explain_end in memory.sh has left it in a rank's log. */
+export function memoryNewsIn(lastLines: string): string | undefined {
+  return /muster: (.*ran out of memory.*)/.exec(lastLines)?.[1]?.replace(/^the GPU/, "The GPU");
 }
 
 function describeExit(code: number | null): string {

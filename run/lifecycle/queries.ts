@@ -64,3 +64,17 @@ export function hostsToClean(state: RunState): Site[] {
 export function daemonHasWork(state: RunState): boolean {
   return (runToFollow(state) ?? state.ticket?.run) !== undefined || isDueDown(state) || hostsToClean(state).length > 0;
 }
+
+/** `recovered-N` stands for the Nth recovery. */
+export type Happening = "started" | `recovered-${number}` | "ended";
+
+/** What `run.notify` is due to have been told of by now. */
+export function happeningsOf({ launched, unstarted }: RunState, id: string, hasWaited: boolean): Happening[] {
+  if (launched?.run.id !== id) return unstarted?.run === id ? ["ended"] : [];
+  const { recoveries } = launched.run;
+  return [
+    ...(hasWaited ? (["started"] as const) : []),
+    ...(recoveries ? ([`recovered-${recoveries}`] as const) : []),
+    ...(launched.phase.name === "collected" ? (["ended"] as const) : []),
+  ];
+}

@@ -14,9 +14,18 @@ import { groupBy } from "../../plan/collections";
 import { slug } from "../../plan/names";
 import type { Entry } from "../../store/results/file-tree";
 import { note, printable, wholeMark } from "../../store/results/notes";
+import { prunedMark } from "../../store/results/results";
 import { recordExits } from "../../store/run-json";
 import { takeSet } from "../checkpoints/take";
-import { nameOf, planCopies, recordMatched, type CopyOptions, type CopyPlan, type HostCopy } from "./copy-plan";
+import {
+  isPruned,
+  nameOf,
+  planCopies,
+  recordMatched,
+  type CopyOptions,
+  type CopyPlan,
+  type HostCopy,
+} from "./copy-plan";
 import { CARRIED_OVER } from "./delivery";
 import { Silence, takeInventory, type Inventory, type Store } from "./inventory";
 import { inTurn, type Progress } from "./progress";
@@ -136,6 +145,7 @@ function failureOf({ results, run }: Order, site: Site, error: unknown, stores: 
   const host = slug(site.name);
   const blamed = run ?? stores[0]?.run;
   const folder = blamed && path.join(results, blamed);
+  if (folder && fs.existsSync(prunedMark(folder)) && error instanceof Silence) return [];
   const isLocal = !(error instanceof UserError) || CANNOT_STORE.test(error.message);
   const cause = error instanceof Silence ? "silence" : isLocal ? "this machine" : "host";
   // Nothing is missing of a host that gave all it had before it fell silent.
@@ -165,7 +175,11 @@ async function bringHome(
   if (!paths) for (const { run } of stores) recordMatched(work, run, copyPlan.matched.get(run) ?? []);
   const { absent, unchanged } = await delivery.deliver(progress, paths ? Infinity : CARRIED_OVER);
   const byRun = groupBy(stores, ({ run }) => run);
-  for (const run of byRun.keys()) if (fs.existsSync(path.join(results, run))) recordExits(path.join(results, run));
+  for (const folder of [...byRun.keys()].map((run) => path.join(results, run)).filter((each) => fs.existsSync(each))) {
+    recordExits(folder);
+    // The history sums a run up anew once its folder has another date.
+    fs.utimesSync(folder, new Date(), new Date());
+  }
   if (inventory.missing) throw new UserError(inventory.missing);
 
   const wanting = stores.filter((store) => !store.isLive && (absent.has(store) || store.gap === "unreadable"));
@@ -197,7 +211,7 @@ async function bringHome(
     );
     if (fs.existsSync(folder) && !isWrittenIn) fs.writeFileSync(wholeMark(folder, host), "");
   }
-  const verdicts = stores
+  const verdicts = [...stores, ...inventory.stores.filter((store) => isPruned(store, order))]
     .filter(({ isLive }) => !isLive)
     .map((store) => `${store.fingerprint}:${reasons.get(store) ? "keep" : "delete"}\n`);
   if (operation) writeFileAtomic.sync(verdictsFile(work, site, operation), verdicts.join(""), { fsync: false });

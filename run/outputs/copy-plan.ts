@@ -7,6 +7,7 @@ import { DEFAULT_LIMIT, ruleOf, type CollectRules, type Rule } from "../../plan/
 import { groupBy } from "../../plan/collections";
 import { pathFrom, type Entry } from "../../store/results/file-tree";
 import { printable } from "../../store/results/notes";
+import { prunedMark } from "../../store/results/results";
 import { Delivery } from "./delivery";
 import type { Inventory, Store } from "./inventory";
 import { Journal } from "./journal";
@@ -61,12 +62,17 @@ export function recordMatched(work: string, run: string, patterns: Iterable<stri
   if (fresh.length > 0) fs.appendFileSync(matchedFile(work, run), `${fresh.join("\n")}\n`);
 }
 
+/** The user has said that its results may go. */
+export function isPruned({ run }: Store, { results }: CopyOptions): boolean {
+  return fs.existsSync(prunedMark(path.join(results, run)));
+}
+
 /** Applies the rules to what the hosts hold. It changes nothing. */
 export function planCopies(inventories: readonly Inventory[], options: CopyOptions): CopyPlan {
   const { work, collectRules, only, paths } = options;
   const hosts = inventories.map((inventory) => ({
     inventory,
-    stores: inventory.stores.filter(({ run }) => only === undefined || run === only),
+    stores: inventory.stores.filter((store) => (only === undefined || store.run === only) && !isPruned(store, options)),
     selection: new Selection(inventory),
     present: [inventory.rule, ...(collectRules ? [ruleOf(collectRules)] : [])],
   }));

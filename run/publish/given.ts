@@ -8,10 +8,10 @@ import { replaying } from "../../store/results/kept-runs";
 import { asPoint } from "./sweep-snapshot";
 
 export function modelFrom(
-  { document, folder, values, point, args, moreArgs, replay, resultsName }: Given,
+  { document, folder, values, point, args, moreArgs, replay, resultsName, isFromOptions }: Given,
   stack: string,
 ): ClusterModel {
-  const loaded = { ...loadDocument(document, folder, values), resultsName };
+  const loaded = { ...loadDocument(document, folder, values), resultsName, isFromOptions };
   const model = point ? asPoint(loaded, point) : loaded;
   const publish = model.publish && { ...model.publish, args: args?.map(asText) ?? model.publish.args };
   return withMoreArgs(replay === undefined ? { ...model, publish } : replaying(model, stack, replay), moreArgs);

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import * as path from "node:path";
 import { COMMAND_FILE, withArguments } from "../../config/job";
@@ -10,6 +9,7 @@ import { succeeded, type Ending } from "../../host/program";
 import type { SettingsOf } from "../../host/protocol";
 import { assignments } from "../../host/shell";
 import { controllerSite, workFolder, type Site, type StackIdentity } from "../../host/site";
+import { newRunId } from "../../plan/names";
 import { Records } from "../../plan/records";
 import { keepPublish } from "../../store/results/kept-runs";
 import { keepResolution, resolutionsIn } from "../../store/results/resolutions";
@@ -38,7 +38,7 @@ export async function publish(job: PublishJob): Promise<Published> {
   fs.rmSync(publishedTree(stack), { force: true });
   fs.symlinkSync(tree, publishedTree(stack));
 
-  const run = again ?? randomBytes(16).toString("hex");
+  const run = again ?? job.id ?? newRunId();
   const staged = path.join(base, `staging-${run}`);
   narrate("copying the source");
   const snapshot = kept ?? listedTree(snapshotFolder(stack));
@@ -48,14 +48,15 @@ export async function publish(job: PublishJob): Promise<Published> {
   else
     layOut(kept, staged, (file, copy, entry) => (kept.elsewhere?.has(entry) ? linkOrCopy : copyWithDate)(file, copy));
   fs.rmSync(earlier, { recursive: true, force: true });
-  const metadata = { format: 1, run, stack: stack.name, origin: job.manifest.origin, ...job.source };
+  const { origin, cwd } = job.manifest;
+  const metadata = { format: 1, run, stack: stack.name, origin, cwd, ...job.source };
   fs.writeFileSync(path.join(staged, METADATA_FILE), `${JSON.stringify(metadata, null, 2)}\n`);
   writeCommand(staged, job);
   const repository = repositoryOf(again ? sourceFolder(runFolder(job.results, again)) : snapshotFolder(stack));
   copyRepository(repository, path.join(staged, ".git"));
 
   const results = job.source.python && runFolder(job.results, run);
-  if (results && job.replays) for (const each of resolutionsIn(job.replays)) keepResolution(results, each);
+  if (results && job.versionsOf) for (const each of resolutionsIn(job.versionsOf)) keepResolution(results, each);
   const first = again ? manifestIfSound(runFolder(job.results, again)) : undefined;
   const rustc = first ? first.rustc : job.gate && (await passGate(job.gate, run, { tree: staged, results }, stack));
   const published_epoch = first?.published_epoch ?? Math.floor(Date.now() / 1000);
@@ -124,7 +125,9 @@ export interface PublishJob {
   readonly isBuiltLater?: boolean;
   /** In a recovery or at its turn, the nonce of the run that is published once more. */
   readonly again?: string;
-  /** The folder of an earlier run whose code this is, and whose packages it is to have. */
-  readonly replays?: string;
+  /** The folder of an earlier run of the same code, whose packages it is to have. */
+  readonly versionsOf?: string;
+  /** The nonce, if the command has chosen it. */
+  readonly id?: string;
   readonly gate?: { readonly site: Site; readonly settings: Omit<SettingsOf<"build">, "nonce"> };
 }

@@ -23,6 +23,7 @@ import {
 import { MANIFEST_FILE } from "../../store/source/manifest-file";
 import { metadataIn } from "../../store/source/published";
 import { callWithProgress, StepProgress } from "../hosts/progress";
+import { sendInputs } from "./send-inputs";
 
 /** A host that can get uv in no other way ends its build with this status. */
 const WANTS_UV = 95;
@@ -37,6 +38,8 @@ export async function sendTree(site: Site, tree: string, work: string, progress?
   const synced = path.join(work, `synced.${site.id}`);
   const byContent = !isHere(site) && !fs.existsSync(synced);
   progress?.phase("copying the source");
+  const { project } = metadataIn(tree);
+  if (byContent && project) await call(site, "seed_source", { project });
   const { status, stderr } = await upload(site, {
     from: tree,
     to: `${site.folder}/source`,
@@ -93,13 +96,19 @@ function describeDifferences({ name }: Site, own: Resolution, other: Resolution)
 
 /** The tree is sent unless the workers all share the trees of other hosts. */
 async function sendAndBuild(site: Site, { tree, work, settings }: BuildJob, progress?: StepProgress): Promise<Ending> {
+  const { project, bytes } = metadataIn(tree);
+  const inputs = await sendInputs(site, tree, progress);
   const build = (more: Settings): Promise<Ending> => {
     progress?.phase("build");
-    return callWithProgress(site, "build", { settings: `${settings}\n${assignments(more)}`, tells: "lines", progress });
+    return callWithProgress(site, "build", {
+      settings: `${settings}\n${assignments({ project, inputs, ...more })}`,
+      tells: "lines",
+      progress,
+    });
   };
   const joined = settings.includes("owner_base=") ? await build({ is_unsent: true }) : undefined;
   if (joined && joined.status !== WANTS_SOURCE) return joined;
-  await assertRoom(site, metadataIn(tree).bytes);
+  await assertRoom(site, bytes);
   const uv = settings.includes("python_kind=") ? which.sync("uv", { nothrow: true }) : null;
   const given = {
     is_resent: await sendTree(site, tree, work, progress),

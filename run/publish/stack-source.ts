@@ -3,14 +3,17 @@ import * as path from "node:path";
 import type { ClusterModel } from "../../config/model";
 import { InputError, problemAt } from "../../config/problems";
 import { messageOf, UserError } from "../../config/user-error";
+import { unlessGone } from "../../host/paths";
 import { workFolder, type StackIdentity } from "../../host/site";
+
 import type { StackRecord } from "../../store/record";
 import { keptTree } from "../../store/results/kept-runs";
 import { runFolder } from "../../store/results/results";
 import { checkedSource } from "../../store/source/kept-source";
-import { writeListing } from "../../store/source/linked-copy";
+import { layOut, linkOrCopy, listedTree, writeListing } from "../../store/source/linked-copy";
 import { metadataIn, publishedTree, snapshotFolder, type SourceState } from "../../store/source/published";
 import { planPython, type PythonPlan } from "../../store/source/python";
+import { stacksWithWork } from "../../store/work-folder";
 import { commandLineOf } from "./launchers";
 import { indexIn, readSource, type Reading } from "./source";
 
@@ -19,6 +22,7 @@ export interface StackSource extends SourceState, Partial<Reading> {
   readonly digest: string;
   readonly python?: PythonPlan;
   readonly doubt?: string;
+  readonly project?: string;
 }
 
 /** Reads the source for one operation. An `up` also brings the stack's snapshot up to date. */
@@ -27,15 +31,17 @@ export function sourceOf(
   memory: StackRecord,
   stack: StackIdentity,
   preview: boolean,
+  project?: string,
 ): StackSource | undefined {
   const { publish } = model;
   if (!publish) return undefined;
-  const cache = path.join(workFolder(stack), "fetched");
+  const cache = cacheOf(stack);
   const last = memory.step("publish");
   const isRemote = publish.source.kind !== "local";
   // Whatever a first preview fetched would be left behind, and all is new anyway.
   if (preview && isRemote && !memory.ledger) return { digest: "not fetched" };
   if (!preview) forgetCopiesOfOthers(stack, memory, cache);
+  if (!preview && project) seedSnapshot(project, snapshotFolder(stack), indexIn(cache));
   let reading: Reading;
   try {
     reading = readSource(model, publish, cache, preview ? undefined : snapshotFolder(stack), last?.source);
@@ -48,6 +54,7 @@ export function sourceOf(
   try {
     return {
       ...reading,
+      project,
       python: publish.python && planPython(reading.tree, publish.python, publish.cwd, commandLineOf(model)),
     };
   } catch (error) {
@@ -63,13 +70,13 @@ export function sourceOf(
 export function sourceOfRun(stack: StackIdentity, results: string, run: string): StackSource {
   const published = metadataIn(publishedTree(stack));
   const isPublished = published.run === run;
-  const { digest, commit, python } = isPublished ? published : metadataIn(runFolder(results, run));
+  const { digest, commit, python, project, inputs } = isPublished ? published : metadataIn(runFolder(results, run));
   if (digest === undefined) throw new UserError(`The source of run ${run} is gone from ${runFolder(results, run)}.`);
   const kept = keptTree(results, run);
   const tree = isPublished
     ? kept && { ...kept, folder: publishedTree(stack) }
     : checkedSource(runFolder(results, run), snapshotFolder(stack));
-  return { digest, commit, python, tree };
+  return { digest, commit, python, tree, project, inputs };
 }
 
 /** Dates tell a host's files apart only while all have come from this snapshot; see sendTree. */
@@ -79,4 +86,20 @@ function forgetCopiesOfOthers(stack: StackIdentity, { published, ledger }: Stack
   const isOurs = published && ledger?.results && keptTree(ledger.results, published.run);
   if (isOurs && fs.existsSync(indexIn(cache))) return;
   for (const name of fs.readdirSync(work)) if (name.startsWith("synced.")) fs.rmSync(path.join(work, name));
+}
+
+const cacheOf = (stack: StackIdentity): string => path.join(workFolder(stack), "fetched");
+
+/** A new snapshot begins as links to that of another stack of the project, so that only the edits are read. */
+export function seedSnapshot(project: string, folder: string, index: string): void {
+  if (fs.existsSync(folder)) return;
+  const other = stacksWithWork().find((stack) => metadataIn(publishedTree(stack)).project === project);
+  const tree = other && listedTree(snapshotFolder(other));
+  if (!tree) return;
+  fs.mkdirSync(path.dirname(index), { recursive: true, mode: 0o700 });
+  // The other may be changing. A file whose date is not the one in the index is read anew.
+  unlessGone(() => {
+    fs.copyFileSync(indexIn(cacheOf(other)), index);
+    layOut(tree, folder, linkOrCopy);
+  });
 }

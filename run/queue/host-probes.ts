@@ -29,21 +29,28 @@ export class HostProbes implements Supply {
     );
   }
 
+  /** Of the workers that have a choice of hosts.  */
+  private dataPathsOn(host: string): string[] {
+    return [...this.demand.movable].flatMap(({ group }) => (group.pool.includes(host) ? (group.dataPath ?? []) : []));
+  }
+
   /** Those whose GPUs the job may take. */
   get gpuSites(): Site[] {
     return [...this.sites.values()].filter(({ name }) => this.comersTo(name).length > 0);
   }
 
   settingsFor({ name }: Site): SettingsOf<"probe"> {
-    return { ...probeSettings(this.model, this.comersTo(name), false), gpus: true, data_paths: [] };
+    const comers = this.comersTo(name);
+    return { ...probeSettings(this.model, comers, false), gpus: comers.length > 0, data_paths: this.dataPathsOn(name) };
   }
 
-  /** A host that no GPU is wanted of only has to let ssh in, which the claim would need next. */
+  /** A host that nothing is wanted of only has to let ssh in, which the claim would need next. */
   async scout(hosts: Iterable<string>): Promise<void> {
     const fresh = [...new Set(hosts)].flatMap((host) => (this.asked.has(host) ? [] : (this.sites.get(host) ?? [])));
     await inParallel(fresh, async (site) => {
       this.asked.add(site.name);
-      if (this.comersTo(site.name).length > 0) this.take(site, await call(site, "probe_aside", this.settingsFor(site)));
+      if (this.comersTo(site.name).length + this.dataPathsOn(site.name).length > 0)
+        this.take(site, await call(site, "probe_aside", this.settingsFor(site)));
       else if (await logIn(site)) this.silent.add(site.name);
     });
   }

@@ -19,7 +19,7 @@ export function hostNews(
   const isThere = ({ id, name }: Site): boolean =>
     capabilitiesOf(model, name).keepsFiles || [...looks.keys()].some((site) => site.id === id);
   const hadRanks = leaving.filter(
-    (site) => isThere(site) && memory.run?.members.some(({ host }) => host === site.name),
+    (site) => !model.isFromOptions && isThere(site) && memory.run?.members.some(({ host }) => host === site.name),
   );
   return [
     ...(silent.length > 0 ? [`No answer from ${silent.join(", ")}, so what runs there is taken to be as it was.`] : []),

@@ -11,6 +11,7 @@ import { unlessGone } from "../../host/paths";
 import { runProgramSync, succeeded } from "../../host/program";
 import { workFolder, type StackIdentity } from "../../host/site";
 import type { Mounted } from "../../store/jobs";
+import { isLinksFolder } from "../../store/project/links-folder";
 
 // Code is judged by its content, so that a fresh clone changes nothing. Data is too slow to read at every up.
 const LARGEST_READ = 1 << 20;
@@ -98,6 +99,8 @@ export function digestMounts(mounts: readonly Mount[], options: readonly string[
     hash.update(JSON.stringify(mount.to));
     for (const name of options.length > 0 ? namesSent(source, options, mount) : everyName(source, mount)) {
       const file = Buffer.concat([Buffer.from(`${parent}/`), name]);
+      // Each run adds a link there, which must not count as an edit.
+      if (isLinksFolder(file.toString().replace(/(?<=\/muster-runs)\/[^/]*$/, ""))) continue;
       const stats = unlessGone(() => fs.lstatSync(file));
       const content = stats && unlessGone(() => essenceOf(file, stats));
       if (!stats || content === undefined) continue;

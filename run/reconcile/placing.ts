@@ -2,7 +2,7 @@ import type { ClusterModel } from "../../config/model";
 import { lookAt } from "../../host/look";
 import { siteOf, type Site, type StackIdentity } from "../../host/site";
 import { lookUp } from "../../plan/collections";
-import { fit, needsGpus, type Demand } from "../../plan/fitting";
+import { fit, lacksData, needsGpus, type Demand } from "../../plan/fitting";
 import { describeWorker, type PlacedWorker, type Seat } from "../../plan/placement";
 import type { Plan } from "../../plan/plan";
 import { nextNumber } from "../../plan/tickets";
@@ -65,26 +65,36 @@ export async function placingOf(subject: Subject): Promise<Placing> {
     ...[...movable].map(({ host }) => host),
     ...(queues ? hostProbes.gpuSites.map(({ name }) => name) : []),
   ]);
+  const isWithoutData = (worker: PlacedWorker): boolean => lacksData(worker, hostProbes.probes.get(worker.host));
   const isAsPlanned = (): boolean =>
     fit({ ...demand, movable: new Set() }, hostProbes) !== undefined &&
-    fresh.every(({ host }) => !hostProbes.silent.has(host));
+    fresh.every((worker) => !hostProbes.silent.has(worker.host) && !isWithoutData(worker));
   if (!queues && isAsPlanned()) return { news: [] };
 
-  for (const worker of await tiedAmong(placed, subject, hostProbes.sites)) movable.delete(worker);
+  // The runs that `muster run` puts in one stack have nothing to do with each other.
+  for (const worker of model.isFromOptions ? [] : await tiedAmong(placed, subject, hostProbes.sites))
+    movable.delete(worker);
   await scout([...movable].flatMap(({ group }) => group.pool));
   const workers = queues ? await turnOf(subject, hostProbes) : fit(demand, hostProbes);
   if (typeof workers === "string") {
     const positions = plan.workers.flatMap((worker, position) => (movable.has(worker) ? position : []));
-    return { wait: { seats: plan.workers.map(seatOf), movable: positions }, news: [workers] };
+    return {
+      wait: { seats: plan.workers.map(seatOf), movable: positions },
+      news: model.isFromOptions ? [] : [workers],
+    };
   }
   // Where they fit nowhere, the steps say what stands in the way.
   if (!workers) return { news: [] };
   const news = plan.workers.flatMap((worker, position) => {
     const { host } = workers[position] ?? worker;
-    const why = hostProbes.silent.has(worker.host) ? "does not answer" : "lacks free GPUs for it";
+    const lack = isWithoutData(worker) ? "lacks its data_path" : "lacks free GPUs for it";
+    const why = hostProbes.silent.has(worker.host) ? "does not answer" : lack;
     return host === worker.host ? [] : `This puts ${describeWorker({ ...worker, host })}, as ${worker.host} ${why}.`;
   });
-  return { seats: news.length > 0 ? [...workers.map(seatOf), ...plan.lost] : undefined, news };
+  return {
+    seats: news.length > 0 ? [...workers.map(seatOf), ...plan.lost] : undefined,
+    news: model.isFromOptions ? [] : news,
+  };
 }
 
 /** Its host has been claimed for it, and if it has anything to bring up, that has passed. */

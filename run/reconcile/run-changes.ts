@@ -105,17 +105,21 @@ export function decide(situation: Situation): Intent {
       memory.step("publish")?.key !== key ||
       nonceIsSpent ||
       manifestIsLost(situation, pending),
-    warnings: [
-      ...(status ? describeFailure(status, pending) : []),
-      ...(pending && live ? [describeChange(live, held)] : []),
-      ...(recovery ? [`This recovers run ${recovery.of.id}, as ${recovery.why}.`] : []),
-      ...(isRecovering && !recovery ? [`This change ends run ${status.id}, which was recovering.`] : []),
-      ...(resumes
-        ? [`The ranks start from the last whole checkpoint of run ${resumes.join(", or else of ")}, if it has one.`]
-        : []),
-      ...(goesOn && cutShort && !resumes ? [STARTS_FROM_NOTHING] : []),
-      ...(pending && !held && !recovery && !resumes ? describeFreshStart(situation) : []),
-    ],
+    warnings: model.isFromOptions
+      ? pending && !resumes && model.run.checkpoint
+        ? describeFreshStart(situation)
+        : []
+      : [
+          ...(status ? describeFailure(status, pending) : []),
+          ...(pending && live ? [describeChange(live, held)] : []),
+          ...(recovery ? [`This recovers run ${recovery.of.id}, as ${recovery.why}.`] : []),
+          ...(isRecovering && !recovery ? [`This change ends run ${status.id}, which was recovering.`] : []),
+          ...(resumes
+            ? [`The ranks start from the last whole checkpoint of run ${resumes.join(", or else of ")}, if it has one.`]
+            : []),
+          ...(goesOn && cutShort && !resumes ? [STARTS_FROM_NOTHING] : []),
+          ...(pending && !held && !recovery && !resumes ? describeFreshStart(situation) : []),
+        ],
   };
 }
 
@@ -129,6 +133,7 @@ function describeFreshStart({ model, memory, survey }: Situation): string[] {
   // Until its end has come home, its hosts may hold one that has not been fetched.
   const mayHaveOne = memory.daemonJob?.orders?.checkpoint !== undefined && outcomeIn(folder).endsWith("started");
   if (!mayHaveOne && !new CheckpointStore(folder).latest) return [];
+  if (model.isFromOptions) return ["It begins from nothing. To go on from the last checkpoint, pass --resume."];
   const how = `${model.run.checkpoint ? "" : "keep run.checkpoint and "}pass --resume to up, or under plain pulumi set muster:resume`;
   return [
     `Training will begin again from nothing. To go on from the last checkpoint of run ${last.slice(0, 8)}, ${how}.`,

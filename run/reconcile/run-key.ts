@@ -77,6 +77,7 @@ function programOf({ model, source, chosen }: Makings, rerun: string | undefined
     host,
     port,
     rerun,
+    ...(source?.inputs ?? []).map(({ id }) => id),
   ];
 }
 
@@ -103,7 +104,7 @@ function optionsOf(model: ClusterModel): unknown[] {
     ...(launcher === "ranks" ? [] : [launcher]),
     ...(max_restarts === 0 ? [] : [max_restarts]),
     ...(window ? [{ ...window, token: undefined }, Object.entries(model.env).sort()] : []),
-    ...(per === "worker" ? [per] : []),
+    ...(per && per !== "rank" ? [per] : []),
     ...(command || python ? [{ command, python }] : []),
     ...(checkpoint === undefined ? [] : [{ checkpoint, shared }]),
     // Python prints its stacks only if it was started for that.

@@ -25,7 +25,7 @@ export function sourceNews(situation: Situation & { readonly intent: Intent }): 
   if (!intent.pending || !source?.tree) return [];
   const reading = { ...source, tree: source.tree };
   return [
-    ...(intent.endsRun || intent.held ? changedFiles(situation, reading) : []),
+    ...((intent.endsRun || intent.held) && !situation.model.isFromOptions ? changedFiles(situation, reading) : []),
     ...describeLinks(source.strayLinks ?? []),
     ...launcherNews(situation, reading),
   ];

@@ -2,10 +2,10 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import { groupBy } from "../../plan/collections";
 import { slug } from "../../plan/names";
-import { CURVES_FILE, readCurves, type Curve } from "./curves";
 import { endOf, exitsIn } from "../../plan/outcome";
-import type { KeptRun } from "./kept-runs";
 import { readRunFile, type RunFile } from "../run-json";
+import { byInterest, curvesIn, type Curve } from "./curves";
+import type { KeptRun } from "./kept-runs";
 
 /** What a run's results tell of it. */
 export interface Experiment {
@@ -14,7 +14,7 @@ export interface Experiment {
   /** In the order of their times, which are Unix seconds. */
   readonly setbacks: readonly { readonly epoch: number; readonly kind: "restart" | "recovery"; readonly why: string }[];
   /** The files that have come home, by their paths in the run's folder. */
-  readonly outputs: readonly { readonly path: string; readonly bytes: number }[];
+  readonly outputs: readonly { readonly path: string; readonly bytes: number; readonly epoch: number }[];
   readonly curves: readonly Curve[];
 }
 
@@ -22,26 +22,37 @@ export async function experimentOf(run: KeptRun): Promise<Experiment> {
   const record = readRunFile(run.folder);
   const outputs = [...new Set(record.ranks.map(({ host }) => slug(host)))].flatMap((host) => filesIn(run.folder, host));
   const recoveries = record.recoveries.map((each) => ({ ...each, kind: "recovery" as const }));
-  // Rank 0's host comes first, and there the file that lies highest.
-  const metrics = outputs.find((file) => path.basename(file.path) === CURVES_FILE);
   return {
     run,
     record,
     outputs,
     setbacks: [...restartsIn(run.folder), ...recoveries].sort((a, b) => a.epoch - b.epoch),
-    curves: metrics ? await readCurves(path.join(run.folder, metrics.path)) : [],
+    curves: await curvesAmong(run, outputs),
   };
+}
+
+/** Those of the first folder that has any, from rank 0's. MUSTER_OUTPUT_DIR also holds what earlier runs have left. */
+async function curvesAmong({ folder, manifest }: KeptRun, outputs: Experiment["outputs"]): Promise<Curve[]> {
+  const own = outputs.filter(
+    (file) => file.path.split("/")[1] !== "output" || file.epoch >= (manifest.published_epoch ?? 0),
+  );
+  for (const files of groupBy(own, (file) => file.path.split("/", 2).join("/")).values()) {
+    const curves = await curvesIn(files.sort((a, b) => a.epoch - b.epoch).map((file) => path.join(folder, file.path)));
+    if (curves.length > 0) return curves.sort((a, b) => byInterest(a.name, b.name));
+  }
+  return [];
 }
 
 /** Level by level. It follows no link, since a host may have made one lead anywhere. */
 function filesIn(root: string, top: string): Experiment["outputs"] {
-  const files = [] as { path: string; bytes: number }[];
+  const files = [] as { path: string; bytes: number; epoch: number }[];
   const folders = fs.existsSync(path.join(root, top)) ? [top] : [];
   for (const folder of folders)
     for (const name of fs.readdirSync(path.join(root, folder)).sort()) {
       const stats = fs.lstatSync(path.join(root, folder, name), { throwIfNoEntry: false });
       if (stats?.isDirectory()) folders.push(path.join(folder, name));
-      else if (stats?.isFile()) files.push({ path: path.join(folder, name), bytes: stats.size });
+      else if (stats?.isFile())
+        files.push({ path: path.join(folder, name), bytes: stats.size, epoch: stats.mtimeMs / 1000 });
     }
   return files;
 }

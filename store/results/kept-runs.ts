@@ -48,16 +48,20 @@ export interface KeptRun {
   readonly damaged: readonly string[];
 }
 
+export function runFoldersIn(results: string, isKnown: (id: string) => boolean = () => false): string[] {
+  const root = runFolder(results, "");
+  return (fs.existsSync(root) ? fs.readdirSync(root) : [])
+    .filter((id) => /^[\da-f]{32}$/.test(id) && !isKnown(id) && fs.existsSync(path.join(root, id, MANIFEST_FILE)))
+    .map((id) => path.join(root, id));
+}
+
 /** The newest first. */
 export function listRuns(results: string): KeptRun[] {
-  const root = runFolder(results, "");
-  const runs = (fs.existsSync(root) ? fs.readdirSync(root) : [])
-    .filter((id) => /^[\da-f]{32}$/.test(id) && fs.existsSync(path.join(root, id, MANIFEST_FILE)))
-    .map((id) => runIn(path.join(root, id)));
+  const runs = runFoldersIn(results).map(runIn);
   return runs.sort((a, b) => (b.manifest.published_epoch ?? 0) - (a.manifest.published_epoch ?? 0));
 }
 
-function runIn(folder: string): KeptRun {
+export function runIn(folder: string): KeptRun {
   const manifest = manifestIfSound(folder) ?? { bin: "", args: [], built: false, published_epoch: epochOf(folder) };
   // A listing may be long, so it is read only for a caller who asks.
   let damaged: string[] | undefined;
@@ -135,9 +139,10 @@ export function replaying(model: ClusterModel, stack: string, prefix: string): C
     );
   const { cwd, build, bin, args, built, origin = "" } = found.manifest;
   const source = { kind: "local", path: sourceFolder(found.folder), origin, kept: true, ofRun: found.folder } as const;
-  const { command, python: made } = metadataIn(found.folder);
+  const { command, python: made, inputs } = metadataIn(found.folder);
   const requirements = made?.kind === "requirements" ? path.posix.relative(cwd ?? ".", made.file) : undefined;
   const python = made && (made.settings ?? { version: made.version, requirements });
   const earlier = { source, cwd, bin, command, python, args: [...args], build: built && build };
-  return { ...model, publish: { ...model.publish, ...earlier } };
+  const run = { ...model.run, from: inputs?.map(({ id }) => id) };
+  return { ...model, run, publish: { ...model.publish, ...earlier } };
 }

@@ -83,3 +83,16 @@ export function claimResults(owner: ResultsOwner, place?: ResultsPlace, stored?:
   // Another may have come first in the meantime.
   return resultsNameOf(owner, place, stored) === name ? name : claimResults(owner, place, stored);
 }
+
+/** The folders in the usual place that have a note of whose they are, less those that are `known`. */
+export function notedResults(known: ReadonlySet<string>): { folder: string; owner: ResultsOwner }[] {
+  const root = rootOf();
+  const names = (fs.existsSync(root) ? fs.readdirSync(root) : []).flatMap(
+    (each) => /^\.(.+)\.owner$/.exec(each)?.[1] ?? [],
+  );
+  return names.flatMap((name) => {
+    const folder = path.join(root, name);
+    const owner = known.has(folder) ? undefined : resultsOwnerOf(root, name);
+    return typeof owner === "object" ? { folder, owner } : [];
+  });
+}

@@ -11,6 +11,7 @@ import { bytesOf, statsAt } from "../../host/paths";
 import type { StackIdentity } from "../../host/site";
 import { rankTable } from "../../plan/layout";
 import { slug } from "../../plan/names";
+import type { Particulars } from "../jobs";
 import { runJsonIn } from "../run-json";
 import type { RunRecord } from "../schema";
 import { gitStateIn } from "../source/git-state";
@@ -18,7 +19,7 @@ import { readManifest } from "../source/manifest-file";
 import { metadataIn, publishedTree } from "../source/published";
 import { notesIn, WARNINGS } from "./notes";
 
-// A stack's results are a folder with one for each publish, named by its nonce. Nothing of muster's deletes them.
+// A stack's results are a folder with one for each publish, named by its nonce. Only `muster prune` deletes them.
 
 export type ResultsPlace = Pick<ClusterModel, "folder" | "run" | "resultsName">;
 
@@ -57,8 +58,8 @@ export function whyNotWritable(folder: string): string | undefined {
 }
 
 /** The start of run.json. Each copy of the results brings its exits up to date. */
-export function recordLaunch(results: string, stack: StackIdentity, run: RunRecord): void {
-  const { commit, digest, command } = metadataIn(publishedTree(stack));
+export function recordLaunch(results: string, stack: StackIdentity, run: RunRecord, particulars?: Particulars): void {
+  const { commit, digest, command, inputs } = metadataIn(publishedTree(stack));
   const git = gitStateIn(path.join(publishedTree(stack), ".git"));
   const folder = runFolder(results, run.id);
   const { started_epoch = Math.floor(Date.now() / 1000), recoveries } = run.recoveries ? runJsonIn(folder) : {};
@@ -71,6 +72,8 @@ export function recordLaunch(results: string, stack: StackIdentity, run: RunReco
     commit: git?.commit ?? commit ?? null,
     edited: git?.edited,
     source_digest: digest,
+    from: inputs?.map(({ id, number, name }) => ({ run: id, number, name })),
+    ...particulars,
     started_epoch,
     max_restarts: run.maxRestarts,
     recoveries,
@@ -86,4 +89,9 @@ export function recordLaunch(results: string, stack: StackIdentity, run: RunReco
 /** What a host keeps of a run, and which patterns have matched nothing. */
 export function warningsOf(results: string, run: string): string[] {
   return notesIn(runFolder(results, run), WARNINGS);
+}
+
+/** It says that the user has pruned the run, so that a host which still has it need not copy it again. */
+export function prunedMark(folder: string): string {
+  return path.join(path.dirname(folder), ".pruned", path.basename(folder));
 }

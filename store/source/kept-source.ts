@@ -147,3 +147,13 @@ export function selectionOf(tree: Tree): Selection {
   }
   return { entries, skippedFolders: [], elsewhere: tree.elsewhere };
 }
+
+/** Removes the data beside these runs that none of them has in its source. It keeps all if it cannot tell. */
+export function dropUnusedData(results: string, runFolders: readonly string[]): void {
+  const data = path.join(results, KEPT_DATA);
+  const trees = fs.existsSync(data) ? runFolders.map(keptListing) : [undefined];
+  if (trees.includes(undefined)) return;
+  const used = new Set(trees.flatMap((tree) => [...(tree?.listing.values() ?? [])]));
+  for (const content of fs.readdirSync(data))
+    if (!used.has(content)) fs.rmSync(path.join(data, content), { recursive: true });
+}

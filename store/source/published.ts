@@ -23,6 +23,8 @@ export interface Metadata extends SourceState {
   readonly python?: PythonPlan;
   /** Of all its files. */
   readonly bytes?: number;
+  /** Its id. Stacks that have the same one share what they have on a host. */
+  readonly project?: string;
 }
 
 const metadata = z.looseObject({
@@ -32,7 +34,7 @@ const metadata = z.looseObject({
 });
 
 /** Of a published tree, or of a run's results. It is empty where the file is damaged, or an earlier release kept none. */
-export function metadataIn(folder: string): Partial<Metadata & { run: string }> {
+export function metadataIn(folder: string): Partial<Metadata & { run: string; cwd: string }> {
   try {
     return metadata.parse(JSON.parse(readFileSync(path.join(folder, METADATA_FILE), "utf8"))) as Metadata;
   } catch {
@@ -40,7 +42,18 @@ export function metadataIn(folder: string): Partial<Metadata & { run: string }> 
   }
 }
 
+/** A run whose outputs another starts with. */
+export interface Input {
+  readonly id: string;
+  readonly number: number;
+  readonly name?: string;
+  /** Among the results. */
+  readonly folder: string;
+}
+
 export interface SourceState {
   readonly digest: string;
   readonly commit?: string;
+  /** Each is laid over the source and the ones before it. */
+  readonly inputs?: readonly Input[];
 }

@@ -3,6 +3,7 @@ import * as path from "node:path";
 import { LIMITS } from "../../config/limits";
 import { UserError } from "../../config/user-error";
 import { unlessGone } from "../../host/paths";
+import { isLinksFolder } from "../project/links-folder";
 import {
   foldersDownTo,
   ignoredByGit,
@@ -83,7 +84,7 @@ export function selectFiles(root: string, { except, kind }: Choice): Selection {
         !inGit && (scope.isIgnored || (scope.listed && !isFolder) || verdictOf(scope.gits, full, isFolder) === "out");
       const isOnPurpose = inGit === "tracked" || kind === "checkout" || (scope.isWanted && name !== "__pycache__");
       const isClutter = !isOnPurpose && unlessGone(() => isMadeByTools(full, relative, stats));
-      const isRefused = verdict === "out" || NEVER.test(name) || except.includes(full);
+      const isRefused = verdict === "out" || NEVER.test(name) || except.includes(full) || isLinksFolder(full);
       const isTaken =
         verdict === "in" ||
         kind === "kept" ||

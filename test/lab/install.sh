@@ -33,7 +33,7 @@ ray_current=/opt/muster-test/ray-current
   { "$python/bin/python" -m venv "$ray_current" && "$ray_current/bin/pip" install --quiet 'ray[default]==2.61.0'; }
 
 here=$(dirname "$0") index=/opt/muster-test/index
-projects=(uv 'transformers>=5,<6' 'accelerate<2' 'jax<0.11' 'lightning<3' 'orbax-checkpoint<0.13' numpy setuptools hatchling editables six iniconfig)
+projects=(uv 'transformers>=5,<6' 'accelerate<2' 'jax<0.11' 'lightning<3' 'orbax-checkpoint<0.13' tensorboard numpy setuptools hatchling editables six iniconfig)
 if [[ $(cat "$index.holds" 2>/dev/null) != "${projects[*]}" ]]; then
   echo "Making the lab's package index in $index"
   rm -rf "$index"

@@ -1,56 +1,85 @@
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
+import { openPage } from "../support/browser";
 import { describeInLab } from "../support/lab";
-import { eventually, ok, ROOT } from "../support/process";
-import { useIndex, withTorch } from "../support/python";
+import { ok, ROOT } from "../support/process";
+import { giveGpus, useIndex, withTorch } from "../support/python";
 import { scenario } from "../support/scenario";
 
 const SECTIONS = readFileSync(`${ROOT}/docs/tutorial.md`, "utf8").split(/^## /m).slice(1);
 
+const HOSTS = ["node1", "node2"];
+
 describeInLab("the tutorial", 2, (lab) => {
   const type = (script) =>
-    ok(lab.shell("desk", `set -e; PATH=~/muster/bin:$PATH; [ ! -d tutorial ] || cd tutorial\n${script}`));
+    ok(lab.shell("desk", `set -e; PATH=~/muster/bin:$PATH; [ ! -d sums ] || cd sums\n${script}`));
 
-  // What the reader is told to do with their hands, ahead of a section's commands.
-  const BY_HAND = {
-    "Get a script": async () => {
-      await useIndex(lab, ["node1", "node2"], withTorch(lab));
-      await lab.ask("desk", `ln -s ${lab.checkout} muster`);
-    },
-    "Lose a host": async () => {
-      await eventually(async () => assert.match((await type("muster status")).stdout, /^Checkpoint: .* old/m), 180);
-      await lab.control("cut", "node1");
-    },
-    "Clean up": () => lab.control("heal", "node1"),
-  };
-
-  /** A line that the page shows may differ in its numbers, and ends in "..." where it is cut. */
+  /** A line that the page shows may differ in its measured numbers and its spacing, and has "..." where it is cut. */
   function assertShown(sample, output) {
-    for (const line of sample.trimEnd().split("\n")) {
+    for (const line of sample
+      .trimEnd()
+      .split("\n")
+      .filter((each) => each !== "...")) {
       const pattern = line
         .replace(/ \.\.\.$/, "")
-        .replace(/[[\]().]/g, "\\$&")
-        .replace(/(?<=step |loss )[\d\\.]+/g, "[\\d.]+");
+        .replace(/[[\]().+]/g, "\\$&")
+        .replace(/\d+\\\.\d+|\d+(?= s )|\b[\da-f]{8}\b/g, "[\\da-f.e-]+")
+        .replace(/ +/g, " +");
       assert.match(output, new RegExp(`^${pattern}`, "m"));
     }
   }
 
   scenario("works as it is written", (stage) => {
+    stage("two hosts with two GPUs each", async () => {
+      await useIndex(lab, HOSTS, withTorch(lab));
+      for (const host of HOSTS) await giveGpus(lab, host, 2);
+      await lab.ask("desk", `ln -s ${lab.checkout} muster`);
+    });
+
     for (const section of SECTIONS)
       stage(section.split("\n")[0], async () => {
-        await BY_HAND[section.split("\n")[0]]?.();
         let output = "";
         for (const [, language, text] of section.matchAll(/^```(\w+)\n([^]*?)^```/gm)) {
-          if (language === "yaml") await lab.write("desk", { "tutorial/cluster.yaml": text });
-          else if (language === "sh") ({ output } = await type(text));
+          if (language === "sh") ({ output } = await type(text));
           else assertShown(text, output);
         }
       });
 
-    stage("leaves the results here, and nothing there", async () => {
-      assert.match((await type("muster logs")).stdout, /step 390: loss/);
-      assert.ok(existsSync(lab.home("desk", "tutorial/cluster-report.html")));
-      for (const host of ["desk", "node1", "node2"]) assert.equal(await lab.ask(host, "find . -name .muster"), "");
+    stage("has used both hosts, and leaves the results here and nothing there", async () => {
+      const runs = JSON.parse((await type("muster runs --json")).stdout);
+      assert.deepEqual(
+        runs.map(({ number, state }) => `${number} ${state}`),
+        [4, 3, 2, 1].map((number) => `${number} succeeded`),
+      );
+      assert.deepEqual([...new Set(runs.flatMap(({ hosts }) => hosts))].sort(), HOSTS);
+      const printed = /loss (.*)/.exec((await type("muster logs --run 2")).stdout)[1];
+      assert.equal(runs[2].metrics.loss.toFixed(4), printed);
+      for (const host of ["desk", ...HOSTS]) assert.equal(await lab.ask(host, "find . -name .muster"), "");
     });
+
+    stage("its report can be read on a laptop and on a phone", () =>
+      openPage(lab.home("desk", "sums/runs-report.html"), async (page) => {
+        const plot = page.locator(".plot").first();
+        for (const [width, least] of [
+          [1280, 600],
+          [375, 260],
+        ]) {
+          await page.setViewportSize({ width, height: 800 });
+          assert.ok((await plot.boundingBox()).width > least);
+          assert.equal(await page.evaluate("document.documentElement.scrollWidth"), width);
+        }
+        assert.equal(await plot.locator("polyline:visible").count(), 2);
+        await plot.locator(".strip").last().hover();
+        assert.match(
+          await plot.locator(".values:visible").innerText(),
+          /^[\d.]+ 5 lr=1e-4 seed=1 step 300\n[\d.]+ 2 lr=1e-2/,
+        );
+        await page.getByLabel("log scale").first().check();
+        assert.deepEqual(
+          [await plot.locator(".log polyline:visible").count(), await plot.locator(".linear polyline:visible").count()],
+          [2, 0],
+        );
+      }),
+    );
   });
 });

@@ -69,7 +69,7 @@ describe("warnings about money", () => {
   const warnings = (text) => {
     const model = load(text);
     return moneyWarnings(model, [...model.machines.values()])
-      .map(({ message }) => message)
+      .map(({ message, fix }) => `${message}: ${fix}`)
       .join();
   };
 
@@ -85,6 +85,8 @@ describe("warnings about money", () => {
   it("name GPUs that will have no driver", () => {
     const lacks = (file, keys) => /has no driver/.test(warnings(file(keys)));
     assert.ok(lacks(aws, "InstanceType: [c5.large, g6e.xlarge]"));
+    // The image that it advises has no default login.
+    assert.match(warnings(aws("InstanceType: g5.xlarge")), /write ssh_user: ubuntu, and set ImageId/);
     assert.ok(lacks(gcp, "machine_type: g2-standard-4, image: projects/debian-cloud/global/images/family/debian-12"));
     assert.ok(
       lacks(gcp, "machine_type: n1-standard-4, guest_accelerators: [{accelerator_type: t4, accelerator_count: 1}]"),

@@ -1,11 +1,18 @@
 import assert from "node:assert/strict";
 import { symlinkSync } from "node:fs";
+import { Writer } from "protobufjs";
 import { keptPage } from "../../cli/render/page";
-import { readCurves } from "../../store/results/curves";
+import { curvesIn } from "../../store/results/curves";
 import { experimentOf } from "../../store/results/experiment";
 import { scratch } from "../support/process";
 
-const curvesOf = (text) => readCurves(`${scratch({ m: text })}/m`);
+function curvesAmong(files) {
+  const folder = scratch(files);
+  return curvesIn(Object.keys(files).map((name) => `${folder}/${name}`));
+}
+const curvesOf = (text) => curvesAmong({ "metrics.jsonl": text });
+const pointsAmong = async (files) =>
+  Object.fromEntries((await curvesAmong(files)).map(({ name, points }) => [name, points.join(" ")]));
 
 describe("the curves of a metrics.jsonl", () => {
   it("are its numbers, as Python and Windows write them", async () => {
@@ -24,8 +31,10 @@ describe("the curves of a metrics.jsonl", () => {
           [1, 2.5],
           [3, 0.001],
         ],
+        last: 0.001,
       },
-      { name: "eval.acc", axis: "step", points: [[2, 0.5]] },
+      { name: "eval.acc", axis: "step", points: [[2, 0.5]], last: 0.5 },
+      { name: "lr", axis: "step", points: [], last: NaN },
     ]);
   });
 
@@ -33,6 +42,81 @@ describe("the curves of a metrics.jsonl", () => {
     const [{ axis, points }] = await curvesOf(Array.from({ length: 10_001 }, (_, i) => `{"y": ${i}}`).join("\n"));
     assert.deepEqual([axis, points[0], points.at(-1)], ["line", [1, 0], [10_001, 10_000]]);
     assert.ok(points.length >= 500 && points.length <= 1000, String(points.length));
+  });
+});
+
+describe("the curves of a script that knows nothing of muster", () => {
+  /** An event with one scalar, by the numbers of TensorBoard's fields. */
+  function event(step, tag, value, asTensor = false) {
+    const writer = Writer.create()
+      .uint32(2 << 3)
+      .int64(step)
+      .uint32((5 << 3) | 2)
+      .fork()
+      .uint32((1 << 3) | 2)
+      .fork()
+      .uint32((1 << 3) | 2)
+      .string(tag);
+    if (asTensor)
+      writer
+        .uint32((8 << 3) | 2)
+        .fork()
+        .uint32(1 << 3)
+        .int32(1)
+        .uint32((4 << 3) | 2)
+        .bytes(Buffer.from(Float32Array.of(value).buffer))
+        .ldelim();
+    else writer.uint32((2 << 3) | 5).float(value);
+    const bytes = writer.ldelim().ldelim().finish();
+    const head = Buffer.alloc(12);
+    head.writeUInt32LE(bytes.length);
+    return Buffer.concat([head, bytes, Buffer.alloc(4)]);
+  }
+  const losses = (...pairs) => Buffer.concat(pairs.map(([step, value]) => event(step, "loss", value)));
+
+  it("come from TensorBoard's files, with a resumed run's steps in place of the lost ones", async () => {
+    const files = {
+      "logs/version_0/events.out.tfevents.1": losses([1, 0.1], [2, 9], [3, 9]),
+      "logs/version_1/events.out.tfevents.2": losses([2, 2], [3, 3], [4, 4]).subarray(0, -6),
+    };
+    assert.deepEqual(await pointsAmong(files), { loss: "1,0.1 2,2 3,3" });
+  });
+
+  it("keep one name in two folders apart", async () => {
+    const files = {
+      "tb/train/events.out.tfevents.1": event(1, "loss", 2, true),
+      "tb/validation/events.out.tfevents.1": event(1, "loss", 3, true),
+    };
+    assert.deepEqual(await pointsAmong(files), { "train/loss": "1,2", "validation/loss": "1,3" });
+  });
+
+  it("come from Lightning's table, whose rows have gaps", async () => {
+    const files = { "metrics.csv": 'epoch,step,train_loss,"val,acc"\r\n0,49,0.5,\r\n0,49,,1e-1\r\n1,99,nan,\r\n1,9' };
+    assert.deepEqual(await pointsAmong(files), { train_loss: "49,0.5", "val,acc": "49,0.1" });
+    assert.deepEqual(
+      (await curvesAmong(files)).map(({ last }) => last),
+      [NaN, 0.1],
+    );
+  });
+
+  it("come from the last of Trainer's states", async () => {
+    const state = (...steps) =>
+      JSON.stringify({ log_history: steps.map((step) => ({ epoch: 0.5, step, loss: 1 / step })) });
+    assert.deepEqual(
+      await pointsAmong({
+        "checkpoint-1/trainer_state.json": state(1),
+        "checkpoint-2/trainer_state.json": state(1, 2),
+      }),
+      { loss: "1,1 2,0.5" },
+    );
+  });
+
+  it("are none where a file of such a name holds something else", async () => {
+    const junk = Buffer.alloc(5000, '\x07\0\0\0\0\0\0\0\xff"', "latin1");
+    assert.deepEqual(
+      await curvesAmong({ "a.tfevents": junk, "metrics.csv": junk, "trainer_state.json": junk, "metrics.jsonl": junk }),
+      [],
+    );
   });
 });
 

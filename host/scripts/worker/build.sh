@@ -18,6 +18,7 @@ stop_build_in_container() {
 
 build_worker() {
   add_base "$base"
+  [[ ! $project ]] || holds "$base/project" "$project" || echo "$project" >"$base/project"
   [[ ! -e $run/tree/.fdl-run.yml || $(held_nonce) == "$nonce" ]] || rm -f "$run/built"
   keeps_python || rm -f "$run/built"
   join_tree || [[ -e $run/built && ! -e $run/tree-of ]] || build_anew
@@ -27,6 +28,7 @@ build_worker() {
     # With borrowed files, settle_data does it.
     [[ -e $run/lender ]] || record_baseline
   fi
+  note_output_inputs || exit
   cat "$run/built"
   report_python
 }

@@ -20,6 +20,7 @@ offer_script() {
 
 enter() {
   local start='eval "$MUSTER_ENTRY"' login=(bash --login -c)
+  [[ ! $attaches ]] || { attach; exit; }
   use_node
   if [[ $container ]] && ! container_runs 2>/dev/null; then
     ((${#command[@]} == 0)) || fail "The container $container of $name is not running. Run up, or pass --bare for the host itself."

@@ -14,6 +14,7 @@ probe() {
     [[ -r $(absolute "$path") ]] || echo "unreadable $path"
   done
   for number in "${!disks[@]}"; do describe_disk "$number" "${disks[number]}"; done
+  for number in "${preferred[@]}"; do echo "preferred $number"; done
   probe_network
   [[ ! $gpus ]] || probe_gpus
 }

@@ -16,10 +16,10 @@ python_place() {
 make_python() {
   local venv other cuda driver number=1
   read_driver
-  if ! find_python; then
+  if ! find_python "$(python_place)".*; then
     for other in "$(python_place)".*/.muster-whole; do [[ ! -e $other ]] || follow_versions_of "${other%/*}"; done
     while venv=$(python_place).$number && [[ -e $venv/.muster-whole ]]; do number=$((number + 1)); done
-    (install_python) || { rm -rf "$venv" && exit 1; }
+    clone_python || (install_python) || { rm -rf "$venv" && exit 1; }
   fi
   check_torch || exit
   [[ ! -d $venv/.muster-files ]] || cp -pPRn "$venv/.muster-files/." "$real_tree"
@@ -27,15 +27,15 @@ make_python() {
   touch "$venv/.muster-whole" 2>/dev/null
   echo "$venv" >"$run/python"
   for other in "$pythons/$key"-*; do
-    [[ ${other%-*} != "$pythons/$key" ]] || grep -qsxF "$other" "$base"/runs/*/"$key"/python || rm -rf "$other"
+    [[ ${other%-*} != "$pythons/$key" ]] || grep -qsxF "$other" "$base"/runs/*/"$key"/python || rm -rf "$other/.muster-whole" "$other"
   done
 }
 
-# Sets venv to the one that was last used, of those that are as they were made and have this run's versions.
+# find_python VENV...: sets venv to the one that was last used, of those that are as they were made and have this run's versions.
 # On a container's host, cuda is unset, and the answer is only a forecast.
 find_python() {
   local each last='' kind differs
-  for each in "$(python_place)".*; do
+  for each in "$@"; do
     venv=$each
     { holds "$venv/.muster-whole" "$(contents_of_python)" && read -r kind <"$venv/.muster-packages" && has_run_versions; } || continue
     [[ ! ${cuda+set} || ($kind == *"$(gpu_kind)" && (-x $venv/bin/python || $python_kind == conda)) ]] || continue
@@ -125,7 +125,11 @@ install_python() {
   [[ ! $(lock_file) || $(<"$real_tree/$(lock_file)") == "$published_lock" ]] || cp "$real_tree/$(lock_file)" "$venv/.muster-lock" || return
   [[ ! -x $venv/bin/python ]] || run_python "$python_follow_tree" "$real_tree" "$run/.spare-python" "$python_kind" "$python_folder" || return
   [[ $python_kind == conda ]] || add_pip || add_shim pip 'exec uv pip "$@"' pip3 || return
-  ln -s "$tool" "$venv/.muster-tool" && : >"$venv/.muster-made" && { contents_of_python && echo; } >"$venv/.muster-whole"
+  ln -s "$tool" "$venv/.muster-tool" && seal_python
+}
+
+seal_python() {
+  : >"$venv/.muster-made" && { contents_of_python && echo; } >"$venv/.muster-whole"
 }
 
 list_packages() {

@@ -18,6 +18,8 @@ remove_base() {
   [[ $1 == *.muster/*/*/"${folder##*/}" ]] || return 0
   local root=${1%.muster/*}
   [[ $(readlink "${root}tree") != "${1#"$root"}/tree" ]] || rm -f "${root}tree"
+  # Another stack may be cloning one of its environments.
+  rm -f -- "$1"/runs/.python/*/.muster-whole 2>/dev/null
   rm -rf -- "$1" 2>/dev/null || { chmod -R u+rwX -- "$1" 2>/dev/null; rm -rf -- "$1"; } || return
   rm -f -- "$(disk_token_in "$1")"
   rmdir -- "${1%/*}" "$(places_in "$1")" "${1%/*/*}/.shared" "${1%/*/*}" "${1%/*/*/*}" 2>/dev/null || :

@@ -110,7 +110,7 @@ start() {
   open_site
   # open_board has done it on the first worker's host, where it would now end the daemon.
   { [[ $cohort && ! $board_url ]] || keeps_gpus=1 stop_runs; } && save_elsewhere && each_store unlink_elsewhere && guard_outputs &&
-    echo "$nonce" | put "$folder/current" && each_worker start_worker && free_gpus
+    echo "$nonce" | put "$folder/current" && each_worker place_output_inputs && each_worker start_worker && free_gpus
 }
 
 start_worker() {

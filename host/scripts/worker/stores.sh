@@ -48,7 +48,7 @@ is_of_stack() {
     runs/.python/* | runs/*/.output.* | runs/*/.beside.* | runs/*/.elsewhere.*) ;;
     runs/*/*) [[ -L ${1%/*} || -e $1/started || -e $1/build.log ]] ;;
     runs/*) [[ -d $1 && ! -L $1 ]] ;;
-    runs | output | source | nodes | network | machine | mounts | board | inherited | guests | probe | uv | .outputs-* | *.[0-9]*.tmp) ;;
+    runs | output | source | inputs | project | nodes | network | machine | mounts | board | inherited | guests | probe | uv | .outputs-* | *.[0-9]*.tmp) ;;
     kit.sh | bases | builder | claimed | collect | collect-limit | current | docker | docker.new | gpus-kept | last-built.* | silence | timeouts) ;;
     # What format 2 has left on a joiner.
     outbox | source.whole | copied.* | delivered.* | verdicts.* | matched.* | copying | copying.lock | checkpoint.lock) ;;

@@ -2,7 +2,7 @@
 
 supervise() {
   local slot pair variable state scope=run/$nonce/$key/rank grace=10
-  local sets kept real place role fault were_open='' were_alive=running left_open='' sight='' ticks=0
+  local sets kept real place role fault were_open='' were_alive=running left_open='' sight='' ticks=0 kills_before
   cd "$real_tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
     variable=${pair%%=*}
@@ -18,6 +18,7 @@ supervise() {
   ((stall_seconds == 0)) || export PYTHONFAULTHANDLER=1
   enter_python
   use_command_line
+  count_memory_kills kills_before
   for ((slot = 0; slot < rank_count; slot++)); do echo >"$run/.spare-$((first_rank + slot))"; done
   # This opens the pipe by which a rank's end cuts a nap short.
   nap 0
@@ -94,17 +95,21 @@ begin_log() {
 }
 
 watch_rank() {
+  local status
   begin_log "$2"
   (start_rank "RANK=$2" "ROLE_RANK=$2" "LOCAL_RANK=$1" "FLODL_INTERNAL_LOCAL_RANK=$1") >>"$run/rank-$2.log" 2>&1
-  record_exit "$2" $?
+  status=$?
+  explain_end "$2" $status
+  record_exit "$2" $status
 }
 
 # One process stands for all of the worker's ranks, and has the first one's log.
 watch_worker() {
   local status rank
   begin_log "$first_rank"
-  (start_rank) >>"$run/rank-$first_rank.log" 2>&1
+  (if [[ $attaches ]]; then start_attached; else start_rank; fi) >>"$run/rank-$first_rank.log" 2>&1
   status=$?
+  explain_end "$first_rank" $status
   for ((rank = first_rank; rank < first_rank + rank_count; rank++)); do record_exit $rank $status; done
 }
 

@@ -9,7 +9,7 @@ fresh_tree() {
   local update=''
   empty_run && mkdir -p "$run/$deep_tree" && ln -s "$deep_tree" "$run/tree" || return
   [[ $OSTYPE != linux* || $is_resent ]] || { borrow_data 2>/dev/null; update=-u; }
-  cp -pPR $update "$folder/source/." "$run/tree" && rm -f "$run/tree/.fdl-run.yml" && keep_cargo_target
+  cp -pPR $update "$folder/source/." "$run/tree" && rm -f "$run/tree/.fdl-run.yml" && place_inputs && keep_cargo_target
 }
 
 # Ahead of a build. A sharer whose ranks have run keeps its logs.
@@ -49,7 +49,7 @@ borrow_data() {
 }
 
 will_build() {
-  (cd "$folder/source/$cwd" && choose_recipe) || { [[ $python_kind ]] && ! (find_python); }
+  (cd "$folder/source/$cwd" && choose_recipe) || { [[ $python_kind ]] && ! (find_python "$(python_place)".*); }
 }
 
 # Once the lender's ranks have stopped. What they have written stays theirs, and the rest is this run's alone.

@@ -1,0 +1,241 @@
+// The runs of one command that cannot all start at once: a grid's, or one that waits for others. A process of their own
+// starts them, so that they outlast the terminal.
+import { once } from "node:events";
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { addressing } from "../../config/advice";
+import { loadText } from "../../config/load";
+import { messageOf, UserError } from "../../config/user-error";
+import { listening } from "../../host/narration";
+import { unlessGone } from "../../host/paths";
+import type { GpusByHost } from "../../plan/spread";
+import { queuedRun } from "../../run/hosts/advance";
+import { hasStarter, isOpen, standingOfRun } from "../../run/hosts/standing";
+import { awaitRun, awaitSuccess } from "../../run/launch/await-run";
+import { notify } from "../../run/launch/notify";
+import type { Happening } from "../../run/lifecycle/queries";
+import { indexIn, readSource } from "../../run/publish/source";
+import { seedSnapshot } from "../../run/publish/stack-source";
+import { History, type RunEntry } from "../../store/history/history";
+import { linkRuns } from "../../store/history/links";
+import { titleOf } from "../../store/history/naming";
+import type { WaitJob } from "../../store/jobs";
+import type { Submission } from "../../store/request";
+import { unreserve } from "../../store/reservation";
+import { outcomeIn } from "../../store/results/kept-runs";
+import { runFolder } from "../../store/results/results";
+import { hasRunFile } from "../../store/run-json";
+import { markLatest, runFileAt } from "../../store/stack-config";
+import { stopEach } from "../history/stop";
+import { noting } from "../pulumi/operation";
+import { awaitRanks } from "../run";
+import { runFileOf } from "../run-file";
+import { GpuChoice } from "./gpu-choice";
+import type { GridPoint } from "./grid";
+import { entryFor, orderAt, type RunOrder } from "./order";
+import { begin } from "./start";
+
+/** It holds secrets, so it travels on a pipe. */
+export interface BatchJob {
+  readonly order: RunOrder;
+  readonly entries: readonly RunEntry[];
+  readonly point: NonNullable<Submission["point"]>;
+}
+
+export interface BatchWatcher {
+  readonly interrupt: AbortSignal;
+  /** What a start has to say beside its failure. */
+  readonly note: (text: string) => void;
+  readonly waits: (news: string) => void;
+  /** It returns once the run has ended. */
+  readonly follow: (entry: RunEntry, job: WaitJob) => Promise<unknown>;
+}
+
+const LOOK_AGAIN = 3000;
+
+const folderOfBatch = (history: History, { batch, id }: RunEntry): string =>
+  path.join(history.folder, "batches", `${String(batch)}-${id}`);
+
+/** Copies the source as it is now, so that the user can go on editing, and numbers the runs. */
+export function prepareBatch(history: History, order: RunOrder, points: readonly GridPoint[]): BatchJob {
+  const { folder, command, options, values } = order;
+  const model = loadText(runFileOf(folder, command, options).textWith(folder), runFileAt(folder), {
+    variables: values,
+  });
+  const { publish } = model;
+  if (!publish) throw new UserError("There is nothing to publish.");
+  dropAbandoned(history);
+  const entries = history.enrol((batch) =>
+    points.map((grid) => ({ ...entryFor(orderAt(order, grid)), batch, isWaiting: true, grid: options.grid && grid })),
+  );
+  const [first] = entries as [RunEntry];
+  const cache = folderOfBatch(history, first);
+  const snapshot = path.join(cache, "source");
+  try {
+    seedSnapshot(history.id, snapshot, indexIn(cache));
+    const { digest } = readSource(model, publish, cache, snapshot);
+    return { order, entries, point: { sources: { [publish.source.origin]: { digest, folder: snapshot } } } };
+  } catch (error) {
+    fs.rmSync(cache, { recursive: true, force: true });
+    for (const { number } of entries) history.strike(number);
+    throw error;
+  }
+}
+
+/** The copies of batches whose process was killed. */
+function dropAbandoned(history: History): void {
+  const batches = path.join(history.folder, "batches");
+  const names = unlessGone(() => fs.readdirSync(batches)) ?? [];
+  const live = new Set(
+    history
+      .runs()
+      .filter(hasStarter)
+      .map(({ batch }) => batch),
+  );
+  for (const name of names)
+    if (!live.has(parseInt(name))) fs.rmSync(path.join(batches, name), { recursive: true, force: true });
+}
+
+export class Batch {
+  private readonly history: History;
+  private readonly going = new Set<Promise<unknown>>();
+  /** The results of the first run to start, whose packages the others take. */
+  private first?: string;
+  private readonly hostsInUse = new Set<string>();
+  private hasWaited = false;
+
+  constructor(
+    private readonly job: BatchJob,
+    private readonly watcher: BatchWatcher,
+  ) {
+    this.history = History.of(job.order);
+  }
+
+  /** Returns once all its runs have ended. */
+  async run(): Promise<void> {
+    const { history, job, watcher } = this;
+    const stopping = once(watcher.interrupt, "abort").then(() => stopEach(history, job.entries));
+    try {
+      await this.awaitNeeds();
+      const choice = job.order.options.gpus === undefined ? undefined : new GpuChoice(history, job.order);
+      for (const entry of job.entries) await this.startWhenFree(entry, choice);
+    } catch (error) {
+      await this.giveUp(
+        job.entries.filter(({ number }) => history.entry(number)?.isWaiting),
+        error,
+      );
+    }
+    await Promise.all(this.going);
+    if (watcher.interrupt.aborted) await stopping;
+    fs.rmSync(folderOfBatch(history, job.entries[0] as RunEntry), { recursive: true, force: true });
+    linkRuns(history);
+  }
+
+  private isWanted({ number }: RunEntry): boolean {
+    return this.history.entry(number)?.isWaiting === true;
+  }
+
+  private async awaitNeeds(): Promise<void> {
+    const { needs } = this.job.order;
+    const going = needs.filter(({ number }) => isOpen(standingOfRun(this.history.entry(number) ?? { number, id: "" })));
+    if (going.length === 0) return;
+    this.hasWaited = true;
+    this.watcher.waits(`for run ${going.map(titleOf).join(", and for run ")}`);
+    const success = awaitSuccess(this.history, needs).then(() => true);
+    const isAnyWanted = (): boolean =>
+      this.history.runs().some(({ batch, isWaiting }) => isWaiting && batch === this.job.entries[0]?.batch);
+    while (isAnyWanted() && !(await Promise.race([success, sleep(500, false)])));
+    success.catch(() => undefined);
+  }
+
+  /** With none of its own runs going, it takes a place in the hosts' queues, or others could pass it for ever. */
+  private async startWhenFree(entry: RunEntry, choice: GpuChoice | undefined): Promise<void> {
+    let chosen: GpusByHost | undefined;
+    while (this.isWanted(entry) && !(chosen = await choice?.claim(entry)) && this.going.size > 0)
+      await Promise.race([...this.going, sleep(LOOK_AGAIN)]);
+    let isTaken = false;
+    this.history.amend([entry.number], ({ isWaiting }) => {
+      isTaken = isWaiting === true;
+      return isTaken ? { isWaiting: undefined } : { claims: undefined };
+    });
+    if (!isTaken) return;
+
+    const starting = this.start(entry, choice, chosen);
+    const life = starting
+      .then((follow) => follow())
+      .catch((error: unknown) => this.giveUp([entry], error))
+      .finally(() => {
+        this.history.amend([entry.number], () => ({ claims: undefined, starter: undefined }));
+        this.going.delete(life);
+      });
+    this.going.add(life);
+    // The first on a host installs what the others there take over. If the very first fails, so would the rest.
+    const hosts = [...(chosen?.keys() ?? [])];
+    if (chosen && hosts.every((host) => this.hostsInUse.has(host))) return;
+    await starting.catch((error: unknown) => {
+      if (this.first === undefined)
+        throw new UserError(`run ${entry.number} of the same grid could not be started`, { cause: error });
+    });
+    for (const host of hosts) this.hostsInUse.add(host);
+  }
+
+  /** The result follows the run to its end. */
+  private async start(
+    entry: RunEntry,
+    choice: GpuChoice | undefined,
+    chosen: GpusByHost | undefined,
+  ): Promise<() => Promise<void>> {
+    const { history, job, watcher } = this;
+    const order = orderAt(
+      { ...job.order, options: { ...job.order.options, save: job.order.options.save && !entry.grid } },
+      entry.grid,
+    );
+    // An interrupt lets a start finish, and then stops its run.
+    const never = new AbortController().signal;
+    const onlooker = { interrupt: never, watch: noting(watcher.note) };
+    const submission = { point: job.point, versionsOf: this.first };
+    const { stack, audience, submitted } = await listening(watcher.note, () =>
+      begin({ history, order, entry, choice, chosen, queue: true, submission, onlooker }),
+    );
+    try {
+      if (!submitted) throw new UserError(`Stack ${stack} has another machine as its controller.`);
+      if (queuedRun(submitted.workspace.recall().ledger?.stack)) watcher.waits("for GPUs");
+      const started = await addressing(audience, () => awaitRanks(submitted, {}, never));
+      if (typeof started !== "object") throw new UserError("It was not started.");
+      markLatest(stack, true);
+      this.first ??= runFolder(started.results, started.run.id);
+      linkRuns(history);
+      if (this.hasWaited && entry.number === entry.batch) await this.notify(entry, "started");
+      return async () => {
+        await addressing(audience, () => watcher.follow(entry, started));
+        // It may be out of sight, or be recovering.
+        if (outcomeIn(runFolder(started.results, started.run.id)) === "started") await awaitRun(history, entry.number);
+        await this.notify(entry, "ended");
+        unreserve(stack);
+      };
+    } catch (error) {
+      unreserve(stack);
+      throw error;
+    }
+  }
+
+  private async giveUp(entries: readonly RunEntry[], error: unknown): Promise<void> {
+    const why = messageOf(error).replace(/^It /, "it ");
+    const hasStarted = ({ folder }: RunEntry): boolean => folder !== undefined && hasRunFile(folder);
+    this.history.runs();
+    const [first] = this.history.amend(
+      entries.map(({ number }) => number),
+      (entry) => (hasStarted(entry) ? {} : { isWaiting: undefined, unstarted: entry.unstarted ?? { why } }),
+    );
+    if (first) await this.notify(first, "ended");
+  }
+
+  private async notify({ number }: RunEntry, happening: Happening): Promise<void> {
+    const { folder, options } = this.job.order;
+    const entry = this.history.entry(number);
+    const hook = options.notify;
+    if (hook === undefined || !entry) return;
+    await listening(this.watcher.note, () => notify({ hook, folder }, this.history, entry, happening));
+  }
+}

@@ -1,0 +1,123 @@
+// What one `muster run` asks for, checked before any host is asked.
+import { InputError } from "../../config/problems";
+import { UserError } from "../../config/user-error";
+import { ownIdentity } from "../../host/process-identity";
+import { words } from "../../host/shell";
+import { newRunId } from "../../plan/names";
+import { describeStanding, isOpen, standingOfRun } from "../../run/hosts/standing";
+import { withForebears } from "../../run/reconcile/inputs";
+import { History, type RunEntry } from "../../store/history/history";
+import { assertName, runNamed, titleOf } from "../../store/history/naming";
+import { chooseStack, runStacksOf } from "../../store/stack-config";
+import { historyIn, idIn } from "../history/project";
+import { hostsOfShell, runFileOf, type RunFileOptions } from "../run-file";
+import type { StackChoice } from "../run-stack";
+import { controllerOf } from "../via/choice";
+import { atPoint, axesOf, type GridPoint } from "./grid";
+import { variablesIn, type VariableOptions } from "./variables";
+
+export interface RunFlags extends RunFileOptions, StackChoice, VariableOptions {
+  readonly name?: string;
+  readonly grid?: readonly string[];
+  readonly save?: boolean;
+  readonly detach?: boolean;
+  readonly queue?: boolean;
+  readonly resume?: string | true;
+}
+
+/** It holds secrets, so it is never stored. */
+export interface RunOrder {
+  readonly folder: string;
+  readonly command: readonly string[];
+  readonly options: RunFlags;
+  /** Of `-e` and `--env-file`. */
+  readonly values: Readonly<Record<string, string>>;
+  /** The runs that it starts from. */
+  readonly needs: readonly RunEntry[];
+}
+
+const FLAGS = {
+  detach: "-d",
+  interactive: "-i",
+  grid: "--grid",
+  queue: "--queue",
+  restarts: "--restarts",
+  via: "--via",
+  stack: "--stack",
+  replace: "--replace",
+  resume: "--resume",
+  from: "--from",
+  gpus: "--gpus",
+  devices: "--devices",
+} as const;
+type Flag = keyof typeof FLAGS;
+
+const CONFLICTS: readonly (readonly [Flag, readonly Flag[], string])[] = [
+  ["gpus", ["devices"], "one counts the GPUs in all, and the other on each host"],
+  ["interactive", ["detach", "grid", "queue", "restarts", "via"], "-i gives this terminal to one process, at once"],
+  ["grid", ["stack", "replace", "resume"], "each point is a run of its own"],
+  ["via", ["grid", "from"], "this machine keeps the project's runs, and so has to start those"],
+];
+
+function assertNoConflict(options: RunFlags): void {
+  const has = (flag: Flag): boolean => options[flag] !== undefined;
+  for (const [flag, others, why] of CONFLICTS) {
+    const other = has(flag) ? others.find(has) : undefined;
+    if (other) throw new InputError(`${FLAGS[flag]} cannot go with ${FLAGS[other]}: ${why}.`);
+  }
+}
+
+/** The controller that the run would have, unless that is this machine. */
+function controllerFor(folder: string, { stack, via }: RunFlags): string | undefined {
+  const pool = runStacksOf(folder).flatMap((each) => (each.isNamed ? [] : each.stack));
+  return controllerOf(stack === undefined ? pool[0] : chooseStack("", stack), via);
+}
+
+export async function orderOf(
+  folder: string,
+  command: readonly string[],
+  typed: RunFlags,
+): Promise<{ order: RunOrder; history: History; axes: Map<string, string[]> }> {
+  const hosts = typed.hosts ?? hostsOfShell();
+  const isElsewhere = controllerFor(folder, typed) !== undefined;
+  assertNoConflict({ ...typed, via: isElsewhere ? "" : undefined });
+  if (typed.name !== undefined) assertName(typed.name);
+  const values = variablesIn(typed);
+  const axes = axesOf(typed.grid ?? [], [...command, ...(typed.env ?? [])]);
+  const given = { ...typed, hosts, isElsewhere, variables: Object.keys(values) };
+  runFileOf(folder, command, given);
+
+  const history = await historyIn(folder);
+  const runs = history.runs();
+  const needs = (typed.from ?? []).map((each) => runNamed(runs, each));
+  for (const entry of needs) {
+    const standing = standingOfRun(entry);
+    if (!isOpen(standing) && standing.state !== "succeeded")
+      throw new UserError(
+        `Nothing was started: --from needs run ${titleOf(entry)}, which ${describeStanding(standing)}.`,
+      );
+  }
+  withForebears(runs, needs);
+  const from = needs.map(({ number }) => String(number));
+  const resume = typeof typed.resume === "string" ? idIn(history, typed.resume) : typed.resume;
+  return { order: { folder, command, options: { ...given, from, resume }, values, needs }, history, axes };
+}
+
+export function orderAt(order: RunOrder, point: GridPoint = {}): RunOrder {
+  const typed = new Set(order.options.env?.flatMap((each) => (each.includes("=") ? each.split("=", 1) : [])));
+  const values = Object.entries(order.values).map(
+    ([name, value]) => [name, typed.has(name) ? atPoint(value, point) : value] as const,
+  );
+  return { ...order, command: order.command.map((word) => atPoint(word, point)), values: Object.fromEntries(values) };
+}
+
+/** It has yet to be given its number. */
+export function entryFor({ command, options, needs }: RunOrder): Omit<RunEntry, "number"> {
+  return {
+    id: newRunId(),
+    name: options.name,
+    typed: { command: words(command), epoch: Math.floor(Date.now() / 1000) },
+    needs: needs.length > 0 ? needs.map(({ id }) => id) : undefined,
+    starter: ownIdentity(),
+  };
+}
