@@ -1,4 +1,5 @@
 import { checkpoint } from "./checkpoint";
+import { day } from "./day";
 import { edit } from "./edit";
 import { floods, offline, scale } from "./limits";
 import { peers } from "./peers";
@@ -17,6 +18,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   routed,
   results,
   edit,
+  day,
   recovery,
   checkpoint,
   queue,

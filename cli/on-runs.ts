@@ -1,10 +1,11 @@
 // `--run RUN`: a command about a run, in whatever stack that is or has been.
 
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
 import { listProjectRuns } from "../operations/history/list";
-import { historyFor, reviveFor } from "../operations/history/project";
+import { historyFor, reviveFor, stacksOfProject } from "../operations/history/project";
 import { stopEach } from "../operations/history/stop";
 import type { LogOptions } from "../operations/logs";
 import type { EnterOptions } from "../operations/places";
@@ -19,7 +20,7 @@ import { projectAround } from "../store/project/owner";
 import { runIn } from "../store/results/kept-runs";
 import { runFolder } from "../store/results/results";
 import { hasRunFile } from "../store/run-json";
-import { fileOfFolder, setting } from "../store/stack-config";
+import { chooseStack, fileOfFolder, isMarkedAfter, setting } from "../store/stack-config";
 import { enter } from "./commands/enter";
 import { printKeptLogs } from "./commands/kept-logs";
 import { logs } from "./commands/logs";
@@ -28,7 +29,7 @@ import { report, reportRuns, type ReportOptions } from "./commands/report";
 import { giveUpAfter, pull, stop, waitOnStack } from "./commands/run-control";
 import { reportBatch } from "./commands/run-news";
 import { runAsJson } from "./commands/runs";
-import { status } from "./commands/status";
+import { status, WATCH_PAUSE } from "./commands/status";
 import { dispatch } from "./dispatch";
 import { runsTable } from "./render/runs-table";
 import { printJson } from "./render/table";
@@ -55,14 +56,23 @@ export async function runsMeant(file: string | undefined, options: RunOption): P
   if (run !== undefined && /^[\da-f]{4,}$/.test(run) && !runsMatching(runs, run).some(isOfStack)) {
     if ((file ?? stack) !== undefined || runs.length === 0 || runs.some(({ via }) => via)) return undefined;
   }
-  const last = runs.at(-1);
-  const latestOfStack = run === LATEST && stack !== undefined ? runs.filter(isOfStack) : runs;
-  const [first, ...others] =
-    run !== undefined ? runsNamed(latestOfStack, run) : last?.batch === undefined ? [] : batchOf(runs, last);
+  const ofLatest = run === LATEST ? (stack ?? (file && chooseStack(file, undefined))) : undefined;
+  const among = ofLatest ? runs.filter((entry) => entry.stack === ofLatest) : runs;
+  const [first, ...others] = run === undefined ? typedLast(history, runs) : runsNamed(among, run);
   const stray = run === undefined ? undefined : [first ?? [], others].flat().find((entry) => !isOfStack(entry));
   if (stray) throw new InputError(`Run ${titleOf(stray)} is not of stack ${String(stack)}. Leave out --stack.`);
   if (first) await reviveFor([first, ...others]);
   return first && { history, entries: [first, ...others] };
+}
+
+/** None if a stack stands for what was typed last. */
+function typedLast(history: History, runs: readonly RunEntry[]): RunEntry[] {
+  const last = runs.at(-1);
+  if (!last?.typed) return [];
+  const { epoch } = last.typed;
+  const isHandedOn = (): boolean => !isCurrent(last) && runs.some((run) => run.stack === last.stack && isCurrent(run));
+  if (last.batch === undefined && !isHandedOn()) return [];
+  return stacksOfProject(history).some((stack) => isMarkedAfter(stack, epoch)) ? [] : batchOf(runs, last);
 }
 
 /** Of a grid that was not named, the point that has been started last. */
@@ -72,15 +82,15 @@ export function theRunOf({ entries }: Meant, typed: string | undefined): RunEntr
 }
 
 /** Does the work for the run's stack, as if `--stack` and its id had been typed. */
-export function inStackOf<Options extends RunOption>(
+export function inStackOf(
   entry: RunEntry,
   verb: Command,
-  work: (file: string, options: Options) => unknown,
+  work: (file: string, options: RunOption) => unknown,
   words?: readonly string[],
 ): Promise<void> {
   verb.setOptionValue("stack", entry.stack).setOptionValueWithSource("run", entry.id, "cli");
   if (entry.cluster !== undefined) verb.setOptionValue("cluster", entry.cluster);
-  const options = verb.opts<Options>();
+  const options = verb.opts<RunOption>();
   const file = chooseFile(undefined, options);
   return dispatch(verb, file, () => work(file, options), words);
 }
@@ -115,15 +125,30 @@ export async function logsOfRun(meant: Meant, options: LogOptions, verb: Command
   throw new UserError(`Run ${titleOf(entry)} has no logs. It ${describeStanding(standingOfRun(entry))}.`);
 }
 
-export async function statusOfRun(meant: Meant, options: RunOption & { json?: boolean }, verb: Command): Promise<void> {
-  const { history, entries } = meant;
+export async function statusOfRun(
+  { history, entries }: Meant,
+  options: RunOption & { json?: boolean; watch?: boolean },
+  verb: Command,
+): Promise<void> {
   if (entries.length === 1 && isCurrent(entries[0])) return inStackOf(entries[0], verb, status);
-  const runs = await listProjectRuns(history, entries);
-  if (options.json)
-    return printJson(runs.length === 1 && runs[0] ? runAsJson(runs[0]) : runs.map((run) => runAsJson(run)));
-  const [unstarted] = runs.filter(({ why }) => why !== undefined);
-  console.log(runsTable(runs, true));
-  if (unstarted) console.log(`\nRun ${titleOf(unstarted.entry)} ${describeStanding(standingOfRun(unstarted.entry))}.`);
+  const numbers = new Set(entries.map(({ number }) => number));
+  for (let last = ""; ; await sleep(WATCH_PAUSE)) {
+    const runs = await listProjectRuns(
+      history,
+      history.runs().filter(({ number }) => numbers.has(number)),
+    );
+    const asJson = runs.map((run) => runAsJson(run));
+    const shown = entries.length === 1 ? asJson[0] : asJson;
+    const unstarted = runs.find(({ why }) => why !== undefined)?.entry;
+    const why = unstarted ? `\n\nRun ${titleOf(unstarted)} ${describeStanding(standingOfRun(unstarted))}.` : "";
+    const text = runsTable(runs, true) + why;
+    if (!options.watch) return options.json ? printJson(shown) : console.log(text);
+    const states = runs.map(({ state }) => state).join();
+    const redraws = !options.json && process.stdout.isTTY;
+    if (redraws) console.clear();
+    if (redraws || states !== last) console.log(options.json ? JSON.stringify(shown) : `${text}\n`);
+    last = states;
+  }
 }
 
 export async function stopRunsMeant({ history, entries }: Meant, _options: RunOption, verb: Command): Promise<void> {
@@ -131,6 +156,8 @@ export async function stopRunsMeant({ history, entries }: Meant, _options: RunOp
     await inStackOf(entry, verb, stop);
   const own = entries.filter(({ via }) => via === undefined);
   const going = own.filter((entry) => isOpen(standingOfRun(entry)));
+  const starting = going.find((entry) => standingOfRun(entry).state === "starting");
+  if (starting) console.error(`Run ${titleOf(starting)} is being set up, and is stopped as soon as that is done.`);
   const failures = await stopEach(history, going);
   if (failures.length > 0) throw new UserError(failures.join("\n"));
   const told = new Set((going.length > 0 ? going : own).map(({ number }) => number));
@@ -159,8 +186,7 @@ export async function pullRun(
   const standing = standingOfRun(entry);
   const hasStarted = entry.via !== undefined || (entry.folder !== undefined && hasRunFile(entry.folder));
   if (!hasStarted) throw new UserError(`Run ${titleOf(entry)} has no outputs. It ${describeStanding(standing)}.`);
-  if (hasStackUp(entry))
-    await inStackOf<PullOptions>(entry, verb, (file, now) => pull(file, paths, now), ["--", ...paths]);
+  if (hasStackUp(entry)) await inStackOf(entry, verb, (file, now) => pull(file, paths, now), ["--", ...paths]);
   else if (options.to === undefined)
     console.log(`The results of run ${titleOf(entry)} are in ${resultsPathOf(meant.history, entry)}`);
   if (options.to !== undefined && !process.exitCode)
@@ -174,8 +200,7 @@ export function execInRun(
   verb: Command,
 ): Promise<void> {
   const entry = theRunOf(meant, options.run);
-  if (isCurrent(entry))
-    return inStackOf<EnterOptions>(entry, verb, (file, now) => enter(file, command, now), ["--", ...command]);
+  if (isCurrent(entry)) return inStackOf(entry, verb, (file, now) => enter(file, command, now), ["--", ...command]);
   const over = entry.folder === undefined ? "" : ", and its stack is down or has had another run since";
   throw new UserError(
     `Run ${titleOf(entry)} has no folder to enter. It ${describeStanding(standingOfRun(entry))}${over}.`,

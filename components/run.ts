@@ -221,6 +221,7 @@ function launchJob(
     line: lineOf(prepared),
     once: launcher === "ray" ? "as Ray's driver" : per && per !== "rank" ? `per ${per}` : undefined,
     isInteractive: currentRequest().up?.submission?.isInteractive,
+    emptiesOutput: model.emptiesOutput,
     particulars: particularsOf(prepared, layout),
     joinTimeouts: launcher === "flodl" ? { join_timeout, max_join_timeout } : undefined,
     secrets,

@@ -27,6 +27,8 @@ export interface ClusterModel {
   readonly resultsName?: string;
   /** Its file stands for the options of `muster run`. */
   readonly isFromOptions?: boolean;
+  /** Its run has the stack by chance, and so must not find what the last one has left in MUSTER_OUTPUT_DIR. */
+  readonly emptiesOutput?: boolean;
   readonly head?: Head;
   /** The variables for every worker and for the build gate, as typed. */
   readonly env: Readonly<Record<string, string>>;

@@ -350,6 +350,7 @@ export const VERBS = {
       command_line: "text?",
       once: "flag",
       attaches: "flag?",
+      empties_output: "flag?",
       hostfile: "list?",
       secrets: "list",
       stack_name: "text",

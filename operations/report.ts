@@ -36,7 +36,7 @@ export async function gatherReport(recalled: Recalled): Promise<Gathered> {
       state === "up" && site.name === job.run.members[0]?.host ? site : [],
     );
     const order = { work: workFolder(stack), results: runFolder(results, ""), sites, run: job.run.id };
-    await collectOutputs({ ...order, paths: CURVE_PATTERNS, only: job.run.id });
+    await collectOutputs({ ...order, paths: CURVE_PATTERNS, onlyWritten: true, only: job.run.id });
   }
   const run = listRuns(results).find(({ id }) => id === job?.run.id);
   return { seen, planned, tails, operations: readTimeline(stack), experiment: run && (await experimentOf(run)) };

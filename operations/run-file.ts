@@ -9,6 +9,7 @@ import { InputError } from "../config/problems";
 import { remotePath } from "../config/values";
 import { quote, words } from "../host/shell";
 import { isHere, siteIn } from "../host/site";
+import { atPoint } from "../plan/grid";
 import { describeCall, launcherIn } from "../run/publish/launchers";
 import { decoded, findDeclaration, MAY_DECLARE } from "../store/source/python-declaration";
 import { devicesOf } from "./devices";
@@ -26,6 +27,7 @@ export interface RunFileOptions {
   readonly notify?: string;
   /** The names of those that the run is given. */
   readonly variables?: readonly string[];
+  readonly env?: readonly string[];
   /** For `--gpus`, how many each host is to give. Without this, one host gives them all. */
   readonly counts?: ReadonlyMap<string, number>;
   /** For a saved grid. The command has {NAME} for each. */
@@ -71,15 +73,18 @@ export function runFileOf(folder: string, command: readonly string[], options: R
     notify: notify && asTyped(notify),
   };
   const names = new Map([...(axes?.keys() ?? [])].map((name) => [name, name.replace(/\W/g, "_")]));
-  const filled = (word: string): string =>
-    asTyped(word).replace(/\{([\w.-]+)\}/g, (typed, name: string) =>
-      names.has(name) ? `\${${String(names.get(name))}}` : typed,
-    );
+  const asVariables = Object.fromEntries([...names].map(([name, own]) => [name, `\${${own}}`]));
+  const filled = (word: string): string => atPoint(asTyped(word), asVariables);
+  // A value that the grid fills in cannot come from the shell.
+  const valueOf = (name: string): string => {
+    const typed = options.env?.findLast((each) => each.startsWith(`${name}=`))?.slice(name.length + 1) ?? "";
+    return filled(typed) === asTyped(typed) ? `\${${name}}` : filled(typed);
+  };
   const textWith = (source: string): string => {
     const document = new yaml.Document(
       {
         available_node_types: types,
-        env: variables.length > 0 ? new Map(variables.map((name) => [name, `\${${name}}`])) : undefined,
+        env: variables.length > 0 ? new Map(variables.map((name) => [name, valueOf(name)])) : undefined,
         publish: {
           source: asTyped(source),
           command: /^[\w./+-]+$/.test(program) ? program : `exec ${asTyped(quote(program))}`,

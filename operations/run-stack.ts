@@ -65,6 +65,10 @@ export async function stackForRun(folder: string, options: StackChoice, fitting:
     if (file) throw upFromFile(stack, file);
     return undefined;
   });
+  if (taken.busy && options.stack === undefined && options.resume)
+    throw new InputError(
+      `The checkpoint is in stack ${stack}, which is busy: ${taken.busy}. Wait for that with muster wait --stack ${stack}, or pass --replace to end it.`,
+    );
   if (taken.busy)
     throw new InputError(
       `Stack ${stack} is busy: ${taken.busy}. Pass --replace to end that run and take its place, or leave out --stack to run beside it.`,
@@ -167,4 +171,9 @@ function upFromFile(stack: string, file: string): InputError {
   return new InputError(
     `Stack ${stack} is up from ${file}, and this run would take its place. Give this run a stack of its own with --stack NAME, or first run: muster down --stack ${stack}`,
   );
+}
+
+/** Which stack a run gets is chance, unless it has asked for one. */
+export function emptiesOutput({ stack, resume }: StackChoice): boolean {
+  return stack === undefined && resume === undefined;
 }

@@ -51,6 +51,7 @@ export interface Submitted {
   readonly workspace: Workspace;
   /** The run that the stack had before. */
   readonly before: string | undefined;
+  readonly epoch?: number;
 }
 
 /** Brings the stack up with a new run, which starts or is queued. */
@@ -74,7 +75,7 @@ export async function submit(
     )
       .then(assertDone)
       .catch(unlessAborted(onlooker.interrupt));
-    return { file, workspace, before: run?.id };
+    return { file, workspace, before: run?.id, epoch: submission.epoch };
   });
 }
 
@@ -88,7 +89,7 @@ function unlessAborted(interrupt: AbortSignal): (error: unknown) => void {
 export type Started = WaitJob | "queued" | undefined;
 
 export async function awaitRanks(
-  { file, workspace, before }: Submitted,
+  { file, workspace, before, epoch }: Submitted,
   { detach }: RunSetup,
   interrupt: AbortSignal,
 ): Promise<Started> {
@@ -96,7 +97,7 @@ export async function awaitRanks(
   let memory = workspace.recall();
   if (queuedRun(memory.ledger?.stack)) {
     if (detach && !interrupt.aborted) return "queued";
-    markLatest(stack, true);
+    markLatest(stack, true, epoch);
     await awaitLaunch({ workspace }, interrupt).catch(unlessAborted(interrupt));
     if (interrupt.aborted) await workspace.aheadOfDaemon(() => withdrawRun(memory.ledger?.stack));
     memory = workspace.recall();

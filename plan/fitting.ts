@@ -56,8 +56,9 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
     const { host, group } = worker;
     const others = group.pool.filter((each) => each !== host).sort((a, b) => (load.get(a) ?? 0) - (load.get(b) ?? 0));
     const withData = [host, ...others].filter((each) => !silent.has(each) && !lacksData(worker, probes.get(each)));
-    // Where none has it, a setup command may be what puts it in place.
-    return withData.length > 0 ? withData : [host, ...others];
+    const { init, mounts, setup } = group.setup;
+    const mayGetData = withData.length === 0 || init.length + mounts.length + setup.length > 0;
+    return mayGetData ? [...new Set([...withData, host, ...others])] : withData;
   };
   const containers = new Set(workers.map((worker) => `${worker.host} ${String(containerName(worker))}`));
   /** Nothing says how many workers without GPUs a host can bear, so they share one only where the file has them share. */

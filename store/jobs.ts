@@ -74,6 +74,7 @@ export interface LaunchJob {
   readonly once?: "per worker" | "per run" | "as Ray's driver";
   /** Its one process waits for the user's terminal. */
   readonly isInteractive?: boolean;
+  readonly emptiesOutput?: boolean;
   readonly particulars?: Particulars;
   /** For floDl's own window. */
   readonly joinTimeouts?: Pick<ClusterJoin, "join_timeout" | "max_join_timeout">;
@@ -240,6 +241,7 @@ export interface Given<Document = MergedDocument> {
   readonly resultsName?: string;
   /** Its file stands for the options of `muster run`. */
   readonly isFromOptions?: boolean;
+  readonly emptiesOutput?: boolean;
 }
 
 export interface Mounted {

@@ -19,6 +19,9 @@ export interface Submission {
   /** The results of a run whose packages this one is to have. */
   readonly versionsOf?: string;
   readonly isInteractive?: boolean;
+  readonly emptiesOutput?: boolean;
+  /** When the command was typed, in seconds. */
+  readonly epoch?: number;
 }
 
 /** In place of the stack's config. Each key is that of `ClusterArgs`, or says what it is. */

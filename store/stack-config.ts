@@ -122,9 +122,15 @@ export function runStacksOf(folder: string): { stack: string; lastUp: string; is
     });
 }
 
-/** From then on the folder's commands mean this stack, until another is started or this one is down. */
-export function markLatest(stack: string, isUp: boolean): void {
-  configure(stack, { [LAST_UP_KEY]: isUp ? `at ${new Date().toISOString()}` : undefined });
+/** The folder's commands mean the stack that is up and was asked for last. `epoch` is when this one was. */
+export function markLatest(stack: string, isUp: boolean, epoch = Date.now() / 1000): void {
+  configure(stack, { [LAST_UP_KEY]: isUp ? markAt(epoch) : undefined });
+}
+
+const markAt = (epoch: number): string => `at ${new Date(epoch * 1000).toISOString()}`;
+
+export function isMarkedAfter(stack: string, epoch: number): boolean {
+  return (setting(stack, "lastUp") ?? "") > markAt(epoch);
 }
 
 /** Takes back the mark of a stack whose run never began. It is up, and behind all others unless it had a mark `before`. */

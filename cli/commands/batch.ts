@@ -13,7 +13,7 @@ import { saveRunFile } from "../../operations/run";
 import { hostsOf, runFileOf } from "../../operations/run-file";
 import { SAVED } from "../../operations/run-stack";
 import { Batch, prepareBatch, type BatchJob } from "../../operations/submit/batch";
-import { gridPointsOf } from "../../operations/submit/grid";
+import { gridPointsOf } from "../../plan/grid";
 import type { RunOrder } from "../../operations/submit/order";
 import { wait } from "../../run/launch/wait";
 import { History, type RunEntry } from "../../store/history/history";
@@ -60,7 +60,12 @@ export async function runBatch(
   ]);
   // Until it says so, it would die of the signal and stop nothing.
   const listens = once(runner, "message");
-  void Promise.all([once(interrupt, "abort"), listens]).then(() => runner.kill("SIGTERM"));
+  void Promise.all([once(interrupt, "abort"), listens]).then(() => {
+    console.error(
+      "Stopping. A run that is being set up is stopped once that is done. Press Ctrl-C again to leave it to that.",
+    );
+    runner.kill("SIGTERM");
+  });
   const underWay = new Promise<undefined>((resolve) =>
     runner.on("message", (word) => {
       if (word === UNDER_WAY && options.detach && !interrupt.aborted) resolve(undefined);
@@ -110,7 +115,11 @@ export async function serveBatch(): Promise<never> {
   const follow = async (entry: RunEntry, started: WaitJob): Promise<void> => {
     announce(`has started ${describePlaces(started.run)}`, `have begun, with the first ${describePlaces(started.run)}`);
     const watched = { ...started, isWatched: true };
-    if (order.options.detach) return void (await wait(watched, {}).catch(() => undefined));
+    if (order.options.detach) {
+      // How it has ended is for the history to tell.
+      await wait(watched, {}).catch(() => undefined);
+      return;
+    }
     if (!isGrid) notes.print();
     const outcome = await attend(watched, undefined, isGrid ? String(entry.number) : undefined);
     if (!isGrid) status = reportEnd(started, outcome, history, entry.number);

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { EXIT, UserError } from "../../config/user-error";
@@ -10,7 +11,7 @@ import { choosePlaces, type EnterOptions, type ExecPlace } from "../../operation
 import { assertIsOf } from "../../operations/stack/started-run";
 import { ledgerOf, recallStack } from "../../operations/stack/target";
 import { expectWrites } from "../../run/outputs/results-due";
-import { runFolder } from "../../store/results/results";
+import { prunedMark, runFolder } from "../../store/results/results";
 import { printer } from "../render/prefix";
 
 // `muster ssh` and `muster exec`.
@@ -42,6 +43,10 @@ export async function enter(file: string, command: readonly string[], options: E
   const places = choosePlaces(recalled, options);
   const { stack, results } = ledgerOf(recalled);
   const run = recalled.memory.run?.id;
+  if (results && run && !options.bare && existsSync(prunedMark(runFolder(results, run))))
+    throw new UserError(
+      "This stack's run has been pruned, so what you wrote in its folder would be lost. Pass --bare for the host itself.",
+    );
   for (const { site } of places) expectWrites(stack, site.name, results && run && runFolder(results, run));
   // Ctrl-C is for the command.
   process.on("SIGINT", () => undefined);

@@ -8,6 +8,7 @@ import { listed } from "../../plan/host-list";
 import type { RunEntry } from "../../store/history/history";
 import { runsNamed, titleOf } from "../../store/history/naming";
 import { bytesIn } from "../../store/history/summaries";
+import { notesIn } from "../../store/results/notes";
 import { runsTable } from "../render/runs-table";
 import { answerTo, assertCanConfirm, canConfirm, isConfirmed } from "../terminal/question";
 
@@ -40,6 +41,9 @@ export async function prune(typed: readonly string[], { yes }: { yes?: boolean }
   const heirs = heirsOf(runs, chosen);
   if (heirs.length > 0)
     console.log(`These have started from them, so --from can no longer name them: ${listed(heirs.map(titleOf))}.`);
+  for (const entry of chosen)
+    for (const note of entry.folder ? notesIn(entry.folder, /^(KEPT-ON|NOT-COPIED)-/) : [])
+      console.log(`Run ${titleOf(entry)} has more on a host, which goes too unless it has been moved already. ${note}`);
   if (!yes) assertCanConfirm();
   if (!yes && !(await isConfirmed(`Delete the results of ${plural(chosen.length, "run")}, ${size}, for good?`)))
     return EXIT.failed;

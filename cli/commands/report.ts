@@ -44,11 +44,9 @@ export async function reportRuns(
   const [only] = runs;
   if (!runs.some(({ summary }) => summary)) throw new UserError("None of those runs has results yet.");
   if (runs.length === 1 && only?.entry.folder) {
-    const { entry } = only;
-    return writePage(
-      output ?? `${String(entry.stack)}-report.html`,
-      keptPage(`Run ${titleOf(entry)}`, await experimentOf(runIn(String(entry.folder)))),
-    );
+    const html = keptPage(`Run ${titleOf(only.entry)}`, await experimentOf(runIn(only.entry.folder)));
+    writePage(output ?? `${String(only.entry.stack)}-report.html`, html);
+    return;
   }
   const compared: ComparedRun[] = [];
   for (const [index, run] of runs.entries()) {

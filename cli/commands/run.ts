@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { addressTo } from "../../config/advice";
-import { EXIT, UserError } from "../../config/user-error";
+import { EXIT, messageOf, UserError } from "../../config/user-error";
 import { keepShells } from "../../host/connections";
 import { startAt } from "../../host/exec";
 import { listening } from "../../host/narration";
@@ -8,6 +8,7 @@ import { ownIdentity } from "../../host/process-identity";
 import type { Site } from "../../host/site";
 import { reviveFor } from "../../operations/history/project";
 import { awaitRanks, submit, type RunSetup, type Submitted } from "../../operations/run";
+import { emptiesOutput } from "../../operations/run-stack";
 import { adviseOn } from "../../operations/stack/audience";
 import { GpuChoice } from "../../operations/submit/gpu-choice";
 import { entryFor, orderOf, type RunFlags, type RunOrder } from "../../operations/submit/order";
@@ -37,6 +38,7 @@ export async function run(command: readonly string[], options: RunFlags): Promis
   const isWaiting = order.needs.some((entry) => isOpen(standingOfRun(entry)));
   await reviveFor(order.needs);
   if (axes.size > 0 || (isWaiting && !options.interactive)) return runBatch(history, order, axes);
+  if (isWaiting) console.error(`This run waits for run ${order.needs.map(titleOf).join(", and for run ")}.`);
   await awaitSuccess(history, order.needs);
 
   const notes = new Notes();
@@ -62,8 +64,10 @@ export async function run(command: readonly string[], options: RunFlags): Promis
     return await follow(begun.submitted, order.options, interrupt, telling);
   } catch (error) {
     notes.print();
-    const { folder, via } = history.entry(number) ?? {};
-    if (folder === undefined && via === undefined) history.strike(number);
+    const entry = history.entry(number);
+    if (entry?.folder === undefined && entry?.via === undefined) history.strike(number);
+    else if (standingOfRun(entry).state === "starting")
+      history.amend([number], () => ({ unstarted: { why: messageOf(error) } }));
     throw error;
   }
 }
@@ -89,6 +93,7 @@ async function runElsewhere(
     `--number=${entry.number}`,
     ...(detach ? ["--detach"] : []),
     ...(queue ? ["--queue"] : []),
+    ...(emptiesOutput(order.options) ? ["--empties-output"] : []),
     ...(resume ? [resume === true ? "--resume" : `--resume=${resume}`] : []),
     ...(audience.neighbours ?? []).map((each) => `--beside=${each}`),
   ]);
@@ -108,6 +113,7 @@ export interface BroughtRun extends RunSetup {
   readonly number: number;
   /** The folder's other stacks. */
   readonly beside?: readonly string[];
+  readonly emptiesOutput?: boolean;
 }
 
 /** For the machine that has named this one with `--via`. */
@@ -119,7 +125,7 @@ export async function runFile(file: string, options: BroughtRun): Promise<number
   const submitted = await submit(
     file,
     stack,
-    { ...options, submission: { id } },
+    { ...options, submission: { id, emptiesOutput: options.emptiesOutput } },
     quietOnlookerAt(interrupt, notes.add),
   );
   return follow(submitted, options, interrupt, { number, notes });
@@ -153,7 +159,7 @@ async function follow(
     else history?.strike(number);
     return statusAfter(interrupt);
   }
-  markLatest(stack, true);
+  markLatest(stack, true, submitted.epoch);
   if (job === "queued") return EXIT.done;
   const isLeft = options.detach === true && !interrupt.aborted;
   notes.print(`${title} has started ${describePlaces(job.run)}.${isLeft ? howToFollow() : ""}`);

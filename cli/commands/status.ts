@@ -16,7 +16,7 @@ import { observe, type StackView } from "../../operations/status";
 import { printJson, tables } from "../render/table";
 import { recallStack, type Recalled, type StackOptions } from "../../operations/stack/target";
 
-const WATCH_PAUSE = 2000;
+export const WATCH_PAUSE = 2000;
 
 interface Report extends StackView {
   /** By rank. */

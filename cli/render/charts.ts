@@ -109,7 +109,8 @@ function strips(lines: readonly Line[], across: Scale, axis: string): Html[] {
         ({ x, y, label, colour }) =>
           markup`<li><i style="background:${colour}"></i><b>${numberText(y)}</b> ${label} <em>${axis} ${numberText(x)}</em></li>`,
       );
-    const [from, to] = [Math.max(0, (index - 0.5) / (count - 1)), Math.min(1, (index + 0.5) / (count - 1))];
+    const from = Math.max(0, (index - 0.5) / (count - 1));
+    const to = Math.min(1, (index + 0.5) / (count - 1));
     const side = middle < 0.5 ? "early" : "late";
     return markup`<div class="strip ${side}" tabindex="-1" style="left:${percent(from)};width:${percent(to - from)};--middle:${percent((middle - from) / (to - from))}"></div>${rows.length > 0 && markup`<ul class="values ${side}">${text}</ul>`}`;
   });

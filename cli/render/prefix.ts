@@ -45,7 +45,10 @@ export function printer(
   secrets: readonly string[] = [],
 ): Transform {
   const stream = prefixing(prefix, secrets);
-  output.setMaxListeners(0);
-  stream.pipe(output);
+  // Unlike a pipe, this goes on once nobody reads the output, and so holds up no process that outlasts its reader.
+  stream.on("data", (chunk: Buffer) => {
+    stream.pause();
+    output.write(chunk, () => stream.resume());
+  });
   return stream;
 }

@@ -1,5 +1,8 @@
 import { narrationIn } from "../../host/narration";
 
+/** These would be of no use afterwards. */
+const EXPLAINS_PAUSE = /^(Logging in to|Waiting for) /;
+
 /** Gathers what a start has to say, so that it takes one line and says nothing twice. */
 export class Notes {
   private readonly seen = new Set<string>();
@@ -10,7 +13,9 @@ export class Notes {
       .trim()
       .replace(/\s*\n\s*/g, " ")
       .replace(/(?<![.!?])$/, ".");
-    if (narrationIn(text) === undefined && !this.seen.has(sentence)) this.pending.push(sentence);
+    const isNews = narrationIn(text) === undefined && !this.seen.has(sentence);
+    if (isNews && EXPLAINS_PAUSE.test(sentence)) console.error(sentence);
+    else if (isNews) this.pending.push(sentence);
     this.seen.add(sentence);
   };
 

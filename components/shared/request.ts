@@ -37,7 +37,8 @@ export async function requestOf(
   if (!daemonRequest) {
     const { given: typed, upstream } = await givenIn(name, args);
     const { submission } = currentRequest().up ?? {};
-    const bare = submission ? { ...typed, point: submission.point, isFromOptions: true } : typed;
+    const { point, emptiesOutput } = submission ?? {};
+    const bare = submission ? { ...typed, point, emptiesOutput, isFromOptions: true } : typed;
     const owner = resultsOwnerOf(name, args);
     const place = modelFrom({ ...bare, replay: undefined }, stack);
     const memory = await recall();

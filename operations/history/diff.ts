@@ -62,7 +62,7 @@ function packagesOf(folders: Pair<string>): string[] {
 /** Undefined for what is no text, is too large, or is no longer as it was published. */
 function textIn(tree: Tree, entry: string): string | undefined {
   const content = tree.listing.get(entry);
-  if (content === undefined) return "";
+  if (content === undefined || content === "/") return "";
   if (!isFileIn(content)) return `a link to ${content.slice(1)}\n`;
   const file = pathIn(tree, entry);
   const stats = fs.statSync(file, { throwIfNoEntry: false });
@@ -86,7 +86,7 @@ async function codeOf(runs: Pair<RunEntry>, folders: Pair<string>): Promise<stri
       `--- ${was ? path.posix.join(String(runs[0].number), entry) : "/dev/null"}`,
       `+++ ${is ? path.posix.join(String(runs[1].number), entry) : "/dev/null"}`,
     ];
-    const [before, after] = [was ? textIn(trees[0], entry) : "", is ? textIn(trees[1], entry) : ""];
+    const [before, after] = both(trees, (tree) => textIn(tree, entry));
     const options = { context: 3, maxEditLength: MOST_EDITS };
     const patch =
       before === undefined || after === undefined ? undefined : structuredPatch("", "", before, after, "", "", options);

@@ -17,7 +17,8 @@ export interface Export {
 }
 
 function isAlike(file: string, other: string): boolean {
-  const [one, two] = [fs.lstatSync(file), fs.lstatSync(other)];
+  const one = fs.lstatSync(file);
+  const two = fs.lstatSync(other);
   if (one.isSymbolicLink() || two.isSymbolicLink())
     return one.isSymbolicLink() && two.isSymbolicLink() && fs.readlinkSync(file) === fs.readlinkSync(other);
   return two.isFile() && one.size === two.size && contentOf(file, one) === contentOf(other, one);

@@ -30,7 +30,9 @@ async function catchUp({ stack, results, run, sites }: WatchJob): Promise<string
   const order = { work: workFolder(stack), results: runFolder(results, ""), run: run.id, tell: () => undefined };
   const first = answering.filter(({ name }) => name === run.members[0]?.host);
   await collectOutputs(
-    isGoing ? { ...order, sites: first, paths: CURVE_PATTERNS, only: run.id } : { ...order, sites: answering },
+    isGoing
+      ? { ...order, sites: first, paths: CURVE_PATTERNS, onlyWritten: true, only: run.id }
+      : { ...order, sites: answering },
   );
   return status.state;
 }

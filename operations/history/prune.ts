@@ -14,15 +14,14 @@ import { dropUnusedData } from "../../store/source/kept-source";
 import { metadataIn } from "../../store/source/published";
 import { stacksWithWork } from "../../store/work-folder";
 
-const needsOf = ({ needs = [], folder }: RunEntry): string[] => [
-  ...needs,
-  ...(folder ? (metadataIn(folder).inputs ?? []).map(({ id }) => id) : []),
-];
-
 /** The runs that have started from any of these, or are to, and would stay. */
 export function heirsOf(runs: readonly RunEntry[], chosen: readonly RunEntry[]): RunEntry[] {
   const ids = new Set(chosen.map(({ id }) => id));
-  return runs.filter((run) => !run.isPruned && !ids.has(run.id) && needsOf(run).some((id) => ids.has(id)));
+  const numbers = new Set(chosen.map(({ number }) => number));
+  const isHeir = ({ needs = [], folder }: RunEntry): boolean =>
+    needs.some((number) => numbers.has(number)) ||
+    (folder !== undefined && (metadataIn(folder).inputs ?? []).some(({ id }) => ids.has(id)));
+  return runs.filter((run) => !run.isPruned && !ids.has(run.id) && isHeir(run));
 }
 
 export function assertPrunable(runs: readonly RunEntry[], chosen: readonly RunEntry[]): void {

@@ -30,11 +30,11 @@ import { markLatest, runFileAt } from "../../store/stack-config";
 import { stopEach } from "../history/stop";
 import { noting } from "../pulumi/operation";
 import { awaitRanks } from "../run";
-import { runFileOf } from "../run-file";
+import { hostsOf, runFileOf } from "../run-file";
 import { GpuChoice } from "./gpu-choice";
-import type { GridPoint } from "./grid";
+import type { GridPoint } from "../../plan/grid";
 import { entryFor, orderAt, type RunOrder } from "./order";
-import { begin } from "./start";
+import { begin, renewed } from "./start";
 
 /** It holds secrets, so it travels on a pipe. */
 export interface BatchJob {
@@ -97,6 +97,8 @@ function dropAbandoned(history: History): void {
     if (!live.has(parseInt(name))) fs.rmSync(path.join(batches, name), { recursive: true, force: true });
 }
 
+const hasStarted = ({ folder }: RunEntry): boolean => folder !== undefined && hasRunFile(folder);
+
 export class Batch {
   private readonly history: History;
   private readonly going = new Set<Promise<unknown>>();
@@ -104,22 +106,32 @@ export class Batch {
   private first?: string;
   private readonly hostsInUse = new Set<string>();
   private hasWaited = false;
+  private readonly pending: RunEntry[];
+  /** Less the hosts on which a start has failed. */
+  private order: RunOrder;
+  private choice?: GpuChoice;
 
   constructor(
     private readonly job: BatchJob,
     private readonly watcher: BatchWatcher,
   ) {
     this.history = History.of(job.order);
+    this.pending = [...job.entries];
+    this.order = job.order;
   }
 
   /** Returns once all its runs have ended. */
   async run(): Promise<void> {
     const { history, job, watcher } = this;
-    const stopping = once(watcher.interrupt, "abort").then(() => stopEach(history, job.entries));
+    const interrupted = watcher.interrupt.aborted ? Promise.resolve() : once(watcher.interrupt, "abort");
+    const stopping = interrupted.then(() => stopEach(history, job.entries));
     try {
       await this.awaitNeeds();
-      const choice = job.order.options.gpus === undefined ? undefined : new GpuChoice(history, job.order);
-      for (const entry of job.entries) await this.startWhenFree(entry, choice);
+      if (job.order.options.gpus !== undefined) this.choice = new GpuChoice(history, job.order);
+      while (this.pending.length + this.going.size > 0) {
+        const entry = this.pending.shift();
+        await (entry ? this.startWhenFree(entry) : Promise.race(this.going));
+      }
     } catch (error) {
       await this.giveUp(
         job.entries.filter(({ number }) => history.entry(number)?.isWaiting),
@@ -150,47 +162,55 @@ export class Batch {
   }
 
   /** With none of its own runs going, it takes a place in the hosts' queues, or others could pass it for ever. */
-  private async startWhenFree(entry: RunEntry, choice: GpuChoice | undefined): Promise<void> {
+  private async startWhenFree(entry: RunEntry): Promise<void> {
     let chosen: GpusByHost | undefined;
-    while (this.isWanted(entry) && !(chosen = await choice?.claim(entry)) && this.going.size > 0)
+    while (this.isWanted(entry) && !(chosen = await this.choice?.claim(entry)) && this.going.size > 0)
       await Promise.race([...this.going, sleep(LOOK_AGAIN)]);
-    let isTaken = false;
-    this.history.amend([entry.number], ({ isWaiting }) => {
-      isTaken = isWaiting === true;
-      return isTaken ? { isWaiting: undefined } : { claims: undefined };
-    });
-    if (!isTaken) return;
+    const [taken] = this.history.amend([entry.number], ({ isWaiting }) =>
+      isWaiting ? { isWaiting: undefined } : { claims: undefined },
+    );
+    if (!taken || taken.unstarted) return;
 
-    const starting = this.start(entry, choice, chosen);
+    const hosts = [...(chosen?.keys() ?? [])];
+    const starting = this.start(entry, chosen).catch((error: unknown) => this.afterFailure(entry, hosts, error));
     const life = starting
-      .then((follow) => follow())
+      .then((follow) => (typeof follow === "function" ? follow() : undefined))
       .catch((error: unknown) => this.giveUp([entry], error))
       .finally(() => {
-        this.history.amend([entry.number], () => ({ claims: undefined, starter: undefined }));
+        this.history.amend([entry.number], ({ isWaiting }) =>
+          isWaiting ? {} : { claims: undefined, starter: undefined },
+        );
         this.going.delete(life);
       });
     this.going.add(life);
     // The first on a host installs what the others there take over. If the very first fails, so would the rest.
-    const hosts = [...(chosen?.keys() ?? [])];
     if (chosen && hosts.every((host) => this.hostsInUse.has(host))) return;
     await starting.catch((error: unknown) => {
       if (this.first === undefined)
         throw new UserError(`run ${entry.number} of the same grid could not be started`, { cause: error });
     });
-    for (const host of hosts) this.hostsInUse.add(host);
+  }
+
+  /** A host that cannot start a run is soon free again, and would be given all the rest. So the others are tried. */
+  private afterFailure(entry: RunEntry, failed: readonly string[], error: unknown): void {
+    const { history, order } = this;
+    const now = history.entry(entry.number) ?? entry;
+    if (standingOfRun(now).state === "stopped") return void history.amend([entry.number], () => ({ unstarted: {} }));
+    const hosts = hostsOf(order.options).filter((host) => !failed.includes(host));
+    if (failed.length !== 1 || hosts.length === 0 || this.watcher.interrupt.aborted || hasStarted(now)) throw error;
+    this.watcher.note(
+      `Run ${entry.number} could not be started on ${failed.join()}, so that host is left out: ${messageOf(error)}`,
+    );
+    this.order = { ...order, options: { ...order.options, hosts } };
+    this.choice = new GpuChoice(history, this.order);
+    this.pending.unshift(renewed(history, entry, { isWaiting: true }));
   }
 
   /** The result follows the run to its end. */
-  private async start(
-    entry: RunEntry,
-    choice: GpuChoice | undefined,
-    chosen: GpusByHost | undefined,
-  ): Promise<() => Promise<void>> {
-    const { history, job, watcher } = this;
-    const order = orderAt(
-      { ...job.order, options: { ...job.order.options, save: job.order.options.save && !entry.grid } },
-      entry.grid,
-    );
+  private async start(entry: RunEntry, chosen: GpusByHost | undefined): Promise<() => Promise<void>> {
+    const { history, job, watcher, choice } = this;
+    const { options } = this.order;
+    const order = orderAt({ ...this.order, options: { ...options, save: options.save && !entry.grid } }, entry.grid);
     // An interrupt lets a start finish, and then stops its run.
     const never = new AbortController().signal;
     const onlooker = { interrupt: never, watch: noting(watcher.note) };
@@ -203,7 +223,8 @@ export class Batch {
       if (queuedRun(submitted.workspace.recall().ledger?.stack)) watcher.waits("for GPUs");
       const started = await addressing(audience, () => awaitRanks(submitted, {}, never));
       if (typeof started !== "object") throw new UserError("It was not started.");
-      markLatest(stack, true);
+      markLatest(stack, true, submitted.epoch);
+      for (const { host } of started.run.members) this.hostsInUse.add(host);
       this.first ??= runFolder(started.results, started.run.id);
       linkRuns(history);
       if (this.hasWaited && entry.number === entry.batch) await this.notify(entry, "started");
@@ -222,7 +243,6 @@ export class Batch {
 
   private async giveUp(entries: readonly RunEntry[], error: unknown): Promise<void> {
     const why = messageOf(error).replace(/^It /, "it ");
-    const hasStarted = ({ folder }: RunEntry): boolean => folder !== undefined && hasRunFile(folder);
     this.history.runs();
     const [first] = this.history.amend(
       entries.map(({ number }) => number),

@@ -111,21 +111,22 @@ export class GpuChoice {
   }
 
   /** The runs whose choices this one has to keep clear of. Runs without GPUs share a host, unless they are of one grid. */
-  private rivalsOf(entry: RunEntry, runs: readonly RunEntry[]): RunEntry[] {
+  private rivalsOf(entry: RunEntry, runs: readonly RunEntry[], replaced?: string): RunEntry[] {
     const isRival = (run: RunEntry): boolean =>
-      this.count > 0 || (run.batch !== undefined && run.batch === entry.batch);
+      (replaced === undefined || run.stack !== replaced) &&
+      (this.count > 0 || (run.batch !== undefined && run.batch === entry.batch));
     return runs.filter((run) => run.number !== entry.number && run.claims && isRival(run) && hasStarter(run));
   }
 
   /** Chooses free GPUs, and notes them in the history, so that runs which start together choose others. */
   async claim(entry: RunEntry, replaced?: string): Promise<GpusByHost | undefined> {
     // One that starts during the look is in neither that nor the history afterwards.
-    const before = this.rivalsOf(entry, this.history.runs());
+    const before = this.rivalsOf(entry, this.history.runs(), replaced);
     if (this.offers && before.length > 0 && !this.among(this.offers, "all", before)) return undefined;
     const offers = await this.look(replaced);
     let chosen: GpusByHost | undefined;
     this.history.amend([entry.number], (_, runs) => {
-      chosen = this.among(offers, "free", [...before, ...this.rivalsOf(entry, runs)]);
+      chosen = this.among(offers, "free", [...before, ...this.rivalsOf(entry, runs, replaced)]);
       return { claims: chosen && Object.fromEntries(chosen) };
     });
     return chosen;

@@ -13,8 +13,8 @@ import { historyIn, idIn } from "../history/project";
 import { hostsOfShell, runFileOf, type RunFileOptions } from "../run-file";
 import type { StackChoice } from "../run-stack";
 import { controllerOf } from "../via/choice";
-import { atPoint, axesOf, type GridPoint } from "./grid";
-import { variablesIn, type VariableOptions } from "./variables";
+import { atPoint, axesOf, type GridPoint } from "../../plan/grid";
+import { assertUnpublished, variablesIn, type VariableOptions } from "./variables";
 
 export interface RunFlags extends RunFileOptions, StackChoice, VariableOptions {
   readonly name?: string;
@@ -67,6 +67,25 @@ function assertNoConflict(options: RunFlags): void {
   }
 }
 
+/** `--replace` and a bare `--resume` mean the last run, which must be one run, and the same by the time they act. */
+function assertLastIsClear(options: RunFlags, runs: readonly RunEntry[], needs: readonly RunEntry[]): void {
+  const flag = options.replace ? "--replace" : options.resume === true ? "--resume" : undefined;
+  if (!flag) return;
+  const awaited = needs.find((entry) => isOpen(standingOfRun(entry)));
+  if (awaited)
+    throw new InputError(
+      `${flag} acts at once, and --from would wait for run ${titleOf(awaited)}. First run: muster wait --run ${awaited.number}`,
+    );
+  const last = runs.at(-1);
+  if (last?.batch === undefined || options.stack !== undefined || typeof options.resume === "string") return;
+  if (last.grid && options.resume)
+    throw new InputError("The last command was a grid, so give --resume the number of the run that is to go on.");
+  if (last.grid ?? last.folder === undefined)
+    throw new InputError(
+      `${flag} has no one run to act on, since the last command ${last.grid ? "was a grid" : "has not started its run"}. Leave it out, and end what is not wanted with muster stop.`,
+    );
+}
+
 /** The controller that the run would have, unless that is this machine. */
 function controllerFor(folder: string, { stack, via }: RunFlags): string | undefined {
   const pool = runStacksOf(folder).flatMap((each) => (each.isNamed ? [] : each.stack));
@@ -83,6 +102,7 @@ export async function orderOf(
   assertNoConflict({ ...typed, via: isElsewhere ? "" : undefined });
   if (typed.name !== undefined) assertName(typed.name);
   const values = variablesIn(typed);
+  assertUnpublished(folder, typed);
   const axes = axesOf(typed.grid ?? [], [...command, ...(typed.env ?? [])]);
   const given = { ...typed, hosts, isElsewhere, variables: Object.keys(values) };
   runFileOf(folder, command, given);
@@ -98,6 +118,7 @@ export async function orderOf(
       );
   }
   withForebears(runs, needs);
+  assertLastIsClear(typed, runs, needs);
   const from = needs.map(({ number }) => String(number));
   const resume = typeof typed.resume === "string" ? idIn(history, typed.resume) : typed.resume;
   return { order: { folder, command, options: { ...given, from, resume }, values, needs }, history, axes };
@@ -116,8 +137,8 @@ export function entryFor({ command, options, needs }: RunOrder): Omit<RunEntry, 
   return {
     id: newRunId(),
     name: options.name,
-    typed: { command: words(command), epoch: Math.floor(Date.now() / 1000) },
-    needs: needs.length > 0 ? needs.map(({ id }) => id) : undefined,
+    typed: { command: words(command), epoch: Date.now() / 1000 },
+    needs: needs.length > 0 ? needs.map(({ number }) => number) : undefined,
     starter: ownIdentity(),
   };
 }

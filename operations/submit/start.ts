@@ -17,7 +17,7 @@ import { runFileAt, runOrigin, runStacksOf, savedOrigin, setting } from "../../s
 import type { Onlooker } from "../pulumi/operation";
 import { saveRunFile, submit, type Submitted } from "../run";
 import { hostsOf, runFileOf } from "../run-file";
-import { namedStack, SAVED, stackForRun } from "../run-stack";
+import { emptiesOutput, namedStack, SAVED, stackForRun } from "../run-stack";
 import { handOver } from "../via/hand-over";
 import { Remote } from "../via/remote";
 import { GpuChoice } from "./gpu-choice";
@@ -69,11 +69,17 @@ export async function begin(start: Start): Promise<Begun> {
       )
         throw error;
     }
-    const { folder } = history.entry(entry.number) ?? {};
-    if (folder) fs.rmSync(folder, { recursive: true, force: true });
-    [entry = entry] = history.amend([entry.number], () => ({ id: newRunId(), folder: undefined, claims: undefined }));
+    entry = renewed(history, entry);
     chosen = undefined;
   }
+}
+
+/** For another try under the same number. Nothing is kept of one whose ranks never began. */
+export function renewed(history: History, entry: RunEntry, more: Partial<RunEntry> = {}): RunEntry {
+  const { folder } = history.entry(entry.number) ?? {};
+  if (folder) fs.rmSync(folder, { recursive: true, force: true });
+  const anew = { id: newRunId(), folder: undefined, claims: undefined, ...more };
+  return history.amend([entry.number], () => anew)[0] ?? entry;
 }
 
 async function beginOn(start: Start, places: GpusByHost | undefined): Promise<Begun> {
@@ -115,6 +121,8 @@ async function beginOn(start: Start, places: GpusByHost | undefined): Promise<Be
       id: entry.id,
       gpus: chosen && Object.fromEntries(chosen),
       isInteractive: options.interactive,
+      emptiesOutput: emptiesOutput(options),
+      epoch: entry.typed?.epoch,
     };
     const setup = {
       config,

@@ -1,10 +1,13 @@
 // `-e` and `--env-file`.
 import * as fs from "node:fs";
+import * as path from "node:path";
 import { parse } from "dotenv";
 import { InputError, problemAt } from "../../config/problems";
 import { envFaults } from "../../config/topology-rules";
 import { messageOf } from "../../config/user-error";
+import { listedByGit } from "../../store/source/ignore-rules";
 import { decoded } from "../../store/source/python-declaration";
+import { isWithheld, selectFiles } from "../../store/source/select-files";
 
 export interface VariableOptions {
   readonly env?: readonly string[];
@@ -56,4 +59,21 @@ export function variablesIn({ env = [], envFile = [] }: VariableOptions): Record
   const name = String(fault.path[0]);
   const fix = name.endsWith("_DEVICES") ? "Choose GPUs with --gpus or --devices." : "Leave it out.";
   throw new InputError(`The run cannot be given ${name}, which ${fault.message}. ${fix}`);
+}
+
+/** Its values are secrets, and the source is copied to the hosts and kept. One that git tracks is no secret. */
+export function assertUnpublished(folder: string, { envFile = [] }: VariableOptions): void {
+  const inside = envFile
+    .flatMap((file) => (fs.statSync(file).isFile() ? path.relative(folder, fs.realpathSync(file)) : []))
+    .filter((name) => !name.startsWith("../") && !isWithheld(folder, name));
+  if (inside.length === 0) return;
+  const { entries } = selectFiles(folder, { except: [], kind: "repository" });
+  const inGit = listedByGit(folder);
+  const open = inside.find(
+    (name) => entries.has(name) && inGit?.get(path.join(folder, name).normalize()) !== "tracked",
+  );
+  if (open !== undefined)
+    throw new InputError(
+      `${open} would be published with the code, and its values kept among the results. Name it in .gitignore or .musterignore.`,
+    );
 }

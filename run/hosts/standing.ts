@@ -8,6 +8,7 @@ import type { WatchJob } from "../../store/jobs";
 import { outcomeIn, type KeptRun } from "../../store/results/kept-runs";
 import { wholeMark } from "../../store/results/notes";
 import { runFolder } from "../../store/results/results";
+import { hasRunFile } from "../../store/run-json";
 import type { Launched, RunEnding, RunState } from "../../store/run-state";
 import { metadataIn, publishedTree } from "../../store/source/published";
 import { readRunState } from "../../store/state-file";
@@ -58,7 +59,8 @@ export function standingOfRun(
   outcome = (): KeptRun["outcome"] => (entry.folder ? outcomeIn(entry.folder) : "not started"),
 ): RunStanding {
   const { id, unstarted } = entry;
-  if (unstarted)
+  // An `up` may have started it after all.
+  if (unstarted && !(entry.folder && hasRunFile(entry.folder)))
     return unstarted.why === undefined ? { state: "stopped" } : { state: "not started", why: unstarted.why };
   // It is asked first, so that a starter which ends meanwhile has left its run in the state.
   const isStarting = hasStarter(entry);

@@ -214,6 +214,7 @@ async function startAll(
     command_line: job.line,
     once: job.once !== undefined,
     attaches: job.isInteractive,
+    empties_output: job.emptiesOutput,
     hostfile: job.once === "per worker" ? world.nodes.map(([address, slots]) => `${address} slots=${slots}`) : [],
     secrets,
     stack_name: slug(job.stack.name),

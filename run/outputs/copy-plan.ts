@@ -23,6 +23,8 @@ export interface CopyOptions {
   readonly only?: string;
   /** In place of the rules, and with no limit. */
   readonly paths?: readonly string[];
+  /** What came with the source or the inputs is left out, though the paths name it. */
+  readonly onlyWritten?: boolean;
   /** No whole set has the ranks' last checkpoint, so its folder is copied whatever the rules say. */
   readonly savesCheckpoints?: boolean;
   /** For a look ahead, in which a pattern that a running job has yet to match is taken to match in the end. */
@@ -85,7 +87,7 @@ export function planCopies(inventories: readonly Inventory[], options: CopyOptio
     const found = new Set(paths ? [] : matchedIn(work, run));
     for (const { store, host, rules } of some)
       for (const pattern of new Set(rules.flatMap(patternsOf)))
-        if (host.selection.addPattern(pattern, store)) found.add(pattern);
+        if (host.selection.addPattern(pattern, store, options.onlyWritten)) found.add(pattern);
     // A rule that came with later code need not fit this run's.
     const isNewest = some.every(({ store }) => store.isNewest);
     const due = new Set(some.flatMap(({ rules }) => patternsOf(rules.at(isNewest ? -1 : 0))));

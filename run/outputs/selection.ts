@@ -34,10 +34,10 @@ export class Selection {
   }
 
   /** True if the pattern matches anything there. */
-  addPattern(pattern: string, store: Store): boolean {
+  addPattern(pattern: string, store: Store, onlyWritten = false): boolean {
     const { found, links } = matchesOf(pattern, store);
-    const inside = found.filter((entry) => this.storeOf(entry));
-    for (const link of links) this.wanted.add(link);
+    const inside = found.filter((entry) => this.storeOf(entry) && !(onlyWritten && entry.isPublished));
+    for (const link of onlyWritten ? [] : links) this.wanted.add(link);
     for (const entry of this.withAllTheyNeed(inside)) this.wanted.add(entry);
     return inside.length > 0;
   }

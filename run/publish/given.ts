@@ -8,10 +8,10 @@ import { replaying } from "../../store/results/kept-runs";
 import { asPoint } from "./sweep-snapshot";
 
 export function modelFrom(
-  { document, folder, values, point, args, moreArgs, replay, resultsName, isFromOptions }: Given,
+  { document, folder, values, point, args, moreArgs, replay, resultsName, isFromOptions, emptiesOutput }: Given,
   stack: string,
 ): ClusterModel {
-  const loaded = { ...loadDocument(document, folder, values), resultsName, isFromOptions };
+  const loaded = { ...loadDocument(document, folder, values), resultsName, isFromOptions, emptiesOutput };
   const model = point ? asPoint(loaded, point) : loaded;
   const publish = model.publish && { ...model.publish, args: args?.map(asText) ?? model.publish.args };
   return withMoreArgs(replay === undefined ? { ...model, publish } : replaying(model, stack, replay), moreArgs);

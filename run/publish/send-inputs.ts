@@ -7,32 +7,29 @@ import { isHere, type Site } from "../../host/site";
 import { slug } from "../../plan/names";
 import { layersOf, type Layer } from "../../store/results/layers";
 import { hasRunFile } from "../../store/run-json";
-import { metadataIn } from "../../store/source/published";
+import { metadataIn, type Input } from "../../store/source/published";
 import { StepProgress } from "../hosts/progress";
 
 /** Brings the host's copies of a published tree's inputs up to date. The result is `inputs`, as inputs.sh takes it. */
 export async function sendInputs(site: Site, tree: string, progress?: StepProgress): Promise<string[]> {
   const { inputs = [], cwd = "." } = metadataIn(tree);
-  const layers = inputs.flatMap((input) =>
-    layersOf(input.folder)
-      .toReversed()
-      .map((layer) => ({ ...layer, input })),
-  );
+  const layers = inputs.flatMap(layersToSend);
   const pruned = inputs.find(({ folder }) => !hasRunFile(folder));
   if (pruned) throw new UserError(`The results of run ${pruned.number} are gone from ${pruned.folder}.`);
   if (layers.length === 0) return [];
   progress?.phase("copying the inputs");
   const words = layers.flatMap(({ key, input, worker, place, isPartial }) => {
+    const store = place === "output" ? ".output" : worker;
     // This machine has its own copy among the results.
-    const isWanted = place === "working folder" && (isPartial || !isHere(site));
-    return [key, input.id, isWanted ? worker : "", metadataIn(input.folder).cwd ?? "."];
+    const isWanted = isPartial || (!isHere(site) && typeof place !== "number");
+    return [key, input.id, isWanted ? store : "", pathOf(place, metadataIn(input.folder).cwd ?? ".")];
   });
   const held = succeeded(await call(site, "expect_inputs", { layers: words })).records.all("has");
   for (const { key, folder, input, host, isPartial } of layers) {
     if (isPartial && held.includes(key)) continue;
     if (isPartial)
       throw new UserError(
-        `Run ${input.number} wrote more than was copied home, and ${site.name} does not have the rest. See ${path.join(input.folder, `KEPT-ON-${slug(host)}`)}, and run this on ${host}.`,
+        `Run ${input.number} wrote more than was copied home, and ${site.name} does not have the rest where it was written. See ${path.join(input.folder, `KEPT-ON-${slug(host)}`)}${site.name === host ? "" : `, and run this on ${host}`}.`,
       );
     const onPercent = (percent: string): void => progress?.detail(`(${percent}%)`);
     const to = `${site.folder}/inputs/${key}`;
@@ -46,7 +43,24 @@ export async function sendInputs(site: Site, tree: string, progress?: StepProgre
     if (status !== 0)
       throw new UserError(`${stderr}\nThe outputs of run ${input.number} could not be copied to ${site.name}.`.trim());
   }
-  const placeOf = ({ place }: Layer): string =>
-    typeof place === "number" ? `./${"../".repeat(place)}` : place === "output" ? "" : cwd;
-  return layers.flatMap((layer) => [layer.key, placeOf(layer)]);
+  return layers.flatMap(({ key, place }) => [key, pathOf(place, cwd)]);
+}
+
+/** As many as `deep_tree` in tree.sh has. */
+const LEVELS_ABOVE = 8;
+
+/** Of a worker whose folder has not all come home, one layer has all that it wrote in, around and above the source. */
+function layersToSend(input: Input): (Layer & { input: Input })[] {
+  return layersOf(input.folder)
+    .flatMap((layer) => {
+      if (!layer.isPartial || layer.place === "output") return layer;
+      return layer.place === "working folder" ? { ...layer, key: `${layer.key}-all`, place: LEVELS_ABOVE } : [];
+    })
+    .map((layer) => ({ ...layer, input }))
+    .toReversed();
+}
+
+/** From the top of the tree. */
+function pathOf(place: Layer["place"], cwd: string): string {
+  return typeof place === "number" ? `./${"../".repeat(place)}` : place === "output" ? "" : cwd;
 }

@@ -3,10 +3,12 @@ import * as fs from "node:fs";
 import * as path from "node:path";
 import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
+import { slug } from "../../plan/names";
 import { History, type RunEntry } from "../../store/history/history";
 import { runNamed, titleOf } from "../../store/history/naming";
 import { currentRequest } from "../../store/request";
 import { workingFilesOf } from "../../store/results/layers";
+import { readRunFile } from "../../store/run-json";
 import { keptListing } from "../../store/source/kept-source";
 import { isFileIn, type Tree } from "../../store/source/linked-copy";
 import { metadataIn, type Input } from "../../store/source/published";
@@ -30,6 +32,7 @@ export async function inputsFor(
   if (going.length > 0) await tell(`This run waits for run ${going.map(titleOf).join(", and for run ")}.`);
   await awaitSuccess(history, isPreview ? named.filter((entry) => !going.includes(entry)) : named);
   const inputs = withForebears(history.runs(), named);
+  inputs.forEach(assertHome);
   if (source.tree) for (const input of inputs) assertNoRival(input, inputs, source.tree, publish?.cwd);
   return inputs;
 }
@@ -37,8 +40,11 @@ export async function inputsFor(
 export function withForebears(runs: readonly RunEntry[], named: readonly RunEntry[]): Input[] {
   const byId = new Map(runs.map((entry) => [entry.id, entry]));
   const inputs = new Map<string, Input>();
-  for (const heir of named) {
-    const { folder: own } = byId.get(heir.id) ?? heir;
+  for (const asNamed of named) {
+    // One that has lost a race for its GPUs has another id since.
+    const heir = runs.find(({ number }) => number === asNamed.number) ?? asNamed;
+    const { folder: own } = heir;
+    inputs.delete(heir.id);
     for (const id of [...(own ? (metadataIn(own).inputs ?? []) : []).map((input) => input.id), heir.id]) {
       const { number, name, folder = "", isPruned } = byId.get(id) ?? { ...heir, isPruned: true };
       if (isPruned || (folder && !fs.existsSync(folder)))
@@ -49,6 +55,16 @@ export function withForebears(runs: readonly RunEntry[], named: readonly RunEntr
     }
   }
   return [...inputs.values()];
+}
+
+function assertHome(input: Input): void {
+  if (!input.folder) return;
+  const { ranks } = readRunFile(input.folder);
+  const lacking = ranks.find(({ host }) => fs.existsSync(path.join(input.folder, `NOT-COPIED-${slug(host)}`)));
+  if (lacking)
+    throw new InputError(
+      `The outputs of run ${titleOf(input)} have not all come home from ${lacking.host}. First run: muster pull --run ${input.number}`,
+    );
 }
 
 /** An output takes the place of the source's file only where that file is as its run found it. */

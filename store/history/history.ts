@@ -33,8 +33,8 @@ export interface RunEntry {
   readonly batch?: number;
   /** Its point. */
   readonly grid?: Readonly<Record<string, string>>;
-  /** The ids of the runs that it is to start from. */
-  readonly needs?: readonly string[];
+  /** The numbers of the runs that it is to start from. */
+  readonly needs?: readonly number[];
   /** The process that is to start it. */
   readonly starter?: string;
   /** That process has yet to begin. */

@@ -33,6 +33,11 @@ class Thinned {
 
   constructor(readonly axis: string) {}
 
+  /** As another fold does, or a later validation, and a run that resumes does not. */
+  beginsAnewAt(at: number): boolean {
+    return this.isResumed && at <= (this.kept[0]?.[0] ?? NaN);
+  }
+
   add(point: [number, number]): void {
     this.lastValue = point[1];
     if (!point.every(Number.isFinite)) return;
@@ -100,6 +105,7 @@ function trainersHistoryIn(file: string): Row[] {
 
 async function curvesOf(read: Reader, files: readonly string[]): Promise<Curve[]> {
   const curves = new Map<string, Thinned>();
+  const earlier = new Map<string, number>();
   let line = 0;
   for (const file of files) {
     for (const curve of curves.values()) curve.isResumed = true;
@@ -107,11 +113,16 @@ async function curvesOf(read: Reader, files: readonly string[]): Promise<Curve[]
       const numbers = new Map([["line", ++line], ...row]);
       for (const [name, value] of numbers) {
         if (name === "line" || AXES.includes(name)) continue;
-        if (!curves.has(name) && curves.size < MOST_CURVES)
+        const known = curves.get(name);
+        const isAnew = known?.beginsAnewAt(numbers.get(known.axis) ?? NaN) === true;
+        if (known && isAnew && curves.size < MOST_CURVES) {
+          earlier.set(name, (earlier.get(name) ?? 0) + 1);
+          curves.set(`${name} (earlier ${String(earlier.get(name))})`, known);
+        }
+        if (isAnew || (!known && curves.size < MOST_CURVES))
           curves.set(name, new Thinned(AXES.find((axis) => numbers.has(axis)) ?? "line"));
         const curve = curves.get(name);
-        const at = curve && numbers.get(curve.axis);
-        if (at !== undefined) curve?.add([at, value]);
+        curve?.add([numbers.get(curve.axis) ?? NaN, value]);
       }
     }
   }
@@ -128,8 +139,15 @@ const KINDS = [
 
 export const CURVE_PATTERNS = KINDS.map(({ pattern }) => `**/${pattern}`);
 
-/** Lightning begins a folder such as version_1 each time that a run starts again. */
-const seriesOf = (file: string): string => path.dirname(file).replace(/\/version_\d+(?=\/|$)/, "");
+/** Each time that a run starts again, Lightning begins a folder such as version_1, and others one with the time in its name. */
+const seriesOf = (file: string): string =>
+  path
+    .dirname(file)
+    .replace(/\/version_\d+(?=\/|$)|(\d{4}-?\d\d-?\d\d|[A-Z][a-z]{2}\d\d)[-_/T]\d\d[-:_]?\d\d[-:_]?\d\d/g, "");
+
+/** The name that Trainer gives the same curve in TensorBoard's files. */
+const asInEvents = (name: string): string =>
+  name.replace(/^(?:(eval|test)_)?/, (_, kind = "train") => `${String(kind)}/`);
 
 /** `files` are one worker's, in the order in which they were last written. */
 export async function curvesIn(files: readonly string[]): Promise<Curve[]> {
@@ -143,8 +161,9 @@ export async function curvesIn(files: readonly string[]): Promise<Curve[]> {
       found.push(...(await curvesOf(read, parts)).map((curve) => ({ ...curve, series })));
     for (const [name, alike] of groupBy(found, (curve) => curve.name)) {
       const shared = commonFolder(alike.map(({ series }) => series));
+      const isKnown = curves.has(name) || (hasWholeHistory && curves.has(asInEvents(name)));
       // Keras, for one, logs a loss in train/ and another in validation/.
-      for (const { series, ...curve } of curves.has(name) ? [] : alike) {
+      for (const { series, ...curve } of isKnown ? [] : alike) {
         const full = path.join(path.relative(shared, series), name);
         curves.set(full, { ...curve, name: alike.length > 1 ? full : name });
       }
@@ -160,15 +179,15 @@ function commonFolder([first = "", ...others]: readonly string[]): string {
   return folder;
 }
 
+const INTERESTS = [
+  [/ \(earlier \d+\)$/, 4],
+  [/loss/i, 0],
+  [/acc|score|reward|f1|perplexity|ppl|bleu|error/i, 1],
+  [/^(hp_metric|lr\b.*)$|learning_rate|runtime|per_second|flos|time/i, 3],
+] as const;
+
 /** Losses first, and then the other measures of quality. */
 export function byInterest(a: string, b: string): number {
-  const rankOf = (name: string): number =>
-    /loss/i.test(name)
-      ? 0
-      : /acc|score|reward|f1|perplexity|ppl|bleu|error/i.test(name)
-        ? 1
-        : /^(hp_metric|lr\b.*)$|learning_rate|runtime|per_second|flos|time/i.test(name)
-          ? 3
-          : 2;
+  const rankOf = (name: string): number => INTERESTS.find(([pattern]) => pattern.test(name))?.[1] ?? 2;
   return rankOf(a) - rankOf(b);
 }

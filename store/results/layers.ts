@@ -44,7 +44,8 @@ export function layersOf(runFolder: string): Layer[] {
       const place = placeOf(name, worker);
       const folder = path.join(top, name);
       const key = digest([path.basename(runFolder), host, name]);
-      if (place !== undefined) layers.set(key, { key, folder, host, worker, place, isPartial: partial.includes(name) });
+      const isPartial = partial.includes(place === "output" ? name : worker);
+      if (place !== undefined) layers.set(key, { key, folder, host, worker, place, isPartial });
     }
   }
   return [...layers.values()];

@@ -10,7 +10,7 @@ describe("a project's runs", () => {
     "lm/prep.sh":
       "until [[ -e ~/go ]]; do sleep 0.1; done; mkdir data; echo words >data/text; echo kept >$MUSTER_OUTPUT_DIR/o",
     "lm/train.sh":
-      'cat data/text || exit; mkdir out; echo $1 >out/model; echo "{\\"step\\": 1, \\"loss\\": $1}" >metrics.jsonl',
+      'cat data/text || exit; mkdir out; echo $1 | tee $MUSTER_OUTPUT_DIR/seed-$1 >out/model; echo "{\\"step\\": 1, \\"loss\\": $1}" >metrics.jsonl',
     "lm/sub/x": "",
   });
   const inProject = (...rest) => path.join(user.home, "lm", ...rest);
@@ -41,6 +41,23 @@ describe("a project's runs", () => {
       await eventually(() =>
         assert.match(told(), /^succeeded: Run 1 \(prep\) of lm succeeded on localhost, after \d+ s.\n$/),
       );
+    });
+
+    stage("a point finds nothing in MUSTER_OUTPUT_DIR but its inputs, and brings those not home again", () => {
+      const outputs = (number) =>
+        filesUnder(inProject(`muster-runs/${number}/localhost`)).filter((file) => /output\//.test(file));
+      assert.deepEqual(
+        [1, 2, 3].map((number) => outputs(number).map((file) => path.basename(file))),
+        [["o"], ["seed-1"], ["seed-3"]],
+      );
+    });
+
+    stage("what would act on an unclear run, or publish secrets, is refused", async () => {
+      assert.match((await exits(2, muster("run --replace -- true"))).output, /the last command was a grid/);
+      assert.match((await exits(2, muster("run --checkpoint c --resume -- true"))).output, /give --resume the number/);
+      writeFiles(inProject(), { "keys.txt": "A=b" });
+      assert.match((await exits(2, muster("run --env-file keys.txt -- true"))).output, /keys.txt would be published/);
+      fs.rmSync(inProject("keys.txt"));
     });
 
     stage("a run that lacks an earlier one's file is told of --from, in three lines", async () => {
@@ -116,6 +133,13 @@ describe("a project's runs", () => {
         [fs.existsSync(folder), fs.readdirSync(inProject("muster-runs")).join(" "), filesUnder(`${user.home}/.muster`)],
         [false, ".gitignore 1 2 3 5 7 9 latest", []],
       );
+    });
+
+    stage("a grid goes on when nobody reads its output any more", async () => {
+      const line = `${ROOT}/bin/muster run --grid n=1,2 -- bash -c 'n=own; seq 200000; echo \${n} {n}' | head -n 1`;
+      await ok(run("bash", ["-c", line], { cwd: inProject(), env: user.env }));
+      assert.match((await ok(muster("wait"))).output, /2 of 2 runs succeeded/);
+      assert.match((await ok(muster("logs --run 11 --tail 1"))).stdout, /own 2\n$/);
     });
 
     stage("results from before there was a history are numbered in their order", async () => {

@@ -130,15 +130,18 @@ describeInLab("small runs", 2, (lab) => {
 publish: {source: ., command: '${command}'}\nrun: {wait: true, ${run}}`;
         await lab.ask("node2", "mkdir corpus");
         await lab.write("desk", {
-          "lm/big.yaml": file("head -c 3M /dev/zero >big", "collect_limit: 2MiB"),
-          "lm/next.yaml": file("hostname; wc -c <big", "from: [14]"),
+          "lm/big.yaml": file(
+            "head -c 3M /dev/zero | tee big ../above >$MUSTER_OUTPUT_DIR/o; echo 1 >../small",
+            "collect_limit: 2MiB",
+          ),
+          "lm/next.yaml": file("hostname; cat big ../above $MUSTER_OUTPUT_DIR/o | wc -c", "from: [14]"),
         });
         assert.match(
           (await ok(muster("up big.yaml -y"))).output,
           /on node2, as node1 lacks its data_path.*node2 keeps/s,
         );
-        await ok(muster("down big.yaml -y"));
-        assert.match((await ok(muster("up next.yaml -y"))).stdout, /^node2\n3145728$/m);
+        assert.match((await ok(muster("up next.yaml -y"))).stdout, /^node2\n9437184$/m);
+        assert.match((await exits(2, muster("prune 14"))).output, /Run 14 has more on a host, which goes too/);
         assert.match(
           (await exits(1, muster("run -H node1 --from 14 -- true"))).output,
           /Run 14 wrote more than was copied home.*run this on node2/,
@@ -173,6 +176,13 @@ publish: {source: ., command: '${command}'}\nrun: {wait: true, ${run}}`;
           .output,
         /failed.*node2 ran out of memory/,
       );
+    });
+
+    stage("a grid goes on without a host on which no run can start", async () => {
+      await lab.ask("node1", "cp .profile profile; echo '[[ $MUSTER_OWNER != */build/* ]] || exit 1' >>.profile");
+      const { output } = await ok(muster("run --gpus 1 --grid n=1,2 -- bash -c 'echo {n} $HOSTNAME'"));
+      assert.match(output, /\] 1 node2.*could not be started on node1.*2 of 2 runs succeeded/s);
+      await lab.ask("node1", "mv profile .profile");
     });
 
     stage("down --all leaves nothing", async () => {

@@ -5,7 +5,7 @@ import { spreadText } from "../../cli/render/runs-table";
 import { loadText } from "../../config/load";
 import { carryOutExport, planExport } from "../../operations/history/export";
 import { runFileOf } from "../../operations/run-file";
-import { atPoint, axesOf, gridPointsOf } from "../../operations/submit/grid";
+import { atPoint, axesOf, gridPointsOf } from "../../plan/grid";
 import { variablesIn } from "../../operations/submit/variables";
 import { range } from "../../plan/collections";
 import { overSeeds } from "../../plan/over-seeds";

@@ -82,6 +82,37 @@ describe("the curves of a script that knows nothing of muster", () => {
     assert.deepEqual(await pointsAmong(files), { loss: "1,0.1 2,2 3,3" });
   });
 
+  it("keep a series that a later one does not go on from, and join those whose folders have the time", async () => {
+    const folds = {
+      "logs/version_0/events.out.tfevents.1": losses([1, 5], [2, 4]),
+      "logs/version_1/events.out.tfevents.2": losses([0, 3]),
+    };
+    assert.deepEqual(await pointsAmong(folds), { loss: "0,3", "loss (earlier 1)": "1,5 2,4" });
+    for (const [one, two] of [
+      ["runs/Dec30_23-59-01_node1", "runs/Dec31_00-10-22_node1"],
+      ["outputs/2026-12-30/23-59-01", "outputs/2026-12-31/00-10-22"],
+      ["logs/20261230-235901/train", "logs/20261231-001022/train"],
+    ])
+      assert.deepEqual(
+        await pointsAmong({ [`${one}/tfevents`]: losses([1, 5]), [`${two}/tfevents`]: losses([2, 4]) }),
+        {
+          loss: "1,5 2,4",
+        },
+      );
+  });
+
+  it("are not doubled where Trainer has written both kinds of file", async () => {
+    const files = {
+      "tb/tfevents": Buffer.concat([event(1, "train/loss", 2), event(1, "eval/loss", 3)]),
+      "trainer_state.json": JSON.stringify({ log_history: [{ step: 1, loss: 2, eval_loss: 3, own: 4 }] }),
+    };
+    assert.deepEqual(Object.keys(await pointsAmong(files)), ["train/loss", "eval/loss", "own"]);
+  });
+
+  it("end with a last line that names no step", async () => {
+    assert.equal((await curvesOf('{"step": 1, "acc": 0.1}\n{"acc": 0.9}'))[0].last, 0.9);
+  });
+
   it("keep one name in two folders apart", async () => {
     const files = {
       "tb/train/events.out.tfevents.1": event(1, "loss", 2, true),

@@ -28,7 +28,7 @@ build_worker() {
     # With borrowed files, settle_data does it.
     [[ -e $run/lender ]] || record_baseline
   fi
-  note_output_inputs || exit
+  note_inputs || exit
   cat "$run/built"
   report_python
 }

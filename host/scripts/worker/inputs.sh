@@ -1,7 +1,8 @@
 # The outputs of earlier runs that this one starts with. Each folder of them is a layer in $folder/inputs, which nothing
 # writes in place. A tree gets copies of its files, since a rank may write over one.
 
-# layers has a key, a run, a worker and its working folder for each. Says which this host has, so that they travel as differences.
+# layers has a key, a run, and the two words that seed_layer takes for each. Says which this host has, so that they travel
+# as differences.
 expect_inputs() {
   local each
   open_site
@@ -16,16 +17,23 @@ expect_inputs() {
   remove_copy "$folder/inputs/.draft"
 }
 
-# seed_layer KEY RUN WORKER CWD: from another stack's layer, or else from the folder in which that run has written it.
+# seed_layer KEY RUN STORE INNER: from another stack's layer, or else from where that run has written it. STORE is a
+# worker, and INNER a folder from the top of its tree. Or it is .output, for MUSTER_OUTPUT_DIR.
 seed_layer() {
   local other root=${folder%.muster/*} draft=$folder/inputs/.draft
   for other in "$root".muster/*/*/*/inputs/"$1"; do
     [[ -d $other && ! -L $other ]] && remove_copy "$draft" && cp -al "$other" "$draft" && mv "$draft" "$folder/inputs/$1" && return
   done
   [[ $3 ]] || return
+  if [[ $3 == .output ]]; then
+    for other in "$root"{.muster,muster-kept}/*/*/*/runs/"$2"/.output.* "$root".muster/*/*/*/output; do
+      [[ $other != */output ]] || holds "${other%/*}/current" "$2" || continue
+      remove_copy "$draft" && lay_over "$other" "$draft" && mv "$draft" "$folder/inputs/$1" && return
+    done
+  fi
   for other in "$root"{.muster,muster-kept}/*/*/*/runs/"$2/$3"; do
     [[ -d $other/.8 ]] && remove_copy "$draft" && mkdir -p "$draft/$deep_tree/$4" && copy_written "$other" "$draft" &&
-      mv "$draft/$deep_tree/${4#.}" "$folder/inputs/$1" && return
+      mv "$(cd "$draft/$deep_tree/$4" && pwd)" "$folder/inputs/$1" && return
   done
 }
 
@@ -62,20 +70,36 @@ place_inputs() {
   large_files "$run/tree" | lines_of "$run/borrowed" | put "$run/borrowed"
 }
 
-note_output_inputs() {
-  set -- "${inputs[@]}"
-  while (($# > 0)); do
-    [[ $2 ]] || echo "$1" >>"$run/.spare-inputs" || return
-    shift 2
-  done
+# For the steps after the build, each ended by NUL.
+note_inputs() {
+  ((${#inputs[@]} == 0)) || printf '%s\0' "${inputs[@]}" >"$run/.spare-inputs"
+}
+
+# each_input FUNCTION ARGUMENT...: calls it with each layer's folder and place, and the arguments.
+each_input() {
+  local layer where
+  [[ -e $run/.spare-inputs ]] || return 0
+  while IFS= read -r -d '' layer && IFS= read -r -d '' where; do
+    "$1" "$folder/inputs/$layer" "$where" "${@:2}" </dev/null || return
+  done <"$run/.spare-inputs"
+}
+
+# lay_checkpoint_input LAYER PLACE TO: what the layer has put in the checkpoint folder.
+lay_checkpoint_input() {
+  local inner=$1/$checkpoint
+  [[ $2 == "$cwd" ]] || inner=$1/${deep_tree#.8/}/$cwd/$checkpoint
+  [[ ! $2 || ! -d $inner ]] || lay_over "$inner" "$3"
 }
 
 # Once what the last run has left in that folder is safe.
 place_output_inputs() {
-  local layer
   [[ -e $run/.spare-inputs && ! -e $run/started ]] || return 0
-  while read -r layer; do
-    lay_over "$folder/inputs/$layer" "$base/output" || fail "Cannot copy the inputs to $base/output on $HOSTNAME. Is the disk full?"
-  done <"$run/.spare-inputs"
-  [[ ! $container ]] || chmod -R a+rwX "$base/output" 2>/dev/null || :
+  each_input lay_output_input || fail "Cannot copy the inputs to $base/output on $HOSTNAME. Is the disk full?"
+  [[ ! $container ]] || chmod -R a+rwX "$base/output" 2>/dev/null
+  # Where the folder holds nothing else, they are not taken for this run's outputs.
+  [[ ! $empties_output ]] || list_store "$base/output" | tee "$base/.outputs-inputs" | put "$base/.outputs-safe.output"
+}
+
+lay_output_input() {
+  [[ $2 ]] || lay_over "$1" "$base/output"
 }

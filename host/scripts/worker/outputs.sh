@@ -1,5 +1,5 @@
 # Every run of a stack has the same output folder. Before a new run can write there, whatever the last one left that is
-# not home is copied into a store of that run's own.
+# not home is copied into a store of that run's own. With empties_output, the new run then finds nothing there.
 
 guard_outputs() {
   local last
@@ -20,6 +20,8 @@ guard_if_shared() {
         "Make room, or copy them with: muster pull '\$MUSTER_OUTPUT_DIR'"
     fi
   fi
+  [[ ! $empties_output || $kind != output ]] || (enter_store "$1" && { chmod -R u+rwX . 2>/dev/null; rm -rf "${names[@]}"; }) ||
+    fail "Cannot empty $1 on $HOSTNAME for the next run."
   { list_store "$1" | put "$safe"; } 2>/dev/null || :
 }
 

@@ -46,6 +46,7 @@ describe_store() {
   list_store "$1"
   list_caches "$1"
   printf 'baseline\0\0'
+  [[ $1 != "$base/output" ]] || cat "$base/.outputs-inputs" 2>/dev/null
   ! is_run_store "$1" || { cat "$1/baseline" || baseline_of_format_1 "$1"; printf 'records\0\0' && (cd "$1" && list_paths ./started ./built); } 2>/dev/null
   return 0
 }

@@ -259,5 +259,6 @@ plant_set() {
   local to=$sets/kept/$1
   mkdir -p "$to/files" && { [[ $2 == "$kept" || $1 == start ]] || link_copy "$2" "$to/files"; } || return
   [[ ! -d $2 ]] || make_like "$2" "$to/files" || return
+  [[ $1 != start || $2 != "$folder"/source/* ]] || each_input lay_checkpoint_input "$to/files" || return
   listing_of "$to/files" >"$to/listing" && echo "$3" >"$to/save" && printf %s "$4" | base64 -d >"$to/memory"
 }

@@ -1,6 +1,6 @@
 // `--grid NAME=A,B`, and the {NAME} that stands for each value.
-import { LIMITS } from "../../config/limits";
-import { InputError } from "../../config/problems";
+import { LIMITS } from "../config/limits";
+import { InputError } from "../config/problems";
 
 export type GridPoint = Readonly<Record<string, string>>;
 
@@ -28,7 +28,7 @@ export function axesOf(typed: readonly string[], texts: readonly string[]): Map<
       throw new InputError(`--grid names ${name} twice. Give all its values at once, separated by commas.`);
     const twice = values.find((value, index) => values.indexOf(value) !== index);
     if (twice !== undefined) throw new InputError(`--grid has the value ${twice} of ${name} twice.`);
-    if (!texts.some((text) => text.includes(`{${name}}`)))
+    if (!texts.some((text) => atPoint(text, { [name]: "" }) !== text))
       throw new InputError(
         `--grid gives ${name}, and the command has no {${name}}, so its points would all be the same. Write {${name}} where the value should go.`,
       );
@@ -56,9 +56,9 @@ export function gridPointsOf(axes: ReadonlyMap<string, readonly string[]>): Grid
   );
 }
 
-/** Braces around anything else stay as they are. */
+/** Braces around anything else stay as they are, and so does a shell's ${NAME}. */
 export function atPoint(text: string, point: GridPoint): string {
-  return text.replace(/\{([\w.-]+)\}/g, (typed, name: string) =>
+  return text.replace(/(?<!\$)\{([\w.-]+)\}/g, (typed, name: string) =>
     Object.hasOwn(point, name) ? String(point[name]) : typed,
   );
 }
