@@ -70,7 +70,10 @@ function typedLast(history: History, runs: readonly RunEntry[]): RunEntry[] {
   const last = runs.at(-1);
   if (!last?.typed) return [];
   const { epoch } = last.typed;
-  const isHandedOn = (): boolean => !isCurrent(last) && runs.some((run) => run.stack === last.stack && isCurrent(run));
+  const isHandedOn = (): boolean =>
+    standingOfRun(last).state !== "not started" &&
+    !isCurrent(last) &&
+    runs.some((run) => run.batch !== undefined && run.stack === last.stack && isCurrent(run));
   if (last.batch === undefined && !isHandedOn()) return [];
   return stacksOfProject(history).some((stack) => isMarkedAfter(stack, epoch)) ? [] : batchOf(runs, last);
 }

@@ -199,7 +199,7 @@ export class Batch {
     const hosts = hostsOf(order.options).filter((host) => !failed.includes(host));
     if (failed.length !== 1 || hosts.length === 0 || this.watcher.interrupt.aborted || hasStarted(now)) throw error;
     this.watcher.note(
-      `Run ${entry.number} could not be started on ${failed.join()}, so that host is left out: ${messageOf(error)}`,
+      `Run ${entry.number} could not be started on ${failed.join()}, so that host is left out. ${messageOf(error).replace(/^error: /, "")}`,
     );
     this.order = { ...order, options: { ...order.options, hosts } };
     this.choice = new GpuChoice(history, this.order);

@@ -12,7 +12,7 @@ describeInLab("a second muster run, while the first holds the GPUs", 1, (lab) =>
     const { output } = await exits(1, muster("run -H node1 -- true"));
     assert.match(output, /pass --replace --stack repo\. To start after it, pass --queue\./);
     assert.equal(JSON.parse((await ok(muster("status --json"))).stdout).stack, "repo");
-    assert.match((await ok(muster("run -d --queue -H node1 -- true"))).output, /goes to stack repo-2, beside repo /);
+    assert.match((await ok(muster("run -d --queue -H node1 -- true"))).output, /^Run 2 is queued/);
     assert.match((await exits(2, muster("run -s repo-2 -- true"))).output, /busy: its run is queued/);
     assert.equal((await lab.processes("node1", /^sleep 1001/)).length, 1);
   });

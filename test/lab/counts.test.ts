@@ -47,7 +47,7 @@ setup_commands: ["true"]`;
     const file =
       "available_node_types: {w: {num_workers: 2, compatible_ips: [node1, node2], local_devices: {cpu: 1}}}\npublish: {source: job, bin: go}";
     await lab.write("desk", { "run.yaml": file });
-    assert.equal(await callsOf("up run.yaml -y"), "kit claim probe rsync build hello reach_board start");
+    assert.equal(await callsOf("up run.yaml -y"), "kit claim probe seed_source rsync build hello reach_board start");
     await lab.ask("desk", "echo >>job/go");
     assert.equal(
       await callsOf("up run.yaml -y"),

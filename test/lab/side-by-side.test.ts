@@ -181,7 +181,7 @@ publish: {source: ., command: '${command}'}\nrun: {wait: true, ${run}}`;
     stage("a grid goes on without a host on which no run can start", async () => {
       await lab.ask("node1", "cp .profile profile; echo '[[ $MUSTER_OWNER != */build/* ]] || exit 1' >>.profile");
       const { output } = await ok(muster("run --gpus 1 --grid n=1,2 -- bash -c 'echo {n} $HOSTNAME'"));
-      assert.match(output, /\] 1 node2.*could not be started on node1.*2 of 2 runs succeeded/s);
+      assert.match(output, /could not be started on node1.*\] 1 node2.*2 of 2 runs succeeded/s);
       await lab.ask("node1", "mv profile .profile");
     });
 

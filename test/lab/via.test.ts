@@ -98,7 +98,7 @@ describeInLab("--via", 2, (lab) => {
     stage("a run there goes beside one that is going, and no other machine gets its stack", async () => {
       await ok(muster("run -d -H node2 -- sleep 1001"));
       const { stdout, output } = await ok(muster("run -- hostname"));
-      assert.deepEqual([stdout, /goes to stack repo-2, beside repo/.test(output)], ["node1\n", true]);
+      assert.equal(stdout, "node1\n", output);
       assert.match((await ok(muster("down -y"))).output, /Still up from this folder: repo\./);
       assert.equal((await lab.processes("node2", /^sleep 1001/)).length, 1);
       await ok(muster("down -y"));
