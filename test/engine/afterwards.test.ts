@@ -30,7 +30,7 @@ describe("a stack's earlier runs", () => {
       for (const LOSS of ["5", "3"]) await ok(user.muster("up -y", { LOSS }));
       first = JSON.parse(await stdoutOf("runs --json")).find(({ manifest }) => manifest.args[0] === "5");
       assert.equal(await stdoutOf(`logs --run ${first.id.slice(0, 6)} --tail 1`), "[localhost:0] got 5\n");
-      assert.match((await exits(2, user.muster("logs --run xyz"))).output, /No run of this stack begins with "xyz"/);
+      assert.match((await exits(2, user.muster("logs --run xyz"))).output, /This project has no run "xyz"/);
       assert.match(await reportOf(` --run ${first.id.slice(0, 6)}`), /go 5[^]*rank 0 ended with status 7[^]*ends at 5/);
       assert.match(await reportOf(""), /ends at 3[^]*Topology/);
     });

@@ -19,13 +19,11 @@ describe("several runs from one folder", () => {
   scenario("end one another only with --replace", (stage) => {
     let first;
     stage("two that are typed at once each run their own command, also with --save", async () => {
-      const said = await Promise.all(
-        ["a", "b"].map((name) => ok(muster("run", "-d", "--save", "sh", "stay.sh", name))),
-      );
+      await Promise.all(["a", "b"].map((name) => ok(muster("run", "-d", "--save", "sh", "stay.sh", name))));
       await eventually(async () => assert.deepEqual([await lives("a"), await lives("b")], [true, true]));
-      const beside = said.map(({ output }) => /goes to stack repo-2, beside repo .*status --stack repo$/m.test(output));
-      assert.deepEqual(beside.toSorted(), [false, true]);
-      first = beside[0] ? "b" : "a";
+      const runs = JSON.parse((await ok(muster("runs", "--json"))).stdout);
+      assert.deepEqual(runs.map(({ stack }) => stack).sort(), ["repo", "repo-2"]);
+      first = runs.find(({ stack }) => stack === "repo").command.at(-1);
     });
 
     stage("--stack refuses a busy one", async () => {

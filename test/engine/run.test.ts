@@ -164,7 +164,7 @@ echo "\${RANK-no} $MUSTER_NODE_RANK/$MUSTER_NODE_COUNT $MUSTER_DEVICE_COUNT $PET
     const { run } = await user.status("cluster.yaml");
     writeFiles(user.home, { "cluster.yaml": file("per: worker").replace("bash go.sh", "exit 3") });
     await ok(user.muster(`up -y --run ${run.id}`));
-    assert.match((await ok(user.muster("runs"))).stdout, /succeeded +bash go.sh/);
+    assert.match((await ok(user.muster("runs"))).stdout, /succeeded .* bash go.sh/);
     await ok(user.muster("down -y"));
   });
 

@@ -206,7 +206,7 @@ describeInLab("runs that survive", 3, (lab) => {
     assert.ok(!existsSync(results("c", run.id, "NOT-COPIED-node2")));
     assert.match(
       (await ok(lab.muster("runs c.yaml"))).stdout,
-      new RegExp(`${run.id.slice(0, 8)} .* stopped +go first`),
+      new RegExp(`${run.id.slice(0, 8)} .* stopped .* go first`),
     );
     for (const host of ["desk", ...HOSTS]) assert.equal(await lab.ask(host, "find . -name .muster"), "");
   });
