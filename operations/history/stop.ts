@@ -22,6 +22,8 @@ export async function stopEach(history: History, runs: readonly RunEntry[]): Pro
     .filter((entry) => runs.some(({ number }) => number === entry.number) && isOpen(standingOfRun(entry)));
   const failures = await inParallel(going, async ({ number }) => {
     const { entry, standing } = await awaitRun(history, number, ({ state }) => state !== "starting");
+    // Its start has failed, and another host is to be tried.
+    if (standing.state === "waiting") return stopEach(history, [entry]);
     if (!("stack" in standing)) return [];
     const options = { stack: standing.stack.name, cluster: entry.cluster };
     const stopped = await stopStack(await recallStack(chooseFile(undefined, options), options), entry.id);

@@ -107,9 +107,11 @@ export class Batch {
   private readonly hostsInUse = new Set<string>();
   private hasWaited = false;
   private readonly pending: RunEntry[];
-  /** Less the hosts on which a start has failed. */
-  private order: RunOrder;
-  private choice?: GpuChoice;
+  /** By their numbers, the hosts on which runs could not be started. */
+  private readonly failedOn = new Map<number, readonly string[]>();
+  /** Those of them that are to blame, since the same run has started on another. */
+  private readonly leftOut = new Set<string>();
+  private readonly choices = new Map<string, GpuChoice>();
 
   constructor(
     private readonly job: BatchJob,
@@ -117,7 +119,6 @@ export class Batch {
   ) {
     this.history = History.of(job.order);
     this.pending = [...job.entries];
-    this.order = job.order;
   }
 
   /** Returns once all its runs have ended. */
@@ -127,7 +128,7 @@ export class Batch {
     const stopping = interrupted.then(() => stopEach(history, job.entries));
     try {
       await this.awaitNeeds();
-      if (job.order.options.gpus !== undefined) this.choice = new GpuChoice(history, job.order);
+
       while (this.pending.length + this.going.size > 0) {
         const entry = this.pending.shift();
         await (entry ? this.startWhenFree(entry) : Promise.race(this.going));
@@ -164,7 +165,7 @@ export class Batch {
   /** With none of its own runs going, it takes a place in the hosts' queues, or others could pass it for ever. */
   private async startWhenFree(entry: RunEntry): Promise<void> {
     let chosen: GpusByHost | undefined;
-    while (this.isWanted(entry) && !(chosen = await this.choice?.claim(entry)) && this.going.size > 0)
+    while (this.isWanted(entry) && !(chosen = await this.choiceFor(entry)?.claim(entry)) && this.going.size > 0)
       await Promise.race([...this.going, sleep(LOOK_AGAIN)]);
     const [taken] = this.history.amend([entry.number], ({ isWaiting }) =>
       isWaiting ? { isWaiting: undefined } : { claims: undefined },
@@ -191,26 +192,42 @@ export class Batch {
     });
   }
 
+  private orderFor({ number }: RunEntry): RunOrder {
+    const { order } = this.job;
+    const untried = hostsOf(order.options).filter((host) => !this.failedOn.get(number)?.includes(host));
+    const sound = untried.filter((host) => !this.leftOut.has(host));
+    return { ...order, options: { ...order.options, hosts: sound.length > 0 ? sound : untried } };
+  }
+
+  private choiceFor(entry: RunEntry): GpuChoice | undefined {
+    const order = this.orderFor(entry);
+    if (order.options.gpus === undefined) return undefined;
+    const key = String(order.options.hosts);
+    if (!this.choices.has(key)) this.choices.set(key, new GpuChoice(this.history, order));
+    return this.choices.get(key);
+  }
+
   /** A host that cannot start a run is soon free again, and would be given all the rest. So the others are tried. */
   private afterFailure(entry: RunEntry, failed: readonly string[], error: unknown): void {
-    const { history, order } = this;
+    const { history, job, watcher } = this;
     const now = history.entry(entry.number) ?? entry;
     if (standingOfRun(now).state === "stopped") return void history.amend([entry.number], () => ({ unstarted: {} }));
-    const hosts = hostsOf(order.options).filter((host) => !failed.includes(host));
-    if (failed.length !== 1 || hosts.length === 0 || this.watcher.interrupt.aborted || hasStarted(now)) throw error;
-    this.watcher.note(
-      `Run ${entry.number} could not be started on ${failed.join()}, so that host is left out. ${messageOf(error).replace(/^error: /, "")}`,
+    const tried = [...(this.failedOn.get(entry.number) ?? []), ...failed];
+    const isLast = hostsOf(job.order.options).every((host) => tried.includes(host));
+    if (failed.length !== 1 || isLast || watcher.interrupt.aborted || hasStarted(now)) throw error;
+    watcher.note(
+      `Run ${entry.number} could not be started on ${failed.join()}. ${messageOf(error).replace(/^error: /, "")}`,
     );
-    this.order = { ...order, options: { ...order.options, hosts } };
-    this.choice = new GpuChoice(history, this.order);
+    this.failedOn.set(entry.number, tried);
     this.pending.unshift(renewed(history, entry, { isWaiting: true }));
   }
 
   /** The result follows the run to its end. */
   private async start(entry: RunEntry, chosen: GpusByHost | undefined): Promise<() => Promise<void>> {
-    const { history, job, watcher, choice } = this;
-    const { options } = this.order;
-    const order = orderAt({ ...this.order, options: { ...options, save: options.save && !entry.grid } }, entry.grid);
+    const { history, job, watcher } = this;
+    const { options } = this.orderFor(entry);
+    const choice = this.choiceFor(entry);
+    const order = orderAt({ ...job.order, options: { ...options, save: options.save && !entry.grid } }, entry.grid);
     // An interrupt lets a start finish, and then stops its run.
     const never = new AbortController().signal;
     const onlooker = { interrupt: never, watch: noting(watcher.note) };
@@ -225,6 +242,7 @@ export class Batch {
       if (typeof started !== "object") throw new UserError("It was not started.");
       markLatest(stack, true, submitted.epoch);
       for (const { host } of started.run.members) this.hostsInUse.add(host);
+      for (const host of this.failedOn.get(entry.number) ?? []) this.leftOut.add(host);
       this.first ??= runFolder(started.results, started.run.id);
       linkRuns(history);
       if (this.hasWaited && entry.number === entry.batch) await this.notify(entry, "started");

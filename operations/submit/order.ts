@@ -11,7 +11,7 @@ import { assertName, runNamed, titleOf } from "../../store/history/naming";
 import { chooseStack, runStacksOf } from "../../store/stack-config";
 import { historyIn, idIn } from "../history/project";
 import { hostsOfShell, runFileOf, type RunFileOptions } from "../run-file";
-import type { StackChoice } from "../run-stack";
+import { namedStack, type StackChoice } from "../run-stack";
 import { controllerOf } from "../via/choice";
 import { atPoint, axesOf, type GridPoint } from "../../plan/grid";
 import { assertUnpublished, variablesIn, type VariableOptions } from "./variables";
@@ -68,7 +68,12 @@ function assertNoConflict(options: RunFlags): void {
 }
 
 /** `--replace` and a bare `--resume` mean the last run, which must be one run, and the same by the time they act. */
-function assertLastIsClear(options: RunFlags, runs: readonly RunEntry[], needs: readonly RunEntry[]): void {
+function assertLastIsClear(
+  folder: string,
+  options: RunFlags,
+  runs: readonly RunEntry[],
+  needs: readonly RunEntry[],
+): void {
   const flag = options.replace ? "--replace" : options.resume === true ? "--resume" : undefined;
   if (!flag) return;
   const awaited = needs.find((entry) => isOpen(standingOfRun(entry)));
@@ -76,14 +81,17 @@ function assertLastIsClear(options: RunFlags, runs: readonly RunEntry[], needs: 
     throw new InputError(
       `${flag} acts at once, and --from would wait for run ${titleOf(awaited)}. First run: muster wait --run ${awaited.number}`,
     );
+  if (options.stack !== undefined || typeof options.resume === "string") return;
+  const stack = namedStack(folder, options);
+  const meant = runs.findLast((entry) => entry.stack === stack && entry.folder !== undefined);
   const last = runs.at(-1);
-  if (last?.batch === undefined || options.stack !== undefined || typeof options.resume === "string") return;
-  if (last.grid && options.resume)
-    throw new InputError("The last command was a grid, so give --resume the number of the run that is to go on.");
-  if (last.grid ?? last.folder === undefined)
-    throw new InputError(
-      `${flag} has no one run to act on, since the last command ${last.grid ? "was a grid" : "has not started its run"}. Leave it out, and end what is not wanted with muster stop.`,
-    );
+  const isUnclear = (entry: RunEntry | undefined): boolean =>
+    entry?.batch !== undefined && (entry.grid !== undefined || meant !== last);
+  if (!isUnclear(last) && !isUnclear(meant)) return;
+  const fix = options.resume
+    ? "Give --resume the number of the run that is to go on."
+    : "Leave it out, and end what is not wanted with muster stop.";
+  throw new InputError(`${flag} has no one run to act on, after a grid or a run that has had to wait. ${fix}`);
 }
 
 /** The controller that the run would have, unless that is this machine. */
@@ -104,6 +112,13 @@ export async function orderOf(
   const values = variablesIn(typed);
   assertUnpublished(folder, typed);
   const axes = axesOf(typed.grid ?? [], [...command, ...(typed.env ?? [])]);
+  const mixed = typed.env?.find(
+    (each) => !/^\w+=\{[\w.-]+\}$/.test(each) && [...axes.keys()].some((name) => each.includes(`{${name}}`)),
+  );
+  if (typed.save && mixed !== undefined)
+    throw new InputError(
+      `--save would write the value of ${String(mixed.split("=")[0])} into the file, and it may hold a secret. Give the grid's value a variable of its own.`,
+    );
   const given = { ...typed, hosts, isElsewhere, variables: Object.keys(values) };
   runFileOf(folder, command, given);
 
@@ -118,7 +133,7 @@ export async function orderOf(
       );
   }
   withForebears(runs, needs);
-  assertLastIsClear(typed, runs, needs);
+  assertLastIsClear(folder, typed, runs, needs);
   const from = needs.map(({ number }) => String(number));
   const resume = typeof typed.resume === "string" ? idIn(history, typed.resume) : typed.resume;
   return { order: { folder, command, options: { ...given, from, resume }, values, needs }, history, axes };

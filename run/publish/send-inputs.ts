@@ -18,8 +18,8 @@ export async function sendInputs(site: Site, tree: string, progress?: StepProgre
   if (pruned) throw new UserError(`The results of run ${pruned.number} are gone from ${pruned.folder}.`);
   if (layers.length === 0) return [];
   progress?.phase("copying the inputs");
-  const words = layers.flatMap(({ key, input, worker, place, isPartial }) => {
-    const store = place === "output" ? ".output" : worker;
+  const words = layers.flatMap(({ key, input, host, worker, place, isPartial }) => {
+    const store = place !== "output" ? worker : host === site.name ? ".output" : "";
     // This machine has its own copy among the results.
     const isWanted = isPartial || (!isHere(site) && typeof place !== "number");
     return [key, input.id, isWanted ? store : "", pathOf(place, metadataIn(input.folder).cwd ?? ".")];

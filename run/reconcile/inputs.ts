@@ -8,6 +8,7 @@ import { History, type RunEntry } from "../../store/history/history";
 import { runNamed, titleOf } from "../../store/history/naming";
 import { currentRequest } from "../../store/request";
 import { workingFilesOf } from "../../store/results/layers";
+import { notesIn } from "../../store/results/notes";
 import { readRunFile } from "../../store/run-json";
 import { keptListing } from "../../store/source/kept-source";
 import { isFileIn, type Tree } from "../../store/source/linked-copy";
@@ -33,6 +34,10 @@ export async function inputsFor(
   await awaitSuccess(history, isPreview ? named.filter((entry) => !going.includes(entry)) : named);
   const inputs = withForebears(history.runs(), named);
   inputs.forEach(assertHome);
+  for (const input of inputs.filter(({ folder }) => folder && notesIn(folder, /^UNCHANGED-ON-/).length > 0))
+    await tell(
+      `Run ${titleOf(input)} has left large files of earlier runs unchanged in MUSTER_OUTPUT_DIR. To have those, name those runs too.`,
+    );
   if (source.tree) for (const input of inputs) assertNoRival(input, inputs, source.tree, publish?.cwd);
   return inputs;
 }

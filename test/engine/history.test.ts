@@ -53,8 +53,12 @@ describe("a project's runs", () => {
     });
 
     stage("what would act on an unclear run, or publish secrets, is refused", async () => {
-      assert.match((await exits(2, muster("run --replace -- true"))).output, /the last command was a grid/);
-      assert.match((await exits(2, muster("run --checkpoint c --resume -- true"))).output, /give --resume the number/);
+      assert.match((await exits(2, muster("run --replace -- true"))).output, /no one run to act on, after a grid/);
+      assert.match((await exits(2, muster("run --checkpoint c --resume -- true"))).output, /Give --resume the number/);
+      assert.match(
+        (await exits(2, muster("run --save --grid n=1,2 -e DB=secret/{n} -- true"))).output,
+        /may hold a secret/,
+      );
       writeFiles(inProject(), { "keys.txt": "A=b" });
       assert.match((await exits(2, muster("run --env-file keys.txt -- true"))).output, /keys.txt would be published/);
       fs.rmSync(inProject("keys.txt"));

@@ -131,15 +131,16 @@ publish: {source: ., command: '${command}'}\nrun: {wait: true, ${run}}`;
         await lab.ask("node2", "mkdir corpus");
         await lab.write("desk", {
           "lm/big.yaml": file(
-            "head -c 3M /dev/zero | tee big ../above >$MUSTER_OUTPUT_DIR/o; echo 1 >../small",
+            "head -c 3M /dev/zero | tee big ../above >$MUSTER_OUTPUT_DIR/o; ln -s $MUSTER_OUTPUT_DIR/o $MUSTER_OUTPUT_DIR/link",
             "collect_limit: 2MiB",
           ),
-          "lm/next.yaml": file("hostname; cat big ../above $MUSTER_OUTPUT_DIR/o | wc -c", "from: [14]"),
+          "lm/next.yaml": file("hostname; cat big ../above $MUSTER_OUTPUT_DIR/link | wc -c", "from: [14]"),
         });
         assert.match(
           (await ok(muster("up big.yaml -y"))).output,
           /on node2, as node1 lacks its data_path.*node2 keeps/s,
         );
+        await ok(muster("down big.yaml -y"));
         assert.match((await ok(muster("up next.yaml -y"))).stdout, /^node2\n9437184$/m);
         assert.match((await exits(2, muster("prune 14"))).output, /Run 14 has more on a host, which goes too/);
         assert.match(

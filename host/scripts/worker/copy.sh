@@ -180,3 +180,17 @@ renew_copy() {
     until holds "$place/guests/.ready" "$attempt"; do nap 0.2; done
   fi
 }
+
+# make_links_relative COPY ORIGINAL...: for the links in a copy that lead into the original, by any of its paths.
+make_links_relative() {
+  local link target above top
+  while IFS= read -r -d '' link; do
+    target=$(readlink "$link") above=${link#"$1"/}
+    above=${above//[^\/]/} && above=${above//\//../}
+    for top in "${@:2}"; do
+      [[ $top && $target == "$top"/* ]] || continue
+      ln -sn -- "$above${target#"$top"/}" "$1.link" && touch -h -r "$link" "$1.link" && rm "$link" && mv "$1.link" "$link" || return
+      break
+    done
+  done < <(find "$1" -type l -print0)
+}

@@ -25,15 +25,23 @@ seed_layer() {
     [[ -d $other && ! -L $other ]] && remove_copy "$draft" && cp -al "$other" "$draft" && mv "$draft" "$folder/inputs/$1" && return
   done
   [[ $3 ]] || return
-  if [[ $3 == .output ]]; then
-    for other in "$root"{.muster,muster-kept}/*/*/*/runs/"$2"/.output.* "$root".muster/*/*/*/output; do
-      [[ $other != */output ]] || holds "${other%/*}/current" "$2" || continue
-      remove_copy "$draft" && lay_over "$other" "$draft" && mv "$draft" "$folder/inputs/$1" && return
-    done
-  fi
+  [[ $3 != .output ]] || { seed_output "$1" "$2"; return; }
   for other in "$root"{.muster,muster-kept}/*/*/*/runs/"$2/$3"; do
     [[ -d $other/.8 ]] && remove_copy "$draft" && mkdir -p "$draft/$deep_tree/$4" && copy_written "$other" "$draft" &&
+      make_links_relative "$draft/.8" "$other/.8" && make_links_relative "$draft/$deep_tree" "$other/tree" &&
       mv "$(cd "$draft/$deep_tree/$4" && pwd)" "$folder/inputs/$1" && return
+  done
+}
+
+# seed_output KEY RUN. Hosts that share a disk have an output folder each.
+seed_output() {
+  local stack other host=${folder%/*}
+  for stack in "$root"{.muster,muster-kept}/*/"${host##*/}"/*; do
+    for other in "$stack/runs/$2"/.output.* "$stack/output"; do
+      [[ $other != */output ]] || holds "$stack/current" "$2" || holds "$stack/.output-of" "$2" || continue
+      remove_copy "$draft" && lay_over "$other" "$draft" && make_links_relative "$draft" "$stack/output" &&
+        mv "$draft" "$folder/inputs/$1" && return
+    done
   done
 }
 

@@ -20,9 +20,15 @@ guard_if_shared() {
         "Make room, or copy them with: muster pull '\$MUSTER_OUTPUT_DIR'"
     fi
   fi
-  [[ ! $empties_output || $kind != output ]] || (enter_store "$1" && { chmod -R u+rwX . 2>/dev/null; rm -rf "${names[@]}"; }) ||
-    fail "Cannot empty $1 on $HOSTNAME for the next run."
+  [[ $kind != output ]] || rm -f "$base/.outputs-inputs"
+  [[ ! $empties_output || $kind != output ]] || empty_output "$1" || fail "Cannot empty $1 on $HOSTNAME for the next run."
   { list_store "$1" | put "$safe"; } 2>/dev/null || :
+}
+
+# A rank may have put a link to a folder of the user's own in its place.
+empty_output() {
+  [[ -L $1 ]] || chmod -R u+rwX "$1" 2>/dev/null
+  rm -rf "$1" && mkdir "$1"
 }
 
 copy_unsaved() (

@@ -166,16 +166,7 @@ copy_judged() {
 
 # mend_links COPY: a link by this host's own path would lead nowhere on another.
 mend_links() {
-  local link target above top
-  while IFS= read -r -d '' link; do
-    target=$(readlink "$link") above=${link#"$1"/}
-    above=${above//[^\/]/} && above=${above//\//../}
-    for top in "$real" "$kept" "$(cd "$kept" && pwd -P)" "$(cd "${kept%/*}" && pwd -P)/${kept##*/}"; do
-      [[ $target == "$top"/* ]] || continue
-      ln -s -- "$above${target#"$top"/}" "$sets/link" && touch -h -r "$link" "$sets/link" && rm "$link" && mv "$sets/link" "$link" || return
-      break
-    done
-  done < <(find "$1" -type l -print0)
+  make_links_relative "$1" "$real" "$kept" "$(cd "$kept" 2>/dev/null && pwd -P)" "$(cd "${kept%/*}" && pwd -P)/${kept##*/}"
 }
 
 # judge_ended STATE: sets has_failed_on_set if the ranks have written nothing but logs.

@@ -121,6 +121,7 @@ kept_folder() {
 }
 
 keep_store() {
+  [[ $1 != "$base/output" ]] || { keep_path "$1" && { cp "$folder/current" "$(kept_folder)/.output-of" 2>/dev/null || :; }; return; }
   [[ $1 == "$base" ]] || { keep_path "$1"; return; }
   (enter_store "$1" && for name in "${names[@]}"; do keep_path "$base/${name#./}" || exit; done)
 }
