@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# `npm run test:long`: the lab's seeded tests once more, with more rounds than CI has time for. SEED chooses other ones.
+# `npm run test:long`: the lab's seeded tests once more, with more rounds and cases than CI has time for. SEED chooses other ones.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 seed=${SEED:-1}
-export LOSS_SEED=$seed FAULT_SEED=$seed CROWD_SEED=$seed
+export MUSTER_TEST_LONG=1 LOSS_SEED=$seed FAULT_SEED=$seed CROWD_SEED=$seed
 export LOSS_ROUNDS=${LOSS_ROUNDS:-30} FAULT_WALKS=${FAULT_WALKS:-4} CROWD_JOBS=${CROWD_JOBS:-30} HOSTILE_ROUNDS=${HOSTILE_ROUNDS:-10}
-npm run test:lab -- --parallel --jobs 3 test/lab/{nothing-lost,faults,faults-lost-hosts,crowd,hostile}.test.ts
+npm run test:lab -- --parallel --jobs 3 test/lab/{nothing-lost,faults,faults-lost-hosts,crowd,hostile,checkpoints,outliving,python}.test.ts

@@ -10,6 +10,9 @@ bare=$(mktemp -d)
 trap 'rm -rf "$bare"' EXIT
 bash test/bare-path.sh "$bare" pulumi pulumi-language-nodejs pulumi-resource-command
 
+# No test goes beyond this machine, and reading these takes most of the time that each Node process needs to start.
+unset NODE_EXTRA_CA_CERTS
+
 # The suites spend much of their time waiting, so there are more of them at once than cores.
 (($# > 0)) || set -- --parallel --jobs 3 'test/engine/*.test.ts' 'test/unit/*.test.ts'
 PATH=$bare node_modules/.bin/mocha --forbid-pending "$@"

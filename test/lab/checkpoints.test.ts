@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync, statSync } from "node:fs";
+import { IS_LONG } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { changes, eventually, exits, ok } from "../support/process";
 import { IMAGE, startDocker } from "../support/ray";
@@ -108,6 +109,9 @@ describeInLab("run.checkpoint", 3, (lab) => {
           assert.deepEqual(await lastStarts(2), Array(2).fill(holding(30, 40)));
         },
       );
+
+      // The rest is alike for all kinds, and resumed-training.test.ts has faults under each.
+      if (!IS_LONG && kind !== "mounted on the other hosts") return;
 
       stage("takes no set while a shard is missing, says so, and sets the rest aside at a restart", async () => {
         await troupe.hasSet(run, [...shards(30, 40), "last"]);

@@ -3,6 +3,7 @@ import { FAULTS } from "../faults/faults";
 import { planWalk, type Round } from "../faults/plan";
 import { World } from "../faults/world";
 import { SEEDED } from "../support/files";
+import { IS_LONG } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { ok } from "../support/process";
 import { scenario } from "../support/scenario";
@@ -16,13 +17,15 @@ describeInLab("one fault at a named step", [2, 3, "64m"], (lab) => {
   beforeEach(() => (world = new World(lab)).open());
   afterEach(() => world.cloud.close());
 
-  it("comes up, takes an edit and goes down when it is left alone", async () => {
-    for (const operation of ["up", "edit", "destroy"]) {
-      if (operation === "edit") await world.edit(7);
-      await ok(world.operate(operation));
-      await assertReached(operation);
-    }
-  });
+  // Each walk does all of this too, after a fault.
+  if (IS_LONG)
+    it("comes up, takes an edit and goes down when it is left alone", async () => {
+      for (const operation of ["up", "edit", "destroy"]) {
+        if (operation === "edit") await world.edit(7);
+        await ok(world.operate(operation));
+        await assertReached(operation);
+      }
+    });
 
   async function play({ fault, during, at, dice, edits, then }: Round) {
     if (during === "edit") await world.edit(edits);

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import * as yaml from "yaml";
+import { IS_LONG } from "../support/files";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { eventually, ok } from "../support/process";
 import { makeController } from "../support/recovery";
@@ -8,7 +9,6 @@ import { contentsOf } from "../support/results";
 import { assertUndisturbed, HELD_TRAINING } from "../support/training";
 
 const CASES = [
-  { title: "rank 0 saving alone, and its host destroyed", loss: "stop", from: 40, ends: ["node3", "node2"] },
   {
     title: "shards, one of them half written as its host is destroyed",
     sharded: true,
@@ -18,13 +18,20 @@ const CASES = [
     ends: ["node3", "node2"],
   },
   { title: "shards, and no spare", sharded: true, pool: 2, loss: "stop", from: 40, ends: ["node2"] },
+];
+/** CI has these without --via, in resumed-training.test.ts and faults-lost-hosts.test.ts. */
+const REPEATS = [
+  { title: "rank 0 saving alone, and its host destroyed", loss: "stop", from: 40, ends: ["node3", "node2"] },
   { title: "shards, and the old host returning", sharded: true, loss: "cut", from: 40, ends: ["node3", "node2"] },
 ];
 
 describeInLab("PyTorch under --via, with the desk unplugged", 4, (lab) => {
   const RESULTS = ".local/share/muster/results/c";
 
-  for (const { title, sharded, tear, pool = 3, loss, from, ends } of CASES)
+  for (const { title, sharded, tear, pool = 3, loss, from, ends } of [
+    ...CASES,
+    ...(IS_LONG ? REPEATS : []),
+  ] as typeof CASES)
     it(`ends with the weights of an undisturbed run, with ${title}`, async () => {
       await makeController(lab, "node4", ["node1", "node2", "node3"]);
       if (tear) await lab.write(tear, { tear: "" });

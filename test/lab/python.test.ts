@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { IS_LONG } from "../support/files";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
 import { INDEX, musterIn, requestsTo, serveIndex, useIndex } from "../support/python";
@@ -78,7 +79,7 @@ describeInLab("publish.python", 2, (lab) => {
 
   for (const [backend, requires, folder] of [
     ["setuptools.build_meta", "setuptools", "lm"],
-    ["hatchling.build", "hatchling", "src/lm"],
+    ...(IS_LONG ? [["hatchling.build", "hatchling", "src/lm"]] : []),
   ])
     it(`runs each edit of a package that ${requires} installs, with a lock and without`, async () => {
       await useIndex(lab, ["node1", "desk"]);

@@ -5,6 +5,9 @@ import { planCluster } from "../../plan/plan";
 
 export const SEEDED = { seed: 20261226, numRuns: 200 };
 
+/** `npm run test:long` also takes the cases that repeat others under another setting. */
+export const IS_LONG = process.env.MUSTER_TEST_LONG === "1";
+
 export function load(text, variables = {}) {
   return loadText(text, "c.yaml", { variables });
 }
