@@ -162,7 +162,7 @@ describeInLab("run.checkpoint", 3, (lab) => {
           await troupe.up();
           assert.deepEqual(await lastStarts(1), ["", ""]);
           await ok(lab.muster("down c.yaml -y"));
-          assert.match((await exits(2, lab.muster("up c.yaml -y --resume 0x"))).output, /"0x" is not one publish/);
+          assert.match((await exits(2, lab.muster("up c.yaml -y --resume 0x"))).output, /no run "0x"/);
           await troupe.up(`--resume ${run.slice(0, 8)}`);
           assert.deepEqual(await lastStarts(1), Array(2).fill(holding(60)));
           assert.deepEqual(await realPaths(), real);

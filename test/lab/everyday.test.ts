@@ -147,7 +147,7 @@ describeInLab("everyday use", 3, (lab) => {
 
     await ok(lab.muster(`exec -- sh -c 'mkdir out; echo "{\\"loss\\": 4}" >out/metrics.jsonl'`));
     await ok(lab.muster("report"));
-    assert.match(lab.read("desk", "cluster-report.html"), /loss <span class="faint">ends at 4/);
+    assert.match(lab.read("desk", "cluster-report.html"), /<b>loss<\/b> .*ends at 4/);
   });
 
   it("names a locked key and a noexec disk as the causes that they are", async () => {
