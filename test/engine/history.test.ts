@@ -11,7 +11,7 @@ describe("a project's runs", () => {
       "until [[ -e ~/go ]]; do sleep 0.1; done; mkdir data; echo words >data/text; echo kept >$MUSTER_OUTPUT_DIR/o",
     "lm/train.sh":
       'cat data/text || exit; mkdir out; echo $1 | tee $MUSTER_OUTPUT_DIR/seed-$1 >out/model; echo "{\\"step\\": 1, \\"loss\\": $1}" >metrics.jsonl',
-    "lm/sub/x": "",
+    "lm/sub/metrics.jsonl": '{"published": 1}',
   });
   const inProject = (...rest) => path.join(user.home, "lm", ...rest);
   const typed = (folder, args) => run(path.join(ROOT, "bin/muster"), args, { cwd: inProject(folder), env: user.env });
@@ -30,6 +30,7 @@ describe("a project's runs", () => {
       );
       assert.match(output, /^Runs 2-4 wait for run 1 \(prep\)\..*\n$/);
       assert.equal(await states(), "1 running, 2 waiting, 3 waiting, 4 waiting");
+      assert.deepEqual((await runs())[0].metrics, {});
       fs.appendFileSync(inProject("train.sh"), "\necho edited");
       await ok(muster("stop --run 4"));
       writeFiles(user.home, { go: "" });
