@@ -12,7 +12,7 @@ describeInLab("a run's packages", 2, (lab) => {
   const versionsIn = ({ stdout }) => [...stdout.matchAll(/has (.*)/g)].map(([, versions]) => versions);
   const run = async (args) => versionsIn(await ok(muster(`run ${args}`)));
   async function declare(files) {
-    await lab.ask("desk", "mkdir -p repo && rm -f repo/*");
+    await lab.ask("desk", "mkdir -p repo && rm -rf repo/*");
     await lab.write(
       "desk",
       Object.fromEntries(Object.entries({ ...files, "t.py": VERSIONS }).map(([name, text]) => [`repo/${name}`, text])),
