@@ -135,7 +135,7 @@ export async function statusOfRun(
 ): Promise<void> {
   if (entries.length === 1 && isCurrent(entries[0])) return inStackOf(entries[0], verb, status);
   const numbers = new Set(entries.map(({ number }) => number));
-  for (let last = ""; ; await sleep(WATCH_PAUSE)) {
+  for (let last = ""; ;) {
     const runs = await listProjectRuns(
       history,
       history.runs().filter(({ number }) => numbers.has(number)),
@@ -145,12 +145,17 @@ export async function statusOfRun(
     const unstarted = runs.find(({ why }) => why !== undefined)?.entry;
     const why = unstarted ? `\n\nRun ${titleOf(unstarted)} ${describeStanding(standingOfRun(unstarted))}.` : "";
     const text = runsTable(runs, true) + why;
-    if (!options.watch) return options.json ? printJson(shown) : console.log(text);
+    if (!options.watch) {
+      if (options.json) printJson(shown);
+      else console.log(text);
+      return;
+    }
     const states = runs.map(({ state }) => state).join();
     const redraws = !options.json && process.stdout.isTTY;
     if (redraws) console.clear();
     if (redraws || states !== last) console.log(options.json ? JSON.stringify(shown) : `${text}\n`);
     last = states;
+    await sleep(WATCH_PAUSE);
   }
 }
 

@@ -1,4 +1,4 @@
-"""Learns to predict the next character of data/sums.txt. It is plain PyTorch, in one process, and logs to TensorBoard."""
+"""Learns to predict the next character of data/sums.txt, with plain PyTorch in one process. It logs to TensorBoard."""
 
 import argparse
 from pathlib import Path
