@@ -180,7 +180,8 @@
       ["Where results go, relative to the file. Each stack has a folder in it", muster's data folder, restarts nothing]
     share_devices: [Take GPUs that another stack holds, "false", restarts nothing]
     per:
-      - "With `worker`, the command runs once on each worker and starts the ranks itself. With `run`, it is one plain process"
+      - "With `worker`, the command runs once on each worker and starts the ranks itself. With `run`, it is one plain
+        process"
       - rank
       - restarts the run
     from: ["The runs whose outputs this one starts with, by number or name", none, restarts the run]

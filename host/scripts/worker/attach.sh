@@ -8,11 +8,13 @@ start_attached() {
   patience=$((uptime + 60))
   [[ $(on_path script) ]] || fail "muster: -i needs the program script, which util-linux has."
   until read -r size 2>/dev/null <"$run/.spare-terminal" && [[ $size ]]; do
-    before "$patience" && ! is_ending && sleep 0.05 || fail "muster: no terminal came for this run."
+    if is_ending || ! before "$patience"; then fail "muster: no terminal came for this run."; fi
+    sleep 0.05
   done
   read -r rows columns kind <<<"$size"
   for word in "${command[@]}"; do muster_fill_in "$word" && line+=" $(printf %q "$muster_text")"; done
   line="stty rows $rows cols $columns; SHELL=$(printf %q "$SHELL") exec$line"
+  # shellcheck disable=SC2016 # The text itself is meant.
   line=${line//'${host:'/'${host:}{host:'}
   if [[ $OSTYPE == linux* ]]; then command=(env "SHELL=$BASH" script -qefc "$line" /dev/null); else command=(script -qF /dev/null "$BASH" -c "$line"); fi
   set -o pipefail

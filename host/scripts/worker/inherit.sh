@@ -27,7 +27,7 @@ offer_if_holder() {
   [[ $proven_at == 0 ]] || echo unproven
   describe_set "$earlier"
   # While the ranks run, what may be half a save is kept from the controller, which would resume from it.
-  [[ ! -e $sets/outcome && ! -e $run/stop ]] && ((${proven_at%.*} > $(time_for_saves | cut -d. -f1))) || describe_set "$newest"
+  { [[ ! -e $sets/outcome && ! -e $run/stop ]] && ((${proven_at%.*} > $(time_for_saves | cut -d. -f1))); } || describe_set "$newest"
 }
 
 # link_set LABEL: the keeper may replace a set while the controller copies it.

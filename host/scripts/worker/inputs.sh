@@ -73,7 +73,7 @@ place_inputs() {
     [[ ! $2 ]] || lay_over "$folder/inputs/$1" "$run/$deep_tree/$2" || return
     shift 2
   done
-  [[ -s $run/borrowed && ! $(grep -x copied "$run/lender") ]] || return 0
+  if [[ ! -s $run/borrowed ]] || grep -qx copied "$run/lender"; then return 0; fi
   # Or settle_data would put the source's version back.
   large_files "$run/tree" | lines_of "$run/borrowed" | put "$run/borrowed"
 }
