@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { PassThrough } from "node:stream";
+import { finished } from "node:stream/promises";
 import { text } from "node:stream/consumers";
 import { printer } from "../../cli/render/prefix";
 import { describeFailures } from "../../operations/pulumi/failures";
@@ -81,7 +82,8 @@ describe("a rank's output", () => {
       const sink = printer("", output as never, ["clé-1234"]);
       sink.write(bytes.subarray(0, cut));
       sink.end(bytes.subarray(cut));
-      assert.equal(await text(output), "token [secret] ok\r50% [secret]\n");
+      await finished(sink);
+      assert.equal(await text(output.end()), "token [secret] ok\r50% [secret]\n");
     }
   });
 });
