@@ -11,7 +11,14 @@ import type { LogOptions } from "../operations/logs";
 import type { EnterOptions } from "../operations/places";
 import { broughtFrom } from "../operations/stack/brought";
 import { chooseFile, usualFile, type StackOptions } from "../operations/stack/file-choice";
-import { describeStanding, isOpen, standingAtHome, standingOfRun, statesOfStack } from "../run/hosts/standing";
+import {
+  describeStanding,
+  hasStarted,
+  isOpen,
+  standingAtHome,
+  standingOfRun,
+  statesOfStack,
+} from "../run/hosts/standing";
 import { awaitRun } from "../run/launch/await-run";
 import { History, type RunEntry } from "../store/history/history";
 import { resultsPathOf } from "../store/history/links";
@@ -192,8 +199,8 @@ export async function pullRun(
 ): Promise<void> {
   const entry = theRunOf(meant, options.run);
   const standing = standingOfRun(entry);
-  const hasStarted = entry.via !== undefined || (entry.folder !== undefined && hasRunFile(entry.folder));
-  if (!hasStarted) throw new UserError(`Run ${titleOf(entry)} has no outputs. It ${describeStanding(standing)}.`);
+  if (entry.via === undefined && !hasStarted(entry))
+    throw new UserError(`Run ${titleOf(entry)} has no outputs. It ${describeStanding(standing)}.`);
   if (hasStackUp(entry)) await inStackOf(entry, verb, (file, now) => pull(file, paths, now), ["--", ...paths]);
   else if (options.to === undefined)
     console.log(`The results of run ${titleOf(entry)} are in ${resultsPathOf(meant.history, entry)}`);

@@ -11,7 +11,7 @@ import { listening } from "../../host/narration";
 import { unlessGone } from "../../host/paths";
 import type { GpusByHost } from "../../plan/spread";
 import { queuedRun } from "../../run/hosts/advance";
-import { hasStarter, isOpen, standingOfRun } from "../../run/hosts/standing";
+import { hasStarted, hasStarter, isOpen, standingOfRun } from "../../run/hosts/standing";
 import { awaitRun, awaitSuccess } from "../../run/launch/await-run";
 import { notify } from "../../run/launch/notify";
 import type { Happening } from "../../run/lifecycle/queries";
@@ -25,7 +25,6 @@ import type { Submission } from "../../store/request";
 import { unreserve } from "../../store/reservation";
 import { outcomeIn } from "../../store/results/kept-runs";
 import { runFolder } from "../../store/results/results";
-import { hasRunFile } from "../../store/run-json";
 import { markLatest, runFileAt } from "../../store/stack-config";
 import { stopEach } from "../history/stop";
 import { noting } from "../pulumi/operation";
@@ -97,8 +96,6 @@ function dropAbandoned(history: History): void {
     if (!live.has(parseInt(name))) fs.rmSync(path.join(batches, name), { recursive: true, force: true });
 }
 
-const hasStarted = ({ folder }: RunEntry): boolean => folder !== undefined && hasRunFile(folder);
-
 export class Batch {
   private readonly history: History;
   private readonly going = new Set<Promise<unknown>>();
@@ -128,7 +125,6 @@ export class Batch {
     const stopping = interrupted.then(() => stopEach(history, job.entries));
     try {
       await this.awaitNeeds();
-
       while (this.pending.length + this.going.size > 0) {
         const entry = this.pending.shift();
         await (entry ? this.startWhenFree(entry) : Promise.race(this.going));

@@ -34,6 +34,11 @@ export function isOpen({ state }: RunStanding): boolean {
   return ["waiting", "starting", "queued", "running"].includes(state);
 }
 
+/** Its ranks have been launched, by this machine. */
+export function hasStarted(entry: RunEntry): boolean {
+  return entry.folder !== undefined && hasRunFile(entry.folder);
+}
+
 export function hasStarter({ starter }: RunEntry): boolean {
   return starter !== undefined && isAlive(starter);
 }
@@ -60,7 +65,7 @@ export function standingOfRun(
 ): RunStanding {
   const { id, unstarted } = entry;
   // An `up` may have started it after all.
-  if (unstarted && !(entry.folder && hasRunFile(entry.folder)))
+  if (unstarted && !hasStarted(entry))
     return unstarted.why === undefined ? { state: "stopped" } : { state: "not started", why: unstarted.why };
   // It is asked first, so that a starter which ends meanwhile has left its run in the state.
   const isStarting = hasStarter(entry);
