@@ -8,7 +8,7 @@ import typescript from "typescript-eslint";
 const ORDER = [
   ["config", "plan", "host", "toolchain/internals", "toolchain"],
   ["store/project", "store/migrations", "store", "store/source", "store/results", "store/history"],
-  ["sources/owned", "sources/cloud", "sources/joiners", "sources"],
+  ["sources/owned", "sources/cloud", "sources/joiners", "sources/slurm", "sources"],
   ["run/lifecycle", "run/hosts", "run/publish", "run/checkpoints/migrations", "run/checkpoints", "run/outputs"],
   ["run/migrations", "run/queue", "run/network", "run/launch", "run/reconcile", "run/steps"],
   ["components/shared", "components/cloud", "components/cloud/aws", "components/cloud/gcp", "components"],

@@ -220,6 +220,7 @@ command(
   "run a command from this folder, here or on other hosts, with no file",
   "-- python train.py",
   "-H gpu1,gpu2 --gpus 1 --from prep --grid lr=1e-3,3e-4 -- python train.py --lr {lr}",
+  "--slurm cluster --gpus 8 --checkpoint ckpt --sbatch=--time=4:00:00 -- python train.py",
   "-H gpu1,gpu2 -- python -m lm.train optim.lr=1e-2",
   "-H gpu1 --devices gpu:2 -d --save -- bash train.sh",
 )
@@ -229,6 +230,9 @@ command(
     "where to run, separated by commas (default: $MUSTER_HOSTS, or this machine)",
     collected,
   )
+  .option("--slurm <login>", "as a job on the Slurm cluster with this login node")
+  .option("--sbatch <option>", "an option for sbatch, as in --sbatch=--time=4:00:00; may be repeated", collected)
+  .option("--hold <time>", "keep the job's nodes for this long after the run, for the next one")
   .option(
     "--gpus <count>",
     "so many free GPUs in all, on as few hosts as will do; with 0 or 1 it is one plain process",
@@ -373,11 +377,13 @@ command("ls", "list every stack, and what is still billed", "--json")
 
 onStack("gpus", "show each host's GPUs, who holds them, and who waits", "-H gpu1,gpu2", "cluster.yaml --watch")
   .option("-H, --hosts <hosts>", "these hosts in place of the file's, separated by commas", collected)
+  .addOption(new Option("--slurm <login>", "the partitions of that Slurm cluster").conflicts("hosts"))
   .option("-w, --watch", "go on asking")
   .option(...JSON_FLAG)
   .action(async (typed: string | undefined, options: GpuOptions, verb: Command) => {
-    if (typed !== undefined && options.hosts) throw new InputError("Give a file or -H, and not both.");
-    const file = !options.hosts && hasFile(typed, options) ? chooseFile(typed, options, true) : undefined;
+    const named = options.hosts ? "-H" : options.slurm && "--slurm";
+    if (typed !== undefined && named) throw new InputError(`Give a file or ${named}, and not both.`);
+    const file = !named && hasFile(typed, options) ? chooseFile(typed, options, true) : undefined;
     if (file === undefined) await gpus(file, options);
     else await dispatch(verb, file, () => gpus(file, options));
   });

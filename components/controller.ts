@@ -88,6 +88,7 @@ export function claimSettings({ model, plan: { tunnels } }: Prepared, host: stri
   const sudo_for = isStar ? "sshd's settings and firewall rules" : "the routes and devices of mode: routed";
   return {
     ...(hostsNeedingSudo(tunnels).has(host) && { name: host, sudo_for }),
+    hold_seconds: model.slurm?.hold,
     silence: model.publish && model.run.unreachable_timeout,
     ...(model.publish && timeoutsOf(model)),
     ...ruleSettings(collectRulesOf(model)),

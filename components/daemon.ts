@@ -82,7 +82,7 @@ function ordersOf(cluster: string, prepared: Prepared): Omit<Orders, "run"> {
   const hosts = candidatesOf(
     model,
     stack,
-    survey.sites.filter(({ name }) => !capabilitiesOf(model, name).standsReady),
+    survey.sites.filter(({ name }) => !capabilitiesOf(model, name).keepsFiles),
   );
   const machines = [...model.machines.values()].map((machine) => ({
     host: machine.host,

@@ -133,6 +133,7 @@ export function nodeSettings(prepared: Prepared, { key, setup, worker, host }: P
     key,
     shell: setup.shell,
     init: hookWords(setup.init, variables),
+    apptainer: setup.apptainer,
     activate: hookWords(setup.activate, variables),
     setup: hookWords(setup.setup, variables),
     start: hookWords(setup.start, variables),

@@ -2,6 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { checkpointOf } from "../config/job";
 import type { ClusterModel } from "../config/model";
 import { InputError, isAboutHeldGpus } from "../config/problems";
+import type { SlurmNodes } from "../config/slurm";
 import { UserError } from "../config/user-error";
 import { baseAt } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
@@ -9,8 +10,10 @@ import { anyLinks, layOut, type Layout } from "../plan/layout";
 import { slug } from "../plan/names";
 import type { Link } from "../plan/network";
 import { disksOn } from "../plan/shared-trees";
+import { membersOfJob } from "../plan/slurm";
 import { advance } from "../run/hosts/advance";
 import { probeSettings } from "../run/queue/probe-settings";
+import { jobRequestOf } from "../sources/slurm/request";
 import { replyOfFormat1 } from "../store/migrations/steps";
 import { currentRequest } from "../store/request";
 import { onSite, secrecyOf, step } from "./shared/command";
@@ -26,6 +29,8 @@ export function declareProbes(
   parent: pulumi.Resource,
 ): pulumi.Output<Layout> {
   const { stack, model, plan, sites, intent, attempt } = prepared;
+  if (model.slurm)
+    return declareSizing(name, prepared, model.slurm, { parent, dependsOn: lookUp(lastOnHost, model.slurm.host) });
   const frozen = isSettled(prepared);
   const probes = [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
     const site = lookUp(sites, host);
@@ -62,6 +67,24 @@ export function declareProbes(
       return halt(error);
     }
   });
+}
+
+/** A job has no nodes to probe yet. Slurm is asked what it has, and whether it would take the job. */
+function declareSizing(
+  name: string,
+  { stack, model, plan, sites, intent, attempt }: Prepared,
+  slurm: SlurmNodes,
+  opts: pulumi.CustomResourceOptions,
+): pulumi.Output<Layout> {
+  const record = { site: lookUp(sites, slurm.host), request: jobRequestOf(model, slurm) };
+  const facts = { key: intent.key, attempt };
+  const sizing = step<"probe">(
+    `${name}-${slug(slurm.host)}-probe`,
+    { stack, record, apply: "size_job", facts, frozen: !intent.pending },
+    opts,
+  );
+  const members = membersOfJob(plan.rankWorkers);
+  return sizing.stdout.apply((text) => ({ members, notes: [], probes: [], sbatch: JSON.parse(text) as string[] }));
 }
 
 /** Hosts are probed before each new run. With nothing to run, they are probed until their answers fit the file. */

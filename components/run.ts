@@ -3,19 +3,22 @@ import * as pulumi from "@pulumi/pulumi";
 import { commandFor } from "../config/advice";
 import { checkpointOf } from "../config/job";
 import type { ClusterModel } from "../config/model";
+import { words } from "../host/shell";
 import { rootOn, siteCommand, type Site } from "../host/site";
 import { groupBy, lookUp } from "../plan/collections";
 import { DEFAULT_CONTROLLER_PORT } from "../plan/envelope";
 import type { Layout } from "../plan/layout";
 import { slug } from "../plan/names";
-import { windowOf } from "../plan/plan";
+import { windowOf, type RankWorker } from "../plan/plan";
 import { Records } from "../plan/records";
 import { treeOwners } from "../plan/shared-trees";
+import { ownersInJob } from "../plan/slurm";
 import { interpreterOf, runSecrets } from "../run/hosts/environment";
 import { rayJobOf } from "../run/launch/ray-job";
 import { describeApart } from "../run/network/reachability";
 import { lineOf } from "../run/reconcile/needed-variables";
 import { leavingMachines } from "../sources/cloud/news";
+import { jobRequestOf, plainOptions } from "../sources/slurm/request";
 import { capabilitiesOf } from "../sources/table";
 import type { LaunchJob, WaitJob } from "../store/jobs";
 import { currentRequest, isFromCommand } from "../store/request";
@@ -72,6 +75,7 @@ export class Run extends pulumi.ComponentResource {
         facts: {
           key: intent.key,
           job: args.prepared.job,
+          sbatch: model.slurm && words(plainOptions(jobRequestOf(model, model.slurm))),
           env: JSON.stringify([
             ...new Set(
               plan.rankWorkers.flatMap(({ group }) => Object.entries(group.env).map((pair) => pair.join("="))),
@@ -141,9 +145,10 @@ export class Run extends pulumi.ComponentResource {
     secrets: string[],
   ): pulumi.Resource[] {
     const { stack, plan, sites, intent, attempt } = prepared;
-    const seating = layout.apply(({ members, probes }) => ({
+    const buildOf = (worker: RankWorker): string => buildKeyOf(prepared, worker);
+    const seating = layout.apply(({ members, probes, sbatch }) => ({
       members,
-      owners: treeOwners(plan.rankWorkers, new Map(probes), (worker) => buildKeyOf(prepared, worker)),
+      owners: sbatch ? ownersInJob(plan.rankWorkers, buildOf) : treeOwners(plan.rankWorkers, new Map(probes), buildOf),
     }));
     const builds = new Map<string, local.Command>();
     return [...groupBy(plan.rankWorkers, (worker) => worker.host)].map(([host, workers]) => {
@@ -206,6 +211,7 @@ function launchJob(
     results: prepared.results,
     runId,
     sites,
+    sbatch: layout.sbatch,
     flodl: launcher === "flodl",
     maxRestarts: max_restarts,
     unreachableSeconds: unreachable_timeout,

@@ -36,6 +36,7 @@ export function workerIdentity({ stack, sites, model }: Prepared, worker: RankWo
     root: rootOn(lookUp(sites, worker.host), path),
     data_path: dataPath,
     container: containerName(worker),
+    ...(setup.apptainer && { apptainer: setup.apptainer }),
     activate: hookWords(setup.activate, model.variables),
     shell: worker.key === HEAD_KEY ? setup.shell : undefined,
     as_terminal: isAsAtTerminal(model),

@@ -58,7 +58,7 @@ export const CONTAINER_ADVICE = { podman: ONLY_DOCKER, singularity: ONLY_DOCKER,
 
 export const workerCount = integer(0, LIMITS.workers, { needsValue: true });
 
-const nodeType = lenient(
+export const nodeType = lenient(
   z.object({
     resources: lenient(z.record(z.string(), wholeAmount)).default({}),
     num_workers: workerCount.optional(),

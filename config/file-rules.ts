@@ -138,8 +138,9 @@ export function idleKeyFaults(
   hosts: ReadonlyMap<string, unknown>,
 ): Fault[] {
   const type = keys.provider.type ?? "local";
+  const logins = [...(keys.slurm_nodes?.values() ?? [])].map(({ login }) => login);
   const strangers = [...(keys.auth.overrides?.keys() ?? [])].filter(
-    (host) => !hosts.has(host) && !host.startsWith("@"),
+    (host) => !hosts.has(host) && !logins.includes(host) && !host.startsWith("@"),
   );
   const idle = groups.filter(
     ({ count, setup }) => count > 0 && setup.start.length === 0 && Object.keys(setup.resources).length > 0,

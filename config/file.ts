@@ -2,12 +2,14 @@ import { z } from "zod";
 import { chiaShape, CONTAINER_ADVICE } from "./chia";
 import { publishSchema, runSchema } from "./job";
 import { rayLauncherShape } from "./ray-launcher";
+import { slurmSchema } from "./slurm";
 import { topologySchema } from "./topology";
 import { environment, hinted, oneOf, unread } from "./values";
 
 const shape = {
   ...chiaShape,
   cluster: topologySchema.optional(),
+  slurm_nodes: slurmSchema.optional(),
   env: environment.default({}),
   publish: publishSchema.optional(),
   run: runSchema.prefault({}),

@@ -40,6 +40,8 @@ export interface NodeSetup {
   readonly init: readonly Hook[];
   readonly mounts: readonly Mount[];
   readonly container?: Container;
+  /** In its place on Slurm: the image, and then the modules that come ahead of Apptainer. */
+  readonly apptainer?: readonly string[];
   /** Also runs ahead of teardown, builds and ranks. */
   readonly activate: readonly Hook[];
   readonly setup: readonly Hook[];
@@ -64,11 +66,15 @@ export interface WorkerGroup {
   readonly place: Place;
   readonly count: number;
   readonly pool: readonly string[];
+  /** In a Slurm job, each worker's node, as `@type:index`. The pool then has only the login node. */
+  readonly nodes?: readonly string[];
   readonly balance: "cluster" | "worker";
   /** Set where the workers carry ranks. */
   readonly devices?: LocalDevices;
   readonly interfaceName?: string;
   readonly path: string;
+  /** Stands in for it on a host that lacks its variable. */
+  readonly pathIfUnset?: string;
   readonly dataPath?: string;
   readonly arch?: string;
   readonly gpuRamShare?: number;

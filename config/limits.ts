@@ -9,6 +9,8 @@ export const LIMITS = {
   inheritedFiles: 16,
   workers: 20_000,
   machines: 1000,
+  /** In one job. */
+  slurmNodes: 1000,
   /** In one list of instance types or of zones. */
   choices: 32,
   /** Each takes an address of one /24. */

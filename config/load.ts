@@ -13,6 +13,7 @@ import { readMerged, type MergedDocument } from "./overlay";
 import { InputError, problemAt, type Problem } from "./problems";
 import { isRayLauncherFile } from "./ray-launcher";
 import { formatPath, Reader } from "./reader";
+import { onSlurm, slurmFaults, withSlurmWorkers } from "./slurm-nodes";
 import type { Source } from "./source";
 import type { Fault } from "./topology-rules";
 import { tunnelledOf } from "./tunnelled";
@@ -70,10 +71,12 @@ export function loadDocument({ root, texts, moved }: MergedDocument, folder: str
   };
   refuseIfAny([...reader.errors, ...locate([...keyFaults(salvaged), ...jobFaults(salvaged, root)])]);
 
-  const keys = salvaged as FileKeys;
+  const keys = withSlurmWorkers(salvaged as FileKeys);
   const keyed = { keys, root, folder: path.resolve(folder), moved };
-  const nodes = isRayFile ? rayLauncherNodes({ ...keyed, keys: salvaged as RayFileKeys }) : chiaNodes(keyed);
-  refuseIfAny(locate([...wholeFileFaults(keyed, nodes, isRayFile), ...cloudFaults(keys)]));
+  const written = isRayFile ? rayLauncherNodes({ ...keyed, keys: salvaged as RayFileKeys }) : chiaNodes(keyed);
+  refuseIfAny(locate([...cloudFaults(keys), ...slurmFaults(keyed, written)]));
+  const nodes = onSlurm(keyed, written);
+  refuseIfAny(locate(wholeFileFaults(keyed, nodes, isRayFile)));
 
   const machines = machinesOf(keyed);
   const logins = loginsOf(keyed, nodes, machines);
@@ -100,7 +103,8 @@ export function loadDocument({ root, texts, moved }: MergedDocument, folder: str
         interpreter: placeOf(root, ["run", "interpreter"]),
       },
     },
-    run: { ...keys.run, place: placeOf(root, ["run", "results"]) },
+    // Slurm itself starts a job again that has lost a node.
+    run: { ...keys.run, ...(nodes.slurm && { on_lost_host: "fail" }), place: placeOf(root, ["run", "results"]) },
     variables,
     warnings: [
       ...reader.warnings,

@@ -25,6 +25,9 @@ export function loginsOf(
       loginOf(host, authOf(host, keys.auth, machines.get(host)), listed.get(host), folder, needAgent.has(host)),
     ]),
   );
+  for (const [name, { login }] of keys.slurm_nodes ?? [])
+    if (groups.some(({ nodes, pool }) => nodes && pool.includes(name)))
+      logins.set(name, loginOf(login, authOf(login, keys.auth, undefined), undefined, folder, false));
   const ofHead = head && logins.get(head.host);
   if (!ofHead || head.externalAddress === undefined) return logins;
   const via = { ...ofHead, target: head.externalAddress };

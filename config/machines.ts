@@ -121,7 +121,10 @@ export function cloudFaults(keys: FileKeys): Fault[] {
       "is the old name of tunnel_defaults, which is also set",
       "keep tunnel_defaults",
     ),
-    ...referenceFaults(keys, counts),
+    ...referenceFaults(
+      keys,
+      new Map([...counts, ...[...(keys.slurm_nodes ?? [])].map(([type, { count }]) => [type, count] as const)]),
+    ),
   ];
 }
 
@@ -144,7 +147,7 @@ function referenceFaults(keys: FileKeys, counts: ReadonlyMap<string, number>): F
   const undeclared = (path: Path, host = ""): Fault[] => {
     const [, type = "", index] = PLACEHOLDER.exec(host) ?? [];
     const count = counts.get(type) ?? 0;
-    const message = `is ${host}, but aws_nodes and gcp_nodes declare ${count} of type ${type}`;
+    const message = `is ${host}, but ${keys.slurm_nodes ? "slurm_nodes declares" : "aws_nodes and gcp_nodes declare"} ${count} of type ${type}`;
     return fault(
       host.startsWith("@") && !(Number(index) < count),
       path,

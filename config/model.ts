@@ -2,6 +2,7 @@ import type { Head, WorkerGroup } from "./groups";
 import type { Publish, RunOptions } from "./job";
 import type { Machine } from "./machines";
 import type { Place, Problem } from "./problems";
+import type { SlurmNodes } from "./slurm";
 import type { Topology } from "./topology";
 import type { Tunnelled } from "./tunnelled";
 import type { Variables } from "./variables";
@@ -39,6 +40,7 @@ export interface ClusterModel {
   readonly logins: ReadonlyMap<string, Login>;
   /** The VMs to rent, by host. The target of such a host's login is known only once the VM exists. */
   readonly machines: ReadonlyMap<string, Machine>;
+  readonly slurm?: SlurmNodes;
   /** There is a cloud section, whatever its counts. */
   readonly mayRent: boolean;
   readonly tunnelled: Tunnelled;

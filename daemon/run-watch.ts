@@ -3,6 +3,7 @@ import { call, inParallel } from "../host/call";
 import { monotonic } from "../host/clock";
 import type { Ending } from "../host/program";
 import { workFolder, type Site, type StackIdentity } from "../host/site";
+import { isInJob } from "../plan/slurm";
 import type { RunObservation } from "../run/lifecycle/events";
 import { isUndisturbed } from "../run/lifecycle/following";
 import { recovers, recoveryUnderWay } from "../run/lifecycle/queries";
@@ -67,7 +68,10 @@ export class RunWatch {
     const patience = recovery ? 2000 : NEVER;
     const isTrouble = state.daemon?.troubleSince !== undefined;
     const isCalm =
-      !isTrouble && state.launched?.phase.name === "running" && monotonic() - this.askedAllAt < ASK_ALL_EVERY;
+      !isTrouble &&
+      !isInJob(run) &&
+      state.launched?.phase.name === "running" &&
+      monotonic() - this.askedAllAt < ASK_ALL_EVERY;
     if (isCalm && (await this.firstGoesOn(patience, recovery !== undefined))) {
       if (monotonic() - this.logsCopiedAt > COPY_LOGS_EVERY + 2000 * sites.length) void this.saveLogs();
       return undefined;

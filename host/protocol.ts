@@ -41,6 +41,7 @@ export const WORKER = {
   root: "text?",
   data_path: "text?",
   container: "text?",
+  apptainer: "list?",
   activate: "list?",
   arch: "text?",
   gpu_feature: "text?",
@@ -67,7 +68,15 @@ export const WORKER = {
 
 const RULE = { collect: "list?", logs_only: "flag?", collect_limit: "number?" } as const;
 const TIMEOUTS = { stop_seconds: "number?", stall_seconds: "number?", recovers: "number?" } as const;
-const CLAIM = { ...RULE, ...TIMEOUTS, sudo_for: "text?", joins: "flag?", strays: "text?", silence: "number?" } as const;
+const CLAIM = {
+  ...RULE,
+  ...TIMEOUTS,
+  sudo_for: "text?",
+  joins: "flag?",
+  strays: "text?",
+  silence: "number?",
+  hold_seconds: "number?",
+} as const;
 const VM = { ...CLAIM, setup: "list", setup_token: "text", secrets: "list", seconds_left: "number?" } as const;
 const PROBE = {
   gpus: "flag",
@@ -105,7 +114,7 @@ const CHECKPOINT = {
 } as const;
 const PART = { part_name: "text" } as const;
 const END = { ...PART, changes: "list", prepare: "list?", prepare_token: "text?", secrets: "list?" } as const;
-const IN_NODE = { key: "text", container: "text?" } as const;
+const IN_NODE = { key: "text", container: "text?", apptainer: "list?" } as const;
 const NODE = {
   ...IN_NODE,
   shell: "text",
@@ -137,7 +146,8 @@ const NODE = {
   binds: "list?",
 } as const;
 
-const REPORT = ["run", "supervised", "abandoned", "attempt", "lost", "exit", "now"] as const;
+const JOB = ["job", "job-nodes", "job-reason", "job-start", "job-holds", "job-ending"] as const;
+const REPORT = [...JOB, "run", "supervised", "abandoned", "attempt", "lost", "exit", "now"] as const;
 const DEVICES = [
   "machine",
   "cpus",
@@ -230,6 +240,9 @@ export const VERBS = {
   tell_variables: { seconds: MINUTE, settings: { variables: "list" }, reply: ["value"] },
   check_room: { seconds: 10 * MINUTE, settings: { bytes: "number" }, reply: ["lacks"] },
 
+  list_partitions: { seconds: 6 * MINUTE, reply: ["nodes", "chosen"] },
+  try_job: { seconds: 3 * MINUTE, settings: { sbatch: "list" } },
+
   check_lifetime: { seconds: HOUR, settings: VM },
   run_default_setup: { seconds: HOUR, settings: VM },
   run_own_setup: { seconds: HOUR, settings: VM },
@@ -261,6 +274,7 @@ export const VERBS = {
       command: "list",
       terminal: "flag",
       attaches: "flag?",
+      relay_port: "number?",
     },
     reply: ["script"],
   },
@@ -359,6 +373,7 @@ export const VERBS = {
       silence: "number",
       cohort: "number?",
       flodl: "list?",
+      sbatch: "list?",
     },
     reply: ["taken"],
   },

@@ -166,3 +166,7 @@ export class ShellSession {
     for (const stream of [this.child.stdin, this.child.stdout, this.child.stderr]) stream.destroy();
   }
 }
+
+export function isSilence({ status }: Ending): boolean {
+  return status === STATUS.unreachable || status === STATUS.outOfTime;
+}

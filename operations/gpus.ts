@@ -6,6 +6,7 @@ import { DRIVER_SECONDS } from "../plan/devices";
 import { describeOutsider, usesOf, type GpuUse } from "../plan/gpu-use";
 import { driverFault } from "../plan/gpus";
 import { inOrder, ticketsIn } from "../plan/tickets";
+import { partitionsOn } from "../sources/slurm/partitions";
 import { capabilitiesOf } from "../sources/table";
 import { chooseStack } from "../store/stack-config";
 import { hostsOf } from "./run-file";
@@ -79,13 +80,53 @@ export async function viewGpus(sites: readonly Site[]): Promise<{ hosts: HostVie
   return { hosts, queue };
 }
 
+interface PartitionView {
+  readonly partition: string;
+  readonly is_default: boolean;
+  readonly model: string | null;
+  readonly nodes: number;
+  readonly gpus_per_node: number;
+  readonly gpus: number;
+  readonly free_gpus: number;
+  readonly time_limit_seconds: number | null;
+}
+
+/** A row for each model of GPU in each partition. */
+export async function viewPartitions(site: Site): Promise<PartitionView[]> {
+  const rows = (await partitionsOn(site)).flatMap((kind) =>
+    (kind.gpus.length > 0 ? kind.gpus : [{ count: 0, used: 0, model: undefined }]).map((gpu) => ({ ...kind, ...gpu })),
+  );
+  return [
+    ...groupBy(rows, ({ partition, model, count }) => JSON.stringify([partition, model, count])).values(),
+  ].flatMap((same) => {
+    const sum = (each: (row: (typeof rows)[number]) => number): number =>
+      same.reduce((total, row) => total + row.nodes * each(row), 0);
+    return same.slice(0, 1).map(({ partition, isDefault, model, count, limit }) => ({
+      partition,
+      is_default: isDefault,
+      model: model ?? null,
+      nodes: sum(() => 1),
+      gpus_per_node: count,
+      gpus: sum(() => count),
+      free_gpus: sum(({ isUp, used }) => (isUp ? count - used : 0)),
+      time_limit_seconds: limit ?? null,
+    }));
+  });
+}
+
+/** With `isCluster`, the one login is a Slurm cluster's. */
 export function loginsToAsk(
   file: string | undefined,
-  options: StackOptions & { hosts?: readonly string[] },
-): [string, Login][] {
-  if (file === undefined) return hostsOf(options).map((target) => [target, { target, options: [] }]);
+  options: StackOptions & { hosts?: readonly string[]; slurm?: string },
+): { logins: [string, Login][]; isCluster: boolean } {
+  if (file === undefined)
+    return {
+      logins: hostsOf(options).map((target) => [target, { target, options: [] }]),
+      isCluster: options.slurm !== undefined,
+    };
   const stack = chooseStack(file, options.stack);
   const point = atFirstPoint<Variations>(file, {}, variablesOf(stack));
   const model = modelOf(file, stack, point.set && valuesOf(file, point));
-  return [...model.logins].filter(([host]) => capabilitiesOf(model, host).standsReady);
+  const logins = [...model.logins].filter(([host]) => capabilitiesOf(model, host).keepsFiles);
+  return { logins, isCluster: model.slurm !== undefined };
 }

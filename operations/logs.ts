@@ -41,6 +41,8 @@ interface Choice {
   readonly stack?: StackIdentity;
   readonly sites: readonly Site[];
   readonly run?: RunRecord;
+  /** Those of one node of a Slurm job. */
+  readonly ranks?: readonly string[];
   /** Why each site that did not answer the last question did not. */
   readonly silent: Map<Site, string>;
 }
@@ -73,6 +75,9 @@ async function choose(recalled: Recalled, { step, rank, host, follow: follows }:
   const gate = step === "build" ? [{ ...controllerSite(ledgerOf(now).stack), name: "controller" }] : [];
   const every = [...gate, ...sitesOf(now), ...(run?.joiners ?? [])];
   if (every.length === 0) ledgerOf(now);
+  const onNode = ranks.filter(({ node }) => node !== undefined && node === host).map((row) => String(row.rank));
+  if (onNode.length > 0)
+    return { stack: now.memory.ledger?.stack, sites: every, run, ranks: onNode, silent: new Map() };
   if (host !== undefined && every.every(({ name }) => name !== host))
     throw new InputError(`--host must be one of ${every.map(({ name }) => name).join(", ")}`);
   const hosts = new Set(ranks.filter((row) => row.rank === (rank ?? row.rank)).map((row) => row.host));
@@ -88,14 +93,14 @@ function whyNoRun(recalled: Recalled): string {
   return `Stack ${stack} has started no run. ${hint ?? ""}`.trim();
 }
 
-async function list({ sites, run, silent }: Choice, { step, rank }: LogOptions): Promise<Log[]> {
+async function list({ sites, run, ranks, silent }: Choice, { step, rank }: LogOptions): Promise<Log[]> {
   const found = await inParallel(sites, async (site) => {
     const reply = await call(site, "list_logs", { step: step ?? "ranks", nonce: run?.id });
     if (reply.status === 0) silent.delete(site);
     else silent.set(site, reply.stderr);
     return logsIn(site, reply);
   });
-  const wanted = found.flat().filter(({ name }) => rank === undefined || name === String(rank));
+  const wanted = found.flat().filter(({ name }) => name === String(rank ?? name) && ranks?.includes(name) !== false);
   return step ? wanted : wanted.sort((a, b) => Number(a.name) - Number(b.name));
 }
 

@@ -3,9 +3,10 @@ import { UserError } from "../config/user-error";
 import type { ExecSettings } from "../host/exec";
 import { pairs } from "../host/shell";
 import { baseAt, type Site } from "../host/site";
-import { describeWorker, HEAD_KEY } from "../plan/placement";
+import { describeWorker, HEAD_KEY, nodeOf } from "../plan/placement";
 import { groupOf } from "../plan/plan";
 import { deviceVariables } from "../plan/rank-environment";
+import { isInJob } from "../plan/slurm";
 import { hookWords, isAsAtTerminal } from "../run/hosts/environment";
 import { setting } from "../store/stack-config";
 import { ledgerOf, planWithoutArgs, sitesOf, type Recalled, type StackOptions } from "./stack/target";
@@ -53,7 +54,8 @@ function placesOf(recalled: Recalled, bare = false): ExecPlace[] {
       name: worker ? describeWorker(worker) : node?.title,
       container: memory.containerOf({ key, host }) ?? node?.container,
       shell: node?.setup.shell,
-      activate: hookWords(node?.setup.activate ?? [], variables),
+      apptainer: worker?.group.setup.apptainer,
+      activate: hookWords((worker?.group ?? node)?.setup.activate ?? [], variables),
       env: pairs({
         ...(member && deviceVariables(member)),
         ...(given ?? variables.expandEach(worker?.group.env ?? model.env)),
@@ -64,7 +66,7 @@ function placesOf(recalled: Recalled, bare = false): ExecPlace[] {
     };
     const isTyped = worker?.group.listedAt === undefined;
     const own = worker ? (isTyped ? [`${worker.type}:${worker.index}`, worker.type] : []) : [HEAD_KEY];
-    return [{ names: [...own, host], site, settings }];
+    return [{ names: [...own, (worker && nodeOf(worker)) ?? [], host].flat(), site, settings }];
   });
 }
 
@@ -79,9 +81,10 @@ export function choosePlaces(recalled: Recalled, { on, all, bare }: EnterOptions
   );
 }
 
-/** The host of a node. A host's own name needs no file. */
-export function siteAt(recalled: Recalled, on: string | undefined): Site {
-  const bare = sitesOf(recalled).some(({ name }) => name === on);
-  const [{ site }] = choosePlaces(recalled, { on, bare }) as [ExecPlace];
-  return site;
+/** Where a port is. A host's own name needs no file, unless it stands for the nodes of a Slurm job. */
+export function placeAt(recalled: Recalled, on: string | undefined): ExecPlace {
+  const { run } = recalled.memory;
+  const bare = !(run && isInJob(run)) && sitesOf(recalled).some(({ name }) => name === on);
+  const [place] = choosePlaces(recalled, { on, bare }) as [ExecPlace];
+  return place;
 }

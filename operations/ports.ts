@@ -1,9 +1,13 @@
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { Duplex } from "node:stream";
+import pLimit from "p-limit";
 import { once, setMaxListeners } from "node:events";
-import { connect, createServer, type AddressInfo } from "node:net";
+import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
+import { startAt, type ExecSettings } from "../host/exec";
 import { isHere, type Site } from "../host/site";
 import { Ssh } from "../host/ssh";
 import type { StackOptions } from "./stack/target";
@@ -42,15 +46,18 @@ export interface Forward {
   readonly local: number;
   /** HOST:PORT, as the site would dial it. */
   readonly address: string;
+  /** For a port of a Slurm job's node, which takes no ssh. Each connection goes through a step with these settings. */
+  readonly inJob?: ExecSettings;
   /** Finishes with " is at". */
   readonly what: string;
 }
 
 /** Until it is interrupted. @throws UserError once a connection has ended, and ends the others. */
 export async function holdForwards(forwards: readonly Forward[]): Promise<void> {
-  const relays = forwards.filter(({ site }) => isHere(site)).map(relay);
+  const isRelayed = ({ site, inJob }: Forward): boolean => isHere(site) || inJob !== undefined;
+  const relays = forwards.filter(isRelayed).map(relay);
   const held = forwards
-    .filter(({ site }) => !isHere(site))
+    .filter((each) => !isRelayed(each))
     .map((each) => ({ ...each, child: new Ssh(each.site).forward(each.local, each.address, "inherit") }));
   const endAll = (): void => {
     for (const { child } of held) child.kill();
@@ -72,18 +79,38 @@ export async function holdForwards(forwards: readonly Forward[]): Promise<void> 
   });
 }
 
-/** For a port of this machine itself, to which ssh may not log in. The result ends it. */
-function relay({ local, address, what }: Forward): () => void {
+/** For a port of this machine itself, to which ssh may not log in, or of a job's node. The result ends it. */
+function relay({ site, local, address, inJob, what }: Forward): () => void {
   const { hostname, port } = new URL(`tcp://${address}`);
   const ended = new AbortController();
   const { signal } = ended;
   setMaxListeners(0, signal);
   createServer((socket) => {
-    pipeline(socket, connect({ host: hostname, port: Number(port) }), socket, { signal }).catch(() => undefined);
+    const carrying = inJob
+      ? inTurn(
+          throughStep,
+          site,
+          inJob,
+          socket.on("error", () => undefined),
+          signal,
+        )
+      : pipeline(socket, connect({ host: hostname, port: Number(port) }), socket, { signal });
+    carrying.catch(() => socket.destroy());
   }).listen({ port: local, host: "127.0.0.1", signal }, () =>
     console.log(`${what} is at http://127.0.0.1:${local} until you press Ctrl-C.`),
   );
   return () => ended.abort();
+}
+
+// sshd allows ten sessions on one connection.
+const inTurn = pLimit(7);
+
+async function throughStep(site: Site, settings: ExecSettings, socket: Socket, signal: AbortSignal): Promise<void> {
+  const step = await startAt(site, settings, [], ["pipe", "pipe", "inherit"]);
+  const { stdin, stdout } = step as ChildProcessWithoutNullStreams;
+  await pipeline(socket, Duplex.from({ writable: stdin, readable: stdout }), socket, { signal }).finally(() =>
+    stdin.destroy(),
+  );
 }
 
 export interface ForwardOptions extends StackOptions {

@@ -63,7 +63,7 @@ const DRIVER_PATIENCE = 5;
 
 /** By rank, for those that are running on a GPU. */
 export async function loadsOf(ranks: readonly RankStatus[], sites: readonly Site[]): Promise<Map<number, GpuLoad>> {
-  const onGpus = ranks.filter(({ state, device }) => state === "running" && device !== "cpu");
+  const onGpus = ranks.filter(({ state, device, node }) => state === "running" && !node && device !== "cpu");
   const asked = sites.filter(({ name }) => onGpus.some(({ host }) => host === name));
   const loads = await inParallel(asked, async (site) =>
     usesOf((await askForGpus(site, DRIVER_PATIENCE)).records).flatMap((use) => {

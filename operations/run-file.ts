@@ -3,14 +3,18 @@ import { homedir } from "node:os";
 import * as path from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import * as yaml from "yaml";
+import { plural } from "../config/amounts";
 import { SSH_TARGET } from "../config/host-names";
 import { runSchema, type PythonSettings } from "../config/job";
 import { InputError } from "../config/problems";
+import { optionsIn, optionWords } from "../config/sbatch";
 import { remotePath } from "../config/values";
 import { quote, words } from "../host/shell";
 import { isHere, siteIn } from "../host/site";
+import { groupBy } from "../plan/collections";
 import { atPoint } from "../plan/grid";
 import { describeCall, launcherIn } from "../run/publish/launchers";
+import type { JobShape } from "../sources/slurm/shape";
 import { decoded, findDeclaration, MAY_DECLARE } from "../store/source/python-declaration";
 import { devicesOf } from "./devices";
 
@@ -18,6 +22,11 @@ import { devicesOf } from "./devices";
 
 export interface RunFileOptions {
   readonly hosts?: readonly string[];
+  readonly slurm?: string;
+  readonly sbatch?: readonly string[];
+  readonly hold?: string;
+  /** What those come to on that cluster. */
+  readonly shape?: JobShape;
   readonly devices?: string;
   readonly path?: string;
   readonly gpus?: number;
@@ -59,8 +68,8 @@ export function runFileOf(folder: string, command: readonly string[], options: R
   const call = options.per === undefined && !options.interactive ? launcherIn(words(command), folder) : undefined;
   const { python, note } = pythonOf(folder, hosts, options);
   const per = call ? "worker" : perOf(options);
-  const types = typesOf(hosts, options);
-  if (per === "run" && types.size > 1)
+  const { machines, count, news } = options.shape ? jobOf(options, options.shape) : ownedOf(hosts, options);
+  if (per === "run" && count > 1)
     throw new InputError(
       `${options.interactive ? "-i" : "--per run"} is for one process, so it needs one host. Name one with -H, or let --gpus 1 choose it.`,
     );
@@ -83,7 +92,7 @@ export function runFileOf(folder: string, command: readonly string[], options: R
   const textWith = (source: string): string => {
     const document = new yaml.Document(
       {
-        available_node_types: types,
+        ...machines,
         env: variables.length > 0 ? new Map(variables.map((name) => [name, valueOf(name)])) : undefined,
         publish: {
           source: asTyped(source),
@@ -104,13 +113,61 @@ export function runFileOf(folder: string, command: readonly string[], options: R
     return document.toString({ flowCollectionPadding: false, lineWidth: 0, doubleQuotedAsJSON: true });
   };
   const once = call && `${describeCall(call)}, so it runs once on each host (see --per).`;
-  return { textWith, notes: [note, once].filter((each) => each !== undefined) };
+  return { textWith, notes: [news, note, once].filter((each) => each !== undefined) };
 }
 
-function perOf({ per, gpus, interactive }: RunFileOptions): RunFileOptions["per"] {
+function perOf({ per, gpus: typed, devices, shape, interactive }: RunFileOptions): RunFileOptions["per"] {
+  const gpus = typed ?? (devices === undefined && shape?.devices.length === 1 ? shape.gpus : undefined);
   if (interactive && per !== undefined && per !== "run")
     throw new InputError(`-i is for one process, so it cannot go with --per ${per}.`);
   return per ?? (interactive || (gpus !== undefined && gpus <= 1) ? "run" : undefined);
+}
+
+interface Machines {
+  /** The file's keys for them. */
+  readonly machines: object;
+  readonly count: number;
+  readonly news?: string;
+}
+
+function ownedOf(hosts: readonly string[], options: RunFileOptions): Machines {
+  const types = typesOf(hosts, options);
+  return { machines: { available_node_types: types }, count: types.size };
+}
+
+/** What a cluster is called in the file and among the results. */
+export function clusterNameOf(login: string): string {
+  return /^(?:.*@)?([A-Za-z][\w-]{0,40})/.exec(login)?.[1] ?? "slurm";
+}
+
+function jobOf(
+  { slurm: login = "", sbatch = [], hold, path: typed }: RunFileOptions,
+  { gpus, devices }: JobShape,
+): Machines {
+  const name = clusterNameOf(login);
+  const count = devices.length;
+  const more = optionWords(optionsIn(sbatch).filter((option) => option.name !== "--nodes")).map(asTyped);
+  const type = { login, count, gpus, sbatch: more.length > 0 ? more : undefined, path: typed && rootOf(typed), hold };
+  const nodes = devices.map((local_devices, index) => ({ local_devices, node: `@${name}:${index}` }));
+  const alike = [...groupBy(nodes, ({ local_devices }) => JSON.stringify(local_devices)).values()];
+  const types = alike.map((own, index) => {
+    const keys = {
+      compatible_ips: own.map(({ node }) => node),
+      num_workers: own.length,
+      local_devices: own[0]?.local_devices,
+    };
+    return [index === 0 ? name : `${name}-rest`, keys] as const;
+  });
+  const used = devices.reduce((sum, each) => sum + ("gpu" in each ? each.gpu : 0), 0);
+  const isPlain = used === gpus * count && devices.every((each) => !("cpu" in each) || each.cpu === 1);
+  return {
+    machines: { slurm_nodes: new Map([[name, type]]), available_node_types: isPlain ? undefined : new Map(types) },
+    count,
+    news:
+      used < gpus * count
+        ? `Slurm is asked for ${plural(gpus, "GPU")} on each node, and the run uses ${used} of those ${gpus * count}.`
+        : undefined,
+  };
 }
 
 /** The name of the one type whose worker may go to any of the hosts. */
@@ -171,7 +228,11 @@ export function hostsOfShell(): string[] | undefined {
   return typed ? typed.split(/\s+/) : undefined;
 }
 
-export function hostsOf({ hosts: lists = hostsOfShell() ?? ["localhost"] }: Pick<RunFileOptions, "hosts">): string[] {
+export function hostsOf({
+  hosts: lists = hostsOfShell() ?? ["localhost"],
+  slurm,
+}: Pick<RunFileOptions, "hosts" | "slurm">): string[] {
+  if (slurm !== undefined) return [slurm];
   const hosts = lists.flatMap((list) => list.split(",").map((host) => host.trim())).filter(Boolean);
   const flag = isDeepStrictEqual(lists, hostsOfShell()) ? "MUSTER_HOSTS" : "-H";
   const odd = hosts.length === 0 ? "" : hosts.find((host) => !SSH_TARGET.test(host));
@@ -206,7 +267,8 @@ function pythonOf(
   };
   const active = process.env.VIRTUAL_ENV || process.env.CONDA_PREFIX;
   const isLocal = hosts.every((target) => isHere(siteIn("", target, { target, options: [] })));
-  const usesActive = active && isLocal && !options.isElsewhere;
+  // A Slurm job has none of this terminal's variables.
+  const usesActive = active && isLocal && !options.isElsewhere && options.slurm === undefined;
   if (!findDeclaration(textOf, ".")) return usesActive ? {} : { note: describePassedOver(folder) };
   return usesActive ? { note: `Using the Python environment that is active, ${active}.` } : { python: true };
 }

@@ -11,6 +11,8 @@ import { Records } from "./records";
 /** One worker's part of a run. Its ranks are `firstRank` and on, one for each device. */
 export interface Member extends Allotment {
   readonly host: string;
+  /** In a Slurm job, its `@type:index`. Its host is then the login node, and its devices count from 0. */
+  readonly node?: string;
   readonly key: string;
   readonly firstRank: number;
   /** The interface and address by which it reaches rank 0. */
@@ -21,6 +23,8 @@ export interface Layout {
   readonly members: readonly Member[];
   /** Doubts that do not stop a run. */
   readonly notes: readonly string[];
+  /** For a Slurm job, what sbatch is to be asked for. */
+  readonly sbatch?: readonly string[];
   /** Each host and its reply. */
   readonly probes: readonly (readonly [string, string])[];
 }
@@ -28,6 +32,7 @@ export interface Layout {
 export interface RankRow {
   readonly rank: number;
   readonly host: string;
+  readonly node?: string;
   readonly worker: string;
   readonly localRank: number;
   /** `cpu`, or a vendor and a physical number such as `nvidia:2`. */
@@ -92,13 +97,14 @@ export function anyLinks({ tunnels, rankWorkers }: Plan): Map<string, Link> | un
 }
 
 export function rankTable(members: readonly Member[]): RankRow[] {
-  return members.flatMap(({ host, key, firstRank, vendor, devices }) =>
+  return members.flatMap(({ host, node, key, firstRank, vendor, devices }) =>
     devices.map((device, localRank) => ({
       rank: firstRank + localRank,
       host,
+      ...(node && { node }),
       worker: key,
       localRank,
-      device: vendor === "cpu" ? "cpu" : `${vendor}:${device}`,
+      device: vendor === "cpu" ? "cpu" : `${node ? "gpu" : vendor}:${device}`,
     })),
   );
 }

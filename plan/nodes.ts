@@ -20,7 +20,8 @@ export interface PlannedNode {
 }
 
 export function planNodes(head: Head | undefined, workers: readonly PlacedWorker[]): PlannedNode[] {
-  const busy = workers.filter(({ group }) => needsNode(group.setup));
+  // A Slurm job's nodes have one disk, which is set up once, on the login node.
+  const busy = workers.filter(({ group, index }) => needsNode(group.setup) && !(group.nodes && index > 0));
   return [
     ...(head
       ? [

@@ -1,6 +1,7 @@
 // The one rule for how a rank and a run have ended, whoever has read the records.
 
-export type RankState = "running" | "restarting" | "recovering" | "succeeded" | "failed" | "stopped" | "unreachable";
+export type RankState =
+  "queued" | "running" | "restarting" | "recovering" | "succeeded" | "failed" | "stopped" | "unreachable";
 
 /** How a rank has ended: by itself, `halted` by the workers since another had failed, `stopped` by the controller, `stalled`, or `lost` to a floDl run that may go on. */
 export interface Exit {
@@ -41,7 +42,7 @@ export function endOf({ code, how }: Pick<Exit, "code" | "how">): RankEnd {
 /** `isLost` if the workers have given up on a host. */
 export function outcomeOf(ranks: readonly RankEnd[], isLost = false): RankState {
   const goesOn = ranks.some(({ state }) => state === "running");
-  const worst = (["failed", "restarting", "unreachable", "running", "stopped"] as const).find((state) =>
+  const worst = (["failed", "restarting", "unreachable", "queued", "running", "stopped"] as const).find((state) =>
     ranks.some((rank) => rank.state === state && !(goesOn && rank.spared)),
   );
   // Where a host was given up and all ranks have succeeded, only the board was out of reach.

@@ -77,7 +77,13 @@ function* leastUsed(pool: readonly string[], tally: Tally): Generator<string, ne
   }
 }
 
+/** In a Slurm job, its `@type:index`. */
+export function nodeOf({ group, index }: PlacedWorker): string | undefined {
+  return group.nodes?.[index];
+}
+
 export function describeWorker(worker: PlacedWorker): string {
+  if (worker.group.nodes) return worker.type === worker.host ? worker.host : `${worker.type} on ${worker.host}`;
   if (worker.key === HEAD_KEY) return `the head on ${worker.host}`;
   const isNamedAfterHost = worker.type === worker.host && worker.group.count === 1;
   return worker.group.listedAt === undefined && !isNamedAfterHost

@@ -1,6 +1,7 @@
 import { range } from "./collections";
 import { encodeEnvelope, envelopeFor, type Envelope } from "./envelope";
 import type { Member } from "./layout";
+import { STEP_GPUS } from "./slurm";
 
 /** What the whole run shares. */
 export interface World {
@@ -8,7 +9,8 @@ export interface World {
   readonly size: number;
   readonly workers: number;
   readonly masterAddress: string;
-  readonly masterPort: number;
+  /** Text stands for one that a Slurm job has yet to choose. */
+  readonly masterPort: number | string;
   readonly controller: Envelope["controller"];
   readonly maxRestarts: number;
   /** Each worker's address and number of devices, in their order. */
@@ -38,13 +40,15 @@ export interface RankEnvironment {
 
 /** An interface that the file names, or that leads to the tunnels, is `forced` on the login. */
 export function socketVariables(
-  { link }: Member,
+  { link, node }: Member,
   settings: WorkerSettings,
 ): Record<"defaults" | "forced", Record<string, string>> {
   // NCCL takes a bare name as a prefix, so that eth1 would also mean eth10.
   const exact = `=${link.name}`;
   const named = link.routed ? exact : settings.interfaceName;
   const sockets = { NCCL_SOCKET_IFNAME: named ?? exact, GLOO_SOCKET_IFNAME: link.name };
+  // A cluster's fastest network is seldom the one that Slurm speaks on, and NCCL finds it by itself.
+  if (node && !named) return { defaults: { GLOO_SOCKET_IFNAME: link.name }, forced: {} };
   // InfiniBand on one side of a tunnel would not reach the other.
   return { defaults: { ...sockets, ...(link.routed && { NCCL_NET: "Socket" }) }, forced: named ? sockets : {} };
 }
@@ -87,8 +91,8 @@ export function rankEnvironment(
   };
 }
 
-export function deviceVariables({ vendor, devices }: Member): Record<string, string> {
-  const mask = vendor === "cpu" ? "" : devices.join(",");
+export function deviceVariables({ vendor, devices, node }: Member): Record<string, string> {
+  const mask = vendor === "cpu" ? "" : node ? STEP_GPUS : devices.join(",");
   return { CUDA_DEVICE_ORDER: "PCI_BUS_ID", CUDA_VISIBLE_DEVICES: mask, HIP_VISIBLE_DEVICES: mask };
 }
 

@@ -4,11 +4,12 @@ import type { Plan } from "../plan/plan";
 import { StackRecord } from "../store/record";
 import { assertLaunchable } from "./cloud/launchable";
 import { machineNews } from "./cloud/news";
+import { describeJob } from "./slurm/request";
 
 export interface Capabilities {
   /** It is there before the stack has it. So it can be probed, chosen among others and queued for. */
   readonly standsReady: boolean;
-  /** Its disk outlasts the stack, so results that cannot be copied may stay there. */
+  /** Its disk outlasts the stack, so the ledger lists it, and results that cannot be copied may stay there. */
   readonly keepsFiles: boolean;
 }
 
@@ -18,6 +19,8 @@ export interface HostSource extends Capabilities {
   check?(model: ClusterModel, memory: StackRecord, options: { preview: boolean }): void;
   /** What an `up` acquires and releases, in sentences. */
   describe?(model: ClusterModel, memory: StackRecord, plan: Plan): string[];
+  /** What it acquires only for a run that is about to start. */
+  describeStart?(model: ClusterModel): string[];
 }
 
 const owned: HostSource = { standsReady: true, keepsFiles: true, provides: () => true };
@@ -30,8 +33,15 @@ const cloud: HostSource = {
   describe: machineNews,
 };
 
+const slurm: HostSource = {
+  standsReady: false,
+  keepsFiles: true,
+  provides: (model, host) => model.slurm?.host === host,
+  describeStart: describeJob,
+};
+
 /** The first that provides a host has it. */
-const SOURCES = [cloud, owned];
+const SOURCES = [cloud, slurm, owned];
 
 export function capabilitiesOf(model: ClusterModel, host: string): Capabilities {
   return SOURCES.find((source) => source.provides(model, host)) ?? owned;
@@ -41,6 +51,9 @@ export function checkSources(model: ClusterModel, memory: StackRecord, options: 
   for (const source of SOURCES) source.check?.(model, memory, options);
 }
 
-export function describeSources(model: ClusterModel, memory: StackRecord, plan: Plan): string[] {
-  return SOURCES.flatMap((source) => source.describe?.(model, memory, plan) ?? []);
+export function describeSources(model: ClusterModel, memory: StackRecord, plan: Plan, starts: boolean): string[] {
+  return SOURCES.flatMap((source) => [
+    ...(source.describe?.(model, memory, plan) ?? []),
+    ...((starts ? source.describeStart?.(model) : undefined) ?? []),
+  ]);
 }

@@ -69,6 +69,8 @@ export interface LaunchJob {
   readonly secrets: readonly string[];
   /** The listed ones, in rank order. */
   readonly workers: readonly LaunchWorker[];
+  /** Set where the ranks are a Slurm job's. */
+  readonly sbatch?: readonly string[];
   readonly flodl: boolean;
   /** Set where the program is not started once for each rank. */
   readonly once?: "per worker" | "per run" | "as Ray's driver";

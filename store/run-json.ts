@@ -62,7 +62,9 @@ export function recordExits(folder: string): void {
   }));
   const before = fs.existsSync(file) ? fs.readFileSync(file, "utf8") : "";
   const launch = before ? (JSON.parse(before) as object) : { format: 1, run: path.basename(folder) };
-  const text = `${JSON.stringify({ ...launch, restarts, exits: exits.sort((a, b) => a.rank - b.rank) }, null, 2)}\n`;
+  // A Slurm job says when its wait was over.
+  const [began] = linesOf(".began").map(Number);
+  const text = `${JSON.stringify({ ...launch, ...(began ? { started_epoch: began } : {}), restarts, exits: exits.sort((a, b) => a.rank - b.rank) }, null, 2)}\n`;
   if (text !== before) writeFileAtomic.sync(file, text, { fsync: false });
 }
 

@@ -33,6 +33,8 @@ const launched = z.object({
   failures: z.object({ count: z.int(), spares: z.array(z.string()).readonly() }).optional(),
   /** When a recovery started these ranks, until they have saved a checkpoint or have been lost again. */
   onProbationSince: z.number().optional(),
+  /** Set once its Slurm job has been seen in the queue. */
+  wait: z.enum(["queued", "over"]).optional(),
   /** Why no whole checkpoint can be taken. */
   checkpointTrouble: z.string().optional(),
 });

@@ -65,6 +65,7 @@ export type Ledger = Readonly<z.output<typeof ledgerSchema>>;
 
 const member = z.object({
   host: z.string(),
+  node: z.string().optional(),
   key: z.string(),
   firstRank: z.int(),
   vendor: z.enum(["nvidia", "amd", "cpu"]),
@@ -151,8 +152,8 @@ export const FACTS = {
   publish: z.object({ key: text, attempt: text, source: text, commit: text, build: text, args: text, command: text }),
   listener: z.object({ address: text, started: text }),
   build: z.object({ attempt: text }),
-  /** `job` is as `key`, but is the same on any hosts. */
-  launch: z.object({ key: text, job: text, env: text }),
+  /** `job` is as `key`, but is the same on any hosts. On Slurm the launch is the batch job, and `sbatch` has its options. */
+  launch: z.object({ key: text, job: text, env: text, sbatch: text }),
   daemon: z.object({ duties: text, job: text, started: text }),
   wait: z.object({ key: text }),
 } as const;

@@ -47,6 +47,7 @@
     auth_mode: ["`token` or `disabled`, as Ray's `RAY_AUTH_MODE`", "`token`", restarts Ray]
     scoped_teardown: [Has no effect. muster only ever stops its own Ray, "true", restarts nothing]
     aws_nodes: [VMs to rent from AWS, none, restarts the head when it first appears]
+    slurm_nodes: [The nodes of a Slurm job. Its name stands in for a host's, none, restarts what its keys say]
     gcp_nodes: [VMs to rent from GCP, none, restarts the head when it first appears]
     tunnel_defaults: [For the VMs that have no `tunnel` of their own, see its keys, restarts the tunnelled workers]
     connection: ["CHIA's word for how VMs reach the head. muster always uses `tunnel`", tunnel, restarts nothing]
@@ -245,6 +246,26 @@
     worker_run_options: [In a Ray file only. Added to `run_options`, none, restarts the workers]
     disable_automatic_runtime_detection: [In a Ray file only. Do not use NVIDIA's runtime, "false", restarts every node]
 
+- title: A type of `slurm_nodes`
+  at: { slurm_nodes.*: SlurmTypeSpec }
+  keys:
+    login: ["The login node, as ssh knows it, or `localhost` on the cluster itself", none, restarts the run]
+    count: ['How many nodes. They are `"@TYPE:0"` and so on', "1", restarts the run]
+    gpus: [For each node, "0", restarts the run]
+    cpus: [For each node, "the GPUs' share of the node, or one for each rank", restarts the run]
+    memory: ["For each node, such as `64G`. A bare number is in MiB", "the GPUs' share of the node", restarts the run]
+    partition: [The partition, the site's, restarts the run]
+    account: [The account that is charged, the site's, restarts the run]
+    time: ["The time limit, such as `4h` or `4:00:00`. A bare number is in minutes", the partition's, restarts the run]
+    sbatch: ["Any other options of sbatch, as words", none, restarts the run]
+    modules: [Loaded for the build and for the ranks, none, restarts the run]
+    path:
+      [
+        A folder that the login node and the compute nodes can write to,
+        "`$SCRATCH`, or else the home folder",
+        restarts the run,
+      ]
+    hold: [How long the nodes are kept after the run for the next one, "0", restarts nothing]
 - title: "`aws_nodes`"
   at: { aws_nodes: AwsSpec }
   keys:

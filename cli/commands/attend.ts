@@ -33,7 +33,10 @@ const LINES_OF_EARLIER_RUN = 10;
 export async function attend(job: WaitJob, tail?: number, label?: string): Promise<string | UserError> {
   const passOnNews = newsOfDaemon(job);
   const timer = recovers(readRunState(job.stack), job.run.id) ? setInterval(passOnNews, 1000) : undefined;
-  const ending = withCopyBar((copying) => wait(job, { copying }), job.isWatched).catch((error: unknown) => {
+  const ending = withCopyBar(
+    (copying) => wait(job, { copying, queue: label === undefined ? console.error : undefined }),
+    job.isWatched,
+  ).catch((error: unknown) => {
     if (error instanceof UserError) return error;
     throw error;
   });

@@ -22,7 +22,7 @@ import type { WaitJob } from "../../store/jobs";
 import { exitAtOnce, onInterrupt, statusAfter } from "../terminal/interrupt";
 import { Notes } from "../terminal/notes";
 import { attend } from "./attend";
-import { describePlaces, reportBatch, reportEnd } from "./run-news";
+import { describePlaces, describeStart, reportBatch, reportEnd } from "./run-news";
 
 const UNDER_WAY = "under way";
 
@@ -113,7 +113,9 @@ export async function serveBatch(): Promise<never> {
   };
   let status: number | undefined;
   const follow = async (entry: RunEntry, started: WaitJob): Promise<void> => {
-    announce(`has started ${describePlaces(started.run)}`, `have begun, with the first ${describePlaces(started.run)}`);
+    // A command that leaves a grid to Slurm returns only once it has all been submitted.
+    if (!order.options.shape)
+      announce(describeStart(started.run), `have begun, with the first ${describePlaces(started.run)}`);
     const watched = { ...started, isWatched: true };
     if (order.options.detach) {
       // How it has ended is for the history to tell.

@@ -23,7 +23,7 @@ async function runAt(
   command: readonly string[],
   prefixed = false,
 ): Promise<number> {
-  const child = await startAt(site, settings, command, prefixed);
+  const child = await startAt(site, settings, command, prefixed ? ["ignore", "pipe", "pipe"] : "inherit");
   const prefix = `[${[...new Set([site.name, names[0]])].join(" ")}] `;
   const printers = [child.stdout?.pipe(printer(prefix)), child.stderr?.pipe(printer(prefix, process.stderr))];
   const [status] = (await once(child, "exit")) as [number | null];

@@ -5,7 +5,9 @@ import { declaredCount } from "../../config/topology-rules";
 import { range } from "../../plan/collections";
 import { sizeOf } from "../../plan/machines";
 import { containerName } from "../../plan/nodes";
+import { nodeOf } from "../../plan/placement";
 import { planCluster, type Plan } from "../../plan/plan";
+import { describeJob } from "../../sources/slurm/request";
 import { atFirstPoint } from "../../operations/stack/first-point";
 import { describeDevices } from "../render/picture";
 import { printJson, table, tables } from "../render/table";
@@ -27,7 +29,7 @@ export function plan(file: string, options: Variations & { json?: boolean }): vo
   const placement = planned.workers.map((worker) => ({
     type: worker.type,
     index: worker.index,
-    host: worker.host,
+    host: nodeOf(worker) ?? worker.host,
     container: containerName(worker),
   }));
   const { publish } = model;
@@ -62,6 +64,7 @@ export function plan(file: string, options: Variations & { json?: boolean }): vo
     "TUNNEL MODE HUB": tunnels.map((each) => Object.values(each)),
   });
   for (const each of rented) console.log(`\n${each}`);
+  for (const line of describeJob(model)) console.log(`\n${line}`);
   if (workers.length > 0) console.log(`\nWorld size: ${worldSize ?? "known after the probe"}`);
   if (publish) console.log(`Run: ${JSON.stringify(command)} from ${publish.source.origin}`);
 }
@@ -77,11 +80,12 @@ interface PlannedRanks {
 
 function plannedRanks({ rankWorkers }: Plan): PlannedRanks[] {
   let next: number | undefined = 0;
-  return rankWorkers.map(({ type, index, host, devices }) => {
+  return rankWorkers.map((worker) => {
+    const { type, index, host, devices } = worker;
     const count = declaredCount(devices);
     const ranks = next === undefined || count === undefined ? null : range(count, next);
     next = ranks ? (next ?? 0) + ranks.length : undefined;
-    return { type, index, host, local_devices: devices, ranks };
+    return { type, index, host: nodeOf(worker) ?? host, local_devices: devices, ranks };
   });
 }
 

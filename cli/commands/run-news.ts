@@ -1,8 +1,11 @@
 // The few lines that `muster run` has of its own.
 import { commandFor } from "../../config/advice";
+import { plural } from "../../config/amounts";
 import { EXIT, UserError } from "../../config/user-error";
 import { lastLinesAtHome, unpublishedIn, writtenEarlier } from "../../operations/submit/hints";
 import { listed } from "../../plan/host-list";
+import { rankTable } from "../../plan/layout";
+import { isInJob } from "../../plan/slurm";
 import { describeStanding, standingAtHome } from "../../run/hosts/standing";
 import { memoryNewsIn, RankFailure } from "../../run/launch/wait";
 import { History, type RunEntry } from "../../store/history/history";
@@ -16,6 +19,14 @@ import { gridTables } from "../render/runs-table";
 
 export function howToFollow(): string {
   return ` See ${commandFor("logs", "-f")}, and end it with ${commandFor("stop")}.`;
+}
+
+/** The rest of a sentence that begins with the run. */
+export function describeStart(run: RunRecord): string {
+  if (!isInJob(run)) return `has started ${describePlaces(run)}`;
+  const gpus = rankTable(run.members).filter(({ device }) => device !== "cpu").length;
+  const nodes = `${gpus > 0 ? `${plural(gpus, "GPU")} on ` : ""}${plural(run.members.length, "node")}`;
+  return `has been submitted to Slurm on ${String(run.members[0]?.host)}, for ${nodes}`;
 }
 
 /** As in "on gpu1 (GPUs 0, 1)". */

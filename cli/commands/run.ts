@@ -18,7 +18,7 @@ import { isOpen, standingAtHome, standingOfRun } from "../../run/hosts/standing"
 import { stopRuns } from "../../run/hosts/stop";
 import { awaitSuccess } from "../../run/launch/await-run";
 import { notify } from "../../run/launch/notify";
-import { wait } from "../../run/launch/wait";
+import { awaitNodes, wait } from "../../run/launch/wait";
 import { History, type RunEntry } from "../../store/history/history";
 import { linkRuns } from "../../store/history/links";
 import { titleOf } from "../../store/history/naming";
@@ -29,7 +29,7 @@ import { exitAtOnce, onInterrupt, statusAfter } from "../terminal/interrupt";
 import { Notes } from "../terminal/notes";
 import { attend } from "./attend";
 import { runBatch } from "./batch";
-import { describePlaces, howToFollow, reportEnd } from "./run-news";
+import { describeStart, howToFollow, reportEnd } from "./run-news";
 
 /** Publishes this folder and runs the command, through the same program as `up`. Only the ranks write to stdout. */
 export async function run(command: readonly string[], options: RunFlags): Promise<number> {
@@ -45,7 +45,7 @@ export async function run(command: readonly string[], options: RunFlags): Promis
   const interrupt = onInterrupt(exitAtOnce);
   const [enrolled] = history.enrol(() => [entryFor(order)]) as [RunEntry];
   const { number } = enrolled;
-  const isChosenHere = options.gpus !== undefined && !order.options.isElsewhere;
+  const isChosenHere = options.gpus !== undefined && !order.options.shape && !order.options.isElsewhere;
   const start = {
     history,
     order,
@@ -162,7 +162,7 @@ async function follow(
   markLatest(stack, true, submitted.epoch);
   if (job === "queued") return EXIT.done;
   const isLeft = options.detach === true && !interrupt.aborted;
-  notes.print(`${title} has started ${describePlaces(job.run)}.${isLeft ? howToFollow() : ""}`);
+  notes.print(`${title} ${describeStart(job.run)}.${isLeft ? howToFollow() : ""}`);
   if (isLeft) return EXIT.done;
 
   const stop = (): void => void stopRuns(job.sites, job.run.id);
@@ -182,6 +182,7 @@ async function follow(
 async function attendAtTerminal(job: WaitJob): Promise<string | UserError> {
   const [site] = job.sites as [Site];
   const settings = { key: job.run.members[0]?.key ?? "", base: site.folder, nonce: job.run.id, attaches: true };
+  await awaitNodes(job);
   await once(await startAt(site, settings, []), "exit");
   return wait({ ...job, isWatched: true }, {}).catch((error: unknown) => {
     if (error instanceof UserError) return error;

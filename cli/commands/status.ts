@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural, sizeText, timeText } from "../../config/amounts";
 import { billedText } from "../../sources/cloud/billed";
+import { describeJob, type JobStatus } from "../../run/lifecycle/job";
 import { summarise } from "../../run/lifecycle/status";
 import {
   activityOf,
@@ -50,7 +51,7 @@ export async function status(file: string, options: StackOptions & { json?: bool
       return;
     }
     const essence = JSON.stringify(asJson(recalled, seen), (key, value: unknown) =>
-      /(age|billed)_seconds|last_output|^gpu$/.test(key) ? null : value,
+      /(age|billed|hold)_seconds|last_output|^gpu$/.test(key) ? null : value,
     );
     const redraws = !options.json && process.stdout.isTTY;
     if (redraws) console.clear();
@@ -66,9 +67,9 @@ function asJson({ stack, memory }: Recalled, seen: Report): unknown {
   return {
     stack,
     run: seen.run ?? null,
-    ranks: (started?.ranks ?? []).map(({ rank, host, state, exitCode, worker, device }) => ({
+    ranks: (started?.ranks ?? []).map(({ rank, host, node, state, exitCode, worker, device }) => ({
       rank,
-      host,
+      host: node ?? host,
       state,
       exit_code: exitCode,
       worker,
@@ -76,6 +77,7 @@ function asJson({ stack, memory }: Recalled, seen: Report): unknown {
       ...seen.activity.get(rank),
       gpu: seen.gpus.get(rank),
     })),
+    job: started?.job && jobAsJson(started.job),
     restarts: started?.restarts ?? 0,
     recoveries: memory.run && (memory.run.recoveries ?? 0),
     checkpoint,
@@ -93,6 +95,11 @@ function asJson({ stack, memory }: Recalled, seen: Report): unknown {
       folder: site.folder,
     })),
   };
+}
+
+function jobAsJson({ id, state, nodes, reason, start, holdsFor, ending }: JobStatus): unknown {
+  const known = { id, state, nodes, reason, start_epoch: start, hold_seconds: holdsFor, ending };
+  return Object.fromEntries(Object.entries(known).map(([name, value]) => [name, value ?? null]));
 }
 
 const SHOWN_OF_LINE = 60;
@@ -119,6 +126,8 @@ function asText({ stack, memory, hint }: Recalled, seen: Report): string {
     hint,
     rayAddress && `Ray:   ${rayAddress}`,
     run && `Run:   ${run.id}, ${run.state}${started ? ` (ranks: ${summarise(started)})` : ""}`,
+    started?.job && describeJob(started.job, Date.now() / 1000),
+    started?.job?.ending && `The run has ended, as ${started.job.ending.replace(/[^?]$/, "$&.")}`,
     started && started.restarts > 0 && `It has been restarted ${plural(started.restarts, "time")}.`,
     recoveries && `It has been recovered ${plural(recoveries, "time")}.`,
     ranks.some(({ stalled }) => stalled) && "It has stalled. The ranks' logs have Python's stack traces.",
@@ -152,7 +161,7 @@ function asText({ stack, memory, hint }: Recalled, seen: Report): string {
     }),
     "RANK HOST WORKER DEVICE STATE EXIT PID AGE OUTPUT": ranks.map((r) => [
       r.rank,
-      r.host,
+      r.node ?? r.host,
       r.worker,
       r.device,
       r.state,

@@ -152,7 +152,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
   const hooks = [...everyTemplate(whole, wait ? last : plan), model.publish?.command ?? ""];
   const variables = [...new Set([...model.variables.usedBy(hooks).keys(), ...unset(hooks)])].sort();
   const expectedAt = expectedLocations(model, memory);
-  const ownedHosts = plan.hosts.filter((host) => capabilitiesOf(model, host.name).standsReady);
+  const ownedHosts = plan.hosts.filter((host) => capabilitiesOf(model, host.name).keepsFiles);
   const [owned, rented, joinerLooks, listens] = await Promise.all([
     survey({ ...plan, hosts: ownedHosts }, memory.ledger, { stack, rerun, variables, results }, preview),
     surveyRented(stack, model, memory, expectedAt),
@@ -251,11 +251,10 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
         ? expected
         : assess(locations, await surveyRented(stack, model, memory, locations, rented));
       if (!preview && actual !== expected) recordStrays(stack, actual.strays);
-      if (!preview)
-        keepConnections(actual.survey.sites.filter((site) => !capabilitiesOf(model, site.name).standsReady));
+      if (!preview) keepConnections(actual.survey.sites.filter((site) => !capabilitiesOf(model, site.name).keepsFiles));
       const news = [
         ...moves,
-        ...describeSources(model, memory, plan),
+        ...describeSources(model, memory, plan, actual.intent.pending && !actual.intent.held),
         ...hostNews(actual, usedHereBefore),
         ...[...actual.brokenParts].map((part) => `This repairs ${part}, which a host has lost.`),
         ...describeRestarts(actual),

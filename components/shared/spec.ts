@@ -108,6 +108,11 @@ export interface ClusterSpec {
    */
   readonly cluster?: TopologySpec;
   /**
+   * The nodes of a Slurm job. Its name stands in for a host's. A change restarts what its keys say.
+   * @default none
+   */
+  readonly slurm_nodes?: Readonly<Record<string, SlurmTypeSpec>>;
+  /**
    * Variables for builds and ranks. A change restarts the run.
    * @default none
    */
@@ -1315,6 +1320,69 @@ export interface SshSpec {
    * @default none
    */
   readonly options?: readonly Input<string>[];
+}
+
+export interface SlurmTypeSpec {
+  /**
+   * The login node, as ssh knows it, or `localhost` on the cluster itself. A change restarts the run.
+   * @default none; it is required
+   */
+  readonly login: Input<string>;
+  /**
+   * How many nodes. They are `"@TYPE:0"` and so on. A change restarts the run.
+   * @default 1
+   */
+  readonly count?: number;
+  /**
+   * For each node. A change restarts the run.
+   * @default 0
+   */
+  readonly gpus?: number;
+  /**
+   * For each node. A change restarts the run.
+   * @default the GPUs' share of the node, or one for each rank
+   */
+  readonly cpus?: number;
+  /**
+   * For each node, such as `64G`. A bare number is in MiB. A change restarts the run.
+   * @default the GPUs' share of the node
+   */
+  readonly memory?: number | Input<string>;
+  /**
+   * The partition. A change restarts the run.
+   * @default the site's
+   */
+  readonly partition?: Input<string>;
+  /**
+   * The account that is charged. A change restarts the run.
+   * @default the site's
+   */
+  readonly account?: Input<string>;
+  /**
+   * The time limit, such as `4h` or `4:00:00`. A bare number is in minutes. A change restarts the run.
+   * @default the partition's
+   */
+  readonly time?: Input<string>;
+  /**
+   * Any other options of sbatch, as words. A change restarts the run.
+   * @default none
+   */
+  readonly sbatch?: readonly Input<string>[];
+  /**
+   * Loaded for the build and for the ranks. A change restarts the run.
+   * @default none
+   */
+  readonly modules?: readonly Input<string>[];
+  /**
+   * A folder that the login node and the compute nodes can write to. A change restarts the run.
+   * @default `$SCRATCH`, or else the home folder
+   */
+  readonly path?: Input<string>;
+  /**
+   * How long the nodes are kept after the run for the next one. A change restarts nothing.
+   * @default 0
+   */
+  readonly hold?: number | Input<string>;
 }
 
 export interface PublishSpec {

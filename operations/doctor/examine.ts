@@ -3,10 +3,12 @@ import { describeFix } from "../../config/advice";
 import { plural } from "../../config/amounts";
 import type { ClusterModel } from "../../config/model";
 import { InputError } from "../../config/problems";
+import type { SlurmNodes } from "../../config/slurm";
 import { messageOf } from "../../config/user-error";
 import { inParallel, type Reply } from "../../host/call";
 import { logInAtTerminal } from "../../host/connections";
-import { siteOf } from "../../host/site";
+import { words } from "../../host/shell";
+import { siteOf, type Site } from "../../host/site";
 import { moneyWarnings } from "../../plan/money";
 import { HEAD_KEY } from "../../plan/placement";
 import { mountsIn, type Plan } from "../../plan/plan";
@@ -16,6 +18,7 @@ import { assertMountsExist } from "../../run/reconcile/mounts";
 import { installCommand, needsOfFile } from "../../run/reconcile/tools";
 import { assertCanLogIn } from "../../sources/cloud/access";
 import { rootsOn } from "../../sources/owned/roots";
+import { jobRequestOf, sizeJob } from "../../sources/slurm/request";
 import { capabilitiesOf } from "../../sources/table";
 import { assertResultsWritable } from "../../store/results/results";
 import { findToolchain } from "../../toolchain/settings";
@@ -87,14 +90,14 @@ export function checkFile({ memory }: Recalled, model: ClusterModel, plan: Plan)
 export async function checkHosts(recalled: Recalled, model: ClusterModel, plan: Plan): Promise<Check[]> {
   const stack = recalled.memory.ledger?.stack ?? { name: recalled.stack, id: "doctor" };
   const known = new Map(sitesOf(recalled).map((site) => [site.name, site]));
-  const owned = plan.hosts.filter(({ name }) => capabilitiesOf(model, name).standsReady);
+  const owned = plan.hosts.filter(({ name }) => capabilitiesOf(model, name).keepsFiles);
   await logInAtTerminal(owned.map(({ name, login }) => siteOf(stack, name, login, "~")));
   const answers = await inParallel(plan.hosts, async (host) => {
     const subject = { model, plan, host };
     const old = known.get(host.name);
     // The login is the file's, which may be what the user has just corrected.
     const fresh = siteOf(stack, host.name, host.login, "~");
-    const site = !capabilitiesOf(model, host.name).standsReady
+    const site = !capabilitiesOf(model, host.name).keepsFiles
       ? old
       : {
           ...fresh,
@@ -115,5 +118,20 @@ export async function checkHosts(recalled: Recalled, model: ClusterModel, plan: 
     return findings.map((each) => ({ where: subject.host.name, ...each }));
   });
   const sites = new Map(answers.flatMap(({ site }) => (site ? [[site.name, site]] : [])));
+  if (model.slurm)
+    return [
+      ...checks,
+      ...(await checkJob(model, model.slurm, replies.size > 0 ? sites.get(model.slurm.host) : undefined)),
+    ];
   return [...checks, ...judgeDevices(plan, replies), ...(await judgePorts({ model, plan }, replies, sites))];
+}
+
+async function checkJob(model: ClusterModel, slurm: SlurmNodes, site: Site | undefined): Promise<Check[]> {
+  if (!site) return [];
+  const found = await sizeJob({ site, request: jobRequestOf(model, slurm) }).then(
+    (options) => finding("job", `Slurm would take ${words(options)}`),
+    (error: unknown) =>
+      finding("job", messageOf(error).replace(/\s*\n\s*/g, " "), "mend slurm_nodes; muster gpus shows the partitions"),
+  );
+  return [{ where: site.name, ...found }];
 }

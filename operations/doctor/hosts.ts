@@ -80,7 +80,9 @@ function environmentsOf({
       env: pairs(model.variables.expandEach(env)),
     });
     const wants = [...(expects_ray ? ["ray"] : []), ...(interpreter ? ["interpreter"] : [])];
-    return setup.container || wants.length + activate.length === 0 ? [] : [{ key, title, bash, wants }];
+    return (setup.container ?? setup.apptainer) || wants.length + activate.length === 0
+      ? []
+      : [{ key, title, bash, wants }];
   });
 }
 
@@ -184,7 +186,7 @@ export function judgeHost(
           "warn",
         ),
       ),
-    ...said.all("logind").map(judgeLogind),
+    ...(subject.model.slurm ? [] : said.all("logind").map(judgeLogind)),
     ...(port
       ? [
           finding(

@@ -62,7 +62,7 @@ export async function check(file: string, stack: string, options: CheckOptions):
   assertResultsWritable(model);
   assertInstalled(needsOfFile(model, plan));
   return {
-    owned: plan.hosts.filter(({ name }) => capabilitiesOf(model, name).standsReady),
+    owned: plan.hosts.filter(({ name }) => capabilitiesOf(model, name).keepsFiles),
     plain: plainValues(model, plan, values),
   };
 }

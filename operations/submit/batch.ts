@@ -17,6 +17,7 @@ import { notify } from "../../run/launch/notify";
 import type { Happening } from "../../run/lifecycle/queries";
 import { indexIn, readSource } from "../../run/publish/source";
 import { seedSnapshot } from "../../run/publish/stack-source";
+import { AT_JOB_LIMIT } from "../../sources/slurm/request";
 import { History, type RunEntry } from "../../store/history/history";
 import { linkRuns } from "../../store/history/links";
 import { titleOf } from "../../store/history/naming";
@@ -127,6 +128,7 @@ export class Batch {
       await this.awaitNeeds();
       while (this.pending.length + this.going.size > 0) {
         const entry = this.pending.shift();
+        if (!entry && job.order.options.shape && this.first) watcher.waits("in Slurm's queue");
         await (entry ? this.startWhenFree(entry) : Promise.race(this.going));
       }
     } catch (error) {
@@ -169,7 +171,10 @@ export class Batch {
     if (!taken || taken.unstarted) return;
 
     const hosts = [...(chosen?.keys() ?? [])];
-    const starting = this.start(entry, chosen).catch((error: unknown) => this.afterFailure(entry, hosts, error));
+    const others = [...this.going];
+    const starting = this.start(entry, chosen).catch((error: unknown) =>
+      AT_JOB_LIMIT.test(messageOf(error)) ? this.awaitRoom(entry, others) : this.afterFailure(entry, hosts, error),
+    );
     const life = starting
       .then((follow) => (typeof follow === "function" ? follow() : undefined))
       .catch((error: unknown) => this.giveUp([entry], error))
@@ -197,10 +202,23 @@ export class Batch {
 
   private choiceFor(entry: RunEntry): GpuChoice | undefined {
     const order = this.orderFor(entry);
-    if (order.options.gpus === undefined) return undefined;
+    if (order.options.gpus === undefined || order.options.shape) return undefined;
     const key = String(order.options.hosts);
     if (!this.choices.has(key)) this.choices.set(key, new GpuChoice(this.history, order));
     return this.choices.get(key);
+  }
+
+  /** The site takes no more jobs of this user's. Any of them may end, so Slurm is asked again every minute. */
+  private async awaitRoom(entry: RunEntry, others: readonly Promise<unknown>[]): Promise<void> {
+    const { history, watcher } = this;
+    const waiting = renewed(history, entry, { isWaiting: true });
+    watcher.note(
+      `From run ${entry.number} on, the site's limit on jobs holds them back. This machine submits each once there is room.`,
+    );
+    watcher.waits("for Slurm");
+    const room = Promise.race([...others.filter((life) => this.going.has(life)), sleep(60_000)]).then(() => true);
+    while (this.isWanted(waiting) && !(await Promise.race([room, sleep(500, false)])));
+    this.pending.unshift(waiting);
   }
 
   /** A host that cannot start a run is soon free again, and would be given all the rest. So the others are tried. */
@@ -241,7 +259,7 @@ export class Batch {
       for (const host of this.failedOn.get(entry.number) ?? []) this.leftOut.add(host);
       this.first ??= runFolder(started.results, started.run.id);
       linkRuns(history);
-      if (this.hasWaited && entry.number === entry.batch) await this.notify(entry, "started");
+      if (this.hasWaited && !options.shape && entry.number === entry.batch) await this.notify(entry, "started");
       return async () => {
         await addressing(audience, () => watcher.follow(entry, started));
         // It may be out of sight, or be recovering.

@@ -14,6 +14,7 @@ import { hostsOfShell, runFileOf, type RunFileOptions } from "../run-file";
 import { namedStack, type StackChoice } from "../run-stack";
 import { controllerOf } from "../via/choice";
 import { atPoint, axesOf, type GridPoint } from "../../plan/grid";
+import { shapeOfRun } from "./slurm";
 import { assertUnpublished, variablesIn, type VariableOptions } from "./variables";
 
 export interface RunFlags extends RunFileOptions, StackChoice, VariableOptions {
@@ -49,6 +50,9 @@ const FLAGS = {
   from: "--from",
   gpus: "--gpus",
   devices: "--devices",
+  slurm: "--slurm",
+  hosts: "-H",
+  hold: "--hold",
 } as const;
 type Flag = keyof typeof FLAGS;
 
@@ -56,6 +60,9 @@ const CONFLICTS: readonly (readonly [Flag, readonly Flag[], string])[] = [
   ["gpus", ["devices"], "one counts the GPUs in all, and the other on each host"],
   ["interactive", ["detach", "grid", "queue", "restarts", "via"], "-i gives this terminal to one process, at once"],
   ["grid", ["stack", "replace", "resume"], "each point is a run of its own"],
+  ["grid", ["hold"], "each point is a job of its own, whose nodes no later run would take"],
+  ["slurm", ["hosts"], "a run is either a Slurm job or on hosts of your own"],
+  ["slurm", ["via"], "a Slurm job needs no controller while it runs"],
   ["via", ["grid", "from"], "this machine keeps the project's runs, and so has to start those"],
 ];
 
@@ -121,6 +128,8 @@ export async function orderOf(
     );
   const given = { ...typed, hosts, isElsewhere, variables: Object.keys(values) };
   runFileOf(folder, command, given);
+  const shape = await shapeOfRun(folder, typed);
+  if (shape) runFileOf(folder, command, { ...given, shape });
 
   const history = await historyIn(folder);
   const runs = history.runs();
@@ -136,7 +145,7 @@ export async function orderOf(
   assertLastIsClear(folder, typed, runs, needs);
   const from = needs.map(({ number }) => String(number));
   const resume = typeof typed.resume === "string" ? idIn(history, typed.resume) : typed.resume;
-  return { order: { folder, command, options: { ...given, from, resume }, values, needs }, history, axes };
+  return { order: { folder, command, options: { ...given, shape, from, resume }, values, needs }, history, axes };
 }
 
 export function orderAt(order: RunOrder, point: GridPoint = {}): RunOrder {

@@ -16,7 +16,7 @@ import { unreserve } from "../../store/reservation";
 import { runFileAt, runOrigin, runStacksOf, savedOrigin, setting } from "../../store/stack-config";
 import type { Onlooker } from "../pulumi/operation";
 import { saveRunFile, submit, type Submitted } from "../run";
-import { hostsOf, runFileOf } from "../run-file";
+import { clusterNameOf, hostsOf, runFileOf } from "../run-file";
 import { emptiesOutput, namedStack, SAVED, stackForRun } from "../run-stack";
 import { handOver } from "../via/hand-over";
 import { Remote } from "../via/remote";
@@ -86,8 +86,9 @@ async function beginOn(start: Start, places: GpusByHost | undefined): Promise<Be
   const { history, order, entry, chosen, onlooker } = start;
   const { folder, command, options, values } = order;
   const counts = places && new Map([...places].map(([host, { length }]) => [host, options.gpus === 0 ? 0 : length]));
-  const hosts = places ? [...places.keys()] : options.gpus === undefined ? hostsOf(options) : undefined;
-  const { stack, own, remote, before } = await stackForRun(folder, options, { hosts, isStrict: places !== undefined });
+  const settled = options.slurm === undefined ? places && [...places.keys()] : [clusterNameOf(options.slurm)];
+  const hosts = settled ?? (options.gpus === undefined ? hostsOf(options) : undefined);
+  const { stack, own, remote, before } = await stackForRun(folder, options, { hosts, isStrict: settled !== undefined });
   try {
     history.amend([entry.number], () => ({ stack, via: remote?.host }));
     const isElsewhere = remote !== undefined;

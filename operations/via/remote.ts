@@ -181,7 +181,7 @@ export class Remote {
       this.site,
       { key: "host", as_terminal: true, env },
       ["bash", "--norc", "-c", 'cd && exec "$@"', "-", ...command],
-      piped,
+      piped ? ["ignore", "pipe", "pipe"] : "inherit",
     );
   }
 }

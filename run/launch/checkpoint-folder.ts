@@ -7,7 +7,7 @@ import { succeeded } from "../../host/program";
 import type { SettingsOf } from "../../host/protocol";
 import { assignments } from "../../host/shell";
 import { workFolder, type Site } from "../../host/site";
-import { lookUp } from "../../plan/collections";
+import { groupBy, lookUp } from "../../plan/collections";
 import { slug } from "../../plan/names";
 import type { World } from "../../plan/rank-environment";
 import type { LaunchJob } from "../../store/jobs";
@@ -22,6 +22,7 @@ type Common = Omit<SettingsOf<"join_checkpoint">, "holders_place" | "holders_fol
 
 interface Worker {
   readonly site: Site;
+  readonly key: string;
   readonly position: number;
   readonly address: string;
   readonly settings: Common;
@@ -35,10 +36,16 @@ export async function shareCheckpoint(job: LaunchJob, world: World, cwd: string)
   const { path: name, shared } = checkpoint;
   const held = await betweenSets(workFolder(job.stack), () => hold(job, first));
   const where = { holders_place: held.one("place") ?? "", holders_folder: held.one("real") ?? "" };
-  const looks = await inParallel(shared === false ? [] : others, async ({ site, settings }) =>
-    succeeded(await call(site, "join_checkpoint", { ...settings, ...where })),
+  const looks = await inParallel(
+    [...groupBy(shared === false ? [] : others, ({ site }) => site)],
+    async ([site, own]) => {
+      const workers = own.flatMap(({ settings }) => settings.workers);
+      const { records } = succeeded(await call(site, "join_checkpoint", { ...first.settings, ...where, workers }));
+      return { records, guests: own.filter(({ key }) => records.all("guest").includes(key)) };
+    },
   );
-  const apart = others.filter((_, index) => looks[index]?.records.one("guest") === undefined);
+  const guests = new Set(looks.flatMap((look) => look.guests));
+  const apart = others.filter((worker) => !guests.has(worker));
   const tellFirst = async (copies: readonly Worker[], is_shared: boolean): Promise<unknown> => {
     const positions = copies.map(({ position }) => String(position));
     return succeeded(
@@ -99,6 +106,7 @@ function workersOf(job: LaunchJob, world: World, cwd: string): Worker[] {
   };
   return workers.map(({ member, bash }, position) => ({
     site: lookUp(byName, member.host),
+    key: member.key,
     position,
     address: member.link.address,
     settings: { ...common, workers: [assignments({ ...bash, position, first_rank: member.firstRank })] },

@@ -23,6 +23,7 @@ import {
   workerEnvironment,
   type World,
 } from "../../plan/rank-environment";
+import { STEP_PORT } from "../../plan/slurm";
 import { apartFromDepartures, noteRun } from "../../sources/joiners/mirrors";
 import { refusals } from "../../sources/joiners/window";
 import type { LaunchJob, LaunchWorker } from "../../store/jobs";
@@ -149,7 +150,7 @@ async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, ope
   return {
     format: 1,
     id: job.runId,
-    master: `${world.masterAddress}:${world.masterPort}`,
+    master: job.sbatch ? "" : `${world.masterAddress}:${world.masterPort}`,
     members: job.workers.map((w) => w.member),
     maxRestarts: job.maxRestarts,
     ...meeting,
@@ -187,10 +188,11 @@ async function startAll(
   const { cwd = ".", bin, args } = manifestOf(job);
   const pool = await shareCheckpoint(job, world, cwd);
   narrate(plural(world.size, "rank"));
+  const told = job.sbatch ? { ...world, masterPort: job.workers[0]?.settings.env.MASTER_PORT ?? STEP_PORT } : world;
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
     const flodl = job.flodl ? flodlEnvironment(world, member, settings, token, job.joinTimeouts) : undefined;
-    const { defaults, shared } = flodl ?? ENVIRONMENTS[job.once ?? "per rank"](world, member, position, settings);
+    const { defaults, shared } = flodl ?? ENVIRONMENTS[job.once ?? "per rank"](told, member, position, settings);
     const own = {
       ...bash,
       position,
@@ -208,7 +210,7 @@ async function startAll(
   const { runId: nonce, secrets } = job;
   const settings = {
     nonce,
-    port: world.masterPort,
+    port: Number(world.masterPort),
     cwd,
     command: [...job.interpreter, asText(runsModule(job.interpreter) ? bin : `./${bin.replace(/^\.\//, "")}`), ...args],
     command_line: job.line,
@@ -223,6 +225,7 @@ async function startAll(
     silence: job.unreachableSeconds,
     cohort: board && job.workers.length,
     ...job.timeouts,
+    sbatch: job.sbatch,
     first_attempt: job.recovery?.restarts,
     checkpoint: job.checkpoint?.path,
     flodl: job.flodl ? [world.controller.host, String(world.controller.port)] : [],
@@ -239,7 +242,8 @@ async function startAll(
   if (replies.some(({ records }) => records.one("taken") !== undefined))
     await advance(job.stack, { kind: "race lost" });
   const failures = replies.filter((reply) => reply.status !== 0).map((reply) => reply.stderr);
-  if (failures.length > 0) throw new UserError(`${failures.join("\n")}\nThe ranks that had started were stopped.`);
+  if (failures.length > 0)
+    throw new UserError([...failures, ...(job.sbatch ? [] : ["The ranks that had started were stopped."])].join("\n"));
   return { apart, board: board?.board_url && new URL(board.board_url).host };
 }
 

@@ -6,11 +6,13 @@ import { UserError } from "../../config/user-error";
 import { monotonic } from "../../host/clock";
 import { lookAt } from "../../host/look";
 import { say } from "../../host/narration";
+import { isInJob } from "../../plan/slurm";
 import type { WaitJob } from "../../store/jobs";
 import { readRunState } from "../../store/state-file";
 import { advance, statusOf } from "../hosts/advance";
 import { lastLines } from "../hosts/last-lines";
 import { stopRuns } from "../hosts/stop";
+import { describeJob } from "../lifecycle/job";
 import { laterLaunchOf, recovers } from "../lifecycle/queries";
 import { rankToBlame, runStatus, summarise, type RunStatus } from "../lifecycle/status";
 import { collect } from "../outputs/collect-run";
@@ -42,18 +44,21 @@ interface Listeners {
   /** Told how the ranks are doing, ever more seldom. */
   readonly running?: (line: string) => void;
   readonly copying?: (line: string) => void;
+  /** Told when a Slurm job's standing changes. */
+  readonly queue?: (line: string) => void;
 }
 
 /** Returns once every rank has exited 0. Otherwise it stops the rest and says why. */
 export async function wait(
   given: WaitJob,
-  { running, copying }: Listeners = { running: say, copying: say },
+  { running, copying, queue = running }: Listeners = { running: say, copying: say },
 ): Promise<string> {
   let job = given;
   const began = monotonic();
   const silentSince = new Map<string, number>();
   const collected = (): Promise<string[]> => collect(job.stack, job.results, job.run, job.sites, { tell: copying });
   let nextProgress = 0;
+  let lastOfJob = "";
   let succeededAt: number | undefined;
   for (;;) {
     const latest = laterLaunchOf(readRunState(job.stack), job.run);
@@ -68,6 +73,11 @@ export async function wait(
     if (status.replacedBy)
       throw new UserError(`Run ${runName(status.id)} was replaced by run ${status.replacedBy}, which goes on.`);
     const elapsed = monotonic() - began;
+    const isNews = status.job?.state === "running" || (status.job?.state === "queued" && status.job.reason);
+    if (status.job && isNews && describeJob(status.job) !== lastOfJob) {
+      lastOfJob = describeJob(status.job);
+      queue?.(describeJob(status.job, Date.now() / 1000));
+    }
     if (running && elapsed >= nextProgress) {
       const line = await lastLines(job, status.ranks[0], 1);
       running(
@@ -129,6 +139,10 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
     return new UserError(
       `Run ${runName(seen.id)} has failed: ${seen.givenUp}. ${commandFor("logs", "--step daemon")} tells why.${next}`,
     );
+  if (seen.job?.ending)
+    return new UserError(
+      `Run ${runName(seen.id)} ${seen.state === "failed" ? "has failed" : "was stopped"}: ${seen.job.ending.replace(/[^?]$/, "$&.")}${next}`,
+    );
   const answering = job.sites.filter(
     (site) => !seen.ranks.some((rank) => rank.host === site.name && rank.state === "unreachable"),
   );
@@ -145,7 +159,7 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
   if (!rank || isTakenDown) return new UserError(`Run ${runName(seen.id)} was stopped before it finished.${next}`);
   const lines = await lastLines(job, rank, 25);
   const told = [
-    `Run ${runName(seen.id)} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. ${rank.stalled ? STALLED : `The first to fail was rank ${rank.rank} on ${rank.host}: ${describeExit(rank.exitCode)}.`}`,
+    `Run ${runName(seen.id)} failed${seen.restarts > 0 ? ` after ${plural(seen.restarts, "restart")}` : ""}. ${rank.stalled ? STALLED : `The first to fail was rank ${rank.rank} on ${rank.node ?? rank.host}: ${describeExit(rank.exitCode)}.`}`,
     ...(job.isWatched
       ? []
       : [
@@ -169,4 +183,9 @@ function describeExit(code: number | null): string {
   if (code === null) return "it is gone with no exit status, as after a reboot";
   const signal = Object.entries(constants.signals).find(([, number]) => number === code - 128)?.[0];
   return `exit status ${code}${signal ? ` (${signal})` : ""}`;
+}
+
+/** Returns once the run's Slurm job, if it has one, is no longer in the queue. */
+export async function awaitNodes({ stack, run, sites }: WaitJob): Promise<void> {
+  while (isInJob(run) && statusOf(stack, run, await lookAt(sites, "report")).state === "queued") await sleep(500);
 }

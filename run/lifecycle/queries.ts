@@ -73,7 +73,7 @@ export function happeningsOf({ launched, unstarted }: RunState, id: string, hasW
   if (launched?.run.id !== id) return unstarted?.run === id ? ["ended"] : [];
   const { recoveries } = launched.run;
   return [
-    ...(hasWaited ? (["started"] as const) : []),
+    ...(hasWaited || launched.wait === "over" ? (["started"] as const) : []),
     ...(recoveries ? ([`recovered-${recoveries}`] as const) : []),
     ...(launched.phase.name === "collected" ? (["ended"] as const) : []),
   ];

@@ -3,6 +3,7 @@ import type { Site } from "../../host/site";
 import { rankTable, type RankRow } from "../../plan/layout";
 import { blamedHost, endOf, exitsIn, outcomeOf, type RankState } from "../../plan/outcome";
 import type { RunRecord } from "../../store/schema";
+import { jobIn, type JobStatus } from "./job";
 
 export interface RankStatus extends RankRow {
   readonly state: RankState;
@@ -30,6 +31,7 @@ export interface RunStatus {
   readonly givenUp?: string;
   /** The run that a host has started in its place. */
   readonly replacedBy?: string;
+  readonly job?: JobStatus;
 }
 
 export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunStatus {
@@ -58,7 +60,7 @@ export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunSt
   const replacedBy = [...byHost.values()]
     .map(({ records }) => records.one("run"))
     .find((id) => id !== undefined && id !== run.id);
-  return { id: run.id, state, ranks, restarts, lost, replacedBy };
+  return { id: run.id, state, ranks, restarts, lost, replacedBy, job: jobIn(reports[0]) };
 }
 
 function rankState(
@@ -74,6 +76,7 @@ function rankState(
   const supervised = records.all("supervised").includes(row.worker);
   const attempt = Number(records.words("attempt").find(([key]) => key === row.worker)?.[1] ?? 0);
   const exit = exitsIn(records.all("exit")).find(({ rank }) => rank === row.rank);
+  if (!exit && supervised && jobIn(records)?.state === "queued") return { state: "queued", exitCode: null };
   if (!exit) return { state: supervised ? "running" : "failed", exitCode: null, vanished: !supervised };
   const end = endOf(exit);
   // A host that shuts down sends TERM to the ranks and to their keeper alike.
@@ -96,22 +99,20 @@ export function firstFailure({ ranks }: RunStatus): RankStatus | undefined {
   );
 }
 
-/** It was ended from outside: by muster, by a reboot, or by an outage. How its program would have done is not known. */
-export function wasCutShort({ state, ranks, lost }: RunStatus): boolean {
-  return state === "stopped" || lost !== undefined || ranks.some(({ vanished }) => vanished);
+/** It was ended from outside: by muster, by Slurm, by a reboot or by an outage. How its program would have done is not known. */
+export function wasCutShort({ state, ranks, lost, job }: RunStatus): boolean {
+  return state === "stopped" || (lost ?? job?.ending) !== undefined || ranks.some(({ vanished }) => vanished);
 }
 
+const isGoing = ({ state }: RankStatus): boolean => ["queued", "running", "restarting"].includes(state);
+
 export function mayBeRunning({ ranks }: RunStatus): boolean {
-  return ranks.some(({ state }) => state === "running" || state === "restarting" || state === "unreachable");
+  return ranks.some((rank) => isGoing(rank) || rank.state === "unreachable");
 }
 
 /** Its outcome is settled, and every rank that can be seen has ended. */
 export function isOver({ state, ranks }: RunStatus): boolean {
-  return (
-    state !== "unreachable" &&
-    state !== "recovering" &&
-    ranks.every((rank) => rank.state !== "running" && rank.state !== "restarting")
-  );
+  return state !== "unreachable" && state !== "recovering" && !ranks.some(isGoing);
 }
 
 /** Such as "4 running, 2 succeeded". */

@@ -13,7 +13,7 @@ export function probeSettings(
   isSetUp: boolean,
   isAhead?: boolean,
 ): SettingsOf<"probe"> {
-  const onGpus = workers.filter(({ group: { devices } }) => devices && usesGpus(devices));
+  const onGpus = workers.filter(({ group: { devices, nodes } }) => devices && !nodes && usesGpus(devices));
   const as_terminal = isAsAtTerminal(model);
   const withOwnView = onGpus.filter(({ group: { setup } }) =>
     setup.container ? isSetUp : as_terminal || setup.activate.length > 0,

@@ -31,10 +31,13 @@ export interface NodeIntent {
 }
 
 /** What makes up the environment of a node's builds and ranks. */
-export function environmentOf({ shell, container, activate, setup }: NodeSetup, chosen: ChosenValues): unknown[] {
+export function environmentOf(
+  { shell, container, apptainer = [], activate, setup }: NodeSetup,
+  chosen: ChosenValues,
+): unknown[] {
   const commands = [container?.setup ?? [], activate, setup].map((hooks) => hooks.map(({ typed }) => typed));
   const values = chosen.inHooks([...(container?.options ?? []), ...commands.flat()]);
-  return [shell, container?.image, container?.name, container?.options, commands, ...values];
+  return [shell, container?.image, container?.name, container?.options, commands, ...values, ...apptainer];
 }
 
 /** All that a container is made from, its mounts too. */

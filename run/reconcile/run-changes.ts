@@ -175,7 +175,9 @@ function describeFailure(status: RunStatus, pending: boolean): string[] {
   const failed = firstFailure(status);
   const cause = status.lost
     ? `as ${status.lost} fell silent`
-    : failed && `first at rank ${failed.rank} on ${failed.host}`;
+    : status.job?.ending
+      ? `as ${status.job.ending}`
+      : failed && `first at rank ${failed.rank} on ${failed.host}`;
   const next = pending
     ? "Its program did not end it, so it starts again."
     : "It runs again only after a change, or with muster:rerun.";

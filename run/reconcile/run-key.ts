@@ -37,7 +37,16 @@ export function runKey(placed: Placed): string {
   const { setup } = model.joiner ?? {};
   const joiners =
     setup && needsNode(setup) ? [environmentOf(setup, placed.chosen), setup.init.map(({ typed }) => typed)] : [];
-  const open = [workers, ...programOf(placed, survey.ledger.rerun), ...hub, ...optionsOf(model), ...ray, ...joiners];
+  const slurm = model.slurm ? [model.slurm.gpus, model.slurm.options] : [];
+  const open = [
+    workers,
+    ...programOf(placed, survey.ledger.rerun),
+    ...hub,
+    ...optionsOf(model),
+    ...ray,
+    ...joiners,
+    ...slurm,
+  ];
   return withValues(placed, open, envTemplates(model, plan), placed.memory.step("publish")?.key);
 }
 

@@ -7,7 +7,7 @@ import { callStored, inParallel } from "../../host/call";
 import { disconnect, logIn, tryAgain } from "../../host/connections";
 import { say } from "../../host/narration";
 import type { Verb } from "../../host/protocol";
-import { STATUS } from "../../host/shell-session";
+import { isSilence, STATUS } from "../../host/shell-session";
 import { workFolder, type Site, type StackIdentity } from "../../host/site";
 import { renewRules, restoreRules } from "../../sources/cloud/firewall";
 import { liveStack } from "../../sources/cloud/live-state";
@@ -17,7 +17,7 @@ import { currentRequest } from "../../store/request";
 import { isDaemonsOperation } from "../hosts/advance";
 import { collectBeforeDelete } from "../outputs/before-delete";
 import { awaitLogin } from "./creates";
-import { isSilence, Operation, Step } from "./step";
+import { Operation, Step } from "./step";
 
 const SECONDS_AFTER_RENEWAL = 30;
 const MOST_CHECKS = 4;

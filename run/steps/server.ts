@@ -10,6 +10,7 @@ import { keepShells, logInEarly } from "../../host/connections";
 import { listening, say } from "../../host/narration";
 import { exitWithProcess } from "../../host/parent";
 import type { Site } from "../../host/site";
+import { sizeJob } from "../../sources/slurm/request";
 import type { WaitJob } from "../../store/jobs";
 import { needsMigration, updateRunState } from "../../store/state-file";
 import { StepProgress } from "../hosts/progress";
@@ -48,6 +49,7 @@ const CREATES = {
   bring_up: bringUpNode,
   joined: withJob(checkJoined),
   probe,
+  size_job: withJob(sizeJob),
   publish: withJob(publish),
   listen: withJob(startListener),
   build,

@@ -6,10 +6,9 @@ import { monotonic } from "../../host/clock";
 import { installSteps } from "../../host/kit";
 import { say } from "../../host/narration";
 import { unlessGone } from "../../host/paths";
-import type { Ending } from "../../host/program";
 import type { Verb } from "../../host/protocol";
 import { assignments } from "../../host/shell";
-import { STATUS } from "../../host/shell-session";
+import { isSilence, STATUS } from "../../host/shell-session";
 import type { Site, StackIdentity } from "../../host/site";
 import { verdictsOn } from "../outputs/collect";
 import type { RayAuth } from "../reconcile/ray-token";
@@ -75,10 +74,6 @@ export class Operation {
     fs.rmSync(file, { force: true });
     return assignments({ verdicts: verdictsOn(this.work, site, this.id) ?? "", keep_rest: keepsRest });
   }
-}
-
-export function isSilence({ status }: Ending): boolean {
-  return status === STATUS.unreachable || status === STATUS.outOfTime;
 }
 
 /** The variables of one Command, as steps.sh hands them over. */

@@ -26,7 +26,8 @@ export async function rootsOn(stack: StackIdentity, host: PlannedHost, old?: Sit
         .all("value")
         .find((line) => line.startsWith(`${name}=`))
         ?.slice(name.length + 1);
-      if (value) return value;
+      const filled = value || host.workers.find(({ group }) => group.path === root)?.group.pathIfUnset;
+      if (filled) return filled;
       throw new UserError(
         `The path ${root} has $${name}, which a login on ${host.name} does not set. Write the folder out.`,
       );

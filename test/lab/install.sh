@@ -49,13 +49,19 @@ fi
 
 conda=/opt/muster-test/conda
 [[ -x $conda/bin/conda ]] || micromamba create --yes --quiet --prefix "$conda" --override-channels --channel conda-forge conda
+apptainer=/opt/muster-test/apptainer
+[[ -x $apptainer/bin/apptainer ]] || micromamba create --yes --quiet --prefix "$apptainer" --override-channels --channel conda-forge apptainer
 bash "$here/install-flodl.sh"
 
-# Unpacked and not installed, since its package would have it run at this machine's next boot.
-cloud_init=/opt/muster-test/cloud-init
-if [[ ! -x $cloud_init/usr/bin/cloud-init ]]; then
+# unpack NAME PACKAGE...: in place of installing them, which would have them run at this machine's next boot.
+unpack() {
+  local download each
+  [[ ! -e /opt/muster-test/$1/unpacked ]] || return 0
   download=$(mktemp -d) && chmod 777 "$download"
-  (cd "$download" && { apt-get download -qq cloud-init || { apt-get update -qq && apt-get download -qq cloud-init; }; })
-  dpkg --extract "$download"/*.deb "$cloud_init"
-  rm -r "$download"
-fi
+  (cd "$download" && { apt-get download -qq "${@:2}" || { apt-get update -qq && apt-get download -qq "${@:2}"; }; })
+  for each in "$download"/*.deb; do dpkg --extract "$each" "/opt/muster-test/$1"; done
+  rm -r "$download" && touch "/opt/muster-test/$1/unpacked"
+}
+
+unpack cloud-init cloud-init
+unpack slurm slurm{ctld,d,-client,-wlm-basic-plugins} munge libmunge2 libhwloc15 libnuma1

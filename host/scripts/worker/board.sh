@@ -4,17 +4,22 @@
 # attempt's number and: run, halt, stall, settle, succeeded, failed, stopped or lost POSITION.
 
 open_board() {
-  local port password board each
+  local port password board
   open_site
   board=$folder/board
-  keeps_gpus=1 stop_runs && rm -rf "$board" && mkdir -p "$board/shared/in" && overwrite "$board/shared/verdict" "${first_attempt:-0} run" || exit
-  for ((each = 0; each < cohort; each++)); do overwrite "$board/shared/in/$each" '' || exit; done
+  keeps_gpus=1 stop_runs && clear_board || exit
   [[ $address ]] || return 0
   take_port port
   password=$(new_password)
   serve_folder "run/$nonce/board/" shared "$address" "$port" "$password" 10 || exit
   echo "url rsync://muster@$address:$port/shared"
   echo "password $password"
+}
+
+clear_board() {
+  local shared=$folder/board/shared each
+  rm -rf "$folder/board" && mkdir -p "$shared/in" && overwrite "$shared/verdict" "${first_attempt:-0} run" || return
+  for ((each = 0; each < cohort; each++)); do overwrite "$shared/in/$each" '' || return; done
 }
 
 # take_port VARIABLE: a free one, which is not among taken_ports either, where nothing listens yet.

@@ -19,7 +19,9 @@ offer_script() {
 }
 
 enter() {
-  local start='eval "$MUSTER_ENTRY"' login=(bash --login -c)
+  local start='eval "$MUSTER_ENTRY"' login
+  enter_step
+  choose_login && login+=(-c)
   [[ ! $attaches ]] || { attach; exit; }
   use_node
   if [[ $container ]] && ! container_runs 2>/dev/null; then
@@ -27,7 +29,8 @@ enter() {
     echo "The container $container is not running, so this is the host itself." >&2
     container='' activate=()
   fi
-  ((${#command[@]} > 0)) || start='exec bash --rcfile <(echo "[[ ! -r ~/.bashrc ]] || . ~/.bashrc; eval \"\$MUSTER_ENTRY\"") -i'
+  [[ ! $container ]] || login=(bash --login -c)
+  ((${#command[@]} > 0)) || start='exec bash --rcfile <(echo "[[ ! -r ~/.bashrc || \$APPTAINER_NAME ]] || . ~/.bashrc; eval \"\$MUSTER_ENTRY\"") -i'
   # Ray's shell is interactive, which most .bashrc files test for. It complains at its start if there is no terminal.
   [[ $shell != ray ]] || ((${#command[@]} == 0)) || login=(bash -c 'exec bash --login -i -c "exec 2>&4 4>&-; $0" 4>&2 2>/dev/null')
   MUSTER_ENTRY=$(entry_script) && export MUSTER_ENTRY

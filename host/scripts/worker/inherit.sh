@@ -7,7 +7,7 @@ offer_sets() {
 }
 
 offer_if_holder() {
-  local sets kept real place role container newest earlier current failures generation token since why is_offered='' sight judged proven_at
+  local sets kept real place role container newest earlier current failures generation token since why is_offered='' sight judged proven_at now
   export LC_ALL=C
   use_sets "$1" || { [[ ! -e $1/sets/folder ]] || parts_of_format_2 "$1"; return; }
   [[ $role == holder ]] || return 0
@@ -15,19 +15,19 @@ offer_if_holder() {
   # The keeper has been killed, as by a reboot.
   [[ -e $sets/outcome ]] || is_supervised "$run" || { read_order && close_sets killed; }
   read -r generation _ _ token _ <"$sets/about"
-  read_clock
+  now=$(time_for_saves) && now=${now%.*}
   for _ in 1 2 3; do
     read_order
     remove_copy "$sets/offer" && link_set "$newest" && { [[ ! $wants_earlier || $earlier == - ]] || link_set "$earlier"; } && is_offered=1 && break
   done 2>/dev/null
   echo "holder $generation $token $failures"
   [[ $is_offered ]] || echo "failed $name has no room to hand over its set"
-  [[ ! -e $sets/why ]] || { read -r since why <"$sets/why"; echo "unfinished $((uptime > since ? uptime - since : 0)) ${why:-the disk of $name is full}"; }
+  [[ ! -e $sets/why ]] || { read -r since why <"$sets/why"; echo "unfinished $((now > since ? now - since : 0)) ${why:-the disk of $name is full}"; }
   proven_at=$(saves_in "$sets/kept/$newest/memory" 6)
   [[ $proven_at == 0 ]] || echo unproven
   describe_set "$earlier"
   # While the ranks run, what may be half a save is kept from the controller, which would resume from it.
-  { [[ ! -e $sets/outcome && ! -e $run/stop ]] && ((${proven_at%.*} > $(time_for_saves | cut -d. -f1))); } || describe_set "$newest"
+  { [[ ! -e $sets/outcome && ! -e $run/stop ]] && ((${proven_at%.*} > now)); } || describe_set "$newest"
 }
 
 # link_set LABEL: the keeper may replace a set while the controller copies it.

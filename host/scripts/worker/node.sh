@@ -14,6 +14,8 @@ open_node() {
 
 boot_id() {
   local boot
+  # What is set up on a login node lies on the cluster's disk, whichever of them answers.
+  ! is_login_node || { echo any && return; }
   read -r boot 2>/dev/null </proc/sys/kernel/random/boot_id && echo "$boot"
 }
 

@@ -83,6 +83,7 @@ stop_other_shells() {
 
 release() {
   local base
+  [[ ! -d $folder/jobs ]] || release_jobs || return
   stop_owned '' || return
   [[ ! -e $folder/guests ]] || stop_guests || return
   [[ ! -d $folder/network ]] || (remove_parts) || return

@@ -9,6 +9,7 @@ hello() {
 say_hello() {
   echo "hello $key $(held_nonce)"
   describe_sharing
+  ! has_submitted "$run" || { echo "started $key $(<"$run/started")"; return; }
   [[ -e $run/ready && ! -e $run/stop && ! -e $run/lost ]] || return 0
   [[ -e $run/over ]] || is_supervised "$run" || return 0
   echo "started $key $(<"$run/started")"
@@ -44,6 +45,7 @@ stop_runs() {
   read_clock
   local began=$uptime grace=5
   each_run "$only" ask_to_stop
+  stop_job || return
   while [[ $(each_run "$only" name_if_ending) ]]; do nap 0.1; done
   if has_marked "run/${only:+$only/}"; then
     # rsync is slow to heed TERM, so where nothing of the user's is left there is no grace. Only Linux takes a pattern here.
@@ -93,6 +95,7 @@ name_if_ending() {
 
 is_supervised() {
   local above=${1%/*}
+  [[ ! -e $1/job ]] || { is_in_job "$1"; return; }
   [[ ! -e $1/over ]] && has_marked "run/${above##*/}/${1##*/}/supervisor"
 }
 
@@ -110,19 +113,29 @@ start() {
   open_site
   # open_board has done it on the first worker's host, where it would now end the daemon.
   { [[ $cohort && ! $board_url ]] || keeps_gpus=1 stop_runs; } && save_elsewhere && each_store unlink_elsewhere && guard_outputs &&
-    echo "$nonce" | put "$folder/current" && each_worker place_output_inputs && each_worker start_worker && free_gpus
+    echo "$nonce" | put "$folder/current" && each_worker place_output_inputs && each_worker start_worker && free_gpus || return
+  [[ ! ${sbatch[0]} ]] || { submit_job && each_worker prune_runs_of_job; }
+}
+
+prune_runs_of_job() {
+  prune_runs || :
+}
+
+clear_ranks_records() {
+  rm -f "$run"/{stop,halt,stalled,lost,taken,ready,over,attempt,delivered,supervisor.log} "$run"/{rank-*.exit,pid-*}
 }
 
 start_worker() {
   read_clock
   local patience=$((uptime + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
-  rm -f "$run"/{stop,halt,stalled,lost,taken,ready,over,attempt,delivered,supervisor.log} "$run"/{rank-*.exit,pid-*}
+  clear_ranks_records && rm -f "$run/job"
   ((first_attempt > 0)) || rm -f "$run"/rank-*.earlier
   { settle_data && note_tree; } || fail "Cannot copy the source to $run on $HOSTNAME. Is the disk full?"
   ((${#hostfile[@]} == 0)) || printf '%s\n' "${hostfile[@]}" >"$run/hostfile" || exit
   echo "$cwd" >"$run/cwd" && printf %s "$container" >"$run/container" && echo "$port" >"$run/started" || exit
   begin_checkpoint || exit
+  [[ ! ${sbatch[0]} ]] || return 0
   set -m
   detach_supervisor </dev/null &>/dev/null &
   pid=$!
@@ -146,19 +159,23 @@ report() {
   read -r current 2>/dev/null <"$folder/current" || [[ $current ]] || return 0
   [[ ! $renews_gpus ]] || renew_kept_gpus
   echo "run $current"
+  report_job "$current"
   each_run "$current" report_worker
   echo "now ${EPOCHREALTIME:-$(date +%s%N)}"
 }
 
 # Who is alive is asked first, so that a supervisor found dead has written all that it will.
 report_worker() {
-  local file line
+  local file line is_watched=''
   if is_supervised "$1"; then
+    is_watched=1
     echo "supervised ${1##*/}"
-  elif [[ ! -e $1/over && ! -e $1/stop ]]; then
+  elif [[ ! -e $1/over && ! -e $1/stop && ! -e $1/job ]]; then
     echo "abandoned ${1##*/}"
   fi
   [[ ! -e $1/attempt ]] || echo "attempt ${1##*/} $(<"$1/attempt")"
+  # Slurm may yet start these ranks again, so how they have ended counts only once the job has said so.
+  [[ ! -e $1/job ]] || { [[ ! $is_watched ]] && true <"$1"; } || return 0
   [[ ! -e $1/lost ]] || { read -r line <"$1/lost" && echo "lost $line" ; }
   for file in "$1"/rank-*.exit; do
     read -r line 2>/dev/null <"$file" && echo "exit $line"

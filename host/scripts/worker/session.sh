@@ -3,14 +3,18 @@
 # As bash -s, which would read a pipe byte by byte. It takes what script_of prints.
 # shellcheck disable=SC2016 # That shell expands it.
 run_stdin=(bash --norc -p -c 'muster_script=$(cat); eval "$muster_script"')
+# The same for the file that follows. Further words are its arguments.
+# shellcheck disable=SC2016 # That shell expands it.
+run_file=(bash --norc -p -c 'muster_script=$(<"$0"); eval "$muster_script"')
 
 # login_shell SCOPE [FUNCTION]: runs the script on stdin. The profile sees neither the script nor our output, and the
 # script's own stdin is empty, so that a command that reads it swallows nothing.
 # The function follows in a sealed shell, which has only the variables that the login and the script have exported.
 # shellcheck disable=SC2016 # The inner shells expand these.
 login_shell() {
-  local mark interactive='' ending='' image=''
+  local mark interactive='' ending='' image='' login
   set_mark "$1"
+  choose_login
   [[ $shell != ray ]] || interactive=-i
   if [[ $2 ]]; then exec 7< <(script_of "$2"); else exec 7</dev/null; fi
   [[ ! $2 ]] || ending='{ set +eux; trap - HUP INT TERM CHLD; } 2>/dev/null
@@ -18,7 +22,7 @@ login_shell() {
   [[ ! $in_image ]] || image=$(declare -f muster_enter_image)$'\nmuster_enter_image\n'
   export MUSTER_OWN_PATH=$PATH
   # A shell of its own moves the descriptors: one that reads its script from stdin cannot always copy stdin.
-  start_owned "$1" "$BASH" --norc -p -c "$muster_unseal; $image"'exec "$@" 3<&0 4>&1 5>&2 </dev/null &>/dev/null' - "$BASH" --login $interactive -c '
+  start_owned "$1" "$BASH" --norc -p -c "$muster_unseal; $image"'exec "$@" 3<&0 4>&1 5>&2 </dev/null &>/dev/null' - "${login[@]}" $interactive -c '
     { muster_theirs=$(</dev/fd/3) muster_ours=$(</dev/fd/7); export -n muster_theirs muster_ours; } 2>/dev/null
     exec >&4 2>&5 3<&- 4>&- 5>&- 7<&-
     PATH=${MUSTER_PATH:+$MUSTER_PATH:}$PATH

@@ -95,16 +95,17 @@ judge_folder() {
   note_why "$why"
 }
 
+# The nodes of a Slurm cluster take the folder over from one another, and have only the date in common.
 time_for_saves() {
+  ! is_login_node || { date +%s.%N && return; }
   cut -d' ' -f1 /proc/uptime 2>/dev/null || date +%s
 }
 
 note_why() {
   local since
   [[ $1 ]] || { [[ ! -e $sets/why ]] || rm -f "$sets/why"; return 0; }
-  read_clock
-  read -r since _ 2>/dev/null <"$sets/why"
-  echo "${since:-$uptime} $1" >"$sets/why"
+  read -r since _ 2>/dev/null <"$sets/why" || since=$(time_for_saves)
+  echo "${since%.*} $1" >"$sets/why"
 }
 
 # For each path of the input: how it begins if it is text, and whether it is a zip file with no end, as torch.save may leave.
@@ -176,10 +177,11 @@ judge_ended() {
   [[ $judged != whole || $(judged_lines save | sort) != "$(sort "$sets/began")" ]] || has_failed_on_set=1
 }
 
-# Between two attempts.
+# settle_folder [STATE]: between two attempts. With a state, it is Slurm that has ended the first, and no set is to blame.
 settle_folder() {
   local why
-  judge_ended killed
+  judge_ended "${1:-killed}"
+  [[ ! $1 ]] || has_failed_on_set=''
   [[ $judged == whole ]] || { read -r _ why <"$sets/why" && tell_ranks_log "a checkpoint was left unfinished, as $why, so the ranks go back to the last whole one"; }
   for _ in 1 2 3 4; do
     [[ $judged != whole && $(judged_lines drop) ]] || break
@@ -196,6 +198,13 @@ settle_folder() {
   fi
   [[ $judged == whole ]] || go_back || return
   begin_attempt
+}
+
+# resume_sets STATE: for the next step of a Slurm job.
+resume_sets() {
+  local sets kept real place role newest earlier current failures sight judged has_failed_on_set
+  export LC_ALL=C
+  use_sets "$run" && read_order && settle_folder "$1" && rm -f "$sets"/{outcome,ranks-ended} && overwrite "$sets/closing" '' && overwrite "$sets/settled" ''
 }
 
 # An unfinished save under new names is set aside, and the rest stays.

@@ -48,6 +48,13 @@ overwrite() {
   printf '%-47s\n' "$2" 1<>"$1"
 }
 
+# says FILE TEXT: as holds, for what overwrite has written.
+says() {
+  local line
+  read -r line 2>/dev/null <"$1"
+  [[ $line == "$2" ]]
+}
+
 make_base() {
   # Another stack's release may remove an empty parent between the two steps of mkdir.
   { mkdir -p "$1" || mkdir -p "$1"; } 2>/dev/null && chmod 700 "$1" && return
@@ -83,12 +90,14 @@ claim() {
   [[ ! $silence ]] || overwrite "$folder/silence" "$silence" || exit
   [[ ! $stop_seconds$stall_seconds$recovers && ! -e $folder/timeouts ]] ||
     overwrite "$folder/timeouts" "${stop_seconds:-10} ${stall_seconds:-0} ${recovers:-0}" || exit
+  [[ ! $hold_seconds ]] || open_jobs || exit
   echo "$HOSTNAME" >"$folder/claimed" && remove_strays
 }
 
 # The read-only look that the program takes before it declares anything.
 look() {
-  ! holds "$folder/claimed" "$HOSTNAME" || echo claimed
+  # One name may lead to several login nodes.
+  { is_login_node || holds "$folder/claimed" "$HOSTNAME"; } && echo claimed
   holds "$folder/kit.sh" "muster_version=$muster_version" || echo outdated
   report_nodes
   (report_parts)

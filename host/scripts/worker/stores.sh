@@ -48,7 +48,7 @@ is_of_stack() {
     runs/.python/* | runs/*/.output.* | runs/*/.beside.* | runs/*/.elsewhere.*) ;;
     runs/*/*) [[ -L ${1%/*} || -e $1/started || -e $1/build.log ]] ;;
     runs/*) [[ -d $1 && ! -L $1 ]] ;;
-    runs | output | source | inputs | project | nodes | network | machine | mounts | board | inherited | guests | probe | uv | .outputs-* | *.[0-9]*.tmp) ;;
+    runs | output | source | inputs | project | nodes | network | machine | mounts | board | inherited | guests | jobs | probe | uv | .outputs-* | *.[0-9]*.tmp) ;;
     kit.sh | bases | builder | claimed | collect | collect-limit | current | docker | docker.new | gpus-kept | last-built.* | silence | timeouts) ;;
     # What format 2 has left on a joiner.
     outbox | source.whole | copied.* | delivered.* | verdicts.* | matched.* | copying | copying.lock | checkpoint.lock) ;;
@@ -63,7 +63,7 @@ is_of_run() {
     built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log | taken | \
       attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-* | \
       python | hostfile | lacks-uv | lender | borrowed | lent | generation | grace | active | active.next | stalled | pid-* | \
-      tree-of | ran-in | has-sharers) [[ ! -d $1 ]] ;;
+      job | tree-of | ran-in | has-sharers) [[ ! -d $1 ]] ;;
     *) false ;;
   esac
 }

@@ -6,8 +6,8 @@ supervise() {
   cd "$real_tree/$cwd" && mkdir -p "$base/output" || exit
   for pair in "${defaults[@]}"; do
     variable=${pair%%=*}
-    # shellcheck disable=SC2163 # pair is NAME=VALUE.
-    [[ ${!variable+set} ]] || is_in_nccl_conf "$variable" || export "$pair"
+    # shellcheck disable=SC2163 # It is NAME=VALUE.
+    [[ ${!variable+set} ]] || is_in_nccl_conf "$variable" || { muster_fill_in "$pair" && [[ $muster_text == *= ]]; } || export "$muster_text"
   done
   export_paths
   unset ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL "${!FLODL_INTERNAL_@}" MUSTER_PATH
@@ -16,6 +16,7 @@ supervise() {
   ((${#hostfile[@]} == 0)) || env=("MUSTER_HOSTFILE=$run/hostfile" "${env[@]}")
   ! use_sets "$run" || env=("MUSTER_CHECKPOINT_DIR=$real" "${env[@]}")
   ((stall_seconds == 0)) || export PYTHONFAULTHANDLER=1
+  [[ ! $in_step ]] || check_torch_on_node || exit
   enter_python
   use_command_line
   count_memory_kills kills_before
@@ -134,8 +135,8 @@ record_exit() {
 }
 
 # start_rank NAME=VALUE...: the rank leads its own session. A sleeping process that carries our mark stays in that
-# session, so that what the rank leaves behind is known for ours even after the rank is gone. The user's variables
-# come on a pipe, and last, since they may be secret or change PATH.
+# session, so that what the rank leaves behind is known for ours even after the rank is gone. In a Slurm step, that
+# is Slurm's job. The user's variables come on a pipe, and last, since they may be secret or change PATH.
 start_rank() {
   local word words=()
   [[ ! $nap_pipe ]] || exec {nap_pipe}<&-
@@ -146,7 +147,7 @@ start_rank() {
     { echo $$ >"$1"; } 2>/dev/null
     shift
     [[ $OSTYPE == linux* ]] && muster_name=sleep || muster_name=$0
-    (exec -a "$muster_name" sleep 2147483647 3<&- &>/dev/null &)
+    [[ $MUSTER_STEP_PORT ]] || (exec -a "$muster_name" sleep 2147483647 3<&- &>/dev/null &)
     '"$muster_unseal"'
     while IFS= read -r -d "" -u 3 muster_pair; do export "$muster_pair"; done
     exec -- "$@" 3<&-' "$(mark "$scope")" "$pid_file" "${words[@]}" 3< <(printf '%s\0' "${muster_env[@]}")

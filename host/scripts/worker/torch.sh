@@ -20,3 +20,12 @@ check_torch() {
   [[ ($cuda || $gpu_vendor == amd) && -x $venv/bin/python ]] || return 0
   run_python "$python_check_torch" "$gpu_vendor" "$driver" "$cuda"
 }
+
+# A login node, where the environment was made, has no driver to go by.
+check_torch_on_node() {
+  local venv driver cuda gpu_vendor=$vendor
+  [[ $vendor != cpu ]] && read -r venv 2>/dev/null <"$run/python" || return 0
+  [[ ! -e /dev/kfd ]] || gpu_vendor=amd
+  read_driver
+  check_torch
+}

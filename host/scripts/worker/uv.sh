@@ -20,6 +20,7 @@ make_with_uv() {
 use_uv() {
   find_uv || { fetch_uv && find_uv; } || { : >"$run/lacks-uv" && fail "uv is not installed here, and could not be fetched. Install it, or name a package index in UV_DEFAULT_INDEX."; }
   tool=$uv
+  [[ -w $HOME ]] || export UV_CACHE_DIR=${UV_CACHE_DIR:-$pythons/cache} UV_PYTHON_INSTALL_DIR=${UV_PYTHON_INSTALL_DIR:-$pythons/pythons}
   # A uv of ours keeps its downloads with the stack, unless the user has a place for them.
   [[ $uv == "$pythons"/* ]] || return 0
   [[ $UV_CACHE_DIR || -d ${XDG_CACHE_HOME:-~/.cache}/uv ]] || export UV_CACHE_DIR=$pythons/cache

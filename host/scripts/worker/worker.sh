@@ -33,7 +33,7 @@ in_worker() {
 # What comes ahead of the env commands. On the controller itself, the user's terminal is where we were started.
 opening_lines() {
   [[ $shell != ray ]] || echo 'source ~/.bashrc >&2'
-  [[ ! $as_terminal || $shell == ray || $container$MUSTER_PATH ]] || terminal_lines
+  [[ ! $as_terminal || $shell == ray || $container$MUSTER_PATH${apptainer[*]} ]] || terminal_lines
 }
 
 # What builds and ranks both get, ahead of the file's env.
