@@ -8,6 +8,7 @@ import { ray } from "./ray";
 import { recovery } from "./recovery";
 import { results } from "./results";
 import { routed } from "./routed";
+import { slurm } from "./slurm";
 
 const PARTS: Record<string, () => Promise<void>> = {
   peers,
@@ -22,6 +23,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   recovery,
   checkpoint,
   queue,
+  slurm,
 };
 
 void (async () => {

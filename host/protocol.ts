@@ -146,7 +146,7 @@ const NODE = {
   binds: "list?",
 } as const;
 
-const JOB = ["job", "job-nodes", "job-reason", "job-start", "job-holds", "job-ending"] as const;
+const JOB = ["job", "job-nodes", "job-reason", "job-start", "job-lasts", "job-ending"] as const;
 const REPORT = [...JOB, "run", "supervised", "abandoned", "attempt", "lost", "exit", "now"] as const;
 const DEVICES = [
   "machine",

@@ -107,6 +107,8 @@ const inTurn = pLimit(7);
 
 async function throughStep(site: Site, settings: ExecSettings, socket: Socket, signal: AbortSignal): Promise<void> {
   const step = await startAt(site, settings, [], ["pipe", "pipe", "inherit"]);
+  // A browser keeps idle connections, and opens them again when it needs them.
+  socket.setTimeout(3000).on("timeout", () => (inTurn.pendingCount > 0 ? socket.destroy() : socket.setTimeout(3000)));
   const { stdin, stdout } = step as ChildProcessWithoutNullStreams;
   await pipeline(socket, Duplex.from({ writable: stdin, readable: stdout }), socket, { signal }).finally(() =>
     stdin.destroy(),

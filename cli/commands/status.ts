@@ -51,7 +51,7 @@ export async function status(file: string, options: StackOptions & { json?: bool
       return;
     }
     const essence = JSON.stringify(asJson(recalled, seen), (key, value: unknown) =>
-      /(age|billed|hold)_seconds|last_output|^gpu$/.test(key) ? null : value,
+      /(age|billed|left)_seconds|last_output|^gpu$/.test(key) ? null : value,
     );
     const redraws = !options.json && process.stdout.isTTY;
     if (redraws) console.clear();
@@ -97,8 +97,8 @@ function asJson({ stack, memory }: Recalled, seen: Report): unknown {
   };
 }
 
-function jobAsJson({ id, state, nodes, reason, start, holdsFor, ending }: JobStatus): unknown {
-  const known = { id, state, nodes, reason, start_epoch: start, hold_seconds: holdsFor, ending };
+function jobAsJson({ id, state, nodes, reason, start, lasts, ending }: JobStatus): unknown {
+  const known = { id, state, nodes, reason, start_epoch: start, left_seconds: lasts, ending };
   return Object.fromEntries(Object.entries(known).map(([name, value]) => [name, value ?? null]));
 }
 

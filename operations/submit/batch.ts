@@ -163,7 +163,14 @@ export class Batch {
   /** With none of its own runs going, it takes a place in the hosts' queues, or others could pass it for ever. */
   private async startWhenFree(entry: RunEntry): Promise<void> {
     let chosen: GpusByHost | undefined;
-    while (this.isWanted(entry) && !(chosen = await this.choiceFor(entry)?.claim(entry)) && this.going.size > 0)
+    // Slurm has a queue of its own.
+    const takesTurns = !this.job.order.options.shape;
+    while (
+      takesTurns &&
+      this.isWanted(entry) &&
+      !(chosen = await this.choiceFor(entry)?.claim(entry)) &&
+      this.going.size > 0
+    )
       await Promise.race([...this.going, sleep(LOOK_AGAIN)]);
     const [taken] = this.history.amend([entry.number], ({ isWaiting }) =>
       isWaiting ? { isWaiting: undefined } : { claims: undefined },

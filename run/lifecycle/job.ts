@@ -11,8 +11,8 @@ export interface JobStatus {
   readonly reason?: string;
   /** When Slurm expects it to start, in seconds since 1970. */
   readonly start?: number;
-  /** In seconds from now. */
-  readonly holdsFor?: number;
+  /** The seconds until its time limit, or until the end of its hold. */
+  readonly lasts?: number;
   /** Why it has ended the run, where the program has not. */
   readonly ending?: string;
 }
@@ -21,25 +21,26 @@ export function jobIn(records: Look["records"] | undefined): JobStatus | undefin
   const [state, id = "?"] = records?.words("job")[0] ?? [];
   if (!records || !state) return undefined;
   const reason = records.one("job-reason");
-  const holdsFor = records.one("job-holds");
+  const lasts = records.one("job-lasts");
   return {
     id,
     state: state as JobStatus["state"],
     nodes: records.one("job-nodes"),
     reason: reason === "None" ? undefined : reason,
     start: Number(records.one("job-start")) || undefined,
-    holdsFor: holdsFor === undefined ? undefined : Math.max(0, Number(holdsFor)),
+    lasts: lasts === undefined ? undefined : Math.max(0, Number(lasts)),
     ending: records.one("job-ending"),
   };
 }
 
 /** `now` is in seconds since 1970. Without it, the sentence stays the same for as long as the job's standing does. */
-export function describeJob({ id, state, nodes, reason, start, holdsFor = 0 }: JobStatus, now?: number): string {
+export function describeJob({ id, state, nodes, reason, start, lasts }: JobStatus, now?: number): string {
   const wait = start && now ? `. Slurm expects it to start in ${timeText(Math.max(0, Math.round(start - now)))}` : "";
+  const more = now && lasts !== undefined ? `, for at most ${timeText(lasts)} more` : "";
   const words = {
     queued: `is queued${reason ? `, for the reason ${reason}` : ""}${wait}`,
-    running: `is running on ${String(nodes)}`,
-    holding: `holds ${String(nodes)} for the next run${now ? `, for ${timeText(holdsFor)} more` : ""}`,
+    running: `is running on ${String(nodes)}${more}`,
+    holding: `holds ${String(nodes)} for the next run${more}`,
     ended: "has ended",
   };
   return `Slurm's job ${id} ${words[state]}.`;

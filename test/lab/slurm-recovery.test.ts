@@ -4,7 +4,7 @@ import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { eventually, exits, ok, ROOT } from "../support/process";
 import { musterIn } from "../support/python";
 import { scenario } from "../support/scenario";
-import { assertSiteIsClean, queueOf, startSlurm, takeCluster } from "../support/slurm";
+import { assertSiteIsClean, COMPUTE, queueOf, startSlurm, takeCluster } from "../support/slurm";
 import { assertUndisturbed } from "../support/training";
 
 // The example as it is, but that after each save it waits for as long as the test says.
@@ -66,7 +66,7 @@ describeInLab("a Slurm job with a checkpoint", 3, (lab) => {
       stage("a preempted rank has the time to save", async () => {
         await lab.write("desk", {
           "lm/go": `#!/bin/bash
-[[ $RANK == 1 ]] || { echo "has $(cat ck/state)"; [[ -e ck/state ]] || trap 'sleep 1; echo saved >ck/state; sleep 0.5; exit' TERM; }
+[[ $RANK == 1 ]] || { echo "has $(cat ck/state)"; ((SLURM_RESTART_COUNT > 1)) || trap 'sleep 1; echo saved $SLURM_RESTART_COUNT >ck/state; sleep 0.5; exit' TERM; }
 [[ $RANK == 0 ]] || while sleep 0.1; do echo $SLURM_RESTART_COUNT >>$SCRATCH/../writers; done
 sleep 999 & wait`,
         });
@@ -78,6 +78,11 @@ sleep 999 & wait`,
         await logged(/preempted.*has saved$/s);
       });
 
+      stage("so it has where only the step's task gets the TERM, as under cgroups and GraceTime", async () => {
+        for (const node of COMPUTE) await lab.ask(node, "pkill -TERM -P $(sudo pgrep -d, slurmstepd) -f serve_node");
+        await logged(/step ended.*has saved 1$/s);
+      });
+
       stage("a node that Slurm has lost stops writing before the next ranks start", async () => {
         await lab.control("cut", "node3");
         await eventually(async () => assert.match((await queueOf(lab)).join(), /PENDING|COMPLETING/), 100);
@@ -85,11 +90,11 @@ sleep 999 & wait`,
         await lab.ask("node3", "sudo pkill -KILL -x 'slurmd|slurmstepd'; sudo rm -rf /run/site/spool/*");
         await lab.control("heal", "node3");
         await lab.ask("node3", "sudo slurmd");
-        await logged(/(has saved.*){2}/s);
+        await logged(/(has saved 1.*){2}/s);
         await eventually(async () =>
-          assert.match(await lab.ask("node1", `tail -n 9 ${lab.shared}/writers | uniq`), /^2$/),
+          assert.match(await lab.ask("node1", `tail -n 9 ${lab.shared}/writers | uniq`), /^3$/),
         );
-        assert.equal(await lab.ask("node1", `grep . ${lab.shared}/writers | uniq | xargs`), "1 2");
+        assert.equal(await lab.ask("node1", `grep . ${lab.shared}/writers | uniq | xargs`), "1 2 3");
       });
 
       stage("starts that save nothing are not repeated for ever", async () => {

@@ -28,7 +28,7 @@ describeInLab("a Slurm cluster", 3, (lab) => {
       for (const [args, why] of [
         ["--gpus 8", /would never start a job with --nodes=4 .*gpu has 2 nodes with up to 2 GPUs/s],
         ["--sbatch=--time=2-0", /could never start: it asks for 48.0 h.*allows 12.0 h/],
-        ["--sbatch=--time=2-0 --sbatch=--qos=x", /waiting for ever, for the reason Partition|Invalid qos/],
+        ["--sbatch=--time=2-0 --sbatch=--qos=x", /waiting for ever, for the reason Partition/],
       ] as const)
         assert.match((await exits(1, run(`${args} -- true`))).output, why);
       assert.deepEqual(await queueOf(lab), []);
@@ -55,7 +55,7 @@ describeInLab("a Slurm cluster", 3, (lab) => {
         await eventually(async () => assert.match(String((await status()).job.reason), /Resources|Nodes|Priority/));
         const asked = await lab.ask("node1", `wc -l <${lab.shared}/asked`);
         const { run: queued, job, ranks } = await status();
-      assert.deepEqual([queued.state, job.state, ranks[3].host], ["queued", "queued", "@node1:1"]);
+        assert.deepEqual([queued.state, job.state, ranks[3].host], ["queued", "queued", "@node1:1"]);
         assert.match((await ok(muster("runs"))).stdout, /queued/);
         assert.equal(await lab.ask("node1", `wc -l <${lab.shared}/asked`), asked);
         const holders = `sudo grep -rl sesame-4711 /run/site/state /tmp | xargs stat -c '%a %n'`;
@@ -82,7 +82,6 @@ describeInLab("a Slurm cluster", 3, (lab) => {
       ]);
       await lab.write("node3", { ".bashrc": "[[ ! -t 0 ]] || echo password:" });
       assert.match((await exits(3, atTerminal("'echo on $HOSTNAME; exit 3'", "ssh @node1:1"))).stdout, /on node3/);
-      
 
       await lab.ask(
         "node3",
@@ -131,7 +130,7 @@ describeInLab("a Slurm cluster", 3, (lab) => {
       await lab.ask("node1", `touch ${lab.shared}/end`);
       await ok(muster("wait --run latest"));
       await eventually(async () =>
-        assert.equal(await lab.ask("desk", "cat lm/muster-runs/[0-9]*/node1/*/result"), "1\n2\n3"),
+        assert.equal(await lab.ask("desk", "cat lm/muster-runs/[0-9]*/node1/*/result | sort"), "1\n2\n3"),
       );
     });
 

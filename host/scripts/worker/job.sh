@@ -11,7 +11,10 @@
 # Beside those, jobs/current names the folder, and jobs/hold has the seconds for which a job keeps its nodes after a run.
 
 # The reasons for which a job would wait for ever.
-never_starts='^(Partition(Config|NodeLimit|TimeLimit)|BadConstraints|Invalid(Account|QOS)|(QOS|Account)NotAllowed|QOSMin.*|(QOS|Assoc)Max.*Per(Job|Node).*)$'
+never_starts='^(Partition(Config|TimeLimit)|DependencyNeverSatisfied|InvalidQOS|(QOS|Account)NotAllowed|QOSMin.*|(QOS|Assoc)Max.*Per(Job|Node).*)$'
+
+# A node kills its ranks once it has not reached the disk for this long. Slurm holds a requeued job back for 120 s anyway.
+lease_seconds=100
 
 is_login_node() {
   [[ -d $folder/jobs ]]
@@ -49,15 +52,16 @@ has_submitted() {
   is_in_job "$1" && [[ ! -e $1/stop ]] && use_job && [[ $job_id ]]
 }
 
+# note_job_state STATE [UNTIL]: once a second at most.
 note_job_state() {
   read_date
-  overwrite "$job_dir/state" "$1 $now $2"
+  [[ "$1 $now" == "$noted_state" ]] || { overwrite "$job_dir/state" "$1 $now $2" && noted_state="$1 $now"; }
 }
 
-# Sets job_state and hold_ends. True if the job has its nodes, and has said so a moment ago.
+# Sets job_state and state_ends. True if the job has its nodes, and has said so a moment ago.
 is_job_heard() {
   local at
-  read -r job_state at hold_ends <"$job_dir/state"
+  read -r job_state at state_ends <"$job_dir/state"
   read_date
   [[ $job_state == running || $job_state == holding ]] && ((now < at + 20))
 }
@@ -101,9 +105,10 @@ write_order_file() {
 
 # Gives the run to a job that holds its nodes, or that keeps its place in the queue.
 hand_to_job() {
-  local job_state hold_ends
+  local job_state state_ends expected=PENDING
   [[ $job_id && $job_run != "$nonce" && ! -e $job_dir/after.$nonce && $(<"$job_dir/request") == "$(job_request)" ]] || return
-  is_job_heard || { [[ $job_state == waiting && $(list_jobs --name="$(job_name)" | own_job_in) == *\ PENDING\ * ]]; } || return
+  ! is_job_heard || expected=RUNNING
+  [[ $job_state != left && $(list_jobs --name="$(job_name)" | own_job_in) == *\ $expected\ * ]] || return
   write_order_file && mkdir "$job_dir/after.$job_run" 2>/dev/null && : >"$job_dir/ending" && overwrite "$job_dir/run" "$nonce"
 }
 
@@ -111,29 +116,34 @@ check_job_can_start() {
   local line reason
   line=$(list_jobs --name="$(job_name)" 2>/dev/null | own_job_in) || return 0
   read -r _ _ _ reason <<<"$line"
-  if [[ $reason =~ $never_starts ]]; then
-    cancel_jobs && conclude_run stopped
-    fail "Slurm would keep this job waiting for ever, for the reason $reason, so it was cancelled. Ask for less, or for another partition or QOS."
-  fi
+  ! cancel_if_hopeless || fail "$(<"$job_dir/ending"). Ask for less, or for another partition or QOS."
   read_date
   # Its scheduler has yet to look at the job, and is asked once more in a moment.
   [[ $reason != None ]] || now=$((now - 55))
   echo "$now $line" | put "$job_dir/seen"
 }
 
+# By reason. Of several partitions, that may speak of only one.
+cancel_if_hopeless() {
+  [[ $reason =~ $never_starts ]] && ! grep -q '^--partition=.*,' "$job_dir/request" && cancel_jobs &&
+    conclude_run halted "Slurm would keep job $job_id waiting for ever, for the reason $reason, so it was cancelled"
+}
+
 # For report. It ends the run of a job that has gone without a word.
 report_job() {
-  local job_dir job_id job_run job_state hold_ends seen_id state start reason ending
+  local job_dir job_id job_run job_state state_ends seen_id state start reason ending
   use_job && [[ $job_run == "$1" ]] || return 0
   if ! is_job_heard && has_order; then
     consult_slurm || is_being_submitted || end_lost_job
     read -r _ seen_id state start reason <"$job_dir/seen"
+    [[ $state != PENDING || $reason == PartitionConfig ]] || cancel_if_hopeless
   fi
   if has_order; then
     [[ $job_state == running && $state != PENDING ]] || job_state=queued
+    [[ $job_state != running || ! $state_ends ]] || echo "job-lasts $((state_ends - now))"
     [[ $state != PENDING ]] || printf '%s\n' "job-reason $reason" "job-start $start"
   else
-    is_job_heard && [[ $job_state == holding ]] && echo "job-holds $((hold_ends - now))" || job_state=ended
+    is_job_heard && [[ $job_state == holding ]] && echo "job-lasts $((state_ends - now))" || job_state=ended
     read -r ending <"$job_dir/ending"
     [[ ! $ending ]] || echo "job-ending $ending"
   fi
@@ -162,7 +172,7 @@ end_lost_job() {
 
 # For stop_runs. Unless the user has stopped this very run, a job that waits keeps its place for the next.
 stop_job() {
-  local job_dir job_id job_run job_state hold_ends
+  local job_dir job_id job_run job_state state_ends
   use_job && has_order && [[ $job_run == "${only:-$job_run}" ]] || return 0
   overwrite "$job_dir/stop" "$job_run" || return
   while has_order && is_job_heard; do nap 0.1; done
@@ -214,19 +224,28 @@ conclude_worker() {
   : >"$run/over"
 }
 
-# Sets lease. A node of an earlier step that can still write to this disk can also read that, and kills its ranks. So each
-# is waited for until it says that it has, or no longer writes. were_killed says that not all have ended in their own time.
+# False where the lease cannot be read just now.
+has_lost_lease() {
+  local holder
+  read -r holder 2>/dev/null <"$job_dir/lease" || { [[ ! -e $job_dir && -d ${folder%/.muster/*} ]]; return; }
+  [[ $holder && $holder != "$lease" ]]
+}
+
+# take_lease [patiently]: sets lease. A node of an earlier step that can still write to this disk can also read that, and
+# kills its ranks. So each is waited for until it says that it has, or is silent, or with patience until its own time is
+# up. were_killed says that not all ranks have ended in their own time.
 take_lease() {
-  local beats last='' patience
+  local beats last='' patience latest
   lease=$(new_password) were_killed=''
   overwrite "$job_dir/lease" "$lease"
-  while beats=$(cat "$job_dir"/step.*/*.beat 2>/dev/null | grep '^[0-9]'); do
+  while beats=$(cat "$job_dir"/step.*/*.beat | grep '^[0-9]' | sort -rn) && [[ $beats ]]; do
     read_clock
-    were_killed=1
+    read_date
+    were_killed=1 latest=${beats%% *}
     [[ $beats == "$last" ]] || last=$beats patience=$((uptime + 8))
-    before "$patience" || break
+    before "$patience" || { [[ $1 ]] && ((now < latest + lease_seconds + 10)); } || break
     nap 0.2
   done
   ! grep -qs '^killed' "$job_dir"/step.*/*.beat || were_killed=1
-  rm -rf "$job_dir"/step.*
+rm -rf "$job_dir"/step.*
 } 2>/dev/null

@@ -204,7 +204,11 @@ settle_folder() {
 resume_sets() {
   local sets kept real place role newest earlier current failures sight judged has_failed_on_set
   export LC_ALL=C
-  use_sets "$run" && read_order && settle_folder "$1" && rm -f "$sets"/{outcome,ranks-ended} && overwrite "$sets/closing" '' && overwrite "$sets/settled" ''
+  use_sets "$run" && read_order || return
+  # A node that was cut off may yet flush what it had buffered. That is to go to files which are no longer the folder's.
+  [[ $1 != killed ]] || { cp -a "$real" "$sets/renewed" && mv "$real" "$sets/stale" && mv "$sets/renewed" "$real"; }
+  remove_copy "$sets/renewed" && remove_copy "$sets/stale"
+  settle_folder "$1" && rm -f "$sets"/{outcome,ranks-ended} && overwrite "$sets/closing" '' && overwrite "$sets/settled" ''
 }
 
 # An unfinished save under new names is set aside, and the rest stays.

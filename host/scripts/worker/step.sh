@@ -2,7 +2,7 @@
 
 # serve_node NONCE LEASE ATTEMPT
 serve_node() {
-  local job_run=$1 lease=$2 step_dir=$job_dir/step.$2 is_cut='' beats=0 keeper own
+  local job_run=$1 lease=$2 step_dir=$job_dir/step.$2 is_cut='' beat_at='' keeper own watchdog=''
   trap 'trap "" TERM; is_cut=1' TERM
   load_order || exit
   own=${workers[SLURM_PROCID]}$'\n'"first_attempt=$3 in_step=1"
@@ -18,32 +18,52 @@ serve_node() {
   detach_supervisor </dev/null &>/dev/null &
   keeper=$!
   set +m
+    trap '' PIPE
+  [[ ! $checkpoint ]] || exec {watchdog}> >(kill_ranks_if_silent)
   while [[ ! $is_cut ]] && kill -0 $keeper 2>/dev/null; do
-    beat && pass_halt_on
+    beat
     nap 0.1
   done
   # The keeper may have had Slurm's TERM first.
   [[ -e $run/over ]] || nap 0.5
-  if [[ $is_cut ]]; then outlast_ranks; elif [[ -e $run/over ]]; then leave_step 'done'; else leave_step "failed muster's own process on $HOSTNAME was killed"; fi
+  if [[ $is_cut ]]; then outlast_ranks; elif [[ -e $run/over ]]; then leave_step 'done'; else leave_step killed; fi
 }
 
+# Once a second at most, to spare the shared disk. A node that Slurm is ending needs no time to be waited out.
 beat() {
-  says "$job_dir/lease" "$lease" || leave_step killed
-  overwrite "$step_dir/$position.beat" $((++beats))
+  read_date
+  [[ $now != "$beat_at" ]] || return 0
+  beat_at=$now
+  ! has_lost_lease || leave_step killed
+  overwrite "$step_dir/$position.beat" "${is_cut:+0 }$now"
+  [[ ! $watchdog ]] || echo 2>/dev/null 1>&"$watchdog"
+  pass_halt_on
+  return 0
 }
 
-# leave_step WORD
-leave_step() {
+# A node that is cut off from the disk hangs in beat. Its ranks must not write again when the disk is back.
+kill_ranks_if_silent() {
+  local status=0
+  while ((status == 0)); do read -r -t "$lease_seconds" || status=$?; done
+  ((status < 128)) || kill_worker
+}
+
+kill_worker() {
   local found born=()
   find_owned "run/$nonce/$key/"
   # shellcheck disable=SC2086 # A list of numbers.
   signal KILL $found
   stop_owned "run/$nonce/$key/" 0
+}
+
+# leave_step WORD
+leave_step() {
+  kill_worker
   overwrite "$step_dir/$position.beat" "$1"
   exit
 }
 
-# Written here, so that no cache of the file system's keeps it from the keeper.
+# Each node does it too, so that no cache of the file system's keeps it from the keeper.
 pass_halt_on() {
   local grace
   read -r grace <"$step_dir/halt" && [[ $grace ]] || return 0
@@ -51,11 +71,14 @@ pass_halt_on() {
   ask_to_stop "$run"
 }
 
-# Slurm's TERM ends every process of ours but this one. If this ended too, Slurm would kill ranks that are saving.
+# If this process ended on Slurm's TERM, Slurm would kill ranks that are saving. Where it tracks a step by cgroups, no other
+# process gets that TERM. Elsewhere all do, which ends the rest of ours.
 outlast_ranks() {
   local sets kept real place role were_open were_alive=running left_open='' sight='' ticks=0 found born=()
   # Where Slurm knows a step's processes only by their parents, its KILL would miss the ranks.
-  ( (while kill -0 $$; do sleep 0.2; done; stop_owned "run/$nonce/$key/" 0) </dev/null &>/dev/null &)
+  ( (while kill -0 $$; do sleep 0.2; done; kill_worker) </dev/null &>/dev/null &)
+  overwrite "$run/grace" $((stop_seconds > 120 ? stop_seconds : 120)) && ask_to_stop "$run"
+  while kill -0 "$keeper" 2>/dev/null; do beat && nap 0.05; done
   ! use_sets "$run" || were_open=$(cat "$place/open/$position" 2>/dev/null)
   while find_owned "run/$nonce/$key/rank" && [[ $found ]]; do
     beat
