@@ -36,7 +36,7 @@ PartitionName=first Nodes=ALL PriorityTier=2 PreemptMode=OFF
  * Makes a lab of three nodes a cluster, whose login node is node1. The others have two stand-in GPUs each, take no ssh,
  * and cannot write to the home folder. All see $SCRATCH. The module NAME/1 puts SHARED/modules/NAME on PATH.
  */
-export async function startSlurm(lab: Lab, profile = "") {
+export async function startSlurm(lab: Lab) {
   const { shared } = lab;
   writeFiles(`${shared}/site`, {
     "slurm.conf": SLURM_CONF,
@@ -45,7 +45,7 @@ export async function startSlurm(lab: Lab, profile = "") {
     key: randomBytes(64).toString("hex"),
     "node.sh": fs.readFileSync(`${ROOT}/test/lab/slurm-node.sh`, "utf8"),
     "bin/squeue": `#!/bin/bash\necho "$HOSTNAME $*" >>${shared}/asked\nexec /usr/bin/squeue "$@"`,
-    profile: `export SCRATCH=${shared}/scratch PATH=${shared}/site/bin:$PATH ${profile}
+    profile: `export SCRATCH=${shared}/scratch PATH=${shared}/site/bin:$PATH
 module() { shift; for each; do [ -d "${shared}/modules/\${each%/1}" ] && PATH=${shared}/modules/\${each%/1}:$PATH || { echo "no module $each" >&2; return 1; }; done; }`,
   });
   await lab.ask("node1", `mkdir ${shared}/{scratch,modules}; : >${shared}/asked`);
@@ -67,7 +67,10 @@ export async function takeCluster(lab: Lab) {
 
 export async function assertSiteIsClean(lab: Lab) {
   assert.deepEqual(await queueOf(lab), []);
-  assert.equal(await lab.ask("node1", `ls -A ${lab.shared}/scratch; ls -d .muster /tmp/muster-[!t]* 2>/dev/null; :`), "");
+  assert.equal(
+    await lab.ask("node1", `ls -A ${lab.shared}/scratch; ls -d .muster /tmp/muster-[!t]* 2>/dev/null; :`),
+    "",
+  );
   for (const host of ["node1", ...COMPUTE])
     await eventually(async () => assert.deepEqual(await lab.processes(host), []));
 }
