@@ -28,11 +28,11 @@ function flagsOf(command: Command): string[] {
     const flag = String(option.long);
     const value: unknown = command.getOptionValue(name);
     if (OWN_OPTIONS.includes(name) || command.getOptionValueSource(name) !== "cli" || value === undefined) return [];
-    return typeof value === "boolean" ? [flag] : [`${flag}=${value as string}`];
+    return typeof value === "boolean" ? [flag] : [value as string | string[]].flat().map((each) => `${flag}=${each}`);
   });
 }
 
-const CHANGING_A_RUN = ["down", "stop", "start"];
+const CHANGING_A_RUN = ["down", "stop", "start", "move"];
 const ABOUT_THE_FOLDER = ["down", "stop", "status", "logs", "pull", "wait"];
 
 /** From another project, a stack can be looked at by its name. It takes no file of that project's, and is not ended. */

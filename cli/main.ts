@@ -28,6 +28,7 @@ import { init } from "./commands/init";
 import { closeWindow, join, type JoinOptions } from "./commands/join";
 import { list } from "./commands/list";
 import { logs } from "./commands/logs";
+import { move } from "./commands/move";
 import { plan } from "./commands/plan";
 import { preview } from "./commands/preview";
 import { prune } from "./commands/prune";
@@ -44,6 +45,7 @@ import { dispatch } from "./dispatch";
 import {
   execInRun,
   logsOfRun,
+  moveRunMeant,
   projectMeant,
   pullRun,
   reportOn,
@@ -325,6 +327,18 @@ onAnyStack("wait", "wait for the run to end, and fail if it does", "--timeout 36
 onAnyStack("stop", "end the run and keep the cluster", "--run 5", "--run 2-7", "--stack lr-0.1")
   .option(...RUN)
   .action(withRuns(stopRunsMeant, stop));
+
+onAnyStack(
+  "move",
+  "have the run save, and go on somewhere else",
+  "-H gpu1",
+  "--run 5 --slurm cluster --sbatch=--time=8:00:00",
+)
+  .option("-H, --hosts <hosts>", "on these hosts, separated by commas", collected)
+  .option("--slurm <login>", "as a job on that Slurm cluster")
+  .option("--sbatch <option>", "an option for that job; may be repeated", collected)
+  .option(...RUN)
+  .action(withRuns(moveRunMeant, move));
 
 onAnyStack(
   "pull",

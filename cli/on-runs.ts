@@ -8,6 +8,7 @@ import { listProjectRuns } from "../operations/history/list";
 import { historyFor, reviveFor, stacksOfProject } from "../operations/history/project";
 import { stopEach } from "../operations/history/stop";
 import type { LogOptions } from "../operations/logs";
+import type { MoveOptions } from "../operations/move";
 import type { EnterOptions } from "../operations/places";
 import { broughtFrom } from "../operations/stack/brought";
 import { chooseFile, usualFile, type StackOptions } from "../operations/stack/file-choice";
@@ -31,6 +32,7 @@ import { chooseStack, fileOfFolder, isMarkedAfter, setting } from "../store/stac
 import { enter } from "./commands/enter";
 import { printKeptLogs } from "./commands/kept-logs";
 import { logs } from "./commands/logs";
+import { move } from "./commands/move";
 import { pullTo, type PullOptions } from "./commands/pull-to";
 import { report, reportRuns, type ReportOptions } from "./commands/report";
 import { giveUpAfter, pull, stop, waitOnStack } from "./commands/run-control";
@@ -206,6 +208,13 @@ export async function pullRun(
     console.log(`The results of run ${titleOf(entry)} are in ${resultsPathOf(meant.history, entry)}`);
   if (options.to !== undefined && !process.exitCode)
     process.exitCode = await pullTo(meant.history.entry(entry.number), options.to, paths, options.yes);
+}
+
+export function moveRunMeant(meant: Meant, options: MoveOptions, verb: Command): Promise<void> {
+  if (meant.entries.length > 1) throw new InputError("That is several runs. Name the one that is to move with --run.");
+  const [entry] = meant.entries;
+  if (isCurrent(entry)) return inStackOf(entry, verb, (file, now) => move(file, { ...options, ...now }));
+  throw new UserError(`Run ${titleOf(entry)} cannot move. It ${describeStanding(standingOfRun(entry))}.`);
 }
 
 export function execInRun(

@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { groupBy, lookUp } from "../plan/collections";
-import { rankTable, type Layout, type RankRow } from "../plan/layout";
+import { rankTable, type RankRow } from "../plan/layout";
 import { hostsNeedingSudo } from "../plan/tunnels";
 import { emptyAheadOfUp } from "../run/steps/emptying";
 import { heedRequest } from "../store/request";
@@ -10,7 +10,7 @@ import { Head } from "./head";
 import { declareListener } from "./listener";
 import { declareSetup, fleetsOf } from "./machine";
 import { Manifest } from "./manifest";
-import { declareProbes } from "./probes";
+import { declareProbes, declareWait } from "./probes";
 import { Run } from "./run";
 import type { ClusterArgs } from "./shared/cluster-args";
 import { forPulumi } from "./shared/errors";
@@ -96,7 +96,7 @@ export class Cluster extends pulumi.ComponentResource {
     const joined = joining.size > 0 ? head?.expect(joining) : undefined;
     const routed = plan.tunnels?.carriesRanks ? links : undefined;
     const layout = prepared.wait
-      ? pulumi.output<Layout>({ members: [], notes: [], probes: [] })
+      ? declareWait(name, prepared, lastOnHost, this)
       : declareProbes(name, prepared, lastOnHost, { joined, routed }, this);
 
     let run: Run | undefined;

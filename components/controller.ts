@@ -72,13 +72,21 @@ export class Controller extends pulumi.ComponentResource {
         ),
       ]),
     );
-    this.registerOutputs(isFromCommand() ? {} : leaveWord(prepared));
+    this.registerOutputs(
+      isFromCommand() ? (prepared.model.run.checkpoint ? givenOf(prepared) : {}) : leaveWord(prepared),
+    );
   }
 }
 
 /** The muster command knows neither the project nor the file of a stack that plain `pulumi` has brought up. */
-function leaveWord({ stack, given }: Prepared): pulumi.Inputs {
+function leaveWord(prepared: Prepared): pulumi.Inputs {
+  const { stack } = prepared;
   if (!pulumi.runtime.isDryRun()) noteProject(stack, qualifiedStack(), pulumi.getProject());
+  return givenOf(prepared);
+}
+
+/** A move goes by this too, and not by what is on disk by then. */
+function givenOf({ given }: Prepared): pulumi.Inputs {
   return { given: pulumi.secret(JSON.stringify(kept(given, {}))) };
 }
 
@@ -88,7 +96,7 @@ export function claimSettings({ model, plan: { tunnels } }: Prepared, host: stri
   const sudo_for = isStar ? "sshd's settings and firewall rules" : "the routes and devices of mode: routed";
   return {
     ...(hostsNeedingSudo(tunnels).has(host) && { name: host, sudo_for }),
-    hold_seconds: model.slurm?.hold,
+    hold_seconds: model.cluster?.nodes.host === host ? model.cluster.nodes.hold : undefined,
     silence: model.publish && model.run.unreachable_timeout,
     ...(model.publish && timeoutsOf(model)),
     ...ruleSettings(collectRulesOf(model)),

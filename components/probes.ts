@@ -69,10 +69,23 @@ export function declareProbes(
   });
 }
 
+/** A run that waits has no ranks yet. If Slurm is one of its places, what could never start there is refused now. */
+export function declareWait(
+  name: string,
+  prepared: Prepared,
+  lastOnHost: ReadonlyMap<string, pulumi.Resource>,
+  parent: pulumi.Resource,
+): pulumi.Output<Layout> {
+  const none: Layout = { members: [], notes: [], probes: [] };
+  const { nodes } = prepared.model.cluster ?? {};
+  if (!nodes) return pulumi.output(none);
+  return declareSizing(name, prepared, nodes, { parent, dependsOn: lookUp(lastOnHost, nodes.host) }).apply(() => none);
+}
+
 /** A job has no nodes to probe yet. Slurm is asked what it has, and whether it would take the job. */
 function declareSizing(
   name: string,
-  { stack, model, plan, sites, intent, attempt }: Prepared,
+  { stack, model, plan, sites, intent, attempt, wait }: Prepared,
   slurm: SlurmNodes,
   opts: pulumi.CustomResourceOptions,
 ): pulumi.Output<Layout> {
@@ -80,7 +93,7 @@ function declareSizing(
   const facts = { key: intent.key, attempt };
   const sizing = step<"probe">(
     `${name}-${slug(slurm.host)}-probe`,
-    { stack, record, apply: "size_job", facts, frozen: !intent.pending },
+    { stack, record, apply: "size_job", facts, frozen: wait ? !intent.publishes : !intent.pending },
     opts,
   );
   const members = membersOfJob(plan.rankWorkers);

@@ -237,6 +237,7 @@ function launchJob(
     minRanks: model.run.min_ranks,
     hasOrders: hasOrders(prepared),
     seats: prepared.survey.ledger.seats,
+    place: model.at ?? (model.slurm && { kind: "slurm" }),
     workers: plan.rankWorkers.map((worker) => {
       const { path, interfaceName, arch, dataPath, gpuRamShare, tunnel, env } = worker.group;
       return {

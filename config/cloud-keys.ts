@@ -2,6 +2,7 @@ import { isIPv4 } from "node:net";
 import { z } from "zod";
 import { LIMITS } from "./limits";
 import {
+  duration,
   flag,
   hinted,
   hints,
@@ -59,6 +60,7 @@ export const rentedShape = {
   setup_timeout: seconds.default(1800),
   ssh_timeout: seconds.optional(),
   max_lifetime: lifetime.optional(),
+  after: duration(0).optional(),
   // It has a meaning only beside a tailnet block.
   join_tailnet: unread,
 };

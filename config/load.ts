@@ -7,15 +7,16 @@ import { publishOf, takesArguments } from "./job";
 import { jobFaults, literalFaults } from "./job-rules";
 import { loginsOf } from "./logins";
 import { cloudFaults, machinesOf, strayPlaceholders } from "./machines";
-import type { ClusterModel } from "./model";
+import { type ClusterModel, type PlaceHosts } from "./model";
 import { chiaNodes, rayLauncherNodes } from "./nodes";
 import { readMerged, type MergedDocument } from "./overlay";
+import { canMove, delaysIn, keysAt, placeFaults, placesIn, type RunPlace } from "./places";
 import { InputError, problemAt, type Problem } from "./problems";
 import { isRayLauncherFile } from "./ray-launcher";
 import { formatPath, Reader } from "./reader";
 import { onSlurm, slurmFaults, withSlurmWorkers } from "./slurm-nodes";
 import type { Source } from "./source";
-import type { Fault } from "./topology-rules";
+import { fault, type Fault } from "./topology-rules";
 import { tunnelledOf } from "./tunnelled";
 import { asText, Variables, type Values } from "./variables";
 
@@ -73,21 +74,51 @@ export function loadDocument({ root, texts, moved }: MergedDocument, folder: str
 
   const keys = withSlurmWorkers(salvaged as FileKeys);
   const keyed = { keys, root, folder: path.resolve(folder), moved };
-  const written = isRayFile ? rayLauncherNodes({ ...keyed, keys: salvaged as RayFileKeys }) : chiaNodes(keyed);
-  refuseIfAny(locate([...cloudFaults(keys), ...slurmFaults(keyed, written)]));
-  const nodes = onSlurm(keyed, written);
-  refuseIfAny(locate(wholeFileFaults(keyed, nodes, isRayFile)));
-
-  const machines = machinesOf(keyed);
-  const logins = loginsOf(keyed, nodes, machines);
+  refuseIfAny(locate([...cloudFaults(keys), ...placeFaults(keys)]));
+  const places = placesIn(keys);
+  const hostsOf = (place: RunPlace): PlaceHosts => {
+    const there = { ...keyed, keys: keysAt(keys, place) };
+    const written = isRayFile ? rayLauncherNodes({ ...keyed, keys: salvaged as RayFileKeys }) : chiaNodes(there);
+    refuseIfAny(locate([...(place.hosts ? cloudFaults(there.keys) : []), ...slurmFaults(there, written)]));
+    const { head, groups, joiner, slurm } = onSlurm(there, written);
+    refuseIfAny(locate(wholeFileFaults(there, { head, groups }, isRayFile)));
+    const machines = machinesOf(there);
+    const logins = loginsOf(there, { head, groups }, machines);
+    const login = slurm && logins.get(slurm.host);
+    const cluster = slurm && login && { nodes: slurm, login, groups };
+    return {
+      head,
+      groups,
+      joiner,
+      slurm,
+      cluster,
+      machines,
+      logins,
+      tunnelled: tunnelledOf(there, logins.keys(), machines),
+    };
+  };
+  const each = places.map((kind) => hostsOf({ kind }));
+  const [nodes] = each as [PlaceHosts];
+  const { logins, machines } = nodes;
+  const cluster = places.length > 1 ? each.find(({ slurm }) => slurm)?.cluster : undefined;
+  const hostsAt = (at: RunPlace): PlaceHosts => {
+    const hosts = hostsOf(at);
+    const isNamedTwice = cluster && !hosts.slurm && hosts.logins.has(cluster.nodes.host);
+    const name = cluster?.nodes.host ?? "";
+    refuseIfAny(locate(fault(isNamedTwice, ["slurm_nodes", name], "has the name of a host", "give it another")));
+    return { ...hosts, at, cluster: hosts.cluster ?? cluster };
+  };
+  if (cluster) hostsAt({ kind: places[0] ?? "own" });
   return {
     folder: keyed.folder,
     files: Object.keys(texts),
     ...nodes,
-    logins,
-    machines,
+    cluster: nodes.cluster ?? cluster,
+    places,
+    hostsAt,
+    canMove: canMove(keys),
+    after: places.includes("rented") ? Math.max(...delaysIn(keys).values()) : undefined,
     mayRent: keys.aws_nodes !== undefined || keys.gcp_nodes !== undefined,
-    tunnelled: tunnelledOf(keyed, logins.keys(), machines),
     env: { ...keys.env, ...keys.cluster?.env },
     mountFilters: { exclude: keys.rsync_exclude, files: keys.rsync_filter },
     topology: keys.cluster,
@@ -104,7 +135,11 @@ export function loadDocument({ root, texts, moved }: MergedDocument, folder: str
       },
     },
     // Slurm itself starts a job again that has lost a node.
-    run: { ...keys.run, ...(nodes.slurm && { on_lost_host: "fail" }), place: placeOf(root, ["run", "results"]) },
+    run: {
+      ...keys.run,
+      ...(nodes.slurm && places.length === 1 && { on_lost_host: "fail" }),
+      place: placeOf(root, ["run", "results"]),
+    },
     variables,
     warnings: [
       ...reader.warnings,

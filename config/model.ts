@@ -1,6 +1,7 @@
 import type { Head, WorkerGroup } from "./groups";
 import type { Publish, RunOptions } from "./job";
 import type { Machine } from "./machines";
+import { type PlaceKind, type RunPlace } from "./places";
 import type { Place, Problem } from "./problems";
 import type { SlurmNodes } from "./slurm";
 import type { Topology } from "./topology";
@@ -19,8 +20,23 @@ export interface Login {
   readonly via?: Login;
 }
 
+/** What differs from one of a run's places to another. */
+export type PlaceHosts = Pick<
+  ClusterModel,
+  "head" | "groups" | "joiner" | "logins" | "machines" | "slurm" | "tunnelled" | "cluster" | "at"
+>;
+
 /** A cluster file, whichever dialects it is written in. */
 export interface ClusterModel {
+  /** The file's own. Its hosts are those of the first, unless it is `at` another. */
+  readonly places: readonly PlaceKind[];
+  readonly at?: RunPlace;
+  readonly hostsAt: (place: RunPlace) => PlaceHosts;
+  readonly canMove: boolean;
+  /** The seconds that a run waits before its VMs are rented. */
+  readonly after?: number;
+  /** The Slurm cluster that is one of its places. The stack keeps its folder there wherever the run is. */
+  readonly cluster?: { readonly nodes: SlurmNodes; readonly login: Login; readonly groups: readonly WorkerGroup[] };
   /** Where the file's relative paths start. */
   readonly folder: string;
   readonly files: readonly string[];
@@ -40,6 +56,7 @@ export interface ClusterModel {
   readonly logins: ReadonlyMap<string, Login>;
   /** The VMs to rent, by host. The target of such a host's login is known only once the VM exists. */
   readonly machines: ReadonlyMap<string, Machine>;
+  /** Set where the workers are a Slurm job's nodes. */
   readonly slurm?: SlurmNodes;
   /** There is a cloud section, whatever its counts. */
   readonly mayRent: boolean;

@@ -16,7 +16,7 @@ function typesIn({ slurm_nodes: types }: FileKeys): [string, SlurmType][] {
   return [...(types ?? [])].filter(([, { count }]) => count > 0);
 }
 
-function namesOf(name: string, { count }: SlurmType): string[] {
+export function namesOf(name: string, { count }: SlurmType): string[] {
   return Array.from({ length: count }, (_, index) => `@${name}:${index}`);
 }
 
@@ -55,7 +55,12 @@ export function slurmFaults({ keys }: Keyed<FileKeys>, { head, groups, joiner }:
   const apart = [
     ...fault(!PLACEHOLDER.test(`@${name}:0`), at, "cannot name a type", 'use up to 63 letters, digits, "_" and "-"'),
     ...fault(second, ["slurm_nodes", second?.[0] ?? ""], "is a second job", "keep one, or set count: 0 in the other"),
-    ...fault(hasOthers, at, "stands beside other hosts, and a job's nodes run alone", "give those a file of their own"),
+    ...fault(
+      hasOthers,
+      at,
+      "stands beside other hosts, and a job's nodes run alone",
+      "list both in each compatible_ips, with no head, and the run takes whichever is free first",
+    ),
   ];
   if (apart.length > 0) return apart;
   return [

@@ -26,7 +26,7 @@ const time = hinted(
 
 export const holdTime = duration(0, 86_400, "at most a day");
 
-const slurmType = z.object({
+export const slurmType = z.object({
   login: matching(SSH_TARGET, "a host name, or an alias from your ssh config"),
   count: integer(0, LIMITS.slurmNodes).default(1),
   gpus: integer(0, LIMITS.ranksPerWorker).default(0),
@@ -61,4 +61,9 @@ export interface SlurmNodes {
 
 export function typeIn(host: string): string | undefined {
   return PLACEHOLDER.exec(host)?.[1];
+}
+
+/** What a cluster is called in the file and among the results. */
+export function clusterNameOf(login: string): string {
+  return /^(?:.*@)?([A-Za-z][\w-]{0,40})/.exec(login)?.[1] ?? "slurm";
 }

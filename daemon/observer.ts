@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { monotonic } from "../host/clock";
 import type { Site, StackIdentity } from "../host/site";
+import { atPlace } from "../plan/places";
 import { reseat } from "../plan/reseating";
 import { lookAt } from "../host/look";
 import type { Observation, Rules } from "../run/lifecycle/events";
@@ -37,6 +38,7 @@ export class Observer {
       this.run && isSameAttempt(runToFollow(now)?.run, this.run.launched.run) ? await this.run.look(now) : undefined;
     return {
       kind: "observed",
+      date: Date.now(),
       rules: this.orders && rulesOf(this.stack, this.orders),
       run,
       queue,
@@ -58,10 +60,12 @@ export class Observer {
     const { ticket, policy } = state;
     const isQueued = orders?.queue !== undefined && ticket?.run === orders.run;
     const followed = isQueued ? undefined : runToFollow(state);
-    if (!isQueued) {
+    const queue = isQueued ? orders.queue : ticket?.leaves && orders?.places;
+    if (!queue || !ticket || this.queue?.isFor(ticket) === false) {
       this.queue?.close();
       this.queue = undefined;
-    } else this.queue ??= new QueueWatch(stack, ticket, orders.queue);
+    }
+    if (queue && ticket) this.queue ??= new QueueWatch(stack, ticket, queue, orders?.places?.cluster);
 
     if (this.run && isSameAttempt(followed?.run, this.run.launched.run)) return;
     this.run?.close();
@@ -72,9 +76,9 @@ export class Observer {
   /** A command that moves the run cuts it short. */
   private async pause({ launched }: RunState, milliseconds: number): Promise<void> {
     for (const end = monotonic() + milliseconds; monotonic() < end;) {
-      await sleep(Math.min(1000, end - monotonic()));
+      await sleep(Math.min(500, end - monotonic()));
       const now = readRunState(this.stack).launched;
-      if (now?.run.id !== launched?.run.id || now?.phase.name !== launched?.phase.name) return;
+      if (now?.run.id !== launched?.run.id || now?.phase.name !== launched?.phase.name || now?.move) return;
     }
   }
 
@@ -96,17 +100,18 @@ export class Observer {
   }
 }
 
-function rulesOf(stack: StackIdentity, { run, cluster, project, machines = [], recovery }: Orders): Rules {
+function rulesOf(stack: StackIdentity, { run, cluster, project, machines = [], recovery, places }: Orders): Rules {
   return {
     run,
     target: { cluster, project },
     machines: machines.map(({ host, name, renewableUntil }) => ({ host, name, isOver: isPast(renewableUntil) })),
+    places: places && { first: places.first, own: places.own, cluster: places.cluster?.site, after: places.after },
     recovery: recovery && {
       timeout: recovery.seconds * 1000,
       hosts: recovery.hosts.map(({ name }) => name),
       reseat: (launched, avoided) =>
         reseat(
-          modelFrom(reopened(recovery.given), stack.name),
+          atPlace(modelFrom(reopened(recovery.given), stack.name), launched.place),
           launched.seats ?? [],
           new Set(avoided),
           launched.run.members,

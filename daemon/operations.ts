@@ -113,10 +113,10 @@ export class Operations {
   }
 
   private requestOf(action: OperationAction & { kind: "recover" | "start" }): DaemonRequest {
-    const { target, silent } = action;
-    if (action.kind === "start") return { cluster: target.cluster, silent, endedSites: [] };
+    const { target, silent, place } = action;
+    if (action.kind === "start") return { cluster: target.cluster, silent, place, endedSites: [] };
     const ended = readRunState(this.stack).launched?.sites.filter(({ name }) => action.ended.includes(name)) ?? [];
-    return { cluster: target.cluster, silent, endedSites: ended.map(({ id }) => id) };
+    return { cluster: target.cluster, silent, place, move: action.move, endedSites: ended.map(({ id }) => id) };
   }
 
   private async resourcesOf({ folder, stack }: Project): Promise<readonly StoredResource[]> {

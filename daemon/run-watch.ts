@@ -57,7 +57,7 @@ export class RunWatch {
     if (launched?.phase.name === "ended") this.ended.abort();
     if (launched?.phase.name === "ended" && daemon?.retryAt) return Math.max(500, daemon.retryAt - now);
     if (daemon?.troubleSince) return Math.min(5000, 500 + (now - daemon.troubleSince) / 30);
-    const isUrgent = this.orders?.recovery ?? this.orders?.notify ?? this.orders?.endsDown;
+    const isUrgent = this.orders?.recovery ?? this.orders?.places ?? this.orders?.notify ?? this.orders?.endsDown;
     return Math.min(isUrgent ? 4000 : 30_000, 3000 + (now - this.began) / 20);
   }
 
@@ -70,6 +70,7 @@ export class RunWatch {
     const isCalm =
       !isTrouble &&
       !isInJob(run) &&
+      !state.ticket?.leaves &&
       state.launched?.phase.name === "running" &&
       monotonic() - this.askedAllAt < ASK_ALL_EVERY;
     if (isCalm && (await this.firstGoesOn(patience, recovery !== undefined))) {

@@ -241,6 +241,7 @@ export const VERBS = {
   check_room: { seconds: 10 * MINUTE, settings: { bytes: "number" }, reply: ["lacks"] },
 
   list_partitions: { seconds: 6 * MINUTE, reply: ["nodes", "chosen"] },
+  bid: { seconds: 6 * MINUTE, settings: { sbatch: "list", only_renews: "flag" }, reply: JOB },
   try_job: { seconds: 3 * MINUTE, settings: { sbatch: "list" } },
 
   check_lifetime: { seconds: HOUR, settings: VM },

@@ -8,6 +8,7 @@ import { SSH_TARGET } from "../config/host-names";
 import { runSchema, type PythonSettings } from "../config/job";
 import { InputError } from "../config/problems";
 import { optionsIn, optionWords } from "../config/sbatch";
+import { clusterNameOf } from "../config/slurm";
 import { remotePath } from "../config/values";
 import { quote, words } from "../host/shell";
 import { isHere, siteIn } from "../host/site";
@@ -78,6 +79,7 @@ export function runFileOf(folder: string, command: readonly string[], options: R
     per,
     checkpoint,
     max_restarts,
+    on_lost_host: checkpoint && options.slurm && options.hosts && "recover",
     from: from?.length ? from : undefined,
     notify: notify && asTyped(notify),
   };
@@ -135,31 +137,28 @@ function ownedOf(hosts: readonly string[], options: RunFileOptions): Machines {
   return { machines: { available_node_types: types }, count: types.size };
 }
 
-/** What a cluster is called in the file and among the results. */
-export function clusterNameOf(login: string): string {
-  return /^(?:.*@)?([A-Za-z][\w-]{0,40})/.exec(login)?.[1] ?? "slurm";
-}
-
 function jobOf(
-  { slurm: login = "", sbatch = [], hold, path: typed }: RunFileOptions,
+  { slurm: login = "", sbatch = [], hold, path: typed, hosts }: RunFileOptions,
   { gpus, devices }: JobShape,
 ): Machines {
   const name = clusterNameOf(login);
   const count = devices.length;
   const more = optionWords(optionsIn(sbatch).filter((option) => option.name !== "--nodes")).map(asTyped);
   const type = { login, count, gpus, sbatch: more.length > 0 ? more : undefined, path: typed && rootOf(typed), hold };
+  const others = hosts ? hostsOf({ hosts }) : [];
   const nodes = devices.map((local_devices, index) => ({ local_devices, node: `@${name}:${index}` }));
   const alike = [...groupBy(nodes, ({ local_devices }) => JSON.stringify(local_devices)).values()];
   const types = alike.map((own, index) => {
     const keys = {
-      compatible_ips: own.map(({ node }) => node),
+      compatible_ips: [...others, ...own.map(({ node }) => node)],
       num_workers: own.length,
       local_devices: own[0]?.local_devices,
+      path: hosts && type.path,
     };
     return [index === 0 ? name : `${name}-rest`, keys] as const;
   });
   const used = devices.reduce((sum, each) => sum + ("gpu" in each ? each.gpu : 0), 0);
-  const isPlain = used === gpus * count && devices.every((each) => !("cpu" in each) || each.cpu === 1);
+  const isPlain = !hosts && used === gpus * count && devices.every((each) => !("cpu" in each) || each.cpu === 1);
   return {
     machines: { slurm_nodes: new Map([[name, type]]), available_node_types: isPlain ? undefined : new Map(types) },
     count,

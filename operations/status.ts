@@ -16,6 +16,7 @@ import { collect } from "../run/outputs/collect-run";
 import { billedIn, type Billed } from "../sources/cloud/billed";
 import type { StackRecord } from "../store/record";
 import { runFolder, warningsOf } from "../store/results/results";
+import type { QueueTicket } from "../store/run-state";
 import { readRunState } from "../store/state-file";
 import { sitesOf, type Recalled } from "./stack/target";
 
@@ -42,6 +43,8 @@ export interface StackView {
   readonly nodes: readonly NodeState[];
   readonly run?: { id: string; state: string };
   readonly started?: RunStatus;
+  /** How a run that waits in several places stands in each. */
+  readonly places?: QueueTicket["standing"];
   readonly results?: string;
   readonly listener?: { address: string; up: boolean; token_file: string };
   readonly rayAddress?: string;
@@ -76,6 +79,7 @@ export async function observe(recalled: Recalled): Promise<StackView> {
       ? { id: started.id, state: started.state }
       : published && { id: published.run, state: unstartedState(memory, published.run) },
     started,
+    places: readRunState(ledger?.stack).ticket?.standing,
     results: ledger?.results && run && runFolder(ledger.results, run.id),
     listener:
       ledger && address

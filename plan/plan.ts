@@ -16,6 +16,8 @@ export interface PlannedHost {
   readonly login: Login;
   readonly isHead: boolean;
   readonly workers: readonly PlacedWorker[];
+  /** Those whose paths the stack has there. A login node has them while the run is elsewhere too. */
+  readonly groups: readonly WorkerGroup[];
 }
 
 /** Everything that follows from the file alone. */
@@ -41,12 +43,16 @@ export function planCluster(model: ClusterModel, remembered: readonly Seat[] = [
   const headFirst = new Map<string, PlacedWorker[]>(model.head ? [[model.head.host, []]] : []);
   const busy = new Map([...headFirst, ...groupBy(workers, (worker) => worker.host)]);
   const idle = [...model.machines.keys()].filter((host) => !busy.has(host)).map((host) => [host, []] as const);
-  const hosts = [...busy, ...idle].map(([name, here]) => ({
+  const hosts = [...busy, ...idle].map(([name, here]): PlannedHost => ({
     name,
     login: lookUp(model.logins, name),
     isHead: name === model.head?.host,
     workers: here,
+    groups: here.map(({ group }) => group),
   }));
+  const { cluster } = model;
+  if (cluster && !busy.has(cluster.nodes.host))
+    hosts.push({ name: cluster.nodes.host, login: cluster.login, isHead: false, workers: [], groups: cluster.groups });
   const machines = groupBy(rankWorkers, ({ host }) => JSON.stringify(addressOf(lookUp(model.logins, host))));
   const problems = [...machines.values()].flatMap((here) => [
     ...sharedDeviceProblems(here),

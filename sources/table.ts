@@ -1,5 +1,6 @@
 // Where hosts come from. Other code asks what a host can do, and not which source has it.
 import type { ClusterModel } from "../config/model";
+import { atPlace } from "../plan/places";
 import type { Plan } from "../plan/plan";
 import { StackRecord } from "../store/record";
 import { assertLaunchable } from "./cloud/launchable";
@@ -36,7 +37,7 @@ const cloud: HostSource = {
 const slurm: HostSource = {
   standsReady: false,
   keepsFiles: true,
-  provides: (model, host) => model.slurm?.host === host,
+  provides: (model, host) => model.cluster?.nodes.host === host,
   describeStart: describeJob,
 };
 
@@ -48,7 +49,8 @@ export function capabilitiesOf(model: ClusterModel, host: string): Capabilities 
 }
 
 export function checkSources(model: ClusterModel, memory: StackRecord, options: { preview: boolean }): void {
-  for (const source of SOURCES) source.check?.(model, memory, options);
+  const rented = !model.at && model.after !== undefined ? [atPlace(model, { kind: "rented" })] : [];
+  for (const each of [model, ...rented]) for (const source of SOURCES) source.check?.(each, memory, options);
 }
 
 export function describeSources(model: ClusterModel, memory: StackRecord, plan: Plan, starts: boolean): string[] {

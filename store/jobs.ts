@@ -1,6 +1,8 @@
 import type { Checkpoint } from "../config/job";
 import type { MergedDocument } from "../config/overlay";
+import { type PlaceKind, type RunPlace } from "../config/places";
 import type { Place } from "../config/problems";
+import type { SlurmNodes } from "../config/slurm";
 import type { ClusterJoin } from "../config/topology";
 import type { Values } from "../config/variables";
 import type { SettingsOf, WorkerValues } from "../host/protocol";
@@ -52,6 +54,7 @@ export interface Recovery {
   /** The hosts that are down or do not answer, and by when on `monotonic` those have stopped their own ranks. */
   readonly silent: readonly string[];
   readonly notBefore: number;
+  readonly move?: "on" | "back";
 }
 
 /** What run.json has of a run that only the program knows. */
@@ -92,6 +95,7 @@ export interface LaunchJob {
   readonly minRanks?: number;
   /** Of every worker, for the daemon to work out a recovery from. */
   readonly seats?: readonly Seat[];
+  readonly place?: RunPlace;
   /** A later step starts the daemon, with its orders. */
   readonly hasOrders?: boolean;
 }
@@ -134,6 +138,27 @@ export interface QueueOrders extends Pick<RecoveryOrders, "given" | "rerun" | "m
   readonly wait: Wait;
 }
 
+export interface ClusterOrders {
+  readonly site: Site;
+  readonly request: JobRequest;
+}
+
+/** What sbatch is to be asked for. */
+export interface JobRequest extends Pick<SlurmNodes, "count" | "gpus" | "options"> {
+  /** The most that any node has. */
+  readonly ranks: number;
+  readonly requeues: boolean;
+}
+
+/** For a run with several places. Its `wait` is for the user's own hosts. */
+export interface PlaceOrders extends QueueOrders {
+  readonly first: PlaceKind;
+  readonly own: readonly Site[];
+  readonly cluster?: ClusterOrders;
+  /** In seconds. */
+  readonly after?: number;
+}
+
 /** What the daemon needs to know when a queued run's turn has come. */
 export interface Wait {
   readonly seats: readonly Seat[];
@@ -155,6 +180,7 @@ export interface Orders {
   readonly checkpoint?: Checkpoint;
   readonly recovery?: RecoveryOrders;
   readonly queue?: QueueOrders;
+  readonly places?: PlaceOrders;
   readonly endsDown: boolean;
   readonly notify?: Notifier;
   /** The VMs. After `renewableUntil`, in seconds, a recovery does not replace one. */

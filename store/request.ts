@@ -1,6 +1,7 @@
 // What one operation is asked to do. It is made once, and reaches the program and the steps whole, in the engine's
 // environment. So nothing that another command can write lies between the typing and the run. It may hold secrets.
 import { addressTo, type Audience } from "../config/advice";
+import type { RunPlace } from "../config/places";
 import { giveUpOn } from "../host/connections";
 import type { CollectRules } from "../plan/collect-rules";
 import type { Seat } from "../plan/placement";
@@ -63,6 +64,10 @@ export interface DaemonRequest {
   /** The hosts that it has given up, and by their ids the sites of VMs that are to be replaced. */
   readonly silent: readonly string[];
   readonly endedSites: readonly string[];
+  /** Where the run is to start, unless it stays in its place. */
+  readonly place?: RunPlace;
+  /** Set where it has lost no host. On the way `back`, ranks that are still running are left as they are. */
+  readonly move?: "on" | "back";
 }
 
 export interface Request {

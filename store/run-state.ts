@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { PLACE_KINDS } from "../config/places";
 import type { Refusal } from "../plan/refusals";
-import { runSchema, seatsSchema, siteSchema } from "./schema";
+import { placeSchema, runSchema, seatsSchema, siteSchema } from "./schema";
 
 // All that the controller knows of a stack's run beside Pulumi's state. It holds no secret. Only `next` changes it, and
 // docs/internals.md draws how. Times are milliseconds of `monotonic`, unless they say otherwise.
@@ -28,6 +29,12 @@ const launched = z.object({
   sites: z.array(siteSchema).readonly(),
   results: z.string(),
   seats: seatsSchema.optional(),
+  place: placeSchema.optional(),
+  /** Its number in the hosts' queues, if it has stood there. */
+  number: z.number().optional(),
+  /** It is on its way to another place. With a `failure`, that is the one which it came from. */
+  move: z.object({ to: placeSchema, from: placeSchema, why: z.string(), failure: z.string().optional() }).optional(),
+  failedMoves: z.int().optional(),
   phase,
   /** Recoveries that have failed in a row, and the spares that they were tried on. */
   failures: z.object({ count: z.int(), spares: z.array(z.string()).readonly() }).optional(),
@@ -47,6 +54,12 @@ const ticket = z.object({
   sites: z.array(siteSchema).readonly(),
   /** Set once a run waits with it. */
   run: z.string().optional(),
+  /** Set in its place where a run that has started looks for another place than this. */
+  leaves: z.enum(PLACE_KINDS).optional(),
+  /** The place that an `up` is starting the run in. */
+  tries: z.enum(PLACE_KINDS).optional(),
+  /** For a run with several places, how it stands in each. */
+  standing: z.partialRecord(z.enum(PLACE_KINDS), z.string().optional()).optional(),
   /** Its ranks have started, and the hosts no longer have it. */
   isServed: z.boolean().optional(),
   /** The last `up` has failed because another stack took its GPUs. */
@@ -69,6 +82,8 @@ const daemon = z.object({
   /** Of whichever it is at: the start of a queued run, or a down. */
   failures: z.int().optional(),
   lostRaces: z.int().optional(),
+  /** It asks no cloud again before this, since one has refused. */
+  rentAt: z.number().optional(),
   /** Since when a user's command has kept a queued run from its turn. */
   lockedOutSince: z.number().optional(),
   /** Since when the run has looked wrong. */

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { PLACE_KINDS } from "../config/places";
 
 // What a stack remembers. Users have it stored, so a change here needs a new format and a step in migrations/.
 
@@ -39,6 +40,12 @@ export const seatsSchema = z
   )
   .readonly();
 
+export const placeSchema = z.object({
+  kind: z.enum(PLACE_KINDS),
+  hosts: z.array(z.string()).readonly().optional(),
+  cluster: z.object({ login: z.string(), gpus: z.int(), sbatch: z.array(z.string()).readonly() }).optional(),
+});
+
 /** What is written before any host is touched. */
 export const ledgerSchema = z.object({
   format: z.literal(FORMAT),
@@ -58,6 +65,8 @@ export const ledgerSchema = z.object({
   results: z.string().optional(),
   /** The public address of each machine that dials VMs. */
   addresses: z.record(z.string(), z.string().optional()).optional(),
+  /** Set where the seats are not in the file's first place. */
+  place: placeSchema.optional(),
   /** By VM. */
   rentals: z.record(z.string(), rental).optional(),
 });

@@ -308,6 +308,12 @@
     skip_default_setup: [Install neither Docker nor conda, "false", restarts nothing]
     setup_commands: [Run once on each VM, none, runs them again and restarts nothing]
     setup_timeout: [Seconds for the default setup and `setup_commands`, "1800", restarts nothing]
+    after:
+      [
+        "Rent these only once a run has waited this long in [its other places](places.md)",
+        they are rented at once,
+        restarts nothing,
+      ]
     max_lifetime: ["Such as `12h`. The VM then ends by itself", none, replaces the VMs]
 
 - title: "`tunnel_defaults`, and a host's `tunnel`"

@@ -114,7 +114,7 @@ export async function serveBatch(): Promise<never> {
   let status: number | undefined;
   const follow = async (entry: RunEntry, started: WaitJob): Promise<void> => {
     // A command that leaves a grid to Slurm returns only once it has all been submitted.
-    if (!order.options.shape)
+    if (!order.options.shape || order.options.hosts)
       announce(describeStart(started.run), `have begun, with the first ${describePlaces(started.run)}`);
     const watched = { ...started, isWatched: true };
     if (order.options.detach) {

@@ -31,6 +31,7 @@ export function describeStart(run: RunRecord): string {
 
 /** As in "on gpu1 (GPUs 0, 1)". */
 export function describePlaces({ members }: RunRecord): string {
+  if (isInJob({ members })) return `on ${plural(members.length, "node")} of ${String(members[0]?.host)}`;
   const places = members.map(({ host, vendor, devices }) =>
     vendor === "cpu" ? host : `${host} (GPU${devices.length > 1 ? "s" : ""} ${devices.join(", ")})`,
   );

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural, sizeText, timeText } from "../../config/amounts";
+import type { PlaceKind } from "../../config/places";
 import { billedText } from "../../sources/cloud/billed";
 import { describeJob, type JobStatus } from "../../run/lifecycle/job";
 import { summarise } from "../../run/lifecycle/status";
@@ -77,6 +78,7 @@ function asJson({ stack, memory }: Recalled, seen: Report): unknown {
       ...seen.activity.get(rank),
       gpu: seen.gpus.get(rank),
     })),
+    places: seen.places,
     job: started?.job && jobAsJson(started.job),
     restarts: started?.restarts ?? 0,
     recoveries: memory.run && (memory.run.recoveries ?? 0),
@@ -102,6 +104,8 @@ function jobAsJson({ id, state, nodes, reason, start, lasts, ending }: JobStatus
   return Object.fromEntries(Object.entries(known).map(([name, value]) => [name, value ?? null]));
 }
 
+const PLACES: Record<PlaceKind, string> = { own: "Your hosts,", slurm: "Slurm:", rented: "The VMs" };
+
 const SHOWN_OF_LINE = 60;
 
 function activityCells(activity: Activity | undefined): (string | number | null | undefined)[] {
@@ -126,6 +130,9 @@ function asText({ stack, memory, hint }: Recalled, seen: Report): string {
     hint,
     rayAddress && `Ray:   ${rayAddress}`,
     run && `Run:   ${run.id}, ${run.state}${started ? ` (ranks: ${summarise(started)})` : ""}`,
+    ...Object.entries(seen.places ?? {}).map(
+      ([kind, standing]) => standing && `  ${PLACES[kind as PlaceKind]} ${standing}`,
+    ),
     started?.job && describeJob(started.job, Date.now() / 1000),
     started?.job?.ending && `The run has ended, as ${started.job.ending.replace(/[^?]$/, "$&.")}`,
     started && started.restarts > 0 && `It has been restarted ${plural(started.restarts, "time")}.`,

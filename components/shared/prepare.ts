@@ -12,6 +12,7 @@ import { isListening } from "../../host/listener-client";
 import { lookAt } from "../../host/look";
 import { controllerSite, newIdentity, workFolder, type Site, type StackIdentity } from "../../host/site";
 import { moneyWarnings } from "../../plan/money";
+import { atPlace, hasChoice } from "../../plan/places";
 import { everyTemplate, mountsIn } from "../../plan/plan";
 import { runToResume } from "../../run/checkpoints/resume";
 import { daemonPid } from "../../run/hosts/advance";
@@ -53,7 +54,7 @@ import { needsMigration, readRunState } from "../../store/state-file";
 import { openTimeline } from "../../store/timeline";
 import { hasKit, makeWorkFolder, removeWorkFolder } from "../../store/work-folder";
 import type { ClusterRequest } from "./request";
-import { planFor, seat } from "./seating";
+import { placeFor, planFor, seat } from "./seating";
 
 /** Everything that a Cluster's resources are declared from. `Cluster.create` works it out. */
 export interface Prepared extends Situation {
@@ -76,6 +77,8 @@ export interface Prepared extends Situation {
   readonly given: Given;
   /** The model with all that a queued run will have at its turn. */
   readonly whole: ClusterModel;
+  /** The same in the file's first place. */
+  readonly written: ClusterModel;
   readonly mounts: readonly Mount[];
   /** The daemon has begun this operation. */
   readonly isByDaemon: boolean;
@@ -100,12 +103,12 @@ export interface Preparation {
 
 /** Reads the stack's own state, the source and the hosts. A preview changes none of them. */
 export async function prepare(request: ClusterRequest): Promise<Preparation> {
-  const { model: whole, memory, given, daemonRequest, addOnly } = request;
+  const { model: written, memory, given, daemonRequest, addOnly } = request;
   const preview = pulumi.runtime.isDryRun();
   // Doubtful words among the options of `muster run` are as the user has meant them.
-  if (whole.warnings.length > 0 && !whole.isFromOptions) await pulumi.log.warn(formatProblems(whole.warnings));
-  assertDeployable(whole, { preview });
-  checkSources(whole, memory, { preview });
+  if (written.warnings.length > 0 && !written.isFromOptions) await pulumi.log.warn(formatProblems(written.warnings));
+  assertDeployable(written, { preview });
+  checkSources(written, memory, { preview });
 
   const stack = memory.ledger?.stack ?? newIdentity(pulumi.getStack(), currentRequest().up?.newId);
   const work = workFolder(stack);
@@ -114,35 +117,36 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
   if (!preview && memory.daemonJob && needsMigration(stack)) await startDaemon(memory.daemonJob);
   const attempt = new Date().toISOString();
   const last = planFor(request, memory.ledger?.seats);
-  if (!preview) assertResultsWritable(whole);
-  if (!preview) assertInstalled(needsOfFile(whole, last));
-  const mounts = mountsIn(whole, last);
-  const mounted = request.mounted ?? digestMounts(mounts, mountOptions(whole));
+  if (!preview) assertResultsWritable(written);
+  if (!preview) assertInstalled(needsOfFile(written, last));
+  const mounts = mountsIn(written, last);
+  const mounted = request.mounted ?? digestMounts(mounts, mountOptions(written));
   let inUse = memory.ledger !== undefined;
   if (!preview) process.once("exit", () => inUse || removeWorkFolder(stack));
   if (!preview && !inUse) makeWorkFolder(stack, process.env.PULUMI_BACKEND_URL ?? "");
-  const results = resultsOf(stack.name, whole);
-  const history = whole.publish && request.owner && History.of(request.owner);
+  const results = resultsOf(stack.name, written);
+  const history = written.publish && request.owner && History.of(request.owner);
   if (!preview) history?.expectResults(results, { stack: stack.name, cluster: request.owner?.plain?.cluster });
   const read = request.run
     ? sourceOfRun(stack, results, request.run)
-    : sourceOf(whole, memory, stack, preview, history?.id);
-  const inputs = read && history && (await inputsFor(whole, read, history, preview, (news) => pulumi.log.info(news)));
+    : sourceOf(written, memory, stack, preview, history?.id);
+  const inputs = read && history && (await inputsFor(written, read, history, preview, (news) => pulumi.log.info(news)));
   const source = inputs ? { ...read, inputs } : read;
   if (source?.doubt) await pulumi.log.warn(source.doubt);
   const resumed = request.resume === false ? undefined : request.resume?.toString();
-  const resume = resumed === undefined ? undefined : runToResume(whole, stack.name, resumed, memory.run?.id);
+  const resume = resumed === undefined ? undefined : runToResume(written, stack.name, resumed, memory.run?.id);
   const rerun = daemonRequest ? request.rerun : (request.rerun ?? memory.ledger?.rerun);
   const salt = memory.step("ledger")?.salt ?? randomBytes(16).toString("hex");
-  const chosen = new ChosenValues(whole, memory.ledger, salt);
-  const job = jobKey({ model: whole, memory, source, salt, chosen }, rerun);
+  const chosen = new ChosenValues(written, memory.ledger, salt);
+  const job = jobKey({ model: written, memory, source, salt, chosen }, rerun);
+  const whole = atPlace(written, await placeFor(request, stack, job));
   const {
     plan,
     recovery,
     wait,
     news: moves,
     model,
-  } = await seat({ ...request, inputs: source?.inputs }, stack, job, preview);
+  } = await seat({ ...request, model: whole, inputs: source?.inputs }, stack, job, preview);
   const unset = (templates: readonly string[]): string[] =>
     preview
       ? templates
@@ -154,7 +158,12 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
   const expectedAt = expectedLocations(model, memory);
   const ownedHosts = plan.hosts.filter((host) => capabilitiesOf(model, host.name).keepsFiles);
   const [owned, rented, joinerLooks, listens] = await Promise.all([
-    survey({ ...plan, hosts: ownedHosts }, memory.ledger, { stack, rerun, variables, results }, preview),
+    survey(
+      { ...plan, hosts: ownedHosts },
+      memory.ledger,
+      { stack, rerun, variables, results, place: whole.at },
+      preview,
+    ),
     surveyRented(stack, model, memory, expectedAt),
     lookAt(memory.run?.joiners ?? [], "report"),
     isListening(workFolder(stack)),
@@ -175,7 +184,12 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
     ...owned.ledger,
     values: chosen.record,
     addresses: addresses.size > 0 ? Object.fromEntries(addresses) : undefined,
-    rentals: rentalsOf(model, plan, memory, daemonRequest !== undefined && recovery !== undefined),
+    rentals: rentalsOf(
+      model,
+      plan,
+      memory,
+      daemonRequest !== undefined && recovery !== undefined && !daemonRequest.place,
+    ),
   };
   const inQuestion = [...whole.machines.values()].filter((machine) => preview || !keptChoice(machine, memory));
   const waste = moneyWarnings(whole, inQuestion);
@@ -211,6 +225,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
       secretsKey: source?.project && History.withId(source.project)?.secretsKey,
       given,
       whole,
+      written,
       isByDaemon: daemonRequest !== undefined,
       daemonIsLost:
         memory.step("daemon") !== undefined && hasKit(stack) && daemonHasWork(readRunState(stack)) && !daemonPid(stack),
@@ -235,7 +250,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
       if (discards.length > 0) await pulumi.log.warn(discards.join("\n"));
       if (preview) return;
       await briefDaemon(expected);
-      if ((model.run.on_lost_host === "recover" || wait) && !daemonRequest)
+      if ((model.run.on_lost_host === "recover" || wait || hasChoice(whole)) && !daemonRequest)
         keepMounts(stack, mounts, mounted, mountOptions(model), memory.daemonJob?.orders?.recovery?.mounted);
       recordSurvey(owned);
       recordStrays(stack, expected.strays);

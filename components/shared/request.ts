@@ -49,9 +49,12 @@ export async function requestOf(
     return { request: { ...args, given, model, memory, owner }, upstream };
   }
   const memory = await recall();
-  const { run, recovery, queue } = memory.daemonJob?.orders ?? {};
+  const { run, recovery, queue, places } = memory.daemonJob?.orders ?? {};
   const isTurn = run !== undefined && queuedRun(memory.ledger?.stack) === run;
-  const kept = isTurn ? queue : run === memory.run?.id ? recovery : undefined;
+  const own =
+    daemonRequest.move && memory.given !== undefined ? (JSON.parse(memory.given) as Given<string>) : undefined;
+  const moving = own && { given: own, rerun: memory.ledger?.rerun, mounted: undefined };
+  const kept = isTurn ? queue : run === memory.run?.id ? (recovery ?? places ?? moving) : undefined;
   if (!kept) throw new UserError("The stack has no run that is queued, or is to be recovered.");
   const given = reopened(kept.given);
   const { rerun, mounted } = kept;

@@ -1,12 +1,15 @@
 import type { ClusterModel } from "../../config/model";
+import type { RunPlace } from "../../config/places";
+import { UserError } from "../../config/user-error";
 import { lookAt } from "../../host/look";
 import type { StackIdentity } from "../../host/site";
 import { needsGpus } from "../../plan/fitting";
 import { assertDistinctContainers } from "../../plan/nodes";
 import type { Seat } from "../../plan/placement";
+import { atPlace, hasChoice } from "../../plan/places";
 import { planCluster, windowOf, type Plan } from "../../plan/plan";
 import { queuedRun, statusOf } from "../../run/hosts/advance";
-import { mayBeRunning, wasCutShort } from "../../run/lifecycle/status";
+import { mayBeRunning, runStatus, wasCutShort } from "../../run/lifecycle/status";
 import { seatingOf } from "../../run/reconcile/lost-hosts";
 import { placingOf, whileQueued } from "../../run/reconcile/placing";
 import type { Recovery, Wait } from "../../store/jobs";
@@ -34,6 +37,27 @@ export function planFor(
   return plan;
 }
 
+/** A run stays in its place for as long as it goes on. A new one begins at the file's first, and waits in all. */
+export async function placeFor(
+  request: ClusterRequest,
+  stack: StackIdentity,
+  job: string,
+): Promise<RunPlace | undefined> {
+  const { model, memory, daemonRequest } = request;
+  const { launched, ticket } = readRunState(stack);
+  if (daemonRequest) {
+    const isCarriedOn = request.queue !== true || ticket?.isServed;
+    const place =
+      (ticket?.isServed && request.queue ? undefined : daemonRequest.place) ??
+      (isCarriedOn ? launched?.place : undefined);
+    return place && (place.hosts ?? place.cluster ?? place.kind !== model.places[0]) ? place : undefined;
+  }
+  const place = memory.ledger?.place;
+  if (!place) return undefined;
+  const there = { ...request, model: atPlace(model, place) };
+  return (await startsRun(there, stack, job, planFor(there, memory.ledger.seats))) ? undefined : place;
+}
+
 export async function seat(
   request: ClusterRequest & Pick<SourceState, "inputs">,
   stack: StackIdentity,
@@ -46,6 +70,7 @@ export async function seat(
   // Its ranks have started, and the up was cut short before it could store that.
   if (isTurn && readRunState(stack).ticket?.isServed)
     return { model, plan: planFor(request, memory.ledger?.seats), news: [] };
+  if (daemonRequest?.move) return seatMove(request, stack, isSameJob, daemonRequest.move);
   const {
     seats,
     recovery,
@@ -54,13 +79,22 @@ export async function seat(
   } = await seatingOf(model, memory, isSameJob, isTurn ? undefined : daemonRequest);
   if (recovery) {
     const rest = { ...model, machines: new Map([...model.machines].filter(([host]) => !forgone?.includes(host))) };
-    return { model: rest, plan: planFor({ ...request, model: rest }, seats), recovery, news };
+    const plan = planFor({ ...request, model: rest }, seats);
+    return {
+      model: rest,
+      plan: daemonRequest?.place ? await withFreeGpus(request, stack, plan) : plan,
+      recovery,
+      news,
+    };
   }
   const plan = planFor({ ...request, model: nearInputs(model, request.inputs) }, seats);
 
-  const queues = (request.queue === true || model.run.queue || queuedRun(stack) !== undefined) && !windowOf(model);
-  const hasChoice = plan.workers.some((worker) => needsGpus(worker) && (queues || worker.group.pool.length > 1));
-  const starts = hasChoice && (await startsRun(request, stack, job, plan));
+  // The daemon has chosen among the places.
+  const waitsInAll = hasChoice(model) && !model.at && !daemonRequest;
+  const queues =
+    (request.queue === true || model.run.queue || waitsInAll || queuedRun(stack) !== undefined) && !windowOf(model);
+  const mayMove = plan.workers.some((worker) => needsGpus(worker) && (queues || worker.group.pool.length > 1));
+  const starts = (mayMove || waitsInAll) && (await startsRun(request, stack, job, plan));
   const placing = await placingOf({
     stack,
     model,
@@ -68,6 +102,7 @@ export async function seat(
     plan,
     starts,
     queues,
+    waitsInAll: waitsInAll && starts,
     isPreview,
     silent: daemonRequest?.silent,
   });
@@ -80,6 +115,31 @@ export async function seat(
     wait: placing.wait,
     news: all,
   };
+}
+
+/** The ranks are still running where they were, and are stopped only by the launch. */
+async function seatMove(
+  request: ClusterRequest,
+  stack: StackIdentity,
+  isSameJob: boolean,
+  move: "on" | "back",
+): Promise<Seated> {
+  const { model, memory } = request;
+  const { launched } = readRunState(stack);
+  if (!launched?.move || !memory.run) throw new UserError("The stack's run is no longer to move.");
+  if (!isSameJob && move === "on") throw new UserError("The stack's file has been changed since this run started.");
+  const { restarts } = runStatus(launched.run, await lookAt(launched.sites, "report"));
+  const recovery = { of: memory.run, why: launched.move.why, restarts, notBefore: 0, silent: [], move };
+  const plan = planFor(request, launched.seats);
+  return { model, plan: move === "on" ? await withFreeGpus(request, stack, plan) : plan, recovery, news: [] };
+}
+
+/** For a run that goes on in another place. Its GPUs there are reserved. */
+async function withFreeGpus(request: ClusterRequest, stack: StackIdentity, plan: Plan): Promise<Plan> {
+  const { model, memory } = request;
+  const { seats, wait } = await placingOf({ stack, model, memory, plan, starts: true, queues: true, isPreview: false });
+  if (wait) throw new UserError("The GPUs that the run needs there are not free. muster gpus shows who has them.");
+  return seats ? planFor(request, seats) : plan;
 }
 
 /** A new worker takes the first of its hosts that will do, so those that hold the inputs go to the front. */

@@ -558,6 +558,11 @@ export interface AwsTypeSpec {
    */
   readonly max_lifetime?: Input<string>;
   /**
+   * Rent these only once a run has waited this long in [its other places](places.md). A change restarts nothing.
+   * @default they are rented at once
+   */
+  readonly after?: number | Input<string>;
+  /**
    * As in the cloud's API. A change replaces the VMs.
    * @default the cloud's
    */
@@ -829,6 +834,11 @@ export interface GcpTypeSpec {
    * @default none
    */
   readonly max_lifetime?: Input<string>;
+  /**
+   * Rent these only once a run has waited this long in [its other places](places.md). A change restarts nothing.
+   * @default they are rented at once
+   */
+  readonly after?: number | Input<string>;
   /**
    * On GCP. A change replaces the VMs.
    * @default Ubuntu 24.04 for the architecture

@@ -1,4 +1,4 @@
-# Copy to .github/workflows/. It comments on a pull request with what `muster up` would do. See docs/ci.md.
+# Copy to .github/workflows/. It comments on a pull request with what `muster up` would do. See docs/pulumi.md.
 name: muster preview
 
 on:

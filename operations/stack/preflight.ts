@@ -55,7 +55,8 @@ export async function check(file: string, stack: string, options: CheckOptions):
     // A stack that is up may have placed its workers otherwise.
     assertDistinctContainers(planCluster(model, (await Workspace.open(stack)).recall().ledger?.seats).nodes);
   }
-  if (model.machines.size > 0) checkSources(model, (await Workspace.open(stack)).recall(), { preview });
+  if (model.machines.size > 0 || model.after !== undefined)
+    checkSources(model, (await Workspace.open(stack)).recall(), { preview });
   assertSourceExists(model);
   if (model.publish?.source.kind === "local" && model.publish.source.ofRun) checkedSource(model.publish.source.ofRun);
   if (preview) return { owned: [] };

@@ -10,6 +10,7 @@ import type { Values } from "../../config/variables";
 import { logInAtTerminal } from "../../host/connections";
 import { wantsPerson } from "../../host/logins";
 import type { Site } from "../../host/site";
+import { atPlace } from "../../plan/places";
 import { planCluster, type Plan } from "../../plan/plan";
 import { modelFrom, reopened } from "../../run/publish/given";
 import { loadPoint, readSnapshot } from "../../run/publish/sweep-snapshot";
@@ -116,10 +117,15 @@ function storedModel({ file, stack, workspace, memory }: Recalled): ClusterModel
   return undefined;
 }
 
+function plannedIn({ ledger, lanes }: StackRecord, written: ClusterModel): { model: ClusterModel; plan: Plan } {
+  const model = atPlace(written, ledger?.place);
+  return { model, plan: planCluster(model, ledger?.seats, lanes) };
+}
+
 export function planOf(recalled: Recalled, given?: Values): { model: ClusterModel; plan: Plan } {
   const { file, stack, memory } = recalled;
   const model = storedModel(recalled) ?? modelOf(file, stack, given);
-  return { model, plan: planCluster(model, memory.ledger?.seats, memory.lanes) };
+  return plannedIn(memory, model);
 }
 
 /** For entering a node, which needs no variable that only the program's arguments use. */
@@ -129,7 +135,7 @@ export function planWithoutArgs(recalled: Recalled): ReturnType<typeof planOf> {
   const variables = variablesOf(stack);
   const merged = readMerged(file, variables.FDL_ENV);
   const model = loadDocument({ ...merged, root: without(merged.root, "publish", "args") }, dirname(file), variables);
-  return { model, plan: planCluster(model, memory.ledger?.seats, memory.lanes) };
+  return plannedIn(memory, model);
 }
 
 /** For the commands that must also work once the file is broken or gone. */

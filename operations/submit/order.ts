@@ -50,8 +50,6 @@ const FLAGS = {
   from: "--from",
   gpus: "--gpus",
   devices: "--devices",
-  slurm: "--slurm",
-  hosts: "-H",
   hold: "--hold",
 } as const;
 type Flag = keyof typeof FLAGS;
@@ -61,8 +59,6 @@ const CONFLICTS: readonly (readonly [Flag, readonly Flag[], string])[] = [
   ["interactive", ["detach", "grid", "queue", "restarts", "via"], "-i gives this terminal to one process, at once"],
   ["grid", ["stack", "replace", "resume"], "each point is a run of its own"],
   ["grid", ["hold"], "each point is a job of its own, whose nodes no later run would take"],
-  ["slurm", ["hosts"], "a run is either a Slurm job or on hosts of your own"],
-  ["slurm", ["via"], "a Slurm job needs no controller while it runs"],
   ["via", ["grid", "from"], "this machine keeps the project's runs, and so has to start those"],
 ];
 
@@ -112,9 +108,10 @@ export async function orderOf(
   command: readonly string[],
   typed: RunFlags,
 ): Promise<{ order: RunOrder; history: History; axes: Map<string, string[]> }> {
-  const hosts = typed.hosts ?? hostsOfShell();
+  const hosts = typed.hosts ?? (typed.slurm === undefined ? hostsOfShell() : undefined);
   const isElsewhere = controllerFor(folder, typed) !== undefined;
-  assertNoConflict({ ...typed, via: isElsewhere ? "" : undefined });
+  const waitsInAll = typed.slurm !== undefined && hosts !== undefined;
+  assertNoConflict({ ...typed, via: isElsewhere ? "" : undefined, queue: waitsInAll || typed.queue });
   if (typed.name !== undefined) assertName(typed.name);
   const values = variablesIn(typed);
   assertUnpublished(folder, typed);

@@ -4,6 +4,7 @@ import * as path from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { addressing, type Audience } from "../../config/advice";
 import { InputError } from "../../config/problems";
+import { clusterNameOf } from "../../config/slurm";
 import { UserError } from "../../config/user-error";
 import { exclusively } from "../../host/lock";
 import { say } from "../../host/narration";
@@ -16,7 +17,7 @@ import { unreserve } from "../../store/reservation";
 import { runFileAt, runOrigin, runStacksOf, savedOrigin, setting } from "../../store/stack-config";
 import type { Onlooker } from "../pulumi/operation";
 import { saveRunFile, submit, type Submitted } from "../run";
-import { clusterNameOf, hostsOf, runFileOf } from "../run-file";
+import { hostsOf, runFileOf } from "../run-file";
 import { emptiesOutput, namedStack, SAVED, stackForRun } from "../run-stack";
 import { handOver } from "../via/hand-over";
 import { Remote } from "../via/remote";
@@ -86,8 +87,13 @@ async function beginOn(start: Start, places: GpusByHost | undefined): Promise<Be
   const { history, order, entry, chosen, onlooker } = start;
   const { folder, command, options, values } = order;
   const counts = places && new Map([...places].map(([host, { length }]) => [host, options.gpus === 0 ? 0 : length]));
-  const settled = options.slurm === undefined ? places && [...places.keys()] : [clusterNameOf(options.slurm)];
-  const hosts = settled ?? (options.gpus === undefined ? hostsOf(options) : undefined);
+  const settled =
+    options.slurm === undefined
+      ? places && [...places.keys()]
+      : options.hosts
+        ? undefined
+        : [clusterNameOf(options.slurm)];
+  const hosts = settled ?? ((options.gpus ?? options.slurm) === undefined ? hostsOf(options) : undefined);
   const { stack, own, remote, before } = await stackForRun(folder, options, { hosts, isStrict: settled !== undefined });
   try {
     history.amend([entry.number], () => ({ stack, via: remote?.host }));

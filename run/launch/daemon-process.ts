@@ -88,8 +88,13 @@ export async function startListener(listen: ListenJob): Promise<string> {
 export async function instruct(job: DaemonJob & { readonly orders: Orders }): Promise<void> {
   const { run, recovery, queue, endsDown, checkpoint, project } = job.orders;
   const policy = { run, recovers: recovery !== undefined, endsDown, checkpoint: checkpoint?.path };
-  await advance(job.stack, { kind: "instructed", policy, queues: queue !== undefined });
-  await startDaemon(job, { unlessRunning: isDaemonsOperation() });
+  await advance(job.stack, {
+    kind: "instructed",
+    policy,
+    queues: queue !== undefined,
+    login: job.orders.places?.cluster?.site,
+  });
+  await startDaemon(job, { unlessRunning: isDaemonsOperation() && !currentRequest().daemon?.place });
   if (project && !isDaemonsOperation() && (recovery ?? queue ?? endsDown)) assertOpens(project);
 }
 

@@ -1,17 +1,27 @@
+import { UserError } from "../../config/user-error";
 import { call, inParallel } from "../../host/call";
 import { monotonic } from "../../host/clock";
+import { lookAt } from "../../host/look";
+import type { Site } from "../../host/site";
+import { isInJob } from "../../plan/slurm";
 import type { LaunchJob, Recovery } from "../../store/jobs";
+import type { RunRecord } from "../../store/schema";
 import { readRunState } from "../../store/state-file";
 import { stopRuns } from "../hosts/stop";
 import { fenceUntil } from "../lifecycle/loss";
+import { runStatus } from "../lifecycle/status";
 
 /** Stops the ranks that a recovery replaces. The result is the time, on `monotonic`, by which those on silent hosts have ended. */
-export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent }: Recovery): Promise<number> {
+export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent, move }: Recovery): Promise<number> {
   const { stack, runId, sites, unreachableSeconds } = job;
   const { run = of, sites: before = sites } = readRunState(stack).launched ?? {};
+  if (move === "on") await assertMovable(run, before);
   const replies = await stopRuns(before, runId, true);
   const missed = before.filter((_, index) => replies[index]?.status !== 0);
   if (missed.length === 0) return 0;
+  // No time that passes ends the ranks of a Slurm job, or those that have lost no peer.
+  if (move ?? isInJob(run))
+    throw new UserError(`The ranks on ${missed.map(({ name }) => name).join(", ")} could not be stopped.`);
   // Ranks that miss no peer go on. They can do harm only on a disk that they share, where they see a request to stop.
   const settings = { nonce: runId, their_folders: missed.map(({ folder }) => folder) };
   await inParallel(sites, (site) => call(site, "stop_through_disk", settings));
@@ -19,4 +29,11 @@ export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent
   // One that has fallen silent since this up began has had none of its time.
   const isNew = missed.some(({ name }) => !silent.includes(name));
   return isNew ? fenceUntil(run, monotonic() + unreachableSeconds * 1000) : notBefore;
+}
+
+/** Its new place may have taken long to get ready. */
+async function assertMovable(run: RunRecord, sites: readonly Site[]): Promise<void> {
+  const { state } = runStatus(run, await lookAt(sites, "report"));
+  if (["succeeded", "failed", "unreachable"].includes(state))
+    throw new UserError(`The run's state is ${state} by now.`);
 }

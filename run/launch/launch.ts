@@ -23,7 +23,7 @@ import {
   workerEnvironment,
   type World,
 } from "../../plan/rank-environment";
-import { STEP_PORT } from "../../plan/slurm";
+import { isInJob, STEP_PORT } from "../../plan/slurm";
 import { apartFromDepartures, noteRun } from "../../sources/joiners/mirrors";
 import { refusals } from "../../sources/joiners/window";
 import type { LaunchJob, LaunchWorker } from "../../store/jobs";
@@ -31,11 +31,14 @@ import { recordLaunch, runFolder } from "../../store/results/results";
 import type { RunRecord } from "../../store/schema";
 import { readManifest, type RunManifest } from "../../store/source/manifest-file";
 import { publishedTree } from "../../store/source/published";
+import { readRunState } from "../../store/state-file";
 import { advance } from "../hosts/advance";
 import { stopRuns } from "../hosts/stop";
 import { cannotOpen, describeApart, PORTS_FIX } from "../network/reachability";
 import { collectOutputs, verdictsOn } from "../outputs/collect";
+import { collect } from "../outputs/collect-run";
 import { expectResults } from "../outputs/results-due";
+import { holdNodes } from "../queue/bid";
 import { admit, type Admitted } from "./admission";
 import { shareCheckpoint } from "./checkpoint-folder";
 import { startDaemon } from "./daemon-process";
@@ -75,10 +78,16 @@ async function launchOn(listed: LaunchJob, { workers, mirrors }: Admitted, opera
   const hadRuns = job.sites.filter(({ name }) => lookUp(answers, name).one("earlier") !== undefined);
   await saveEarlierRuns(job, hadRuns, operation);
   noteRun(workFolder(stack), runId, mirrors);
+  const before = readRunState(stack).launched;
+  const isUnmoved = job.recovery?.move === "back" && workers.every((worker) => said(answers, "started", worker));
+  if (before && isUnmoved) return before.run;
   const run = { ...(await startRun(job, answers, operation)), joiners: mirrors };
   recordLaunch(results, stack, run, job.particulars);
-  const started = { run, sites: [...listed.sites, ...mirrors], results, seats: job.seats };
+  const started = { run, sites: [...listed.sites, ...mirrors], results, seats: job.seats, place: job.place };
   await advance(stack, { kind: "launched", launch: started, hasOrders: job.hasOrders === true });
+  // A login node stays with the stack, so no release would copy what the run has left there.
+  if (before && job.recovery && isInJob(before.run) && !job.sbatch)
+    await collect(stack, results, before.run, before.sites);
   // One that listens for joiners is there already, and sees that.
   if (!job.hasOrders && !window) await startDaemon({ stack });
   return run;
@@ -135,6 +144,7 @@ async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, ope
     throw new UserError(
       `These hosts have ${plural(world.size, "rank")}, and the run needs ${least}. Lower run.min_ranks to go on with fewer.`,
     );
+  if (recovery && job.sbatch && recovery.move !== "back") await holdNodes(job.sites[0] as Site, job.sbatch);
   const notBefore = recovery ? await stopEarlierAttempt(job, recovery) : 0;
   const lineage = earlierPort ? {} : await handOn(job, world.size);
   const fence = Math.max(0, notBefore - monotonic());

@@ -13,7 +13,7 @@ import { advance, statusOf } from "../hosts/advance";
 import { lastLines } from "../hosts/last-lines";
 import { stopRuns } from "../hosts/stop";
 import { describeJob } from "../lifecycle/job";
-import { laterLaunchOf, recovers } from "../lifecycle/queries";
+import { inLightOf, laterLaunchOf, recovers } from "../lifecycle/queries";
 import { rankToBlame, runStatus, summarise, type RunStatus } from "../lifecycle/status";
 import { collect } from "../outputs/collect-run";
 
@@ -64,8 +64,10 @@ export async function wait(
     const latest = laterLaunchOf(readRunState(job.stack), job.run);
     if (latest) job = { ...job, run: latest.run, sites: [...latest.sites] };
     const looks = await lookAt(job.sites, "report");
-    const status = statusOf(job.stack, job.run, looks);
-    const isTended = recovers(readRunState(job.stack), job.run.id) && !job.holdsLock;
+    const state = readRunState(job.stack);
+    const status = inLightOf(state, job.run, runStatus(job.run, looks));
+    if (laterLaunchOf(state, job.run)) continue;
+    const isTended = recovers(state, job.run.id) && !job.holdsLock;
     if (status.state === "recovering" && !isTended)
       throw new OutOfSight(
         `Run ${runName(status.id)} has lost a host, and the daemon recovers it once this up has ended. ${commandFor("wait")} follows it from there.`,

@@ -1,4 +1,5 @@
 // What `next` is told, and what it answers.
+import { type PlaceKind, type RunPlace } from "../../config/places";
 import type { Site } from "../../host/site";
 import type { Reseating } from "../../plan/reseating";
 import type { DaemonMemory, Launched, QueueTicket, RunState, Target } from "../../store/run-state";
@@ -31,6 +32,11 @@ export interface QueueObservation {
   /** The number of jobs. */
   readonly ahead: number;
   readonly silent: readonly string[];
+  /** Its Slurm job has its nodes, and waits to be given the run. */
+  readonly hasNodes?: boolean;
+  /** In seconds. */
+  readonly waited?: number;
+  readonly standing?: QueueTicket["standing"];
 }
 
 /** What the decisions need of the daemon's orders. */
@@ -39,6 +45,13 @@ export interface Rules {
   readonly target: Target;
   /** The VMs. One whose lifetime `isOver` is neither replaced nor started. */
   readonly machines: readonly { readonly host: string; readonly name: string; readonly isOver: boolean }[];
+  /** For a run with several. `after` is in seconds. */
+  readonly places?: {
+    readonly first: PlaceKind;
+    readonly own: readonly Site[];
+    readonly cluster?: Site;
+    readonly after?: number;
+  };
   readonly recovery?: {
     /** `run.unreachable_timeout`, in milliseconds. */
     readonly timeout: number;
@@ -50,6 +63,8 @@ export interface Rules {
 
 export interface Observation {
   readonly kind: "observed";
+  /** In milliseconds since 1970. */
+  readonly date?: number;
   readonly rules?: Rules;
   readonly locks: readonly UserLock[];
   readonly run?: RunObservation;
@@ -74,8 +89,10 @@ export type OperationAction =
       readonly silent: readonly string[];
       readonly ended: readonly string[];
       readonly spares: readonly string[];
+      readonly place?: RunPlace;
+      readonly move?: "on" | "back";
     }
-  | { readonly kind: "start"; readonly target: Target; readonly silent: readonly string[] }
+  | { readonly kind: "start"; readonly target: Target; readonly silent: readonly string[]; readonly place?: RunPlace }
   | { readonly kind: "down" | "ask clouds" | "unlock"; readonly target: Target }
   | { readonly kind: "clean"; readonly site: Site; readonly results: string };
 
@@ -99,6 +116,7 @@ export type CommandEvent =
   | { readonly kind: "user locked" | "user began down" | "ticket withdrawn" | "race lost" }
   | { readonly kind: "launch removed" | "daemon dismissed" | "operation gone" }
   | { readonly kind: "user stopped"; readonly run: string }
+  | { readonly kind: "move asked"; readonly run: RunRecord; readonly to: RunPlace }
   /** A command has followed the run to its success, and has copied all of its results. */
   | { readonly kind: "user collected"; readonly run: RunRecord }
   | {
@@ -108,15 +126,20 @@ export type CommandEvent =
       /** Set if it starts ranks, with the reason if that is a recovery. */
       readonly launch?: { readonly recovery?: string };
     }
-  | { readonly kind: "ticket taken"; readonly ticket: Pick<QueueTicket, "number" | "since" | "sites" | "run"> }
+  | { readonly kind: "ticket taken"; readonly ticket: QueueTicket }
   | { readonly kind: "renting"; readonly launches: RunState["launches"] }
   | { readonly kind: "cloud answered"; readonly machines: NonNullable<DaemonMemory["machines"]> }
   | {
       readonly kind: "launched";
-      readonly launch: Pick<Launched, "run" | "sites" | "results" | "seats">;
+      readonly launch: Pick<Launched, "run" | "sites" | "results" | "seats" | "place">;
       readonly hasOrders: boolean;
     }
-  | { readonly kind: "instructed"; readonly policy: NonNullable<RunState["policy"]>; readonly queues: boolean };
+  | {
+      readonly kind: "instructed";
+      readonly policy: NonNullable<RunState["policy"]>;
+      readonly queues: boolean;
+      readonly login?: Site;
+    };
 
 export type DaemonEvent =
   | Observation

@@ -7,6 +7,7 @@ import { Draft, shortId } from "./draft";
 import type { DaemonEvent, Observation, RunObservation } from "./events";
 import { answering, considerRecovery, unreachableIn } from "./loss";
 import { fatesOf } from "./machines";
+import { seekElsewhere, stopSeeking } from "./places";
 import { inLightOf, recoveryUnderWay } from "./queries";
 import { isOver } from "./status";
 
@@ -30,6 +31,7 @@ export function followRun(draft: Draft, launched: Launched, observation: Observa
   const hadEnded = phase.name === "ended" && (phase.how === "ended" || phase.failedCopies > 0);
   if (hadEnded || (isOver(status) && !seen.isAnySupervised)) {
     if (phase.name !== "ended") {
+      stopSeeking(draft);
       draft.endRun({ how: status.state === "stopped" ? "stopped" : "ended" });
       draft.log(`Run ${shortId(id)} ${status.state === "stopped" ? "was" : "has"} ${status.state}.`);
     }
@@ -40,6 +42,9 @@ export function followRun(draft: Draft, launched: Launched, observation: Observa
     if (seen.isAnySupervised) draft.actions.push({ kind: "stop ranks", run: id, sites: answering(launched, seen) });
     return;
   }
+
+  if (job?.state === "queued") return leaveQueue(draft, launched, observation);
+  if (status.state === "running") stopSeeking(draft);
 
   const isUnseen = status.state === "unreachable" && status.ranks.every(({ state }) => state !== "running");
   const recovery = policy?.recovers ? rules?.recovery : undefined;
@@ -52,6 +57,13 @@ export function followRun(draft: Draft, launched: Launched, observation: Observa
   draft.remember({ troubleSince: isTrouble ? (draft.daemon.troubleSince ?? draft.now) : undefined });
   if (!isLoss) draft.remember({ due: undefined, lostAt: undefined });
   if (isLoss) considerRecovery(draft, { launched, status, seen, observation, recovery, target: rules.target });
+}
+
+/** Slurm would start it again by itself, and another place may be sooner. */
+function leaveQueue(draft: Draft, launched: Launched, observation: Observation): void {
+  const kind = seekElsewhere(draft, launched, observation);
+  const from = launched.place ?? { kind: "slurm" };
+  if (kind) draft.setLaunched({ move: { to: { kind }, from, why: "its job is back in Slurm's queue" } });
 }
 
 /** With its VMs gone, nobody is left to say that the run has ended, and the stack's others would go on being billed. */

@@ -6,6 +6,7 @@ import type { RunRecord } from "../../store/schema";
 import { Draft, shortId } from "./draft";
 import type { Contact, Observation, OperationResult, Rules, RunObservation } from "./events";
 import { describeFate, fatesOf } from "./machines";
+import { seekElsewhere, tryPlace } from "./places";
 import { recoveryUnderWay } from "./queries";
 import type { RunStatus } from "./status";
 
@@ -141,15 +142,25 @@ function recover(
   const shunning = [...new Set([...absent, ...tried.filter((host, index) => tried.indexOf(host) < index)])];
   const avoided = "seats" in recovery.reseat(launched, shunning) ? shunning : absent;
   const choice = recovery.reseat(launched, avoided);
-  if ("waitsFor" in choice) return draft.log(`${why}. The run waits for ${choice.waitsFor}.`);
+  const elsewhere = "waitsFor" in choice ? seekElsewhere(draft, launched, observation) : undefined;
+  if ("waitsFor" in choice && !elsewhere) return draft.log(`${why}. The run waits for ${choice.waitsFor}.`);
 
-  const hosts = [...new Set(choice.seats.flatMap(({ host, isLost }) => (isLost ? [] : host)))];
+  const hosts = "seats" in choice ? [...new Set(choice.seats.flatMap(({ host, isLost }) => (isLost ? [] : host)))] : [];
   const ended = silent.filter((host) => fates.get(host)?.isEnded);
   const spares = hosts.filter((host) => ended.includes(host) || launched.sites.every(({ name }) => name !== host));
   const taken = [...fates].map(([host, fate]) => ` ${describeFate(host, fate, hosts.includes(host))}`).join("");
-  draft.log(`${why}, so run ${shortId(launched.run.id)} starts again on ${hosts.join(", ")}.${taken}`);
+  draft.log(
+    `${why}, so run ${shortId(launched.run.id)} starts again ${elsewhere ? "in another of its places" : `on ${hosts.join(", ")}`}.${taken}`,
+  );
   const timedOut = status.lost === undefined ? unreachableIn(status) : launched.sites.map(({ name }) => name);
-  if (!draft.begin({ kind: "recover", target, silent: avoided, ended, spares }, observation.locks)) return;
+  if (
+    !draft.begin(
+      { kind: "recover", target, silent: avoided, ended, spares, ...(elsewhere && { place: { kind: elsewhere } }) },
+      observation.locks,
+    )
+  )
+    return;
+  tryPlace(draft, elsewhere);
   draft.setLaunched({ phase: { name: "recovering", why, timedOut } });
   draft.remember({ due: { hosts: timedOut, at: dueAt } });
 }
@@ -157,6 +168,7 @@ function recover(
 export function afterRecovery(draft: Draft, spares: readonly string[], result: OperationResult): void {
   // The up may have brought some VMs back.
   draft.remember({ asked: undefined, machines: undefined });
+  tryPlace(draft, undefined);
   const { launched, launches } = draft.state;
   if (result.kind === "held" || launched?.phase.name !== "recovering") return;
   // Under plain pulumi each up tries one choice of VM, so a refusal is a failure only once they come round again.

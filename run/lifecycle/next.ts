@@ -1,17 +1,20 @@
 // The one function that moves a run's state. It reads no clock, file or host.
 import { plural } from "../../config/amounts";
 import type { Site } from "../../host/site";
+import { reasonIn } from "../../plan/refusals";
 import type { QueueTicket, RunState } from "../../store/run-state";
 import { Draft, shortId } from "./draft";
 import type { CommandEvent, Observation, OperationAction, OperationResult, RunEvent, Transition } from "./events";
 import { afterCollecting, followRun, isSameAttempt } from "./following";
 import { afterRecovery } from "./loss";
 import { afterAsking } from "./machines";
+import { afterMove, carryMoveOut, noteStanding, stopSeeking, tryPlace, winnerOf } from "./places";
 import { hostsToClean, isDueDown, recoveryUnderWay, runToFollow } from "./queries";
 
 const MOST_FAILED_STARTS = 3;
 /** To lose this many races for GPUs that looked free counts as a failure. */
 const MOST_RACES = 5;
+const RENT_AGAIN = 300_000;
 
 export function next(state: RunState, event: RunEvent, now: number): Transition {
   const draft = new Draft(state, now);
@@ -28,6 +31,12 @@ function apply(draft: Draft, event: RunEvent): void {
       return void draft.actions.push({ kind: "cancel operation" });
     case "user stopped":
       return stop(draft, event.run);
+    case "move asked":
+      if (launched?.phase.name !== "running" || launched.move || !isSameAttempt(launched.run, event.run)) return;
+      draft.remember({ retryAt: undefined });
+      return draft.setLaunched({
+        move: { to: event.to, from: launched.place ?? { kind: "own" }, why: "you have asked for that" },
+      });
     case "user collected":
       // With a policy, the daemon has more to see to.
       if (draft.state.policy || launched?.phase.name !== "running" || !isSameAttempt(launched.run, event.run)) return;
@@ -94,7 +103,9 @@ function stop(draft: Draft, run: string): void {
     draft.set({ unstarted: { run, how: "stopped" } });
     draft.log(`Run ${shortId(run)} was taken out of the queue.`);
   }
-  if (launched?.run.id === run) draft.endRun({ how: "stopped" });
+  if (launched?.run.id !== run) return;
+  stopSeeking(draft);
+  draft.endRun({ how: "stopped" });
 }
 
 function beginUp(draft: Draft, { retired, starting, launch }: CommandEvent & { kind: "up began" }): void {
@@ -102,16 +113,24 @@ function beginUp(draft: Draft, { retired, starting, launch }: CommandEvent & { k
   // A run that has ended meanwhile stays so.
   if (!launch || !draft.state.launched || "how" in draft.state.launched.phase) return;
   const why = launch.recovery;
-  if (why === undefined) draft.setLaunched({ phase: { name: "running" } });
+  if (why === undefined) draft.setLaunched({ phase: { name: "running" }, move: undefined });
   else if (!recoveryUnderWay(draft.state)) draft.setLaunched({ phase: { name: "recovering", why } });
 }
 
 function launch(draft: Draft, event: CommandEvent & { kind: "launched" }): void {
   const { launched, ticket } = draft.state;
   const goesOn = launched?.run.id === event.launch.run.id && launched.phase.name === "recovering";
-  const kept = goesOn ? { phase: { ...launched.phase, timedOut: undefined }, failures: launched.failures } : undefined;
+  const kept = goesOn
+    ? {
+        phase: { ...launched.phase, timedOut: undefined },
+        failures: launched.failures,
+        move: launched.move,
+        failedMoves: launched.failedMoves,
+        number: launched.number,
+      }
+    : undefined;
   draft.set({
-    launched: { ...event.launch, phase: { name: "running" }, ...kept },
+    launched: { ...event.launch, phase: { name: "running" }, number: ticket?.number, ...kept },
     starting: undefined,
     unstarted: undefined,
   });
@@ -128,14 +147,15 @@ function launch(draft: Draft, event: CommandEvent & { kind: "launched" }): void 
 }
 
 /** Only now are the launch and the daemon's orders in Pulumi's state. */
-function instruct(draft: Draft, { policy, queues }: CommandEvent & { kind: "instructed" }): void {
+function instruct(draft: Draft, { policy, queues, login }: CommandEvent & { kind: "instructed" }): void {
   const { launched, ticket } = draft.state;
   if (launched?.phase.name === "recovering") {
     const failures = { count: launched.failures?.count ?? 0, spares: [] };
-    draft.setLaunched({ phase: { name: "running" }, failures, onProbationSince: draft.now });
+    draft.setLaunched({ phase: { name: "running" }, failures, onProbationSince: draft.now, move: undefined });
   }
   const isQueued = ticket && queues && launched?.run.id !== policy.run;
-  draft.set({ policy, ticket: isQueued ? { ...ticket, run: policy.run } : undefined });
+  const sites = [...(ticket?.sites.filter(({ id }) => id !== login?.id) ?? []), ...(login ? [login] : [])];
+  draft.set({ policy, ticket: isQueued ? { ...ticket, sites, run: policy.run } : undefined });
   if (isQueued) draft.set({ unstarted: undefined });
   else draft.forget();
 }
@@ -145,6 +165,7 @@ function decide(draft: Draft, observation: Observation): void {
   if (operation) return;
   const followed = runToFollow(draft.state);
   if (ticket?.run !== undefined && ticket.run === observation.rules?.run) awaitTurn(draft, ticket, observation);
+  else if (followed?.move && !("how" in followed.phase)) carryMoveOut(draft, followed, observation);
   else if (followed) followRun(draft, followed, observation);
   else if (isDueDown(draft.state)) takeDown(draft, observation);
 
@@ -154,12 +175,19 @@ function decide(draft: Draft, observation: Observation): void {
 
 function awaitTurn(draft: Draft, { isServed }: QueueTicket, { queue, rules, locks }: Observation): void {
   if (!queue || !rules) return;
-  if (!isServed && !queue.hasTurn) {
+  noteStanding(draft, queue, rules);
+  const winner = winnerOf(draft, queue, rules);
+  if (!isServed && !winner) {
     draft.remember({ lockedOutSince: undefined });
     draft.log(`Run ${shortId(rules.run)} waits for its GPUs, behind ${plural(queue.ahead, "job")}.`);
   } else if (draft.mayRetry) {
     draft.log(`The turn of run ${shortId(rules.run)} has come.`);
-    const hasBegun = draft.begin({ kind: "start", target: rules.target, silent: queue.silent }, locks);
+    const place = rules.places && { kind: winner ?? "own" };
+    const hasBegun = draft.begin(
+      { kind: "start", target: rules.target, silent: queue.silent, ...(place && { place }) },
+      locks,
+    );
+    if (hasBegun && place) tryPlace(draft, place.kind);
     if (!hasBegun) draft.remember({ lockedOutSince: draft.daemon.lockedOutSince ?? draft.now });
   }
 }
@@ -170,9 +198,14 @@ function afterStart(draft: Draft, result: OperationResult): void {
   if (ticket?.run === undefined) return;
   const lockedOutSince = result.kind === "held" ? (draft.daemon.lockedOutSince ?? draft.now) : undefined;
   const lostRaces = (draft.daemon.lostRaces ?? 0) + Number(ticket.hasLostRace === true);
-  draft.set({ ticket: { ...ticket, hasLostRace: undefined } });
+  draft.set({ ticket: { ...ticket, hasLostRace: undefined, tries: undefined } });
   draft.remember({ lockedOutSince, lostRaces, retryAt: draft.now + 500 });
   if (result.kind !== "failed" || (ticket.hasLostRace && lostRaces % MOST_RACES !== 0)) return;
+
+  if (ticket.tries === "rented" && reasonIn(result.said)) {
+    draft.remember({ rentAt: draft.now + RENT_AGAIN });
+    return draft.log(`The cloud has refused, so the run goes on waiting:\n${result.said}`);
+  }
 
   const failures = (draft.daemon.failures ?? 0) + 1;
   draft.remember({ failures, retryAt: draft.now + 3000 * failures });
@@ -210,7 +243,8 @@ function afterCleaning(draft: Draft, { id, name }: Site, result: OperationResult
 
 function endOperation(draft: Draft, action: OperationAction, result: OperationResult): void {
   draft.set({ operation: undefined });
-  if (action.kind === "recover") afterRecovery(draft, action.spares, result);
+  if (action.kind === "recover" && action.move) afterMove(draft, result);
+  else if (action.kind === "recover") afterRecovery(draft, action.spares, result);
   else if (action.kind === "start") afterStart(draft, result);
   else if (action.kind === "down") afterDown(draft, result);
   else if (action.kind === "ask clouds") afterAsking(draft, result);

@@ -9,10 +9,15 @@ export function endingOf({ launched, unstarted }: RunState, id: string): RunEndi
   return unstarted?.run === id ? unstarted : undefined;
 }
 
-/** The daemon would recover it from the loss of a host. */
+/** The daemon would recover it from the loss of a host, or is moving it. */
 export function recovers(state: RunState, id: string): boolean {
   const { policy, launched } = state;
-  return launched?.run.id === id && policy?.run === id && policy.recovers && endingOf(state, id) === undefined;
+  return (
+    launched?.run.id === id &&
+    policy?.run === id &&
+    (policy.recovers || launched.move !== undefined) &&
+    endingOf(state, id) === undefined
+  );
 }
 
 /** Why it is being recovered, if it is. */
@@ -39,8 +44,9 @@ export function inLightOf(state: RunState, run: RunRecord, status: RunStatus): R
   // It was stopped while it was waiting to be recovered.
   if (ending?.how === "stopped" && hasLostHost(status)) return { ...status, state: "stopped" };
   // A recovery may have ended while the hosts were being asked.
-  const isUnderWay = (recoveryUnderWay(state) ?? laterLaunchOf(state, run)) !== undefined || hasLostHost(status);
-  return recovers(state, run.id) && isUnderWay ? { ...status, state: "recovering" } : status;
+  const isLater = !ending && laterLaunchOf(state, run) !== undefined;
+  const isUnderWay = recoveryUnderWay(state) !== undefined || hasLostHost(status);
+  return isLater || (recovers(state, run.id) && isUnderWay) ? { ...status, state: "recovering" } : status;
 }
 
 /** The run whose results have yet to come home. */

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { ClusterModel } from "../../config/model";
 import { UserError } from "../../config/user-error";
 import { monotonic } from "../../host/clock";
@@ -43,14 +44,16 @@ export async function seatingOf(
   daemonRequest?: DaemonRequest,
 ): Promise<Seating> {
   const { ledger, run } = memory;
-  const remembered = ledger?.seats;
+  const { launched } = readRunState(ledger?.stack);
+  // A try at another place may have left its seats in the ledger.
+  const remembered = daemonRequest && !isDeepStrictEqual(ledger?.place, model.at) ? launched?.seats : ledger?.seats;
   if (!ledger || !run) return { seats: remembered };
   const found = remembered?.map((seat) => ({ ...seat, isLost: undefined }));
   if (model.run.on_lost_host !== "recover") return { seats: isSameJob ? remembered : found };
 
   const { stack } = ledger;
   const candidates = candidatesOf(model, stack, memory.sites);
-  const known = readRunState(stack).launched?.sites ?? memory.sites;
+  const known = launched?.sites ?? memory.sites;
   const members = known.filter(({ name }) => run.members.some(({ host }) => host === name));
   const looks = await lookAt(members, "report");
   const status = statusOf(stack, run, looks);
@@ -64,7 +67,7 @@ export async function seatingOf(
     .filter(
       (machine) =>
         daemonRequest?.silent.includes(machine.host) ||
-        (daemonRequest && isPast(renewableUntil(machine, ledger.rentals))),
+        (daemonRequest && !daemonRequest.place && isPast(renewableUntil(machine, ledger.rentals))),
     )
     .map(({ host }) => host);
   const isUp = ({ name }: Site): boolean => down.every(({ host }) => host !== name);

@@ -28,6 +28,8 @@ export interface Subject {
   /** A run is about to start. */
   readonly starts: boolean;
   readonly queues: boolean;
+  /** The run has other places, in which it also waits. */
+  readonly waitsInAll?: boolean;
   readonly isPreview: boolean;
   /** The hosts that the daemon has found silent. */
   readonly silent?: readonly string[];
@@ -44,10 +46,11 @@ const seatOf = ({ type, index, host }: Seat): Seat => ({ type, index, host });
 
 export async function placingOf(subject: Subject): Promise<Placing> {
   const { model, plan, starts } = subject;
+  const needsOwnGpus = plan.workers.some(
+    (worker) => needsGpus(worker) && capabilitiesOf(model, worker.host).standsReady,
+  );
   const queues =
-    subject.queues &&
-    starts &&
-    plan.workers.some((worker) => needsGpus(worker) && capabilitiesOf(model, worker.host).standsReady);
+    subject.queues && starts && (needsOwnGpus || (subject.waitsInAll === true && model.slurm !== undefined));
   const mayMove = plan.workers.filter(
     (worker) => worker.group.pool.length > 1 && capabilitiesOf(model, worker.host).standsReady,
   );
@@ -57,7 +60,7 @@ export async function placingOf(subject: Subject): Promise<Placing> {
 
   const movable = new Set([...fresh, ...placed]);
   const demand: Demand = { workers: plan.workers, movable };
-  const hostProbes = new HostProbes(model, demand, sitesOf(subject));
+  const hostProbes = new HostProbes(model, demand, ownSitesOf(subject));
   for (const host of subject.silent ?? []) hostProbes.silent.add(host);
   const scout = (hosts: readonly string[]): Promise<void> =>
     hostProbes.scout(hosts.filter((host) => !hostProbes.silent.has(host)));
@@ -80,7 +83,7 @@ export async function placingOf(subject: Subject): Promise<Placing> {
     const positions = plan.workers.flatMap((worker, position) => (movable.has(worker) ? position : []));
     return {
       wait: { seats: plan.workers.map(seatOf), movable: positions },
-      news: model.isFromOptions ? [] : [workers],
+      news: model.isFromOptions && !subject.waitsInAll ? [] : [workers],
     };
   }
   // Where they fit nowhere, the steps say what stands in the way.
@@ -107,7 +110,12 @@ export function hasPlace(memory: StackRecord, worker: PlacedWorker): boolean {
 }
 
 /** As the steps will reach them, so that they find the connections open. */
-function sitesOf({ stack, model, memory, plan }: Subject): Map<string, Site> {
+export function ownSitesOf({
+  stack,
+  model,
+  memory,
+  plan,
+}: Pick<Subject, "stack" | "model" | "memory" | "plan">): Map<string, Site> {
   const planned = new Map(plan.hosts.map((host) => [host.name, host]));
   const known = new Map(memory.sites.map((site) => [site.name, site]));
   const paths = new Map(model.groups.flatMap(({ pool, path }) => pool.map((host) => [host, path] as const)).reverse());
@@ -153,29 +161,42 @@ async function tiedAmong(
 
 /** Takes a ticket, or keeps the stack's own. The result is the workers if their turn has come, or else a sentence on the wait. */
 async function turnOf(
-  { stack, isPreview }: Subject,
+  { stack, model, memory, waitsInAll, isPreview }: Subject,
   hostProbes: HostProbes,
 ): Promise<PlacedWorker[] | string | undefined> {
-  const earlier = [readRunState(stack).ticket].find((ticket) => ticket?.run !== undefined);
+  const earlier = [readRunState(stack).ticket].find((ticket) => (ticket?.run ?? ticket?.leaves) !== undefined);
   const place = earlier ?? { number: nextNumber(hostProbes.probes.values()), since: Date.now() };
   const line = new QueuePlace(stack, hostProbes, place);
   const mayYetFit = line.isFeasible || (hostProbes.silent.size > 0 && hostProbes.probes.size > 0);
-  if (!mayYetFit) return undefined;
+  if (!mayYetFit && !waitsInAll) return undefined;
+  const turn = (): PlacedWorker[] | undefined => (model.slurm ? undefined : line.turn);
   const waiting = (): string =>
-    `The run is queued, as ${line.isFeasible ? "its GPUs are not free" : `it needs ${[...hostProbes.silent].join(" or ")}, which does not answer`}. It starts by itself when its turn comes.`;
-  if (isPreview) return line.turn ?? waiting();
+    waitsInAll
+      ? "The run waits in each of its places, and starts in the first that can take it. This machine must stay on until then, unless you name another with --via."
+      : `The run is queued, as ${line.isFeasible ? "its GPUs are not free" : `it needs ${[...hostProbes.silent].join(" or ")}, which does not answer`}. It starts by itself when its turn comes, if this machine is on then.`;
+  if (isPreview) return turn() ?? waiting();
   await lockOutDaemon(stack, "change");
   const sites = hostProbes.gpuSites;
-  if (earlier?.sites.some(({ name }) => sites.every((site) => site.name !== name)))
-    await advance(stack, { kind: "ticket withdrawn" });
+  // A withdrawal goes to the login node too, and ends the job that waits there.
+  const logins = memory.sites.filter(({ name }) => name === model.cluster?.nodes.host);
+  const stays = (name: string): boolean =>
+    name === model.cluster?.nodes.host || sites.some((site) => site.name === name);
+  if (earlier?.sites.some(({ name }) => !stays(name))) await advance(stack, { kind: "ticket withdrawn" });
   await advance(stack, {
     kind: "ticket taken",
-    ticket: { number: place.number, since: place.since, sites, run: earlier?.run },
+    ticket: {
+      ...earlier,
+      number: place.number,
+      since: place.since,
+      sites: [...sites, ...logins],
+      hasLostRace: undefined,
+      isServed: undefined,
+    },
   });
   await line.standEverywhere();
   line.keepAlive();
-  const { turn } = line;
-  return turn && (await line.reserve(turn)) ? turn : waiting();
+  const workers = turn();
+  return workers && (await line.reserve(workers)) ? workers : waiting();
 }
 
 /** What is declared while the run waits: nothing new is set up, and nothing is rented. */

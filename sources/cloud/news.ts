@@ -22,7 +22,7 @@ export function relaunchedMachines({ machines }: ClusterModel, memory: StackReco
 export function machineNews(model: ClusterModel, memory: StackRecord, plan: Plan): string[] {
   const machines = [...model.machines.values()];
   const idle = new Set(
-    plan.hosts.filter(({ isHead, workers }) => !isHead && workers.length === 0).map(({ name }) => name),
+    plan.hosts.filter(({ isHead, groups }) => !isHead && groups.length === 0).map(({ name }) => name),
   );
   const say = (names: readonly string[], sentence: (list: string) => string): string[] =>
     names.length > 0 ? [sentence(names.join(", "))] : [];

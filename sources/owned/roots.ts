@@ -10,7 +10,7 @@ import type { PlannedHost } from "../../plan/plan";
  * @throws UserError unless the host answers, or has done so before.
  */
 export async function rootsOn(stack: StackIdentity, host: PlannedHost, old?: Site): Promise<Site["roots"]> {
-  const typed = [...new Set(host.workers.map(({ group }) => group.path).filter(hasHostVariable))];
+  const typed = [...new Set(host.groups.map(({ path }) => path).filter(hasHostVariable))];
   if (typed.length === 0) return undefined;
   const home = siteOf(stack, host.name, host.login, "~");
   const known = old?.ssh.at(-1) === home.ssh.at(-1) ? old?.roots : undefined;
@@ -26,7 +26,7 @@ export async function rootsOn(stack: StackIdentity, host: PlannedHost, old?: Sit
         .all("value")
         .find((line) => line.startsWith(`${name}=`))
         ?.slice(name.length + 1);
-      const filled = value || host.workers.find(({ group }) => group.path === root)?.group.pathIfUnset;
+      const filled = value || host.groups.find(({ path }) => path === root)?.pathIfUnset;
       if (filled) return filled;
       throw new UserError(
         `The path ${root} has $${name}, which a login on ${host.name} does not set. Write the folder out.`,

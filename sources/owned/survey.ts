@@ -56,7 +56,7 @@ export function unclaimedSites({ sites, looks }: HostSurvey): Site[] {
 export async function survey(
   plan: Plan,
   last: Ledger | undefined,
-  rest: Pick<Ledger, "stack" | "rerun" | "variables" | "results">,
+  rest: Pick<Ledger, "stack" | "rerun" | "variables" | "results" | "place">,
   preview = false,
 ): Promise<Survey> {
   const { stack } = rest;
@@ -139,7 +139,7 @@ export function chooseSite(
     const filledIn = roots?.[root] ?? old?.roots?.[root] ?? (hasHostVariable(root) ? "~" : root);
     return { ...siteOf(stack, host.name, host.login, filledIn), ...(roots && { roots }) };
   };
-  const choices = host.workers.map((worker) => at(worker.group.path));
+  const choices = host.groups.map(({ path }) => at(path));
   if (host.isHead) choices.unshift(at("~"));
   return choices.find((site) => site.folder === old?.folder) ?? choices[0] ?? at("~");
 }

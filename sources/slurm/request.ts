@@ -10,18 +10,13 @@ import { call } from "../../host/call";
 import { say } from "../../host/narration";
 import { words } from "../../host/shell";
 import { isSilence } from "../../host/shell-session";
-import type { Site } from "../../host/site";
 import { groupBy } from "../../plan/collections";
+import { hasChoice } from "../../plan/places";
+import { type ClusterOrders, type JobRequest } from "../../store/jobs";
 import { gpuCountOf, kindsFor, partitionsOn, type NodeKind } from "./partitions";
 
-export interface JobRequest extends Pick<SlurmNodes, "count" | "gpus" | "options"> {
-  /** The most that any node has. */
-  readonly ranks: number;
-  readonly requeues: boolean;
-}
-
-export function jobRequestOf({ groups, run }: ClusterModel, { count, gpus, options }: SlurmNodes): JobRequest {
-  const ranks = Math.max(...groups.map(({ devices }) => declaredCount(devices) ?? 1));
+export function jobRequestOf({ cluster, run }: ClusterModel, { count, gpus, options }: SlurmNodes): JobRequest {
+  const ranks = Math.max(...(cluster?.groups ?? []).map(({ devices }) => declaredCount(devices) ?? 1));
   return { count, gpus, options, ranks, requeues: checkpointOf(run) !== undefined };
 }
 
@@ -67,7 +62,7 @@ function assertWithinLimit(host: string, options: readonly SbatchOption[], kinds
 export const AT_JOB_LIMIT = /MaxSubmitJob|GrpSubmitJobs/;
 
 /** The options with which Slurm would take the job. @throws UserError if it could never start. */
-export async function sizeJob({ site, request }: { site: Site; request: JobRequest }): Promise<string[]> {
+export async function sizeJob({ site, request }: ClusterOrders): Promise<string[]> {
   const kinds = await partitionsOn(site);
   const asked = plainOptions(request);
   const shares = sharesFor(request, kinds);
@@ -104,8 +99,10 @@ function describeKinds(kinds: readonly NodeKind[]): string {
 }
 
 export function describeJob(model: ClusterModel): string[] {
-  const { slurm } = model;
+  const slurm = model.slurm ?? (model.at ? undefined : model.cluster?.nodes);
   if (!slurm || model.isFromOptions) return [];
   const held = slurm.hold > 0 ? ` It keeps its nodes for ${timeText(slurm.hold)} after the run.` : "";
-  return [`This asks Slurm on ${slurm.host} for a job with ${words(plainOptions(jobRequestOf(model, slurm)))}.${held}`];
+  return [
+    `${hasChoice(model) && !model.at ? "If the run has to wait, this" : "This"} asks Slurm on ${slurm.host} for a job with ${words(plainOptions(jobRequestOf(model, slurm)))}.${held}`,
+  ];
 }

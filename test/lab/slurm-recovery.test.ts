@@ -5,17 +5,7 @@ import { eventually, exits, ok, ROOT } from "../support/process";
 import { musterIn } from "../support/python";
 import { scenario } from "../support/scenario";
 import { assertSiteIsClean, COMPUTE, queueOf, startSlurm, takeCluster } from "../support/slurm";
-import { assertUndisturbed } from "../support/training";
-
-// The example as it is, but that after each save it waits for as long as the test says.
-const PACED = `import os, runpy, time
-sleep, steps = time.sleep, 0
-def step(_):
-    global steps
-    steps += 1
-    while steps == 20 and not os.path.exists(os.environ["SCRATCH"] + "/../end"): sleep(0.1)
-time.sleep = step
-runpy.run_path("train.py", run_name="__main__")`;
+import { assertUndisturbed, PACED } from "../support/training";
 
 describeInLab("a Slurm job with a checkpoint", 3, (lab) => {
   const muster = (args) => musterIn(lab, "lm", args);
@@ -27,7 +17,7 @@ describeInLab("a Slurm job with a checkpoint", 3, (lab) => {
     stage("it is submitted to a full cluster", async () => {
       await lab.write("desk", {
         "lm/train.py": readFileSync(`${ROOT}/examples/recovery/train/train.py`),
-        "lm/paced.py": PACED,
+        "lm/paced.py": PACED.replace("END", `${lab.shared}/end`),
       });
       const giveBack = await takeCluster(lab);
       const options = "--gpus 2 --sbatch=--nodes=2 --sbatch=--time=1 --checkpoint checkpoints -d";

@@ -37,3 +37,13 @@ export async function assertUndisturbed(lab: Lab, logs: string[]) {
   assert.ok(distance(expected, oneStepShort) > 1e-3, "the tolerance must tell one step from the next");
   for (const log of logs) assert.ok(distance(expected, weightsIn(log)) < 1e-5);
 }
+
+/** The example's script, held 20 steps after each start until the file END is there. */
+export const PACED = `import os, runpy, time
+sleep, steps = time.sleep, 0
+def step(_):
+    global steps
+    steps += 1
+    while steps == 20 and not os.path.exists("END"): sleep(0.1)
+time.sleep = step
+runpy.run_path("train.py", run_name="__main__")`;

@@ -67,6 +67,8 @@ begin_hold() {
 
 # False once the job is to leave.
 hold_nodes() {
+  local renewed
+  [[ $job_run != bid ]] || { read -r renewed <"$job_dir/renewed" && held_until=$((renewed + bid_seconds)); }
   read_date
   # Where the folder is there, the login node is about to name another run.
   ((now < held_until)) || { ! mkdir "$job_dir/after.$job_run" 2>/dev/null && ((now < held_until + 60)); } || return

@@ -7,6 +7,7 @@
 #   order.NONCE  that run's settings, with its secrets. The run is over once this is gone
 #   after.NONCE  is made by whoever decides what follows that run: the job to leave, or the login node to hand it another
 #   stop         the nonce of a run that is to be stopped
+#   renewed      when the controller last asked about a job that has no run yet: see bid.sh
 #   ending       why Slurm, and not the program, has ended the run
 # Beside those, jobs/current names the folder, and jobs/hold has the seconds for which a job keeps its nodes after a run.
 
@@ -68,9 +69,14 @@ is_job_heard() {
 
 # For start, once the workers are ready.
 submit_job() {
-  local job_dir job_id job_run token
+    local job_dir job_id job_run
   each_worker mark_as_job || exit
-  use_job && hand_to_job && return
+  { use_job && hand_to_job; } || submit_anew
+}
+
+# For the run in nonce, in place of any other job of the stack's.
+submit_anew() {
+  local token
   [[ ! $job_dir ]] || cancel_jobs || exit
   token=$(new_password) job_dir=$folder/jobs/$token job_id='' job_run=$nonce
   rm -rf "$folder"/jobs/*/ && mkdir "$job_dir" && write_job && echo "$token" | put "$folder/jobs/current" ||
@@ -92,7 +98,8 @@ write_job() {
   read_date
   job_request >"$job_dir/request" && echo "$now" >"$job_dir/seen" && note_job_state waiting && overwrite "$job_dir/run" "$nonce" &&
     settings="job_dir=$(printf %q "$job_dir")" script_of '"$@"' '' >"$job_dir/script" &&
-    printf '#!/bin/bash\nexec %s\n' "$(printf '%q ' "${run_file[@]}" "$job_dir/script" run_job)" >"$job_dir/batch" && write_order_file
+    printf '#!/bin/bash\nexec %s\n' "$(printf '%q ' "${run_file[@]}" "$job_dir/script" run_job)" >"$job_dir/batch" || return
+  if [[ $nonce == bid ]]; then renew_bid; else write_order_file; fi
 }
 
 job_request() {
@@ -116,7 +123,7 @@ check_job_can_start() {
   local line reason
   line=$(list_jobs --name="$(job_name)" 2>/dev/null | own_job_in) || return 0
   read -r _ _ _ reason <<<"$line"
-  ! cancel_if_hopeless || fail "$(<"$job_dir/ending"). Ask for less, or for another partition or QOS."
+  ! cancel_if_hopeless || fail "Slurm would keep this job waiting for ever, for the reason $reason, so it was cancelled. Ask for less, or for another partition or QOS."
   read_date
   # Its scheduler has yet to look at the job, and is asked once more in a moment.
   [[ $reason != None ]] || now=$((now - 55))
@@ -139,6 +146,7 @@ report_job() {
     [[ $state != PENDING || $reason == PartitionConfig ]] || cancel_if_hopeless
   fi
   if has_order; then
+    [[ $job_state != holding ]] || job_state=running state_ends=''
     [[ $job_state == running && $state != PENDING ]] || job_state=queued
     [[ $job_state != running || ! $state_ends ]] || echo "job-lasts $((state_ends - now))"
     [[ $state != PENDING ]] || printf '%s\n' "job-reason $reason" "job-start $start"

@@ -76,6 +76,7 @@ reserve() {
 withdraw_ticket() {
   read_clock
   local each patience=$((uptime + 3))
+  withdraw_bid
   for each in "/tmp/muster-ticket,$(own_id)",*; do [[ ! -O $each ]] || rmdir "$each"; done
   for each in /tmp/muster-gpu,*,*,"$(own_id)",*,reserved-*; do
     while [[ -O $each ]] && before "$patience" && ! flock -ns 9 9<"$each"; do nap 0.1; done

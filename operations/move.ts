@@ -1,0 +1,89 @@
+// `muster move`. The daemon makes the move, so that a command which is cut short leaves none half made.
+import { setTimeout as sleep } from "node:timers/promises";
+import { commandFor, runName } from "../config/advice";
+import { SSH_TARGET } from "../config/host-names";
+import type { ClusterModel } from "../config/model";
+import type { RunPlace } from "../config/places";
+import { InputError } from "../config/problems";
+import { UserError } from "../config/user-error";
+import { logInAtTerminal } from "../host/connections";
+import { lookAt } from "../host/look";
+import { siteOf, workFolder } from "../host/site";
+import { atPlace } from "../plan/places";
+import { planCluster } from "../plan/plan";
+import { advance, statusOf } from "../run/hosts/advance";
+import type { RunRecord } from "../store/schema";
+import { linesOfLog, readRunState } from "../store/state-file";
+import { hostsOf } from "./run-file";
+import { reviveDaemon } from "./stack/revive";
+import { startedRun } from "./stack/started-run";
+import { planWithoutArgs, type Recalled, type StackOptions } from "./stack/target";
+
+export interface MoveOptions extends StackOptions {
+  readonly run?: string;
+  readonly hosts?: readonly string[];
+  readonly slurm?: string;
+  readonly sbatch?: readonly string[];
+}
+
+function placeMeant(model: ClusterModel, { members }: RunRecord, { hosts, slurm, sbatch }: MoveOptions): RunPlace {
+  if ((hosts === undefined) === (slurm === undefined) || (hosts && sbatch))
+    throw new InputError("Name one place to go on in, as in: muster move -H gpu1, or: muster move --slurm cluster");
+  if (!model.canMove)
+    throw new InputError("A run with a head or a cluster block cannot move. Edit its hosts, and run up --resume.");
+  if (slurm === undefined) {
+    const lists = hosts?.flatMap((list) => list.split(",")) ?? [];
+    // A VM of the file's is named as the file does.
+    const named = lists.every((host) => host.startsWith("@")) ? lists : hostsOf({ hosts });
+    return { kind: "own", hosts: named };
+  }
+  if (!SSH_TARGET.test(slurm))
+    throw new InputError(`--slurm cannot be ${JSON.stringify(slurm)}: name the login node as you would for ssh.`);
+  if (model.cluster && !sbatch && [model.cluster.nodes.host, model.cluster.login.target].includes(slurm))
+    return { kind: "slurm" };
+  if (model.cluster)
+    throw new InputError(
+      `This run's file has its own Slurm job. Move to that, with --slurm ${model.cluster.nodes.host} alone.`,
+    );
+  const gpus = Math.max(...members.map(({ vendor, devices }) => (vendor === "cpu" ? 0 : devices.length)));
+  return { kind: "slurm", cluster: { login: slurm, gpus, sbatch: sbatch ?? [] } };
+}
+
+/** Returns the run once it goes on there. `tell` gets the daemon's news meanwhile. */
+export async function moveRun(
+  recalled: Recalled,
+  options: MoveOptions,
+  tell: (line: string) => void,
+): Promise<RunRecord> {
+  const { stack, run, sites } = startedRun(recalled);
+  const { model } = planWithoutArgs(recalled);
+  const to = placeMeant(model, run, options);
+  const { hosts } = planCluster(atPlace(model, to));
+  const title = `Run ${runName(run.id)}`;
+  if (readRunState(stack).policy?.checkpoint === undefined)
+    throw new InputError(
+      `${title} has no checkpoint, so a move would lose all that it has done. Start it with --checkpoint, or with run.checkpoint.`,
+    );
+  if (recalled.workspace.plain && !recalled.workspace.revealed().daemonJob?.orders?.project)
+    throw new InputError("Under plain pulumi, a run can move only if its file has run.on_lost_host: recover.");
+  const { state } = statusOf(stack, run, await lookAt(sites, "report"));
+  if (state !== "running" && state !== "queued") throw new UserError(`${title} cannot move, as its state is ${state}.`);
+  await logInAtTerminal(
+    hosts.flatMap(({ name, login }) => (name.startsWith("@") ? [] : siteOf(stack, name, login, "~"))),
+  );
+
+  let told = linesOfLog(workFolder(stack)).length;
+  await advance(stack, { kind: "move asked", run, to });
+  for (let failure: string | undefined; ; await sleep(200)) {
+    const { launched } = readRunState(stack);
+    const lines = linesOfLog(workFolder(stack));
+    lines.slice(told).forEach(tell);
+    told = lines.length;
+    failure ??= launched?.move?.failure;
+    if (launched?.run.id !== run.id || "how" in launched.phase)
+      throw new UserError(`${title} has ended, and has not moved. See ${commandFor("status")}.`);
+    if (launched.move) await reviveDaemon(recalled.workspace, recalled.memory);
+    else if (failure === undefined && launched.run.recoveries !== run.recoveries) return launched.run;
+    else throw new UserError(`${title} has not moved, and goes on where it was.`);
+  }
+}
