@@ -11,7 +11,7 @@ import { controllerSite, type Site, type StackIdentity } from "../host/site";
 import { groupBy } from "../plan/collections";
 import { rankTable } from "../plan/layout";
 import { lockOutDaemon, queuedRun, statusOf } from "../run/hosts/advance";
-import { laterLaunchOf, recovers, recoveryUnderWay } from "../run/lifecycle/queries";
+import { laterLaunchOf, recovers, isBeingReplaced } from "../run/lifecycle/queries";
 import { isOver } from "../run/lifecycle/status";
 import { logsIn, readOn, type Log } from "../run/outputs/read-logs";
 import type { WaitJob } from "../store/jobs";
@@ -146,7 +146,7 @@ function isMoving(choice: Choice, cursors: ReadonlyMap<string, Cursor>, options:
   const { stack, run } = choice;
   if (!stack || !run) return false;
   const state = readRunState(stack);
-  const isUnderWay = state.launched?.run.id === run.id && recoveryUnderWay(state) !== undefined;
+  const isUnderWay = state.launched?.run.id === run.id && isBeingReplaced(state);
   const latest = laterLaunchOf(state, run);
   if (!latest || isUnderWay) return isUnderWay;
   Object.assign(choice, { run: latest.run, sites: latest.sites.filter(({ name }) => name === (options.host ?? name)) });

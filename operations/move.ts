@@ -11,6 +11,7 @@ import { lookAt } from "../host/look";
 import { siteOf, workFolder } from "../host/site";
 import { atPlace } from "../plan/places";
 import { planCluster } from "../plan/plan";
+import { isInJob } from "../plan/slurm";
 import { advance, statusOf } from "../run/hosts/advance";
 import type { RunRecord } from "../store/schema";
 import { linesOfLog, readRunState } from "../store/state-file";
@@ -58,8 +59,12 @@ export async function moveRun(
   const { stack, run, sites } = startedRun(recalled);
   const { model } = planWithoutArgs(recalled);
   const to = placeMeant(model, run, options);
-  const { hosts } = planCluster(atPlace(model, to));
+  const there = atPlace(model, to);
+  const { hosts } = planCluster(there);
+  const kept = [...there.machines.values()].map(({ name }) => name);
   const title = `Run ${runName(run.id)}`;
+  if (to.kind === "slurm" && isInJob(run))
+    throw new InputError(`${title} is on Slurm already. Name hosts of your own for it, as in: muster move -H gpu1`);
   if (readRunState(stack).policy?.checkpoint === undefined)
     throw new InputError(
       `${title} has no checkpoint, so a move would lose all that it has done. Start it with --checkpoint, or with run.checkpoint.`,
@@ -73,17 +78,26 @@ export async function moveRun(
   );
 
   let told = linesOfLog(workFolder(stack)).length;
+  if (readRunState(stack).launched?.move) throw new UserError(`${title} is moving already.`);
   await advance(stack, { kind: "move asked", run, to });
   for (let failure: string | undefined; ; await sleep(200)) {
-    const { launched } = readRunState(stack);
+    const { launched, operation } = readRunState(stack);
     const lines = linesOfLog(workFolder(stack));
     lines.slice(told).forEach(tell);
     told = lines.length;
     failure ??= launched?.move?.failure;
     if (launched?.run.id !== run.id || "how" in launched.phase)
       throw new UserError(`${title} has ended, and has not moved. See ${commandFor("status")}.`);
-    if (launched.move) await reviveDaemon(recalled.workspace, recalled.memory);
-    else if (failure === undefined && launched.run.recoveries !== run.recoveries) return launched.run;
-    else throw new UserError(`${title} has not moved, and goes on where it was.`);
+    // The old place is given up after the ranks have started in the new one.
+    if (launched.move ?? operation === "recover") await reviveDaemon(recalled.workspace, recalled.memory);
+    else if (failure !== undefined || launched.run.recoveries === run.recoveries)
+      throw new UserError(`${title} has not moved, and goes on where it was.`);
+    else {
+      const left = [...recalled.workspace.recall().machines.keys()].filter((name) => !kept.includes(name));
+      if (left.length === 0) return launched.run;
+      throw new UserError(
+        `${title} has moved, but ${left.join(", ")} could not be ended, and is billed. Run up to end it.`,
+      );
+    }
   }
 }

@@ -36,6 +36,7 @@ export function describeChoice({ size, zone, isSpot }: Choice): string {
 // What can change under a running VM: how muster logs in and sets it up, and how it is tagged.
 const IN_PLACE = new Set([
   "count",
+  "after",
   "ssh_user",
   "ssh_private_key",
   "ssh_timeout",

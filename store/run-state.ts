@@ -23,6 +23,18 @@ const phase = z.discriminatedUnion("name", [
   ending.extend({ name: z.literal("collected") }),
 ]);
 
+/** A run is on its way to another place. With a `failure`, that is the one which it came from. */
+const move = z.object({
+  to: placeSchema,
+  from: placeSchema,
+  why: z.string(),
+  failure: z.string().optional(),
+  /** The login node at which it waits for a job's nodes. */
+  bidsAt: siteSchema.optional(),
+  /** Until then its ranks go on, and are followed as ever. */
+  stopsRanks: z.boolean().optional(),
+});
+
 /** The ranks that were last started. */
 const launched = z.object({
   run: runSchema,
@@ -32,8 +44,8 @@ const launched = z.object({
   place: placeSchema.optional(),
   /** Its number in the hosts' queues, if it has stood there. */
   number: z.number().optional(),
-  /** It is on its way to another place. With a `failure`, that is the one which it came from. */
-  move: z.object({ to: placeSchema, from: placeSchema, why: z.string(), failure: z.string().optional() }).optional(),
+  move: move.optional(),
+  /** Of those that nobody asked for. */
   failedMoves: z.int().optional(),
   phase,
   /** Recoveries that have failed in a row, and the spares that they were tried on. */
@@ -58,6 +70,8 @@ const ticket = z.object({
   leaves: z.enum(PLACE_KINDS).optional(),
   /** The place that an `up` is starting the run in. */
   tries: z.enum(PLACE_KINDS).optional(),
+  /** A try at renting has failed, and may have left some of the VMs. */
+  mayHaveVms: z.boolean().optional(),
   /** For a run with several places, how it stands in each. */
   standing: z.partialRecord(z.enum(PLACE_KINDS), z.string().optional()).optional(),
   /** Its ranks have started, and the hosts no longer have it. */

@@ -70,7 +70,7 @@ export async function followUp(file: string, stack: string, upped: Upped, interr
   if (owner && isLinksFolder(path.join(owner.folder, LINKS_FOLDER))) linkRuns(History.of(owner));
   if (queued)
     console.log(
-      `Run ${queued} is queued, and starts by itself. See ${commandFor("gpus")} and ${commandFor("status")}, and withdraw it with ${commandFor("stop")}.`,
+      `Run ${queued} is queued, and starts by itself if this machine stays on. See ${commandFor("gpus")} and ${commandFor("status")}, and withdraw it with ${commandFor("stop")}.`,
     );
   if (!memory.step("wait")) {
     if (!queued) describeStack(recalled);

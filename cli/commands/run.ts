@@ -151,7 +151,7 @@ async function follow(
   if (history) linkRuns(history);
   if (queuedRun(submitted.workspace.recall().ledger?.stack) && !interrupt.aborted)
     notes.print(
-      `${title} is queued, and starts by itself once its GPUs are free.${options.detach ? howToFollow() : ""}`,
+      `${title} is queued, and starts by itself once its GPUs are free, if this machine stays on.${options.detach ? howToFollow() : ""}`,
     );
   const job = await awaitRanks(submitted, options, interrupt);
   if (!job) {

@@ -1,3 +1,4 @@
+import { commandFor } from "../../config/advice";
 import type { ClusterModel } from "../../config/model";
 import type { RunPlace } from "../../config/places";
 import { UserError } from "../../config/user-error";
@@ -52,6 +53,8 @@ export async function placeFor(
       (isCarriedOn ? launched?.place : undefined);
     return place && (place.hosts ?? place.cluster ?? place.kind !== model.places[0]) ? place : undefined;
   }
+  if (launched?.move && !("how" in launched.phase))
+    throw new UserError(`Run ${launched.run.id} is moving. Wait until it has, or end it with ${commandFor("stop")}.`);
   const place = memory.ledger?.place;
   if (!place) return undefined;
   const there = { ...request, model: atPlace(model, place) };
@@ -90,7 +93,7 @@ export async function seat(
   const plan = planFor({ ...request, model: nearInputs(model, request.inputs) }, seats);
 
   // The daemon has chosen among the places.
-  const waitsInAll = hasChoice(model) && !model.at && !daemonRequest;
+  const waitsInAll = hasChoice(model) && !model.at && !daemonRequest?.place;
   const queues =
     (request.queue === true || model.run.queue || waitsInAll || queuedRun(stack) !== undefined) && !windowOf(model);
   const mayMove = plan.workers.some((worker) => needsGpus(worker) && (queues || worker.group.pool.length > 1));
@@ -137,7 +140,16 @@ async function seatMove(
 /** For a run that goes on in another place. Its GPUs there are reserved. */
 async function withFreeGpus(request: ClusterRequest, stack: StackIdentity, plan: Plan): Promise<Plan> {
   const { model, memory } = request;
-  const { seats, wait } = await placingOf({ stack, model, memory, plan, starts: true, queues: true, isPreview: false });
+  const { seats, wait } = await placingOf({
+    stack,
+    model,
+    memory,
+    plan,
+    starts: true,
+    queues: true,
+    goesOn: true,
+    isPreview: false,
+  });
   if (wait) throw new UserError("The GPUs that the run needs there are not free. muster gpus shows who has them.");
   return seats ? planFor(request, seats) : plan;
 }

@@ -38,8 +38,9 @@ export function startedRun(recalled: Recalled): WatchJob {
   if (!run && queuedRun(stack))
     throw new UserError(`The run of stack ${recalled.stack} is queued, and has yet to start.`);
   if (!run) throw new UserError(`Stack ${recalled.stack} has started no run.`);
-  // A recovery that has got part of the way has other hosts in the state than the run has.
-  const watched = recoveryUnderWay(state) && state.launched?.run.id === run.id ? state.launched : undefined;
+  // A recovery or a move that has got part of the way has other hosts in the state than the run has.
+  const isMidway = (recoveryUnderWay(state) ?? state.launched?.move) !== undefined;
+  const watched = isMidway && state.launched?.run.id === run.id ? state.launched : undefined;
   if (watched)
     return {
       stack,

@@ -7,15 +7,19 @@ import { isInJob } from "../../plan/slurm";
 import type { LaunchJob, Recovery } from "../../store/jobs";
 import type { RunRecord } from "../../store/schema";
 import { readRunState } from "../../store/state-file";
+import { advance } from "../hosts/advance";
 import { stopRuns } from "../hosts/stop";
 import { fenceUntil } from "../lifecycle/loss";
 import { runStatus } from "../lifecycle/status";
+import { holdNodes } from "../queue/bid";
 
 /** Stops the ranks that a recovery replaces. The result is the time, on `monotonic`, by which those on silent hosts have ended. */
 export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent, move }: Recovery): Promise<number> {
   const { stack, runId, sites, unreachableSeconds } = job;
   const { run = of, sites: before = sites } = readRunState(stack).launched ?? {};
-  if (move === "on") await assertMovable(run, before);
+  if (move === "on") await prepareMove(job, run, before);
+  else if (job.sbatch && !move) await holdNodes(sites[0] as Site, job.sbatch);
+  if (move) await advance(stack, { kind: "move went on", step: { stopsRanks: true } });
   const replies = await stopRuns(before, runId, true);
   const missed = before.filter((_, index) => replies[index]?.status !== 0);
   if (missed.length === 0) return 0;
@@ -31,9 +35,22 @@ export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent
   return isNew ? fenceUntil(run, monotonic() + unreachableSeconds * 1000) : notBefore;
 }
 
-/** Its new place may have taken long to get ready. */
+/** The run goes on meanwhile, and may come to its end. */
+async function prepareMove(
+  { stack, sites, sbatch }: LaunchJob,
+  run: RunRecord,
+  before: readonly Site[],
+): Promise<void> {
+  const [login] = sites;
+  if (sbatch && login) {
+    await advance(stack, { kind: "move went on", step: { bidsAt: login } });
+    await holdNodes(login, sbatch, () => assertMovable(run, before));
+  }
+  await assertMovable(run, before);
+}
+
 async function assertMovable(run: RunRecord, sites: readonly Site[]): Promise<void> {
-  const { state } = runStatus(run, await lookAt(sites, "report"));
-  if (["succeeded", "failed", "unreachable"].includes(state))
+  const { state, lost } = runStatus(run, await lookAt(sites, "report"));
+  if (lost !== undefined || ["succeeded", "failed", "unreachable"].includes(state))
     throw new UserError(`The run's state is ${state} by now.`);
 }

@@ -31,14 +31,13 @@ import { recordLaunch, runFolder } from "../../store/results/results";
 import type { RunRecord } from "../../store/schema";
 import { readManifest, type RunManifest } from "../../store/source/manifest-file";
 import { publishedTree } from "../../store/source/published";
-import { readRunState } from "../../store/state-file";
+import { logEvent, readRunState } from "../../store/state-file";
 import { advance } from "../hosts/advance";
 import { stopRuns } from "../hosts/stop";
 import { cannotOpen, describeApart, PORTS_FIX } from "../network/reachability";
 import { collectOutputs, verdictsOn } from "../outputs/collect";
 import { collect } from "../outputs/collect-run";
 import { expectResults } from "../outputs/results-due";
-import { holdNodes } from "../queue/bid";
 import { admit, type Admitted } from "./admission";
 import { shareCheckpoint } from "./checkpoint-folder";
 import { startDaemon } from "./daemon-process";
@@ -87,7 +86,8 @@ async function launchOn(listed: LaunchJob, { workers, mirrors }: Admitted, opera
   await advance(stack, { kind: "launched", launch: started, hasOrders: job.hasOrders === true });
   // A login node stays with the stack, so no release would copy what the run has left there.
   if (before && job.recovery && isInJob(before.run) && !job.sbatch)
-    await collect(stack, results, before.run, before.sites);
+    for (const failure of await collect(stack, results, before.run, before.sites))
+      logEvent(stack, `What the run has written on Slurm stays there until the next run or down. ${failure}`);
   // One that listens for joiners is there already, and sees that.
   if (!job.hasOrders && !window) await startDaemon({ stack });
   return run;
@@ -144,7 +144,6 @@ async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, ope
     throw new UserError(
       `These hosts have ${plural(world.size, "rank")}, and the run needs ${least}. Lower run.min_ranks to go on with fewer.`,
     );
-  if (recovery && job.sbatch && recovery.move !== "back") await holdNodes(job.sites[0] as Site, job.sbatch);
   const notBefore = recovery ? await stopEarlierAttempt(job, recovery) : 0;
   const lineage = earlierPort ? {} : await handOn(job, world.size);
   const fence = Math.max(0, notBefore - monotonic());

@@ -51,8 +51,16 @@ export class Draft implements Transition {
   }
 
   endRun(ending: RunEnding): void {
+    this.stopSeeking();
     this.setLaunched({ phase: { ...ending, name: "ended", failedCopies: 0 } });
     this.remember({ retryAt: undefined, troubleSince: undefined });
+  }
+
+  /** A run that has started leaves the queues of its other places. */
+  stopSeeking(): void {
+    const bidsAt = this.state.launched?.move?.bidsAt;
+    if (bidsAt) this.actions.push({ kind: "withdraw tickets", sites: [bidsAt] });
+    if (this.state.ticket?.leaves) this.withdrawTicket();
   }
 
   withdrawTicket(): void {

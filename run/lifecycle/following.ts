@@ -7,8 +7,8 @@ import { Draft, shortId } from "./draft";
 import type { DaemonEvent, Observation, RunObservation } from "./events";
 import { answering, considerRecovery, unreachableIn } from "./loss";
 import { fatesOf } from "./machines";
-import { seekElsewhere, stopSeeking } from "./places";
-import { inLightOf, recoveryUnderWay } from "./queries";
+import { leaveQueue } from "./places";
+import { inLightOf, isBeingReplaced } from "./queries";
 import { isOver } from "./status";
 
 const COPY_ATTEMPTS = 10;
@@ -31,7 +31,6 @@ export function followRun(draft: Draft, launched: Launched, observation: Observa
   const hadEnded = phase.name === "ended" && (phase.how === "ended" || phase.failedCopies > 0);
   if (hadEnded || (isOver(status) && !seen.isAnySupervised)) {
     if (phase.name !== "ended") {
-      stopSeeking(draft);
       draft.endRun({ how: status.state === "stopped" ? "stopped" : "ended" });
       draft.log(`Run ${shortId(id)} ${status.state === "stopped" ? "was" : "has"} ${status.state}.`);
     }
@@ -44,7 +43,7 @@ export function followRun(draft: Draft, launched: Launched, observation: Observa
   }
 
   if (job?.state === "queued") return leaveQueue(draft, launched, observation);
-  if (status.state === "running") stopSeeking(draft);
+  if (status.state === "running") draft.stopSeeking();
 
   const isUnseen = status.state === "unreachable" && status.ranks.every(({ state }) => state !== "running");
   const recovery = policy?.recovers ? rules?.recovery : undefined;
@@ -57,13 +56,6 @@ export function followRun(draft: Draft, launched: Launched, observation: Observa
   draft.remember({ troubleSince: isTrouble ? (draft.daemon.troubleSince ?? draft.now) : undefined });
   if (!isLoss) draft.remember({ due: undefined, lostAt: undefined });
   if (isLoss) considerRecovery(draft, { launched, status, seen, observation, recovery, target: rules.target });
-}
-
-/** Slurm would start it again by itself, and another place may be sooner. */
-function leaveQueue(draft: Draft, launched: Launched, observation: Observation): void {
-  const kind = seekElsewhere(draft, launched, observation);
-  const from = launched.place ?? { kind: "slurm" };
-  if (kind) draft.setLaunched({ move: { to: { kind }, from, why: "its job is back in Slurm's queue" } });
 }
 
 /** With its VMs gone, nobody is left to say that the run has ended, and the stack's others would go on being billed. */
@@ -117,5 +109,5 @@ export function afterCollecting(draft: Draft, { action, failures }: DaemonEvent 
 
 /** These ranks are the run's latest, and no recovery is taking their place. */
 export function isUndisturbed(state: RunState, run: RunRecord): boolean {
-  return isSameAttempt(state.launched?.run, run) && !recoveryUnderWay(state);
+  return isSameAttempt(state.launched?.run, run) && !isBeingReplaced(state);
 }

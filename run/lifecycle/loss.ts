@@ -6,7 +6,7 @@ import type { RunRecord } from "../../store/schema";
 import { Draft, shortId } from "./draft";
 import type { Contact, Observation, OperationResult, Rules, RunObservation } from "./events";
 import { describeFate, fatesOf } from "./machines";
-import { seekElsewhere, tryPlace } from "./places";
+import { seekElsewhere, tryPlace, wasRefused } from "./places";
 import { recoveryUnderWay } from "./queries";
 import type { RunStatus } from "./status";
 
@@ -168,9 +168,10 @@ function recover(
 export function afterRecovery(draft: Draft, spares: readonly string[], result: OperationResult): void {
   // The up may have brought some VMs back.
   draft.remember({ asked: undefined, machines: undefined });
+  const isRefused = wasRefused(draft, result);
   tryPlace(draft, undefined);
   const { launched, launches } = draft.state;
-  if (result.kind === "held" || launched?.phase.name !== "recovering") return;
+  if (result.kind === "held" || isRefused || launched?.phase.name !== "recovering") return;
   // Under plain pulumi each up tries one choice of VM, so a refusal is a failure only once they come round again.
   const { refused = [] } = draft.daemon;
   const choices = JSON.stringify(launches ?? {});

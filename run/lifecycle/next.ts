@@ -1,20 +1,18 @@
 // The one function that moves a run's state. It reads no clock, file or host.
 import { plural } from "../../config/amounts";
 import type { Site } from "../../host/site";
-import { reasonIn } from "../../plan/refusals";
 import type { QueueTicket, RunState } from "../../store/run-state";
 import { Draft, shortId } from "./draft";
 import type { CommandEvent, Observation, OperationAction, OperationResult, RunEvent, Transition } from "./events";
 import { afterCollecting, followRun, isSameAttempt } from "./following";
 import { afterRecovery } from "./loss";
 import { afterAsking } from "./machines";
-import { afterMove, carryMoveOut, noteStanding, stopSeeking, tryPlace, winnerOf } from "./places";
+import { afterMove, carryMoveOut, noteStanding, tryPlace, wasRefused, winnerOf } from "./places";
 import { hostsToClean, isDueDown, recoveryUnderWay, runToFollow } from "./queries";
 
 const MOST_FAILED_STARTS = 3;
 /** To lose this many races for GPUs that looked free counts as a failure. */
 const MOST_RACES = 5;
-const RENT_AGAIN = 300_000;
 
 export function next(state: RunState, event: RunEvent, now: number): Transition {
   const draft = new Draft(state, now);
@@ -37,6 +35,8 @@ function apply(draft: Draft, event: RunEvent): void {
       return draft.setLaunched({
         move: { to: event.to, from: launched.place ?? { kind: "own" }, why: "you have asked for that" },
       });
+    case "move went on":
+      return launched?.move && draft.setLaunched({ move: { ...launched.move, ...event.step } });
     case "user collected":
       // With a policy, the daemon has more to see to.
       if (draft.state.policy || launched?.phase.name !== "running" || !isSameAttempt(launched.run, event.run)) return;
@@ -74,12 +74,14 @@ function apply(draft: Draft, event: RunEvent): void {
         draft.setLaunched({ onProbationSince: Math.min(launched.onProbationSince, draft.now) });
       return draft.set({ daemon: { process: event.process } });
     case "daemon ready":
+      tryPlace(draft, undefined);
       draft.set({ operation: undefined });
       // It may have left Pulumi's lock, which the muster command clears by itself.
       if (operation && operation !== "clean" && event.target?.project)
         draft.begin({ kind: "unlock", target: event.target }, event.locks);
       return;
     case "operation gone":
+      tryPlace(draft, undefined);
       return draft.set({ operation: undefined });
     case "observed":
       return decide(draft, event);
@@ -103,9 +105,7 @@ function stop(draft: Draft, run: string): void {
     draft.set({ unstarted: { run, how: "stopped" } });
     draft.log(`Run ${shortId(run)} was taken out of the queue.`);
   }
-  if (launched?.run.id !== run) return;
-  stopSeeking(draft);
-  draft.endRun({ how: "stopped" });
+  if (launched?.run.id === run) draft.endRun({ how: "stopped" });
 }
 
 function beginUp(draft: Draft, { retired, starting, launch }: CommandEvent & { kind: "up began" }): void {
@@ -125,7 +125,7 @@ function launch(draft: Draft, event: CommandEvent & { kind: "launched" }): void 
         phase: { ...launched.phase, timedOut: undefined },
         failures: launched.failures,
         move: launched.move,
-        failedMoves: launched.failedMoves,
+        failedMoves: launched.move?.failure === undefined ? undefined : launched.failedMoves,
         number: launched.number,
       }
     : undefined;
@@ -173,11 +173,14 @@ function decide(draft: Draft, observation: Observation): void {
   if (site && retired) draft.begin({ kind: "clean", site, results: retired.results }, observation.locks);
 }
 
-function awaitTurn(draft: Draft, { isServed }: QueueTicket, { queue, rules, locks }: Observation): void {
+function awaitTurn(draft: Draft, { isServed, mayHaveVms }: QueueTicket, { queue, rules, locks }: Observation): void {
   if (!queue || !rules) return;
   noteStanding(draft, queue, rules);
   const winner = winnerOf(draft, queue, rules);
-  if (!isServed && !winner) {
+  if (!isServed && !winner && mayHaveVms) {
+    // An up that names no place puts the run back in all of its queues, with no VM.
+    if (draft.mayRetry) draft.begin({ kind: "start", target: rules.target, silent: queue.silent }, locks);
+  } else if (!isServed && !winner) {
     draft.remember({ lockedOutSince: undefined });
     draft.log(`Run ${shortId(rules.run)} waits for its GPUs, behind ${plural(queue.ahead, "job")}.`);
   } else if (draft.mayRetry) {
@@ -198,14 +201,11 @@ function afterStart(draft: Draft, result: OperationResult): void {
   if (ticket?.run === undefined) return;
   const lockedOutSince = result.kind === "held" ? (draft.daemon.lockedOutSince ?? draft.now) : undefined;
   const lostRaces = (draft.daemon.lostRaces ?? 0) + Number(ticket.hasLostRace === true);
-  draft.set({ ticket: { ...ticket, hasLostRace: undefined, tries: undefined } });
+  const isRefused = wasRefused(draft, result);
+  const mayHaveVms = result.kind === "done" ? undefined : ticket.tries === "rented" || ticket.mayHaveVms;
+  draft.set({ ticket: { ...ticket, hasLostRace: undefined, tries: undefined, mayHaveVms } });
   draft.remember({ lockedOutSince, lostRaces, retryAt: draft.now + 500 });
-  if (result.kind !== "failed" || (ticket.hasLostRace && lostRaces % MOST_RACES !== 0)) return;
-
-  if (ticket.tries === "rented" && reasonIn(result.said)) {
-    draft.remember({ rentAt: draft.now + RENT_AGAIN });
-    return draft.log(`The cloud has refused, so the run goes on waiting:\n${result.said}`);
-  }
+  if (result.kind !== "failed" || isRefused || (ticket.hasLostRace && lostRaces % MOST_RACES !== 0)) return;
 
   const failures = (draft.daemon.failures ?? 0) + 1;
   draft.remember({ failures, retryAt: draft.now + 3000 * failures });

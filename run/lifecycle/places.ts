@@ -1,6 +1,7 @@
 // Which of its places a run starts in, and how it goes from one to another.
 import { timeText } from "../../config/amounts";
 import type { PlaceKind } from "../../config/places";
+import { reasonIn } from "../../plan/refusals";
 import type { Launched, QueueTicket } from "../../store/run-state";
 import { Draft, shortId } from "./draft";
 import type { Observation, OperationResult, QueueObservation, Rules } from "./events";
@@ -8,6 +9,7 @@ import type { Observation, OperationResult, QueueObservation, Rules } from "./ev
 /** After so many, a run that Slurm has put back in its queue is left to wait there. */
 const MOST_FAILED_MOVES = 3;
 const MOST_FAILED_RETURNS = 6;
+const RENT_AGAIN = 300_000;
 
 /** The first that can take all of the run now. */
 export function winnerOf(
@@ -33,7 +35,7 @@ export function seekElsewhere(
   launched: Launched,
   { queue, rules, date }: Observation,
 ): PlaceKind | undefined {
-  if (!rules?.places || (launched.failedMoves ?? 0) >= MOST_FAILED_MOVES) return undefined;
+  if (!rules?.places) return undefined;
   const leaves = launched.place?.kind ?? rules.places.first;
   if (!draft.state.ticket) {
     const { own, cluster } = rules.places;
@@ -47,8 +49,20 @@ export function seekElsewhere(
   return winner === leaves ? undefined : winner;
 }
 
-export function stopSeeking(draft: Draft): void {
-  if (draft.state.ticket?.leaves) draft.withdrawTicket();
+/** Slurm would start it again by itself, and another place may be sooner. */
+export function leaveQueue(draft: Draft, launched: Launched, observation: Observation): void {
+  if ((launched.failedMoves ?? 0) >= MOST_FAILED_MOVES) return;
+  const kind = seekElsewhere(draft, launched, observation);
+  const from = launched.place ?? { kind: "slurm" };
+  if (kind) draft.setLaunched({ move: { to: { kind }, from, why: "its job is back in Slurm's queue" } });
+}
+
+/** A cloud without capacity is no failure of a run that has other places to wait in. */
+export function wasRefused(draft: Draft, result: OperationResult): boolean {
+  if (draft.state.ticket?.tries !== "rented" || result.kind !== "failed" || !reasonIn(result.said)) return false;
+  draft.remember({ rentAt: draft.now + RENT_AGAIN });
+  draft.log(`The cloud has refused, so the run goes on waiting:\n${result.said}`);
+  return true;
 }
 
 /** The other places are given up while it is tried. */
@@ -80,10 +94,12 @@ export function afterMove(draft: Draft, result: OperationResult): void {
   const { launched } = draft.state;
   if (!launched?.move || launched.phase.name !== "recovering" || result.kind !== "failed") return;
   const { move, run, failedMoves = 0 } = launched;
-  draft.withdrawTicket();
+  const counts = draft.state.ticket?.leaves !== undefined;
+  draft.stopSeeking();
   if (move.failure === undefined) {
     draft.log(`The move has failed, so run ${shortId(run.id)} goes on where it was:\n${result.said}`);
-    draft.setLaunched({ move: { ...move, to: move.from, failure: result.said }, failedMoves: failedMoves + 1 });
+    const back = { ...move, to: move.from, failure: result.said, bidsAt: undefined };
+    draft.setLaunched({ move: back, failedMoves: failedMoves + Number(counts) });
     return;
   }
   const failures = (draft.daemon.failures ?? 0) + 1;

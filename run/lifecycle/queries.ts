@@ -25,6 +25,11 @@ export function recoveryUnderWay({ launched }: RunState): string | undefined {
   return launched?.phase.name === "recovering" ? launched.phase.why : undefined;
 }
 
+/** Its ranks are lost, or are being stopped. A move leaves them alone until their new place is ready. */
+export function isBeingReplaced({ launched }: RunState): boolean {
+  return launched?.phase.name === "recovering" && (!launched.move || launched.move.stopsRanks === true);
+}
+
 /** The run as a recovery has started it since this record was made, if one has. */
 export function laterLaunchOf({ launched }: RunState, { id, recoveries = 0 }: RunRecord): Launched | undefined {
   return launched?.run.id === id && (launched.run.recoveries ?? 0) > recoveries ? launched : undefined;
@@ -45,7 +50,7 @@ export function inLightOf(state: RunState, run: RunRecord, status: RunStatus): R
   if (ending?.how === "stopped" && hasLostHost(status)) return { ...status, state: "stopped" };
   // A recovery may have ended while the hosts were being asked.
   const isLater = !ending && laterLaunchOf(state, run) !== undefined;
-  const isUnderWay = recoveryUnderWay(state) !== undefined || hasLostHost(status);
+  const isUnderWay = isBeingReplaced(state) || hasLostHost(status);
   return isLater || (recovers(state, run.id) && isUnderWay) ? { ...status, state: "recovering" } : status;
 }
 

@@ -30,6 +30,8 @@ export interface Subject {
   readonly queues: boolean;
   /** The run has other places, in which it also waits. */
   readonly waitsInAll?: boolean;
+  /** It has started in another place, and keeps the ticket with which it has looked for this one. */
+  readonly goesOn?: boolean;
   readonly isPreview: boolean;
   /** The hosts that the daemon has found silent. */
   readonly silent?: readonly string[];
@@ -161,10 +163,11 @@ async function tiedAmong(
 
 /** Takes a ticket, or keeps the stack's own. The result is the workers if their turn has come, or else a sentence on the wait. */
 async function turnOf(
-  { stack, model, memory, waitsInAll, isPreview }: Subject,
+  { stack, model, memory, waitsInAll, goesOn, isPreview }: Subject,
   hostProbes: HostProbes,
 ): Promise<PlacedWorker[] | string | undefined> {
-  const earlier = [readRunState(stack).ticket].find((ticket) => (ticket?.run ?? ticket?.leaves) !== undefined);
+  const { ticket } = readRunState(stack);
+  const earlier = (goesOn ? ticket?.leaves : ticket?.run) === undefined ? undefined : ticket;
   const place = earlier ?? { number: nextNumber(hostProbes.probes.values()), since: Date.now() };
   const line = new QueuePlace(stack, hostProbes, place);
   const mayYetFit = line.isFeasible || (hostProbes.silent.size > 0 && hostProbes.probes.size > 0);
@@ -173,7 +176,7 @@ async function turnOf(
   const waiting = (): string =>
     waitsInAll
       ? "The run waits in each of its places, and starts in the first that can take it. This machine must stay on until then, unless you name another with --via."
-      : `The run is queued, as ${line.isFeasible ? "its GPUs are not free" : `it needs ${[...hostProbes.silent].join(" or ")}, which does not answer`}. It starts by itself when its turn comes, if this machine is on then.`;
+      : `The run is queued, as ${line.isFeasible ? "its GPUs are not free" : `it needs ${[...hostProbes.silent].join(" or ")}, which does not answer`}. It starts by itself when its turn comes, if this machine is on then. To have another one see to that, use --via.`;
   if (isPreview) return turn() ?? waiting();
   await lockOutDaemon(stack, "change");
   const sites = hostProbes.gpuSites;
@@ -181,7 +184,7 @@ async function turnOf(
   const logins = memory.sites.filter(({ name }) => name === model.cluster?.nodes.host);
   const stays = (name: string): boolean =>
     name === model.cluster?.nodes.host || sites.some((site) => site.name === name);
-  if (earlier?.sites.some(({ name }) => !stays(name))) await advance(stack, { kind: "ticket withdrawn" });
+  if (ticket?.sites.some(({ name }) => !stays(name))) await advance(stack, { kind: "ticket withdrawn" });
   await advance(stack, {
     kind: "ticket taken",
     ticket: {
