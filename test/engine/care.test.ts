@@ -16,14 +16,17 @@ describe("looking after a run on this machine", () => {
 cd "$MUSTER_CHECKPOINT_DIR"; n=$TORCHELASTIC_RESTART_COUNT; echo "attempt $n has" $(ls)
 meet() { touch ~/$1-$n-$RANK; until [ -e ~/$1-$n-0 -a -e ~/$1-$n-1 ]; do sleep 0.1; done; }
 meet looked
-((n != 0)) || echo 1 >"shard $RANK"
+# A first save that is seen open just before a failure is set aside, so these are whole when they appear.
+((n != 0)) || { echo 1 >~/draft-$RANK; mv ~/draft-$RANK "shard $RANK"; }
 ((n != 1 || RANK)) || printf 'PK\\3\\4 and no end' >model.pt
 meet wrote; ((n == 2))`,
     });
     await ok(user.muster("up c.yaml -y"));
+    const log = await logs(user);
     assert.deepEqual(
-      (await logs(user)).match(/attempt [12] .*/g).sort(),
+      log.match(/attempt [12] .*/g).sort(),
       [1, 1, 2, 2].map((n) => `attempt ${n} has shard 0 shard 1`),
+      log,
     );
     const { results, checkpoint } = await user.status("c.yaml");
     assert.equal(readFileSync(`${checkpoint.folder}/shard 1`, "utf8"), "1\n");

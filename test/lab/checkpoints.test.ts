@@ -200,12 +200,11 @@ describeInLab("run.checkpoint", 3, (lab) => {
     });
 
     stage("fails the run once it is gone", async () => {
+      const mount = await lab.ask("node2", "ls -d .muster/c/.shared/*/*/files");
       await lab.ask("node2", "pkill sshfs");
       assert.match((await exits(1, lab.muster("wait c.yaml"))).output, /no longer mounted on node2/);
-      assert.match(
-        (await lab.shell("node2", "echo >$(echo .muster/c/.shared/*/*/files)/lost")).output,
-        /Permission denied/,
-      );
+      // The daemon may have cleared the place by now.
+      assert.match((await lab.shell("node2", `echo >${mount}/lost`)).output, /Permission denied|No such file/);
       await ok(lab.muster("down c.yaml -y"));
       await troupe.isClean("node2");
     });
