@@ -37,12 +37,13 @@ export class BidWatch {
   private async keep(): Promise<void> {
     const { site } = this.cluster;
     let sbatch: string[] | undefined;
-    for (let isStanding = false; isStanding || !this.isClosed; await sleep(PAUSE)) {
+    for (let isStanding = false; isStanding || !this.isClosed;) {
       if (!this.isWanted) {
         this.hasNodes = false;
         // A withdrawal may have crossed with the last bid.
         if (isStanding) await call(site, "withdraw_ticket", {});
         isStanding = false;
+        await sleep(PAUSE);
         continue;
       }
       try {
@@ -52,6 +53,7 @@ export class BidWatch {
         const job = await bidFor(site, sbatch, readRunState(this.stack).ticket?.tries === "slurm");
         this.hasNodes = job?.state === "holding";
         if (job) this.standing = describeJob(job, Date.now() / 1000);
+        await sleep(PAUSE);
       } catch (error) {
         this.hasNodes = false;
         this.standing = messageOf(error).replace(/\s*\n\s*/g, " ");

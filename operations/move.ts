@@ -80,7 +80,8 @@ export async function moveRun(
   let told = linesOfLog(workFolder(stack)).length;
   if (readRunState(stack).launched?.move) throw new UserError(`${title} is moving already.`);
   await advance(stack, { kind: "move asked", run, to });
-  for (let failure: string | undefined; ; await sleep(200)) {
+  for (let failure: string | undefined; ;) {
+    await sleep(200);
     const { launched, operation } = readRunState(stack);
     const lines = linesOfLog(workFolder(stack));
     lines.slice(told).forEach(tell);

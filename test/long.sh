@@ -6,4 +6,5 @@ cd "$(dirname "$0")/.."
 seed=${SEED:-1}
 export MUSTER_TEST_LONG=1 LOSS_SEED=$seed FAULT_SEED=$seed CROWD_SEED=$seed
 export LOSS_ROUNDS=${LOSS_ROUNDS:-30} FAULT_WALKS=${FAULT_WALKS:-4} CROWD_JOBS=${CROWD_JOBS:-30} HOSTILE_ROUNDS=${HOSTILE_ROUNDS:-10}
-npm run test:lab -- --parallel --jobs 3 test/lab/{nothing-lost,faults,faults-lost-hosts,crowd,hostile,checkpoints,outliving,python}.test.ts
+mapfile -t files < <(grep -lE 'IS_LONG|inLong|(LOSS|HOSTILE)_ROUNDS|CROWD_JOBS' test/lab/*.test.ts)
+npm run test:lab -- --parallel --jobs 3 "${files[@]}"

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import * as yaml from "yaml";
 import { Cloud, networkState } from "../support/cloud";
 import { runCloudInit, timersOn } from "../support/first-boot";
+import { inLong } from "../support/files";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { changes, eventually, exits, filesUnder, ok } from "../support/process";
 import { giveIndex } from "../support/python";
@@ -128,7 +129,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       assert.deepEqual([...cloud.resources.keys()], []);
     });
 
-    it("gives up on ssh at ssh_timeout, says what is billed, and goes on with the same VMs", async () => {
+    inLong(it)("gives up on ssh at ssh_timeout, says what is billed, and goes on with the same VMs", async () => {
       await write(1, { ssh_user: "nobody-here", ssh_timeout: 3 });
       const { output } = await exits(1, up());
       assert.match(output, /@east:0 did not let ssh in within its ssh_timeout of 3 s[^]*Permission denied/);
@@ -155,7 +156,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       assert.equal(await lab.ask("desk", "grep -c ^i- .ssh/known_hosts || :"), "0");
     });
 
-    it("touches only the new VM when count rises, whatever image or token has appeared", async () => {
+    inLong(it)("touches only the new VM when count rises, whatever image or token has appeared", async () => {
       await givenUp(1);
       const before = [await sleepers("east+0"), await sleepers("spot+0")];
       cloud.release = 2;
@@ -178,25 +179,28 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       assert.equal(lab.read(cloud.hostOf("east+0"), "token"), `${CANARY}\n`);
     });
 
-    it("replaces a reclaimed spot VM on up --refresh, though the new one has its name and address", async () => {
-      await givenUp(2);
-      const [before, host] = [await sleepers("east+0"), cloud.hostOf("spot+0")];
-      await cloud.reclaim("spot+0");
-      const { output } = await ok(up("--refresh -v"));
-      assert.deepEqual([cloud.news(), cloud.hostOf("spot+0")], [["create spot+0"], host]);
-      assert.deepEqual(changes(output), [
-        "replace gcp-0@spot+0",
-        "replace spot+0-setup",
-        "replace spot+0-tunnel",
-        "update joined",
-        "update ledger",
-      ]);
-      assert.deepEqual([(await sleepers("spot+0")).length, await sleepers("east+0")], [1, before]);
-      assert.deepEqual(
-        (await lab.status("c.yaml")).tunnels.map(({ state }) => state),
-        ["up", "up", "up"],
-      );
-    });
+    inLong(it)(
+      "replaces a reclaimed spot VM on up --refresh, though the new one has its name and address",
+      async () => {
+        await givenUp(2);
+        const [before, host] = [await sleepers("east+0"), cloud.hostOf("spot+0")];
+        await cloud.reclaim("spot+0");
+        const { output } = await ok(up("--refresh -v"));
+        assert.deepEqual([cloud.news(), cloud.hostOf("spot+0")], [["create spot+0"], host]);
+        assert.deepEqual(changes(output), [
+          "replace gcp-0@spot+0",
+          "replace spot+0-setup",
+          "replace spot+0-tunnel",
+          "update joined",
+          "update ledger",
+        ]);
+        assert.deepEqual([(await sleepers("spot+0")).length, await sleepers("east+0")], [1, before]);
+        assert.deepEqual(
+          (await lab.status("c.yaml")).tunnels.map(({ state }) => state),
+          ["up", "up", "up"],
+        );
+      },
+    );
 
     it("ends the last VM when count falls, before it waits for the run", async () => {
       await givenUp(2);
@@ -221,7 +225,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       assert.match(lab.read("desk", "said"), /was stopped before it finished[^]*still billed for 2 VMs/);
     });
 
-    it("ends a VM before it rents one of another size in its place", async () => {
+    inLong(it)("ends a VM before it rents one of another size in its place", async () => {
       await givenUp(1);
       cloud.release = 2;
       await write(1, { InstanceType: "c7g.large" });

@@ -10,7 +10,7 @@ import { A100, addUser, installGpus } from "../support/gpus";
 import { describeInLab, STAGE } from "../support/lab";
 import { eventually, ok } from "../support/process";
 
-const JOBS = Number(process.env.CROWD_JOBS ?? 6);
+const JOBS = Number(process.env.CROWD_JOBS ?? 4);
 const SEED = Number(process.env.CROWD_SEED ?? SEEDED.seed);
 const [HOSTS, CONTROLLERS, USERS] = [
   ["node1", "node2", "node3"],

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { BLOWS, LOSSES, planLosses, type Loss } from "../faults/losses";
-import { SEEDED } from "../support/files";
+import { inLong, SEEDED } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { eventually, ok } from "../support/process";
 import { Troupe } from "../support/recovery";
@@ -64,7 +64,7 @@ describeInLab("a lost host and a killed daemon", 3, (lab) => {
   }
 
   for (let seed = SEED; seed < SEED + WALKS; seed++) {
-    scenario(`leave one run going, from its last checkpoint, with seed ${seed}`, (stage) => {
+    inLong(scenario)(`leave one run going, from its last checkpoint, with seed ${seed}`, (stage) => {
       let run;
       stage("up", async () => {
         await troupe.write({ on_lost_host: "recover", unreachable_timeout: 6, checkpoint: { path: "ck", every: 1 } });

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
 import { copyExample, giveGpus, musterIn } from "../support/python";
@@ -65,7 +66,7 @@ run: {${run}}`,
     await eventually(async () => assert.deepEqual(await lab.processes("node1", /faulty/), []));
   });
 
-  it("goes on when a worker loses its last rank, and counts the run as failed at its end", async () => {
+  inLong(it)("goes on when a worker loses its last rank, and counts the run as failed at its end", async () => {
     await up({ env: "EPOCHS: 60" });
     await logsShow(/epoch 1$/m);
     // floDl's CPU averaging ends by itself if a rank's socket closes before the rank is known to be dead.
@@ -76,7 +77,7 @@ run: {${run}}`,
     assert.match(await logs(), /epoch 59$/m);
   });
 
-  it("has its agents load their data side by side, within the file's join timeouts", async () => {
+  inLong(it)("has its agents load their data side by side, within the file's join timeouts", async () => {
     await up({ env: "AGENT_LOADS_FOR: 25", join: "join_timeout: 44, max_join_timeout: 45" });
     await ok(lab.muster("wait"));
     // The launcher and an agent share a log, and may write into each other's lines.

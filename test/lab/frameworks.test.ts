@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { ok } from "../support/process";
 import { copyExample, giveGpus, musterIn, useIndex, withTorch } from "../support/python";
@@ -29,7 +30,7 @@ describeInLab("the examples of other frameworks, as they are", 2, (lab) => {
     assert.equal(await lab.ask("desk", "find . -name pyvenv.cfg"), "");
   });
 
-  it("runs a shell script that calls torchrun as one job", async () => {
+  inLong(it)("runs a shell script that calls torchrun as one job", async () => {
     await giveGpus(lab, "node1", 2);
     const { stdout, output } = await run("torchrun", "run -H node1,node2 -- bash train.sh");
     assert.match(output, /train.sh calls torchrun, which starts the ranks itself, so it runs once on each host/);
@@ -42,14 +43,14 @@ describeInLab("the examples of other frameworks, as they are", 2, (lab) => {
     assert.deepEqual(ranksIn((await ok(musterIn(lab, "accelerate", "logs"))).stdout), UNEQUAL);
   });
 
-  it("runs JAX, from a pyproject.toml", async () => {
+  inLong(it)("runs JAX, from a pyproject.toml", async () => {
     await giveGpus(lab, "node1", 2);
     const { stdout } = await run("jax", "run -H node1,node2 --per worker -- python train.py");
     assert.deepEqual(ranksIn(stdout), ["node1 0 of 2", "node2 1 of 2"]);
     assert.match(stdout, /slope 3.00/);
   });
 
-  it("runs Lightning on equal hosts", async () => {
+  inLong(it)("runs Lightning on equal hosts", async () => {
     const { stdout } = await run("lightning", "run -H node1,node2 --devices cpu:2 -- python train.py");
     assert.deepEqual(ranksIn(stdout), ["node1 0 of 4", "node1 1 of 4", "node2 2 of 4", "node2 3 of 4"]);
   });

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { A100, installGpus } from "../support/gpus";
+import { IS_LONG } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { CONDA, SERVER, servePackages, VERSIONS } from "../support/packages";
 import { eventually, exits, ok } from "../support/process";
@@ -31,7 +32,7 @@ describeInLab("a run's packages", 2, (lab) => {
       `[[ $HOSTNAME = node1 || $MUSTER_OWNER != */build/* ]] || { export UV_FIND_LINKS=${SERVER}/later/engine/; until ls ${results}/*/*/packages/*.txt; do sleep 0.1; done; }`;
     stage("the hosts", () => servePackages(lab, ["node1", "node2"]));
 
-    for (const [file, text] of Object.entries(DECLARATIONS))
+    for (const [file, text] of Object.entries(DECLARATIONS).slice(0, IS_LONG ? undefined : 1))
       stage(`of ${file}, hosts that see different releases take the same, and so does up --run`, async () => {
         await declare({ [file]: text });
         await lab.write("desk", {
@@ -101,7 +102,7 @@ run: {on_lost_host: recover, unreachable_timeout: 5, stop_timeout: 1, results: $
     for (const [name, files] of Object.entries({
       "-e": () => ({ "requirements.txt": `-e ${vend()}#egg=vend` }),
       "environment.yml": () => ({ "environment.yml": `dependencies: [python, pip, {pip: ["${vend()}"]}]` }),
-    }))
+    }).slice(0, IS_LONG ? undefined : 1))
       stage(`so is the commit that pip has taken for ${name}, and run.json has the project's own`, async () => {
         const release = (version) =>
           lab.ask(

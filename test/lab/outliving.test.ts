@@ -17,10 +17,10 @@ const CASES = [
     from: 20,
     ends: ["node3", "node2"],
   },
-  { title: "shards, and no spare", sharded: true, pool: 2, loss: "stop", from: 40, ends: ["node2"] },
 ];
-/** CI has these without --via, in resumed-training.test.ts and faults-lost-hosts.test.ts. */
+/** CI has these without --via, in resumed-training.test.ts and recovery.test.ts. */
 const REPEATS = [
+  { title: "shards, and no spare", sharded: true, pool: 2, loss: "stop", from: 40, ends: ["node2"] },
   { title: "rank 0 saving alone, and its host destroyed", loss: "stop", from: 40, ends: ["node3", "node2"] },
   { title: "shards, and the old host returning", sharded: true, loss: "cut", from: 40, ends: ["node3", "node2"] },
 ];
@@ -61,6 +61,8 @@ describeInLab("PyTorch under --via, with the desk unplugged", 4, (lab) => {
       await eventually(() => {
         assert.ok(existsSync(lab.home("node1", "held")));
         assert.equal(readdirSync(there("checkpoints/latest")).sort().at(-1), `step-0000${from}`);
+        // The log follows the checkpoint home, and what has not come is lost with its host.
+        assert.match(readFileSync(there("logs/rank-0.log"), "utf8"), /step 0:/);
       }, 120);
       if (tear)
         await eventually(() => assert.match(readFileSync(there("daemon.log"), "utf8"), /shard-000.pt is cut short/));

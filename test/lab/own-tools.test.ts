@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { CONDA, SERVER, servePackages, VERSIONS } from "../support/packages";
 import { ok } from "../support/process";
@@ -191,6 +192,17 @@ const BY_CONDA = {
   },
 };
 
+/** One for each kind of declaration. */
+const IN_CI = [
+  "conflicting extras in a lock",
+  "a group, and no lock",
+  "requirements in UTF-16",
+  "a setup.py with an extra",
+  "a package whose build imports another",
+  "a lock of Poetry's that is behind the index",
+  "environment.yml, with no conda on the host",
+];
+
 describeInLab("a rank can import what the repo's own tool installs", 1, (lab) => {
   const onHost = (script) => lab.ask("node1", `. ./.profile && cd ${lab.shared} && ${script}`);
   const versionsIn = (text) => /^has (.*)$/m.exec(text)?.[1];
@@ -221,6 +233,7 @@ describeInLab("a rank can import what the repo's own tool installs", 1, (lab) =>
         await servePackages(lab, ["node1"]);
         if (tools.includes("Poetry")) await onHost("uv venv -q ~/poetry && uv pip install -q --python ~/poetry poetry");
       });
-      for (const [name, repo] of Object.entries(repos)) stage(name, () => compare(repo));
+      for (const [name, repo] of Object.entries(repos))
+        (IN_CI.includes(name) ? stage : inLong(stage))(name, () => compare(repo));
     });
 });

@@ -131,10 +131,26 @@ echo "$HOSTNAME has $(cat ck/by 2>/dev/null)."; trap 'echo $HOSTNAME >ck/by; sle
     await lab.write("desk", { "lm/go": go });
     await ok(muster("run -H node4 --gpus 1 --checkpoint ck -d -- ./go"));
     await logged(/node4 has \./);
-    await ok(muster("move --slurm node1"));
+    const giveBack = await takeCluster(lab);
+    const moving = muster("move --slurm node1");
+    await eventually(async () => assert.equal((await queueOf(lab)).length, 2));
+    assert.equal((await status()).run.state, "running");
+    assert.match((await exits(1, muster("move -H node4"))).output, /is moving already/);
+    await giveBack();
+    await ok(moving);
     await logged(/node4 has \..*node2 has node4\./s);
+    assert.match((await exits(2, muster("move --slurm node1"))).output, /is on Slurm already/);
     await ok(muster("move -H node4"));
     await logged(/node2 has node4\..*node4 has node2\./s);
+
+    const giveBackAgain = await takeCluster(lab);
+    const stopped = muster("move --slurm node1");
+    await eventually(async () => assert.equal((await queueOf(lab)).length, 2));
+    await ok(muster("stop"));
+    await exits(1, stopped);
+    await eventually(async () => assert.equal((await queueOf(lab)).length, 1));
+    assert.equal((await status()).run.state, "stopped");
+    await giveBackAgain();
     await ok(muster("down -y"));
     await assertSiteIsClean(lab);
   });

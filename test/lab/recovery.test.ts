@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { changes, eventually, exits, ok } from "../support/process";
 import { Troupe } from "../support/recovery";
@@ -112,7 +113,7 @@ describeInLab("run.on_lost_host: recover", 3, (lab) => {
     assert.equal((await troupe.starts(0)).at(-1), "rank 0 of 2 on node1, restart 0, has: shard-0:1 shard-1:1");
   });
 
-  it("gives up after six failures in a row, and says why", async () => {
+  inLong(it)("gives up after six failures in a row, and says why", async () => {
     await troupe.write(recover, { compatible_ips: ["node1", "node2"] }, { setup_commands: ["[ ! -e ~/broken ]"] });
     const run = await troupe.up();
     await lab.write("node2", { broken: "" });

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import * as path from "node:path";
 import * as yaml from "yaml";
 import { Cloud } from "../support/cloud";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { eventually, exits, filesUnder, ok } from "../support/process";
 import { scenario } from "../support/scenario";
@@ -80,7 +81,7 @@ describeInLab("a VM whose results are not home", [1, 3], (lab) => {
     });
   });
 
-  scenario("is stopped by plain pulumi destroy, which leaves no other running", (stage) => {
+  inLong(scenario)("is stopped by plain pulumi destroy, which leaves no other running", (stage) => {
     const env = { PULUMI_BACKEND_URL: "file://~", PULUMI_CONFIG_PASSPHRASE: "words" };
     const plain = (line) =>
       lab.shell("desk", `eval "$(${lab.checkout}/bin/muster env)"; ${line}`, { ...lab.env, ...env });

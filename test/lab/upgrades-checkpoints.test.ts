@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { inLong } from "../support/files";
 import { describeInLab, type Lab } from "../support/lab";
 import { eventually, ok } from "../support/process";
 import { contentsOf } from "../support/results";
@@ -110,7 +111,7 @@ describeInLab('the stored stack "recovered"', 3, (lab) => {
     });
   });
 
-  it("stays on the spare through an unchanged up", async () => {
+  inLong(it)("stays on the spare through an unchanged up", async () => {
     await restore(lab, "recovered");
     await lab.control("cut", "node1");
     await assertRestartsNothing(lab, HOSTS, () => muster("up c.yaml -yv"));

@@ -8,6 +8,9 @@ export const SEEDED = { seed: 20261226, numRuns: 200 };
 /** `npm run test:long` also takes the cases that repeat others under another setting. */
 export const IS_LONG = process.env.MUSTER_TEST_LONG === "1";
 
+/** `it`, `scenario` or `stage`, for such a case. */
+export const inLong = (define) => (IS_LONG ? define : () => undefined);
+
 export function load(text, variables = {}) {
   return loadText(text, "c.yaml", { variables });
 }
