@@ -34,6 +34,21 @@ meet wrote; ((n == 2))`,
     await ok(user.muster("down c.yaml -y"));
   });
 
+  it("takes no file that is still open for a whole save, on a host where open files are slow to list", async () => {
+    const user = new User({
+      "c.yaml": job(`${PUBLISH}run: {checkpoint: ck, wait: true}`),
+      "slow/ls":
+        '#!/bin/sh\ncase "$*" in */proc/*/fd/*) sleep 3; touch ~/listed ;; esac\nPATH=${PATH#*/slow:} exec ls "$@"',
+      "src/go": `#!/bin/bash
+look() { rm -f ~/listed; until [ -e ~/listed ]; do sleep 0.1; done; }
+exec 4>ck/state; look; look
+echo "kept [$(find ~/.muster -path '*/sets/kept/*' -name state)]"; echo whole >&4`,
+    });
+    await ok(user.muster("up c.yaml -y", { PATH: `${user.home}/slow:${user.env.PATH}` }));
+    assert.match(await logs(user), /kept \[\]/);
+    await ok(user.muster("down c.yaml -y"));
+  });
+
   it("resumes from what the present run saves on TERM, though an up has failed in between", async () => {
     const user = new User({
       "c.yaml": job(`publish: {source: src, bin: go, build: "test ! -e ~/broken"}\nrun: {checkpoint: ck}`),

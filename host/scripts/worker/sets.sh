@@ -52,8 +52,11 @@ write_order() {
 }
 
 look_at_folder() {
-  local last=$sight open began saves
-  sight=$(sight_of "$kept") open=$(list_open; is_merging)
+  local last=$sight open open_here='' began saves
+  sight=$(sight_of "$kept")
+  # The supervisors' lists may be late, so what has yet to count as whole is looked for here too.
+  [[ $judged == whole ]] || open_here=$(open_files)
+  open=$(list_open; is_merging)
   [[ $sight == "$last" ]] || : >"$sets/written"
   [[ $sight != "$last" || $open != "$looked" || $judged == waiting ]] && looked=$open && judge_folder running
   [[ $judged == whole && $sight != "$taken" ]] || return 0
@@ -69,6 +72,7 @@ look_at_folder() {
 
 list_open() {
   cat "$place"/open/* 2>/dev/null
+  [[ ! $open_here ]] || echo "$open_here"
 }
 
 judged_lines() {
