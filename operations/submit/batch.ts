@@ -202,6 +202,7 @@ export class Batch {
 
   private orderFor({ number }: RunEntry): RunOrder {
     const { order } = this.job;
+    if (order.options.shape) return order;
     const untried = hostsOf(order.options).filter((host) => !this.failedOn.get(number)?.includes(host));
     const sound = untried.filter((host) => !this.leftOut.has(host));
     return { ...order, options: { ...order.options, hosts: sound.length > 0 ? sound : untried } };
