@@ -2,6 +2,7 @@ import { checkpoint } from "./checkpoint";
 import { day } from "./day";
 import { edit } from "./edit";
 import { floods, offline, scale } from "./limits";
+import { move } from "./move";
 import { peers } from "./peers";
 import { queue } from "./queue";
 import { ray } from "./ray";
@@ -24,6 +25,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   checkpoint,
   queue,
   slurm,
+  move,
 };
 
 void (async () => {

@@ -31,8 +31,8 @@ const move = z.object({
   failure: z.string().optional(),
   /** The login node at which it waits for a job's nodes. */
   bidsAt: siteSchema.optional(),
-  /** Until then its ranks go on, and are followed as ever. */
-  stopsRanks: z.boolean().optional(),
+  /** Where its ranks may have been started. Until this is set they go on where they were, and are followed as ever. */
+  startsAt: z.array(siteSchema).readonly().optional(),
 });
 
 /** The ranks that were last started. */
@@ -70,7 +70,7 @@ const ticket = z.object({
   leaves: z.enum(PLACE_KINDS).optional(),
   /** The place that an `up` is starting the run in. */
   tries: z.enum(PLACE_KINDS).optional(),
-  /** A try at renting has failed, and may have left some of the VMs. */
+  /** A cloud has refused a VM, and may have launched the others. */
   mayHaveVms: z.boolean().optional(),
   /** For a run with several places, how it stands in each. */
   standing: z.partialRecord(z.enum(PLACE_KINDS), z.string().optional()).optional(),

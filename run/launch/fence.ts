@@ -16,10 +16,11 @@ import { holdNodes } from "../queue/bid";
 /** Stops the ranks that a recovery replaces. The result is the time, on `monotonic`, by which those on silent hosts have ended. */
 export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent, move }: Recovery): Promise<number> {
   const { stack, runId, sites, unreachableSeconds } = job;
-  const { run = of, sites: before = sites } = readRunState(stack).launched ?? {};
+  const { run = of, sites: left = sites, move: moving } = readRunState(stack).launched ?? {};
+  // A move that was cut short may have started them in its new place.
+  const before = move === "back" ? [...left, ...(moving?.startsAt ?? [])] : left;
   if (move === "on") await prepareMove(job, run, before);
   else if (job.sbatch && !move) await holdNodes(sites[0] as Site, job.sbatch);
-  if (move) await advance(stack, { kind: "move went on", step: { stopsRanks: true } });
   const replies = await stopRuns(before, runId, true);
   const missed = before.filter((_, index) => replies[index]?.status !== 0);
   if (missed.length === 0) return 0;
@@ -47,6 +48,7 @@ async function prepareMove(
     await holdNodes(login, sbatch, () => assertMovable(run, before));
   }
   await assertMovable(run, before);
+  await advance(stack, { kind: "move went on", step: { startsAt: sites } });
 }
 
 async function assertMovable(run: RunRecord, sites: readonly Site[]): Promise<void> {

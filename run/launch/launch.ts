@@ -78,8 +78,8 @@ async function launchOn(listed: LaunchJob, { workers, mirrors }: Admitted, opera
   await saveEarlierRuns(job, hadRuns, operation);
   noteRun(workFolder(stack), runId, mirrors);
   const before = readRunState(stack).launched;
-  const isUnmoved = job.recovery?.move === "back" && workers.every((worker) => said(answers, "started", worker));
-  if (before && isUnmoved) return before.run;
+  const isUnmoved = job.recovery?.move === "back" && before !== undefined && !before.move?.startsAt;
+  if (isUnmoved) return before.run;
   const run = { ...(await startRun(job, answers, operation)), joiners: mirrors };
   recordLaunch(results, stack, run, job.particulars);
   const started = { run, sites: [...listed.sites, ...mirrors], results, seats: job.seats, place: job.place };

@@ -74,15 +74,13 @@ function apply(draft: Draft, event: RunEvent): void {
         draft.setLaunched({ onProbationSince: Math.min(launched.onProbationSince, draft.now) });
       return draft.set({ daemon: { process: event.process } });
     case "daemon ready":
-      tryPlace(draft, undefined);
-      draft.set({ operation: undefined });
+      forgetOperation(draft);
       // It may have left Pulumi's lock, which the muster command clears by itself.
       if (operation && operation !== "clean" && event.target?.project)
         draft.begin({ kind: "unlock", target: event.target }, event.locks);
       return;
     case "operation gone":
-      tryPlace(draft, undefined);
-      return draft.set({ operation: undefined });
+      return forgetOperation(draft);
     case "observed":
       return decide(draft, event);
     case "operation ended":
@@ -95,6 +93,11 @@ function apply(draft: Draft, event: RunEvent): void {
         draft.setLaunched({ failures: undefined, onProbationSince: undefined });
       return draft.setLaunched({ checkpointTrouble: event.trouble });
   }
+}
+
+function forgetOperation(draft: Draft): void {
+  if (draft.state.ticket?.leaves) tryPlace(draft, undefined);
+  draft.set({ operation: undefined });
 }
 
 /** The daemon then neither starts it, nor recovers it, nor takes the stack down. */
@@ -173,10 +176,15 @@ function decide(draft: Draft, observation: Observation): void {
   if (site && retired) draft.begin({ kind: "clean", site, results: retired.results }, observation.locks);
 }
 
-function awaitTurn(draft: Draft, { isServed, mayHaveVms }: QueueTicket, { queue, rules, locks }: Observation): void {
+function awaitTurn(
+  draft: Draft,
+  { isServed, tries, mayHaveVms }: QueueTicket,
+  { queue, rules, locks }: Observation,
+): void {
   if (!queue || !rules) return;
   noteStanding(draft, queue, rules);
-  const winner = winnerOf(draft, queue, rules);
+  // An up that did not finish may have started the ranks, so no other place is tried.
+  const winner = tries ?? winnerOf(draft, queue, rules);
   if (!isServed && !winner && mayHaveVms) {
     // An up that names no place puts the run back in all of its queues, with no VM.
     if (draft.mayRetry) draft.begin({ kind: "start", target: rules.target, silent: queue.silent }, locks);
@@ -202,8 +210,9 @@ function afterStart(draft: Draft, result: OperationResult): void {
   const lockedOutSince = result.kind === "held" ? (draft.daemon.lockedOutSince ?? draft.now) : undefined;
   const lostRaces = (draft.daemon.lostRaces ?? 0) + Number(ticket.hasLostRace === true);
   const isRefused = wasRefused(draft, result);
-  const mayHaveVms = result.kind === "done" ? undefined : ticket.tries === "rented" || ticket.mayHaveVms;
-  draft.set({ ticket: { ...ticket, hasLostRace: undefined, tries: undefined, mayHaveVms } });
+  const mayHaveVms = isRefused || (result.kind === "done" ? undefined : ticket.mayHaveVms);
+  const tries = result.kind === "done" || isRefused || ticket.hasLostRace ? undefined : ticket.tries;
+  draft.set({ ticket: { ...ticket, hasLostRace: undefined, tries, mayHaveVms } });
   draft.remember({ lockedOutSince, lostRaces, retryAt: draft.now + 500 });
   if (result.kind !== "failed" || isRefused || (ticket.hasLostRace && lostRaces % MOST_RACES !== 0)) return;
 

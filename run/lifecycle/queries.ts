@@ -27,7 +27,7 @@ export function recoveryUnderWay({ launched }: RunState): string | undefined {
 
 /** Its ranks are lost, or are being stopped. A move leaves them alone until their new place is ready. */
 export function isBeingReplaced({ launched }: RunState): boolean {
-  return launched?.phase.name === "recovering" && (!launched.move || launched.move.stopsRanks === true);
+  return launched?.phase.name === "recovering" && (!launched.move || launched.move.startsAt !== undefined);
 }
 
 /** The run as a recovery has started it since this record was made, if one has. */

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { build } from "esbuild";
 import { History } from "../simulation/history";
+import { PlacesHistory } from "../simulation/places";
 import { ROOT } from "../support/process";
 
 const HISTORIES = Number(process.env.HISTORIES ?? 10_000);
@@ -31,10 +32,10 @@ async function lifecycle(from = "", to = "") {
   return { ...module.exports };
 }
 
-function simulate(code) {
+function simulate(code, Kind: typeof History | typeof PlacesHistory = History, count = HISTORIES) {
   const seen = new Set<string>();
-  for (let seed = 0; seed < HISTORIES; seed++) {
-    const history = new History(seed, code);
+  for (let seed = 0; seed < count; seed++) {
+    const history = new Kind(seed, code);
     try {
       history.play();
     } catch (error) {
@@ -71,7 +72,7 @@ describe("a run among lost hosts, kills, rivals and commands", () => {
     ],
     [
       "forgets the operation of a daemon that was killed",
-      "draft.set({ operation: undefined });\n      // It may",
+      "forgetOperation(draft);\n      // It may",
       "// It may",
       /comes to no end/,
     ],
@@ -79,6 +80,30 @@ describe("a run among lost hosts, kills, rivals and commands", () => {
     it(`fails if it no longer ${rule}`, async () => {
       const broken = await lifecycle(from, to);
       assert.throws(() => simulate(broken), complaint);
+    });
+});
+
+describe("a run with several places, among kills, refusals, preemptions and moves", () => {
+  const simulatePlaces = (code) => simulate(code, PlacesHistory, HISTORIES / 4);
+
+  it("is in one at a time, rents only as asked, and leaves every queue", async () => {
+    const inEach = (verb) => ["own", "rented", "slurm"].map((kind) => `${verb} ${kind}`);
+    assert.deepEqual(simulatePlaces(await lifecycle()), [
+      "is left where it was",
+      ...inEach("moves to"),
+      ...inEach("starts on"),
+    ]);
+  });
+
+  for (const [rule, from, to, complaint] of [
+    ["keeps to the place of an up that was cut short", "tries ?? winnerOf", "winnerOf", /two places/],
+    ["waits before it rents", "waited >= after", "true", /before their time/],
+    ["ends the VMs of a try that the cloud has refused", "!winner && mayHaveVms", "false", /VMs are billed/],
+    ["leaves the other queues when it ends", "this.stopSeeking();", "", /still waits in a queue/],
+  ] as const)
+    it(`fails if it no longer ${rule}`, async () => {
+      const broken = await lifecycle(from, to);
+      assert.throws(() => simulatePlaces(broken), complaint);
     });
 });
 
