@@ -58,9 +58,9 @@ export class Draft implements Transition {
 
   /** A run that has started leaves the queues of its other places. */
   stopSeeking(): void {
-    const bidsAt = this.state.launched?.move?.bidsAt;
-    if (bidsAt) this.actions.push({ kind: "withdraw tickets", sites: [bidsAt] });
-    if (this.state.ticket?.leaves) this.withdrawTicket();
+    const move = this.state.launched?.move;
+    if (move?.bidsAt) this.actions.push({ kind: "withdraw tickets", sites: [move.bidsAt] });
+    if (move ?? this.state.ticket?.leaves) this.withdrawTicket();
   }
 
   withdrawTicket(): void {

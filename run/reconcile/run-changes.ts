@@ -65,7 +65,8 @@ export function decide(situation: Situation): Intent {
   const { model, memory, survey, recovery, wait, job } = situation;
   const key = wait ? job : runKey(situation);
   const status = memory.run && statusOf(survey.ledger.stack, memory.run, survey.looks);
-  const isRecovering = status?.state === "recovering";
+  // The ranks of a run that is to move are still running.
+  const isRecovering = status?.state === "recovering" || recovery !== undefined;
   const live = status && mayBeRunning(status) && !isRecovering && !status.givenUp ? status : undefined;
   const pulledAway = live ? groundLost(situation, live) : [];
   const cutShort = status !== undefined && (wasCutShort(status) || isRecovering);
