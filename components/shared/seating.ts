@@ -10,6 +10,7 @@ import type { Seat } from "../../plan/placement";
 import { atPlace, hasChoice } from "../../plan/places";
 import { planCluster, windowOf, type Plan } from "../../plan/plan";
 import { queuedRun, statusOf } from "../../run/hosts/advance";
+import { isMoving } from "../../run/lifecycle/queries";
 import { mayBeRunning, runStatus, wasCutShort } from "../../run/lifecycle/status";
 import { seatingOf } from "../../run/reconcile/lost-hosts";
 import { placingOf, whileQueued } from "../../run/reconcile/placing";
@@ -45,7 +46,8 @@ export async function placeFor(
   job: string,
 ): Promise<RunPlace | undefined> {
   const { model, memory, daemonRequest } = request;
-  const { launched, ticket } = readRunState(stack);
+  const state = readRunState(stack);
+  const { launched, ticket } = state;
   if (daemonRequest) {
     const isCarriedOn = request.queue !== true || ticket?.isServed;
     const place =
@@ -53,8 +55,8 @@ export async function placeFor(
       (isCarriedOn ? launched?.place : undefined);
     return place && (place.hosts ?? place.cluster ?? place.kind !== model.places[0]) ? place : undefined;
   }
-  if (launched?.move && !("how" in launched.phase))
-    throw new UserError(`Run ${launched.run.id} is moving. Wait until it has, or end it with ${commandFor("stop")}.`);
+  if (isMoving(state))
+    throw new UserError(`The stack's run is moving. Wait until it has, or end it with ${commandFor("stop")}.`);
   const place = memory.ledger?.place;
   if (!place) return undefined;
   const there = { ...request, model: atPlace(model, place) };

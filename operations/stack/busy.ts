@@ -1,5 +1,6 @@
 import { isBeingChanged, queuedRun, statusOf } from "../../run/hosts/advance";
 import { lookAt } from "../../host/look";
+import { isMoving } from "../../run/lifecycle/queries";
 import { mayBeRunning } from "../../run/lifecycle/status";
 import type { StackRecord } from "../../store/record";
 import { readRunState } from "../../store/state-file";
@@ -30,6 +31,7 @@ async function whyBusy({ ledger, run, sites }: StackRecord, wasChanging: boolean
   if (wasChanging || (stack && (isBeingChanged(stack) || readRunState(stack).teardown)))
     return "another command is changing it";
   if (!stack) return undefined;
+  if (isMoving(readRunState(stack))) return "its run is moving";
   const looks = await lookAt([...sites, ...(run?.joiners ?? [])], "report");
   const status = run && statusOf(stack, run, looks);
   if (status?.state === "recovering") return "its run is recovering";

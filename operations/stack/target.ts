@@ -23,6 +23,7 @@ import { resultsOf } from "../../store/results/results";
 import { resultsNameOf } from "../../store/results/results-name";
 import type { Ledger } from "../../store/schema";
 import { chooseStack, configuredVariables, setting, stacksNear, stacksOfFolder } from "../../store/stack-config";
+import { readRunState } from "../../store/state-file";
 import { Workspace } from "../pulumi/workspace";
 import { adviseOnPlain } from "./audience";
 import { broughtValues } from "./brought";
@@ -174,5 +175,8 @@ export function sitesOf(recalled: Recalled): Site[] {
       ? [rentedSite(ledger.stack, model, recalled.memory, host, location)]
       : [];
   });
-  return [...sites, ...unfinished];
+  // The hosts that a run is moving from are no longer in the ledger.
+  const { launched } = readRunState(ledger?.stack);
+  const left = launched?.move ? launched.sites.filter(({ name }) => sites.every((site) => site.name !== name)) : [];
+  return [...sites, ...unfinished, ...left];
 }

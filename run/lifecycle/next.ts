@@ -8,7 +8,7 @@ import { afterCollecting, followRun, isSameAttempt } from "./following";
 import { afterRecovery } from "./loss";
 import { afterAsking } from "./machines";
 import { afterMove, carryMoveOut, noteStanding, tryPlace, wasRefused, winnerOf } from "./places";
-import { hostsToClean, isDueDown, recoveryUnderWay, runToFollow } from "./queries";
+import { hostsToClean, isDueDown, isMoving, recoveryUnderWay, runToFollow } from "./queries";
 
 const MOST_FAILED_STARTS = 3;
 /** To lose this many races for GPUs that looked free counts as a failure. */
@@ -168,7 +168,7 @@ function decide(draft: Draft, observation: Observation): void {
   if (operation) return;
   const followed = runToFollow(draft.state);
   if (ticket?.run !== undefined && ticket.run === observation.rules?.run) awaitTurn(draft, ticket, observation);
-  else if (followed?.move && !("how" in followed.phase)) carryMoveOut(draft, followed, observation);
+  else if (followed && isMoving(draft.state)) carryMoveOut(draft, followed, observation);
   else if (followed) followRun(draft, followed, observation);
   else if (isDueDown(draft.state)) takeDown(draft, observation);
 

@@ -25,6 +25,10 @@ export function recoveryUnderWay({ launched }: RunState): string | undefined {
   return launched?.phase.name === "recovering" ? launched.phase.why : undefined;
 }
 
+export function isMoving({ launched }: RunState): boolean {
+  return launched?.move !== undefined && !("how" in launched.phase);
+}
+
 /** Its ranks are lost, or are being stopped. A move leaves them alone until their new place is ready. */
 export function isBeingReplaced({ launched }: RunState): boolean {
   return launched?.phase.name === "recovering" && (!launched.move || launched.move.startsAt !== undefined);

@@ -114,7 +114,7 @@ export function decide(situation: Situation): Intent {
           ...(status ? describeFailure(status, pending) : []),
           ...(pending && live ? [describeChange(live, held)] : []),
           ...(recovery ? [`This recovers run ${recovery.of.id}, as ${recovery.why}.`] : []),
-          ...(isRecovering && !recovery ? [`This change ends run ${status.id}, which was recovering.`] : []),
+          ...(status && isRecovering && !recovery ? [`This change ends run ${status.id}, which was recovering.`] : []),
           ...(resumes
             ? [`The ranks start from the last whole checkpoint of run ${resumes.join(", or else of ")}, if it has one.`]
             : []),
