@@ -116,10 +116,10 @@ is_stop_asked() {
   says "$job_dir/stop" "$job_run"
 }
 
-in_first_worker() (
-  workers=("${workers[0]}")
-  each_worker "$1"
-)
+in_first_worker() {
+  local workers=("${workers[0]}")
+  (each_worker "$1")
+}
 
 print_attempt() {
   cat "$run/attempt" 2>/dev/null || echo 0
@@ -164,9 +164,11 @@ run_step() {
     "${run_file[@]}" "$job_dir/script" serve_node "$job_run" "$lease" "${first_attempt:-0}" &
   srun=$!
   while kill -0 $srun 2>/dev/null; do
-        nap 0.05
+    nap 0.05
     read_date
-    [[ $now != "$looked_at" ]] && looked_at=$now && ! has_lost_lease || continue
+    [[ $now != "$looked_at" ]] || continue
+    looked_at=$now
+    ! has_lost_lease || continue
     note_running
     # Slurm may kill this script along with ranks that are slow to end.
     [[ ! $is_terminated || $is_requeued || ! $checkpoint ]] || is_stop_asked || { read_news && [[ $is_ours ]] && { requeue || is_requeued=tried; }; }

@@ -79,7 +79,7 @@ submit_anew() {
   local token
   [[ ! $job_dir ]] || cancel_jobs || exit
   token=$(new_password) job_dir=$folder/jobs/$token job_id='' job_run=$nonce
-  rm -rf "$folder"/jobs/*/ && mkdir "$job_dir" && write_job && echo "$token" | put "$folder/jobs/current" ||
+  { rm -rf "$folder"/jobs/*/ && mkdir "$job_dir" && write_job && echo "$token" | put "$folder/jobs/current"; } ||
     fail "Cannot write to $job_dir on $HOSTNAME. Is the disk full?"
   job_id=$(slurm sbatch "${sbatch[@]}" --parsable --job-name="$(job_name)" --chdir="$job_dir" --output=log --open-mode=append --export=ALL "$job_dir/batch") ||
     { cancel_jobs &>/dev/null; conclude_run stopped; fail "Slurm has refused the job."; }
@@ -166,7 +166,7 @@ is_being_submitted() {
 end_lost_job() {
   local state why
   read -r _ _ state _ <"$job_dir/seen"
-  take_lease
+  take_lease at-once
   case ${state:-unknown}:$job_state in
     CANCELLED:*) why="was cancelled" ;;
     FAILED:waiting) why="failed before it could write to ${folder%/.muster/*}. Set path to a folder that the compute nodes can write to" ;;
@@ -186,7 +186,7 @@ stop_job() {
   while has_order && is_job_heard; do nap 0.1; done
   has_order || return 0
   [[ ! $only && $job_state == waiting ]] || cancel_jobs || return
-  take_lease
+  take_lease at-once
   conclude_run stopped
 }
 
@@ -206,13 +206,15 @@ release_jobs() {
 
 # conclude_run exited|stopped|halted [WHY]: leaves an exit for each rank. Only those of ranks that have exited are kept,
 # since one that Slurm has ended may well have saved and left with status 0.
-conclude_run() (
-  has_order && load_order || exit 0
-  ending=$1 why=$2
-  [[ ! $why ]] || echo "$why" >"$job_dir/ending"
-  each_worker conclude_worker
-  rm -f "$job_dir/order.$job_run"
-)
+conclude_run() {
+  local ending=$1 why=$2
+  (
+    has_order && load_order || exit 0
+    [[ ! $why ]] || echo "$why" >"$job_dir/ending"
+    each_worker conclude_worker
+    rm -f "$job_dir/order.$job_run"
+  )
+}
 
 load_order() {
   settings=$(<"$job_dir/order.$job_run") && eval "$settings"
@@ -239,7 +241,7 @@ has_lost_lease() {
   [[ $holder && $holder != "$lease" ]]
 }
 
-# take_lease [patiently]: sets lease. A node of an earlier step that can still write to this disk can also read that, and
+# take_lease patiently|at-once: sets lease. A node of an earlier step that can still write to this disk can also read that, and
 # kills its ranks. So each is waited for until it says that it has, or is silent, or with patience until its own time is
 # up. were_killed says that not all ranks have ended in their own time.
 take_lease() {
@@ -251,9 +253,9 @@ take_lease() {
     read_date
     were_killed=1 latest=${beats%% *}
     [[ $beats == "$last" ]] || last=$beats patience=$((uptime + 8))
-    before "$patience" || { [[ $1 ]] && ((now < latest + lease_seconds + 10)); } || break
+    before "$patience" || { [[ $1 == patiently ]] && ((now < latest + lease_seconds + 10)); } || break
     nap 0.2
   done
   ! grep -qs '^killed' "$job_dir"/step.*/*.beat || were_killed=1
-rm -rf "$job_dir"/step.*
+  rm -rf "$job_dir"/step.*
 } 2>/dev/null

@@ -94,8 +94,9 @@ choose_gpus() {
   local given
   IFS=, read -ra given <<<"${CUDA_VISIBLE_DEVICES:-${ROCR_VISIBLE_DEVICES:-$GPU_DEVICE_ORDINAL}}"
   [[ $vendor != cpu ]] || return 0
-  [[ ${given[0]} != NoDevFiles ]] && ((${#given[@]} >= rank_count)) ||
+  if [[ ${given[0]} == NoDevFiles ]] || ((${#given[@]} < rank_count)); then
     leave_step "failed Slurm has shown the job ${#given[@]} GPUs on $HOSTNAME, and it has asked for $rank_count"
+  fi
   MUSTER_STEP_GPUS=$(IFS=, && echo "${given[*]::rank_count}") && export MUSTER_STEP_GPUS
 }
 
@@ -142,7 +143,7 @@ forget_step() {
 
 # For enter, on the login node. It returns only if the job has no node for this worker now.
 enter_step() {
-  local job_dir job_id job_run job_state hold_ends node='' options=(--unbuffered)
+  local job_dir job_id job_run job_state state_ends node='' options=(--unbuffered)
   [[ $base && ! $in_step ]] && use_worker && [[ -e $run/job ]] || return 0
   use_job && is_job_heard && read -r node <"$run/job"
   if [[ ! $node ]]; then
