@@ -124,7 +124,7 @@ describeInLab("run.on_lost_host: recover", 3, (lab) => {
     await lab.ask("node2", "rm broken");
     assert.notEqual(await troupe.up(), run);
     await troupe.runsOn(["node1", "node2"], 0);
-  }).timeout(600_000);
+  });
 
   scenario("yields to the user", (stage) => {
     const slowSpare = { setup_commands: ["[ ! -e ~/slow ] || { touch ~/begun; sleep 600; }"] };
