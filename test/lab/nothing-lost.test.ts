@@ -124,7 +124,7 @@ class Researcher {
 /** A name with no mark of its being one of several versions. */
 const unmarked = (file) => file.replace(/\.(earlier(-\d+)?|\d+)(?=(\.[^./]*)?$)/s, "");
 
-for (const [round, steps] of histories(seed, Number(process.env.LOSS_ROUNDS ?? 1)).entries()) {
+for (const [round, steps] of histories(seed, Number(process.env.LOSS_ROUNDS ?? 3)).entries()) {
   describeInLab(`every version that a run has left (seed ${seed}, round ${round})`, 2, (lab) => {
     it(`is home or kept on its host, and the user's edits stay: ${steps.map(({ act }) => act).join(", ")}`, async function () {
       this.timeout(900_000);
