@@ -1,3 +1,4 @@
+import { timeText } from "../../config/amounts";
 import { loadFile, withMoreArgs } from "../../config/load";
 import { formatProblems } from "../../config/problems";
 import type { LocalDevices } from "../../config/topology";
@@ -65,6 +66,10 @@ export function plan(file: string, options: Variations & { json?: boolean }): vo
   });
   for (const each of rented) console.log(`\n${each}`);
   for (const line of describeJob(model)) console.log(`\n${line}`);
+  if (model.after !== undefined) {
+    const vms = [...model.hostsAt({ kind: "rented" }).machines.keys()];
+    console.log(`\nOnce the run has waited ${timeText(model.after)}, this rents ${vms.join(", ")}.`);
+  }
   if (workers.length > 0) console.log(`\nWorld size: ${worldSize ?? "known after the probe"}`);
   if (publish) console.log(`Run: ${JSON.stringify(command)} from ${publish.source.origin}`);
 }

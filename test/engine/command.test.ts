@@ -18,6 +18,18 @@ describe("the muster command", () => {
     assert.ok(!existsSync(path.join(user.home, ".local")));
   });
 
+  it("says in the plan which VMs a run that waits would rent", async () => {
+    const user = new User({
+      "c.yaml": `aws_nodes: {burst: {count: 1, after: 2h, KeyName: key, InstanceType: g5.xlarge}}
+available_node_types: {w: {compatible_ips: [gpu1, "@burst:0"], local_devices: {gpu: 1}}}
+publish: {source: ., command: "true"}`,
+    });
+    assert.match(
+      (await ok(user.muster("plan c.yaml"))).stdout,
+      /Once the run has waited 2 ?h.*, this rents @burst:0\./,
+    );
+  });
+
   it("plans with no Pulumi and no ssh on PATH", async () => {
     const user = new User();
     await ok(user.shell(`mkdir bin && ln -s ${process.execPath} bin/node`));
