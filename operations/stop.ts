@@ -55,7 +55,9 @@ async function stopRun({ stack, results, run, sites }: WatchJob): Promise<Stoppe
   const before = statusOf(stack, run, await lookAt(sites, "report"));
   if (!mayBeRunning(before) && before.state !== "recovering") return { kind: "over", run, state: before.state };
   await advance(stack, { kind: "user stopped", run: run.id });
-  const replies = await stopRuns(sites, run.id);
+  const { tried = [] } = readRunState(stack).launched ?? {};
+  const elsewhere = tried.filter(({ id }) => sites.every((site) => site.id !== id));
+  const [replies] = await Promise.all([stopRuns(sites, run.id), stopRuns(elsewhere, run.id)]);
   const missed = sites.filter((_, index) => replies[index]?.status !== 0);
   const reached = sites.filter((site) => !missed.includes(site));
   const failures = [

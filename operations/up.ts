@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { commandFor } from "../config/advice";
 import { UserError } from "../config/user-error";
 import { listening } from "../host/narration";
-import { lockOutDaemon } from "../run/hosts/advance";
+import { assertNotMoving, isDaemonsOperation, lockOutDaemon } from "../run/hosts/advance";
 import { describeBilled } from "../sources/cloud/billed";
 import { currentRequest, type UpRequest } from "../store/request";
 import { configure, markLatest, originOf } from "../store/stack-config";
@@ -90,6 +90,8 @@ export async function bringUp(
     return onlooker.interrupt?.aborted ? { failure: describeInterruption() } : outcome;
   };
 
+  // Or it would cut the move short before it is refused.
+  if (!isDaemonsOperation()) assertNotMoving(workspace.recall().ledger?.stack);
   if (options.refresh) await workspace.aheadOfDaemon(() => Promise.resolve().then(() => workspace.askClouds()));
   const { failure } = await (confirm
     ? onceConfirmed(workspace, { confirm, propose: () => propose(workspace, request, onlooker) }, act)

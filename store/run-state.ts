@@ -31,8 +31,8 @@ const move = z.object({
   failure: z.string().optional(),
   /** The login node at which it waits for a job's nodes. */
   bidsAt: siteSchema.optional(),
-  /** Where its ranks may have been started. Until this is set they go on where they were, and are followed as ever. */
-  startsAt: z.array(siteSchema).readonly().optional(),
+  /** Until this is set, its ranks go on where they were, and are followed as ever. */
+  ranks: z.enum(["stopping", "started"]).optional(),
 });
 
 /** The ranks that were last started. */
@@ -45,6 +45,8 @@ const launched = z.object({
   /** Its number in the hosts' queues, if it has stood there. */
   number: z.number().optional(),
   move: move.optional(),
+  /** The hosts of another place, where an up that did not finish may have started later ranks. */
+  tried: z.array(siteSchema).readonly().optional(),
   /** Of those that nobody asked for. */
   failedMoves: z.int().optional(),
   phase,

@@ -1,4 +1,3 @@
-import { commandFor } from "../../config/advice";
 import type { ClusterModel } from "../../config/model";
 import type { RunPlace } from "../../config/places";
 import { UserError } from "../../config/user-error";
@@ -9,8 +8,7 @@ import { assertDistinctContainers } from "../../plan/nodes";
 import type { Seat } from "../../plan/placement";
 import { atPlace, hasChoice } from "../../plan/places";
 import { planCluster, windowOf, type Plan } from "../../plan/plan";
-import { queuedRun, statusOf } from "../../run/hosts/advance";
-import { isMoving } from "../../run/lifecycle/queries";
+import { assertNotMoving, queuedRun, statusOf } from "../../run/hosts/advance";
 import { mayBeRunning, runStatus, wasCutShort } from "../../run/lifecycle/status";
 import { seatingOf } from "../../run/reconcile/lost-hosts";
 import { placingOf, whileQueued } from "../../run/reconcile/placing";
@@ -46,8 +44,7 @@ export async function placeFor(
   job: string,
 ): Promise<RunPlace | undefined> {
   const { model, memory, daemonRequest } = request;
-  const state = readRunState(stack);
-  const { launched, ticket } = state;
+  const { launched, ticket } = readRunState(stack);
   if (daemonRequest) {
     const isCarriedOn = request.queue !== true || ticket?.isServed;
     const place =
@@ -55,8 +52,7 @@ export async function placeFor(
       (isCarriedOn ? launched?.place : undefined);
     return place && (place.hosts ?? place.cluster ?? place.kind !== model.places[0]) ? place : undefined;
   }
-  if (isMoving(state))
-    throw new UserError(`The stack's run is moving. Wait until it has, or end it with ${commandFor("stop")}.`);
+  assertNotMoving(stack);
   const place = memory.ledger?.place;
   if (!place) return undefined;
   const there = { ...request, model: atPlace(model, place) };

@@ -1,7 +1,8 @@
 // How a command, a step or the daemon moves the run's state.
 import * as fs from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../config/user-error";
+import { commandFor } from "../../config/advice";
+import { messageOf, UserError } from "../../config/user-error";
 import { call, inParallel } from "../../host/call";
 import { monotonic } from "../../host/clock";
 import { onMarked } from "../../host/kit";
@@ -15,7 +16,7 @@ import type { RunRecord } from "../../store/schema";
 import { logEvent, readRunState, updateRunState, userLocksOn, usersLock, type UserLock } from "../../store/state-file";
 import type { Action, CommandEvent, RunEvent } from "../lifecycle/events";
 import { next } from "../lifecycle/next";
-import { inLightOf } from "../lifecycle/queries";
+import { inLightOf, isMoving } from "../lifecycle/queries";
 import { runStatus, type RunStatus } from "../lifecycle/status";
 
 /** The variable that marks an operation of the daemon's, and all that it starts on this machine but the ranks. */
@@ -88,6 +89,11 @@ export function isBeingChanged(stack: StackIdentity): boolean {
 /** The run that waits for its turn. */
 export function queuedRun(stack: StackIdentity | undefined): string | undefined {
   return readRunState(stack).ticket?.run;
+}
+
+export function assertNotMoving(stack: StackIdentity | undefined): void {
+  if (isMoving(readRunState(stack)))
+    throw new UserError(`The stack's run is moving. Wait until it has, or end it with ${commandFor("stop")}.`);
 }
 
 /** What the hosts have said of a run, in the light of its state. */

@@ -16,17 +16,17 @@ import { holdNodes } from "../queue/bid";
 /** Stops the ranks that a recovery replaces. The result is the time, on `monotonic`, by which those on silent hosts have ended. */
 export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent, move }: Recovery): Promise<number> {
   const { stack, runId, sites, unreachableSeconds } = job;
-  const { run = of, sites: left = sites, move: moving } = readRunState(stack).launched ?? {};
-  // A move that was cut short may have started them in its new place.
-  const before = move === "back" ? [...left, ...(moving?.startsAt ?? [])] : left;
+  const { run = of, sites: before = sites, tried } = readRunState(stack).launched ?? {};
+  if (tried) {
+    assertStopped(await stopOn(tried, runId));
+    await advance(stack, { kind: "place tried", sites: undefined });
+  }
   if (move === "on") await prepareMove(job, run, before);
   else if (job.sbatch && !move) await holdNodes(sites[0] as Site, job.sbatch);
-  const replies = await stopRuns(before, runId, true);
-  const missed = before.filter((_, index) => replies[index]?.status !== 0);
+  const missed = await stopOn(before, runId);
   if (missed.length === 0) return 0;
   // No time that passes ends the ranks of a Slurm job, or those that have lost no peer.
-  if (move ?? isInJob(run))
-    throw new UserError(`The ranks on ${missed.map(({ name }) => name).join(", ")} could not be stopped.`);
+  if (move ?? isInJob(run)) assertStopped(missed);
   // Ranks that miss no peer go on. They can do harm only on a disk that they share, where they see a request to stop.
   const settings = { nonce: runId, their_folders: missed.map(({ folder }) => folder) };
   await inParallel(sites, (site) => call(site, "stop_through_disk", settings));
@@ -34,6 +34,17 @@ export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent
   // One that has fallen silent since this up began has had none of its time.
   const isNew = missed.some(({ name }) => !silent.includes(name));
   return isNew ? fenceUntil(run, monotonic() + unreachableSeconds * 1000) : notBefore;
+}
+
+/** The result is the hosts that it has not reached. */
+async function stopOn(sites: readonly Site[], runId: string): Promise<Site[]> {
+  const replies = await stopRuns(sites, runId, true);
+  return sites.filter((_, index) => replies[index]?.status !== 0);
+}
+
+function assertStopped(missed: readonly Site[]): void {
+  if (missed.length > 0)
+    throw new UserError(`The ranks on ${missed.map(({ name }) => name).join(", ")} could not be stopped.`);
 }
 
 /** The run goes on meanwhile, and may come to its end. */
@@ -48,7 +59,7 @@ async function prepareMove(
     await holdNodes(login, sbatch, () => assertMovable(run, before));
   }
   await assertMovable(run, before);
-  await advance(stack, { kind: "move went on", step: { startsAt: sites } });
+  await advance(stack, { kind: "move went on", step: { ranks: "stopping" } });
 }
 
 async function assertMovable(run: RunRecord, sites: readonly Site[]): Promise<void> {

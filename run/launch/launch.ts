@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { plural } from "../../config/amounts";
 import { UserError } from "../../config/user-error";
 import { asText } from "../../config/variables";
@@ -78,8 +79,10 @@ async function launchOn(listed: LaunchJob, { workers, mirrors }: Admitted, opera
   await saveEarlierRuns(job, hadRuns, operation);
   noteRun(workFolder(stack), runId, mirrors);
   const before = readRunState(stack).launched;
-  const isUnmoved = job.recovery?.move === "back" && before !== undefined && !before.move?.startsAt;
-  if (isUnmoved) return before.run;
+  // A move that has failed before it stopped the ranks, or was cut short after it started them, leaves them as they are.
+  const move = job.recovery?.move;
+  const ranks = before?.move?.ranks;
+  if (before && move && (ranks === "started" || (move === "back" && !ranks))) return before.run;
   const run = { ...(await startRun(job, answers, operation)), joiners: mirrors };
   recordLaunch(results, stack, run, job.particulars);
   const started = { run, sites: [...listed.sites, ...mirrors], results, seats: job.seats, place: job.place };
@@ -149,6 +152,8 @@ async function startRun(job: LaunchJob, answers: ReadonlyMap<string, Hello>, ope
   const fence = Math.max(0, notBefore - monotonic());
   if (fence > 20_000) say(`Waiting ${Math.round(fence / 1000)} s, by when the silent host will have stopped its ranks`);
   await sleep(fence);
+  if (recovery && (recovery.move ?? !isDeepStrictEqual(job.place, readRunState(job.stack).launched?.place)))
+    await advance(job.stack, { kind: "place tried", sites: job.sites });
   let meeting: Meeting = {};
   try {
     if (!earlierPort) meeting = await startAll(job, world, answers, operation);

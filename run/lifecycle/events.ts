@@ -117,7 +117,8 @@ export type CommandEvent =
   | { readonly kind: "launch removed" | "daemon dismissed" | "operation gone" }
   | { readonly kind: "user stopped"; readonly run: string }
   | { readonly kind: "move asked"; readonly run: RunRecord; readonly to: RunPlace }
-  | { readonly kind: "move went on"; readonly step: Pick<NonNullable<Launched["move"]>, "bidsAt" | "startsAt"> }
+  | { readonly kind: "move went on"; readonly step: Pick<NonNullable<Launched["move"]>, "bidsAt" | "ranks"> }
+  | { readonly kind: "place tried"; readonly sites: readonly Site[] | undefined }
   /** A command has followed the run to its success, and has copied all of its results. */
   | { readonly kind: "user collected"; readonly run: RunRecord }
   | {

@@ -189,7 +189,11 @@ function countFailure(draft: Draft, count: number, spares: readonly string[]): v
 }
 
 function giveUp(draft: Draft, { launched, seen }: Loss, host: string | undefined, why: string): void {
-  draft.actions.push({ kind: "stop ranks", run: launched.run.id, sites: answering(launched, seen) });
+  draft.actions.push({
+    kind: "stop ranks",
+    run: launched.run.id,
+    sites: [...answering(launched, seen), ...(launched.tried ?? [])],
+  });
   draft.endRun({ how: "given up", host: host ?? "a host", why });
   draft.log(`${why}. The daemon gives up, and the next up starts the run again.`);
 }

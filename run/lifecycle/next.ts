@@ -37,6 +37,8 @@ function apply(draft: Draft, event: RunEvent): void {
       });
     case "move went on":
       return launched?.move && draft.setLaunched({ move: { ...launched.move, ...event.step } });
+    case "place tried":
+      return draft.setLaunched({ tried: event.sites });
     case "user collected":
       // With a policy, the daemon has more to see to.
       if (draft.state.policy || launched?.phase.name !== "running" || !isSameAttempt(launched.run, event.run)) return;
@@ -127,7 +129,7 @@ function launch(draft: Draft, event: CommandEvent & { kind: "launched" }): void 
     ? {
         phase: { ...launched.phase, timedOut: undefined },
         failures: launched.failures,
-        move: launched.move,
+        move: launched.move && { ...launched.move, ranks: "started" as const },
         failedMoves: launched.move?.failure === undefined ? undefined : launched.failedMoves,
         number: launched.number,
       }

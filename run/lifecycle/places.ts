@@ -96,7 +96,7 @@ export function afterMove(draft: Draft, result: OperationResult): void {
   const { move, run, failedMoves = 0 } = launched;
   const counts = draft.state.ticket?.leaves !== undefined;
   draft.stopSeeking();
-  if (move.failure === undefined) {
+  if (move.failure === undefined && move.ranks !== "started") {
     draft.log(`The move has failed, so run ${shortId(run.id)} goes on where it was:\n${result.said}`);
     const back = { ...move, to: move.from, failure: result.said, bidsAt: undefined };
     draft.setLaunched({ move: back, failedMoves: failedMoves + Number(counts) });
@@ -104,7 +104,7 @@ export function afterMove(draft: Draft, result: OperationResult): void {
   }
   const failures = (draft.daemon.failures ?? 0) + 1;
   draft.remember({ failures, retryAt: draft.now + 5000 * 2 ** failures });
-  draft.log(`It could not be taken back, which is failure ${failures} of ${MOST_FAILED_RETURNS}:\n${result.said}`);
+  draft.log(`The up failed, which is failure ${failures} of ${MOST_FAILED_RETURNS}:\n${result.said}`);
   // Its ranks may well be running, so it is followed as it is.
   if (failures >= MOST_FAILED_RETURNS) draft.setLaunched({ phase: { name: "running" }, move: undefined });
 }

@@ -31,7 +31,7 @@ export function isMoving({ launched }: RunState): boolean {
 
 /** Its ranks are lost, or are being stopped. A move leaves them alone until their new place is ready. */
 export function isBeingReplaced({ launched }: RunState): boolean {
-  return launched?.phase.name === "recovering" && (!launched.move || launched.move.startsAt !== undefined);
+  return launched?.phase.name === "recovering" && (!launched.move || launched.move.ranks !== undefined);
 }
 
 /** The run as a recovery has started it since this record was made, if one has. */

@@ -116,7 +116,7 @@ export class PlacesHistory {
     this.tell({ kind: "observed", date: this.now, rules: RULES, locks: [], returned: [], queue, run });
     if (this.up?.action.kind === "start" && queue.hasTurn)
       assert.equal(this.up.action.place.kind, "own", "the user's own hosts have lost a tie");
-    if (this.up?.action.place?.kind === "rented" && this.up.action.move !== "back")
+    if (this.up?.action.place?.kind === "rented" && this.up.action.move !== "back" && !launched?.move?.ranks)
       assert.ok(queue.waited >= AFTER, "VMs are rented before their time");
     if (!this.up && !launched && ticket && !ticket.tries && this.now >= (this.state.daemon.retryAt ?? 0))
       assert.ok(!this.hasVms, "VMs are billed while the run waits");
@@ -183,22 +183,22 @@ export class PlacesHistory {
   }
 
   private *move({ place: { kind }, move }) {
-    const { run } = this.state.launched;
+    const { run, sites, tried, move: moving } = this.state.launched;
     yield;
-    if (move === "back" && this.ranksAt === kind) this.seen.add("is left where it was");
+    if (moving.ranks === "started" || (move === "back" && !moving.ranks)) this.seen.add("is left where it was");
     else {
+      // Only the ranks that the state knows of are stopped.
+      if (tried?.includes(SITE_OF[this.ranksAt])) this.ranksAt = undefined;
       if (move === "on" && !this.take(kind)) return kind === "rented" ? REFUSAL : "its GPUs are not free";
       if (move === "on" && kind === "slurm" && this.ranksAt !== kind) {
         this.tell({ kind: "move went on", step: { bidsAt: slurm } });
         for (this.hasBid = true; !this.free.slurm && this.workLeft > 0;) yield;
       }
       if (move === "on" && this.workLeft <= 0) return "it has ended";
-      if (move === "on") this.tell({ kind: "move went on", step: { startsAt: [SITE_OF[kind]] } });
-      // Only the ranks that the state knows of are stopped.
-      const { sites, move: moving } = this.state.launched;
-      const known = [...sites, ...(move === "back" ? (moving.startsAt ?? []) : [])];
-      if (known.includes(SITE_OF[this.ranksAt])) this.ranksAt = undefined;
+      if (move === "on") this.tell({ kind: "move went on", step: { ranks: "stopping" } });
+      if (sites.includes(SITE_OF[this.ranksAt])) this.ranksAt = undefined;
       yield;
+      this.tell({ kind: "place tried", sites: [SITE_OF[kind]] });
       yield* this.launch(kind, run.recoveries + 1);
       this.seen.add(`moves to ${kind}`);
       yield;

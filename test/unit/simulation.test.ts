@@ -97,6 +97,7 @@ describe("a run with several places, among kills, refusals, preemptions and move
 
   for (const [rule, from, to, complaint] of [
     ["keeps to the place of an up that was cut short", "tries ?? winnerOf", "winnerOf", /two places/],
+    ["remembers where a move has started ranks", "tried: event.sites", "tried: undefined", /two places/],
     ["waits before it rents", "waited >= after", "true", /before their time/],
     ["ends the VMs of a try that the cloud has refused", "!winner && mayHaveVms", "false", /VMs are billed/],
     ["leaves the other queues when it ends", "this.stopSeeking();", "", /still waits in a queue/],
