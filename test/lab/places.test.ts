@@ -136,7 +136,7 @@ echo "$HOSTNAME has $(cat ck/by 2>/dev/null)."; trap 'echo $HOSTNAME >ck/by; sle
     await eventually(async () => assert.equal((await queueOf(lab)).length, 2));
     assert.equal((await status()).run.state, "running");
     assert.match((await exits(1, muster("move -H node4"))).output, /is moving already/);
-    assert.match((await exits(1, muster("run -s lm -H node4 -- true"))).output, /run is moving/);
+    assert.match((await exits(1, muster("up -s lm -y"))).output, /run is moving/);
     await giveBack();
     await ok(moving);
     await logged(/node4 has \..*node2 has node4\./s);

@@ -24,7 +24,7 @@ PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 ReturnToService=2
 SlurmdTimeout=20
-KillWait=10
+KillWait=30
 SchedulerParameters=sched_interval=2
 AuthInfo=cred_expire=10
 NodeName=node[2-3] CPUs=8 RealMemory=16000 Gres=gpu:t4:2
