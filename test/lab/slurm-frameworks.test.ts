@@ -22,7 +22,10 @@ describeInLab("on two nodes of a Slurm cluster", 3, (lab) => {
     stage("Hugging Face's Trainer", async () => {
       await useIndex(lab, ["node1"], withTorch(lab));
       await run("huggingface", "-e HF_HUB_OFFLINE=1 -- python -m lm.train optim.lr=1e-2");
-      assert.match(await lab.ask("desk", "find .local/share/muster/results -name '*.safetensors'"), /node1-0\/out\/model/);
+      assert.match(
+        await lab.ask("desk", "find .local/share/muster/results -name '*.safetensors'"),
+        /node1-0\/out\/model/,
+      );
     });
     stage("torchrun", () => run("torchrun", "-- bash train.sh"));
     stage("Lightning", () => run("lightning", "-- python train.py"));
