@@ -26,7 +26,7 @@ publish: {source: ., command: "true"}`,
     });
     assert.match(
       (await ok(user.muster("plan c.yaml"))).stdout,
-      /Once the run has waited 2 ?h.*, this rents @burst:0\./,
+      /Once the run has waited 2\.0 h, this rents @burst:0\./,
     );
   });
 
