@@ -13,7 +13,7 @@ import { chooseFile, isClusterFile, type StackOptions } from "../operations/stac
 import type { Variations } from "../operations/stack/variations";
 import type { RunFlags } from "../operations/submit/order";
 import { upForDaemon } from "../operations/up";
-import { LATEST } from "../store/history/naming";
+import { LATEST } from "../store/project/links-folder";
 import { findToolchain, NO_DOWNLOADS, pathFolders } from "../toolchain/settings";
 import { serveBatch } from "./commands/batch";
 import { completions, printCompletion } from "./commands/complete";

@@ -23,7 +23,8 @@ import {
 import { awaitRun } from "../run/launch/await-run";
 import { History, type RunEntry } from "../store/history/history";
 import { resultsPathOf } from "../store/history/links";
-import { batchOf, LATEST, runNamed, runsMatching, runsNamed, titleOf } from "../store/history/naming";
+import { batchOf, runNamed, runsMatching, runsNamed, titleOf } from "../store/history/naming";
+import { LATEST } from "../store/project/links-folder";
 import { projectAround } from "../store/project/owner";
 import { runIn } from "../store/results/kept-runs";
 import { runFolder } from "../store/results/results";

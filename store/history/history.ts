@@ -9,6 +9,7 @@ import { dataFolder } from "../../host/folders";
 import { exclusivelySync } from "../../host/lock";
 import { unlessGone } from "../../host/paths";
 import { digest } from "../../plan/names";
+import { linkRunsIn } from "../project/links-folder";
 import { isSameProject, ownerIn, topAround, type Owner } from "../project/owner";
 import { runFoldersIn, runIn, type KeptRun } from "../results/kept-runs";
 import { runFolder } from "../results/results";
@@ -66,6 +67,7 @@ interface Identity {
 const FORMAT = 1;
 const EMPTY: Stored = { format: FORMAT, results: {}, runs: [] };
 const historiesFolder = (): string => path.join(dataFolder(), "history");
+const countTypedResults = ({ runs }: Stored): number => runs.filter(({ typed, folder }) => typed && folder).length;
 
 export class History {
   readonly folder: string;
@@ -147,7 +149,10 @@ export class History {
       const identity = { ...this.identity, secretsKey: was?.secretsKey ?? this.secretsKey };
       if (!isDeepStrictEqual(was, identity))
         writeFileAtomic.sync(path.join(this.folder, "project.json"), JSON.stringify(identity));
-      const stored = edit(this.read());
+      const before = this.read();
+      const stored = edit(before);
+      // First, so that no command can tell of a run's results while they have no link.
+      if (countTypedResults(stored) > countTypedResults(before)) linkRunsIn(this.project, stored.runs);
       writeSpared(this.file, `${JSON.stringify(stored)}\n`);
       return stored;
     });

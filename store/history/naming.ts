@@ -1,8 +1,7 @@
 // RUN, as the user types it: a number, a name, the start of an id, or `latest`.
 import { InputError } from "../../config/problems";
+import { LATEST } from "../project/links-folder";
 import type { RunEntry } from "./history";
-
-export const LATEST = "latest";
 
 const RANGE = /^([1-9]\d*)-([1-9]\d*)$/;
 
