@@ -36,7 +36,13 @@ export function declareProbes(
     const site = lookUp(sites, host);
     const disks = mayShareTrees(model) ? disksOn(host, plan.rankWorkers).map((root) => baseAt(stack, site, root)) : [];
     const preferred = currentRequest().up?.submission?.gpus?.[host]?.map(String);
-    const settings = { ...probeSettings(model, workers, true, prepared.recovery !== undefined), disks, preferred };
+    const will_wait = prepared.hostWait !== undefined && !model.run.share_devices;
+    const settings = {
+      ...probeSettings(model, workers, true, prepared.recovery !== undefined),
+      disks,
+      preferred,
+      will_wait,
+    };
     const hooks = settings.workers?.length ? workers.flatMap(({ group }) => group.setup.activate) : [];
     const probe = step<"probe">(
       `${name}-${slug(host)}-probe`,

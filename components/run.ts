@@ -212,6 +212,7 @@ function launchJob(
     runId,
     sites,
     sbatch: layout.sbatch,
+    hostWait: (prepared.hostWait ?? layout.candidates) && { ...prepared.hostWait, candidates: layout.candidates },
     flodl: launcher === "flodl",
     maxRestarts: max_restarts,
     unreachableSeconds: unreachable_timeout,

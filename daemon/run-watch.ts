@@ -6,7 +6,7 @@ import { workFolder, type Site, type StackIdentity } from "../host/site";
 import { isInJob } from "../plan/slurm";
 import type { RunObservation } from "../run/lifecycle/events";
 import { isUndisturbed } from "../run/lifecycle/following";
-import { recovers, recoveryUnderWay } from "../run/lifecycle/queries";
+import { recovers, recoveryUnderWay, waitsOnHost } from "../run/lifecycle/queries";
 import { runStatus } from "../run/lifecycle/status";
 import { copyLogs } from "../run/outputs/read-logs";
 import type { Orders } from "../store/jobs";
@@ -70,6 +70,7 @@ export class RunWatch {
     const isCalm =
       !isTrouble &&
       !isInJob(run) &&
+      !waitsOnHost(state) &&
       !state.ticket?.leaves &&
       state.launched?.phase.name === "running" &&
       monotonic() - this.askedAllAt < ASK_ALL_EVERY;

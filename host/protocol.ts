@@ -66,6 +66,15 @@ export const WORKER = {
   launcher_env: "list?",
 } as const;
 
+/** A run that another waits for on its host. `awaited` holds one piece of bash for each, which sets these. */
+export const AWAITED = {
+  their_folder: "text",
+  their_nonce: "text",
+  their_title: "text",
+  their_ranks: "number",
+  rivals: "list",
+} as const;
+
 const RULE = { collect: "list?", logs_only: "flag?", collect_limit: "number?" } as const;
 const TIMEOUTS = { stop_seconds: "number?", stall_seconds: "number?", recovers: "number?" } as const;
 const CLAIM = {
@@ -147,7 +156,8 @@ const NODE = {
 } as const;
 
 const JOB = ["job", "job-nodes", "job-reason", "job-start", "job-lasts", "job-ending"] as const;
-const REPORT = [...JOB, "run", "supervised", "abandoned", "attempt", "lost", "exit", "now"] as const;
+const TURN = ["waits", "served", "unstarted"] as const;
+const REPORT = [...JOB, ...TURN, "run", "supervised", "abandoned", "attempt", "lost", "exit", "now"] as const;
 const DEVICES = [
   "machine",
   "cpus",
@@ -191,8 +201,8 @@ export const VERBS = {
   release: { seconds: HOUR, settings: VERDICTS, reply: ["muster-kept"] },
   probe: {
     seconds: 3 * MINUTE,
-    settings: { ...PROBE, disks: "list?", preferred: "list?" },
-    reply: [...DEVICES, "disk", "preferred"],
+    settings: { ...PROBE, disks: "list?", preferred: "list?", will_wait: "flag?" },
+    reply: [...DEVICES, "disk", "preferred", "will-wait"],
   },
   probe_aside: { seconds: 3 * MINUTE, settings: PROBE, reply: DEVICES },
   stand_in_line: {
@@ -313,6 +323,7 @@ export const VERBS = {
       manifest: "text?",
       project: "text?",
       inputs: "list?",
+      lacks_inputs: "flag?",
       ...ENTRY,
       build_needs: "list?",
       run_needs: "list?",
@@ -375,8 +386,12 @@ export const VERBS = {
       cohort: "number?",
       flodl: "list?",
       sbatch: "list?",
+      candidates: "list?",
+      number: "number?",
+      waited: "number?",
+      awaited: "list?",
     },
-    reply: ["taken"],
+    reply: ["taken", "waits"],
   },
   abort_start: { seconds: STOPPING, settings: { nonce: "text" } },
   report: { seconds: MINUTE, settings: { renews_gpus: "flag?" }, reply: REPORT },

@@ -1,7 +1,9 @@
 import { queuedRun } from "../run/hosts/advance";
+import { waitsOnHost } from "../run/lifecycle/queries";
 import { billedIn, type Billed } from "../sources/cloud/billed";
 import { listRuns } from "../store/results/kept-runs";
 import { setting, stacksElsewhere } from "../store/stack-config";
+import { readRunState } from "../store/state-file";
 import { Workspace } from "./pulumi/workspace";
 import { reviveDaemon } from "./stack/revive";
 
@@ -32,7 +34,11 @@ export async function listStacks(): Promise<ListedStack[]> {
       stack,
       state: via ? `via ${via}` : workspace.isBusy(stack) ? "changing" : ledger ? "up" : "down",
       hosts: sites.length,
-      run: run ? { id: run.id, outcome: outcome ?? "started" } : queued ? { id: queued, outcome: "queued" } : null,
+      run: run
+        ? { id: run.id, outcome: waitsOnHost(readRunState(ledger?.stack)) ? "queued" : (outcome ?? "started") }
+        : queued
+          ? { id: queued, outcome: "queued" }
+          : null,
       billing: billedIn(memory),
       maybe_billing: via ? [] : workspace.unrecordedMachines(stack),
       file: setting(stack, "file") ?? null,

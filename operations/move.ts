@@ -71,7 +71,8 @@ export async function moveRun(
     );
   if (recalled.workspace.plain && !recalled.workspace.revealed().daemonJob?.orders?.project)
     throw new InputError("Under plain pulumi, a run can move only if its file has run.on_lost_host: recover.");
-  const { state } = statusOf(stack, run, await lookAt(sites, "report"));
+  const { state, turn } = statusOf(stack, run, await lookAt(sites, "report"));
+  if (turn?.state === "waiting") throw new UserError(`${title} has yet to start. Stop it, and start it elsewhere.`);
   if (state !== "running" && state !== "queued") throw new UserError(`${title} cannot move, as its state is ${state}.`);
   await logInAtTerminal(
     hosts.flatMap(({ name, login }) => (name.startsWith("@") ? [] : siteOf(stack, name, login, "~"))),

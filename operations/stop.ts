@@ -64,5 +64,6 @@ async function stopRun({ stack, results, run, sites }: WatchJob): Promise<Stoppe
     ...missed.map(({ name }) => `${name} does not answer, so its ranks may still be running.`),
     ...(await collect(stack, results, run, reached)),
   ];
+  if (before.turn?.state === "waiting" && failures.length === 0) return { kind: "withdrawn" };
   return { kind: "stopped", run, results, failures };
 }

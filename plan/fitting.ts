@@ -120,16 +120,18 @@ export function fit({ workers, movable }: Demand, { probes, silent }: Supply): P
   return workers.map((worker) => ({ ...worker, host: chosen.get(worker) ?? worker.host }));
 }
 
-/** The hosts as they would be with no other stack and no other program. */
+/** The host as it would be with no other stack and no other program. */
+export function asIfFree(probe: Records): Records {
+  return probe.without(["held", "hold", "ticket", "nvidia-use", "nvidia-program", "amd-use"]);
+}
+
 export function ifAllWereFree({ probes, silent }: Supply): Supply {
-  const freed = (probe: Records): Records =>
-    probe.without(["held", "hold", "ticket", "nvidia-use", "nvidia-program", "amd-use"]);
-  return { silent, probes: new Map([...probes].map(([host, probe]) => [host, freed(probe)])) };
+  return { silent, probes: new Map([...probes].map(([host, probe]) => [host, asIfFree(probe)])) };
 }
 
 /** The GPUs of one host that any worker could be given there, if they were free. */
 export function couldUse({ workers, movable }: Demand, host: string, probe: Records): Allotment | undefined {
-  const [free = probe] = ifAllWereFree({ probes: new Map([[host, probe]]), silent: new Set() }).probes.values();
+  const free = asIfFree(probe);
   const mayCome = workers.filter(
     (worker) => needsGpus(worker) && (movable.has(worker) ? worker.group.pool.includes(host) : worker.host === host),
   );

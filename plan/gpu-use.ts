@@ -2,7 +2,7 @@ import { allGpus, type Gpu } from "./gpus";
 import type { Records } from "./records";
 import { ticketsAhead } from "./tickets";
 
-// Who has each of a host's GPUs, from its probe.
+// Who has each of a host's GPUs, from its probe. turn.awk has the same rules, for a run that waits on its host.
 
 export interface Hold {
   readonly id: string;
@@ -28,7 +28,7 @@ export interface GpuUse extends Gpu {
 }
 
 // A desktop takes some hundred MiB. More is the work of a program that the driver does not list, as in a container.
-const IN_USE_FROM = 1024 ** 3;
+export const IN_USE_FROM = 1024 ** 3;
 
 const SERVICE =
   /^(?!.*(python|java|\/R\b))\/(usr\/(lib|libexec|share)|snap)\/|(^|\/)(nvidia-[\w-]+|nv-hostengine|gnome-[\w-]+|kwin\w*|Xorg|Xwayland|nautilus|sunshine|nxnode\.bin)$/;

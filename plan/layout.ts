@@ -2,6 +2,7 @@ import { InputError, problemAt } from "../config/problems";
 import { groupBy, lookUp } from "./collections";
 import { allot, type Findings } from "./devices";
 import type { Allotment } from "./gpus";
+import { atTurn, candidatesOf } from "./host-queue";
 import { linksOf, type Seeker } from "./links";
 import type { Link } from "./network";
 import { describeWorker } from "./placement";
@@ -13,6 +14,8 @@ export interface Member extends Allotment {
   readonly host: string;
   /** In a Slurm job, its `@type:index`. Its host is then the login node, and its devices count from 0. */
   readonly node?: string;
+  /** It takes its GPUs only at its turn, so `devices` says no more than how many. */
+  readonly isLate?: boolean;
   readonly key: string;
   readonly firstRank: number;
   /** The interface and address by which it reaches rank 0. */
@@ -25,6 +28,8 @@ export interface Layout {
   readonly notes: readonly string[];
   /** For a Slurm job, what sbatch is to be asked for. */
   readonly sbatch?: readonly string[];
+  /** For a member that `isLate`, the GPUs that it could take. */
+  readonly candidates?: readonly string[];
   /** Each host and its reply. */
   readonly probes: readonly (readonly [string, string])[];
 }
@@ -51,6 +56,8 @@ export function layOut(
 ): Layout {
   const probes = new Map([...replies].map(([host, reply]) => [host, new Records(reply)]));
   const probeOf = (worker: RankWorker): Records => lookUp(probes, worker.host);
+  const waiter = workers.find((worker) => probeOf(worker).one("will-wait") !== undefined);
+  if (waiter) probes.set(waiter.host, atTurn(waiter, probeOf(waiter)));
   const findings: Findings = { problems: [], notes: [] };
   // Two names in the file may be one machine.
   const machines = [...groupBy(workers, (worker) => probeOf(worker).one("machine")).values()];
@@ -76,6 +83,8 @@ export function layOut(
   }
   if (findings.problems.length > 0) throw new InputError(findings.problems);
 
+  const candidates =
+    waiter && lookUp(allotments, waiter).vendor !== "cpu" ? candidatesOf(waiter, probeOf(waiter)) : undefined;
   let next = 0;
   const members = workers.map((worker) => {
     const member = {
@@ -83,12 +92,13 @@ export function layOut(
       key: worker.key,
       firstRank: next,
       ...lookUp(allotments, worker),
+      ...(candidates && { isLate: true }),
       link: routed ? lookUp(routed, worker.host) : lookUp(links, lookUp(seekers, worker)),
     };
     next += member.devices.length;
     return member;
   });
-  return { members, notes: [...new Set(findings.notes)], probes: [...replies] };
+  return { members, notes: [...new Set(findings.notes)], probes: [...replies], ...(candidates && { candidates }) };
 }
 
 /** Stands in for `routed` where only the devices are being judged. */
@@ -97,14 +107,14 @@ export function anyLinks({ tunnels, rankWorkers }: Plan): Map<string, Link> | un
 }
 
 export function rankTable(members: readonly Member[]): RankRow[] {
-  return members.flatMap(({ host, node, key, firstRank, vendor, devices }) =>
+  return members.flatMap(({ host, node, isLate, key, firstRank, vendor, devices }) =>
     devices.map((device, localRank) => ({
       rank: firstRank + localRank,
       host,
       ...(node && { node }),
       worker: key,
       localRank,
-      device: vendor === "cpu" ? "cpu" : `${node ? "gpu" : vendor}:${device}`,
+      device: vendor === "cpu" ? "cpu" : (node ?? isLate) ? `gpu:${localRank}` : `${vendor}:${device}`,
     })),
   );
 }

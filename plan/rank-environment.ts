@@ -91,8 +91,8 @@ export function rankEnvironment(
   };
 }
 
-export function deviceVariables({ vendor, devices, node }: Member): Record<string, string> {
-  const mask = vendor === "cpu" ? "" : node ? STEP_GPUS : devices.join(",");
+export function deviceVariables({ vendor, devices, node, isLate }: Member): Record<string, string> {
+  const mask = vendor === "cpu" ? "" : (node ?? isLate) ? STEP_GPUS : devices.join(",");
   return { CUDA_DEVICE_ORDER: "PCI_BUS_ID", CUDA_VISIBLE_DEVICES: mask, HIP_VISIBLE_DEVICES: mask };
 }
 

@@ -58,3 +58,9 @@ export function ticketsAhead(probe: Records): Ticket[] {
   const own = tickets.find((ticket) => ticket.id === id);
   return tickets.filter((ticket) => ticket.id !== id && (!own || inOrder(ticket, own) < 0));
 }
+
+/** Of the probing stack's own ticket, which its host keeps alive for a run that waits there. */
+export function ownPlaceIn(probes: Iterable<Records>): { number: number; since: number } | undefined {
+  const [own] = [...probes].flatMap((probe) => ticketsIn(probe).filter(({ id }) => id === probe.one("stack")));
+  return own && { number: own.number, since: Date.now() - own.waitedSeconds * 1000 };
+}

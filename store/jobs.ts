@@ -74,6 +74,8 @@ export interface LaunchJob {
   readonly workers: readonly LaunchWorker[];
   /** Set where the ranks are a Slurm job's. */
   readonly sbatch?: readonly string[];
+  /** Set where the one worker waits on its host. */
+  readonly hostWait?: HostWait & { readonly candidates?: readonly string[] };
   readonly flodl: boolean;
   /** Set where the program is not started once for each rank. */
   readonly once?: "per worker" | "per run" | "as Ray's driver";
@@ -164,6 +166,11 @@ export interface Wait {
   readonly seats: readonly Seat[];
   /** The positions among them of the workers that may go to another host. */
   readonly movable: readonly number[];
+}
+
+/** A run that waits on its host. One that first waits for its inputs takes its place in the queue only then. */
+export interface HostWait {
+  readonly place?: { readonly number: number; readonly since: number };
 }
 
 /** `run.notify`, with its variables' values. */

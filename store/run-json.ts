@@ -19,6 +19,8 @@ const runFile = z.object({
   /** Of a secret there is only a keyed digest, which tells whether two runs had the same. */
   env: z.record(z.string(), z.union([z.string(), z.object({ secret: z.string() })])).optional(),
   started_epoch: z.number().optional(),
+  /** Why its ranks never started, for a run that has waited on its host. */
+  unstarted: z.string().optional(),
   restarts: z.number().default(0),
   recoveries: z.array(z.object({ epoch: z.number(), why: z.string() })).default([]),
   ranks: z.array(z.object({ rank: z.number(), host: z.string(), worker: z.string(), device: z.string() })).default([]),
@@ -61,11 +63,26 @@ export function recordExits(folder: string): void {
     ended_epoch: Math.floor(at / 1000),
   }));
   const before = fs.existsSync(file) ? fs.readFileSync(file, "utf8") : "";
-  const launch = before ? (JSON.parse(before) as object) : { format: 1, run: path.basename(folder) };
-  // A Slurm job says when its wait was over.
-  const [began] = linesOf(".began").map(Number);
-  const text = `${JSON.stringify({ ...launch, ...(began ? { started_epoch: began } : {}), restarts, exits: exits.sort((a, b) => a.rank - b.rank) }, null, 2)}\n`;
+  const launch = (before ? JSON.parse(before) : { format: 1, run: path.basename(folder) }) as Partial<RunFile>;
+  exits.sort((a, b) => a.rank - b.rank);
+  const text = `${JSON.stringify({ ...launch, ...turnIn(launch, linesOf), restarts, exits }, null, 2)}\n`;
   if (text !== before) writeFileAtomic.sync(file, text, { fsync: false });
+}
+
+/** What only the host can know of a run that has waited there, or in Slurm's queue. */
+function turnIn({ ranks, recoveries }: Partial<RunFile>, linesOf: (ending: string) => string[]): Partial<RunFile> {
+  const [began] = linesOf(".began").map(Number);
+  const [unstarted] = linesOf(".unstarted");
+  // After a move, the ranks have other GPUs.
+  const taken = recoveries?.length ? [] : linesOf(".gpus").filter(Boolean);
+  return {
+    ...(began ? { started_epoch: began } : {}),
+    ...(unstarted ? { unstarted } : {}),
+    ...(taken.length > 0 && {
+      gpus: taken.map((line) => line.replace(/^\S+ /, "")),
+      ranks: ranks?.map((rank, index) => ({ ...rank, device: taken[index]?.split(" ")[0] ?? rank.device })),
+    }),
+  };
 }
 
 interface Recovered {

@@ -54,7 +54,7 @@ const launched = z.object({
   failures: z.object({ count: z.int(), spares: z.array(z.string()).readonly() }).optional(),
   /** When a recovery started these ranks, until they have saved a checkpoint or have been lost again. */
   onProbationSince: z.number().optional(),
-  /** Set once its Slurm job has been seen in the queue. */
+  /** Set once it has been seen in Slurm's queue, or in its host's. */
   wait: z.enum(["queued", "over"]).optional(),
   /** Why no whole checkpoint can be taken. */
   checkpointTrouble: z.string().optional(),

@@ -75,6 +75,7 @@ export type Ledger = Readonly<z.output<typeof ledgerSchema>>;
 const member = z.object({
   host: z.string(),
   node: z.string().optional(),
+  isLate: z.boolean().optional(),
   key: z.string(),
   firstRank: z.int(),
   vendor: z.enum(["nvidia", "amd", "cpu"]),
@@ -95,6 +96,8 @@ export const runSchema = z.object({
   apart: z.string().optional(),
   /** The address and port of the workers' board, where they are on several hosts. */
   board: z.string().optional(),
+  /** It has been left to wait on its host. */
+  wasQueued: z.boolean().optional(),
   /** The rest is there after a recovery. */
   recoveries: z.int().optional(),
   /** The number of ranks that it first had, and of the restarts before these ranks. */

@@ -3,7 +3,7 @@
 import { readdirSync } from "node:fs";
 import { programsInKit } from "../host/kit";
 import { runProgramSync } from "../host/program";
-import { rowOf, VERBS, WORKER, type Verb } from "../host/protocol";
+import { AWAITED, rowOf, VERBS, WORKER, type Verb } from "../host/protocol";
 import { PACKAGE_ROOT } from "../host/shell";
 
 const verbs = Object.keys(VERBS) as Verb[];
@@ -17,7 +17,7 @@ const BUNDLES = [
     files: ["seal.sh", "deadline.sh", ...inFolder("worker")],
     given: [
       ...verbs.flatMap((verb) => Object.keys(rowOf(verb).settings ?? {})),
-      ...Object.keys(WORKER),
+      ...Object.keys({ ...WORKER, ...AWAITED }),
       // From kit.ts and call.ts.
       "muster_version",
       "kit",

@@ -10,7 +10,7 @@ import { rayAddressIn } from "../../operations/status";
 import { rankTable } from "../../plan/layout";
 import { queuedRun } from "../../run/hosts/advance";
 import { howToRerun, wait } from "../../run/launch/wait";
-import { recovers } from "../../run/lifecycle/queries";
+import { recovers, waitsOnHost } from "../../run/lifecycle/queries";
 import { runStatus } from "../../run/lifecycle/status";
 import { History } from "../../store/history/history";
 import { linkRuns } from "../../store/history/links";
@@ -24,6 +24,7 @@ import { withCopyBar } from "../terminal/screen";
 import { conclude } from "./conclude";
 import { followRanks } from "./logs";
 import { warn } from "./run-control";
+import { describeStart, NEEDS_CONTROLLER } from "./run-news";
 
 // What `up` and `run` do once the operation is over, and the stack's lock is free.
 
@@ -70,7 +71,7 @@ export async function followUp(file: string, stack: string, upped: Upped, interr
   if (owner && isLinksFolder(path.join(owner.folder, LINKS_FOLDER))) linkRuns(History.of(owner));
   if (queued)
     console.log(
-      `Run ${queued} is queued, and starts by itself if this machine stays on. See ${commandFor("gpus")} and ${commandFor("status")}, and withdraw it with ${commandFor("stop")}.`,
+      `Run ${queued} is queued, and starts by itself. ${NEEDS_CONTROLLER} See ${commandFor("gpus")} and ${commandFor("status")}, and withdraw it with ${commandFor("stop")}.`,
     );
   if (!memory.step("wait")) {
     if (!queued) describeStack(recalled);
@@ -110,7 +111,11 @@ function describeStack({ stack, memory }: Recalled): void {
   const { run } = memory;
   const ray = rayAddressIn(memory);
   console.log(`Stack ${stack} is up on ${plural(memory.sites.length, "host")}.${ray ? ` Ray is at ${ray}.` : ""}`);
-  if (run)
+  if (run && waitsOnHost(readRunState(memory.ledger?.stack)))
+    console.log(
+      `Run ${run.id} ${describeStart(run)}. See ${commandFor("status")}, and withdraw it with ${commandFor("stop")}.`,
+    );
+  else if (run)
     console.log(
       `Its run is ${run.id}, with ${plural(rankTable(run.members).length, "rank")}. See ${commandFor("status")} and ${commandFor("logs", "-f")}.`,
     );

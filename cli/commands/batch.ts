@@ -25,6 +25,7 @@ import { attend } from "./attend";
 import { describePlaces, describeStart, reportBatch, reportEnd } from "./run-news";
 
 const UNDER_WAY = "under way";
+const STAYS_ON = " This machine must stay on until all have started.";
 
 /** The result is the exit status. */
 export async function runBatch(
@@ -98,10 +99,10 @@ export async function serveBatch(): Promise<never> {
   const range = entries.length > 1 ? `${first.number}-${first.number + entries.length - 1}` : String(first.number);
   const notes = new Notes();
   let isAnnounced = false;
-  const announce = (one: string, several: string): void => {
+  const announce = (one: string, several: string, more = ""): void => {
     if (isAnnounced) return;
     isAnnounced = true;
-    const lead = entries.length > 1 ? `Runs ${range} ${several}.` : `Run ${titleOf(first)} ${one}.`;
+    const lead = entries.length > 1 ? `Runs ${range} ${several}.${more}` : `Run ${titleOf(first)} ${one}.${more}`;
     notes.print(
       order.options.detach
         ? `${lead} See muster runs, and end ${entries.length > 1 ? "them" : "it"} with muster stop --run ${range}.`
@@ -113,9 +114,13 @@ export async function serveBatch(): Promise<never> {
   };
   let status: number | undefined;
   const follow = async (entry: RunEntry, started: WaitJob): Promise<void> => {
-    // A command that leaves a grid to Slurm returns only once it has all been submitted.
-    if (!order.options.shape || order.options.hosts)
-      announce(describeStart(started.run), `have begun, with the first ${describePlaces(started.run)}`);
+    // A command that leaves a grid to Slurm or to its host returns only once it has all been handed over.
+    if ((!order.options.shape || order.options.hosts) && !batch.queuesOn)
+      announce(
+        describeStart(started.run),
+        `have begun, with the first ${describePlaces(started.run)}`,
+        entries.length > 1 ? STAYS_ON : "",
+      );
     const watched = { ...started, isWatched: true };
     if (order.options.detach) {
       // How it has ended is for the history to tell.
@@ -126,8 +131,10 @@ export async function serveBatch(): Promise<never> {
     const outcome = await attend(watched, undefined, isGrid ? String(entry.number) : undefined);
     if (!isGrid) status = reportEnd(started, outcome, history, entry.number);
   };
-  const waits = (news: string): void => announce(`waits ${news}`, `wait ${news}`);
-  await new Batch(job, { interrupt, note: notes.add, waits, follow }).run();
+  const waits = (news: string): void => announce(`waits ${news}`, `wait ${news}`, STAYS_ON);
+  const handedOver = (news: string): void => announce(`is ${news}`, `are ${news}`, " This machine need not stay on.");
+  const batch = new Batch(job, { interrupt, note: notes.add, waits, handedOver, follow });
+  await batch.run();
   notes.print();
   process.exitCode = status ?? (await reportBatch(history, entries));
   await Promise.all([process.stdout, process.stderr].map((output) => new Promise((done) => output.write("", done))));

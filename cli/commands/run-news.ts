@@ -17,12 +17,16 @@ import { runFolder, warningsOf } from "../../store/results/results";
 import type { RunRecord } from "../../store/schema";
 import { gridTables } from "../render/runs-table";
 
+export const NEEDS_CONTROLLER = "This machine must stay on until then, unless you name another with --via.";
+
 export function howToFollow(): string {
   return ` See ${commandFor("logs", "-f")}, and end it with ${commandFor("stop")}.`;
 }
 
 /** The rest of a sentence that begins with the run. */
 export function describeStart(run: RunRecord): string {
+  if (run.wasQueued)
+    return `is queued on ${String(run.members[0]?.host)}, and starts there even if this machine is off`;
   if (!isInJob(run)) return `has started ${describePlaces(run)}`;
   const gpus = rankTable(run.members).filter(({ device }) => device !== "cpu").length;
   const nodes = `${gpus > 0 ? `${plural(gpus, "GPU")} on ` : ""}${plural(run.members.length, "node")}`;
@@ -32,8 +36,8 @@ export function describeStart(run: RunRecord): string {
 /** As in "on gpu1 (GPUs 0, 1)". */
 export function describePlaces({ members }: RunRecord): string {
   if (isInJob({ members })) return `on ${plural(members.length, "node")} of ${String(members[0]?.host)}`;
-  const places = members.map(({ host, vendor, devices }) =>
-    vendor === "cpu" ? host : `${host} (GPU${devices.length > 1 ? "s" : ""} ${devices.join(", ")})`,
+  const places = members.map(({ host, vendor, devices, isLate }) =>
+    vendor === "cpu" || isLate ? host : `${host} (GPU${devices.length > 1 ? "s" : ""} ${devices.join(", ")})`,
   );
   return `on ${listed(places)}`;
 }

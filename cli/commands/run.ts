@@ -11,6 +11,7 @@ import { awaitRanks, submit, type RunSetup, type Submitted } from "../../operati
 import { emptiesOutput } from "../../operations/run-stack";
 import { adviseOn } from "../../operations/stack/audience";
 import { GpuChoice } from "../../operations/submit/gpu-choice";
+import { isAwaitedOnHost } from "../../operations/submit/host-queue";
 import { entryFor, orderOf, type RunFlags, type RunOrder } from "../../operations/submit/order";
 import { begin, type Begun, type Start } from "../../operations/submit/start";
 import { queuedRun } from "../../run/hosts/advance";
@@ -29,17 +30,18 @@ import { exitAtOnce, onInterrupt, statusAfter } from "../terminal/interrupt";
 import { Notes } from "../terminal/notes";
 import { attend } from "./attend";
 import { runBatch } from "./batch";
-import { describeStart, howToFollow, reportEnd } from "./run-news";
+import { describeStart, howToFollow, NEEDS_CONTROLLER, reportEnd } from "./run-news";
 
 /** Publishes this folder and runs the command, through the same program as `up`. Only the ranks write to stdout. */
 export async function run(command: readonly string[], options: RunFlags): Promise<number> {
   keepShells();
   const { order, history, axes } = await orderOf(process.cwd(), command, options);
-  const isWaiting = order.needs.some((entry) => isOpen(standingOfRun(entry)));
+  const isLeftToHost = isAwaitedOnHost(history, order);
+  const isWaiting = !isLeftToHost && order.needs.some((entry) => isOpen(standingOfRun(entry)));
   await reviveFor(order.needs);
   if (axes.size > 0 || (isWaiting && !options.interactive)) return runBatch(history, order, axes);
   if (isWaiting) console.error(`This run waits for run ${order.needs.map(titleOf).join(", and for run ")}.`);
-  await awaitSuccess(history, order.needs);
+  if (!isLeftToHost) await awaitSuccess(history, order.needs);
 
   const notes = new Notes();
   const interrupt = onInterrupt(exitAtOnce);
@@ -50,7 +52,7 @@ export async function run(command: readonly string[], options: RunFlags): Promis
     history,
     order,
     entry: enrolled,
-    queue: options.queue,
+    queue: isLeftToHost || options.queue,
     onlooker: quietOnlookerAt(interrupt, notes.add),
   };
   try {
@@ -151,7 +153,7 @@ async function follow(
   if (history) linkRuns(history);
   if (queuedRun(submitted.workspace.recall().ledger?.stack) && !interrupt.aborted)
     notes.print(
-      `${title} is queued, and starts by itself once its GPUs are free, if this machine stays on.${options.detach ? howToFollow() : ""}`,
+      `${title} is queued, and starts by itself once its GPUs are free. ${NEEDS_CONTROLLER}${options.detach ? howToFollow() : ""}`,
     );
   const job = await awaitRanks(submitted, options, interrupt);
   if (!job) {

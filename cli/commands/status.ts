@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { plural, sizeText, timeText } from "../../config/amounts";
 import type { PlaceKind } from "../../config/places";
+import { describeTurn } from "../../run/lifecycle/turn";
 import { billedText } from "../../sources/cloud/billed";
 import { describeJob, type JobStatus } from "../../run/lifecycle/job";
 import { summarise } from "../../run/lifecycle/status";
@@ -133,6 +134,7 @@ function asText({ stack, memory, hint }: Recalled, seen: Report): string {
     ...Object.entries(seen.places ?? {}).map(
       ([kind, standing]) => standing && `  ${PLACES[kind as PlaceKind]} ${standing}`,
     ),
+    started?.turn && started.turn.state !== "served" && describeTurn(started.turn),
     started?.job && describeJob(started.job, Date.now() / 1000),
     started?.job?.ending && `The run has ended, as ${started.job.ending.replace(/[^?]$/, "$&.")}`,
     started && started.restarts > 0 && `It has been restarted ${plural(started.restarts, "time")}.`,

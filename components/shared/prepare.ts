@@ -21,6 +21,7 @@ import { daemonHasWork } from "../../run/lifecycle/queries";
 import { brokenParts } from "../../run/network/parts";
 import { sourceOf, sourceOfRun } from "../../run/publish/stack-source";
 import { assertHooksHaveValues, assertOnlyAdds, describeRestarts, hostNews } from "../../run/reconcile/announce";
+import { waiterOf } from "../../run/reconcile/awaited";
 import { briefDaemon } from "../../run/reconcile/briefing";
 import { ChosenValues } from "../../run/reconcile/chosen-values";
 import { collectEarly, discardNews } from "../../run/reconcile/early-results";
@@ -46,7 +47,7 @@ import {
 } from "../../sources/owned/survey";
 import { capabilitiesOf, checkSources, describeSources } from "../../sources/table";
 import { History } from "../../store/history/history";
-import type { Given, Mounted } from "../../store/jobs";
+import { type Given, type HostWait, type Mounted } from "../../store/jobs";
 import { currentRequest } from "../../store/request";
 import { assertResultsWritable, resultsOf } from "../../store/results/results";
 import type { LedgerSite } from "../../store/schema";
@@ -75,6 +76,7 @@ export interface Prepared extends Situation {
   readonly listenerIsLost: boolean;
   readonly daemonIsLost: boolean;
   readonly given: Given;
+  readonly hostWait?: HostWait;
   /** The model with all that a queued run will have at its turn. */
   readonly whole: ClusterModel;
   /** The same in the file's first place. */
@@ -130,7 +132,11 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
   const read = request.run
     ? sourceOfRun(stack, results, request.run)
     : sourceOf(written, memory, stack, preview, history?.id);
-  const inputs = read && history && (await inputsFor(written, read, history, preview, (news) => pulumi.log.info(news)));
+  const waiter = daemonRequest || !read ? undefined : waiterOf({ stack, model: written, memory, plan: last }, read);
+  const inputs =
+    read &&
+    history &&
+    (await inputsFor(written, read, history, { isPreview: preview, waiter }, (news) => pulumi.log.info(news)));
   const source = inputs ? { ...read, inputs } : read;
   if (source?.doubt) await pulumi.log.warn(source.doubt);
   const resumed = request.resume === false ? undefined : request.resume?.toString();
@@ -144,6 +150,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
     plan,
     recovery,
     wait,
+    hostWait,
     news: moves,
     model,
   } = await seat({ ...request, model: whole, inputs: source?.inputs }, stack, job, preview);
@@ -224,6 +231,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
       results,
       secretsKey: source?.project && History.withId(source.project)?.secretsKey,
       given,
+      hostWait,
       whole,
       written,
       isByDaemon: daemonRequest !== undefined,

@@ -9,10 +9,11 @@ import type { Seat } from "../../plan/placement";
 import { atPlace, hasChoice } from "../../plan/places";
 import { planCluster, windowOf, type Plan } from "../../plan/plan";
 import { assertNotMoving, queuedRun, statusOf } from "../../run/hosts/advance";
-import { mayBeRunning, runStatus, wasCutShort } from "../../run/lifecycle/status";
+import { waitsOnHost } from "../../run/lifecycle/queries";
+import { mayBeRunning, mayHaveWork, runStatus, wasCutShort } from "../../run/lifecycle/status";
 import { seatingOf } from "../../run/reconcile/lost-hosts";
 import { placingOf, whileQueued } from "../../run/reconcile/placing";
-import type { Recovery, Wait } from "../../store/jobs";
+import { type HostWait, type Recovery, type Wait } from "../../store/jobs";
 import { holdersFirst } from "../../store/results/layers";
 import type { SourceState } from "../../store/source/published";
 import { readRunState } from "../../store/state-file";
@@ -25,6 +26,7 @@ export interface Seated {
   readonly plan: Plan;
   readonly recovery?: Recovery;
   readonly wait?: Wait;
+  readonly hostWait?: HostWait;
   readonly news: readonly string[];
 }
 
@@ -89,11 +91,12 @@ export async function seat(
     };
   }
   const plan = planFor({ ...request, model: nearInputs(model, request.inputs) }, seats);
+  if (request.inputs?.some(({ going }) => going)) return { model, plan, hostWait: {}, news };
 
   // The daemon has chosen among the places.
   const waitsInAll = hasChoice(model) && !model.at && !daemonRequest?.place;
-  const queues =
-    (request.queue === true || model.run.queue || waitsInAll || queuedRun(stack) !== undefined) && !windowOf(model);
+  const isQueued = queuedRun(stack) !== undefined || waitsOnHost(readRunState(stack));
+  const queues = (request.queue === true || model.run.queue || waitsInAll || isQueued) && !windowOf(model);
   const mayMove = plan.workers.some((worker) => needsGpus(worker) && (queues || worker.group.pool.length > 1));
   const starts = (mayMove || waitsInAll) && (await startsRun(request, stack, job, plan));
   const placing = await placingOf({
@@ -108,7 +111,13 @@ export async function seat(
     silent: daemonRequest?.silent,
   });
   const all = [...news, ...placing.news];
-  if (!placing.wait) return { model, plan: placing.seats ? planFor(request, placing.seats) : plan, news: all };
+  if (!placing.wait)
+    return {
+      model,
+      plan: placing.seats ? planFor(request, placing.seats) : plan,
+      hostWait: placing.hostWait,
+      news: all,
+    };
   const bare = whileQueued(model, memory, plan);
   return {
     model: bare.model,
@@ -175,7 +184,7 @@ async function startsRun(
   if (isEdited && model.run.on_change !== "keep") return true;
   const sites = memory.sites.filter(({ name }) => run.members.some(({ host }) => host === name));
   const status = statusOf(stack, run, await lookAt(sites, "report"));
-  if (model.run.on_change === "keep" && mayBeRunning(status)) return false;
+  if (model.run.on_change === "keep" && mayHaveWork(status)) return false;
   return (
     isEdited || isMoved || wasCutShort(status) || (readRunState(stack).starting?.job === job && !mayBeRunning(status))
   );

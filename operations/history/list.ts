@@ -34,7 +34,7 @@ async function catchUp({ stack, results, run, sites }: WatchJob): Promise<string
       ? { ...order, sites: first, paths: CURVE_PATTERNS, onlyWritten: true, only: run.id }
       : { ...order, sites: answering },
   );
-  return status.state;
+  return status.turn?.state === "missed" && status.state === "failed" ? "not started" : status.state;
 }
 
 /** It asks the hosts of those that are going. A run whose folder the user has removed is left out. */

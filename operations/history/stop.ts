@@ -1,6 +1,7 @@
 import { inParallel } from "../../host/call";
-import { isOpen, standingOfRun } from "../../run/hosts/standing";
+import { isOpen, standingOfRun, statesOfStack } from "../../run/hosts/standing";
 import { awaitRun } from "../../run/launch/await-run";
+import { waitsOnHost } from "../../run/lifecycle/queries";
 import { History, type RunEntry } from "../../store/history/history";
 import { chooseFile } from "../stack/file-choice";
 import { recallStack } from "../stack/target";
@@ -20,7 +21,7 @@ export async function stopEach(history: History, runs: readonly RunEntry[]): Pro
   const going = history
     .runs()
     .filter((entry) => runs.some(({ number }) => number === entry.number) && isOpen(standingOfRun(entry)));
-  const failures = await inParallel(going, async ({ number }) => {
+  const stop = async ({ number }: RunEntry): Promise<readonly string[]> => {
     const { entry, standing } = await awaitRun(history, number, ({ state }) => state !== "starting");
     // Its start has failed, and another host is to be tried.
     if (standing.state === "waiting") return stopEach(history, [entry]);
@@ -29,6 +30,14 @@ export async function stopEach(history: History, runs: readonly RunEntry[]): Pro
     const stopped = await stopStack(await recallStack(chooseFile(undefined, options), options), entry.id);
     if (stopped.kind === "withdrawn") history.amend([number], () => ({ unstarted: {} }));
     return stopped.kind === "stopped" ? stopped.failures : [];
-  });
-  return failures.flat();
+  };
+  const queued = going.filter(({ stack = "" }) => statesOfStack(stack).some(({ state }) => waitsOnHost(state)));
+  const failures = await inParallel(queued, stop);
+  return [
+    ...failures,
+    ...(await inParallel(
+      going.filter((entry) => !queued.includes(entry)),
+      stop,
+    )),
+  ].flat();
 }

@@ -34,6 +34,7 @@ async function whyBusy({ ledger, run, sites }: StackRecord, wasChanging: boolean
   if (isMoving(readRunState(stack))) return "its run is moving";
   const looks = await lookAt([...sites, ...(run?.joiners ?? [])], "report");
   const status = run && statusOf(stack, run, looks);
+  if (status?.turn?.state === "waiting") return "its run is queued";
   if (status?.state === "recovering") return "its run is recovering";
   if (status?.ranks.some(({ state }) => state === "unreachable")) return "a host of its run does not answer";
   // A launch that was cut short is in no record.

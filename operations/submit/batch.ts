@@ -33,6 +33,7 @@ import { awaitRanks } from "../run";
 import { hostsOf, runFileOf } from "../run-file";
 import { GpuChoice } from "./gpu-choice";
 import type { GridPoint } from "../../plan/grid";
+import { isAwaitedOnHost, soleHostOf } from "./host-queue";
 import { entryFor, orderAt, type RunOrder } from "./order";
 import { begin, renewed } from "./start";
 
@@ -47,12 +48,17 @@ export interface BatchWatcher {
   readonly interrupt: AbortSignal;
   /** What a start has to say beside its failure. */
   readonly note: (text: string) => void;
+  /** This machine has yet to start them. */
   readonly waits: (news: string) => void;
+  /** All are in a queue that needs no controller. */
+  readonly handedOver: (news: string) => void;
   /** It returns once the run has ended. */
   readonly follow: (entry: RunEntry, job: WaitJob) => Promise<unknown>;
 }
 
 const LOOK_AGAIN = 3000;
+/** Each has a stack of its own, with a daemon on this machine. */
+const MOST_ON_HOST = 20;
 
 const folderOfBatch = (history: History, { batch, id }: RunEntry): string =>
   path.join(history.folder, "batches", `${String(batch)}-${id}`);
@@ -110,6 +116,8 @@ export class Batch {
   /** Those of them that are to blame, since the same run has started on another. */
   private readonly leftOut = new Set<string>();
   private readonly choices = new Map<string, GpuChoice>();
+  /** The one host in whose queue the runs wait for their GPUs. */
+  readonly queuesOn?: string;
 
   constructor(
     private readonly job: BatchJob,
@@ -117,6 +125,7 @@ export class Batch {
   ) {
     this.history = History.of(job.order);
     this.pending = [...job.entries];
+    this.queuesOn = job.order.options.gpus ? soleHostOf(this.history, job.order)?.name : undefined;
   }
 
   /** Returns once all its runs have ended. */
@@ -128,7 +137,9 @@ export class Batch {
       await this.awaitNeeds();
       while (this.pending.length + this.going.size > 0) {
         const entry = this.pending.shift();
-        if (!entry && job.order.options.shape && this.first) watcher.waits("in Slurm's queue");
+        const { shape, hosts } = job.order.options;
+        const queue = shape && !hosts ? "Slurm's queue" : this.queuesOn && `the queue of ${this.queuesOn}`;
+        if (!entry && queue && this.first) watcher.handedOver(`in ${queue}`);
         await (entry ? this.startWhenFree(entry) : Promise.race(this.going));
       }
     } catch (error) {
@@ -150,7 +161,7 @@ export class Batch {
   private async awaitNeeds(): Promise<void> {
     const { needs } = this.job.order;
     const going = needs.filter(({ number }) => isOpen(standingOfRun(this.history.entry(number) ?? { number, id: "" })));
-    if (going.length === 0) return;
+    if (going.length === 0 || (this.queuesOn && isAwaitedOnHost(this.history, this.job.order))) return;
     this.hasWaited = true;
     this.watcher.waits(`for run ${going.map(titleOf).join(", and for run ")}`);
     const success = awaitSuccess(this.history, needs).then(() => true);
@@ -169,9 +180,11 @@ export class Batch {
       takesTurns &&
       this.isWanted(entry) &&
       !(chosen = await this.choiceFor(entry)?.claim(entry)) &&
-      this.going.size > 0
-    )
+      this.going.size >= (this.queuesOn ? MOST_ON_HOST : 1)
+    ) {
+      if (this.queuesOn) this.watcher.waits(`for ${this.queuesOn}, which is given ${MOST_ON_HOST} at a time`);
       await Promise.race([...this.going, sleep(LOOK_AGAIN)]);
+    }
     const [taken] = this.history.amend([entry.number], ({ isWaiting }) =>
       isWaiting ? { isWaiting: undefined } : { claims: undefined },
     );
@@ -193,7 +206,7 @@ export class Batch {
       });
     this.going.add(life);
     // The first on a host installs what the others there take over. If the very first fails, so would the rest.
-    if (chosen && hosts.every((host) => this.hostsInUse.has(host))) return;
+    if (chosen && !this.queuesOn && hosts.every((host) => this.hostsInUse.has(host))) return;
     await starting.catch((error: unknown) => {
       if (this.first === undefined)
         throw new UserError(`run ${entry.number} of the same grid could not be started`, { cause: error });
@@ -263,11 +276,14 @@ export class Batch {
       const started = await addressing(audience, () => awaitRanks(submitted, {}, never));
       if (typeof started !== "object") throw new UserError("It was not started.");
       markLatest(stack, true, submitted.epoch);
+      // Its host has the say on which GPUs it takes.
+      if (this.queuesOn) history.amend([entry.number], () => ({ claims: undefined }));
       for (const { host } of started.run.members) this.hostsInUse.add(host);
       for (const host of this.failedOn.get(entry.number) ?? []) this.leftOut.add(host);
       this.first ??= runFolder(started.results, started.run.id);
       linkRuns(history);
-      if (this.hasWaited && !options.shape && entry.number === entry.batch) await this.notify(entry, "started");
+      if (this.hasWaited && !options.shape && !started.run.wasQueued && entry.number === entry.batch)
+        await this.notify(entry, "started");
       return async () => {
         await addressing(audience, () => watcher.follow(entry, started));
         // It may be out of sight, or be recovering.

@@ -125,7 +125,8 @@ export class SweepRunner {
     if (!recalled.memory.run)
       return { state: "not started", error: await failureOf(Promise.resolve(recalled).then(waitJob)) };
     const job = waitJob(recalled);
-    tell(point, `running on ${job.sites.map(({ name }) => name).join(", ")}`);
+    const doing = job.run.wasQueued ? "waits for free GPUs" : "running";
+    tell(point, `${doing} on ${job.sites.map(({ name }) => name).join(", ")}`);
     const heed = (): void => this.interrupt.throwIfAborted();
     const error = await failureOf(wait({ ...job, isPoint: true }, { running: heed, copying: heed }));
     const results = runFolder(job.results, job.run.id);

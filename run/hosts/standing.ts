@@ -8,7 +8,7 @@ import type { WatchJob } from "../../store/jobs";
 import { outcomeIn, type KeptRun } from "../../store/results/kept-runs";
 import { wholeMark } from "../../store/results/notes";
 import { runFolder } from "../../store/results/results";
-import { hasRunFile } from "../../store/run-json";
+import { hasRunFile, readRunFile } from "../../store/run-json";
 import type { Launched, RunEnding, RunState } from "../../store/run-state";
 import { metadataIn, publishedTree } from "../../store/source/published";
 import { readRunState } from "../../store/state-file";
@@ -79,7 +79,7 @@ export function standingOfRun(
     ending ??= endingOf(state, id);
   }
   const known = outcome();
-  if (known !== "started" && known !== "not started") return { state: known };
+  if (known !== "started" && known !== "not started") return endedAs(known, entry);
   if (ending?.how === "stopped") return { state: "stopped" };
   if (ending?.how === "given up") return { state: known === "started" ? "failed" : "not started", why: ending.why };
   if (isStarting) return { state: entry.isWaiting ? "waiting" : "starting" };
@@ -93,7 +93,15 @@ export function standingOfRun(
 /** For a run whose results the caller has just brought home. */
 export function standingAtHome(entry: RunEntry): RunStanding {
   const state = entry.folder && outcomeIn(entry.folder);
-  return state === "succeeded" || state === "failed" || state === "stopped" ? { state } : standingOfRun(entry);
+  return state === "succeeded" || state === "failed" || state === "stopped"
+    ? endedAs(state, entry)
+    : standingOfRun(entry);
+}
+
+/** The host of a run that has missed its turn records that as a failure. */
+function endedAs(state: "succeeded" | "failed" | "stopped" | "damaged", { folder }: RunEntry): RunStanding {
+  const why = state === "failed" && folder ? readRunFile(folder).unstarted : undefined;
+  return why === undefined ? { state } : { state: "not started", why };
 }
 
 /** The rest of a sentence that begins with the run. */

@@ -43,10 +43,11 @@ import { admit, type Admitted } from "./admission";
 import { shareCheckpoint } from "./checkpoint-folder";
 import { startDaemon } from "./daemon-process";
 import { stopEarlierAttempt } from "./fence";
+import { waitSettings } from "./host-wait";
 import { handOn } from "./inheritance";
 import { settleSharedTrees } from "./shared-trees";
 
-type Meeting = Pick<RunRecord, "apart" | "board">;
+type Meeting = Pick<RunRecord, "apart" | "board" | "wasQueued">;
 type Hello = Reply<"hello">["records"];
 
 /** The last launch's delete has mostly done this. The new ranks may overwrite what is in an output folder. */
@@ -202,7 +203,11 @@ async function startAll(
   const { cwd = ".", bin, args } = manifestOf(job);
   const pool = await shareCheckpoint(job, world, cwd);
   narrate(plural(world.size, "rank"));
-  const told = job.sbatch ? { ...world, masterPort: job.workers[0]?.settings.env.MASTER_PORT ?? STEP_PORT } : world;
+  // A port that is free now may not be when the wait is over.
+  const told =
+    (job.sbatch ?? job.hostWait)
+      ? { ...world, masterPort: job.workers[0]?.settings.env.MASTER_PORT ?? STEP_PORT }
+      : world;
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
     const flodl = job.flodl ? flodlEnvironment(world, member, settings, token, job.joinTimeouts) : undefined;
@@ -240,6 +245,7 @@ async function startAll(
     cohort: board && job.workers.length,
     ...job.timeouts,
     sbatch: job.sbatch,
+    ...waitSettings(job),
     first_attempt: job.recovery?.restarts,
     checkpoint: job.checkpoint?.path,
     flodl: job.flodl ? [world.controller.host, String(world.controller.port)] : [],
@@ -258,7 +264,8 @@ async function startAll(
   const failures = replies.filter((reply) => reply.status !== 0).map((reply) => reply.stderr);
   if (failures.length > 0)
     throw new UserError([...failures, ...(job.sbatch ? [] : ["The ranks that had started were stopped."])].join("\n"));
-  return { apart, board: board?.board_url && new URL(board.board_url).host };
+  const wasQueued = replies.some(({ records }) => records.one("waits") !== undefined) || undefined;
+  return { apart, board: board?.board_url && new URL(board.board_url).host, wasQueued };
 }
 
 /** `board` is how the other hosts reach it. Ranks that never talk to each other may run where a firewall forbids that. */

@@ -15,6 +15,7 @@ import { stopRuns } from "../hosts/stop";
 import { describeJob } from "../lifecycle/job";
 import { inLightOf, laterLaunchOf, recovers } from "../lifecycle/queries";
 import { rankToBlame, runStatus, summarise, type RunStatus } from "../lifecycle/status";
+import { describeTurn } from "../lifecycle/turn";
 import { collect } from "../outputs/collect-run";
 
 export const howToRerun = (): string => ` To run it again: ${commandFor("up", "--rerun")}`;
@@ -44,7 +45,7 @@ interface Listeners {
   /** Told how the ranks are doing, ever more seldom. */
   readonly running?: (line: string) => void;
   readonly copying?: (line: string) => void;
-  /** Told when a Slurm job's standing changes. */
+  /** Told when its standing changes, in Slurm's queue or its host's. */
   readonly queue?: (line: string) => void;
 }
 
@@ -59,6 +60,7 @@ export async function wait(
   const collected = (): Promise<string[]> => collect(job.stack, job.results, job.run, job.sites, { tell: copying });
   let nextProgress = 0;
   let lastOfJob = "";
+  let lastOfTurn = "";
   let succeededAt: number | undefined;
   for (;;) {
     const latest = laterLaunchOf(readRunState(job.stack), job.run);
@@ -80,6 +82,8 @@ export async function wait(
       lastOfJob = describeJob(status.job);
       queue?.(describeJob(status.job, Date.now() / 1000));
     }
+    const turn = status.turn && status.turn.state !== "missed" ? describeTurn(status.turn) : "";
+    if (turn !== lastOfTurn && turn && (lastOfTurn || status.state === "queued")) queue?.((lastOfTurn = turn));
     if (running && elapsed >= nextProgress) {
       const line = await lastLines(job, status.ranks[0], 1);
       running(
@@ -141,6 +145,8 @@ async function explain(job: WaitJob, seen: RunStatus, lost: readonly string[]): 
     return new UserError(
       `Run ${runName(seen.id)} has failed: ${seen.givenUp}. ${commandFor("logs", "--step daemon")} tells why.${next}`,
     );
+  if (seen.turn?.state === "missed")
+    return new UserError(describeTurn(seen.turn).replace("It", `Run ${runName(seen.id)}`));
   if (seen.job?.ending)
     return new UserError(
       `Run ${runName(seen.id)} ${seen.state === "failed" ? "has failed" : "was stopped"}: ${seen.job.ending.replace(/[^?]$/, "$&.")}${next}`,

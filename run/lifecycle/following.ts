@@ -26,7 +26,8 @@ export function followRun(draft: Draft, launched: Launched, observation: Observa
   const { phase } = launched;
   const { job } = status;
   if (job?.state === "queued" && !launched.wait) draft.setLaunched({ wait: "queued" });
-  else if (job?.state === "running" && launched.wait) draft.setLaunched({ wait: "over" });
+  else if ((job?.state === "running" || status.turn?.state === "served") && launched.wait)
+    draft.setLaunched({ wait: "over" });
   // Once it is being collected, a host that falls silent does not take its end back.
   const hadEnded = phase.name === "ended" && (phase.how === "ended" || phase.failedCopies > 0);
   if (hadEnded || (isOver(status) && !seen.isAnySupervised)) {

@@ -124,6 +124,7 @@ function beginUp(draft: Draft, { retired, starting, launch }: CommandEvent & { k
 
 function launch(draft: Draft, event: CommandEvent & { kind: "launched" }): void {
   const { launched, ticket } = draft.state;
+  const wait = event.launch.run.wasQueued ? "queued" : undefined;
   const goesOn = launched?.run.id === event.launch.run.id && launched.phase.name === "recovering";
   const kept = goesOn
     ? {
@@ -135,7 +136,7 @@ function launch(draft: Draft, event: CommandEvent & { kind: "launched" }): void 
       }
     : undefined;
   draft.set({
-    launched: { ...event.launch, phase: { name: "running" }, number: ticket?.number, ...kept },
+    launched: { ...event.launch, phase: { name: "running" }, number: ticket?.number, wait, ...kept },
     starting: undefined,
     unstarted: undefined,
   });
@@ -146,6 +147,8 @@ function launch(draft: Draft, event: CommandEvent & { kind: "launched" }): void 
     asked: undefined,
     machines: undefined,
   });
+  // The host has taken the ticket over.
+  if (wait) return draft.set({ ticket: undefined });
   draft.withdrawTicket();
   // If the up is cut short now, the daemon has to finish it.
   if (ticket && event.hasOrders) draft.set({ ticket: { ...ticket, isServed: true } });

@@ -20,6 +20,11 @@ export function recovers(state: RunState, id: string): boolean {
   );
 }
 
+/** It was waiting on its host when it was last seen. */
+export function waitsOnHost({ launched }: RunState): boolean {
+  return launched?.run.wasQueued === true && launched.wait === "queued" && launched.phase.name === "running";
+}
+
 /** Why it is being recovered, if it is. */
 export function recoveryUnderWay({ launched }: RunState): string | undefined {
   return launched?.phase.name === "recovering" ? launched.phase.why : undefined;

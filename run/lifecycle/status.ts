@@ -4,6 +4,7 @@ import { rankTable, type RankRow } from "../../plan/layout";
 import { blamedHost, endOf, exitsIn, outcomeOf, type RankState } from "../../plan/outcome";
 import type { RunRecord } from "../../store/schema";
 import { jobIn, type JobStatus } from "./job";
+import { turnIn, type Turn } from "./turn";
 
 export interface RankStatus extends RankRow {
   readonly state: RankState;
@@ -32,6 +33,7 @@ export interface RunStatus {
   /** The run that a host has started in its place. */
   readonly replacedBy?: string;
   readonly job?: JobStatus;
+  readonly turn?: Turn;
 }
 
 export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunStatus {
@@ -51,8 +53,10 @@ export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunSt
       return missed === undefined ? [] : [[host, missed] as const];
     }),
   );
+  const turn = turnIn(reports[0]);
   const ranks = rankTable(run.members).map((row) => ({
     ...row,
+    device: (turn?.state === "served" ? turn.devices[row.rank] : undefined) ?? row.device,
     ...rankState(run, restarts, row, byHost.get(row.host)),
   }));
   const state = outcomeOf(ranks, named.size > 0);
@@ -60,7 +64,7 @@ export function runStatus(run: RunRecord, looks: ReadonlyMap<Site, Look>): RunSt
   const replacedBy = [...byHost.values()]
     .map(({ records }) => records.one("run"))
     .find((id) => id !== undefined && id !== run.id);
-  return { id: run.id, state, ranks, restarts, lost, replacedBy, job: jobIn(reports[0]) };
+  return { id: run.id, state, ranks, restarts, lost, replacedBy, job: jobIn(reports[0]), turn };
 }
 
 function rankState(
@@ -76,7 +80,8 @@ function rankState(
   const supervised = records.all("supervised").includes(row.worker);
   const attempt = Number(records.words("attempt").find(([key]) => key === row.worker)?.[1] ?? 0);
   const exit = exitsIn(records.all("exit")).find(({ rank }) => rank === row.rank);
-  if (!exit && supervised && jobIn(records)?.state === "queued") return { state: "queued", exitCode: null };
+  const isQueued = jobIn(records)?.state === "queued" || turnIn(records)?.state === "waiting";
+  if (!exit && supervised && isQueued) return { state: "queued", exitCode: null };
   if (!exit) return { state: supervised ? "running" : "failed", exitCode: null, vanished: !supervised };
   const end = endOf(exit);
   // A host that shuts down sends TERM to the ranks and to their keeper alike.
@@ -100,14 +105,20 @@ export function firstFailure({ ranks }: RunStatus): RankStatus | undefined {
 }
 
 /** It was ended from outside: by muster, by Slurm, by a reboot or by an outage. How its program would have done is not known. */
-export function wasCutShort({ state, ranks, lost, job }: RunStatus): boolean {
-  return state === "stopped" || (lost ?? job?.ending) !== undefined || ranks.some(({ vanished }) => vanished);
+export function wasCutShort({ state, ranks, lost, job, turn }: RunStatus): boolean {
+  const isEnded = state === "stopped" || turn?.state === "missed" || (lost ?? job?.ending) !== undefined;
+  return isEnded || ranks.some(({ vanished }) => vanished);
 }
 
 const isGoing = ({ state }: RankStatus): boolean => ["queued", "running", "restarting"].includes(state);
 
 export function mayBeRunning({ ranks }: RunStatus): boolean {
   return ranks.some((rank) => isGoing(rank) || rank.state === "unreachable");
+}
+
+/** `run.on_change: keep` leaves such a run alone. */
+export function mayHaveWork(status: RunStatus): boolean {
+  return mayBeRunning(status) && status.turn?.state !== "waiting";
 }
 
 /** Its outcome is settled, and every rank that can be seen has ended. */

@@ -12,7 +12,8 @@ import { StepProgress } from "../hosts/progress";
 
 /** Brings the host's copies of a published tree's inputs up to date. The result is `inputs`, as inputs.sh takes it. */
 export async function sendInputs(site: Site, tree: string, progress?: StepProgress): Promise<string[]> {
-  const { inputs = [], cwd = "." } = metadataIn(tree);
+  const { inputs: all = [], cwd = "." } = metadataIn(tree);
+  const inputs = all.filter(({ going }) => !going);
   const layers = inputs.flatMap(layersToSend);
   const pruned = inputs.find(({ folder }) => !hasRunFile(folder));
   if (pruned) throw new UserError(`The results of run ${pruned.number} are gone from ${pruned.folder}.`);

@@ -96,12 +96,13 @@ function describeDifferences({ name }: Site, own: Resolution, other: Resolution)
 
 /** The tree is sent unless the workers all share the trees of other hosts. */
 async function sendAndBuild(site: Site, { tree, work, settings }: BuildJob, progress?: StepProgress): Promise<Ending> {
-  const { project, bytes } = metadataIn(tree);
+  const { project, bytes, inputs: named } = metadataIn(tree);
+  const lacks_inputs = named?.some(({ going }) => going);
   const inputs = await sendInputs(site, tree, progress);
   const build = (more: Settings): Promise<Ending> => {
     progress?.phase("build");
     return callWithProgress(site, "build", {
-      settings: `${settings}\n${assignments({ project, inputs, ...more })}`,
+      settings: `${settings}\n${assignments({ project, inputs, lacks_inputs, ...more })}`,
       tells: "lines",
       progress,
     });

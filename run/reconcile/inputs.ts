@@ -17,29 +17,39 @@ import { contentOf } from "../../store/source/snapshot";
 import { isOpen, standingOfRun } from "../hosts/standing";
 import { awaitSuccess } from "../launch/await-run";
 import type { StackSource } from "../publish/stack-source";
+import { awaitedBy, type Waiter } from "./awaited";
 
-/** Waits for those that are going, except in a preview. A run's own inputs come ahead of it, as they would be in one folder. */
+/**
+ * Waits for those that are going, except in a preview or where the host can. A run's own inputs come ahead of it, as they
+ * would be in one folder.
+ */
 export async function inputsFor(
   { run, publish }: ClusterModel,
   source: StackSource,
   history: History,
-  isPreview: boolean,
+  { isPreview, waiter }: { readonly isPreview: boolean; readonly waiter?: Waiter },
   tell: (news: string) => unknown,
 ): Promise<Input[] | undefined> {
   if (!run.from?.length) return undefined;
   const others = history.runs().filter(({ id }) => id !== currentRequest().up?.submission?.id);
   const named = run.from.map((typed) => runNamed(others, typed));
   const going = named.filter((entry) => isOpen(standingOfRun(entry)));
-  if (going.length > 0) await tell(`This run waits for run ${going.map(titleOf).join(", and for run ")}.`);
-  await awaitSuccess(history, isPreview ? named.filter((entry) => !going.includes(entry)) : named);
-  const inputs = withForebears(history.runs(), named);
+  const awaited = waiter && going.length > 0 ? awaitedBy(waiter, withForebears(others, named), others) : undefined;
+  const how = awaited
+    ? `${String(waiter?.site.name)} is set up now, and starts it then.`
+    : "This up has to go on until then, so this machine must stay on.";
+  if (going.length > 0 && !(awaited && currentRequest().up?.submission))
+    await tell(`This run waits for run ${going.map(titleOf).join(", and for run ")}. ${how}`);
+  if (!awaited) await awaitSuccess(history, isPreview ? named.filter((entry) => !going.includes(entry)) : named);
+  const all = awaited ?? withForebears(history.runs(), named);
+  const inputs = all.filter((input) => !input.going);
   inputs.forEach(assertHome);
   for (const input of inputs.filter(({ folder }) => folder && notesIn(folder, /^UNCHANGED-ON-/).length > 0))
     await tell(
       `Run ${titleOf(input)} has left large files of earlier runs unchanged in MUSTER_OUTPUT_DIR. To have those, name those runs too.`,
     );
   if (source.tree) for (const input of inputs) assertNoRival(input, inputs, source.tree, publish?.cwd);
-  return inputs;
+  return all;
 }
 
 export function withForebears(runs: readonly RunEntry[], named: readonly RunEntry[]): Input[] {

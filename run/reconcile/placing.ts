@@ -1,17 +1,18 @@
 import type { ClusterModel } from "../../config/model";
 import { lookAt } from "../../host/look";
-import { siteOf, type Site, type StackIdentity } from "../../host/site";
+import { isHere, siteOf, type Site, type StackIdentity } from "../../host/site";
 import { lookUp } from "../../plan/collections";
 import { fit, lacksData, needsGpus, type Demand } from "../../plan/fitting";
+import { soleWorkerOf } from "../../plan/host-queue";
 import { describeWorker, type PlacedWorker, type Seat } from "../../plan/placement";
 import type { Plan } from "../../plan/plan";
-import { nextNumber } from "../../plan/tickets";
+import { nextNumber, ownPlaceIn } from "../../plan/tickets";
 import { chooseSite } from "../../sources/owned/survey";
 import { capabilitiesOf } from "../../sources/table";
-import type { Wait } from "../../store/jobs";
+import { type HostWait, type Wait } from "../../store/jobs";
 import type { StackRecord } from "../../store/record";
 import { readRunState } from "../../store/state-file";
-import { advance, lockOutDaemon } from "../hosts/advance";
+import { advance, lockOutDaemon, queuedRun } from "../hosts/advance";
 import { takeInventory } from "../outputs/inventory";
 import { writtenIn } from "../outputs/selection";
 import { HostProbes } from "../queue/host-probes";
@@ -41,6 +42,7 @@ export interface Placing {
   /** Undefined if they are as the plan has them. */
   readonly seats?: readonly Seat[];
   readonly wait?: Wait;
+  readonly hostWait?: HostWait;
   readonly news: readonly string[];
 }
 
@@ -80,13 +82,14 @@ export async function placingOf(subject: Subject): Promise<Placing> {
   for (const worker of model.isFromOptions ? [] : await tiedAmong(placed, subject, hostProbes.sites))
     movable.delete(worker);
   await scout([...movable].flatMap(({ group }) => group.pool));
-  const workers = queues ? await turnOf(subject, hostProbes) : fit(demand, hostProbes);
+  const waitsOn = queues ? hostToWaitOn(subject, hostProbes) : undefined;
+  const workers = queues ? await turnOf(subject, hostProbes, waitsOn) : fit(demand, hostProbes);
   if (typeof workers === "string") {
+    const news = model.isFromOptions && !subject.waitsInAll ? [] : [workers];
+    const { number, since } = readRunState(subject.stack).ticket ?? { number: 0, since: 0 };
+    if (waitsOn) return { hostWait: { place: { number, since } }, news };
     const positions = plan.workers.flatMap((worker, position) => (movable.has(worker) ? position : []));
-    return {
-      wait: { seats: plan.workers.map(seatOf), movable: positions },
-      news: model.isFromOptions && !subject.waitsInAll ? [] : [workers],
-    };
+    return { wait: { seats: plan.workers.map(seatOf), movable: positions }, news };
   }
   // Where they fit nowhere, the steps say what stands in the way.
   if (!workers) return { news: [] };
@@ -100,6 +103,17 @@ export async function placingOf(subject: Subject): Promise<Placing> {
     seats: news.length > 0 ? [...workers.map(seatOf), ...plan.lost] : undefined,
     news: model.isFromOptions ? [] : news,
   };
+}
+
+/** A run on the controller itself is left to the daemon, with which it outlasts a reboot. One that the daemon has stays so. */
+function hostToWaitOn(
+  { stack, model, plan, goesOn }: Subject,
+  { demand, probes, sites }: HostProbes,
+): string | undefined {
+  const { host = "" } = soleWorkerOf(model, plan) ?? {};
+  const site = sites.get(host);
+  const isSettled = demand.movable.size === 0 && probes.has(host) && !goesOn && queuedRun(stack) === undefined;
+  return site && isSettled && !isHere(site) ? host : undefined;
 }
 
 /** Its host has been claimed for it, and if it has anything to bring up, that has passed. */
@@ -165,18 +179,22 @@ async function tiedAmong(
 async function turnOf(
   { stack, model, memory, waitsInAll, goesOn, isPreview }: Subject,
   hostProbes: HostProbes,
+  waitsOn: string | undefined,
 ): Promise<PlacedWorker[] | string | undefined> {
   const { ticket } = readRunState(stack);
   const earlier = (goesOn ? ticket?.leaves : ticket?.run) === undefined ? undefined : ticket;
-  const place = earlier ?? { number: nextNumber(hostProbes.probes.values()), since: Date.now() };
+  const place = earlier ??
+    ownPlaceIn(hostProbes.probes.values()) ?? { number: nextNumber(hostProbes.probes.values()), since: Date.now() };
   const line = new QueuePlace(stack, hostProbes, place);
   const mayYetFit = line.isFeasible || (hostProbes.silent.size > 0 && hostProbes.probes.size > 0);
   if (!mayYetFit && !waitsInAll) return undefined;
   const turn = (): PlacedWorker[] | undefined => (model.slurm ? undefined : line.turn);
   const waiting = (): string =>
-    waitsInAll
-      ? "The run waits in each of its places, and starts in the first that can take it. This machine must stay on until then, unless you name another with --via."
-      : `The run is queued, as ${line.isFeasible ? "its GPUs are not free" : `it needs ${[...hostProbes.silent].join(" or ")}, which does not answer`}. It starts by itself when its turn comes, if this machine is on then. To have another one see to that, use --via.`;
+    waitsOn
+      ? `The run is queued, as its GPUs are not free. ${waitsOn} is set up now, and starts it at its turn.`
+      : waitsInAll
+        ? "The run waits in each of its places, and starts in the first that can take it. This machine must stay on until then, unless you name another with --via."
+        : `The run is queued, as ${line.isFeasible ? "its GPUs are not free" : `it needs ${[...hostProbes.silent].join(" or ")}, which does not answer`}. It starts by itself when its turn comes, if this machine is on then. To have another one see to that, use --via.`;
   if (isPreview) return turn() ?? waiting();
   await lockOutDaemon(stack, "change");
   const sites = hostProbes.gpuSites;

@@ -14,7 +14,8 @@ import { publishedTree } from "../../store/source/published";
 import { readRunState } from "../../store/state-file";
 import { hasKit } from "../../store/work-folder";
 import { statusOf } from "../hosts/advance";
-import { firstFailure, mayBeRunning, summarise, wasCutShort, type RunStatus } from "../lifecycle/status";
+import { firstFailure, mayBeRunning, mayHaveWork, summarise, wasCutShort, type RunStatus } from "../lifecycle/status";
+import { describeTurn } from "../lifecycle/turn";
 import type { StackSource } from "../publish/stack-source";
 import type { ChosenValues } from "./chosen-values";
 import type { NodeIntent } from "./node-changes";
@@ -73,7 +74,7 @@ export function decide(situation: Situation): Intent {
   const begun = [readRunState(survey.ledger.stack).starting].find((note) => note?.job === situation.job);
   const pending =
     memory.step("launch")?.key !== key || pulledAway.length > 0 || cutShort || (begun !== undefined && !live);
-  const held = !wait && pending && live !== undefined && model.run.on_change === "keep";
+  const held = !wait && pending && live !== undefined && mayHaveWork(live) && model.run.on_change === "keep";
   if (held && (pulledAway.length > 0 || !model.publish)) {
     const change = model.publish ? `takes ${pulledAway.join(", ")} away from` : "removes";
     throw new UserError(
@@ -179,6 +180,7 @@ function describeFailure(status: RunStatus, pending: boolean): string[] {
     : status.job?.ending
       ? `as ${status.job.ending}`
       : failed && `first at rank ${failed.rank} on ${failed.host}`;
+  if (status.turn?.state === "missed") return [`Run ${status.id} is started again. ${describeTurn(status.turn)}`];
   const next = pending
     ? "Its program did not end it, so it starts again."
     : "It runs again only after a change, or with muster:rerun.";

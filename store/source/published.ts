@@ -49,6 +49,8 @@ export interface Input {
   readonly name?: string;
   /** Among the results. */
   readonly folder: string;
+  /** Set if it was still going, so that its outputs are taken on its host: its stack's folder there, and its number of ranks. */
+  readonly going?: { readonly folder: string; readonly ranks: number };
 }
 
 export interface SourceState {

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import fc from "fast-check";
+import { stripped } from "../../host/shell";
 import { couldUse, fit, shareOut } from "../../plan/fitting";
 import { layOut } from "../../plan/layout";
 import { place } from "../../plan/placement";
@@ -176,5 +178,77 @@ describe("placement that looks first", () => {
       });
     };
     fc.assert(fc.property(types, fc.array(fc.subarray([0, 1, 2, 3]), { minLength: 3, maxLength: 3 }), check), SEEDED);
+  });
+});
+
+describe("a run that waits on its host", () => {
+  const SEEN = fc.subarray([0, 1, 2]);
+  const hosts = fc.record({
+    wish: fc.constantFrom("{gpu: 1}", "{gpu: 2}", "{gpu: 1, model: H100}", "all", "[2, 0]"),
+    holds: SEEN,
+    used: fc.array(fc.constantFrom(100, 1023, 1024, 30_000), { minLength: 3, maxLength: 3 }),
+    programs: fc.array(
+      fc.tuple(
+        fc.nat(2),
+        fc.constantFrom(
+          "python",
+          "/usr/lib/xorg/Xorg",
+          "/usr/lib/jvm/java",
+          "/snap/firefox",
+          "/usr/lib/R/bin",
+          "nvidia-cuda-mps-server",
+        ),
+      ),
+      { maxLength: 2 },
+    ),
+    tickets: fc.array(
+      fc.tuple(
+        fc.constantFrom("a", "z", "00"),
+        fc.constantFrom(4, 5, 6, 1e13),
+        fc.oneof(
+          SEEN.map((gpus) => gpus.join("+")),
+          fc.constantFrom("granted-1", "0+x"),
+        ),
+      ),
+      { maxLength: 2 },
+    ),
+  });
+  const taken = (candidates, count, text) => {
+    const input = [...candidates.map((each) => `candidate ${each}`), text].join("\n");
+    const variables = ["vendor=nvidia", `count=${count}`, "number=5"].flatMap((each) => ["-v", each]);
+    const said = execFileSync("awk", [...variables, stripped("awk/turn.awk")], { input, encoding: "utf8" });
+    return new Records(said).words("take").map(([gpu]) => Number(gpu));
+  };
+  const waiter = (wish, text) =>
+    layOut(planOf(file([1, "a", wish])).rankWorkers, new Map([["a", `${text}\nwill-wait`]]));
+
+  it("takes the very GPUs that its controller would give it, and none if that would have it wait", () => {
+    let turns = 0;
+    fc.assert(
+      fc.property(hosts, ({ wish, holds, used, programs, tickets }) => {
+        const text = reply(
+          [A100, H100, A100],
+          ...held(...holds),
+          ...holds.map((gpu) => `hold nvidia ${gpu} other s u 1 w-0`),
+          ...used.map((size, gpu) => `nvidia-use GPU-${gpu}, ${size} MiB, 0 %`),
+          ...programs.map(([gpu, name]) => `nvidia-program GPU-${gpu}, 7, ${name}`),
+          ...[...tickets, ["me", 5, "0+1+2"]].map(([id, number, gpus]) => ticket(id, number, gpus)),
+        );
+        const given = shareOut(place(load(file([1, "a", wish])).groups), new Records(text))?.[0].devices ?? [];
+        const { members, candidates } = waiter(wish, text);
+        assert.deepEqual(taken(candidates, members[0].devices.length, text), given);
+        turns += Number(given.length > 0);
+      }),
+      SEEDED,
+    );
+    assert.ok(turns > 20 && turns < 180, String(turns));
+  });
+
+  it("does not count on a GPU that a program outside muster is at work on, under auto", () => {
+    const busy = reply([A100, A100, A100], "nvidia-use GPU-0, 30000 MiB, 9 %", "nvidia-use GPU-1, 2000 MiB, 0 %");
+    const { members, candidates } = waiter("auto", `${busy}\n${held(2)}`);
+    assert.deepEqual([members[0].devices.length, taken(candidates, 2, `${busy}\n${held(2)}`)], [2, []]);
+    assert.deepEqual(taken(candidates, 2, busy), [1, 2]);
+    assert.deepEqual(taken(candidates, 2, busy.replace("nvidia-exit 0", "nvidia-exit 9")), []);
   });
 });

@@ -98,7 +98,7 @@ build_tree() {
 check_built() {
   check_bin
   check_needs "${run_needs[@]}"
-  { [[ ! $runs_here ]] || check_program; } >"$run/.spare-built" && echo "rustc $1" >>"$run/.spare-built" && mv "$run/.spare-built" "$run/built"
+  { [[ ! $runs_here || $lacks_inputs ]] || check_program; } >"$run/.spare-built" && echo "rustc $1" >>"$run/.spare-built" && mv "$run/.spare-built" "$run/built"
 }
 
 # Cargo leaves that file in its target folder, whichever script has called it.

@@ -56,6 +56,7 @@ entry_script() {
   if [[ $base ]] && use_worker && [[ -e $run/started ]]; then
     printf 'cd %q; export MUSTER_OUTPUT_DIR=%q\n' "$real_tree/$(cat "$run/cwd" 2>/dev/null || cwd_of_format_1 "$run")" "$base/output"
     enter_python
+    [[ ! -e $run/rank-0.gpus ]] || name_own_gpus
   fi
   ((${#env[@]} == 0)) || { declare -f muster_fill_in muster_fill_env && echo "muster_fill_env $(printf '%q ' "${env[@]}")"'; export "${muster_env[@]}"'; }
   echo 'unset "${!muster_@}"; unset -f $(compgen -A function muster_)'

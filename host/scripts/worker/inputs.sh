@@ -56,10 +56,10 @@ copy_written() (
   ! use_sets "$1" || [[ ! -L $kept ]] || { rm -f "$2${kept#"$1"}" && mkdir -p "$2${kept#"$1"}" && lay_over "$kept" "$2${kept#"$1"}"; }
 )
 
-# lay_over FROM TO: it writes through no link.
+# lay_over FROM TO [FLAG]: it writes through no link. GNU's cp takes the flag.
 lay_over() {
   local inner options=(-f)
-  [[ $OSTYPE != linux* ]] || options=(--remove-destination --reflink=auto)
+  [[ $OSTYPE != linux* ]] || options=(--remove-destination "${3:---reflink=auto}")
   mkdir -p "$2" && [[ -d $1 ]] || return
   while IFS= read -r -d '' inner; do [[ ! -L $2/$inner ]] || rm "$2/$inner" || return; done < <(cd "$1" && find . -type d -print0)
   cp -pPR "${options[@]}" "$1/." "$2"
@@ -104,7 +104,11 @@ place_output_inputs() {
   [[ -e $run/.spare-inputs && ! -e $run/started ]] || return 0
   each_input lay_output_input || fail "Cannot copy the inputs to $base/output on $HOSTNAME. Is the disk full?"
   [[ ! $container ]] || chmod -R a+rwX "$base/output" 2>/dev/null
-  # Where the folder holds nothing else, they are not taken for this run's outputs.
+  note_output_inputs
+}
+
+# Where the folder holds nothing else, they are not taken for this run's outputs.
+note_output_inputs() {
   [[ ! $empties_output ]] || list_store "$base/output" | tee "$base/.outputs-inputs" | put "$base/.outputs-safe.output"
 }
 

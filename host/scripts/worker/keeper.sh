@@ -8,6 +8,7 @@ keep_supervisor() {
   use_worker
   use_sets "$run"
   read_timeouts
+  ! waits_here || { await_turn && read_clock && heard=$uptime; }
   # From here on, staying in touch takes no free space.
   [[ ! $cohort ]] || { overwrite "$run/told" '' && overwrite "$run/verdict" '' && overwrite "$run/.spare-lost" ''; }
   if [[ $cohort && $position == 0 ]]; then
@@ -18,9 +19,11 @@ keep_supervisor() {
     tend_sets 2>>"$run/supervisor.log" &
     tender=$!
   fi
-  if hold_gpus 2>>"$run/supervisor.log"; then
+  if waits_here || hold_gpus 2>>"$run/supervisor.log"; then
     while run_attempt && await_restart && next_attempt; do :; done
   fi
+  # No start is there to tell of it.
+  ! waits_here || [[ -e $run/ready ]] || record_unstarted "$run" "its ranks could not be started. See muster logs --step supervisor"
   [[ $state == ok || ! -e $run/ready ]] || ((!recovers)) || keep_gpus
   release_gpus
   [[ $role != mount ]] || leave_mount

@@ -44,6 +44,7 @@ probe_gpus() {
   list_tickets
   [[ ! $share ]] || echo shares
   [[ ! $is_ahead ]] || echo ahead
+  [[ ! $will_wait ]] || echo will-wait
   within "$patience" login_shell probe/ ask_driver </dev/null &>"$out/log"
   if [[ $? == 124 ]]; then
     echo "nvidia-exit timeout $patience"

@@ -96,6 +96,8 @@ release() {
   fi
   set -- "/tmp/muster-gpu",*,*,"${folder##*/}",*
   [[ ! -e $1 ]] || rmdir "$@" 2>/dev/null
+  set -- "/tmp/muster-ticket,${folder##*/}",*
+  [[ ! -e $1 ]] || rmdir "$@" 2>/dev/null
   settle_stores || return
   find_bases
   for base in "${all_bases[@]}"; do

@@ -52,6 +52,8 @@ stop_runs() {
     [[ $OSTYPE != linux* ]] || has_marked 'run/.*/\(rank\|session\)' || grace=0
     stop_owned "run/${only:+$only/}" $grace || return
   fi
+  [[ ! $only ]] || each_run "$only" leave_line
+  each_run "$only" await_takers
   each_run "$only" park_checkpoint
   [[ $keeps_gpus ]] || free_gpus
 }
@@ -129,7 +131,7 @@ start_worker() {
   read_clock
   local patience=$((uptime + 300)) pid
   [[ $(held_nonce) == "$nonce" ]] || fail "$name is refused: it does not hold run $nonce."
-  clear_ranks_records && rm -f "$run/job"
+  clear_ranks_records && rm -f "$run/job" && expect_turn
   ((first_attempt > 0)) || rm -f "$run"/rank-*.earlier
   { settle_data && note_tree; } || fail "Cannot copy the source to $run on $HOSTNAME. Is the disk full?"
   ((${#hostfile[@]} == 0)) || printf '%s\n' "${hostfile[@]}" >"$run/hostfile" || exit
@@ -141,6 +143,7 @@ start_worker() {
   pid=$!
   set +m
   until [[ -e $run/ready ]]; do
+    [[ ! -s $run/waiting || -e $run/over ]] || { echo "waits $key" && break; }
     [[ ! -e $run/over ]] && before "$patience" && kill -0 $pid 2>/dev/null && nap 0.05 && continue
     [[ ! -e $run/taken ]] || echo "taken $key"
     [[ -e $run/ready ]] || fail "The ranks on $name did not start." "$(log_tail "$run/supervisor.log")"
@@ -171,8 +174,9 @@ report_worker() {
     is_watched=1
     echo "supervised ${1##*/}"
   elif [[ ! -e $1/over && ! -e $1/stop && ! -e $1/job ]]; then
-    echo "abandoned ${1##*/}"
+    [[ -s $1/waiting ]] || echo "abandoned ${1##*/}"
   fi
+  report_turn "$1" "$is_watched"
   [[ ! -e $1/attempt ]] || echo "attempt ${1##*/} $(<"$1/attempt")"
   # Slurm may yet start these ranks again, so how they have ended counts only once the job has said so.
   [[ ! -e $1/job ]] || { [[ ! $is_watched ]] && true <"$1"; } || return 0

@@ -270,3 +270,10 @@ plant_set() {
   [[ $1 != start || $2 != "$folder"/source/* ]] || each_input lay_checkpoint_input "$to/files" || return
   listing_of "$to/files" >"$to/listing" && echo "$3" >"$to/save" && printf %s "$4" | base64 -d >"$to/memory"
 }
+
+# For inputs that have come since restore_sets.
+replant_start() (
+  export LC_ALL=C
+  [[ -d $sets/kept/start ]] || exit 0
+  remove_copy "$sets/kept/start" && plant_set start "$kept" start '' && listing_of "$kept" >"$sets/safe" && read_order && go_back && begin_attempt
+)

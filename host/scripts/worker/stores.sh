@@ -32,7 +32,8 @@ enter_store() {
     [[ $base == */.controller/* ]] || for name in * runs/* runs/*/*; do is_of_stack "$name" || names+=("./$name"); done
   elif is_run_store "$1"; then
     names=(./rank-*)
-    for name in *; do is_of_run "$name" || names+=("./$name"); done
+    # Nothing has run in one that waits, whose inputs may be half in place.
+    [[ -e waiting ]] || for name in *; do is_of_run "$name" || names+=("./$name"); done
   else
     names=(./*)
   fi
@@ -63,7 +64,7 @@ is_of_run() {
     built | build.log | baseline | started | cwd | container | collect-before | collected | supervisor.log | taken | \
       attempt | ready | halt | stop | lost | over | told | verdict | flodl.said | delivered | refused | unsent | asked | pulled | .spare-* | \
       python | hostfile | lacks-uv | lender | borrowed | lent | generation | grace | active | active.next | stalled | pid-* | \
-      job | tree-of | ran-in | has-sharers) [[ ! -d $1 ]] ;;
+      job | waiting | tree-of | ran-in | has-sharers) [[ ! -d $1 ]] ;;
     *) false ;;
   esac
 }
@@ -100,7 +101,7 @@ list_store() (
 # A checkpoint folder that is not parked is listed where its link is.
 list_checkpoint() {
   local run sets kept real place role
-  use_sets "$1" && [[ ($role == holder || $role == copy) && -L $kept && -d $kept ]] || return 0
+  use_sets "$1" && [[ ! -e $1/waiting && ($role == holder || $role == copy) && -L $kept && -d $kept ]] || return 0
   follows=1 list_paths ".${kept#"$1"}"
 }
 

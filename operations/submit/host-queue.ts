@@ -1,0 +1,23 @@
+// Which orders of `muster run` can be left to wait on their host, so that this machine may be turned off.
+import { isHere, siteOf, type Site } from "../../host/site";
+import { awaitedBy } from "../../run/reconcile/awaited";
+import { withForebears } from "../../run/reconcile/inputs";
+import type { History } from "../../store/history/history";
+import { hostsOf } from "../run-file";
+import type { RunOrder } from "./order";
+
+/** Undefined unless the order names one host, and that is another machine. */
+export function soleHostOf({ id }: History, { options }: RunOrder): Site | undefined {
+  const [target, other] = hostsOf(options);
+  if (target === undefined || other !== undefined || options.slurm !== undefined) return undefined;
+  const site = siteOf({ name: "look", id }, target, { target, options: [] }, "~");
+  return isHere(site) ? undefined : site;
+}
+
+/** Its host can wait for those of its inputs that are still going. A stack that is named may be one of theirs. */
+export function isAwaitedOnHost(history: History, order: RunOrder): boolean {
+  const site = soleHostOf(history, order);
+  const runs = history.runs();
+  if (!site || order.options.interactive || order.options.stack !== undefined) return false;
+  return awaitedBy({ site }, withForebears(runs, order.needs), runs) !== undefined;
+}

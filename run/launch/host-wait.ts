@@ -1,0 +1,33 @@
+import { UserError } from "../../config/user-error";
+import type { AWAITED, SettingsOf, Values } from "../../host/protocol";
+import { assignments } from "../../host/shell";
+import { titleOf } from "../../store/history/naming";
+import type { LaunchJob } from "../../store/jobs";
+import { keptTree } from "../../store/results/kept-runs";
+import { keptListing } from "../../store/source/kept-source";
+import { isFileIn } from "../../store/source/linked-copy";
+import { metadataIn, publishedTree } from "../../store/source/published";
+
+/** What the keeper of a run's one worker is to wait for. The inputs are as they were published, since the build went by that. */
+export function waitSettings({
+  stack,
+  results,
+  runId,
+  hostWait,
+}: LaunchJob): Pick<SettingsOf<"start">, "candidates" | "number" | "waited" | "awaited"> {
+  const awaited = (metadataIn(publishedTree(stack)).inputs ?? []).flatMap(({ going, ...input }) => {
+    if (!going) return [];
+    const [before, now] = [keptListing(input.folder)?.listing, keptTree(results, runId)?.listing];
+    if (!before || !now) throw new UserError(`The source of this run or of run ${titleOf(input)} has not been kept.`);
+    return assignments({
+      their_folder: going.folder,
+      their_nonce: input.id,
+      their_title: titleOf(input),
+      their_ranks: going.ranks,
+      rivals: [...now].flatMap(([name, entry]) => (isFileIn(entry) && before.get(name) !== entry ? name : [])),
+    } satisfies Values<typeof AWAITED>);
+  });
+  const { place, candidates } = hostWait ?? {};
+  const waited = place && Math.max(0, Math.round((Date.now() - place.since) / 1000));
+  return { candidates: candidates ?? [], number: place?.number, waited, awaited };
+}
