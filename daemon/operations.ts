@@ -79,11 +79,12 @@ export class Operations {
       return { command: [...stepProgram(), "clean"], input: JSON.stringify(job) };
     }
     const { cluster, project } = action.target;
-    const request = action.kind === "recover" || action.kind === "start" ? { daemon: this.requestOf(action) } : {};
+    const request = { daemon: this.requestOf(action) };
     if (!project) {
       const words = {
         recover: ["recover"],
         start: ["recover"],
+        "end VMs": ["recover"],
         down: ["down", "--yes"],
         "ask clouds": ["ask-clouds"],
         unlock: [],
@@ -112,7 +113,11 @@ export class Operations {
     return pulumi("up", "--skip-preview", ...targeting(ends.map((end) => `**muster:index:Cluster${end}`)));
   }
 
-  private requestOf(action: OperationAction & { kind: "recover" | "start" }): DaemonRequest {
+  /** Only an `up` has one. */
+  private requestOf(action: OperationAction): DaemonRequest | undefined {
+    if (action.kind === "end VMs")
+      return { cluster: action.target.cluster, silent: [], endedSites: [], onlyEndsVms: true };
+    if (action.kind !== "recover" && action.kind !== "start") return undefined;
     const { target, silent, place } = action;
     if (action.kind === "start") return { cluster: target.cluster, silent, place, endedSites: [] };
     const ended = readRunState(this.stack).launched?.sites.filter(({ name }) => action.ended.includes(name)) ?? [];

@@ -91,14 +91,15 @@ export async function moveRun(
     if (launched?.run.id !== run.id || "how" in launched.phase)
       throw new UserError(`${title} has ended, and has not moved. See ${commandFor("status")}.`);
     // The old place is given up after the ranks have started in the new one.
-    if (launched.move ?? operation === "recover") await reviveDaemon(recalled.workspace, recalled.memory);
+    if (launched.move ?? (operation === "recover" || operation === "end VMs"))
+      await reviveDaemon(recalled.workspace, recalled.memory);
     else if (failure !== undefined || launched.run.recoveries === run.recoveries)
       throw new UserError(`${title} has not moved, and goes on where it was.`);
     else {
       const left = [...recalled.workspace.recall().machines.keys()].filter((name) => !kept.includes(name));
       if (left.length === 0) return launched.run;
       throw new UserError(
-        `${title} has moved, but ${left.join(", ")} could not be ended, and is billed. Run up to end it.`,
+        `${title} has moved, but ${left.join(", ")} could not be ended, and is billed. The daemon tries again, and ${commandFor("status")} tells how that goes.`,
       );
     }
   }

@@ -68,6 +68,8 @@ export interface DaemonRequest {
   readonly place?: RunPlace;
   /** Set where it has lost no host. On the way `back`, ranks that are still running are left as they are. */
   readonly move?: "on" | "back";
+  /** The run stays as it is. */
+  readonly onlyEndsVms?: boolean;
 }
 
 export interface Request {

@@ -100,6 +100,8 @@ const daemon = z.object({
   lostRaces: z.int().optional(),
   /** It asks no cloud again before this, since one has refused. */
   rentAt: z.number().optional(),
+  /** Its tries to end the VMs that the run has left. */
+  ending: z.object({ failures: z.int(), retryAt: z.number() }).optional(),
   /** Since when a user's command has kept a queued run from its turn. */
   lockedOutSince: z.number().optional(),
   /** Since when the run has looked wrong. */
@@ -131,10 +133,12 @@ export const runStateSchema = z.object({
   teardown: target.optional(),
   /** Hosts that were given up, and are cleaned if they come back. */
   retired: z.object({ results: z.string(), sites: z.array(siteSchema).readonly() }).optional(),
+  /** An `up` of the daemon's has set out to end VMs, and is not known to have done so. */
+  leavesVms: z.boolean().optional(),
   /** By VM, what the last `up` set out to launch. */
   launches: z.record(z.string(), z.custom<Pick<Refusal, "cloud" | "type" | "choice">>()).optional(),
   /** What the daemon is running. It outlives a daemon that is killed. */
-  operation: z.enum(["recover", "start", "down", "ask clouds", "clean", "unlock"]).optional(),
+  operation: z.enum(["recover", "start", "end VMs", "down", "ask clouds", "clean", "unlock"]).optional(),
   daemon: daemon.optional(),
 });
 

@@ -52,7 +52,9 @@ export async function requestOf(
   const { run, recovery, queue, places } = memory.daemonJob?.orders ?? {};
   const isTurn = run !== undefined && queuedRun(memory.ledger?.stack) === run;
   const own =
-    daemonRequest.move && memory.given !== undefined ? (JSON.parse(memory.given) as Given<string>) : undefined;
+    (daemonRequest.move ?? daemonRequest.onlyEndsVms) && memory.given !== undefined
+      ? (JSON.parse(memory.given) as Given<string>)
+      : undefined;
   const moving = own && { given: own, rerun: memory.ledger?.rerun, mounted: undefined };
   const kept = isTurn ? queue : run === memory.run?.id ? (recovery ?? places ?? moving) : undefined;
   if (!kept) throw new UserError("The stack has no run that is queued, or is to be recovered.");

@@ -71,8 +71,8 @@ export async function seat(
   const isSameJob = memory.step("launch")?.job === job;
   const isTurn = daemonRequest !== undefined && request.queue === true;
   // Its ranks have started, and the up was cut short before it could store that.
-  if (isTurn && readRunState(stack).ticket?.isServed)
-    return { model, plan: planFor(request, memory.ledger?.seats), news: [] };
+  const isServed = isTurn && readRunState(stack).ticket?.isServed === true;
+  if (isServed || daemonRequest?.onlyEndsVms) return { model, plan: planFor(request, memory.ledger?.seats), news: [] };
   if (daemonRequest?.move) return seatMove(request, stack, isSameJob, daemonRequest.move);
   const {
     seats,

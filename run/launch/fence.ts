@@ -12,6 +12,7 @@ import { stopRuns } from "../hosts/stop";
 import { fenceUntil } from "../lifecycle/loss";
 import { runStatus } from "../lifecycle/status";
 import { holdNodes } from "../queue/bid";
+import { fetchLastSet } from "./inheritance";
 
 /** Stops the ranks that a recovery replaces. The result is the time, on `monotonic`, by which those on silent hosts have ended. */
 export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent, move }: Recovery): Promise<number> {
@@ -19,6 +20,8 @@ export async function stopEarlierAttempt(job: LaunchJob, { of, notBefore, silent
   const { run = of, sites: before = sites, tried } = readRunState(stack).launched ?? {};
   if (tried) {
     assertStopped(await stopOn(tried, runId));
+    // They may have gone on for as long as the controller was away.
+    if (job.checkpoint) await fetchLastSet(job, runId, tried);
     await advance(stack, { kind: "place tried", sites: undefined });
   }
   if (move === "on") await prepareMove(job, run, before);

@@ -76,19 +76,29 @@ export async function handOn(job: LaunchJob, size: number): Promise<Lineage> {
 }
 
 /** What the hosts still have of the earlier ranks may make a later set than the last. */
-async function lastSets({ stack, results, runId, checkpoint }: LaunchJob, sites: readonly Site[]): Promise<WholeSet[]> {
-  const own = new CheckpointStore(runFolder(results, runId));
-  for (const run of checkpoint?.from ?? []) {
-    const folder = runFolder(results, run);
-    const { trouble, hasFailed } = await takeSet({ work: workFolder(stack), folder, sites });
-    if (hasFailed)
-      throw new UserError(
-        `The last checkpoint of run ${run} could not be fetched, as ${String(trouble?.why)}. No rank was started.`,
-      );
+async function lastSets(job: LaunchJob, sites: readonly Site[]): Promise<WholeSet[]> {
+  const own = new CheckpointStore(runFolder(job.results, job.runId));
+  for (const run of job.checkpoint?.from ?? []) {
+    const folder = await fetchLastSet(job, run, sites);
     if (!own.latest) for (const set of new CheckpointStore(folder).kept.toReversed()) own.inherit(set);
     if (own.latest) break;
   }
   return own.kept;
+}
+
+/** The result is the run's folder among the results. */
+export async function fetchLastSet(
+  { stack, results }: LaunchJob,
+  run: string,
+  sites: readonly Site[],
+): Promise<string> {
+  const folder = runFolder(results, run);
+  const { trouble, hasFailed } = await takeSet({ work: workFolder(stack), folder, sites });
+  if (hasFailed)
+    throw new UserError(
+      `The last checkpoint of run ${run} could not be fetched, as ${String(trouble?.why)}. No rank was started.`,
+    );
+  return folder;
 }
 
 /** As read_order in sets.sh. */

@@ -93,7 +93,7 @@ export type OperationAction =
       readonly move?: "on" | "back";
     }
   | { readonly kind: "start"; readonly target: Target; readonly silent: readonly string[]; readonly place?: RunPlace }
-  | { readonly kind: "down" | "ask clouds" | "unlock"; readonly target: Target }
+  | { readonly kind: "down" | "end VMs" | "ask clouds" | "unlock"; readonly target: Target }
   | { readonly kind: "clean"; readonly site: Site; readonly results: string };
 
 export type Action =
@@ -125,6 +125,7 @@ export type CommandEvent =
       readonly kind: "up began";
       readonly retired: RunState["retired"];
       readonly starting: RunState["starting"];
+      readonly leavesVms?: boolean;
       /** Set if it starts ranks, with the reason if that is a recovery. */
       readonly launch?: { readonly recovery?: string };
     }

@@ -7,8 +7,17 @@ import type { CommandEvent, Observation, OperationAction, OperationResult, RunEv
 import { afterCollecting, followRun, isSameAttempt } from "./following";
 import { afterRecovery } from "./loss";
 import { afterAsking } from "./machines";
-import { afterMove, carryMoveOut, noteStanding, tryPlace, wasRefused, winnerOf } from "./places";
-import { hostsToClean, isDueDown, isMoving, recoveryUnderWay, runToFollow } from "./queries";
+import {
+  afterEndingVms,
+  afterMove,
+  carryMoveOut,
+  endVms,
+  noteStanding,
+  tryPlace,
+  wasRefused,
+  winnerOf,
+} from "./places";
+import { hasVmsToEnd, hostsToClean, isDueDown, isMoving, recoveryUnderWay, runToFollow } from "./queries";
 
 const MOST_FAILED_STARTS = 3;
 /** To lose this many races for GPUs that looked free counts as a failure. */
@@ -113,8 +122,8 @@ function stop(draft: Draft, run: string): void {
   if (launched?.run.id === run) draft.endRun({ how: "stopped" });
 }
 
-function beginUp(draft: Draft, { retired, starting, launch }: CommandEvent & { kind: "up began" }): void {
-  draft.set({ retired, starting, teardown: undefined });
+function beginUp(draft: Draft, { retired, starting, leavesVms, launch }: CommandEvent & { kind: "up began" }): void {
+  draft.set({ retired, starting, leavesVms, teardown: undefined });
   // A run that has ended meanwhile stays so.
   if (!launch || !draft.state.launched || "how" in draft.state.launched.phase) return;
   const why = launch.recovery;
@@ -177,6 +186,7 @@ function decide(draft: Draft, observation: Observation): void {
   else if (followed) followRun(draft, followed, observation);
   else if (isDueDown(draft.state)) takeDown(draft, observation);
 
+  if (hasVmsToEnd(draft.state)) endVms(draft, observation);
   const site = hostsToClean(draft.state).find(({ id }) => observation.returned.some((each) => each.id === id));
   if (site && retired) draft.begin({ kind: "clean", site, results: retired.results }, observation.locks);
 }
@@ -257,7 +267,10 @@ function afterCleaning(draft: Draft, { id, name }: Site, result: OperationResult
 
 function endOperation(draft: Draft, action: OperationAction, result: OperationResult): void {
   draft.set({ operation: undefined });
-  if (action.kind === "recover" && action.move) afterMove(draft, result);
+  if (result.kind === "done" && ["recover", "start", "end VMs"].includes(action.kind))
+    draft.set({ leavesVms: undefined });
+  if (action.kind === "end VMs") afterEndingVms(draft, result);
+  else if (action.kind === "recover" && action.move) afterMove(draft, result);
   else if (action.kind === "recover") afterRecovery(draft, action.spares, result);
   else if (action.kind === "start") afterStart(draft, result);
   else if (action.kind === "down") afterDown(draft, result);

@@ -9,6 +9,7 @@ import type { Observation, OperationResult, QueueObservation, Rules } from "./ev
 /** After so many, a run that Slurm has put back in its queue is left to wait there. */
 const MOST_FAILED_MOVES = 3;
 const MOST_FAILED_RETURNS = 6;
+const MOST_FAILED_ENDINGS = 8;
 const RENT_AGAIN = 300_000;
 
 /** The first that can take all of the run now. */
@@ -107,4 +108,21 @@ export function afterMove(draft: Draft, result: OperationResult): void {
   draft.log(`The up failed, which is failure ${failures} of ${MOST_FAILED_RETURNS}:\n${result.said}`);
   // Its ranks may well be running, so it is followed as it is.
   if (failures >= MOST_FAILED_RETURNS) draft.setLaunched({ phase: { name: "running" }, move: undefined });
+}
+
+/** The up that moves a run gives the daemon new orders before it ends the old VMs, so no daemon learns how that has gone. */
+export function endVms(draft: Draft, { rules, locks }: Observation): void {
+  if (!rules) draft.set({ leavesVms: undefined });
+  else if (draft.now >= (draft.daemon.ending?.retryAt ?? -Infinity))
+    draft.begin({ kind: "end VMs", target: rules.target }, locks);
+}
+
+export function afterEndingVms(draft: Draft, result: OperationResult): void {
+  const failures = (draft.daemon.ending?.failures ?? 0) + Number(result.kind === "failed");
+  const ending = { failures, retryAt: draft.now + 5000 * 2 ** failures };
+  draft.remember({ ending: result.kind === "done" ? undefined : ending });
+  if (result.kind !== "failed") return;
+  const next = failures < MOST_FAILED_ENDINGS ? "The daemon tries again" : "The daemon gives up, so run up or down";
+  draft.log(`The VMs that the run has left could not be ended, and are billed. ${next}:\n${result.said}`);
+  if (failures >= MOST_FAILED_ENDINGS) draft.set({ leavesVms: undefined });
 }

@@ -69,9 +69,18 @@ export function runToFollow({ launched }: RunState): Launched | undefined {
 }
 
 /** `muster stop` keeps the cluster. */
-export function isDueDown({ policy, launched, teardown }: RunState): boolean {
-  const isOver = launched?.phase.name === "collected" && launched.phase.how !== "stopped";
-  return teardown !== undefined || (isOver && policy?.endsDown === true && policy.run === launched.run.id);
+export function isDueDown({ policy, launched, unstarted, teardown }: RunState): boolean {
+  const isCollected = launched?.phase.name === "collected" && launched.phase.how !== "stopped";
+  // The tries to start it may have rented VMs.
+  const over = isCollected ? launched.run.id : unstarted?.how === "given up" ? unstarted.run : undefined;
+  return teardown !== undefined || (policy?.endsDown === true && policy.run === over);
+}
+
+/** A recovery or a move that is under way ends them itself, and so does a down. */
+export function hasVmsToEnd(state: RunState): boolean {
+  const { leavesVms, launched } = state;
+  const isSettled = launched !== undefined && launched.phase.name !== "recovering" && !isMoving(state);
+  return leavesVms === true && isSettled && !isDueDown(state);
 }
 
 /** A host that the run has yet to leave may hold its latest checkpoint, or its ranks. */
@@ -82,7 +91,8 @@ export function hostsToClean(state: RunState): Site[] {
 
 /** Beside listening for joiners. The daemon runs only while it has any. */
 export function daemonHasWork(state: RunState): boolean {
-  return (runToFollow(state) ?? state.ticket?.run) !== undefined || isDueDown(state) || hostsToClean(state).length > 0;
+  const hasChores = isDueDown(state) || hasVmsToEnd(state) || hostsToClean(state).length > 0;
+  return (runToFollow(state) ?? state.ticket?.run) !== undefined || hasChores;
 }
 
 /** `recovered-N` stands for the Nth recovery. */

@@ -1,10 +1,12 @@
+import { leavingMachines } from "../../sources/cloud/news";
 import { isKnownClean } from "../../store/work-folder";
-import { advance, lockOutDaemon } from "../hosts/advance";
+import { advance, isDaemonsOperation, lockOutDaemon } from "../hosts/advance";
 import type { Intent, Situation } from "./run-changes";
 
 /** For the start of an `up`, before any step: keeps the daemon out for as long as the program runs, and tells it what begins. */
 export async function briefDaemon({
   model,
+  memory,
   survey,
   intent,
   job,
@@ -21,6 +23,7 @@ export async function briefDaemon({
     kind: "up began",
     retired: cleans ? { results, sites } : undefined,
     starting: intent.pending && !intent.held && !recovery ? { job, resumes: intent.resumes } : undefined,
+    leavesVms: (isDaemonsOperation() && leavingMachines(model, memory).length > 0) || undefined,
     launch: intent.pending ? { recovery: recovery?.why } : undefined,
   });
 }

@@ -8,6 +8,32 @@ import { scenario } from "../support/scenario";
 import { assertSiteIsClean, queueOf, startSlurm, takeCluster } from "../support/slurm";
 import { assertUndisturbed, PACED } from "../support/training";
 
+const SAVER = `#!/bin/bash
+echo "$HOSTNAME has $(cat ck/by 2>/dev/null)."; echo $HOSTNAME >ck/new; mv ck/new ck/by; exec sleep 999`;
+
+describeInLab("a move whose controller dies as the new ranks start", 2, (lab) => {
+  it("is finished by the next command, with what those have saved", async () => {
+    const muster = (args) => musterIn(lab, "lm", args);
+    await lab.write("desk", { "lm/go": SAVER });
+    await ok(muster("run -H node1 --gpus 0 --checkpoint ck -d -- ./go"));
+    await eventually(() => lab.ask("desk", "ls lm/muster-runs/1/checkpoints/latest/by"));
+    const hold = "[[ $MUSTER_OWNER != */session ]] || { touch ~/held; until [ -e ~/go-on ]; do sleep 0.1; done; }";
+    await lab.write("node2", { ".bash_profile": hold });
+    const moving = muster("move -H node2");
+    await eventually(() => lab.read("node2", "held"), 120);
+    await lab.shell("desk", "pkill -KILL -u lab");
+    await moving;
+    await lab.ask("node2", "touch go-on");
+    await eventually(() => lab.ask("node2", "grep -x node2 .muster/*/*/*/runs/*/*/sets/kept/*/files/by"));
+    await eventually(async () => assert.match((await muster("logs")).stdout, /node2 has node2\./), 120);
+    assert.deepEqual(
+      [await lab.processes("node1", /^sleep 999/), (await lab.processes("node2", /^sleep 999/)).length],
+      [[], 1],
+    );
+    await ok(muster("down -y"));
+  });
+});
+
 describeInLab("a run with several places", [4, 1], (lab) => {
   let cloud: Cloud;
   const muster = (args) => musterIn(lab, "lm", args);
@@ -112,8 +138,11 @@ run: {checkpoint: checkpoints}`;
 
     stage("it is moved, and ends with the weights of a run that was left alone", async () => {
       const waiting = muster("wait");
-      assert.match((await ok(muster("move -H node4"))).stdout, /goes on on node4 \(GPU 0\)/);
+      cloud.refuses = /^delete aws:ec2\/instance:/;
+      assert.match((await exits(1, muster("move -H node4"))).output, /has moved, but burst\+0 could not be ended/);
+      cloud.refuses = undefined;
       await logged(/resuming at step 40/);
+      await eventually(() => assert.deepEqual(cloud.running, []), 120);
       await lab.ask("node4", `touch ${lab.shared}/end`);
       await ok(waiting);
       const log = await lab.ask("desk", `cat .local/share/muster/results/*/${id}/logs/rank-0.log`);
@@ -123,6 +152,21 @@ run: {checkpoint: checkpoints}`;
       assert.equal((await queueOf(lab)).length, 1);
       await ok(muster("down -y"));
     });
+  });
+
+  it("goes on in another after it has lost its host", async () => {
+    await lab.write("desk", {
+      "lm/go": SAVER,
+      "lm/cluster.yaml": `slurm_nodes: {hpc: {login: node1, gpus: 1}}
+available_node_types: {w: {compatible_ips: [node4, "@hpc:0"], local_devices: {gpu: 1}}}
+publish: {source: ., bin: go}\nrun: {checkpoint: ck, on_lost_host: recover, unreachable_timeout: 5}`,
+    });
+    await ok(muster("up -y"));
+    await eventually(() => lab.ask("desk", "ls .local/share/muster/results/*/*/checkpoints/latest/by"));
+    await lab.control("stop", "node4");
+    await logged(/node2 has node4\./);
+    await ok(muster("down -y --forget node4"));
+    await assertSiteIsClean(lab);
   });
 
   it("may be one that muster move names, though the run had only one", async () => {
@@ -141,7 +185,7 @@ echo "$HOSTNAME has $(cat ck/by 2>/dev/null)."; trap 'echo $HOSTNAME >ck/by; sle
     await ok(moving);
     await logged(/node4 has \..*node2 has node4\./s);
     assert.match((await exits(2, muster("move --slurm node1"))).output, /is on Slurm already/);
-    await ok(muster("move -H node4"));
+    assert.match((await ok(muster("move -H node4"))).stdout, /goes on on node4 \(GPU 0\)/);
     await logged(/node2 has node4\..*node4 has node2\./s);
 
     const giveBackAgain = await takeCluster(lab);
