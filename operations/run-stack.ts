@@ -32,6 +32,8 @@ interface Fitting {
   readonly hosts?: readonly string[];
   /** One that is up on other hosts is passed over. */
   readonly isStrict?: boolean;
+  /** Their runs' outputs are about to be taken on their hosts. */
+  readonly spared?: readonly string[];
 }
 
 export interface RunStack {
@@ -87,7 +89,11 @@ function stackWith(run: StackChoice["resume"], folder: string): string | undefin
 const unnamed = (stack: string): string => `+${stack}`;
 
 /** Those that the user has named are left to the user. */
-async function besideOthers(folder: string, { via }: StackChoice, { hosts, isStrict }: Fitting): Promise<RunStack> {
+async function besideOthers(
+  folder: string,
+  { via }: StackChoice,
+  { hosts, isStrict, spared }: Fitting,
+): Promise<RunStack> {
   const pool = runStacksOf(folder).flatMap(({ stack, isNamed }) => (isNamed ? [] : stack));
   const host = controllerOf(pool[0], via);
   const workspace = await Workspace.open("");
@@ -95,7 +101,10 @@ async function besideOthers(folder: string, { via }: StackChoice, { hosts, isStr
     const has = workspace.recall(stack).sites.map(({ name }) => name);
     return !hosts || (has.length === 0 ? isStrict === true : isDeepStrictEqual(has.sort(), hosts.toSorted()));
   };
-  const [own, fresh] = candidates(folder, pool);
+  const [own, fresh] = candidates(
+    folder,
+    pool.filter((stack) => !spared?.includes(stack)),
+  );
   const fitting = own.filter(fits);
   for (const stack of [...fitting, ...own.filter((each) => !isStrict && !fitting.includes(each)), ...fresh]) {
     const remembered = pool.includes(stack) ? setting(stack, "via") : host;

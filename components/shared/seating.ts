@@ -15,7 +15,7 @@ import { seatingOf } from "../../run/reconcile/lost-hosts";
 import { placingOf, whileQueued } from "../../run/reconcile/placing";
 import { type HostWait, type Recovery, type Wait } from "../../store/jobs";
 import { holdersFirst } from "../../store/results/layers";
-import type { SourceState } from "../../store/source/published";
+import { goingAmong, type SourceState } from "../../store/source/published";
 import { readRunState } from "../../store/state-file";
 import type { ClusterRequest } from "./request";
 
@@ -91,7 +91,7 @@ export async function seat(
     };
   }
   const plan = planFor({ ...request, model: nearInputs(model, request.inputs) }, seats);
-  if (request.inputs?.some(({ going }) => going)) return { model, plan, hostWait: {}, news };
+  if (goingAmong(request.inputs).length > 0) return { model, plan, hostWait: {}, news };
 
   // The daemon has chosen among the places.
   const waitsInAll = hasChoice(model) && !model.at && !daemonRequest?.place;
@@ -111,13 +111,9 @@ export async function seat(
     silent: daemonRequest?.silent,
   });
   const all = [...news, ...placing.news];
+  const hostWait = starts ? placing.hostWait : standingWait(stack);
   if (!placing.wait)
-    return {
-      model,
-      plan: placing.seats ? planFor(request, placing.seats) : plan,
-      hostWait: placing.hostWait,
-      news: all,
-    };
+    return { model, plan: placing.seats ? planFor(request, placing.seats) : plan, hostWait, news: all };
   const bare = whileQueued(model, memory, plan);
   return {
     model: bare.model,
@@ -125,6 +121,13 @@ export async function seat(
     wait: placing.wait,
     news: all,
   };
+}
+
+/** For an edit that leaves the job as it is, and yet replaces the run that waits on its host. */
+function standingWait(stack: StackIdentity): HostWait | undefined {
+  const state = readRunState(stack);
+  const number = state.launched?.number;
+  return waitsOnHost(state) ? { place: number === undefined ? undefined : { number, since: Date.now() } } : undefined;
 }
 
 /** The ranks are still running where they were, and are stopped only by the launch. */

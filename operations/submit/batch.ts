@@ -17,14 +17,17 @@ import { notify } from "../../run/launch/notify";
 import type { Happening } from "../../run/lifecycle/queries";
 import { indexIn, readSource } from "../../run/publish/source";
 import { seedSnapshot } from "../../run/publish/stack-source";
+import { withForebears } from "../../run/reconcile/inputs";
 import { AT_JOB_LIMIT } from "../../sources/slurm/request";
 import { History, type RunEntry } from "../../store/history/history";
 import { linkRuns } from "../../store/history/links";
 import { titleOf } from "../../store/history/naming";
+import { bytesIn } from "../../store/history/summaries";
 import type { WaitJob } from "../../store/jobs";
 import type { Submission } from "../../store/request";
 import { unreserve } from "../../store/reservation";
 import { outcomeIn } from "../../store/results/kept-runs";
+import { layersOf } from "../../store/results/layers";
 import { runFolder } from "../../store/results/results";
 import { markLatest, runFileAt } from "../../store/stack-config";
 import { stopEach } from "../history/stop";
@@ -42,6 +45,8 @@ export interface BatchJob {
   readonly order: RunOrder;
   readonly entries: readonly RunEntry[];
   readonly point: NonNullable<Submission["point"]>;
+  /** Of the source. */
+  readonly bytes: number;
 }
 
 export interface BatchWatcher {
@@ -57,8 +62,8 @@ export interface BatchWatcher {
 }
 
 const LOOK_AGAIN = 3000;
-/** Each has a stack of its own, with a daemon on this machine. */
-const MOST_ON_HOST = 20;
+/** Each run that waits on a host has its own copy of the source and the inputs there, and a daemon on this machine. */
+const MOST_ON_HOST = { runs: 20, bytes: 100 * 1024 ** 3 };
 
 const folderOfBatch = (history: History, { batch, id }: RunEntry): string =>
   path.join(history.folder, "batches", `${String(batch)}-${id}`);
@@ -80,8 +85,8 @@ export function prepareBatch(history: History, order: RunOrder, points: readonly
   const snapshot = path.join(cache, "source");
   try {
     seedSnapshot(history.id, snapshot, indexIn(cache));
-    const { digest } = readSource(model, publish, cache, snapshot);
-    return { order, entries, point: { sources: { [publish.source.origin]: { digest, folder: snapshot } } } };
+    const { digest, bytes } = readSource(model, publish, cache, snapshot);
+    return { order, entries, bytes, point: { sources: { [publish.source.origin]: { digest, folder: snapshot } } } };
   } catch (error) {
     fs.rmSync(cache, { recursive: true, force: true });
     for (const { number } of entries) history.strike(number);
@@ -118,6 +123,7 @@ export class Batch {
   private readonly choices = new Map<string, GpuChoice>();
   /** The one host in whose queue the runs wait for their GPUs. */
   readonly queuesOn?: string;
+  private mostOnHost?: number;
 
   constructor(
     private readonly job: BatchJob,
@@ -134,8 +140,9 @@ export class Batch {
     const interrupted = watcher.interrupt.aborted ? Promise.resolve() : once(watcher.interrupt, "abort");
     const stopping = interrupted.then(() => stopEach(history, job.entries));
     try {
-      await this.awaitNeeds();
       while (this.pending.length + this.going.size > 0) {
+        // The host may be able to wait for them for one point, and not for the next.
+        if (this.pending.length > 0) await this.awaitNeeds();
         const entry = this.pending.shift();
         const { shape, hosts } = job.order.options;
         const queue = shape && !hosts ? "Slurm's queue" : this.queuesOn && `the queue of ${this.queuesOn}`;
@@ -176,13 +183,14 @@ export class Batch {
     let chosen: GpusByHost | undefined;
     // Slurm has a queue of its own.
     const takesTurns = !this.job.order.options.shape;
+    const most = this.queuesOn ? (this.mostOnHost ??= this.roomOnHost()) : 1;
     while (
       takesTurns &&
       this.isWanted(entry) &&
       !(chosen = await this.choiceFor(entry)?.claim(entry)) &&
-      this.going.size >= (this.queuesOn ? MOST_ON_HOST : 1)
+      this.going.size >= most
     ) {
-      if (this.queuesOn) this.watcher.waits(`for ${this.queuesOn}, which is given ${MOST_ON_HOST} at a time`);
+      if (this.queuesOn) this.watcher.waits(`for ${this.queuesOn}, which is given ${most} at a time`);
       await Promise.race([...this.going, sleep(LOOK_AGAIN)]);
     }
     const [taken] = this.history.amend([entry.number], ({ isWaiting }) =>
@@ -211,6 +219,13 @@ export class Batch {
       if (this.first === undefined)
         throw new UserError(`run ${entry.number} of the same grid could not be started`, { cause: error });
     });
+  }
+
+  private roomOnHost(): number {
+    const { bytes, order } = this.job;
+    const inputs = withForebears(this.history.runs(), order.needs).flatMap(({ folder }) => layersOf(folder));
+    const each = inputs.reduce((sum, { folder }) => sum + bytesIn(folder), bytes);
+    return Math.max(1, Math.min(MOST_ON_HOST.runs, Math.floor(MOST_ON_HOST.bytes / each)));
   }
 
   private orderFor({ number }: RunEntry): RunOrder {

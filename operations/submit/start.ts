@@ -22,6 +22,7 @@ import { emptiesOutput, namedStack, SAVED, stackForRun } from "../run-stack";
 import { handOver } from "../via/hand-over";
 import { Remote } from "../via/remote";
 import { GpuChoice } from "./gpu-choice";
+import { stacksOfInputs } from "./host-queue";
 import type { RunOrder } from "./order";
 
 const MOST_RACES = 8;
@@ -94,7 +95,11 @@ async function beginOn(start: Start, places: GpusByHost | undefined): Promise<Be
         ? undefined
         : [clusterNameOf(options.slurm)];
   const hosts = settled ?? ((options.gpus ?? options.slurm) === undefined ? hostsOf(options) : undefined);
-  const { stack, own, remote, before } = await stackForRun(folder, options, { hosts, isStrict: settled !== undefined });
+  const { stack, own, remote, before } = await stackForRun(folder, options, {
+    hosts,
+    isStrict: settled !== undefined,
+    spared: stacksOfInputs(history, entry),
+  });
   try {
     history.amend([entry.number], () => ({ stack, via: remote?.host }));
     const isElsewhere = remote !== undefined;

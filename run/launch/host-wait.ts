@@ -8,7 +8,7 @@ import { keptListing } from "../../store/source/kept-source";
 import { isFileIn } from "../../store/source/linked-copy";
 import { metadataIn, publishedTree } from "../../store/source/published";
 
-/** What the keeper of a run's one worker is to wait for. The inputs are as they were published, since the build went by that. */
+/** What the keeper of a run's one worker is to wait for. */
 export function waitSettings({
   stack,
   results,

@@ -108,6 +108,8 @@ function dueTimeOf(draft: Draft, { status, seen, observation, recovery }: Loss):
     draft.remember({ due: undefined });
     if (seen.isHeardElsewhere)
       draft.log(`${lossOf(status).why}, but other hosts still hear the run, so it is left to go on.`);
+    else if (!hasWitness && observation.rules?.places && observation.rules.machines.length === 0)
+      draft.log(`${lossOf(status).why}, and no spare can say whether its ranks have ended, so it starts nowhere else.`);
     // The cloud is a witness too, and the only one of a run on VMs alone. It is asked just what recover will ask.
     const fates = hasWitness ? undefined : fatesOf(draft, observation, recovery.hosts);
     return fates && silent.every((host) => fates.has(host)) ? draft.now : undefined;

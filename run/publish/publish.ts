@@ -19,7 +19,14 @@ import { copyRepository, repositoryOf } from "../../store/source/git-state";
 import { checkedSource, isUnchangedSince, keptListing, sourceFolder } from "../../store/source/kept-source";
 import { copyWithDate, layOut, linkOrCopy, linkTree, listedTree } from "../../store/source/linked-copy";
 import { MANIFEST_FILE, manifestIfSound, writeManifest, type RunManifest } from "../../store/source/manifest-file";
-import { METADATA_FILE, publishedTree, snapshotFolder, type Metadata } from "../../store/source/published";
+import {
+  goingAmong,
+  METADATA_FILE,
+  metadataIn,
+  publishedTree,
+  snapshotFolder,
+  type Metadata,
+} from "../../store/source/published";
 import { buildOn, type BuildJob } from "./send";
 
 /**
@@ -29,7 +36,12 @@ import { buildOn, type BuildJob } from "./send";
 export async function publish(job: PublishJob): Promise<Published> {
   const { stack, base, again } = job;
   const standing = again === undefined ? undefined : manifestIfSound(publishedTree(stack));
-  if (again !== undefined && standing?.run === again && isAsPublished(job, again))
+  if (
+    again !== undefined &&
+    standing?.run === again &&
+    isAsPublished(job, again) &&
+    goingAmong(metadataIn(publishedTree(stack)).inputs).length === 0
+  )
     return { run: again, rustc: standing.rustc };
   const kept = again === undefined ? undefined : checkedSource(runFolder(job.results, again), snapshotFolder(stack));
   succeeded(await call(controllerSite(stack), "begin_publish", { base }));

@@ -5,6 +5,7 @@ import { upload } from "../../host/connections";
 import { succeeded } from "../../host/program";
 import { isHere, type Site } from "../../host/site";
 import { slug } from "../../plan/names";
+import { outcomeIn } from "../../store/results/kept-runs";
 import { layersOf, type Layer } from "../../store/results/layers";
 import { hasRunFile } from "../../store/run-json";
 import { metadataIn, type Input } from "../../store/source/published";
@@ -17,6 +18,11 @@ export async function sendInputs(site: Site, tree: string, progress?: StepProgre
   const layers = inputs.flatMap(layersToSend);
   const pruned = inputs.find(({ folder }) => !hasRunFile(folder));
   if (pruned) throw new UserError(`The results of run ${pruned.number} are gone from ${pruned.folder}.`);
+  const away = inputs.find(({ folder }) => outcomeIn(folder) === "started");
+  if (away)
+    throw new UserError(
+      `The outputs of run ${away.number} have yet to come home. First run: muster wait --run ${away.number}`,
+    );
   if (layers.length === 0) return [];
   progress?.phase("copying the inputs");
   const words = layers.flatMap(({ key, input, host, worker, place, isPartial }) => {

@@ -21,7 +21,7 @@ import {
   type Resolution,
 } from "../../store/results/resolutions";
 import { MANIFEST_FILE } from "../../store/source/manifest-file";
-import { metadataIn } from "../../store/source/published";
+import { goingAmong, metadataIn } from "../../store/source/published";
 import { callWithProgress, StepProgress } from "../hosts/progress";
 import { sendInputs } from "./send-inputs";
 
@@ -97,7 +97,7 @@ function describeDifferences({ name }: Site, own: Resolution, other: Resolution)
 /** The tree is sent unless the workers all share the trees of other hosts. */
 async function sendAndBuild(site: Site, { tree, work, settings }: BuildJob, progress?: StepProgress): Promise<Ending> {
   const { project, bytes, inputs: named } = metadataIn(tree);
-  const lacks_inputs = named?.some(({ going }) => going);
+  const lacks_inputs = goingAmong(named).length > 0;
   const inputs = await sendInputs(site, tree, progress);
   const build = (more: Settings): Promise<Ending> => {
     progress?.phase("build");

@@ -76,7 +76,8 @@ export function sourceOfRun(stack: StackIdentity, results: string, run: string):
   const tree = isPublished
     ? kept && { ...kept, folder: publishedTree(stack) }
     : checkedSource(runFolder(results, run), snapshotFolder(stack));
-  return { digest, commit, python, tree, project, inputs };
+  // What it has once waited for on its host is sent from the results by now.
+  return { digest, commit, python, tree, project, inputs: inputs?.map((input) => ({ ...input, going: undefined })) };
 }
 
 /** Dates tell a host's files apart only while all have come from this snapshot; see sendTree. */

@@ -50,7 +50,8 @@ export function awaitedBy(waiter: Waiter, inputs: readonly Input[], runs: readon
     const { stack, run, sites } = standing.job;
     const [site] = sites;
     const isBeside = isDeepStrictEqual(site?.ssh, waiter.site.ssh) && stack.id !== waiter.stack?.id;
-    const stays = run.members.length === 1 && !isInJob(run) && !recovers(readRunState(stack), run.id);
+    const state = readRunState(stack);
+    const stays = run.members.length === 1 && !isInJob(run) && !recovers(state, run.id) && !state.policy?.endsDown;
     const isAlike = path.posix.relative(metadataIn(input.folder).cwd ?? ".", waiter.cwd ?? ".") === "";
     if (!site || !isBeside || !stays || !isAlike || !keptListing(input.folder)) return undefined;
     awaited.push({ ...input, going: { folder: site.folder, ranks: rankTable(run.members).length } });

@@ -10,7 +10,7 @@ import { CheckpointStore } from "../../store/results/checkpoints";
 import { listRuns, outcomeIn } from "../../store/results/kept-runs";
 import { runFolder } from "../../store/results/results";
 import { readManifest } from "../../store/source/manifest-file";
-import { publishedTree } from "../../store/source/published";
+import { goingAmong, metadataIn, publishedTree } from "../../store/source/published";
 import { readRunState } from "../../store/state-file";
 import { hasKit } from "../../store/work-folder";
 import { statusOf } from "../hosts/advance";
@@ -106,6 +106,7 @@ export function decide(situation: Situation): Intent {
       recovery !== undefined ||
       memory.step("publish")?.key !== key ||
       nonceIsSpent ||
+      (pending && awaitsOthers(situation)) ||
       manifestIsLost(situation, pending),
     warnings: model.isFromOptions
       ? pending && !resumes && model.run.checkpoint
@@ -142,6 +143,12 @@ function describeFreshStart({ model, memory, survey }: Situation): string[] {
   ];
 }
 
+/** An input that was going at the last publish may be home by now. */
+function awaitsOthers({ source, survey }: Situation): boolean {
+  const published = metadataIn(publishedTree(survey.ledger.stack)).inputs;
+  return goingAmong(published).join() !== goingAmong(source?.inputs).join();
+}
+
 /** A failed publish leaves the old inputs in the state and no manifest on disk. */
 function manifestIsLost({ memory, survey }: Situation, pending: boolean): boolean {
   const { stack } = survey.ledger;
@@ -168,6 +175,7 @@ function groundLost({ survey, nodeIntents, memory }: Situation, { ranks }: RunSt
 
 function describeChange(status: RunStatus, held: boolean): string {
   const run = `run ${status.id} (${plural(status.ranks.length, "rank")}: ${summarise(status)})`;
+  if (status.turn?.state === "waiting") return `This change takes the place of run ${status.id} in the queue.`;
   if (held) return `Leaving ${run} to finish, as run.on_change is keep. The first up after that starts the new one.`;
   return `This change ends ${run}. Set run.on_change: keep to let it finish.`;
 }

@@ -59,3 +59,8 @@ export interface SourceState {
   /** Each is laid over the source and the ones before it. */
   readonly inputs?: readonly Input[];
 }
+
+/** The ids of the inputs that are to be taken on the host. */
+export function goingAmong(inputs: readonly Input[] = []): string[] {
+  return inputs.flatMap(({ id, going }) => (going ? id : []));
+}

@@ -7,11 +7,11 @@ import { musterIn } from "../support/python";
 import { scenario } from "../support/scenario";
 
 const JOB = `echo "$1 $CUDA_VISIBLE_DEVICES" >>~/started; echo $1 >out; until [[ -e ~/end-$1 ]]; do sleep 0.1; done`;
-const PREP = `until [[ -e ~/end-$1 ]]; do sleep 0.1; done; mkdir -p data ckpt; echo words >data/text; echo 1 >ckpt/step
-echo kept >$MUSTER_OUTPUT_DIR/o; echo new >table; printf '#!/bin/sh\\ncat data/text ckpt/step $MUSTER_OUTPUT_DIR/o table >seen; echo 2 >ckpt/step' >made
+const PREP = `until [[ -e ~/end-$1 ]]; do sleep 0.1; done; mkdir -p data ckpt empty; head -c 17M /dev/zero >large; echo words >data/text; echo 1 >ckpt/step
+echo kept >$MUSTER_OUTPUT_DIR/o; echo new >table; printf '#!/bin/sh\\nset -e; test -d empty -a -s large; cat data/text ckpt/step $MUSTER_OUTPUT_DIR/o table >seen; echo 2 >ckpt/step' >made
 chmod +x made; [[ $1 != bad ]]`;
 
-describeInLab("a host's own queue", 1, (lab) => {
+describeInLab("a host's own queue", 2, (lab) => {
   const muster = (args) => musterIn(lab, "lm", args, { MUSTER_HOSTS: "node1" });
   const runs = async () => JSON.parse((await ok(muster("runs --json"))).stdout).reverse();
   const states = async (from = 1) => (await runs()).slice(from - 1).map(({ state }) => state);
@@ -63,6 +63,8 @@ describeInLab("a host's own queue", 1, (lab) => {
       assert.ok(!existsSync(lab.home("node1", "last")));
       await end("both");
       await eventually(() => assert.equal(lab.read("node1", "last"), "words\n1\nkept\nnew\n2\n"), 60);
+      // Only prep's own is left, and the one that it offers.
+      await eventually(async () => assert.equal(await lab.ask("node1", "find .muster -name large | wc -l"), "2"));
     });
 
     stage("the next command brings home what each has written, with the GPUs that it had", async () => {
@@ -100,6 +102,22 @@ describeInLab("a host's own queue", 1, (lab) => {
       assert.deepEqual(await states(11), ["not started", "not started"]);
     });
 
+    stage("a step that has waited for its input can move, and has that input there too", async () => {
+      await lab.write("desk", { "lm/table": "old" });
+      await ok(muster("run --gpus 0 -d -- bash prep.sh late"));
+      await ok(
+        muster(
+          "run --gpus 0 --from 13 --checkpoint ck -d -- bash -c 'echo $HOSTNAME $(cat data/text); exec sleep 999'",
+        ),
+      );
+      await end("late");
+      await ok(muster("wait --run 13"));
+      await eventually(async () => assert.match((await muster("logs --run 14")).stdout, /node1 words/));
+      await ok(muster("move --run 14 -H node2"));
+      await eventually(async () => assert.match((await muster("logs --run 14")).stdout, /node2 words/));
+      await ok(muster("stop --run 14"));
+    });
+
     stage("a file's run keeps its place through an edit, and a reboot ends its wait", async () => {
       const file = (name) => `available_node_types: {w: {compatible_ips: [node1], local_devices: all}}
 publish: {source: lm, command: bash job.sh ${name}}\nrun: {on_change: keep}`;
@@ -112,14 +130,19 @@ publish: {source: lm, command: bash job.sh ${name}}\nrun: {on_change: keep}`;
       await ok(muster("run -d --gpus 1 --queue -- bash job.sh later"));
       const [, later] = await waiting();
       assert.deepEqual(changes((await ok(lab.muster("up first.yaml -y -v"))).output), []);
-      await lab.write("desk", { "first.yaml": file("edited") });
+      await lab.write("desk", { "first.yaml": file("first").replace("keep", "keep, stall_timeout: 1h") });
       await ok(lab.muster("up first.yaml -y"));
       assert.deepEqual(await waiting(), ["first", later]);
-      await end("holder");
+      // The GPUs come free while the edit is being built.
+      const build =
+        "[ $(hostname) = desk ] || { touch ~/end-holder; while ls /tmp/muster-gpu,*; do sleep 0.1; done; sleep 3; }";
+      await lab.write("desk", { "first.yaml": file(`edited, build: "${build}"`) });
+      await ok(lab.muster("up first.yaml -y"));
       await hasStarted("edited 0,1");
+      assert.deepEqual([started().filter((line) => line.startsWith("first")), await waiting()], [[], [later]]);
       await lab.control("reboot", "node1");
       assert.match(
-        (await exits(1, muster("wait --run 14"))).output,
+        (await exits(1, muster("wait --run 16"))).output,
         /never started: its wait on node1 was cut short, as by a reboot/,
       );
     });

@@ -34,7 +34,7 @@ describeInLab("a move whose controller dies as the new ranks start", 2, (lab) =>
   });
 });
 
-describeInLab("a run with several places", [4, 1], (lab) => {
+describeInLab("a run with several places", [5, 1], (lab) => {
   let cloud: Cloud;
   const muster = (args) => musterIn(lab, "lm", args);
   const status = async () => JSON.parse((await ok(muster("status --json"))).stdout);
@@ -139,7 +139,7 @@ run: {checkpoint: checkpoints}`;
     stage("it is moved, and ends with the weights of a run that was left alone", async () => {
       const waiting = muster("wait");
       cloud.refuses = /^delete aws:ec2\/instance:/;
-      assert.match((await exits(1, muster("move -H node4"))).output, /has moved, but burst\+0 could not be ended/);
+      assert.match((await exits(1, muster("move -H node4"))).output, /has moved, but @burst:0 could not be ended/);
       cloud.refuses = undefined;
       await logged(/resuming at step 40/);
       await eventually(() => assert.deepEqual(cloud.running, []), 120);
@@ -154,18 +154,20 @@ run: {checkpoint: checkpoints}`;
     });
   });
 
-  it("goes on in another after it has lost its host", async () => {
+  it("goes on in another after it has lost a host for which it has no spare", async () => {
+    await giveGpus(lab, "node5", 1);
     await lab.write("desk", {
-      "lm/go": SAVER,
-      "lm/cluster.yaml": `slurm_nodes: {hpc: {login: node1, gpus: 1}}
-available_node_types: {w: {compatible_ips: [node4, "@hpc:0"], local_devices: {gpu: 1}}}
+      "lm/go": SAVER.replace("\n", "\n[[ $RANK == 0 ]] || exec sleep 999\n"),
+      "lm/cluster.yaml": `slurm_nodes: {hpc: {login: node1, gpus: 1, count: 2}}
+available_node_types: {w: {num_workers: 2, compatible_ips: [node4, node5, "@hpc:0", "@hpc:1"], local_devices: {gpu: 1}}}
 publish: {source: ., bin: go}\nrun: {checkpoint: ck, on_lost_host: recover, unreachable_timeout: 5}`,
     });
     await ok(muster("up -y"));
     await eventually(() => lab.ask("desk", "ls .local/share/muster/results/*/*/checkpoints/latest/by"));
-    await lab.control("stop", "node4");
+    await lab.control("stop", "node5");
     await logged(/node2 has node4\./);
-    await ok(muster("down -y --forget node4"));
+    assert.deepEqual(await lab.processes("node4", /^sleep 999/), []);
+    await ok(muster("down -y --forget node5"));
     await assertSiteIsClean(lab);
   });
 

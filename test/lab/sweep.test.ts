@@ -87,7 +87,7 @@ sweep: {grid: {LR: [1, 2, 3]}, concurrency: 3, metrics: metrics.json}`,
     await lab.write("desk", {
       "race/go": "#!/bin/sh\n[ $1 != rival ] || exec sleep 86400",
       "rival.yaml": `${worker}\npublish: {source: race, bin: go, args: [rival]}`,
-      "race.yaml": `${worker}\npublish: {source: race, bin: go, args: ["\${LR}"], build: "${build}"}\nsweep: {grid: {LR: [1]}}`,
+      "race.yaml": `${worker.replace("node1", "node1, nowhere")}\npublish: {source: race, bin: go, args: ["\${LR}"], build: "${build}"}\nsweep: {grid: {LR: [1]}}`,
     });
     await ok(lab.muster("up rival.yaml -y"));
     const sweeping = lab.muster("sweep race.yaml -y 2>said");

@@ -1,7 +1,8 @@
 # Says whether a run that waits on its host may take its GPUs, by the rules of plan/gpu-use.ts and plan/tickets.ts.
 # Input: a probe, and "candidate NUMBER UUID BYTES MODEL" for each GPU that the run could take, with the best first. One counts
 # as in use from that many bytes on, or while a program is listed on it. With 0 bytes it never does.
-# Output: "ahead JOBS", and if the turn has come, "take NUMBER MODEL" for as many as count.
+# Output: "ahead JOBS", and if the turn has come, "take NUMBER MODEL" for as many as count. "blocked" says that
+# programs outside muster leave it too few.
 
 $1 == "candidate" {
   number_at[++candidates] = $2
@@ -57,4 +58,6 @@ END {
     found++
   }
   if (found == count + 0) printf "%s", chosen
+  for (each = 1; each <= candidates; each++) left += !is_in_use(number_at[each])
+  if (left < count + 0) print "blocked"
 }

@@ -1,28 +1,26 @@
-# The outputs of runs that were still going on this host when the run that needs them was set up. Its keeper takes each
-# one's from where it has written them, as soon as it has succeeded. awaited has a piece of bash for each.
+# The outputs of runs that were still going on this host when the run that needs them was set up. As soon as one has
+# succeeded, the first keeper that waits for it copies its outputs to .outputs-offered, in that run's base. Each keeper
+# links those into its own .outputs-taken, and copies them into its tree only at its turn, since a rank may write over one.
+# awaited has a piece of bash for each such run.
 
 await_inputs() {
   local taken=$base/.outputs-taken index locks=() first lock
   { remove_copy "$taken" && mkdir "$taken"; } || give_up_turn "there is no room for its inputs on $HOSTNAME"
   for index in "${!awaited[@]}"; do
-    eval "${awaited[index]}"
     find_awaited
-    # Nothing clears a run's folders while this is held: see await_takers.
     exec {lock}<>"$their_run/.spare-awaited" && flock -s "$lock" && locks[index]=$lock
+    # Whoever clears a run's folders first asks it to stop, and then waits for this lock: see await_takers.
+    [[ ! -e $their_run/stop ]] || give_up_turn "it needs run $their_title, which was stopped or replaced on $HOSTNAME"
   done
   while first='' && for index in "${!awaited[@]}"; do [[ -d $taken/$index ]] || try_awaited; done && [[ $first ]]; do
     wait_a_while "run $first" 1
   done
-  for index in "${!awaited[@]}"; do
-    eval "${awaited[index]}"
-    assert_no_rival
-  done
-  place_taken 2>>"$run/supervisor.log" || give_up_turn "its inputs could not be put in place on $HOSTNAME. Is the disk full?"
 }
 
-# Sets their_run and their_base.
+# By index. Sets its variables, their_run and their_base.
 find_awaited() {
   local folder
+  eval "${awaited[index]}"
   folder=$(absolute "$their_folder")
   their_run=$(each_run "$their_nonce" echo)
   their_base=${their_run%/runs/*}
@@ -32,18 +30,16 @@ find_awaited() {
 # Sets first, unless that is set or the run's outputs have been taken.
 try_awaited() {
   local state
-  eval "${awaited[index]}"
   find_awaited
   state=$(state_of_awaited)
   case $state in
     going) first=${first:-$their_title} && return ;;
-    succeeded) ;;
+    succeeded) overwrite "$run/waiting" "run $their_title" ;;
     *) give_up_turn "it needs run $their_title, which $state" ;;
   esac
-  holds "$(absolute "$their_folder")/current" "$their_nonce" ||
-    give_up_turn "another run has taken the place of run $their_title before its outputs could be copied. Start this one again"
   take_outputs 2>>"$run/supervisor.log" || give_up_turn "the outputs of run $their_title could not be copied on $HOSTNAME. Is the disk full?"
   lock=${locks[index]} && exec {lock}<&-
+  assert_no_rival
 }
 
 state_of_awaited() {
@@ -54,17 +50,24 @@ state_of_awaited() {
   if [[ $state == ok ]]; then echo succeeded; elif [[ -e $run/stop ]]; then echo 'was stopped'; else echo failed; fi
 }
 
-# Into a folder that has tree, with all that the run wrote in, around and above its source, and output.
-take_outputs() (
-  draft=$taken/draft
-  [[ ! -s $their_run/container ]] || folder=$(absolute "$their_folder") share_files "$(<"$their_run/container")"
-  mkdir -p "$draft/$deep_tree" "$draft/output" && copy_written "$their_run" "$draft" || exit
-  make_links_relative "$draft/.8" "$their_run/.8" && make_links_relative "$draft/$deep_tree" "$their_run/tree" || exit
+take_outputs() {
+  local offered=$their_base/.outputs-offered
+{ flock 9 && { [[ -d $offered/$their_nonce ]] || offer_outputs; }; } 9<>"$their_run/.spare-offering" || { remove_copy "$offered/draft"; return 1; }
+  cp -al "$offered/$their_nonce" "$taken/draft" 2>/dev/null || { remove_copy "$taken/draft" && cp -a "$offered/$their_nonce" "$taken/draft"; } || return
   # git rewrites it at a mere `git status`.
-  [[ ! -d $real_tree/.git ]] || rm -f "$draft/$deep_tree/.git/index"
-  [[ ! -d $their_base/output ]] || { lay_over "$their_base/output" "$draft/output" && make_links_relative "$draft/output" "$their_base/output"; } || exit
-  mv "$draft" "$taken/$index"
-)
+  [[ ! -d $real_tree/.git ]] || rm -f "$taken/draft/$deep_tree/.git/index"
+  mv "$taken/draft" "$taken/$index"
+}
+
+# As a folder that has all that the run wrote in, around and above its source, and output.
+offer_outputs() {
+  local draft=$offered/draft
+  [[ ! -s $their_run/container ]] || folder=$(absolute "$their_folder") share_files "$(<"$their_run/container")"
+  remove_copy "$offered" && mkdir -p "$draft/$deep_tree" "$draft/output" && copy_written "$their_run" "$draft" || return
+  make_links_relative "$draft/.8" "$their_run/.8" && make_links_relative "$draft/$deep_tree" "$their_run/tree" || return
+  [[ ! -d $their_base/output ]] || { lay_over "$their_base/output" "$draft/output" && make_links_relative "$draft/output" "$their_base/output"; } || return
+  mv "$draft" "$offered/$their_nonce"
+}
 
 # As assertNoRival in run/reconcile/inputs.ts. rivals has the files that were edited since that run was published.
 assert_no_rival() {
@@ -78,9 +81,11 @@ assert_no_rival() {
 
 # The baseline then has them, so that they are not taken for this run's outputs.
 place_taken() {
+  local taken=$base/.outputs-taken index
   for index in "${!awaited[@]}"; do
     [[ ! $role ]] || place_in_checkpoint "$taken/$index/${kept#"$run"/}" || return
-    lay_over "$taken/$index/.8" "$run/.8" --link && lay_over "$taken/$index/output" "$base/output" --link || return
+    lay_over "$taken/$index/.8" "$run/.8" && lay_over "$taken/$index/output" "$base/output" || return
+    (cd "$taken/$index" && find .8 output -type f -size +16M -print0) >>"$run/.spare-large-inputs"
   done
   remove_copy "$taken"
   [[ ! $container ]] || chmod -R a+rwX "$run/.8" "$base/output" 2>/dev/null
@@ -95,7 +100,19 @@ place_in_checkpoint() {
   remove_copy "$1"
 }
 
-# await_takers RUN: for a run that has ended, before anything of it is moved or removed.
+# For a run that has succeeded. Each point of a grid has a stack of its own, and their copies would add up.
+drop_large_inputs() {
+  local file
+  [[ -s $run/.spare-large-inputs ]] || return 0
+  while IFS= read -r -d '' file; do
+    if [[ $file == output/* ]]; then file=$base/$file; else file=$run/$file; fi
+    find "$file" -maxdepth 0 -type f -links 1 ! -cnewer "$run/baseline" -delete
+  done 2>/dev/null <"$run/.spare-large-inputs"
+}
+
+# await_takers RUN: for one that has been asked to stop and has ended, before anything of it is moved or removed.
 await_takers() {
-  [[ ! -e $1/.spare-awaited ]] || flock -w 3000 9 9<>"$1/.spare-awaited"
+  [[ -e $1/.spare-awaited ]] || return 0
+  flock -w 3000 9 9<>"$1/.spare-awaited"
+  remove_copy "$base/.outputs-offered/$(basename "${1%/*}")"
 }

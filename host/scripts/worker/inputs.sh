@@ -53,13 +53,14 @@ copy_written() (
   cd "$1" && sed -zE "$timeless" baseline >"$2/baseline" || exit
   list_paths ./.8 | sed -zE "$timeless" | { beyond_listing "$2/baseline" || :; } | paths_of_files '' |
     xargs -0r cp -pP --parents --reflink=auto -t "$2" || exit
+  find ./.8 -type d -empty -print0 | (cd "$2" && xargs -0r mkdir -p) || exit
   ! use_sets "$1" || [[ ! -L $kept ]] || { rm -f "$2${kept#"$1"}" && mkdir -p "$2${kept#"$1"}" && lay_over "$kept" "$2${kept#"$1"}"; }
 )
 
-# lay_over FROM TO [FLAG]: it writes through no link. GNU's cp takes the flag.
+# lay_over FROM TO: it writes through no link.
 lay_over() {
   local inner options=(-f)
-  [[ $OSTYPE != linux* ]] || options=(--remove-destination "${3:---reflink=auto}")
+  [[ $OSTYPE != linux* ]] || options=(--remove-destination --reflink=auto)
   mkdir -p "$2" && [[ -d $1 ]] || return
   while IFS= read -r -d '' inner; do [[ ! -L $2/$inner ]] || rm "$2/$inner" || return; done < <(cd "$1" && find . -type d -print0)
   cp -pPR "${options[@]}" "$1/." "$2"

@@ -26,6 +26,7 @@ keep_supervisor() {
   ! waits_here || [[ -e $run/ready ]] || record_unstarted "$run" "its ranks could not be started. See muster logs --step supervisor"
   [[ $state == ok || ! -e $run/ready ]] || ((!recovers)) || keep_gpus
   release_gpus
+  [[ $state != ok ]] || drop_large_inputs
   [[ $role != mount ]] || leave_mount
   [[ ! -e $run/stop ]] || state=stopped
   # The first worker waits for this word, and a keeper that is over may be killed at once.

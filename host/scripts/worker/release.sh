@@ -96,7 +96,7 @@ release() {
   fi
   set -- "/tmp/muster-gpu",*,*,"${folder##*/}",*
   [[ ! -e $1 ]] || rmdir "$@" 2>/dev/null
-  set -- "/tmp/muster-ticket,${folder##*/}",*
+  base=${folder##*/} && set -- "/tmp/muster-ticket,${base%%-*}",*
   [[ ! -e $1 ]] || rmdir "$@" 2>/dev/null
   settle_stores || return
   find_bases

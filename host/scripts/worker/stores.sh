@@ -33,7 +33,7 @@ enter_store() {
   elif is_run_store "$1"; then
     names=(./rank-*)
     # Nothing has run in one that waits, whose inputs may be half in place.
-    [[ -e waiting ]] || for name in *; do is_of_run "$name" || names+=("./$name"); done
+    [[ -e waiting && ! -e rank-0.began ]] || for name in *; do is_of_run "$name" || names+=("./$name"); done
   else
     names=(./*)
   fi
@@ -50,7 +50,7 @@ is_of_stack() {
     runs/*/*) [[ -L ${1%/*} || -e $1/started || -e $1/build.log ]] ;;
     runs/*) [[ -d $1 && ! -L $1 ]] ;;
     runs | output | source | inputs | project | nodes | network | machine | mounts | board | inherited | guests | jobs | probe | uv | .outputs-* | *.[0-9]*.tmp) ;;
-    kit.sh | bases | builder | claimed | collect | collect-limit | current | docker | docker.new | gpus-kept | last-built.* | silence | timeouts) ;;
+    kit.sh | bases | builder | claimed | collect | collect-limit | current | docker | docker.new | gpus-kept | last-built.* | replacing | silence | timeouts) ;;
     # What format 2 has left on a joiner.
     outbox | source.whole | copied.* | delivered.* | verdicts.* | matched.* | copying | copying.lock | checkpoint.lock) ;;
     *) false ;;
@@ -101,7 +101,7 @@ list_store() (
 # A checkpoint folder that is not parked is listed where its link is.
 list_checkpoint() {
   local run sets kept real place role
-  use_sets "$1" && [[ ! -e $1/waiting && ($role == holder || $role == copy) && -L $kept && -d $kept ]] || return 0
+  use_sets "$1" && [[ (! -e $1/waiting || -e $1/rank-0.began) && ($role == holder || $role == copy) && -L $kept && -d $kept ]] || return 0
   follows=1 list_paths ".${kept#"$1"}"
 }
 

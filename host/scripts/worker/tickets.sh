@@ -1,6 +1,6 @@
 # The queue for a host's GPUs. A ticket is an empty folder in /tmp, whose name says it all:
 #   muster-ticket,STACK_ID,NUMBER,STACK,COUNT,VENDOR,GPUS,SINCE
-# GPUS are those that it could use, joined by +, or "granted-N" once it holds its own. Its controller renews it, and it
+# GPUS are those that it could use, joined by +, or "granted-N" once it holds its own. Its controller or its keeper renews it, and it
 # lapses after 30 s by this host's clock. plan/tickets.ts reads the names, and trusts none.
 
 own_id() {
@@ -34,12 +34,14 @@ put_ticket() {
 }
 
 renew_ticket() {
-  touch -c "/tmp/muster-ticket,$(own_id)",* 2>/dev/null || :
+  touch -c "/tmp/muster-ticket,$(own_id)",* "$folder/replacing" 2>/dev/null || :
 }
 
 # Puts the ticket there, waits a little while the queue stays as it was seen, and probes.
 stand_in_line() {
   local ticket patience_left=16
+  # A run of the stack's that waits on this host is not to start now.
+  [[ ! -d $folder ]] || : >"$folder/replacing"
   if [[ $resets || ! $(live_tickets "muster-ticket,$(own_id),*,granted-*" %f) ]]; then
     put_ticket "$could_use" || fail "Cannot write a ticket to /tmp on $HOSTNAME."
   fi
@@ -77,6 +79,7 @@ withdraw_ticket() {
   read_clock
   local each patience=$((uptime + 3))
   withdraw_bid
+  rm -f "$folder/replacing"
   for each in "/tmp/muster-ticket,$(own_id)",*; do [[ ! -O $each ]] || rmdir "$each"; done
   for each in /tmp/muster-gpu,*,*,"$(own_id)",*,reserved-*; do
     while [[ -O $each ]] && before "$patience" && ! flock -ns 9 9<"$each"; do nap 0.1; done

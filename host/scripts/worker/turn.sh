@@ -1,6 +1,6 @@
 # A run with one worker waits on that worker's host, and needs no controller to start. Its keeper first waits for the
 # runs that it starts from, and then for its GPUs. These are in the run's folder:
-#   waiting            is there until its turn. It has "run NUMBER", or "gpus" and the number of jobs ahead
+#   waiting            is there until its turn. It has "run NUMBER", or "gpus", the number of jobs ahead and perhaps "blocked"
 #   rank-0.gpus        the GPUs that it has taken, a line for each
 #   rank-0.unstarted   why its ranks never started
 
@@ -10,8 +10,12 @@ waits_here() {
 
 # It returns only if the ranks are to start, and then holds their GPUs.
 await_turn() {
+  # Ranks that have had an earlier turn have written over their inputs.
+  [[ ! -e $run/rank-0.began ]] || awaited=()
   ((${#awaited[@]} == 0)) || await_inputs
   if ((${#candidates[@]} > 0)); then await_gpus; else hold_gpus 2>>"$run/supervisor.log" || give_up_turn "its GPUs have been taken"; fi
+  ((${#awaited[@]} == 0)) || place_taken 2>>"$run/supervisor.log" ||
+    give_up_turn "its inputs could not be put in place on $HOSTNAME. Is the disk full?"
   settings+=$'\n'MUSTER_STEP_PORT=$(free_port)
   date +%s >"$run/rank-0.began"
   rm -f "$run/waiting"
@@ -28,23 +32,31 @@ wait_a_while() {
 }
 
 await_gpus() {
-  local count=$rank_count ticket could_use ahead answer
+  local count=$rank_count ticket could_use ahead answer is_blocked=''
   [[ $number ]] || number=$(next_number)
   could_use=$(printf '%s\n' "${candidates[@]%% *}" | sort -n | paste -sd+ -)
   while :; do
-    # An up that is about to replace this run may have been granted its turn.
-    [[ $(live_tickets "muster-ticket,$(own_id),*,granted-*" %f) ]] || put_ticket "$could_use"
+    while is_being_replaced; do wait_a_while "gpus ${ahead:-0}" 1; done
+    # It keeps nobody off GPUs that are of no use to it for now.
+    if [[ $is_blocked ]]; then put_ticket ''; else put_ticket "$could_use"; fi
     answer=$({ held_gpus | tagged held && list_tickets; } | judge_turn)
     read -r _ ahead <<<"$answer"
-    if [[ $answer == *take* && ! -e $run/stop ]]; then
-      take_gpus && break
-      # A program outside muster has them, and the driver is not to be asked all the time.
-      wait_a_while "gpus $ahead" 2
+    if [[ ($answer == *take* || $is_blocked) && ! -e $run/stop ]]; then
+      answer=$(ask_about_gpus | judge_turn) is_blocked=''
+      take_gpus "$(sed -n 's/^take //p' <<<"$answer")" && break
+      [[ $answer != *blocked* ]] || is_blocked=1
+      # The driver is not to be asked all the time.
+      wait_a_while "gpus $ahead${is_blocked:+ blocked}" 2
     fi
     # Those far back look less often, which keeps a long queue cheap.
-    wait_a_while "gpus $ahead" $((ahead < 8 ? ahead : 8))
+    wait_a_while "gpus $ahead${is_blocked:+ blocked}" $((ahead < 8 ? ahead : 8))
   done
   rmdir "$ticket"
+}
+
+# An up has taken the ticket over, for an edit, and renews the mark as it does that.
+is_being_replaced() {
+  [[ -e $folder/replacing && $(find "$folder/replacing" -newermt '-30 seconds') ]]
 }
 
 # As nextNumber in plan/tickets.ts.
@@ -56,12 +68,18 @@ judge_turn() {
   { printf 'candidate %s\n' "${candidates[@]}" && cat; } | awk -v vendor="$vendor" -v count="$count" -v number="$number" "$awk_turn"
 }
 
-# Asks the driver too. Sets devices.
+# The driver's tools may come only with the worker's env commands, which are not run without need.
+ask_about_gpus() {
+  local gpus=1 patience=20 said
+  said=$(workers=() && aside probe)
+  if [[ $said == *'nvidia-exit absent'* && $vendor == nvidia && ! $container ]]; then aside probe; else echo "$said"; fi
+}
+
+# take_gpus "NUMBER MODEL"...: with one on each line. Sets devices.
 take_gpus() {
-  local chosen gpu
-  chosen=$(workers=() && gpus=1 patience=20 aside probe | judge_turn | sed -n 's/^take //p')
-  [[ $chosen ]] || return
-  devices=()
+  local chosen=$1 gpu
+  [[ $chosen ]] && ! is_being_replaced || return
+devices=()
   while read -r gpu _; do devices+=("$gpu"); done <<<"$chosen"
   hold_gpus || { release_gpus; rm -f "$run/taken"; return 1; }
   echo "$vendor:${chosen//$'\n'/$'\n'$vendor:}" | put "$run/rank-0.gpus"
@@ -76,6 +94,8 @@ name_own_gpus() {
 # give_up_turn WHY: for the keeper. Its ticket is left to stop_runs, since an edit is to keep the place.
 give_up_turn() {
   echo "It never started: $1." >>"$run/supervisor.log"
+  release_gpus
+  remove_copy "$base/.outputs-taken"
   record_unstarted "$run" "$1"
   exit
 }
@@ -93,7 +113,7 @@ record_unstarted() {
 
 # For start_worker.
 expect_turn() {
-  rm -f "$run"/{waiting,rank-0.gpus,rank-0.unstarted}
+  rm -f "$folder/replacing" "$run"/{waiting,rank-0.gpus,rank-0.unstarted}
   ! waits_here || { echo "$rank_count" >"$run/.spare-ranks" && : >"$run/waiting"; }
 }
 
