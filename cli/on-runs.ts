@@ -1,6 +1,5 @@
 // `--run RUN`: a command about a run, in whatever stack that is or has been.
 
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { InputError } from "../config/problems";
 import { UserError } from "../config/user-error";
@@ -39,10 +38,10 @@ import { report, reportRuns, type ReportOptions } from "./commands/report";
 import { giveUpAfter, pull, stop, waitOnStack } from "./commands/run-control";
 import { reportBatch } from "./commands/run-news";
 import { runAsJson } from "./commands/runs";
-import { status, WATCH_PAUSE } from "./commands/status";
+import { status } from "./commands/status";
 import { dispatch } from "./dispatch";
 import { runsTable } from "./render/runs-table";
-import { printJson } from "./render/table";
+import { show } from "./terminal/watch";
 
 type RunOption = StackOptions & { readonly run?: string };
 
@@ -145,7 +144,7 @@ export async function statusOfRun(
 ): Promise<void> {
   if (entries.length === 1 && isCurrent(entries[0])) return inStackOf(entries[0], verb, status);
   const numbers = new Set(entries.map(({ number }) => number));
-  for (let last = ""; ;) {
+  return show(options, async () => {
     const runs = await listProjectRuns(
       history,
       history.runs().filter(({ number }) => numbers.has(number)),
@@ -154,19 +153,8 @@ export async function statusOfRun(
     const shown = entries.length === 1 ? asJson[0] : asJson;
     const unstarted = runs.find(({ why }) => why !== undefined)?.entry;
     const why = unstarted ? `\n\nRun ${titleOf(unstarted)} ${describeStanding(standingOfRun(unstarted))}.` : "";
-    const text = runsTable(runs, true) + why;
-    if (!options.watch) {
-      if (options.json) printJson(shown);
-      else console.log(text);
-      return;
-    }
-    const states = runs.map(({ state }) => state).join();
-    const redraws = !options.json && process.stdout.isTTY;
-    if (redraws) console.clear();
-    if (redraws || states !== last) console.log(options.json ? JSON.stringify(shown) : `${text}\n`);
-    last = states;
-    await sleep(WATCH_PAUSE);
-  }
+    return { json: shown, text: runsTable(runs, true) + why, essence: runs.map(({ state }) => state).join() };
+  });
 }
 
 export async function stopRunsMeant({ history, entries }: Meant, _options: RunOption, verb: Command): Promise<void> {

@@ -5,25 +5,23 @@ import { isDeepStrictEqual } from "node:util";
 import * as yaml from "yaml";
 import { plural } from "../config/amounts";
 import { SSH_TARGET } from "../config/host-names";
-import { runSchema, type PythonSettings } from "../config/job";
+import { runSchema } from "../config/job";
 import { InputError } from "../config/problems";
 import { optionsIn, optionWords } from "../config/sbatch";
 import { clusterNameOf } from "../config/slurm";
 import { remotePath } from "../config/values";
 import { quote, words } from "../host/shell";
-import { isHere, siteIn } from "../host/site";
 import { groupBy } from "../plan/collections";
 import { atPoint } from "../plan/grid";
 import { describeCall, launcherIn } from "../run/publish/launchers";
 import type { JobShape } from "../sources/slurm/shape";
-import { decoded, findDeclaration, MAY_DECLARE } from "../store/source/python-declaration";
 import { devicesOf } from "./devices";
+import { pythonOf, type PythonOptions } from "./run-python";
 
 // The cluster file that stands for the options of `muster run`.
 
-export interface RunFileOptions {
+export interface RunFileOptions extends PythonOptions {
   readonly hosts?: readonly string[];
-  readonly slurm?: string;
   readonly sbatch?: readonly string[];
   readonly hold?: string;
   /** What those come to on that cluster. */
@@ -42,15 +40,9 @@ export interface RunFileOptions {
   readonly counts?: ReadonlyMap<string, number>;
   /** For a saved grid. The command has {NAME} for each. */
   readonly axes?: ReadonlyMap<string, readonly string[]>;
-  readonly python: boolean;
-  readonly requirements?: string;
-  readonly extra?: readonly string[];
-  readonly group?: readonly string[];
   readonly checkpoint?: string;
   readonly restarts?: number;
   readonly resume?: string | true;
-  /** Another machine is the controller, and so is `localhost`. */
-  readonly isElsewhere?: boolean;
 }
 
 export interface RunFile {
@@ -243,45 +235,4 @@ export function hostsOf({
   if (twice)
     throw new InputError(`${flag} names ${twice} twice. For more ranks on a host, give --devices, such as cpu:2.`);
   return hosts;
-}
-
-function pythonOf(
-  folder: string,
-  hosts: readonly string[],
-  options: RunFileOptions,
-): { python?: true | PythonSettings; note?: string } {
-  const namesIn = (lists?: readonly string[]): string[] | undefined => lists?.flatMap((list) => list.split(","));
-  const chosen = { requirements: options.requirements, extras: namesIn(options.extra), groups: namesIn(options.group) };
-  if (Object.values(chosen).some((value) => value !== undefined)) {
-    if (!options.python)
-      throw new InputError(
-        "--no-python makes no environment, so it cannot go with --requirements, --extra or --group.",
-      );
-    return { python: chosen };
-  }
-  if (!options.python) return {};
-  const textOf = (name: string): string | undefined => {
-    const file = path.join(folder, name);
-    return fs.statSync(file, { throwIfNoEntry: false })?.isFile() ? decoded(fs.readFileSync(file)) : undefined;
-  };
-  const active = process.env.VIRTUAL_ENV || process.env.CONDA_PREFIX;
-  const isLocal = hosts.every((target) => isHere(siteIn("", target, { target, options: [] })));
-  // A Slurm job has none of this terminal's variables.
-  const usesActive = active && isLocal && !options.isElsewhere && options.slurm === undefined;
-  if (!findDeclaration(textOf, ".")) return usesActive ? {} : { note: describePassedOver(folder) };
-  return usesActive ? { note: `Using the Python environment that is active, ${active}.` } : { python: true };
-}
-
-function describePassedOver(folder: string): string | undefined {
-  const namesIn = (inner: string): string[] =>
-    fs.statSync(path.join(folder, inner), { throwIfNoEntry: false })?.isDirectory()
-      ? fs.readdirSync(path.join(folder, inner)).map((name) => path.join(inner, name))
-      : [];
-  const files = [".", "requirements"].flatMap(namesIn).filter((file) => MAY_DECLARE.test(file) || file === "setup.py");
-  if (files.length === 0) return undefined;
-  const usable = files.find((file) => !/^(Pipfile|pixi)/.test(file));
-  const fix = usable
-    ? `To install one, pass --requirements ${quote(usable)}.`
-    : "Export its packages to a requirements.txt.";
-  return `This passes over ${files.slice(0, 5).join(", ")}, and uses the host's own Python. ${fix}`;
 }

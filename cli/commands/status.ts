@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { plural, sizeText, timeText } from "../../config/amounts";
 import type { PlaceKind } from "../../config/places";
 import { describeTurn } from "../../run/lifecycle/turn";
@@ -15,11 +14,10 @@ import {
   type CheckpointState,
   type DaemonState,
 } from "../../operations/run-details";
+import { show } from "../terminal/watch";
 import { observe, type StackView } from "../../operations/status";
-import { printJson, tables } from "../render/table";
+import { tables } from "../render/table";
 import { recallStack, type Recalled, type StackOptions } from "../../operations/stack/target";
-
-export const WATCH_PAUSE = 2000;
 
 interface Report extends StackView {
   /** By rank. */
@@ -42,26 +40,17 @@ async function reportOn(recalled: Recalled): Promise<Report> {
   return { ...seen, activity, gpus, checkpoint: checkpointStateOf(recalled, started), daemon: daemonStateOf(recalled) };
 }
 
-/** Asks the hosts, now. A watch redraws a terminal, and elsewhere prints each change but those of ages and output. */
-export async function status(file: string, options: StackOptions & { json?: boolean; watch?: boolean }): Promise<void> {
-  for (let last = ""; ;) {
+/** Asks the hosts, now. To a watch, ages and output are no change. */
+export function status(file: string, options: StackOptions & { json?: boolean; watch?: boolean }): Promise<void> {
+  return show(options, async () => {
     const recalled = await recallStack(file, options);
     const seen = await reportOn(recalled);
-    if (!options.watch) {
-      if (options.json) printJson(asJson(recalled, seen));
-      else console.log(asText(recalled, seen));
-      return;
-    }
-    const essence = JSON.stringify(asJson(recalled, seen), (key, value: unknown) =>
+    const json = asJson(recalled, seen);
+    const essence = JSON.stringify(json, (key, value: unknown) =>
       /(age|billed|left)_seconds|last_output|^gpu$/.test(key) ? null : value,
     );
-    const redraws = !options.json && process.stdout.isTTY;
-    if (redraws) console.clear();
-    if (redraws || essence !== last)
-      console.log(options.json ? JSON.stringify(asJson(recalled, seen)) : `${asText(recalled, seen)}\n`);
-    last = essence;
-    await sleep(WATCH_PAUSE);
-  }
+    return { json, text: asText(recalled, seen), essence };
+  });
 }
 
 function asJson({ stack, memory }: Recalled, seen: Report): unknown {

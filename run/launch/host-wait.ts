@@ -17,7 +17,8 @@ export function waitSettings({
 }: LaunchJob): Pick<SettingsOf<"start">, "candidates" | "number" | "waited" | "awaited"> {
   const awaited = (metadataIn(publishedTree(stack)).inputs ?? []).flatMap(({ going, ...input }) => {
     if (!going) return [];
-    const [before, now] = [keptListing(input.folder)?.listing, keptTree(results, runId)?.listing];
+    const before = keptListing(input.folder)?.listing;
+    const now = keptTree(results, runId)?.listing;
     if (!before || !now) throw new UserError(`The source of this run or of run ${titleOf(input)} has not been kept.`);
     return assignments({
       their_folder: going.folder,
