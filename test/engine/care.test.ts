@@ -14,7 +14,7 @@ describe("looking after a run on this machine", () => {
       "c.yaml": `${TWO}${PUBLISH}run: {checkpoint: "a b/ck", max_restarts: 2, wait: true}`,
       "src/go": `#!/bin/bash
 cd "$MUSTER_CHECKPOINT_DIR"; n=$TORCHELASTIC_RESTART_COUNT; echo "attempt $n has" $(ls)
-meet() { touch ~/$1-$n-$RANK; until [ -e ~/$1-$n-0 -a -e ~/$1-$n-1 ]; do sleep 0.1; done; }
+meet() { touch ~/$1-$n-$RANK; until [ -e ~/$1-$n-0 -a -e ~/$1-$n-1 ]; do sleep 0.3; done; }
 meet looked
 # A first save that is seen open just before a failure is set aside, so these are whole when they appear.
 ((n != 0)) || { echo 1 >~/draft-$RANK; mv ~/draft-$RANK "shard $RANK"; }
@@ -40,7 +40,7 @@ meet wrote; ((n == 2))`,
       "slow/ls":
         '#!/bin/sh\ncase "$*" in */proc/*/fd/*) sleep 3; touch ~/listed ;; esac\nPATH=${PATH#*/slow:} exec ls "$@"',
       "src/go": `#!/bin/bash
-look() { rm -f ~/listed; until [ -e ~/listed ]; do sleep 0.1; done; }
+look() { rm -f ~/listed; until [ -e ~/listed ]; do sleep 0.3; done; }
 exec 4>ck/state; look; look
 echo "kept [$(find ~/.muster -path '*/sets/kept/*' -name state)]"; echo whole >&4`,
     });
@@ -107,7 +107,7 @@ if ((n == 0)); then echo whole >&5; exec 5>&-; sleep 6; else echo half $n >&5; s
   it("takes the stack down at the run's end, though its daemon was killed, and not after a stop", async () => {
     const user = new User({
       "c.yaml": job(`${PUBLISH}run: {on_end: down}`),
-      "src/go": "#!/bin/sh\nuntil [ -e ~/end ]; do sleep 0.1; done; echo 1 >model; exit 3",
+      "src/go": "#!/bin/sh\nuntil [ -e ~/end ]; do sleep 0.3; done; echo 1 >model; exit 3",
     });
     await ok(user.muster("up c.yaml -y"));
     await ok(user.muster("stop c.yaml"));
@@ -142,7 +142,7 @@ if ((n == 0)); then echo whole >&5; exec 5>&-; sleep 6; else echo half $n >&5; s
             return require("muster/program")();
           };`,
         "infra/c.yaml": job(`${PUBLISH}run: {on_lost_host: recover, on_end: down}`),
-        "infra/src/go": "#!/bin/sh\necho $MUSTER_RUN_ID >>~/starts; until [ -e ~/end ]; do sleep 0.1; done",
+        "infra/src/go": "#!/bin/sh\necho $MUSTER_RUN_ID >>~/starts; until [ -e ~/end ]; do sleep 0.3; done",
       },
       { PULUMI_CONFIG_PASSPHRASE: "only for this test" },
     );

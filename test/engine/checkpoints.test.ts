@@ -20,7 +20,7 @@ describe("muster run --checkpoint", () => {
     return user.shell(`cd p && ${MUSTER} run --checkpoint ck ${flags} -- bash t.sh`);
   };
   const awaitSet = (text) =>
-    `until grep -qs ${text} ${SETS}/kept/$(cut -d' ' -f1 ${SETS}/order)/files/optimizer; do sleep 0.1; done`;
+    `until grep -qs ${text} ${SETS}/kept/$(cut -d' ' -f1 ${SETS}/order)/files/optimizer; do sleep 0.3; done`;
   const save = (step) => `echo ${step} >ck/model; echo ${step} >ck/optimizer; ${awaitSet(step)}`;
 
   scenario("resumes only from whole saves, as they were saved", (stage) => {

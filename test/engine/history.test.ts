@@ -8,7 +8,7 @@ import { job, User } from "../support/user";
 describe("a project's runs", () => {
   const user = new User({
     "lm/prep.sh":
-      "until [[ -e ~/go ]]; do sleep 0.1; done; mkdir data; echo words >data/text; echo kept >$MUSTER_OUTPUT_DIR/o",
+      "until [[ -e ~/go ]]; do sleep 0.3; done; mkdir data; echo words >data/text; echo kept >$MUSTER_OUTPUT_DIR/o",
     "lm/train.sh":
       'cat data/text || exit; mkdir out; echo $1 | tee $MUSTER_OUTPUT_DIR/seed-$1 >out/model; echo "{\\"step\\": 1, \\"loss\\": $1}" >metrics.jsonl',
     "lm/sub/metrics.jsonl": '{"published": 1}',
@@ -111,7 +111,7 @@ describe("a project's runs", () => {
     );
 
     stage("what waits for a run that fails never starts, and says so", async () => {
-      await ok(muster("run --name bad -d -- bash -c", "until [[ -e ~/fail ]]; do sleep 0.1; done; exit 3"));
+      await ok(muster("run --name bad -d -- bash -c", "until [[ -e ~/fail ]]; do sleep 0.3; done; exit 3"));
       await ok(muster("run --from bad -d", ...NOTIFY, "--", "true"));
       writeFiles(user.home, { fail: "" });
       assert.match(

@@ -6,7 +6,7 @@ import { job, User } from "../support/user";
 
 const GO = `#!/bin/bash
 echo "edition $1 has $TOKEN"; printf '\\r10%%'; printf '\\r20%%'; printf '\\r30%%'
-until [[ -e ~/finish ]]; do sleep 0.1; done; printf '\\r100%%\\n'`;
+until [[ -e ~/finish ]]; do sleep 0.3; done; printf '\\r100%%\\n'`;
 
 describe("an up that waits for its run", () => {
   let user;

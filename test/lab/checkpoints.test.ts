@@ -39,7 +39,7 @@ describeInLab("run.checkpoint", 3, (lab) => {
     const run = await troupe.up();
     await troupe.tell(
       0,
-      "echo 1 >ck/model; until grep -qs model $(find ~ -path '*/sets/kept/*/listing') /dev/null; do sleep 0.1; done; sleep 3; echo 1 >ck/optimizer",
+      "echo 1 >ck/model; until grep -qs model $(find ~ -path '*/sets/kept/*/listing') /dev/null; do sleep 0.3; done; sleep 3; echo 1 >ck/optimizer",
     );
     await troupe.hasSet(run, ["model", "optimizer"]);
     assert.deepEqual(

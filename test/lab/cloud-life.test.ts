@@ -202,7 +202,7 @@ describeInLab("the life of rented VMs", [2, 3], (lab) => {
       },
     );
 
-    it("ends the last VM when count falls, before it waits for the run", async () => {
+    inLong(it)("ends the last VM when count falls, before it waits for the run", async () => {
       await givenUp(2);
       const before = await sleepers("east+0");
       const cluster = {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import * as yaml from "yaml";
 import { Cloud, networkState } from "../support/cloud";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { changes, eventually, FIXTURES, ok } from "../support/process";
 import { RAY_ENV, raylets, rayLogin, SMALL } from "../support/ray";
@@ -125,7 +126,7 @@ describeInLab("Ray across owned and rented hosts", [2, 2], (lab) => {
       assert.equal(await lab.ask(beta, "ls"), "");
     });
 
-    stage("loses no worker when the forwards are killed in mid-job", survivesKilledTunnels);
+    inLong(stage)("loses no worker when the forwards are killed in mid-job", survivesKilledTunnels);
 
     stage("passes the 7 paths that forwarded ports cannot, once the mode is routed", async () => {
       cloud.news();

@@ -12,7 +12,7 @@ describeInLab("everyday use", 3, (lab) => {
   const stdoutOf = async (args) => (await ok(lab.muster(args))).stdout;
   const write = (setup = "true", hosts = ["node1", "node2"], args = "one") =>
     lab.write("desk", {
-      "job/go": `#!/bin/sh\necho "rank $RANK has $TOKEN"; echo '${HOSTILE}'; until [ -e ~/finish ]; do sleep 0.1; done; printf 'done, é'`,
+      "job/go": `#!/bin/sh\necho "rank $RANK has $TOKEN"; echo '${HOSTILE}'; until [ -e ~/finish ]; do sleep 0.3; done; printf 'done, é'`,
       "cluster.yaml": yaml.stringify({
         available_node_types: {
           trainer: {
@@ -169,7 +169,7 @@ describeInLab("everyday use", 3, (lab) => {
 
   it("opens a shell on a terminal", async () => {
     await givenRunning();
-    const shown = (text) => `until grep -qs '${text}' screen; do sleep 0.1; done`;
+    const shown = (text) => `until grep -qs '${text}' screen; do sleep 0.3; done`;
     const typed = `${shown("[$] ")}; echo 'echo $FLAVOUR on $(hostname) $(tty); exit 5'; ${shown("status [0-9]")}`;
     const script = `{ ${typed}; } | script -qfc '${lab.checkout}/bin/muster ssh trainer:1; echo status $?' screen`;
     assert.match((await ok(lab.shell("desk", script, lab.env))).stdout, /mint on node2 \/dev\/pts[^]*status 5/);

@@ -131,7 +131,7 @@ describeInLab("when things go wrong", 2, (lab) => {
 
   it("refuses a worker that holds another nonce, and fetches it anew at the next up", async () => {
     // node2's build waits until node1 holds the run, and then swaps node1's nonce. With copies, each has a build.
-    const tamper = `[ $(hostname) = node2 ] || exit 0; until sed -i 's/^run:.*/run: 00/' ${lab.shared}/.muster/*/node1/*/runs/*/*/tree/.fdl-run.yml; do sleep 0.1; done`;
+    const tamper = `[ $(hostname) = node2 ] || exit 0; until sed -i 's/^run:.*/run: 00/' ${lab.shared}/.muster/*/node1/*/runs/*/*/tree/.fdl-run.yml; do sleep 0.3; done`;
     const text = file({
       env: "ACT: stay",
       publish: `build: ${JSON.stringify(tamper)}`,

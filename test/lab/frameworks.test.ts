@@ -16,19 +16,22 @@ describeInLab("the examples of other frameworks, as they are", 2, (lab) => {
     return ok(musterIn(lab, example, args));
   };
 
-  it("trains with Hugging Face's Trainer, as a module with a requirements.txt, and brings the model home", async () => {
-    await giveGpus(lab, "node1", 2);
-    const { stdout } = await run("huggingface", "run -H node1,node2 -- python -m lm.train optim.lr=1e-2");
-    assert.deepEqual(ranksIn(stdout), UNEQUAL);
-    const [, loss] = /rank 0 of 3 at lr 0.01: loss (\S+)/.exec(stdout);
-    assert.ok(Number(loss) < Math.log(32) / 2, `a loss of ${loss} is no better than a guess`);
-    await ok(musterIn(lab, "huggingface", "down -y"));
-    assert.match(
-      await lab.ask("desk", "find .local/share/muster/results -name '*.safetensors'"),
-      /node1-0\/out\/model/,
-    );
-    assert.equal(await lab.ask("desk", "find . -name pyvenv.cfg"), "");
-  });
+  inLong(it)(
+    "trains with Hugging Face's Trainer, as a module with a requirements.txt, and brings the model home",
+    async () => {
+      await giveGpus(lab, "node1", 2);
+      const { stdout } = await run("huggingface", "run -H node1,node2 -- python -m lm.train optim.lr=1e-2");
+      assert.deepEqual(ranksIn(stdout), UNEQUAL);
+      const [, loss] = /rank 0 of 3 at lr 0.01: loss (\S+)/.exec(stdout);
+      assert.ok(Number(loss) < Math.log(32) / 2, `a loss of ${loss} is no better than a guess`);
+      await ok(musterIn(lab, "huggingface", "down -y"));
+      assert.match(
+        await lab.ask("desk", "find .local/share/muster/results -name '*.safetensors'"),
+        /node1-0\/out\/model/,
+      );
+      assert.equal(await lab.ask("desk", "find . -name pyvenv.cfg"), "");
+    },
+  );
 
   inLong(it)("runs a shell script that calls torchrun as one job", async () => {
     await giveGpus(lab, "node1", 2);

@@ -9,7 +9,7 @@ describeInLab("a controller whose disk fills during up", [1, 0, "64m"], (lab) =>
       "job/go": "#!/bin/sh\nexec sleep 9999",
       "c.yaml": yaml.stringify({
         available_node_types: { w: { num_workers: 1, compatible_ips: ["node1"], local_devices: { cpu: 1 } } },
-        setup_commands: ["touch ~/begun; until [ -e ~/finish ]; do sleep 0.1; done"],
+        setup_commands: ["touch ~/begun; until [ -e ~/finish ]; do sleep 0.3; done"],
         publish: { source: "job", bin: "go" },
       }),
     });

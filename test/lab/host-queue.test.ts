@@ -6,8 +6,8 @@ import { changes, eventually, exits, filesUnder, ok } from "../support/process";
 import { musterIn } from "../support/python";
 import { scenario } from "../support/scenario";
 
-const JOB = `echo "$1 $CUDA_VISIBLE_DEVICES" >>~/started; echo $1 >out; until [[ -e ~/end-$1 ]]; do sleep 0.1; done`;
-const PREP = `until [[ -e ~/end-$1 ]]; do sleep 0.1; done; mkdir -p data ckpt empty; head -c 17M /dev/zero >large; echo words >data/text; echo 1 >ckpt/step
+const JOB = `echo "$1 $CUDA_VISIBLE_DEVICES" >>~/started; echo $1 >out; until [[ -e ~/end-$1 ]]; do sleep 0.3; done`;
+const PREP = `until [[ -e ~/end-$1 ]]; do sleep 0.3; done; mkdir -p data ckpt empty; head -c 17M /dev/zero >large; echo words >data/text; echo 1 >ckpt/step
 echo kept >$MUSTER_OUTPUT_DIR/o; echo new >table; printf '#!/bin/sh\\nset -e; test -d empty -a -s large; cat data/text ckpt/step $MUSTER_OUTPUT_DIR/o table >seen; echo 2 >ckpt/step' >made
 chmod +x made; [[ $1 != bad ]]`;
 

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
 import { IMAGE, startDocker } from "../support/ray";
@@ -39,7 +40,7 @@ sweep: {grid: {LR: [1]}}`;
   });
 
   it("does not wait for a setup command or a build, and the next up takes over from what it left", async () => {
-    const fixed = "until [ -e ~/woken ]; do sleep 0.1; done; rm ~/woken";
+    const fixed = "until [ -e ~/woken ]; do sleep 0.3; done; rm ~/woken";
     for (const [endless, next] of [
       [file(ENDLESS, "true"), file(fixed, "true")],
       [file("true", ENDLESS), file("true", fixed)],
@@ -65,7 +66,7 @@ sweep: {grid: {LR: [1]}}`;
     assert.deepEqual(await lab.processes("node1", /sleep/), []);
   });
 
-  it("leaves a container's setup command for the next up to stop, and not to wait out", async () => {
+  inLong(it)("leaves a container's setup command for the next up to stop, and not to wait out", async () => {
     const boxed = (hook) => `
 available_node_types: {w: {compatible_ips: [node1]}}
 docker: {image: "${IMAGE}:1", run_options: ["-v ~/marks:/marks"], run_setup_commands: ["${hook}"]}`;

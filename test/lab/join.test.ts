@@ -62,7 +62,7 @@ describeInLab("a standing fleet", 3, (lab) => {
       await dial("node1", "--persist --devices cpu:2");
       await dial("node2", "--persist --devices cpu:1");
       await says("node1", /No answer from the controller/);
-      await write("one", { build: "touch ~/building; until [ -e ~/break ]; do sleep 0.1; done; exit 1" });
+      await write("one", { build: "touch ~/building; until [ -e ~/break ]; do sleep 0.3; done; exit 1" });
       const failing = exits(1, up());
       await eventually(() => lab.ask("desk", "test -e building"));
       for (const host of ["node1", "node2"]) await says(host, /Dialled in\. Waiting for a run/);
@@ -235,7 +235,7 @@ mkdir -p ckpt && echo "$1-$RANK" >ckpt/rank-$RANK && exec sleep 86400`;
   it("names a port that something else listens on", async () => {
     await lab.ask(
       "desk",
-      "setsid -f python3 -m http.server 1337 &>/dev/null; until ss -Hltn sport 1337 | grep .; do sleep 0.1; done",
+      "setsid -f python3 -m http.server 1337 &>/dev/null; until ss -Hltn sport 1337 | grep .; do sleep 0.3; done",
     );
     await write("stay");
     assert.match(

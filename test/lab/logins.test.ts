@@ -17,7 +17,7 @@ describeInLab("a host that wants a key and a password", 1, (lab) => {
     stage("without one, it says what to do", async () => {
       await lab.write("desk", {
         "at-terminal.py": readFileSync(`${FIXTURES}/at-terminal.py`),
-        "job/go": "#!/bin/bash\necho going; until [[ -e ~/end ]]; do sleep 0.1; done; echo 1 >result",
+        "job/go": "#!/bin/bash\necho going; until [[ -e ~/end ]]; do sleep 0.3; done; echo 1 >result",
       });
       await lab.ask(
         "node1",

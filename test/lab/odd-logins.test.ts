@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import * as yaml from "yaml";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { ODD_LOGIN } from "../support/odd-login";
 import { eventually, exits, ok } from "../support/process";
@@ -45,7 +46,7 @@ describeInLab("the user's shell and muster's", 2, (lab) => {
     assert.equal(await lab.ask("desk", "cat .local/share/muster/results/odd/*/node?/w-?/model.pt"), "1\n1");
   });
 
-  it("share nothing of what the env commands or the file's env set, in a container too", async () => {
+  inLong(it)("share nothing of what the env commands or the file's env set, in a container too", async () => {
     await startDocker(lab, "node2");
     const worker_env_commands = [
       "export data_path=/mnt/x name=exp1 port=6006 attempt=a PATH=/nowhere",
@@ -64,7 +65,7 @@ describeInLab("the user's shell and muster's", 2, (lab) => {
     await goesDownClean("hooks");
   });
 
-  it("share nothing of a joiner's environment", async () => {
+  inLong(it)("share nothing of a joiner's environment", async () => {
     const token = "0123456789abcdef0123456789abcdef";
     const join = { discovery: true, token, min_rank_start: 1, target_ranks: 1 };
     await write("joined", 'echo "$container $run"', {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { A100, installGpus } from "../support/gpus";
-import { IS_LONG } from "../support/files";
+import { inLong, IS_LONG } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { CONDA, SERVER, servePackages, VERSIONS } from "../support/packages";
 import { eventually, exits, ok } from "../support/process";
@@ -29,7 +29,7 @@ describeInLab("a run's packages", 2, (lab) => {
     };
     // node2 sees a release that node1 could not install, so it waits until node1 has settled the versions.
     const late = (results) =>
-      `[[ $HOSTNAME = node1 || $MUSTER_OWNER != */build/* ]] || { export UV_FIND_LINKS=${SERVER}/later/engine/; until ls ${results}/*/*/packages/*.txt; do sleep 0.1; done; }`;
+      `[[ $HOSTNAME = node1 || $MUSTER_OWNER != */build/* ]] || { export UV_FIND_LINKS=${SERVER}/later/engine/; until ls ${results}/*/*/packages/*.txt; do sleep 0.3; done; }`;
     stage("the hosts", () => servePackages(lab, ["node1", "node2"]));
 
     for (const [file, text] of Object.entries(DECLARATIONS).slice(0, IS_LONG ? undefined : 1))
@@ -55,20 +55,23 @@ publish: {source: repo, command: python t.py, python: true}\nrun: {wait: true, r
         await ok(lab.muster("down c.yaml -y"));
       });
 
-    stage("a spare that takes a worker over gets the run's versions, though it sees a later release", async () => {
-      await declare({ "requirements.txt": "engine" });
-      await lab.write("desk", {
-        "c.yaml": `available_node_types: {w: {compatible_ips: [node1, node2], local_devices: {cpu: 1}, worker_env_commands: ['${late(`${lab.shared}/spare`)}']}}
+    inLong(stage)(
+      "a spare that takes a worker over gets the run's versions, though it sees a later release",
+      async () => {
+        await declare({ "requirements.txt": "engine" });
+        await lab.write("desk", {
+          "c.yaml": `available_node_types: {w: {compatible_ips: [node1, node2], local_devices: {cpu: 1}, worker_env_commands: ['${late(`${lab.shared}/spare`)}']}}
 publish: {source: repo, command: 'python t.py; [[ $HOSTNAME = node2 ]] || sleep 600', python: true}
 run: {on_lost_host: recover, unreachable_timeout: 5, stop_timeout: 1, results: ${lab.shared}/spare}`,
-      });
-      await ok(lab.muster("up c.yaml -y"));
-      await lab.control("cut", "node1");
-      await ok(lab.muster("wait c.yaml"));
-      assert.equal(versionsIn(await ok(lab.muster("logs c.yaml"))).at(-1), "engine=2.0");
-      await lab.control("heal", "node1");
-      await eventually(() => ok(lab.muster("down c.yaml -y")));
-    });
+        });
+        await ok(lab.muster("up c.yaml -y"));
+        await lab.control("cut", "node1");
+        await ok(lab.muster("wait c.yaml"));
+        assert.equal(versionsIn(await ok(lab.muster("logs c.yaml"))).at(-1), "engine=2.0");
+        await lab.control("heal", "node1");
+        await eventually(() => ok(lab.muster("down c.yaml -y")));
+      },
+    );
 
     stage("what a script installs is there for it alone", async () => {
       await declare({ "requirements.txt": "engine", "go.sh": "$1 install -q mid && python t.py" });
@@ -87,7 +90,7 @@ run: {on_lost_host: recover, unreachable_timeout: 5, stop_timeout: 1, results: $
         "desk",
         `sed -i s/1.5/1.0/ ${kept.replace(lab.home("desk"), "/home/lab")}/packages/*.txt; echo 'run: {wait: true}' >>repo/cluster.yaml`,
       );
-      for (const tool of ["micromamba", "conda"]) {
+      for (const tool of IS_LONG ? ["micromamba", "conda"] : ["micromamba"]) {
         if (tool === "conda") await ok(muster("down -y")).then(() => lab.ask("node1", `ln -s ${CONDA}/conda bin`));
         assert.deepEqual(
           versionsIn(await ok(muster(`up -s repo -y --run ${kept.split("/").at(-1)}`))),

@@ -17,7 +17,7 @@ describeInLab("a move whose controller dies as the new ranks start", 2, (lab) =>
     await lab.write("desk", { "lm/go": SAVER });
     await ok(muster("run -H node1 --gpus 0 --checkpoint ck -d -- ./go"));
     await eventually(() => lab.ask("desk", "ls lm/muster-runs/1/checkpoints/latest/by"));
-    const hold = "[[ $MUSTER_OWNER != */session ]] || { touch ~/held; until [ -e ~/go-on ]; do sleep 0.1; done; }";
+    const hold = "[[ $MUSTER_OWNER != */session ]] || { touch ~/held; until [ -e ~/go-on ]; do sleep 0.3; done; }";
     await lab.write("node2", { ".bash_profile": hold });
     const moving = muster("move -H node2");
     await eventually(() => lab.read("node2", "held"), 120);

@@ -71,7 +71,7 @@ describeInLab("probing and launching on unequal hosts", 5, (lab) => {
     stage("probes again once they are mended, in parallel, and counts past a banner and [N/A]", async () => {
       // Each of these two answers only once the other has been asked.
       const meet = (own, other) =>
-        `touch ${lab.shared}/${own}; until [ -e ${lab.shared}/${other} ]; do sleep 0.1; done\n`;
+        `touch ${lab.shared}/${own}; until [ -e ${lab.shared}/${other} ]; do sleep 0.3; done\n`;
       await driver("node1", meet("a", "b") + gpus(2));
       await driver("node2", meet("b", "a") + gpus(4));
       await driver("node3", gpus(1, "[N/A]"));

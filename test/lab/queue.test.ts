@@ -10,7 +10,7 @@ import { STORED } from "../upgrades/stored";
 const job = (edition) => `#!/bin/bash
 echo "$1 $HOSTNAME $CUDA_VISIBLE_DEVICES ${edition}" >>$2/started
 [[ $1 != writer ]] || echo 1 >model
-until [[ -e $2/end-$1 ]]; do sleep 0.1; done`;
+until [[ -e $2/end-$1 ]]; do sleep 0.3; done`;
 
 describeInLab("a group's GPUs", 3, (lab) => {
   beforeEach(async () => {
@@ -146,7 +146,7 @@ describeInLab("a group's GPUs", 3, (lab) => {
   it("keeps its ticket through a long build, and gives back a turn that it cannot use", async () => {
     await write("holder", ["node1"], "all");
     await ok(up("holder"));
-    const build = `case $(hostname) in desk) touch ~/building; until [ -e ~/built ]; do sleep 0.1; done ;; node2) sudo rm /etc/gpus; false ;; esac`;
+    const build = `case $(hostname) in desk) touch ~/building; until [ -e ~/built ]; do sleep 0.3; done ;; node2) sudo rm /etc/gpus; false ;; esac`;
     await write("two", ["node1", "node2"], "all", { queue: true }, 2);
     await lab.write("desk", {
       "two.yaml": lab.read("desk", "two.yaml").replace("bin: go", `bin: go\n  build: "${build}"`),
@@ -174,7 +174,7 @@ describeInLab("a group's GPUs", 3, (lab) => {
       ". ./old-kit.sh; folder=~/x/node1/old run=/tmp vendor=nvidia devices=(0 1) stack_name=old key=w; hold_gpus";
     const holding = lab.shell(
       "node1",
-      `${old} && touch holds && until [ -e let-go ]; do sleep 0.1; done; release_gpus`,
+      `${old} && touch holds && until [ -e let-go ]; do sleep 0.3; done; release_gpus`,
     );
     await eventually(() => assert.ok(existsSync(lab.home("node1", "holds"))));
     const running = lab.shell(

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync, rmSync } from "node:fs";
 import * as yaml from "yaml";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { changes, eventually, exits, ok } from "../support/process";
 import { IMAGE, onEachResource, RAY_ENV, raylets, RUN_OPTIONS, SMALL, startDocker } from "../support/ray";
@@ -185,7 +186,7 @@ describeInLab("a CHIA cluster through its life", 4, (lab) => {
       assert.equal(await lab.ask("node3", "docker exec gamma-lab-0 cat /etc/edition"), "2");
     });
 
-    stage("restarts only the types whose hook or resource has changed", async () => {
+    inLong(stage)("restarts only the types whose hook or resource has changed", async () => {
       const result = await edit(() => {
         file.available_node_types.alpha.resources.alpha = 2;
         file.available_node_types.beta.worker_setup_commands.push("true");

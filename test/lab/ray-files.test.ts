@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
 import { copyExample, musterIn } from "../support/python";
@@ -53,7 +54,7 @@ head_start_ray_commands: ["${RAY_ENV}; ${CURRENT}/ray start --head --include-das
     assert.equal(await lab.ask("node1", `RAY_AUTH_MODE=disabled ${CURRENT}/python -c "${count}"`), "1");
   });
 
-  it("runs a driver in the head's container, and again when its module changes", async () => {
+  inLong(it)("runs a driver in the head's container, and again when its module changes", async () => {
     await startDocker(lab, "node1");
     await lab.write("desk", {
       "job/own.py": 'WORD = "one"',

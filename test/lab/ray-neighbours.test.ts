@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import * as yaml from "yaml";
+import { inLong } from "../support/files";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { eventually, exits, ok } from "../support/process";
 import { IMAGE, onEachResource, RAY_ENV, raylets, RUN_OPTIONS, SMALL, startDocker } from "../support/ray";
@@ -79,7 +80,7 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
       const header = "Authorization: Bearer $(cat .muster/*/.controller/*/ray-token)";
       const version = `curl -sf -H @<(echo ${header}) http://127.0.0.1:8270/api/version`;
       assert.match(await eventually(() => lab.ask("desk", version)), /"ray_version": "2\.54/);
-      await lab.ask("desk", "until grep -q http: forwarded; do sleep 0.1; done; pkill -TERM -f 'muster dashboar[d]'");
+      await lab.ask("desk", "until grep -q http: forwarded; do sleep 0.3; done; pkill -TERM -f 'muster dashboar[d]'");
       await ok(forwarding);
       assert.match(lab.read("desk", "forwarded"), /http:\/\/127.0.0.1:8270/);
       assert.equal(await lab.ask("desk", "ss -Hltn sport 8270"), "");
@@ -114,7 +115,7 @@ describeInLab("Ray stacks that share hosts", 2, (lab) => {
       assert.match(output, /On other 0 on node2, worker_start_ray_commands\[1\] failed[^]*token/);
     });
 
-    stage("names unequal versions as the cause of a worker that did not join", async () => {
+    inLong(stage)("names unequal versions as the cause of a worker that did not join", async () => {
       await lab.write("node2", { "old/sitecustomize.py": "import ray\nray.__version__ = '2.0.0'" });
       await lab.write("desk", {
         "second.yaml": chia(6380, { worker_setup_commands: ["export PYTHONPATH=~/old:$PYTHONPATH"] }).replace(

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { ok } from "../support/process";
 import { onEachResource, raylets } from "../support/ray";
@@ -6,7 +7,7 @@ import { restore } from "../upgrades/restore";
 import { VARIABLES } from "../upgrades/stored";
 
 describeInLab("a Ray that was started without a token", [2, 2], (lab) => {
-  it("takes a new worker, with no other restarted", async () => {
+  inLong(it)("takes a new worker, with no other restarted", async () => {
     const cloud = await restore(lab, "ray");
     try {
       const hosts = ["node1", "node2", "cloud1", "cloud2"];

@@ -8,7 +8,7 @@ import { musterIn, requestsTo } from "../support/python";
 import { scenario } from "../support/scenario";
 
 const HOSTS = ["node1", "node2"];
-const HOLD = "echo $HOSTNAME $CUDA_VISIBLE_DEVICES ${RANK-plain}; until [[ -e $1/end ]]; do sleep 0.1; done";
+const HOLD = "echo $HOSTNAME $CUDA_VISIBLE_DEVICES ${RANK-plain}; until [[ -e $1/end ]]; do sleep 0.3; done";
 
 describeInLab("small runs", 2, (lab) => {
   const muster = (args) => musterIn(lab, "lm", args, { MUSTER_HOSTS: HOSTS.join() });

@@ -17,7 +17,7 @@ describeInLab("a Slurm cluster", 3, (lab) => {
     await startSlurm(lab);
     await lab.write("desk", {
       "at-terminal.py": readFileSync(`${FIXTURES}/at-terminal.py`),
-      "lm/hold": "#!/bin/bash\necho holding; until [[ -e $SCRATCH/../end ]]; do sleep 0.1; done; echo $1 >result",
+      "lm/hold": "#!/bin/bash\necho holding; until [[ -e $SCRATCH/../end ]]; do sleep 0.3; done; echo $1 >result",
     });
   });
 

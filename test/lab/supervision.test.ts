@@ -96,7 +96,7 @@ describeInLab("runs that survive", 3, (lab) => {
     // A rank that failed at once could end an attempt before rank 0 had begun it.
     const begun = `${lab.shared}/begun-$TORCHELASTIC_RESTART_COUNT`;
     await lab.write("node1", { prologue: `touch ${begun}`, finish: "" });
-    await lab.write("node3", { prologue: `until [[ -e ${begun} ]]; do sleep 0.1; done`, fail: "" });
+    await lab.write("node3", { prologue: `until [[ -e ${begun} ]]; do sleep 0.3; done`, fail: "" });
     assert.match(
       (await exits(1, lab.muster("up c.yaml -y"))).output,
       /failed after 2 restarts\. The first to fail was rank 2 on node3: exit status 9/,
@@ -189,7 +189,7 @@ describeInLab("runs that survive", 3, (lab) => {
   it("says loudly that a copy has failed, deletes nothing uncopied, and keeps the results after destroy", async () => {
     await write("c", { collect: ["out"] });
     await ok(lab.muster("up c.yaml -y"));
-    await everywhere("until [ -s .muster/c/*/*/output/history.txt ]; do sleep 0.1; done");
+    await everywhere("until [ -s .muster/c/*/*/output/history.txt ]; do sleep 0.3; done");
     const { run } = await lab.status("c.yaml");
     await lab.ask("node2", `chmod 0 .muster/c/*/*/runs/${run.id}/*/tree/out/deep/rank`);
     const { output } = await exits(1, lab.muster("down c.yaml -y"));

@@ -7,7 +7,7 @@ describeInLab("a sweep", 2, (lab) => {
   const job = (edition) => `#!/bin/sh
 mkdir ~/gpu-in-use || exit 9
 echo "$1 ${edition} $(hostname)" >>${lab.shared}/started
-until [ -e ${lab.shared}/go-on ]; do sleep 0.1; done
+until [ -e ${lab.shared}/go-on ]; do sleep 0.3; done
 rmdir ~/gpu-in-use
 [ $1 != 3 -o -e ${lab.shared}/mended ] || { echo diverged; exit 1; }
 echo "{\\"loss\\": 0.$1, \\"eval\\": {\\"steps\\": 10}, \\"note\\": \\"text\\"}" >metrics.json`;
@@ -83,7 +83,7 @@ sweep: {grid: {LR: [1, 2, 3]}, concurrency: 3, metrics: metrics.json}`,
 
   it("stands in one queue with other stacks, and keeps the GPU of its turn while it builds", async () => {
     const worker = "available_node_types: {w: {compatible_ips: [node1], local_devices: {gpu: 1}}}";
-    const build = "[ $(hostname) = desk ] || { touch ~/paused; until [ -e ~/go-on ]; do sleep 0.1; done; }";
+    const build = "[ $(hostname) = desk ] || { touch ~/paused; until [ -e ~/go-on ]; do sleep 0.3; done; }";
     await lab.write("desk", {
       "race/go": "#!/bin/sh\n[ $1 != rival ] || exec sleep 86400",
       "rival.yaml": `${worker}\npublish: {source: race, bin: go, args: [rival]}`,

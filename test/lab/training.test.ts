@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { Manifest } from "../../library";
+import { inLong } from "../support/files";
 import { describeInLab, PYTHON_BIN } from "../support/lab";
 import { changes, eventually, exits, filesUnder, FIXTURES, ok } from "../support/process";
 import { scenario } from "../support/scenario";
 
 describeInLab("real training jobs", 3, (lab) => {
-  it("trains examples/pytorch-ddp on 2, 1 and 3 ranks to the weights of one process", async () => {
+  inLong(it)("trains examples/pytorch-ddp on 2, 1 and 3 ranks to the weights of one process", async () => {
     const example = `${lab.checkout}/examples/pytorch-ddp`;
     await ok(lab.muster(`up ${example}/cluster.yaml -y`, { PYTHON: `${PYTHON_BIN}/python` }));
     assert.deepEqual(

@@ -34,11 +34,13 @@ export const ok = (running) => exits(0, running);
 export async function eventually(check, seconds = 60) {
   const deadline = Date.now() + seconds * 1000;
   for (;;) {
+    const began = Date.now();
     try {
       return await check();
     } catch (error) {
       if (Date.now() > deadline) throw error;
-      await sleep(300);
+      // A check that runs a command would otherwise take a core from what it waits for.
+      await sleep(Math.min(3000, Math.max(300, Date.now() - began)));
     }
   }
 }

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { atPlace } from "../../plan/places";
 import { planCluster } from "../../plan/plan";
+import { next } from "../../run/lifecycle/next";
+import { daemonHasWork } from "../../run/lifecycle/queries";
 import { assertEachMatches, load, problemsOf } from "../support/files";
 
 const SLURM = "slurm_nodes: {hpc: {login: cluster, gpus: 2}}\n";
@@ -45,4 +47,38 @@ describe("a file that lists hosts of several sources", () => {
     ],
   ] as const)
     it(`is refused for ${what}`, () => assertEachMatches(problemsOf(text), [problem]));
+});
+
+describe("the VMs that a run no longer needs", () => {
+  const rules = { run: "r", target: { cluster: "c" }, machines: [] };
+  const policy = { run: "r", recovers: false, endsDown: false };
+  const daemon = { process: "p" };
+  const operationAt = (state, now) => next(state, { kind: "observed", rules, locks: [], returned: [] }, now);
+
+  it("are ended by a further up after a move, which is tried again ever later, even once the run is over", () => {
+    const launched = { run: { id: "r" }, sites: [], phase: { name: "collected", how: "ended" } };
+    const fail = ({ state, actions: [action] }, now) =>
+      next(state, { kind: "operation ended", action, result: { kind: "failed", said: "no" } }, now).state;
+    const first = operationAt({ format: 1, launched, policy, daemon, leavesVms: true }, 0);
+    const failed = fail(first, 0);
+    assert.deepEqual([first.state.operation, daemonHasWork(failed)], ["end VMs", true]);
+    assert.deepEqual(operationAt(failed, 9000).actions, []);
+    const { state, actions } = operationAt(failed, 10_000);
+    const ended = next(
+      state,
+      { kind: "operation ended", action: actions[0] as never, result: { kind: "done" } },
+      10_000,
+    );
+    assert.equal(daemonHasWork(ended.state), false);
+  });
+
+  it("go down under on_end if its turn came and it could not be started", () => {
+    const over = (how, endsDown) =>
+      operationAt({ format: 1, unstarted: { run: "r", how }, policy: { ...policy, endsDown }, daemon }, 0).state
+        .operation;
+    assert.deepEqual(
+      [over("given up", true), over("given up", false), over("stopped", true)],
+      ["down", undefined, undefined],
+    );
+  });
 });
