@@ -12,8 +12,10 @@ import { notifyOfRun } from "../run/launch/notify";
 import type { Action, DaemonEvent } from "../run/lifecycle/events";
 import { daemonHasWork, happeningsOf, runToFollow } from "../run/lifecycle/queries";
 import { collect } from "../run/outputs/collect-run";
+import { History } from "../store/history/history";
 import type { DaemonJob } from "../store/jobs";
 import { runFolder } from "../store/results/results";
+import { metadataIn, publishedTree } from "../store/source/published";
 import { logEvent, readRunState, userLocksOn } from "../store/state-file";
 import { hasKit } from "../store/work-folder";
 import { serve } from "./listener";
@@ -33,6 +35,7 @@ export async function daemon({ stack, listen, orders, variables, isRevived }: Da
     else if (action.kind === "free GPUs") await inParallel(action.sites, (site) => call(site, "free_gpus", {}));
     else if (action.kind === "collect") return { kind: "collected", action, failures: await bringHome(stack, action) };
     else {
+      if (action.kind === "down") keepWhyUnstarted(stack);
       const result = await operations.perform(action);
       observer.afterOperation();
       return { kind: "operation ended", action, result };
@@ -85,6 +88,14 @@ export async function daemon({ stack, listen, orders, variables, isRevived }: Da
       await sleep(60_000);
     }
   }
+}
+
+/** The run's state, which has the reason, goes with the stack. */
+function keepWhyUnstarted(stack: StackIdentity): void {
+  const { run, why } = readRunState(stack).unstarted ?? {};
+  const history = why === undefined ? undefined : History.withId(metadataIn(publishedTree(stack)).project ?? "");
+  const entry = history?.runs().find(({ id }) => id === run);
+  if (entry) history?.amend([entry.number], () => ({ unstarted: { why } }));
 }
 
 /** False if no host needs one. */

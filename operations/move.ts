@@ -9,10 +9,12 @@ import { UserError } from "../config/user-error";
 import { logInAtTerminal } from "../host/connections";
 import { lookAt } from "../host/look";
 import { siteOf, workFolder } from "../host/site";
+import { listed } from "../plan/host-list";
 import { atPlace } from "../plan/places";
 import { planCluster } from "../plan/plan";
 import { isInJob } from "../plan/slurm";
 import { advance, statusOf } from "../run/hosts/advance";
+import { stacksWaitingFor } from "../run/reconcile/awaited";
 import type { RunRecord } from "../store/schema";
 import { linesOfLog, readRunState } from "../store/state-file";
 import { hostsOf } from "./run-file";
@@ -74,6 +76,11 @@ export async function moveRun(
   const { state, turn } = statusOf(stack, run, await lookAt(sites, "report"));
   if (turn?.state === "waiting") throw new UserError(`${title} has yet to start. Stop it, and start it elsewhere.`);
   if (state !== "running" && state !== "queued") throw new UserError(`${title} cannot move, as its state is ${state}.`);
+  const waiters = stacksWaitingFor(run.id);
+  if (waiters.length > 0)
+    throw new UserError(
+      `${title} cannot move while runs wait for it on its host, since they would never start. Stop those first. They are in the stacks ${listed(waiters)}.`,
+    );
   await logInAtTerminal(
     hosts.flatMap(({ name, login }) => (name.startsWith("@") ? [] : siteOf(stack, name, login, "~"))),
   );

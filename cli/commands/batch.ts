@@ -102,7 +102,9 @@ export async function serveBatch(): Promise<never> {
   const announce = (one: string, several: string, more = ""): void => {
     if (isAnnounced) return;
     isAnnounced = true;
-    const lead = entries.length > 1 ? `Runs ${range} ${several}.${more}` : `Run ${titleOf(first)} ${one}.${more}`;
+    const missing = history.runs().filter(({ batch, unstarted }) => batch === first.batch && unstarted).length;
+    const all = missing > 0 ? `All but ${missing} of runs ${range}` : `Runs ${range}`;
+    const lead = entries.length > 1 ? `${all} ${several}.${more}` : `Run ${titleOf(first)} ${one}.${more}`;
     notes.print(
       order.options.detach
         ? `${lead} See muster runs, and end ${entries.length > 1 ? "them" : "it"} with muster stop --run ${range}.`

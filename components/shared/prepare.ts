@@ -219,6 +219,7 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
       recovery,
       resume,
       wait,
+      keepsRun: daemonRequest?.onlyEndsVms,
     };
     return {
       ...situation,
@@ -251,7 +252,6 @@ export async function prepare(request: ClusterRequest): Promise<Preparation> {
   if (!daemonRequest) assertRunsOnce({ ...expected, model: whole, plan: wait ? last : plan });
   if (!daemonRequest && !preview) assertHooksHaveValues(expected);
   if (addOnly) assertOnlyAdds(expected);
-  if (daemonRequest?.onlyEndsVms && expected.intent.pending) throw new UserError("An up would start the run again.");
   return {
     expected,
     async begin() {

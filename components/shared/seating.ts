@@ -4,6 +4,7 @@ import { UserError } from "../../config/user-error";
 import { lookAt } from "../../host/look";
 import type { StackIdentity } from "../../host/site";
 import { needsGpus } from "../../plan/fitting";
+import { soleWorkerOf } from "../../plan/host-queue";
 import { assertDistinctContainers } from "../../plan/nodes";
 import type { Seat } from "../../plan/placement";
 import { atPlace, hasChoice } from "../../plan/places";
@@ -13,6 +14,7 @@ import { waitsOnHost } from "../../run/lifecycle/queries";
 import { mayBeRunning, mayHaveWork, runStatus, wasCutShort } from "../../run/lifecycle/status";
 import { seatingOf } from "../../run/reconcile/lost-hosts";
 import { placingOf, whileQueued } from "../../run/reconcile/placing";
+import { isDown } from "../../sources/cloud/rentals";
 import { type HostWait, type Recovery, type Wait } from "../../store/jobs";
 import { holdersFirst } from "../../store/results/layers";
 import { goingAmong, type SourceState } from "../../store/source/published";
@@ -72,7 +74,12 @@ export async function seat(
   const isTurn = daemonRequest !== undefined && request.queue === true;
   // Its ranks have started, and the up was cut short before it could store that.
   const isServed = isTurn && readRunState(stack).ticket?.isServed === true;
-  if (isServed || daemonRequest?.onlyEndsVms) return { model, plan: planFor(request, memory.ledger?.seats), news: [] };
+  if (daemonRequest?.onlyEndsVms) {
+    // A VM that the run goes on without is not brought back.
+    const rest = { ...model, machines: new Map([...model.machines].filter(([, machine]) => !isDown(machine, memory))) };
+    return { model: rest, plan: planFor({ ...request, model: rest }, memory.ledger?.seats), news: [] };
+  }
+  if (isServed) return { model, plan: planFor(request, memory.ledger?.seats), news: [] };
   if (daemonRequest?.move) return seatMove(request, stack, isSameJob, daemonRequest.move);
   const {
     seats,
@@ -187,6 +194,9 @@ async function startsRun(
   if (isEdited && model.run.on_change !== "keep") return true;
   const sites = memory.sites.filter(({ name }) => run.members.some(({ host }) => host === name));
   const status = statusOf(stack, run, await lookAt(sites, "report"));
+  // The file may now let a run that waits on its host start sooner.
+  const hasOtherWays = model.run.share_devices || soleWorkerOf(model, plan)?.group.pool.length !== 1;
+  if (status.turn?.state === "waiting" && hasOtherWays) return true;
   if (model.run.on_change === "keep" && mayHaveWork(status)) return false;
   return (
     isEdited || isMoved || wasCutShort(status) || (readRunState(stack).starting?.job === job && !mayBeRunning(status))

@@ -178,21 +178,32 @@ export class Batch {
     success.catch(() => undefined);
   }
 
-  /** With none of its own runs going, it takes a place in the hosts' queues, or others could pass it for ever. */
-  private async startWhenFree(entry: RunEntry): Promise<void> {
-    let chosen: GpusByHost | undefined;
-    // Slurm has a queue of its own.
-    const takesTurns = !this.job.order.options.shape;
-    const most = this.queuesOn ? (this.mostOnHost ??= this.roomOnHost()) : 1;
-    while (
-      takesTurns &&
-      this.isWanted(entry) &&
-      !(chosen = await this.choiceFor(entry)?.claim(entry)) &&
-      this.going.size >= most
-    ) {
-      if (this.queuesOn) this.watcher.waits(`for ${this.queuesOn}, which is given ${most} at a time`);
+  /**
+   * The result is the GPUs that it has claimed, or undefined if it is to stand in the hosts' queues. It does that with none of
+   * its own runs going, or others could pass it for ever, and on its one host for as long as there is room.
+   */
+  private async awaitTurn(entry: RunEntry): Promise<GpusByHost | undefined> {
+    const { history, job, queuesOn, watcher } = this;
+    while (this.isWanted(entry)) {
+      const choice = this.choiceFor(entry);
+      // A GPU that is free now is of no use to a run whose inputs are not there.
+      const isEarly = job.order.needs.some(({ number }) => isOpen(standingOfRun(history.entry(number) ?? entry)));
+      const chosen = isEarly ? undefined : await choice?.claim(entry);
+      if (chosen ?? this.going.size === 0) return chosen;
+      if (queuesOn) {
+        const most = (this.mostOnHost ??= this.roomOnHost());
+        const hasRoom = this.going.size < most;
+        if (hasRoom && (await choice?.couldFit())) break;
+        watcher.waits(`for ${queuesOn}, which ${hasRoom ? "does not answer" : `is given ${most} at a time`}`);
+      }
       await Promise.race([...this.going, sleep(LOOK_AGAIN)]);
     }
+    return undefined;
+  }
+
+  private async startWhenFree(entry: RunEntry): Promise<void> {
+    // Slurm has a queue of its own.
+    const chosen = this.job.order.options.shape ? undefined : await this.awaitTurn(entry);
     const [taken] = this.history.amend([entry.number], ({ isWaiting }) =>
       isWaiting ? { isWaiting: undefined } : { claims: undefined },
     );
@@ -319,6 +330,8 @@ export class Batch {
       entries.map(({ number }) => number),
       (entry) => (hasStarted(entry) ? {} : { isWaiting: undefined, unstarted: entry.unstarted ?? { why } }),
     );
+    if (first?.grid && !hasStarted(first) && entries.length === 1)
+      this.watcher.note(`Run ${first.number} never started: ${why}`);
     if (first) await this.notify(first, "ended");
   }
 

@@ -132,6 +132,11 @@ export class GpuChoice {
     return chosen;
   }
 
+  /** The hosts that answer now have enough GPUs, free or not. */
+  async couldFit(): Promise<boolean> {
+    return this.among(await this.look(), "all") !== undefined;
+  }
+
   /** After a start that has failed. */
   async hasLost(chosen: GpusByHost, replaced?: string): Promise<boolean> {
     const offers = this.count > 0 ? await this.look(replaced) : undefined;

@@ -14,7 +14,7 @@ export function waitSettings({
   results,
   runId,
   hostWait,
-}: LaunchJob): Pick<SettingsOf<"start">, "candidates" | "number" | "waited" | "awaited"> {
+}: LaunchJob): Pick<SettingsOf<"start">, "number" | "waited"> & Record<"candidates" | "awaited", readonly string[]> {
   const awaited = (metadataIn(publishedTree(stack)).inputs ?? []).flatMap(({ going, ...input }) => {
     if (!going) return [];
     const before = keptListing(input.folder)?.listing;

@@ -203,11 +203,10 @@ async function startAll(
   const { cwd = ".", bin, args } = manifestOf(job);
   const pool = await shareCheckpoint(job, world, cwd);
   narrate(plural(world.size, "rank"));
+  const waiting = waitSettings(job);
   // A port that is free now may not be when the wait is over.
-  const told =
-    (job.sbatch ?? job.hostWait)
-      ? { ...world, masterPort: job.workers[0]?.settings.env.MASTER_PORT ?? STEP_PORT }
-      : world;
+  const isLate = job.sbatch !== undefined || waiting.candidates.length + waiting.awaited.length > 0;
+  const told = isLate ? { ...world, masterPort: job.workers[0]?.settings.env.MASTER_PORT ?? STEP_PORT } : world;
   const token = randomBytes(16).toString("hex");
   const starts = job.workers.map(({ member, settings, bash }, position) => {
     const flodl = job.flodl ? flodlEnvironment(world, member, settings, token, job.joinTimeouts) : undefined;
@@ -245,7 +244,7 @@ async function startAll(
     cohort: board && job.workers.length,
     ...job.timeouts,
     sbatch: job.sbatch,
-    ...waitSettings(job),
+    ...waiting,
     first_attempt: job.recovery?.restarts,
     checkpoint: job.checkpoint?.path,
     flodl: job.flodl ? [world.controller.host, String(world.controller.port)] : [],

@@ -7,10 +7,11 @@ import { rankTable } from "../../plan/layout";
 import { isInJob } from "../../plan/slurm";
 import type { RunEntry } from "../../store/history/history";
 import { keptListing } from "../../store/source/kept-source";
-import { metadataIn, type Input } from "../../store/source/published";
+import { goingAmong, metadataIn, publishedTree, type Input } from "../../store/source/published";
 import { readRunState } from "../../store/state-file";
+import { stacksWithWork } from "../../store/work-folder";
 import { standingOfRun } from "../hosts/standing";
-import { recovers } from "../lifecycle/queries";
+import { recovers, waitsOnHost } from "../lifecycle/queries";
 import type { StackSource } from "../publish/stack-source";
 import { ownSitesOf, type Subject } from "./placing";
 
@@ -57,4 +58,13 @@ export function awaitedBy(waiter: Waiter, inputs: readonly Input[], runs: readon
     awaited.push({ ...input, going: { folder: site.folder, ranks: rankTable(run.members).length } });
   }
   return awaited.at(-1)?.going ? awaited : undefined;
+}
+
+/** By name, those whose runs have been left to wait for this one on its host. */
+export function stacksWaitingFor(run: string): string[] {
+  return stacksWithWork()
+    .filter(
+      (stack) => waitsOnHost(readRunState(stack)) && goingAmong(metadataIn(publishedTree(stack)).inputs).includes(run),
+    )
+    .map(({ name }) => name);
 }

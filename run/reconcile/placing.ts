@@ -164,7 +164,10 @@ async function tiedAmong(
           memory.run?.members.some((member) => member.host === host && member.key === key),
         );
       const stores = records.one("run") === undefined ? [] : (await takeInventory(site, true)).stores;
-      const holding = stores.filter((store) => store.isLive || writtenIn(store).some(({ kind }) => kind === "f"));
+      const hasRanks = records.one("waits") === undefined;
+      const holding = stores.filter(
+        (store) => (store.isLive && hasRanks) || writtenIn(store).some(({ kind }) => kind === "f"),
+      );
       const runs = ({ key, group }: PlacedWorker): boolean =>
         group.setup.start.length > 0 && records.all("alive").includes(key);
       return here.filter(

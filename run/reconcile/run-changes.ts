@@ -57,6 +57,8 @@ export interface Situation {
   readonly resume?: readonly string[];
   /** The run is queued, so it is published and not started. */
   readonly wait?: Wait;
+  /** The run is left as it is, even if it has been stopped. */
+  readonly keepsRun?: boolean;
 }
 
 const STARTS_FROM_NOTHING =
@@ -72,8 +74,12 @@ export function decide(situation: Situation): Intent {
   const pulledAway = live ? groundLost(situation, live) : [];
   const cutShort = status !== undefined && (wasCutShort(status) || isRecovering);
   const begun = [readRunState(survey.ledger.stack).starting].find((note) => note?.job === situation.job);
-  const pending =
-    memory.step("launch")?.key !== key || pulledAway.length > 0 || cutShort || (begun !== undefined && !live);
+  const needNotWait = status?.turn?.state === "waiting" && model.run.share_devices && memory.run?.members[0]?.isLate;
+  if (situation.keepsRun && pulledAway.length > 0)
+    throw new UserError(`An up would end the ranks on ${pulledAway.join(", ")}.`);
+  if (situation.keepsRun) return { key, pending: false, held: false, endsRun: false, publishes: false, warnings: [] };
+  const isEdited = memory.step("launch")?.key !== key || needNotWait === true;
+  const pending = isEdited || pulledAway.length > 0 || cutShort || (begun !== undefined && !live);
   const held = !wait && pending && live !== undefined && mayHaveWork(live) && model.run.on_change === "keep";
   if (held && (pulledAway.length > 0 || !model.publish)) {
     const change = model.publish ? `takes ${pulledAway.join(", ")} away from` : "removes";

@@ -7,8 +7,8 @@ import { musterIn } from "../support/python";
 import { scenario } from "../support/scenario";
 
 const JOB = `echo "$1 $CUDA_VISIBLE_DEVICES" >>~/started; echo $1 >out; until [[ -e ~/end-$1 ]]; do sleep 0.3; done`;
-const PREP = `until [[ -e ~/end-$1 ]]; do sleep 0.3; done; mkdir -p data ckpt empty; head -c 17M /dev/zero >large; echo words >data/text; echo 1 >ckpt/step
-echo kept >$MUSTER_OUTPUT_DIR/o; echo new >table; printf '#!/bin/sh\\nset -e; test -d empty -a -s large; cat data/text ckpt/step $MUSTER_OUTPUT_DIR/o table >seen; echo 2 >ckpt/step' >made
+const PREP = `until [[ -e ~/end-$1 ]]; do sleep 0.3; done; mkdir -p data ckpt empty env/bin; touch env/{pyvenv.cfg,bin/python}; head -c 17M /dev/zero >large; echo words >data/text; echo 1 >ckpt/step
+echo kept >$MUSTER_OUTPUT_DIR/o; echo new >table; printf '#!/bin/sh\\nset -e; test -d empty -a -s large -a ! -e env/bin; cat data/text ckpt/step $MUSTER_OUTPUT_DIR/o table >seen; echo 2 >ckpt/step' >made
 chmod +x made; [[ $1 != bad ]]`;
 
 describeInLab("a host's own queue", 2, (lab) => {
@@ -104,12 +104,13 @@ describeInLab("a host's own queue", 2, (lab) => {
 
     stage("a step that has waited for its input can move, and has that input there too", async () => {
       await lab.write("desk", { "lm/table": "old" });
-      await ok(muster("run --gpus 0 -d -- bash prep.sh late"));
+      await ok(muster("run --gpus 0 --checkpoint ckpt -d -- bash prep.sh late"));
       await ok(
         muster(
           "run --gpus 0 --from 13 --checkpoint ck -d -- bash -c 'echo $HOSTNAME $(cat data/text); exec sleep 999'",
         ),
       );
+      assert.match((await exits(1, muster("move --run 13 -H node2"))).output, /cannot move while runs wait for it/);
       await end("late");
       await ok(muster("wait --run 13"));
       await eventually(async () => assert.match((await muster("logs --run 14")).stdout, /node1 words/));
@@ -145,6 +146,17 @@ publish: {source: lm, command: bash job.sh ${name}}\nrun: {on_change: keep}`;
         (await exits(1, muster("wait --run 16"))).output,
         /never started: its wait on node1 was cut short, as by a reboot/,
       );
+    });
+
+    stage("a run that is then allowed to share the GPUs waits no longer", async () => {
+      const file = (run) => `available_node_types: {w: {compatible_ips: [node1], local_devices: {gpu: 2}}}
+publish: {source: lm, command: bash job.sh sharer}\nrun: {queue: true, ${run}}`;
+      await ok(muster("run -d --gpus 1 -- bash job.sh long"));
+      for (const run of ["", "share_devices: true"]) {
+        await lab.write("desk", { "first.yaml": file(run) });
+        await ok(lab.muster("up first.yaml -y"));
+        assert.equal((await lab.status("first.yaml")).run.state, run ? "running" : "queued");
+      }
     });
 
     stage("down leaves nothing", async () => {

@@ -66,7 +66,22 @@ offer_outputs() {
   remove_copy "$offered" && mkdir -p "$draft/$deep_tree" "$draft/output" && copy_written "$their_run" "$draft" || return
   make_links_relative "$draft/.8" "$their_run/.8" && make_links_relative "$draft/$deep_tree" "$their_run/tree" || return
   [[ ! -d $their_base/output ]] || { lay_over "$their_base/output" "$draft/output" && make_links_relative "$draft/output" "$their_base/output"; } || return
-  mv "$draft" "$offered/$their_nonce"
+  drop_remakeable "$draft/$deep_tree/$cwd" "$draft/output" && mv "$draft" "$offered/$their_nonce"
+}
+
+# As run/outputs/remakeable.ts. An environment would lead into the other run's tree, and so to its code.
+drop_remakeable() {
+  local mark holder
+  while IFS= read -r -d '' mark; do
+    holder=${mark%/*}
+    case $mark in
+      */pyvenv.cfg) [[ ! -e $holder/bin/python && ! -L $holder/bin/python ]] || remove_copy "$holder"/{pyvenv.cfg,bin,lib,lib64,include,share,etc} ;;
+      "$1/CACHEDIR.TAG" | "$2/CACHEDIR.TAG") ;;
+      */CACHEDIR.TAG) ! grep -qs '^Signature: 8a477f597d28d172789f06886806bc55' "$mark" || remove_copy "$holder" ;;
+      */conda-meta/history) remove_copy "${holder%/*}" ;;
+      */node_modules/.package-lock.json | */node_modules/.modules.yaml | */node_modules/.yarn-*) remove_copy "$holder" ;;
+    esac || return
+  done < <(find "$@" -type f \( -name pyvenv.cfg -o -name CACHEDIR.TAG -o -name history -o -path '*/node_modules/.*' \) -print0 2>/dev/null)
 }
 
 # As assertNoRival in run/reconcile/inputs.ts. rivals has the files that were edited since that run was published.
