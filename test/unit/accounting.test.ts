@@ -96,6 +96,7 @@ it("every name that the scripts use in a stack's folder or a run's is known for 
     ["answer", "beside-checkpoint.", "last-tree", "staging-", "tree"],
   );
   assert.deepEqual((await unknown("is_of_run", namesAfter("\\$run"))).split("\n").filter(Boolean).sort(), [
+    ".8",
     "beside-checkpoint.",
     "set-aside",
     "tree",
