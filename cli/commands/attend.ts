@@ -24,7 +24,7 @@ import { withCopyBar } from "../terminal/screen";
 import { conclude } from "./conclude";
 import { followRanks } from "./logs";
 import { warn } from "./run-control";
-import { describeStart, NEEDS_CONTROLLER } from "./run-news";
+import { describeStart } from "./run-news";
 
 // What `up` and `run` do once the operation is over, and the stack's lock is free.
 
@@ -71,7 +71,7 @@ export async function followUp(file: string, stack: string, upped: Upped, interr
   if (owner && isLinksFolder(path.join(owner.folder, LINKS_FOLDER))) linkRuns(History.of(owner));
   if (queued)
     console.log(
-      `Run ${queued} is queued, and starts by itself. ${NEEDS_CONTROLLER} See ${commandFor("gpus")} and ${commandFor("status")}, and withdraw it with ${commandFor("stop")}.`,
+      `Run ${queued} is queued, and starts by itself if this machine stays on. See ${commandFor("gpus")} and ${commandFor("status")}, and withdraw it with ${commandFor("stop")}.`,
     );
   if (!memory.step("wait")) {
     if (!queued) describeStack(recalled);

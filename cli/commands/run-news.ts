@@ -17,8 +17,6 @@ import { runFolder, warningsOf } from "../../store/results/results";
 import type { RunRecord } from "../../store/schema";
 import { gridTables } from "../render/runs-table";
 
-export const NEEDS_CONTROLLER = "This machine must stay on until then, unless you name another with --via.";
-
 export function howToFollow(): string {
   return ` See ${commandFor("logs", "-f")}, and end it with ${commandFor("stop")}.`;
 }

@@ -20,6 +20,7 @@ import { stopRuns } from "../../run/hosts/stop";
 import { awaitSuccess } from "../../run/launch/await-run";
 import { notify } from "../../run/launch/notify";
 import { awaitNodes, wait } from "../../run/launch/wait";
+import { NEEDS_CONTROLLER } from "../../run/reconcile/placing";
 import { History, type RunEntry } from "../../store/history/history";
 import { linkRuns } from "../../store/history/links";
 import { titleOf } from "../../store/history/naming";
@@ -30,7 +31,7 @@ import { exitAtOnce, onInterrupt, statusAfter } from "../terminal/interrupt";
 import { Notes } from "../terminal/notes";
 import { attend } from "./attend";
 import { runBatch } from "./batch";
-import { describeStart, howToFollow, NEEDS_CONTROLLER, reportEnd } from "./run-news";
+import { describeStart, howToFollow, reportEnd } from "./run-news";
 
 /** Publishes this folder and runs the command, through the same program as `up`. Only the ranks write to stdout. */
 export async function run(command: readonly string[], options: RunFlags): Promise<number> {

@@ -72,14 +72,14 @@ export async function seat(
   const { model, memory, daemonRequest } = request;
   const isSameJob = memory.step("launch")?.job === job;
   const isTurn = daemonRequest !== undefined && request.queue === true;
-  // Its ranks have started, and the up was cut short before it could store that.
-  const isServed = isTurn && readRunState(stack).ticket?.isServed === true;
   if (daemonRequest?.onlyEndsVms) {
     // A VM that the run goes on without is not brought back.
     const rest = { ...model, machines: new Map([...model.machines].filter(([, machine]) => !isDown(machine, memory))) };
     return { model: rest, plan: planFor({ ...request, model: rest }, memory.ledger?.seats), news: [] };
   }
-  if (isServed) return { model, plan: planFor(request, memory.ledger?.seats), news: [] };
+  // Its ranks have started, and the up was cut short before it could store that.
+  if (isTurn && readRunState(stack).ticket?.isServed)
+    return { model, plan: planFor(request, memory.ledger?.seats), news: [] };
   if (daemonRequest?.move) return seatMove(request, stack, isSameJob, daemonRequest.move);
   const {
     seats,

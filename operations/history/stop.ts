@@ -32,12 +32,6 @@ export async function stopEach(history: History, runs: readonly RunEntry[]): Pro
     return stopped.kind === "stopped" ? stopped.failures : [];
   };
   const queued = going.filter(({ stack = "" }) => statesOfStack(stack).some(({ state }) => waitsOnHost(state)));
-  const failures = await inParallel(queued, stop);
-  return [
-    ...failures,
-    ...(await inParallel(
-      going.filter((entry) => !queued.includes(entry)),
-      stop,
-    )),
-  ].flat();
+  const others = going.filter((entry) => !queued.includes(entry));
+  return [await inParallel(queued, stop), await inParallel(others, stop)].flat(2);
 }

@@ -18,8 +18,8 @@ export function soleHostOf({ id }: History, { options }: RunOrder): Site | undef
 /** Its host can wait for those of its inputs that are still going. A stack that is named may be one of theirs. */
 export function isAwaitedOnHost(history: History, order: RunOrder): boolean {
   const site = soleHostOf(history, order);
+  if (!site || order.needs.length === 0 || order.options.interactive || order.options.stack !== undefined) return false;
   const runs = history.runs();
-  if (!site || order.options.interactive || order.options.stack !== undefined) return false;
   return awaitedBy({ site }, withForebears(runs, order.needs), runs) !== undefined;
 }
 

@@ -46,6 +46,8 @@ export interface Placing {
   readonly news: readonly string[];
 }
 
+export const NEEDS_CONTROLLER = "This machine must stay on until then, unless you name another with --via.";
+
 const seatOf = ({ type, index, host }: Seat): Seat => ({ type, index, host });
 
 export async function placingOf(subject: Subject): Promise<Placing> {
@@ -192,12 +194,16 @@ async function turnOf(
   const mayYetFit = line.isFeasible || (hostProbes.silent.size > 0 && hostProbes.probes.size > 0);
   if (!mayYetFit && !waitsInAll) return undefined;
   const turn = (): PlacedWorker[] | undefined => (model.slurm ? undefined : line.turn);
-  const waiting = (): string =>
-    waitsOn
-      ? `The run is queued, as its GPUs are not free. ${waitsOn} is set up now, and starts it at its turn.`
-      : waitsInAll
-        ? "The run waits in each of its places, and starts in the first that can take it. This machine must stay on until then, unless you name another with --via."
-        : `The run is queued, as ${line.isFeasible ? "its GPUs are not free" : `it needs ${[...hostProbes.silent].join(" or ")}, which does not answer`}. It starts by itself when its turn comes, if this machine is on then. To have another one see to that, use --via.`;
+  const waiting = (): string => {
+    if (waitsOn)
+      return `The run is queued, as its GPUs are not free. ${waitsOn} is set up now, and starts it at its turn.`;
+    if (waitsInAll)
+      return `The run waits in each of its places, and starts in the first that can take it. ${NEEDS_CONTROLLER}`;
+    const why = line.isFeasible
+      ? "its GPUs are not free"
+      : `it needs ${[...hostProbes.silent].join(" or ")}, which does not answer`;
+    return `The run is queued, as ${why}. It starts by itself when its turn comes. ${NEEDS_CONTROLLER}`;
+  };
   if (isPreview) return turn() ?? waiting();
   await lockOutDaemon(stack, "change");
   const sites = hostProbes.gpuSites;

@@ -10,11 +10,12 @@ waits_here() {
 
 # It returns only if the ranks are to start, and then holds their GPUs.
 await_turn() {
+  local lacks=${#awaited[@]}
   # Ranks that have had an earlier turn have written over their inputs.
-  [[ ! -e $run/rank-0.began ]] || awaited=()
-  ((${#awaited[@]} == 0)) || await_inputs
+  [[ ! -e $run/rank-0.began ]] || lacks=0
+  ((lacks == 0)) || await_inputs
   if ((${#candidates[@]} > 0)); then await_gpus; else hold_gpus 2>>"$run/supervisor.log" || give_up_turn "its GPUs have been taken"; fi
-  ((${#awaited[@]} == 0)) || place_taken 2>>"$run/supervisor.log" ||
+  ((lacks == 0)) || place_taken 2>>"$run/supervisor.log" ||
     give_up_turn "its inputs could not be put in place on $HOSTNAME. Is the disk full?"
   settings+=$'\n'MUSTER_STEP_PORT=$(free_port)
   date +%s >"$run/rank-0.began"
@@ -79,7 +80,7 @@ ask_about_gpus() {
 take_gpus() {
   local chosen=$1 gpu
   [[ $chosen ]] && ! is_being_replaced || return
-devices=()
+  devices=()
   while read -r gpu _; do devices+=("$gpu"); done <<<"$chosen"
   hold_gpus || { release_gpus; rm -f "$run/taken"; return 1; }
   echo "$vendor:${chosen//$'\n'/$'\n'$vendor:}" | put "$run/rank-0.gpus"
