@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import * as yaml from "yaml";
+import { workerKit } from "../../host/kit";
 import { assignments } from "../../host/shell";
 import { planOf, problemsOf, SEEDED } from "../support/files";
 import { hostileText } from "../support/hostile";
@@ -45,4 +46,13 @@ describe("words that ssh or Docker would read for themselves", () => {
       fc.assert(fc.property(dangerous, isRefused), { ...SEEDED, numRuns: 40 });
     });
   }
+});
+
+it("the kit has no two functions of one name, of which the later would win without a word", () => {
+  const names = [...workerKit().text.matchAll(/^(\w+)\(\) [{(]/gm)].map(([, name]) => name);
+  assert.ok(names.length > 300);
+  assert.deepEqual(
+    names.filter((name, index) => names.indexOf(name) !== index),
+    [],
+  );
 });

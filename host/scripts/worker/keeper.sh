@@ -8,7 +8,7 @@ keep_supervisor() {
   use_worker
   use_sets "$run"
   read_timeouts
-  ! waits_here || { await_turn && read_clock && heard=$uptime; }
+  ! waits_here || { wait_in_line && read_clock && heard=$uptime; }
   # From here on, staying in touch takes no free space.
   [[ ! $cohort ]] || { overwrite "$run/told" '' && overwrite "$run/verdict" '' && overwrite "$run/.spare-lost" ''; }
   if [[ $cohort && $position == 0 ]]; then

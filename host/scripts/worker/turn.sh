@@ -9,7 +9,7 @@ waits_here() {
 }
 
 # It returns only if the ranks are to start, and then holds their GPUs.
-await_turn() {
+wait_in_line() {
   local lacks=${#awaited[@]}
   # Ranks that have had an earlier turn have written over their inputs.
   [[ ! -e $run/rank-0.began ]] || lacks=0
