@@ -29,7 +29,8 @@ describeInLab("run.checkpoint", 3, (lab) => {
     });
 
   const KINDS = {
-    "a disk that they all see": () => [{}, { path: `${lab.shared}/disk` }],
+    // CI has this kind in resumed-training.test.ts and in Slurm's tests.
+    ...(IS_LONG && { "a disk that they all see": () => [{}, { path: `${lab.shared}/disk` }] }),
     "mounted on the other hosts": () => [{}, {}],
     "its own copy of ck": () => [{ shared: false }, {}],
   };

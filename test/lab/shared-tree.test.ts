@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { lstatSync, readFileSync } from "node:fs";
+import { inLong } from "../support/files";
 import { describeInLab } from "../support/lab";
 import { ok } from "../support/process";
 import { useIndex } from "../support/python";
@@ -71,7 +72,7 @@ describeInLab("hosts that share a disk", 3, (lab) => {
       assert.match(second, /node2.* .*node2/);
     });
 
-    stage("with no spare, the host that is left takes the files over, even at its second try", async () => {
+    inLong(stage)("with no spare, the host that is left takes the files over, even at its second try", async () => {
       await lab.write("desk", { "job/requirements.txt": "six" });
       assert.match((await ok(lab.muster("up c.yaml -y"))).output, /node3, node2 share one working folder/);
       run = (await troupe.status()).run.id;
