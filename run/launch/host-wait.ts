@@ -7,6 +7,7 @@ import { keptTree } from "../../store/results/kept-runs";
 import { keptListing } from "../../store/source/kept-source";
 import { isFileIn } from "../../store/source/linked-copy";
 import { metadataIn, publishedTree } from "../../store/source/published";
+import { secondsWaited } from "../queue/queue-place";
 
 /** What the keeper of a run's one worker is to wait for. */
 export function waitSettings({
@@ -29,6 +30,6 @@ export function waitSettings({
     } satisfies Values<typeof AWAITED>);
   });
   const { place, candidates } = hostWait ?? {};
-  const waited = place && Math.max(0, Math.round((Date.now() - place.since) / 1000));
+  const waited = place && secondsWaited(place);
   return { candidates: candidates ?? [], number: place?.number, waited, awaited };
 }

@@ -12,6 +12,11 @@ import type { HostProbes } from "./host-probes";
 // Well within the 30 s after which a ticket lapses; see tickets.sh.
 const RENEW_EVERY = 7000;
 
+/** A host is told this in place of a date, since its clock may differ. */
+export function secondsWaited({ since }: { readonly since: number }): number {
+  return Math.max(0, Math.round((Date.now() - since) / 1000));
+}
+
 /**
  * A stack's place in the queues of its hosts. Its number is the same on all of them, so all jobs stand in one order, and
  * the first in it waits for no other. It holds no GPU until it can have them all.
@@ -26,7 +31,7 @@ export class QueuePlace {
   private ticketFor(vendor = "nvidia"): Omit<SettingsOf<"reserve">, "devices"> {
     const { workers } = this.hostProbes.demand;
     const count = workers.filter(needsGpus).reduce((sum, { group }) => sum + (declaredCount(group.devices) ?? 1), 0);
-    const waited = Math.max(0, Math.round((Date.now() - this.place.since) / 1000));
+    const waited = secondsWaited(this.place);
     return { number: this.place.number, stack_name: slug(this.stack.name), count, vendor, waited };
   }
 

@@ -22,13 +22,13 @@ export interface Waiter {
   readonly cwd?: string;
 }
 
-/** Undefined if it has a choice of hosts, or if its build or its program may be among the inputs. */
+/** Undefined if it has no inputs or a choice of hosts, or if its build or its program may be among the inputs. */
 export function waiterOf(
   subject: Pick<Subject, "stack" | "model" | "memory" | "plan">,
   { tree }: StackSource,
 ): Waiter | undefined {
   const { stack, model, plan } = subject;
-  const worker = soleWorkerOf(model, plan);
+  const worker = model.run.from?.length ? soleWorkerOf(model, plan) : undefined;
   const { cwd = ".", bin, build, command } = model.publish ?? {};
   const hasProgram = command !== undefined || tree?.listing.has(path.posix.join(cwd, bin ?? ""));
   const site = worker?.group.pool.length === 1 ? ownSitesOf(subject).get(worker.host) : undefined;
